@@ -1,0 +1,16 @@
+"""Terraburn's engine, usable without QGIS. numba is imported only once a run's input has been checked."""
+
+try:
+    from osgeo import gdal_array  # noqa: F401
+except ImportError as error:
+    from .installation import GDAL_HINT
+
+    raise ImportError(f"{GDAL_HINT} ({error})") from error
+
+from .burning.api import burn, burn_features
+from .burning.summary import BurnSummary
+from .errors import Cancelled, TerraburnError
+from .table import Table
+from .zonal.api import zonal_statistics
+
+__all__ = ["BurnSummary", "Cancelled", "Table", "TerraburnError", "burn", "burn_features", "zonal_statistics"]

@@ -1,0 +1,1 @@
+"""Burning: regions from a mask or from features, a level for each, and the DEM painted with it."""

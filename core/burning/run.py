@@ -1,0 +1,106 @@
+"""A burn from start to end: survey the regions, measure the shared ones, paint, and publish."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+
+import numpy as np
+
+from ..engine import groups
+from ..engine.runner import Runner, fold, start_runner
+from ..io.geotiff import GeoTiffWriter
+from ..io.grid import Window
+from ..io.overlay import Overlay
+from ..io.staging import staged
+from .levels import shared_statistics
+from .painter import Painted, Painter
+from .regions import Survey
+from .request import Request
+from .summary import BurnSummary
+
+
+class _Totals:
+    def __init__(self, shared_count: int) -> None:
+        self.burned_cells = self.regions = self.unsampled = 0
+        self.shared_with_cells = np.zeros(shared_count, bool)
+        self.overlay_tiles: list[Window] = []
+
+    def add(self, tile: Painted) -> None:
+        self.burned_cells += tile.burned_cells
+        self.regions += tile.inner_regions
+        self.unsampled += tile.inner_unsampled
+        self.shared_with_cells[tile.shared_regions] = True
+        self.overlay_tiles += [tile.window] if tile.in_overlay else []
+
+
+def run(request: Request, make_survey: Callable[[Runner], Survey]) -> BurnSummary:
+    feedback, tiling = request.feedback, request.tiling
+    with staged(request.destinations) as stages, ExitStack() as cleanup:
+        folders = [str(stages[0].scratch)]
+        runner = cleanup.enter_context(
+            start_runner(request.threads, request.scheduler, request.rasters, folders, feedback)
+        )
+        writer, overlay = None, None
+        if request.format.driver == "GTiff" and runner.is_local:
+            writer = GeoTiffWriter(request.format, stages[0], (tiling.height, tiling.width), runner.threads, feedback)
+            cleanup.callback(writer.abandon)
+        else:
+            overlay = Overlay(request.format, stages[0])
+
+        survey = make_survey(runner)
+        statistics = shared_statistics(request, survey, runner)
+        painter = Painter(request, survey.finder, statistics, overlay)
+        tiles = survey.tiles
+        if painter.needs_all_tiles:
+            payloads = dict(tiles)
+            tiles = [(index, payloads.get(index)) for index in range(len(tiling))]
+        converts = overlay is not None and not overlay.is_final
+        feedback.phase("Burning", 0.4 if converts else 0.7 if len(stages) > 1 else 0.95)
+        totals = _Totals(survey.shared_count)
+        reports = _collect(runner.map(painter, tiles), writer, totals)
+        first = next(reports, None)
+        measured = None if first is None else fold(chain([first], reports), groups.merge)
+
+        if writer:
+            writer.finish()
+        if overlay:
+            overlay.finish(totals.overlay_tiles)
+        if overlay and converts:
+            feedback.phase(f"Writing the {request.format.driver} file", 0.7 if len(stages) > 1 else 0.95)
+            for warning in runner.call(partial(overlay.convert, runner.threads)):
+                feedback.warn(f"{stages[0].path.name}: {warning}")
+        counts = _account(request, survey, totals, statistics)
+        table = survey.report(measured) if request.reports else None
+        if table is not None and len(stages) > 1:
+            table._write(stages[1], feedback)
+        feedback.finish()
+    return BurnSummary(stages[0].name, totals.burned_cells, *counts, table, feedback.warnings)
+
+
+def _collect(tiles: Iterator[Painted], writer: GeoTiffWriter | None, totals: _Totals) -> Iterator[groups.Groups]:
+    """Write and count each tile as it arrives, and pass its part of the report on."""
+    for tile in tiles:
+        if writer and tile.arrays:
+            writer.write(tile.window, *tile.arrays)
+        totals.add(tile)
+        if tile.report is not None:
+            yield tile.report
+
+
+def _account(
+    request: Request, survey: Survey, totals: _Totals, statistics: np.ndarray
+) -> tuple[int | None, int | None]:
+    unsampled = totals.unsampled
+    if request.rule.method == "statistic":
+        unsampled += int(np.isnan(statistics[totals.shared_with_cells]).sum())
+    if unsampled:
+        where = (
+            "on their shore"
+            if request.rule.shoreline
+            else "under them (for voids, try SAMPLE 'shoreline' with FILL_VOIDS)"
+        )
+        request.feedback.warn(f"{unsampled:,} region(s) were left untouched because the DEM has no value {where}.")
+    return survey.account(totals.regions + int(totals.shared_with_cells.sum()), unsampled)

@@ -1,0 +1,1 @@
+"""What burning and zonal statistics share: tiles, runners, mergeable summaries and percentiles."""

@@ -1,0 +1,114 @@
+"""Reaching a Dask cluster, and making sure before any work that its workers can do the job."""
+
+from __future__ import annotations
+
+import importlib.util
+import json
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import distributed
+
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from ..installation import PACKAGE, VERSION, checksum, require_numba
+from ..io.raster import Raster
+
+CONNECT_SECONDS = 5
+
+
+@contextmanager
+def connected(scheduler: Any, feedback: Feedback) -> Iterator[distributed.Client]:
+    """A client for an address or a scheduler file. One that the caller brought stays open."""
+    is_theirs = isinstance(scheduler, distributed.Client)
+    client = scheduler if is_theirs else _connect(_address(os.fspath(scheduler).strip()), feedback)
+    try:
+        if client.status != "running":
+            raise OSError(f"its client is {client.status}")
+        yield client
+    except (OSError, CancelledError, distributed.KilledWorker) as error:
+        raise TerraburnError(
+            f"The Dask cluster failed: {str(error).rstrip('.')}. Check the logs of its scheduler and workers."
+        ) from error
+    finally:
+        if not is_theirs:
+            client.close()
+
+
+def check_workers(client: distributed.Client, rasters: Sequence[Raster], folders: Sequence[str]) -> None:
+    # First with the standard library alone, since a worker cannot even unpack a task of a package it lacks.
+    found = client.run(importlib.util.find_spec, PACKAGE)
+    if not found:
+        raise TerraburnError("The Dask cluster has no workers. Start some with 'dask worker' and run again.")
+    install = f"Install {PACKAGE} {VERSION}, the same release as here, beside GDAL and restart the worker."
+    for worker, spec in found.items():
+        if spec is None:
+            raise TerraburnError(f"The Dask worker {worker} cannot import {PACKAGE}. {install}")
+    try:
+        releases = client.run(_release)
+    except Exception as error:  # Whatever an import raises over there.
+        raise TerraburnError(f"A Dask worker cannot load {PACKAGE} ({error}). {install}") from error
+    for worker, release in releases.items():
+        if release != _release():
+            raise TerraburnError(f"The Dask worker {worker} runs {release}, but this is {_release()}. {install}")
+    expected = [(raster.path, raster.grid.window.shape) for raster in rasters]
+    for worker, unseen in client.run(_first_unseen, expected, list(folders)).items():
+        if unseen:
+            raise TerraburnError(
+                f"The Dask worker {worker} cannot {unseen}. Inputs and the output folder must have the same paths on "
+                "every machine, as on a shared drive."
+            )
+
+
+def _release() -> str:
+    require_numba()
+    return f"{PACKAGE} {VERSION} (source {checksum()})"
+
+
+def _first_unseen(rasters: list[tuple[str, tuple[int, int]]], folders: list[str]) -> str | None:
+    for path, shape in rasters:
+        try:
+            if Raster(path).grid.window.shape != shape:
+                return f"see the same raster at '{path}'"
+        except TerraburnError:
+            return f"open '{path}'"
+    return next((f"write to '{Path(folder).parent}'" for folder in folders if not os.access(folder, os.W_OK)), None)
+
+
+def _address(given: str) -> str:
+    if not os.path.isfile(given) and ":" in given[2:]:  # A drive letter is no host.
+        return given
+    try:
+        return str(json.loads(Path(given).read_bytes())["address"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise TerraburnError(
+            f"SCHEDULER '{given}' is neither an address such as tcp://host:8786 nor a Dask scheduler file."
+        ) from error
+
+
+def _connect(address: str, feedback: Feedback) -> distributed.Client:
+    """On a thread of its own, so that the wait can be cancelled."""
+    pool = ThreadPoolExecutor(1)
+    attempt = pool.submit(distributed.Client, address, timeout=CONNECT_SECONDS, set_as_default=False)
+    pool.shutdown(wait=False)
+    try:
+        while wait([attempt], 0.1).not_done:
+            feedback.advance()
+    except BaseException:
+        attempt.add_done_callback(_close_late)
+        raise
+    if attempt.exception():
+        raise TerraburnError(
+            f"No Dask scheduler answered at '{address}' within {CONNECT_SECONDS} seconds ({attempt.exception()}). "
+            "Check SCHEDULER, or leave it empty to run on this computer."
+        )
+    return attempt.result()
+
+
+def _close_late(attempt: Future[distributed.Client]) -> None:
+    if not attempt.exception():
+        attempt.result().close()

@@ -1,0 +1,78 @@
+"""Running tile tasks: what every runner offers, and how results are folded."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import AbstractContextManager
+from typing import Any, Protocol, TypeVar
+
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from ..io.raster import Raster
+from ..parsing import is_empty, whole_number
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Part = TypeVar("Part", bound=Sized)
+
+MAX_THREADS = 1024
+BULK_PARTS, BULK_ROWS = 256, 2**21
+
+
+class Runner(Protocol):
+    """Tasks are picklable and pure. Each call reports its progress as the feedback's current phase."""
+
+    threads: int
+    is_local: bool
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """Results in the order of the items, with a bounded number under way."""
+
+    def reduce(
+        self, task: Callable[[Item], Part], merge: Callable[[Sequence[Part]], Part], items: Sequence[Item]
+    ) -> Part:
+        """All results merged, in a way that does not depend on the threads. Needs at least one item."""
+
+    def call(self, task: Callable[[Callable[[float], None]], Result]) -> Result:
+        """One long task, which is given a function to report its progress to."""
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is not None:
+        return whole_number("THREADS", threads, 1, MAX_THREADS)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def start_runner(
+    threads: int, scheduler: Any, rasters: Sequence[Raster], folders: Sequence[str], feedback: Feedback
+) -> AbstractContextManager[Runner]:
+    """Local threads, or a cluster whose workers must see the rasters and folders. Leaving it stops all tasks."""
+    if is_empty(scheduler):
+        from .threads import local_threads
+
+        return local_threads(threads, feedback)
+    try:
+        from .cluster import dask_cluster
+    except ImportError as error:
+        raise TerraburnError(
+            f"SCHEDULER needs the Python package distributed ({error}). Install the version that the cluster runs, "
+            "or leave SCHEDULER empty."
+        ) from error
+    return dask_cluster(scheduler, rasters, folders, feedback)
+
+
+def fold(parts: Iterable[Part], merge: Callable[[Sequence[Part]], Part]) -> Part:
+    """Merge in bulk, and then only results of like size, so that no row is merged often."""
+    merged: list[Part] = []
+    fresh: list[Part] = []
+    rows = 0
+    for part in parts:
+        fresh.append(part)
+        rows += len(part)
+        if len(fresh) >= BULK_PARTS or rows >= BULK_ROWS:
+            merged.append(merge(fresh))
+            fresh, rows = [], 0
+            while len(merged) > 1 and len(merged[-2]) <= 2 * len(merged[-1]):
+                merged[-2:] = [merge(merged[-2:])]
+    return merge(merged + fresh)

@@ -1,0 +1,60 @@
+"""Progress, warnings and cancelling for one run."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+
+from .errors import Cancelled
+
+Progress = Callable[[float, str], object]
+LOG = logging.getLogger("terraburn")
+
+
+class Feedback:
+    """Used by the run's own thread only. A host overrides `show_warning` and `show_note`."""
+
+    def __init__(self, progress: Progress | None = None) -> None:
+        self.warnings: list[str] = []
+        self._progress = progress
+        self._notes: set[str] = set()
+        self._phase = ""
+        self._start = self._end = self._done = 0.0
+
+    @staticmethod
+    def of(progress: Progress | Feedback | None) -> Feedback:
+        return progress if isinstance(progress, Feedback) else Feedback(progress)
+
+    def phase(self, name: str, share: float) -> None:
+        """Begin a phase that takes `share` of what remains, so the number of passes need not be known."""
+        self._phase, self._start = name, self._end
+        self._end += (1 - self._end) * share
+        self.advance(0)
+
+    def advance(self, fraction: float = 0) -> None:
+        """Report how much of the phase is done, and raise `Cancelled` if the host says so."""
+        self._done = max(self._done, self._start + (self._end - self._start) * fraction)
+        answer = self._progress(self._done, self._phase) if self._progress else None
+        if answer is not None and not answer:
+            raise Cancelled("The run was cancelled.")
+
+    def finish(self) -> None:
+        """The last chance to cancel: call it just before outputs are moved into place."""
+        self._start = self._end = 1.0
+        self.advance()
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            self.show_warning(text)
+
+    def note(self, text: str) -> None:
+        if text not in self._notes:
+            self._notes.add(text)
+            self.show_note(text)
+
+    def show_warning(self, text: str) -> None:
+        LOG.warning(text)
+
+    def show_note(self, text: str) -> None:
+        LOG.info(text)

@@ -1,0 +1,67 @@
+"""Attribute columns as numpy arrays. The dtype is the field's type; NULL is NaN, NaT, None or masked."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+
+def column_of(items: Sequence[Any], dtype: Any) -> np.ndarray:
+    """A column from Python values, with None for NULL."""
+    dtype = np.dtype(dtype)
+    if dtype.kind == "O":
+        return np.array(
+            [item if item is None or isinstance(item, (str, bytes)) else str(item) for item in items], dtype
+        )
+    if dtype.kind in "fM":
+        return np.array(items, dtype)
+    absent = np.array([item is None for item in items], bool)
+    return with_nulls(np.array([item or 0 for item in items], dtype), absent)
+
+
+def with_nulls(column: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    if not absent.any():
+        return column
+    if column.dtype.kind in "iub":
+        return np.ma.masked_array(column, absent | nulls(column))
+    column = column.copy()
+    column[absent] = None
+    return column
+
+
+def nulls(column: np.ndarray) -> np.ndarray:
+    if column.dtype.kind == "O":
+        return np.array([item is None for item in column], bool)
+    return np.isnan(column) if column.dtype.kind in "fM" else np.ma.getmaskarray(column)
+
+
+def python_values(column: np.ndarray) -> list[Any]:
+    """Python values, with None for NULL."""
+    if column.dtype.kind == "f" and np.isnan(column).any():
+        column = np.ma.masked_array(column, np.isnan(column))
+    return list(column.tolist())
+
+
+def ranks(column: np.ndarray) -> np.ndarray:
+    """Each entry's place among the column's distinct values, with NULL last."""
+    absent = nulls(column)
+    distinct, places = np.unique(np.ma.getdata(column)[~absent], return_inverse=True)
+    result = np.full(len(column), len(distinct))
+    result[~absent] = places
+    return result
+
+
+def distinct_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """The names, with _2, _3, ... where one repeats. Case does not count, as in most table formats."""
+    used = {name.lower() for name in taken}
+    names = []
+    for name in wanted:
+        candidate, number = name, 1
+        while candidate.lower() in used:
+            number += 1
+            candidate = f"{name}_{number}"
+        used.add(candidate.lower())
+        names.append(candidate)
+    return names

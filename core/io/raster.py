@@ -1,0 +1,147 @@
+"""A raster file: its grid, its bands, and GDAL handles that threads take turns with."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, Union
+
+from osgeo import gdal
+
+from ..errors import TerraburnError
+from ..parsing import Interval, whole_number
+from .band import Band, Cells
+from .crs import to_wkt
+from .grid import Grid, Window
+from .guard import guarded, reading
+
+_PICTURE_SERVICES = ("WMS", "WMTS")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A raster's path, and what a host such as QGIS knows about it beyond the file."""
+
+    path: str
+    name: str = ""
+    crs: str = ""
+    nodata_ranges: tuple[tuple[int, Interval], ...] = ()  # Band number and interval, in real units.
+    bands_ignoring_nodata: tuple[int, ...] = ()
+    is_temporary: bool = False
+
+
+RasterInput = Union[str, "os.PathLike[str]", Layer]
+
+
+def absolute(path: str) -> str:
+    """A name that holds in any working directory; GDAL's connection strings keep their form."""
+    if os.path.exists(os.path.expanduser(path)):
+        return os.path.abspath(os.path.expanduser(path))
+    return re.sub(r'"([^"]+)"', lambda quoted: f'"{absolute(quoted[1])}"', path)
+
+
+class Raster:
+    """Picklable: a copy opens its own handles."""
+
+    def __init__(self, given: RasterInput, band: int | None = None, nodata: float | None = None) -> None:
+        """Open one band, or all of them. `nodata` is one more missing value."""
+        self.layer = given if isinstance(given, Layer) else Layer(os.fspath(given))
+        self.path = absolute(self.layer.path)
+        self.name = self.layer.name or _stem(self.path)
+        self._idle: list[gdal.Dataset] = []
+        with self.handle() as dataset:
+            self.driver: str = dataset.GetDriver().ShortName
+            self._refuse_unsuitable(dataset, band)
+            crs = self.layer.crs or to_wkt(dataset.GetSpatialRef())
+            self.grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
+            self.bands: list[Band] = []
+            for number in range(1, dataset.RasterCount + 1) if band is None else [int(band)]:
+                ranges = [interval for owner, interval in self.layer.nodata_ranges if owner == number]
+                ranges += [] if nodata is None else [(nodata, nodata)]
+                self.bands.append(Band(dataset, number, number not in self.layer.bands_ignoring_nodata, ranges))
+        if not abs(self.grid.determinant) > 0:
+            raise TerraburnError(f"'{self.path}' has cells of size 0. Correct its georeferencing.")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_idle": []}
+
+    @contextmanager
+    def handle(self) -> Iterator[gdal.Dataset]:
+        """A dataset that no other thread is using."""
+        with reading(self.path):
+            try:
+                dataset = self._idle.pop()
+            except IndexError:
+                # Unshared, or the handles of one thread would share a VRT's sources after changing hands.
+                with gdal.config_option("VRT_SHARED_SOURCE", "0"):
+                    dataset = gdal.OpenEx(self.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+            try:
+                yield dataset
+            except BaseException:
+                with gdal.ExceptionMgr(useExceptions=False):
+                    dataset.Close()
+                raise
+            self._idle.append(dataset)
+
+    def close(self) -> None:
+        self._idle.clear()
+
+    def read(self, window: Window) -> list[Cells]:
+        with self.handle() as dataset, gdal.config_option("VRT_SHARED_SOURCE", "0"):
+            cells = [band.read(dataset, window.gdal) for band in self.bands]
+            dataset.FlushCache()  # The block cache is the host's: leave nothing in it.
+        return cells
+
+    def is_empty(self, window: Window) -> bool:
+        """Whether GDAL knows, without reading, that every cell is missing."""
+        if not all(band.gaps_are_missing for band in self.bands):
+            return False
+        with self.handle() as dataset, gdal.config_option("VRT_SHARED_SOURCE", "0"):
+            stop = gdal.GDAL_DATA_COVERAGE_STATUS_DATA
+            return all(
+                dataset.GetRasterBand(band.number).GetDataCoverageStatus(*window.gdal, stop)[0]
+                == gdal.GDAL_DATA_COVERAGE_STATUS_EMPTY
+                for band in self.bands
+            )
+
+    def files(self) -> set[str]:
+        """Every file that reading may touch, through VRTs at any depth."""
+        with self.handle() as dataset:
+            found = {self.path, *(dataset.GetFileList() or [])}
+        unvisited = found - {self.path} if self.driver == "VRT" else set()
+        while unvisited:
+            path = unvisited.pop()
+            with reading(path):
+                driver = gdal.IdentifyDriverEx(path, gdal.OF_RASTER, allowed_drivers=["VRT"])
+                nested = set(gdal.Open(path).GetFileList() or []) if driver else set()
+            unvisited |= nested - found
+            found |= nested
+        return found
+
+    def _refuse_unsuitable(self, dataset: gdal.Dataset, band: int | None) -> None:
+        if self.driver in _PICTURE_SERVICES:
+            raise picture_service_error(self.name)
+        if dataset.RasterCount == 0:
+            parts = ", ".join(name for name, _ in dataset.GetSubDatasets()[:10])
+            raise TerraburnError(f"'{self.path}' has no bands of its own. Name one of its subdatasets: {parts}")
+        if band is not None:
+            whole_number(f"The band of '{self.name}'", band, 1, dataset.RasterCount)
+        with guarded(f"read '{self.path}'"):
+            if dataset.GetGeoTransform(can_return_null=True) is None and dataset.GetGCPCount():
+                raise TerraburnError(f"'{self.path}' is placed by control points, not on a grid. Warp it first.")
+
+
+def picture_service_error(name: str) -> TerraburnError:
+    return TerraburnError(
+        f"'{name}' is a web map service (WMS, WMTS or XYZ): it serves pictures, not cell values on a fixed grid. "
+        "Download the data as a raster file."
+    )
+
+
+def _stem(path: str) -> str:
+    subdataset = re.fullmatch(r'\w+:".+":(.+)', path)
+    return PurePath(subdataset[1]).name if subdataset else PurePath(path).stem

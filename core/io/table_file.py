@@ -1,0 +1,144 @@
+"""A table as a file. Rows go into a GeoPackage in bulk, and GDAL converts that to other formats."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from osgeo import gdal, ogr, osr
+
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from .columns import distinct_names, python_values
+from .csv_file import write_csv
+from .guard import collected_warnings, gdal_progress, writing
+from .raster_format import writable_driver
+from .staging import Destination, Stage
+
+ROWS_PER_CHUNK = 32_768
+_ROW_LIMITS = {"XLSX": 1_048_575, "ODS": 1_048_575}
+_FIELD_TYPES = {"b": ogr.OFTInteger, "i": ogr.OFTInteger64, "u": ogr.OFTInteger64, "f": ogr.OFTReal, "O": ogr.OFTString}
+
+
+class Geometries(NamedTuple):
+    wkbs: Sequence[bytes | None] | np.ndarray
+    crs: str
+
+    def common_type(self) -> int:
+        """The OGR type that covers all of them."""
+        with gdal.ExceptionMgr(), ogr.ExceptionMgr():
+            examples = {wkb[:5]: wkb for wkb in self.wkbs if wkb}
+            types = {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in examples.values()}
+        collections = {kind if ogr.GT_IsSubClassOf(kind, 7) else ogr.GT_GetCollection(kind) for kind in types}
+        return int(types.pop() if len(types) == 1 else collections.pop() if len(collections) == 1 else ogr.wkbUnknown)
+
+
+def table_destination(parameter: str, path: str | os.PathLike[str], inputs: Iterable[str]) -> Destination:
+    destination = Destination(parameter, path, inputs)
+    _driver(destination)
+    return destination
+
+
+def write_table(stage: Stage, columns: Mapping[str, np.ndarray], shapes: Geometries | None, feedback: Feedback) -> None:
+    driver, rows = _driver(stage.destination), len(next(iter(columns.values())))
+    if rows > _ROW_LIMITS.get(driver, rows):
+        raise TerraburnError(
+            f"'{stage.name}' would have {rows:,} rows, more than a spreadsheet holds. Write a .gpkg or .csv instead."
+        )
+    feedback.phase("Writing the table", 0.9 if driver in ("CSV", "GPKG") else 0.45)
+    with writing(stage.name):
+        if driver == "CSV":
+            write_csv(stage.path, columns, chunks(rows, feedback))
+            return
+        package = stage.scratch / "table"  # No extension until it is whole.
+        _write_geopackage(package, stage.path.stem, columns, shapes, chunks(rows, feedback))
+        package = package.rename(stage.path if driver == "GPKG" else package.with_suffix(".gpkg"))
+        if driver != "GPKG":
+            feedback.phase("Converting the table", 0.9)
+            options = ["ENCODING=UTF-8"] if driver == "ESRI Shapefile" else []
+            with gdal_progress(feedback.advance) as callback, collected_warnings() as warnings:
+                gdal.VectorTranslate(
+                    str(stage.path),
+                    str(package),
+                    options=gdal.VectorTranslateOptions(
+                        ["-unsetFid"], format=driver, layerCreationOptions=options, callback=callback
+                    ),
+                )
+            for warning in warnings[:10]:
+                feedback.warn(f"{stage.path.name}: {warning}")
+    if not stage.path.exists():
+        raise TerraburnError(f"'{stage.name}' cannot hold a table without geometries. Write a .gpkg, .csv or .dbf.")
+
+
+def chunks(rows: int, feedback: Feedback) -> Iterator[slice]:
+    for start in range(0, rows, ROWS_PER_CHUNK):
+        feedback.advance(start / rows)
+        yield slice(start, start + ROWS_PER_CHUNK)
+
+
+def _driver(destination: Destination) -> str:
+    driver = writable_driver(destination.path, gdal.DCAP_VECTOR)
+    if driver is None:
+        raise TerraburnError(
+            f"{destination.parameter}: GDAL cannot write tables that end in '{destination.path.suffix}'. "
+            "Use .gpkg or .csv, for example."
+        )
+    return driver
+
+
+def _write_geopackage(
+    path: Path, name: str, columns: Mapping[str, np.ndarray], shapes: Geometries | None, parts: Iterable[slice]
+) -> None:
+    name = "_" + name if name.lower().startswith(("gpkg", "sqlite_", "rtree_")) else name  # Reserved prefixes.
+    key, geometry = distinct_names(["fid", "geom"], columns)
+    with collected_warnings(), gdal.GetDriverByName("GPKG").Create(str(path), 0, 0, 0, gdal.GDT_Unknown) as dataset:
+        reference = osr.SpatialReference(shapes.crs) if shapes and shapes.crs else None
+        # The spatial index's triggers call functions that only GDAL's own connection has.
+        options = [f"FID={key}", f"GEOMETRY_NAME={geometry}", "SPATIAL_INDEX=NO"]
+        layer = dataset.CreateLayer(name, reference, shapes.common_type() if shapes else ogr.wkbNone, options)
+        for title, column in columns.items():
+            date_type = ogr.OFTDate if column.dtype == "M8[D]" else ogr.OFTDateTime
+            field = ogr.FieldDefn(title, _FIELD_TYPES.get(column.dtype.kind, date_type))
+            field.SetSubType(ogr.OFSTBoolean if column.dtype == bool else ogr.OFSTNone)
+            layer.CreateField(field)
+
+    with closing(sqlite3.connect(path)) as database, database:
+        database.execute("PRAGMA journal_mode=OFF")
+        database.execute("PRAGMA synchronous=OFF")
+        # Counting row by row in a trigger would double the time.
+        triggers = database.execute("SELECT name, sql FROM sqlite_master WHERE type='trigger' AND tbl_name=?", [name])
+        counters = triggers.fetchall()
+        for trigger, _ in counters:
+            database.execute(f"DROP TRIGGER {_quoted(trigger)}")
+        titles = [*columns, *([geometry] if shapes else [])]
+        insert = " ".join(
+            ["INSERT INTO", _quoted(name), f"({','.join(map(_quoted, titles))}) VALUES ({','.join('?' * len(titles))})"]
+        )
+        if shapes:
+            (srs,) = database.execute("SELECT srs_id FROM gpkg_geometry_columns").fetchone()
+            header = struct.pack("<2sBBi", b"GP", 0, 1, srs)
+        for part in parts:
+            values = [_sql_values(column[part]) for column in columns.values()]
+            values += [[header + wkb if wkb else None for wkb in shapes.wkbs[part]]] if shapes else []
+            database.executemany(insert, zip(*values))
+        database.execute("UPDATE gpkg_ogr_contents SET feature_count=?", [len(next(iter(columns.values())))])
+        for _, definition in counters:
+            database.execute(definition)
+
+
+def _sql_values(column: np.ndarray) -> list[Any]:
+    if column.dtype.kind == "M":
+        return [None if text == "NaT" else text for text in np.datetime_as_string(column).tolist()]
+    if column.dtype == np.uint64 and column.max(initial=0) >= 2**63:
+        raise TerraburnError(f"The label {column.max()} is too large for this format's integers. Write a .csv instead.")
+    return python_values(column)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'

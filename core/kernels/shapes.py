@@ -1,0 +1,161 @@
+"""Geometries as two arrays, read from WKB and clipped to windows.
+
+`points` has a row (x, y) or (x, y, z) per vertex, in cells of the whole grid. `paths` has an int64 row per ring,
+line or point, sorted by owner. Rings are closed, and those of one polygon share a part number.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import kernel
+
+FIRST, STOP, OWNER, PART, MARGIN = range(5)
+OPEN = -1  # The part number of lines and points.
+_POINT, _LINE, _POLYGON = 1, 2, 3
+
+
+class Shapes(NamedTuple):
+    points: np.ndarray
+    paths: np.ndarray
+
+    def bounds(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each path's lowest and highest coordinate."""
+        coordinate, firsts = self.points[:, axis], self.paths[:, FIRST]
+        return np.minimum.reduceat(coordinate, firsts), np.maximum.reduceat(coordinate, firsts)
+
+    def select(self, index: np.ndarray) -> Shapes:
+        """The paths at `index`, in that order."""
+        if np.array_equal(index, np.arange(len(self.paths))):
+            return self
+        paths = self.paths[index]
+        lengths = paths[:, STOP] - paths[:, FIRST]
+        stops = np.cumsum(lengths)
+        points = self.points.take(np.arange(lengths.sum()) + (paths[:, STOP] - stops).repeat(lengths), axis=0)
+        paths[:, FIRST], paths[:, STOP] = stops - lengths, stops
+        return Shapes(points, paths)
+
+
+def from_wkb(geometries: Sequence[bytes], dimensions: int) -> Shapes:
+    """From linear little-endian WKB, in map units. A path's owner is its geometry's index."""
+    data = np.frombuffer(b"".join(geometries), np.uint8)
+    ends = np.cumsum([len(wkb) for wkb in geometries], dtype=np.int64)
+    # A vertex takes 16 bytes or more, and a ring may need one more to close it.
+    points, paths = np.empty((len(data) // 8, dimensions)), np.empty((len(data) // 20, 5), np.int64)
+    vertices, count = _parse(data, ends, points, paths)
+    return Shapes(points[:vertices], paths[:count].copy())
+
+
+@kernel
+def _integer(data: np.ndarray, at: int) -> int:
+    return int(np.int64(data[at] | data[at + 1] << 8 | data[at + 2] << 16 | data[at + 3] << 24))
+
+
+@kernel
+def _parse(data: np.ndarray, ends: np.ndarray, points: np.ndarray, paths: np.ndarray) -> tuple[int, int]:
+    at = vertices = count = part = 0
+    for owner in range(len(ends)):
+        while at < ends[owner]:
+            code = _integer(data, at + 1)
+            kind, extra = code % 2**31 % 1000, code % 2**31 // 1000
+            has_z = code >= 2**31 or extra % 2 == 1
+            stride = 2 + has_z + (extra >= 2)
+            at += 5
+            rings = _integer(data, at) if kind == _POLYGON else 1 if kind < _POLYGON else 0
+            at += 4 * (kind >= _POLYGON)  # A collection's members simply follow.
+            part += 1
+            for _ in range(rings):
+                size = 1 if kind == _POINT else _integer(data, at)
+                at += 4 * (kind != _POINT)
+                numbers = data[at : at + 8 * stride * size].view(np.float64)
+                at += 8 * stride * size
+                if size == 0 or numbers[0] != numbers[0]:
+                    continue
+                unclosed = kind == _POLYGON and (numbers[0] != numbers[-stride] or numbers[1] != numbers[1 - stride])
+                paths[count, FIRST] = vertices
+                for k in range(size + unclosed):
+                    first = stride * k if k < size else 0
+                    points[vertices, 0], points[vertices, 1] = numbers[first], numbers[first + 1]
+                    if points.shape[1] == 3:
+                        points[vertices, 2] = numbers[first + 2] if has_z else np.nan
+                    vertices += 1
+                paths[count, STOP], paths[count, OWNER], paths[count, MARGIN] = vertices, owner, 0
+                paths[count, PART] = part if kind == _POLYGON else OPEN
+                count += 1
+    return vertices, count
+
+
+def clip(shapes: Shapes, top: int, left: int, bottom: int, right: int) -> Shapes | None:
+    """What matters to a window, None if nothing does. Edges that reach it are kept bit for bit."""
+    points, paths = np.empty_like(shapes.points), np.empty_like(shapes.paths)
+    vertices, count = _clip(shapes.points, shapes.paths, top, left, bottom, right, points, paths)
+    if vertices == len(points):
+        return shapes
+    return Shapes(points[:vertices].copy(), paths[:count].copy()) if count else None
+
+
+@kernel
+def _clip(
+    points: np.ndarray,
+    paths: np.ndarray,
+    top: int,
+    left: int,
+    bottom: int,
+    right: int,
+    kept_points: np.ndarray,
+    kept_paths: np.ndarray,
+) -> tuple[int, int]:
+    """Drop each vertex that lies, with both its neighbours, beyond one side: that changes nothing inside."""
+    vertices = count = 0
+    for path in range(len(paths)):
+        first, stop, margin = paths[path, FIRST], paths[path, STOP], paths[path, MARGIN]
+        box = (float(left - margin), float(top - margin), float(right + margin), float(bottom + margin))
+        start, last_kept, sides = vertices, 0, _sides(points[first, 0], points[first, 1], box)
+        reaches, everywhere = False, sides
+        for i in range(first, stop):
+            following = _sides(points[i + 1, 0], points[i + 1, 1], box) if i + 1 < stop else 0
+            if not last_kept & sides & following:
+                for axis in range(points.shape[1]):
+                    kept_points[np.uintp(vertices), axis] = points[np.uintp(i), axis]
+                vertices, last_kept = vertices + 1, sides
+            reaches |= sides == 0
+            everywhere &= sides
+            sides = following
+        if reaches or (not everywhere and _meets(kept_points[start:vertices], box, paths[path, PART] != OPEN)):
+            for column in range(5):
+                kept_paths[count, column] = paths[path, column]
+            kept_paths[count, FIRST], kept_paths[count, STOP] = start, vertices
+            count += 1
+        else:
+            vertices = start
+    return vertices, count
+
+
+@kernel
+def _sides(x: float, y: float, box: tuple[float, float, float, float]) -> int:
+    """A bit for each side of the box that the point lies beyond."""
+    return (x < box[0]) | (y < box[1]) << 1 | (x > box[2]) << 2 | (y > box[3]) << 3
+
+
+@kernel
+def _meets(path: np.ndarray, box: tuple[float, float, float, float], is_ring: bool) -> bool:
+    """Whether a path with no vertex in the box crosses or encloses it."""
+    x, y, half_width, half_height = (
+        (box[0] + box[2]) / 2,
+        (box[1] + box[3]) / 2,
+        (box[2] - box[0]) / 2,
+        (box[3] - box[1]) / 2,
+    )
+    inside = False
+    for i in range(len(path) - 1):
+        x0, y0, dx, dy = path[i, 0], path[i, 1], path[i + 1, 0] - path[i, 0], path[i + 1, 1] - path[i, 1]
+        turn = dx * (y - y0) - dy * (x - x0)
+        apart = _sides(x0, y0, box) & _sides(path[i + 1, 0], path[i + 1, 1], box)
+        if not apart and abs(turn) <= abs(dx) * (half_height + 1) + abs(dy) * (half_width + 1):
+            return True
+        if (y0 > y) != (path[i + 1, 1] > y) and (turn > 0) == (dy > 0):
+            inside = not inside
+    return is_ring and inside

@@ -1,0 +1,1 @@
+"""Zonal statistics: cells grouped by polygons and label rasters, straight into a sparse table."""

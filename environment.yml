@@ -1,0 +1,29 @@
+# The development environment. `tools/dev` builds it and adds the QGIS version under test.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - qgis
+  - gdal
+  - numpy
+  - numba
+  # Optional for users
+  - libgdal-arrow-parquet
+  - distributed
+  - pandas
+  - xarray
+  - sparse
+  # Oracles, checks and the demo's picture
+  - scipy
+  - shapely
+  - matplotlib-base
+  - pytest
+  - ruff
+  - mypy
+  - bandit
+  - psutil
+  - pip
+  - setuptools
+  - pip:
+      - pytest-qgis

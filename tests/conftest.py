@@ -1,0 +1,49 @@
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+os.environ["PROJ_NETWORK"] = "OFF"
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+# The checkout's folder can have any name.
+spec = importlib.util.spec_from_file_location("terraburn", ROOT / "__init__.py", submodule_search_locations=[str(ROOT)])
+sys.modules["terraburn"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["terraburn"])
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def plugin_path(tmp_path_factory):
+    """A folder in which other processes find the checkout as `terraburn`."""
+    folder = tmp_path_factory.mktemp("plugins")
+    (folder / "terraburn").symlink_to(ROOT)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def child_environment(plugin_path, tmp_path_factory):
+    return os.environ | {
+        "PYTHONPATH": os.pathsep.join([str(plugin_path), os.environ.get("PYTHONPATH", "")]),
+        "QGIS_PLUGINPATH": str(plugin_path),
+        "QGIS_CUSTOM_CONFIG_PATH": str(tmp_path_factory.mktemp("profile")),
+    }
+
+
+@pytest.fixture(scope="session")
+def processing(qgis_app, qgis_processing):
+    import processing
+
+    from terraburn import classFactory
+
+    plugin = classFactory(None)
+    plugin.initGui()
+    yield processing
+    plugin.unload()

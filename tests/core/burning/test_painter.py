@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from osgeo import gdal
+
+from terraburn.core import TerraburnError, burn
+
+from helpers import SMALL_TILES, burned, info, raster, read, snapshot
+
+
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+def test_a_result_that_does_not_fit_needs_another_type(tile_size):
+    files = raster("dem.tif", [1000, 1010, 65535], "u2", 65535), raster("mask.tif", [1, 1, 1]), "out.tif"
+    before = snapshot()
+    with pytest.raises(TerraburnError, match=r"-1000.*uint16.*DATA_TYPE"):
+        burn(*files, method="relative", burn_values=2000, tile_size=tile_size)
+    assert snapshot() == before
+    burn(*files, method="relative", burn_values=2000, data_type="float32", tile_size=tile_size)
+    assert read("out.tif").tolist() == [[-1000, -990, 65535]]
+    assert info("out.tif")["bands"][0]["noDataValue"] == 65535
+
+
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+def test_a_real_cell_may_not_become_nodata(tile_size):
+    with pytest.raises(TerraburnError, match=r"nodata.*DATA_TYPE"):
+        burned([2, 5], [1, 1], "i2", 0, method="relative", burn_values=2, tile_size=tile_size)
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("f4", 1e39), ("i8", 2.0**63), ("u1", 255.5), ("i1", -128.5)])
+def test_limits_of_types(dtype, value):
+    with pytest.raises(TerraburnError, match="does not fit"):
+        burned([2], [1], dtype, 1, method="constant", burn_values=value)
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt"])
+def test_scale_and_offset_are_applied_and_kept(output):
+    dem = raster("dem.tif", [100, 200], "u2", 65535, scale=(0.1, 2000))
+    burn(dem, raster("mask.tif", [1, 1]), output, method="relative", burn_values=2)
+    band = info(output)["bands"][0]
+    assert (read(output).tolist(), band["scale"], band["offset"]) == ([[80, 180]], 0.1, 2000)
+
+
+def test_untouched_cells_keep_their_bits():
+    dem = np.array([[0x7FC00123, 0x80000000, 0x7F800000, 0x40000000]], "u4").view("f4")
+    burn(raster("dem.tif", dem), raster("mask.tif", [1, 0, 0, 1]), "out.tif", offset=1)
+    assert read("out.tif").view("u4").tolist() == [[0x7FC00123, 0x80000000, 0x7F800000, 0x3F800000]]
+
+
+def test_a_further_nodata_value():
+    files = raster("dem.tif", [5, -32768, 3], "i2"), raster("mask.tif", [1, 1, 1]), "out.tif"
+    assert "NODATA" in burn(*files).warnings[0]
+    assert burn(*files, nodata=-32768).warnings == []
+    assert (read("out.tif").tolist(), info("out.tif")["bands"][0]["noDataValue"]) == ([[3, -32768, 3]], -32768)
+    with pytest.raises(TerraburnError, match="cannot hold"):
+        burn(*files, nodata=0.5)
+    assert burned([5, 0, -9999, 3], [1, 1, 1, 1], nodata=0) == [3, 0, -9999, 3]
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt"])
+def test_narrowing_keeps_missing_cells_missing(output):
+    lowest = float(np.finfo("f8").min)
+    burn(
+        raster("dem.tif", [lowest, 2, 1], "f8", lowest),
+        raster("m.tif", [0, 1, 1]),
+        output,
+        data_type="float32",
+        tile_size=1,
+    )
+    dataset = gdal.Open(output)
+    assert dataset.GetRasterBand(1).GetMaskBand().ReadAsArray().tolist() == [[0, 255, 255]]
+    with pytest.raises(TerraburnError, match="does not survive DATA_TYPE"):
+        burn(raster("dem.tif", [1e300, 2, 1], "f8"), "m.tif", "other.tif", data_type="float32")
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])
+def test_a_mask_band_is_kept_and_filled(output):
+    dem = raster("dem.tif", [0, 7, 0, 0], "f4", valid=[0, 1, 0, 0])
+    burn(dem, raster("mask.tif", [1, 1, 0, 0]), output, fill_voids=True, tile_size=2)
+    dataset = gdal.Open(output)
+    assert dataset.ReadAsArray().tolist() == [[7, 7, 0, 0]]
+    assert dataset.GetRasterBand(1).GetMaskBand().ReadAsArray().tolist() == [[255, 255, 0, 0]]
+
+
+@pytest.mark.skipif(not hasattr(gdal, "GDT_Float16"), reason="GDAL has Float16 from 3.11")
+def test_float16():
+    gdal.Translate("half.tif", raster("dem.tif", [2500, 2502, 2510, 0.1], "f4"), outputType=gdal.GDT_Float16)
+    summary = burn("half.tif", raster("mask.tif", [1, 1, 1, 0]), "out.tif", offset=-2.9, regions=True)
+    assert info("out.tif")["bands"][0]["type"] == "Float16"
+    assert read("out.tif").tolist() == [[2502, 2502, 2502, float(np.float16(0.1))]]
+    assert summary.regions["level"].tolist() == [2502]

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+import shapely
+from osgeo import gdal
+
+from terraburn.core import zonal_statistics
+from terraburn.core.io.raster import Raster
+from terraburn.core.zonal import run
+
+from helpers import box, raster, vector
+
+
+@pytest.fixture
+def visits(monkeypatch):
+    """The windows that were read, and those that the search looked at."""
+    reads, looks, read, narrow = [], [], Raster.read, run._narrow
+    monkeypatch.setattr(Raster, "read", lambda self, window: reads.append(window) or read(self, window))
+    monkeypatch.setattr(run, "_narrow", lambda *arguments: looks.append(arguments[1]) or narrow(*arguments))
+    return reads, looks
+
+
+def test_work_follows_the_parts_of_a_multipolygon(visits):
+    gdal.BuildVRT("huge.vrt", [raster("v.tif", np.ones((4, 4), "u1"))], outputBounds=(0, -100_000, 100_000, 0))
+    parts = shapely.MultiPolygon([box(0, 0, 3, 3), box(99_990, 99_990, 99_992, 99_992)])
+    table = zonal_statistics("huge.vrt", zones=vector("z.gpkg", [parts]))
+    assert (table["cells"][0], table["huge_sum"][0]) == (13, 9)
+    assert len(visits[0]) == 2
+    assert len(visits[1]) < 100
+
+
+def test_the_empty_part_of_a_global_grid_is_neither_read_nor_walked(visits):
+    small = raster("v.tif", [[1, 2]], "u1", 0, (700_000, 1, 0, -300_000, 0, -1))
+    gdal.BuildVRT("globe.vrt", [small], outputBounds=(0, -560_000, 1_440_000, 0))
+    assert zonal_statistics(groupers="globe.vrt")["globe"].tolist() == [1, 2]
+    assert len(visits[0]) == 1
+    assert len(visits[1]) < 100
+
+
+def test_gaps_without_nodata_are_zeros_and_count():
+    sparse = raster("a.tif", np.eye(1, 64).repeat(16, 0), "u1", options=["TILED=YES", "BLOCKXSIZE=16", "SPARSE_OK=YES"])
+    assert zonal_statistics(groupers=sparse, tile_size=16)["cells"].tolist() == [63 * 16, 16]

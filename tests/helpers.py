@@ -1,0 +1,110 @@
+"""Making and reading the files that tests work on. By default, cells are 1 m and a vertex (x, -y) is in cell (y, x)."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import shapely
+from osgeo import gdal, gdal_array, ogr, osr
+
+ROOT = Path(__file__).parents[1]
+UTM = "EPSG:32617"
+UNIT = (0, 1, 0, 0, 0, -1)
+TILED = ["TILED=YES", "BLOCKXSIZE=16", "BLOCKYSIZE=16", "COMPRESS=DEFLATE"]
+SMALL_TILES = [1, 2, 3, None]
+
+
+def reference(crs):
+    result = osr.SpatialReference()
+    result.SetFromUserInput(crs)
+    result.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
+    return result
+
+
+def raster(path, cells, dtype=None, nodata=None, transform=UNIT, crs=UTM, options=(), scale=None, valid=None):
+    cells = np.array(cells, dtype, ndmin=3)
+    kind = gdal_array.NumericTypeCodeToGDALTypeCode(cells.dtype)
+    with (
+        gdal.ExceptionMgr(),
+        gdal.GetDriverByName("GTiff").Create(str(path), *cells.shape[::-1], kind, options) as made,
+    ):
+        made.SetGeoTransform(transform)
+        if crs:
+            made.SetSpatialRef(reference(crs))
+        for number, values in enumerate(cells, 1):
+            band = made.GetRasterBand(number)
+            if nodata is not None:
+                band.SetNoDataValue(nodata)
+            if scale:
+                band.SetScale(scale[0])
+                band.SetOffset(scale[1])
+            band.WriteArray(values)
+        if valid is not None:
+            made.CreateMaskBand(gdal.GMF_PER_DATASET)
+            made.GetRasterBand(1).GetMaskBand().WriteArray(np.array(valid, "u1", ndmin=2) * 255)
+    return os.path.abspath(path)
+
+
+def vector(path, geometries, crs=UTM, layer_name="features", **fields):
+    """Geometries are shapely's, WKT or None."""
+    driver = ogr.GetDriverByName({".gpkg": "GPKG", ".shp": "ESRI Shapefile", ".json": "GeoJSON"}[Path(path).suffix])
+    with (
+        ogr.ExceptionMgr(),
+        ogr.Open(str(path), 1) if os.path.exists(path) else driver.CreateDataSource(str(path)) as made,
+    ):
+        shapes = [
+            shape and ogr.CreateGeometryFromWkt(shape) if isinstance(shape, str) else shape for shape in geometries
+        ]
+        shapes = [ogr.CreateGeometryFromWkb(one.wkb) if isinstance(one, shapely.Geometry) else one for one in shapes]
+        kinds = {shape.GetGeometryType() for shape in shapes if shape is not None}
+        layer = made.CreateLayer(layer_name, crs and reference(crs), kinds.pop() if len(kinds) == 1 else ogr.wkbUnknown)
+        for name, values in fields.items():
+            example = next((value for value in values if value is not None), 0.0)
+            kind = (
+                ogr.OFTString
+                if isinstance(example, str)
+                else ogr.OFTReal
+                if isinstance(example, float)
+                else ogr.OFTInteger
+            )
+            layer.CreateField(ogr.FieldDefn(name, kind))
+        for index, shape in enumerate(shapes):
+            feature = ogr.Feature(layer.GetLayerDefn())
+            feature.SetGeometry(shape)
+            for name, values in fields.items():
+                feature[name] = values[index]
+            layer.CreateFeature(feature)
+    return os.path.abspath(path)
+
+
+def box(left, top, right, bottom):
+    """In columns and rows."""
+    return shapely.box(left, -bottom, right, -top)
+
+
+def read(path):
+    with gdal.ExceptionMgr(), gdal.Open(str(path)) as dataset:
+        return dataset.ReadAsArray()
+
+
+def info(path):
+    with gdal.ExceptionMgr():
+        return gdal.Info(str(path), format="json")
+
+
+def rows(path):
+    with ogr.ExceptionMgr(), ogr.Open(str(path)) as dataset:
+        return [feature.items() for feature in dataset.GetLayer()]
+
+
+def snapshot(folder="."):
+    """Every file and folder, hidden ones too, with the files' content."""
+    return {str(path): path.is_file() and path.read_bytes() for path in Path(folder).rglob("*")}
+
+
+def burned(dem, mask, dtype="f4", dem_nodata=-9999, mask_type="u1", **keywords):
+    """Burn arrays, and return the result as a list."""
+    from terraburn.core import burn
+
+    burn(raster("dem.tif", dem, dtype, dem_nodata), raster("mask.tif", mask, mask_type), "out.tif", **keywords)
+    return read("out.tif").squeeze().tolist()

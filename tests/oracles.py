@@ -1,0 +1,123 @@
+"""Independent, in-memory versions of the jobs, and random input for them. NaN is missing."""
+
+import numpy as np
+import pandas as pd
+import shapely
+from scipy import ndimage
+
+
+def neighbourhood(connectivity):
+    return ndimage.generate_binary_structure(2, 2 if connectivity == 8 else 1)
+
+
+def mask_regions(mask, selected, connectivity):
+    """A boolean array per region, in the order of their first cells."""
+    regions = []
+    for value in np.unique(mask[selected]):
+        labels, count = ndimage.label(selected & (mask == value), neighbourhood(connectivity))
+        regions += [labels == label for label in range(1, count + 1)]
+    return sorted(regions, key=np.argmax)
+
+
+def burn(dem, regions, amounts, method="statistic", statistic="min", percentile=10, sample="interior", **rest):
+    """The new value of each written cell or NaN, and each region's own."""
+    apply, selected, results = rest.get("apply", "always"), np.any(regions, axis=0), []
+    for region, amount in zip(regions, amounts):
+        level = dem - amount if method == "relative" else amount
+        if method == "statistic":
+            shore = ndimage.binary_dilation(region, neighbourhood(rest.get("connectivity", 8))) & ~selected
+            values = dem[(shore if sample == "shoreline" else region) & ~np.isnan(dem)]
+            reduce = (lambda v: np.percentile(v, percentile)) if statistic == "percentile" else getattr(np, statistic)
+            level = reduce(values) - amount if len(values) else np.nan
+        allowed = {"always": ~np.isnan(dem), "lower": level < dem, "raise": level > dem}[apply]
+        results.append(np.where(region & (allowed | np.isnan(dem) & rest.get("fill_voids", False)), level, np.nan))
+    winner = np.fmax if apply == "raise" else np.fmin
+    return winner.reduce([np.full(dem.shape, np.nan), *results]), results
+
+
+def as_stored(values, dtype):
+    return np.trunc(values + np.copysign(0.5, values)) if np.dtype(dtype).kind != "f" else values.astype(dtype)
+
+
+def cell_boxes(shape):
+    rows, columns = np.indices(shape)
+    return shapely.box(columns, -rows - 1, columns + 1, -rows)
+
+
+def coverage(geometry, shape, cell_rule):
+    """The weight of each cell of a grid with 1 m cells and its corner at the origin."""
+    if cell_rule == "center":
+        rows, columns = np.indices(shape)
+        return shapely.contains_xy(geometry, columns + 0.5, -rows - 0.5) * 1.0
+    areas = shapely.area(shapely.intersection(cell_boxes(shape), geometry))
+    return areas if cell_rule == "fraction" else (areas > 1e-11) * 1.0
+
+
+def zonal(values, groupers, weights=None, keep_missing=False):
+    """A pandas group-by with our column names, for one value raster named v."""
+    frame = pd.DataFrame({name: labels.ravel() for name, labels in groupers.items()})
+    frame = frame.assign(v=values.ravel(), w=1.0 if weights is None else weights.ravel())
+    frame = frame[frame.v.notna() & (frame.w > 0)]
+
+    def describe(group):
+        mean = np.average(group.v, weights=group.w)
+        return pd.Series(
+            {
+                "cells": group.w.sum(),
+                "v_count": group.w.sum(),
+                "v_sum": (group.v * group.w).sum(),
+                "v_mean": mean,
+                "v_std": np.sqrt(np.average((group.v - mean) ** 2, weights=group.w)),
+                "v_min": group.v.min(),
+                "v_max": group.v.max(),
+                "v_median": group.v.median(),
+                "v_majority": group.v.mode().min(),
+                "v_variety": group.v.nunique(),
+                "v_p5": np.percentile(group.v, 5),
+                "v_p97_5": np.percentile(group.v, 97.5),
+            }
+        )
+
+    return frame.groupby(list(groupers), dropna=not keep_missing)[["v", "w"]].apply(describe).reset_index()
+
+
+def spiral(shape):
+    cells, (row, column), (down, across) = np.zeros(shape, "u1"), (0, -1), (0, 1)
+    height, width = shape
+    for turn in range(min(shape) + 1):
+        length = width if turn == 0 else (height - turn if turn % 2 else width - turn + 1)
+        if length <= 0:
+            break
+        for _ in range(length):
+            row, column = row + down, column + across
+            cells[row, column] = 1
+        down, across = across, -down
+    return cells
+
+
+def random_mask(random, shape, kind):
+    rows, columns = np.indices(shape)
+    patterns = [
+        lambda: spiral(shape),
+        lambda: (rows + columns) % 2,
+        lambda: 1 + (rows + columns) % 2,
+        lambda: (rows % 5 == columns % 5) | (rows % 7 == -columns % 7),
+        lambda: random.integers(0, 3, shape),
+        lambda: random.random(shape) < 0.5,
+        lambda: np.digitize(ndimage.uniform_filter(random.random(shape), 4), [0.5, 0.56]),
+    ]
+    return patterns[kind % len(patterns)]().astype(int)
+
+
+def random_polygon(random, shape):
+    """Valid, often concave, with holes or several parts, and partly off the grid."""
+
+    def blob():
+        centre, size = random.uniform(-0.1, 1.1, 2) * (shape[1], -shape[0]), random.uniform(0.5, max(shape) / 2 + 1)
+        angles = np.sort(random.uniform(0, 2 * np.pi, random.integers(3, 12)))
+        ring = centre + (size * random.uniform(0.2, 1, len(angles)) * [np.cos(angles), np.sin(angles)]).T
+        return shapely.Polygon(ring).buffer(0)
+
+    first = blob()
+    polygon = [first, first | blob(), first - first.centroid.buffer(np.sqrt(first.area) / 5, 2)][random.integers(3)]
+    return first if polygon.is_empty else polygon
