@@ -1,0 +1,135 @@
+"""What the three algorithms share: each turns its parameters into the keywords of one `core` function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback
+from qgis.core import QgsProcessingParameterDefinition as Definition
+from qgis.PyQt.QtGui import QIcon
+
+from ..core import Cancelled, TerraburnError
+from ..core.feedback import Feedback
+from .parameters import Parameters, given_value, is_null, tr
+from .rasters import has_provider_raster, with_files
+
+ROOT = Path(__file__).parents[1]
+_PLAIN_TYPES = ("enum", "string", "number", "band")
+
+
+class QgisFeedback(Feedback):
+    def __init__(self, feedback: QgsProcessingFeedback) -> None:
+        super().__init__(self._show_progress)
+        self._feedback, self._shown = feedback, ""
+
+    def show_warning(self, text: str) -> None:
+        self._feedback.pushWarning(text)
+
+    def show_note(self, text: str) -> None:
+        self._feedback.pushInfo(text)
+
+    def _show_progress(self, fraction: float, phase: str) -> bool:
+        if phase != self._shown:
+            self._shown = phase
+            self._feedback.setProgressText(tr(phase))
+        self._feedback.setProgress(100 * fraction)
+        return not self._feedback.isCanceled()
+
+
+class _Checked(Feedback):
+    """Stops a run at its first report of progress, by which time `core` has checked the input."""
+
+    def advance(self, fraction: float = 0) -> None:
+        raise Cancelled
+
+    def show_warning(self, text: str) -> None:
+        """The real run will give it."""
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    function: Callable[..., Any]
+
+    def definitions(self) -> Iterable[Definition]:
+        raise NotImplementedError
+
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+        """The keywords that stand for input layers. Runs on the thread that owns the layers."""
+        raise NotImplementedError
+
+    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def results(self, result: Any, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def createInstance(self) -> Algorithm:
+        return type(self)()
+
+    def svgIconPath(self) -> str:
+        return str(ROOT / "icons" / f"{self.name()}.svg")
+
+    def icon(self) -> QIcon:
+        return QIcon(self.svgIconPath())
+
+    def helpUrl(self) -> str:
+        page = ROOT / "docs" / f"{self.name()}.html"  # The plugin ZIP has the manual as HTML.
+        return (page if page.exists() else page.with_suffix(".md")).as_uri()
+
+    def initAlgorithm(self, _configuration: dict[str, Any] | None = None) -> None:
+        for definition in self.definitions():
+            self.addParameter(definition)
+
+    def checkParameterValues(self, parameters: Parameters, context: QgsProcessingContext) -> tuple[bool, str]:
+        # A context of its own, or the outputs named here would be loaded as results.
+        scratch = QgsProcessingContext()
+        scratch.copyThreadSafeSettings(context)
+        scratch.setTemporaryFolder(context.temporaryFolder())
+        try:
+            keywords = self._keywords(parameters, context, scratch)
+            if not has_provider_raster(keywords):
+                type(self).function(**keywords, progress=_Checked())
+        except (TerraburnError, QgsProcessingException) as error:
+            return False, str(error)
+        except Cancelled:
+            pass
+        valid, message = super().checkParameterValues(parameters, context)
+        return valid, message
+
+    def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, _: QgsProcessingFeedback) -> bool:
+        try:
+            self._prepared = self._keywords(parameters, context, context)
+        except TerraburnError as error:
+            raise QgsProcessingException(str(error)) from None
+        return True
+
+    def processAlgorithm(
+        self, _parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+    ) -> dict[str, Any]:
+        progress = QgisFeedback(feedback or QgsProcessingFeedback())
+        try:
+            with ExitStack() as cleanup:
+                keywords = with_files(self._prepared, context, progress, cleanup)
+                return self.results(type(self).function(**keywords, progress=progress), context, progress)
+        except (TerraburnError, Cancelled) as error:
+            raise QgsProcessingException(str(error)) from None
+        finally:
+            del self._prepared
+
+    def _keywords(
+        self, parameters: Parameters, context: QgsProcessingContext, outputs: QgsProcessingContext
+    ) -> dict[str, Any]:
+        keywords = {}
+        for definition in self.parameterDefinitions():
+            name = definition.name()
+            if definition.type() == "boolean":
+                keywords[name.lower()] = self.parameterAsBoolean(parameters, name, context)
+            elif definition.type() in _PLAIN_TYPES and not is_null(
+                value := given_value(definition, parameters, context)
+            ):
+                keywords[name.lower()] = value
+        if context.maximumThreads() > 0:
+            keywords.setdefault("threads", context.maximumThreads())
+        return keywords | self.layer_keywords(parameters, context) | self.output_keywords(parameters, outputs)

@@ -1,0 +1,86 @@
+"""terraburn:burn"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import Qgis, QgsProcessingContext, QgsProcessingParameterRasterLayer
+from qgis.core import QgsProcessingParameterDefinition as Definition
+
+from .. import core
+from ..core import choices
+from . import burn_base
+from . import parameters as define
+from .parameters import Parameters, advanced, described, tr
+from .rasters import raster_input
+
+
+class Burn(burn_base.BurnAlgorithm):
+    function = core.burn
+
+    def name(self) -> str:
+        return "burn"
+
+    def displayName(self) -> str:
+        return tr("Burn mask into DEM")
+
+    def tags(self) -> list[str]:
+        return tr("lake,flatten,hydro-flatten,stream,carve,building,raise,water,void,shoreline,elevation,dtm").split(
+            ","
+        )
+
+    def shortDescription(self) -> str:
+        return tr("Flattens, lowers or raises a DEM inside the regions of a mask raster.")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "<p>Rewrites a DEM inside the regions of a mask raster. A region is a connected set of selected cells with "
+            "the same mask value. All other cells stay exactly as they are, and the DEM may be far larger than "
+            "memory.</p>"
+            "<p><b>Flatten lakes:</b> pick the DEM and a water mask, and run. Each lake drops to its lowest cell.</p>"
+            "<p><b>Cut streams 2 m deep:</b> method <i>relative</i>, burn values <i>2</i>.</p>"
+            "<p><b>Raise buildings by 6 m:</b> statistic <i>max</i>, offset <i>-6</i>.</p>"
+            "<p>Point at a parameter to see its help.</p>"
+        )
+
+    def definitions(self) -> list[Definition]:
+        return [
+            burn_base.dem_layer(),
+            burn_base.dem_band(),
+            described(
+                QgsProcessingParameterRasterLayer("MASK", tr("Mask")),
+                tr("Marks where to burn: a water mask or a land-cover raster, for example."),
+            ),
+            advanced(define.band("MASK_BAND", tr("Mask band"), "MASK", tr("The band that holds the classes."))),
+            define.text(
+                "MASK_VALUES",
+                tr("Mask values to burn, like 1,3,10-12"),
+                tr("If empty, the classes that have a burn value, or else every value but 0."),
+            ),
+            burn_base.method(choices.METHODS),
+            define.text(
+                "BURN_VALUES",
+                tr("Burn values, for constant and relative"),
+                tr("One number, or one per class like 1:225.5,3:210, in the DEM's units."),
+            ),
+            *burn_base.statistic(),
+            define.number(
+                "OFFSET", tr("Offset below the statistic"), tr("Subtracted from the statistic. Negative raises."), 0
+            ),
+            *burn_base.limits(),
+            define.enum(
+                "CONNECTIVITY",
+                tr("Neighbours of a cell"),
+                choices.CONNECTIVITIES,
+                tr("With 8, cells that share only a corner belong to one region. With 4, they must share a side."),
+            ),
+            define.align(),
+            *burn_base.outputs(
+                Qgis.ProcessingSourceType.VectorPoint,
+                tr("A point in each region, with its level, deepest cut and fill, and volumes."),
+            ),
+        ]
+
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+        keywords = super().layer_keywords(parameters, context)
+        return keywords | {"mask": raster_input(self.raster_layer(parameters, "MASK", context))}

@@ -1,0 +1,173 @@
+"""What burning a mask and burning features share: the DEM, the rule, and the outputs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingOutputNumber,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
+    QgsRasterLayer,
+)
+from qgis.core import QgsProcessingParameterDefinition as Definition
+
+from ..core import BurnSummary, choices
+from ..core.feedback import Feedback
+from . import parameters as define
+from .base import Algorithm
+from .features import QgisFeatures
+from .parameters import Parameters, advanced, described, tr
+from .rasters import raster_input
+from .sinks import TableSink
+from .styles import graduated_by_cut, like, style_on_load
+
+
+class BurnAlgorithm(Algorithm):
+    features: QgisFeatures | None = None
+
+    def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
+        super().initAlgorithm(configuration)
+        self.addOutput(QgsProcessingOutputNumber("BURNED_CELLS", tr("Cells written")))
+        self.addOutput(QgsProcessingOutputNumber("REGION_COUNT", tr("Regions")))
+        self.addOutput(QgsProcessingOutputNumber("SKIPPED_REGIONS", tr("Regions skipped")))
+
+    def raster_layer(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> QgsRasterLayer:
+        layer = self.parameterAsRasterLayer(parameters, name, context)
+        if layer is None:
+            raise QgsProcessingException(self.invalidRasterError(parameters, name))
+        return layer
+
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+        dem = self.raster_layer(parameters, "INPUT", context)
+        self._style = like(dem, self.parameterAsInt(parameters, "BAND", context))
+        return {"input": raster_input(dem)}
+
+    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+        self._output = self.parameterAsOutputLayer(parameters, "OUTPUT", context)
+        self._regions = TableSink(self, parameters, "REGIONS", context, self.features)
+        return {"output": self._output, "regions": self._regions.path or self._regions.is_wanted}
+
+    def results(self, result: BurnSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
+        results: dict[str, Any] = {"OUTPUT": self._output, "BURNED_CELLS": result.burned_cells}
+        style_on_load(context, self._output, self._style)
+        if result.regions is not None:
+            results["REGIONS"] = self._regions.deliver(result.regions, context, feedback)
+            style_on_load(context, results["REGIONS"], graduated_by_cut(result.regions["max_cut"]))
+        summary = tr("Burned {:,} cell(s).").format(result.burned_cells)
+        if result.region_count is not None:
+            results |= {"REGION_COUNT": result.region_count, "SKIPPED_REGIONS": result.skipped_regions}
+            summary += " " + tr("Regions: {:,}, of which {:,} were skipped").format(
+                result.region_count, result.skipped_regions
+            )
+            summary += tr(", for the reasons in the warnings above.") if result.skipped_regions else "."
+        feedback.note(summary)
+        return results
+
+
+def dem_layer() -> Definition:
+    return described(
+        QgsProcessingParameterRasterLayer("INPUT", tr("DEM")), tr("The elevations. The file is not changed.")
+    )
+
+
+def dem_band() -> Definition:
+    return advanced(define.band("BAND", tr("DEM band"), "INPUT", tr("The band to burn. The output has only this one.")))
+
+
+def method(options: tuple[str, ...], more_help: str = "") -> Definition:
+    help_text = tr(
+        "<b>statistic</b>: flatten each region to a statistic of the DEM, minus the offset. "
+        "<b>constant</b>: write the burn value. <b>relative</b>: lower the DEM by the burn value."
+    )
+    return define.enum("METHOD", tr("Method"), options, f"{help_text} {more_help}".strip())
+
+
+def statistic() -> list[Definition]:
+    return [
+        define.enum(
+            "STATISTIC",
+            tr("Statistic that sets a region's level"),
+            choices.BURN_STATISTICS,
+            tr(
+                "Always exact, and of the original DEM. A low percentile ignores the one bad return that would set a "
+                "minimum."
+            ),
+        ),
+        define.number(
+            "PERCENTILE",
+            tr("Percentile, if that is the statistic"),
+            tr("From 0 to 100, interpolated linearly between the two nearest values."),
+            10,
+            minValue=0,
+            maxValue=100,
+        ),
+        define.enum(
+            "SAMPLE",
+            tr("Take the statistic from"),
+            choices.SAMPLES,
+            tr(
+                "<b>interior</b>: the DEM under the region. <b>shoreline</b>: the unselected cells that touch it, "
+                "which "
+                "suits lidar lakes with no elevations inside. A region with no value there is left untouched."
+            ),
+        ),
+    ]
+
+
+def limits() -> list[Definition]:
+    return [
+        define.enum(
+            "APPLY",
+            tr("Change cells"),
+            choices.APPLY,
+            tr("<b>always</b>: in both directions. <b>lower</b>: never raise a cell. <b>raise</b>: never lower one."),
+        ),
+        define.switch(
+            "FILL_VOIDS",
+            tr("Fill missing cells inside regions"),
+            tr(
+                "Missing DEM cells in a region take its level, instead of staying missing. Not for the relative method."
+            ),
+        ),
+    ]
+
+
+def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> list[Definition]:
+    options = define.text(
+        "CREATION_OPTIONS",
+        tr("Creation options"),
+        tr(
+            "GDAL options, like COMPRESS=ZSTD|PREDICTOR=3. By default the output is tiled, with the DEM's lossless "
+            "codec."
+        ),
+    )
+    options.setMetadata({"widget_wrapper": {"widget_type": "rasteroptions"}})
+    nodata = define.number(
+        "NODATA",
+        tr("Further nodata value of the DEM"),
+        tr("A DEM value to treat as missing. It becomes the output's nodata if the DEM declares none."),
+    )
+    data_type = define.enum(
+        "DATA_TYPE",
+        tr("Output data type"),
+        choices.DATA_TYPES,
+        tr("Integer types round to the nearest value. A result that does not fit the type is an error."),
+    )
+    regions = QgsProcessingParameterFeatureSink("REGIONS", tr("Report of regions"), region_geometry, None, True, False)
+    return [
+        *map(advanced, (nodata, data_type, options)),
+        *define.engine(),
+        described(
+            QgsProcessingParameterRasterDestination("OUTPUT", tr("Burned DEM")),
+            tr(
+                "A .vrt is fastest: it holds only the changed tiles, laid over the DEM. A name ending in .cog.tif "
+                "gives a COG."
+            ),
+        ),
+        described(regions, regions_help + " " + tr("Sort it by max_cut to find what went wrong.")),
+    ]

@@ -1,0 +1,140 @@
+"""A Processing feature source as input for `core`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsExpression,
+    QgsFeature,
+    QgsFeatureRequest,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProviderRegistry,
+)
+from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
+
+from ..core.feedback import Feedback
+from ..core.io.columns import column_of
+from ..core.io.features import Features
+from .parameters import Parameters, is_null, tr
+
+_TYPE = QMetaType.Type
+_DTYPES = {
+    **dict.fromkeys((_TYPE.Int, _TYPE.UInt, _TYPE.LongLong), "i8"),
+    _TYPE.ULongLong: "u8",
+    _TYPE.Double: "f8",
+    _TYPE.Bool: "?",
+    _TYPE.QDate: "M8[D]",
+    _TYPE.QDateTime: "M8[ms]",
+}
+
+
+class QgisFeatures:
+    """Made on the layers' thread and read on the algorithm's. Selection and filters are the source's."""
+
+    def __init__(
+        self,
+        algorithm: QgsProcessingAlgorithm,
+        parameters: Parameters,
+        name: str,
+        context: QgsProcessingContext,
+        grid_crs: QgsCoordinateReferenceSystem,
+        expressions: Mapping[str, str],
+        checks_validity: bool,
+    ) -> None:
+        """`expressions` become computed fields."""
+        self._source = source = algorithm.parameterAsSource(parameters, name, context)
+        if source is None:
+            raise QgsProcessingException(algorithm.invalidSourceError(parameters, name))
+        if not checks_validity:
+            source.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
+        self.name = source.sourceName()
+        self.attributes = source.fields().names()
+        self.computed = list(expressions)
+        self.files, self.table = _storage(algorithm, parameters, name, context)
+        self._scope = algorithm.createExpressionContext(parameters, context, source)
+        self._expressions = {title: self._prepared(title, text) for title, text in expressions.items()}
+        self._request, self._crs = QgsFeatureRequest(), source.sourceCrs()
+        # `core` would pick PROJ's default where the project has chosen a datum transformation.
+        if context.transformContext().hasTransform(self._crs, grid_crs):
+            self._request.setDestinationCrs(grid_crs, context.transformContext())
+            self._crs = grid_crs
+
+    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
+        definitions, request = self._source.fields(), QgsFeatureRequest(self._request)
+        if not self._expressions:
+            request.setSubsetOfAttributes(list(fields), definitions)
+        readers = [self._reader(name) for name in fields]
+        geometries: list[bytes | None] = []
+        rows, total = [], max(self._source.featureCount(), 1)
+        for done, feature in enumerate(self._source.getFeatures(request)):
+            geometries.append(bytes(feature.geometry().asWkb()) or None)
+            rows.append([read(feature) for read in readers])
+            if done % 256 == 0:
+                feedback.advance(min(done / total, 1))
+        columns = {}
+        for place, name in enumerate(fields):
+            dtype = _DTYPES.get(definitions.field(name).type(), "O") if name in self.attributes else "O"
+            columns[name] = column_of([_plain(row[place]) for row in rows], dtype)
+        return Features(geometries, columns, self._crs.toWkt(Qgis.CrsWktVariant.Preferred))
+
+    def _reader(self, name: str) -> Callable[[QgsFeature], Any]:
+        if name in self.attributes:
+            index = self.attributes.index(name)
+            return lambda feature: feature.attribute(index)
+        expression = self._expressions[name]
+
+        def evaluate(feature: QgsFeature) -> Any:
+            self._scope.setFeature(feature)
+            value = expression.evaluate(self._scope)
+            if expression.hasEvalError():
+                raise QgsProcessingException(_expression_error(name, expression))
+            return value
+
+        return evaluate
+
+    def _prepared(self, title: str, text: str) -> QgsExpression:
+        expression = QgsExpression(text)
+        expression.prepare(self._scope)
+        if expression.hasParserError() or expression.hasEvalError():
+            raise QgsProcessingException(_expression_error(title, expression))
+        return expression
+
+
+def _expression_error(title: str, expression: QgsExpression) -> str:
+    cause = expression.parserErrorString() or expression.evalErrorString()
+    return tr("{}: cannot evaluate {} ({}). Correct the expression.").format(
+        title, expression.expression(), cause.strip()
+    )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, (int, float, str)):
+        return value
+    if isinstance(value, (QDate, QDateTime, QTime, QByteArray)) and value.isNull():
+        return None
+    if isinstance(value, (QDate, QDateTime)):
+        return value.toPyDate() if isinstance(value, QDate) else value.toPyDateTime()
+    if isinstance(value, QTime):
+        return value.toString(Qt.DateFormat.ISODate)
+    return bytes(value) if isinstance(value, QByteArray) else None if is_null(value) else value
+
+
+def _storage(
+    algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
+) -> tuple[list[str], str]:
+    """The files behind a source, and its table's name in them."""
+    given = parameters[name]
+    given = given.source if isinstance(given, QgsProcessingFeatureSourceDefinition) else given
+    layer = algorithm.parameterAsVectorLayer({name: given}, name, context)
+    metadata = layer and QgsProviderRegistry.instance().providerMetadata(layer.providerType())
+    parts = metadata.decodeUri(layer.source()) if metadata else {}
+    if not parts.get("path"):
+        return [], ""
+    return [parts["path"], *metadata.sidecarFilesForUri(layer.source())], _plain(parts.get("layerName")) or ""

@@ -1,0 +1,114 @@
+"""Defining parameters, each with its help, and reading their values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingContext,
+    QgsProcessingParameterBand,
+    QgsProcessingParameterBoolean,
+    QgsProcessingParameterEnum,
+    QgsProcessingParameterNumber,
+    QgsProcessingParameterString,
+    QgsProperty,
+    QgsVariantUtils,
+)
+from qgis.core import QgsProcessingParameterDefinition as Definition
+from qgis.PyQt.QtCore import QCoreApplication
+
+from ..core.engine.runner import MAX_THREADS
+from ..core.engine.tiling import MAX_TILE_SIZE
+
+Parameters = dict[str, Any]
+
+
+def tr(text: str) -> str:
+    return str(QCoreApplication.translate("Terraburn", text))
+
+
+def described(definition: Definition, help_text: str) -> Definition:
+    definition.setHelp(help_text)
+    return definition
+
+
+def advanced(definition: Definition) -> Definition:
+    definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Advanced)
+    return definition
+
+
+def enum(name: str, label: str, options: Sequence[str], help_text: str, several: Sequence[str] = ()) -> Definition:
+    """The default is the first option, or `several` of them."""
+    default = list(several) or options[0]
+    definition = QgsProcessingParameterEnum(name, label, list(options), bool(several), default, bool(several), True)
+    return described(definition, help_text)
+
+
+def text(name: str, label: str, help_text: str) -> Definition:
+    return described(QgsProcessingParameterString(name, label, optional=True), help_text)
+
+
+def switch(name: str, label: str, help_text: str) -> Definition:
+    return described(QgsProcessingParameterBoolean(name, label, defaultValue=False), help_text)
+
+
+def band(name: str, label: str, layer: str, help_text: str) -> Definition:
+    return described(QgsProcessingParameterBand(name, label, 1, layer), help_text)
+
+
+def number(name: str, label: str, help_text: str, default: float | None = None, **limits: float) -> Definition:
+    """Optional if it has no default. The limits are `minValue` and `maxValue`."""
+    kind = Qgis.ProcessingNumberParameterType.Double
+    return described(QgsProcessingParameterNumber(name, label, kind, default, default is None, **limits), help_text)
+
+
+def align() -> Definition:
+    return switch(
+        "ALIGN",
+        tr("Resample rasters that are on another grid"),
+        tr(
+            "Rasters whose cells line up are always accepted, whatever their extents. With this, any other grid or "
+            "CRS is resampled by nearest neighbour as it is read; without it, that is an error."
+        ),
+    )
+
+
+def engine() -> list[Definition]:
+    def count(name: str, label: str, help_text: str, limit: int) -> Definition:
+        kind = Qgis.ProcessingNumberParameterType.Integer
+        return described(QgsProcessingParameterNumber(name, label, kind, None, True, 1, limit), help_text)
+
+    definitions = [
+        count(
+            "TILE_SIZE",
+            tr("Tile size in cells"),
+            tr(
+                "Cells per side. If not set, tiles fit the inputs' blocks. It changes speed and memory, not the result."
+            ),
+            MAX_TILE_SIZE,
+        ),
+        count("THREADS", tr("Threads"), tr("If not set, the Processing setting. It changes no result."), MAX_THREADS),
+        text(
+            "SCHEDULER",
+            tr("Dask scheduler"),
+            tr(
+                "The address (tcp://host:8786) or scheduler file of a Dask cluster. If empty, this computer does the "
+                "work."
+            ),
+        ),
+    ]
+    return [advanced(definition) for definition in definitions]
+
+
+def given_value(definition: Definition, parameters: Parameters, context: QgsProcessingContext) -> Any:
+    """The value as it was given, for `core` to check: QGIS's own readers take the default for what they cannot read."""
+    value = parameters.get(definition.name())
+    if isinstance(value, QgsProperty):
+        value = value.value(context.expressionContext())[0]
+    return definition.defaultValue() if is_null(value) or value == "" else value
+
+
+def is_null(value: Any) -> bool:
+    return value is None or (type(value).__name__ == "QVariant" and QgsVariantUtils.isNull(value))

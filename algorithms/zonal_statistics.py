@@ -1,0 +1,191 @@
+"""terraburn:zonalstatistics"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingOutputNumber,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterRasterLayer,
+    QgsRasterLayer,
+)
+from qgis.core import QgsProcessingParameterDefinition as Definition
+
+from .. import core
+from ..core import choices
+from ..core.feedback import Feedback
+from ..core.parsing import is_empty
+from . import parameters as define
+from .base import Algorithm
+from .features import QgisFeatures
+from .parameters import Parameters, advanced, described, given_value, is_null, tr
+from .rasters import raster_input
+from .sinks import TableSink
+
+
+class ZonalStatistics(Algorithm):
+    function = core.zonal_statistics
+
+    def name(self) -> str:
+        return "zonalstatistics"
+
+    def displayName(self) -> str:
+        return tr("Zonal statistics by rasters and polygons")
+
+    def tags(self) -> list[str]:
+        return tr(
+            "crosstab,cross tabulate,tabulate area,combine,group by,histogram,median,majority,land cover,sum"
+        ).split(",")
+
+    def shortDescription(self) -> str:
+        return tr("Summarises rasters for each combination of polygon zones and raster classes.")
+
+    def shortHelpString(self) -> str:
+        return tr(
+            "<p>Makes a table with a row for each combination of zone and raster labels that occurs: its cells, its "
+            "true "
+            "area, and exact statistics of the value rasters. The rasters may be far larger than memory.</p>"
+            "<p><b>Mean elevation by catchment:</b> pick the DEM as a value raster and the catchments as zones.</p>"
+            "<p><b>Land-cover area by county:</b> group by the land cover, pick the counties as zones, and leave the "
+            "value rasters empty.</p>"
+            "<p>Point at a parameter to see its help.</p>"
+        )
+
+    def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
+        super().initAlgorithm(configuration)
+        self.addOutput(QgsProcessingOutputNumber("GROUP_COUNT", tr("Rows")))
+
+    def definitions(self) -> list[Definition]:
+        kinds = Qgis.ProcessingSourceType
+        return [
+            described(
+                QgsProcessingParameterMultipleLayers("VALUES", tr("Value rasters"), kinds.Raster, optional=True),
+                tr("Every band of these is summarised. Without any, the table has only cells and area."),
+            ),
+            described(
+                QgsProcessingParameterMultipleLayers(
+                    "GROUPERS", tr("Rasters to group by"), kinds.Raster, optional=True
+                ),
+                tr("Rasters of labels, such as land cover or year. Their first band is used."),
+            ),
+            described(
+                QgsProcessingParameterFeatureSource("ZONES", tr("Polygon zones"), [kinds.VectorPolygon], optional=True),
+                tr("In any CRS. Overlapping zones each get the cell, and a zone without cells keeps a row."),
+            ),
+            described(
+                QgsProcessingParameterField(
+                    "ZONE_FIELDS", tr("Zone fields"), None, "ZONES", allowMultiple=True, optional=True
+                ),
+                tr("Features that share these values form one zone. Without fields, each feature is a zone."),
+            ),
+            define.enum(
+                "CELL_RULE",
+                tr("Cells that a zone takes"),
+                choices.ZONAL_CELL_RULES,
+                tr(
+                    "<b>center</b>: those whose centre is inside. <b>touched</b>: all that it overlaps. "
+                    "<b>fraction</b>: "
+                    "the same, with cells, area, count, sum, mean and std weighted by the exact share covered."
+                ),
+            ),
+            define.enum(
+                "STATISTICS",
+                tr("Statistics"),
+                choices.ZONAL_STATISTICS,
+                tr("std is that of the population, and majority is the lowest value on a tie."),
+                several=("sum", "mean"),
+            ),
+            define.text("PERCENTILES", tr("Percentiles, like 5,95"), tr("Each gives a column. They are exact.")),
+            define.align(),
+            *map(advanced, _rare_options()),
+            *define.engine(),
+            described(
+                QgsProcessingParameterFeatureSink("OUTPUT", tr("Zonal statistics"), kinds.Vector),
+                tr(
+                    "A large table is written much faster to a GeoPackage, CSV or Parquet file than to a temporary "
+                    "layer."
+                ),
+            ),
+        ]
+
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+        values, groupers, reference = (
+            self._rasters(parameters, name, context) for name in ("VALUES", "GROUPERS", "REFERENCE")
+        )
+        self._zones = None
+        if self._is_given(parameters, "ZONES"):
+            crs = next((layer.crs() for layer in reference + values + groupers), QgsCoordinateReferenceSystem())
+            # Every polygon has a well-defined inside, valid or not.
+            self._zones = QgisFeatures(self, parameters, "ZONES", context, crs, {}, checks_validity=False)
+        return {
+            "values": list(map(raster_input, values)),
+            "groupers": list(map(raster_input, groupers)),
+            "reference": raster_input(reference[0]) if reference else None,
+            "zones": self._zones,
+            "zone_fields": self.parameterAsStrings(parameters, "ZONE_FIELDS", context),
+        }
+
+    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+        self._sink = TableSink(self, parameters, "OUTPUT", context, self._zones)
+        return {"output": self._sink.path}
+
+    def results(self, result: core.Table, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
+        output = self._sink.deliver(result, context, feedback)
+        summary = tr("Summarised {:,.0f} cell(s) in {:,} row(s).").format(result["cells"].sum(), len(result))
+        if empty := int((result["cells"] == 0).sum()):
+            summary += " " + tr(
+                "{:,} zone(s) have no cell: outside the rasters, too small, or over missing cells."
+            ).format(empty)
+        feedback.note(summary)
+        return {"OUTPUT": output, "GROUP_COUNT": len(result)}
+
+    @staticmethod
+    def _is_given(parameters: Parameters, name: str) -> bool:
+        given = parameters.get(name)
+        return not is_null(given) and not (isinstance(given, (str, list)) and is_empty(given))
+
+    def _rasters(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> list[QgsRasterLayer]:
+        """One by one, since QGIS drops from a list what it cannot load."""
+        if not self._is_given(parameters, name):
+            return []
+        given = given_value(self.parameterDefinition(name), parameters, context)
+        layers = []
+        for item in given if isinstance(given, (list, tuple)) else [given]:
+            layers.append(self.parameterAsRasterLayer({"REFERENCE": item}, "REFERENCE", context))
+            if layers[-1] is None:
+                raise QgsProcessingException(self.invalidRasterError({name: item}, name))
+        return layers
+
+
+def _rare_options() -> list[Definition]:
+    return [
+        define.text(
+            "GROUP_VALUES",
+            tr("Keep only these labels, like year=1-22;driver=1,2"),
+            tr("Each name is that of a raster to group by. Cells with other labels are left out."),
+        ),
+        define.text(
+            "BINS",
+            tr("Bin edges, like cover=0,30,100"),
+            tr(
+                "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes both."
+            ),
+        ),
+        define.switch(
+            "KEEP_MISSING",
+            tr("Keep cells without a label"),
+            tr("Cells where a raster to group by is missing get a NULL label, instead of being left out."),
+        ),
+        described(
+            QgsProcessingParameterRasterLayer("REFERENCE", tr("Grid to work on"), optional=True),
+            tr("If not set, that of the first value raster, or else of the first raster to group by."),
+        ),
+    ]
