@@ -3,7 +3,6 @@ channels:
   - conda-forge
   - nodefaults
 dependencies:
-  - python=3.12
   - qgis
   - gdal
   - numpy

@@ -25,9 +25,7 @@ class Burn(burn_base.BurnAlgorithm):
         return tr("Burn mask into DEM")
 
     def tags(self) -> list[str]:
-        return tr("lake,flatten,hydro-flatten,stream,carve,building,raise,water,void,shoreline,elevation,dtm").split(
-            ","
-        )
+        return tr("lake,flatten,hydro-flatten,stream,carve,building,raise,water,void,shoreline,dtm").split(",")
 
     def shortDescription(self) -> str:
         return tr("Flattens, lowers or raises a DEM inside the regions of a mask raster.")

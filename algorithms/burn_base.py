@@ -112,8 +112,7 @@ def statistic() -> list[Definition]:
             choices.SAMPLES,
             tr(
                 "<b>interior</b>: the DEM under the region. <b>shoreline</b>: the unselected cells that touch it, "
-                "which "
-                "suits lidar lakes with no elevations inside. A region with no value there is left untouched."
+                "which suits lidar lakes with no elevations inside. A region with no value there is left untouched."
             ),
         ),
     ]

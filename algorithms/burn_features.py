@@ -31,9 +31,7 @@ class BurnFeatures(burn_base.BurnAlgorithm):
         return tr("Burn features into DEM")
 
     def tags(self) -> list[str]:
-        return tr("lake,flatten,stream,river,ditch,culvert,carve,building,footprint,levee,breakline,vector,dtm").split(
-            ","
-        )
+        return tr("lake,flatten,stream,river,ditch,culvert,carve,building,footprint,levee,breakline").split(",")
 
     def shortDescription(self) -> str:
         return tr("Flattens, lowers or raises a DEM under polygons, lines or points.")
@@ -43,8 +41,7 @@ class BurnFeatures(burn_base.BurnAlgorithm):
             "<p>Rewrites a DEM under polygons, lines or points in any CRS. Each feature is one region. Where features "
             "overlap the lowest result wins, or the highest if cells may only be raised.</p>"
             "<p><b>Flatten lakes:</b> pick the DEM and the lakes, and run. For lidar voids, take the statistic from "
-            "the "
-            "<i>shoreline</i> and fill missing cells.</p>"
+            "the <i>shoreline</i> and fill missing cells.</p>"
             "<p><b>Cut streams:</b> method <i>relative</i>, with the burn value and the width from fields.</p>"
             "<p>Point at a parameter to see its help.</p>"
         )

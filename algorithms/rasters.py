@@ -9,11 +9,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from qgis.core import (
     Qgis,
     QgsProcessingContext,
     QgsProcessingException,
     QgsRasterBlockFeedback,
+    QgsRasterDataProvider,
     QgsRasterFileWriter,
     QgsRasterLayer,
     QgsRasterPipe,
@@ -31,7 +33,8 @@ class ProviderRaster:
     """A layer that GDAL cannot open, such as a virtual raster. The run saves it to a temporary file first."""
 
     def __init__(self, layer: QgsRasterLayer, description: Layer) -> None:
-        self._description = description
+        recipe = QgsRasterDataProvider.decodeVirtualRasterProviderUri(layer.source())[0]
+        self._description = replace(description, made_from=tuple(source.uri for source in recipe.rInputLayers))
         self._provider = layer.dataProvider().clone()
         self._provider.moveToThread(None)
 
@@ -77,7 +80,11 @@ def raster_input(layer: QgsRasterLayer) -> Layer | ProviderRaster:
         layer.source(),
         layer.name(),
         layer.crs().toWkt(Qgis.CrsWktVariant.Preferred) if overridden else "",
-        tuple((band, _interval(span)) for band in bands for span in provider.userNoDataValues(band)),
+        tuple(
+            (band, _interval(span, provider.dataType(band)))
+            for band in bands
+            for span in provider.userNoDataValues(band)
+        ),
         tuple(
             band for band in bands if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band)
         ),
@@ -103,15 +110,15 @@ def with_files(
     return {name: saved(value) for name, value in keywords.items()}
 
 
-def _interval(span: QgsRasterRange) -> tuple[float, float]:
+def _interval(span: QgsRasterRange, data_type: Qgis.DataType) -> tuple[float, float]:
     """NaN is an open end."""
     low, high = (
         (-math.inf if math.isnan(span.min()) else span.min()),
         (math.inf if math.isnan(span.max()) else span.max()),
     )
-    kinds = QgsRasterRange.BoundsType
+    kinds, number = QgsRasterRange.BoundsType, np.float32 if data_type == Qgis.DataType.Float32 else np.float64
     if span.bounds() in (kinds.IncludeMax, kinds.Exclusive):
-        low = math.nextafter(low, math.inf)
+        low = float(np.nextafter(number(low), number(math.inf)))
     if span.bounds() in (kinds.IncludeMin, kinds.Exclusive):
-        high = math.nextafter(high, -math.inf)
+        high = float(np.nextafter(number(high), number(-math.inf)))
     return low, high

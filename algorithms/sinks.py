@@ -51,6 +51,11 @@ class TableSink:
         remaps = isinstance(given, QgsProcessingOutputLayerDefinition) and given.useRemapping()
         if not self._is_memory and not remaps and not re.match(r"\w\w+:|/vsi", target):
             self.path = algorithm.parameterAsOutputLayer(parameters, name, context)
+            if not os.path.splitext(self.path)[1]:  # QGIS's own sinks add the default extension too.
+                extended = f"{self.path}.{algorithm.parameterDefinition(name).defaultFileExtension()}"
+                loaded = context.layersToLoadOnCompletion()
+                context.setLayersToLoadOnCompletion({extended if k == self.path else k: v for k, v in loaded.items()})
+                self.path = extended
         elif source and source.files and target.startswith("ogr:"):
             self._refuse_input(QgsDataSourceUri(target.removeprefix("ogr:")), source)
 

@@ -51,8 +51,7 @@ class ZonalStatistics(Algorithm):
     def shortHelpString(self) -> str:
         return tr(
             "<p>Makes a table with a row for each combination of zone and raster labels that occurs: its cells, its "
-            "true "
-            "area, and exact statistics of the value rasters. The rasters may be far larger than memory.</p>"
+            "true area, and exact statistics of the value rasters. The rasters may be far larger than memory.</p>"
             "<p><b>Mean elevation by catchment:</b> pick the DEM as a value raster and the catchments as zones.</p>"
             "<p><b>Land-cover area by county:</b> group by the land cover, pick the counties as zones, and leave the "
             "value rasters empty.</p>"
@@ -92,8 +91,8 @@ class ZonalStatistics(Algorithm):
                 choices.ZONAL_CELL_RULES,
                 tr(
                     "<b>center</b>: those whose centre is inside. <b>touched</b>: all that it overlaps. "
-                    "<b>fraction</b>: "
-                    "the same, with cells, area, count, sum, mean and std weighted by the exact share covered."
+                    "<b>fraction</b>: the same, with cells, area, count, sum, mean and std weighted by the exact "
+                    "share covered."
                 ),
             ),
             define.enum(

@@ -51,7 +51,7 @@ class Table:
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save as CSV, GeoPackage, Parquet or another table format of GDAL's, chosen by the extension."""
-        with staged([table_destination("The path", path, self._inputs)]) as (stage,):
+        with staged([table_destination("The path", path, self._inputs, self._geometries is not None)]) as (stage,):
             self._write(stage, Feedback())
 
     def to_pandas(self) -> Any:

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 import sys
@@ -47,3 +48,4 @@ def processing(qgis_app, qgis_processing):
     plugin.initGui()
     yield processing
     plugin.unload()
+    gc.collect()  # Layers must go before QGIS does.

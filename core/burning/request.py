@@ -69,11 +69,11 @@ class Request:
         self.dem = dem = rasters[0]
         self.threads = thread_count(threads)
         self.tiling = Tiling.choose(dem.grid, [raster.bands[0] for raster in rasters], tile_size)
-        self.inputs = set(other_files).union(*(raster.files() for raster in rasters))
+        self.inputs = set(other_files).union(*(raster.files for raster in rasters))
         self.destinations = [Destination("OUTPUT", output, self.inputs)]
         self.reports = regions is not False and not is_empty(regions)
         if self.reports and not isinstance(regions, bool) and regions is not None:
-            self.destinations.append(table_destination("REGIONS", regions, self.inputs))
+            self.destinations.append(table_destination("REGIONS", regions, self.inputs, spatial=True))
             if self.destinations[0].path == self.destinations[1].path:
                 raise TerraburnError("OUTPUT and REGIONS name the same file. Give each its own.")
         data_type = choice("DATA_TYPE", data_type, choices.DATA_TYPES)

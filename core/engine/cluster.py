@@ -106,7 +106,7 @@ class ClusterRunner:
         while not future.done():
             self._feedback.advance()
             try:
-                distributed.wait(future, timeout=POLL_SECONDS)
+                future.exception(timeout=POLL_SECONDS)
             except distributed.TimeoutError:
                 if self._client.status != "running":
                     raise OSError("the connection was lost") from None

@@ -5,8 +5,10 @@ from __future__ import annotations
 import importlib.util
 import json
 import os
+import threading
+import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -91,22 +93,30 @@ def _address(given: str) -> str:
 
 
 def _connect(address: str, feedback: Feedback) -> distributed.Client:
-    """On a thread of its own, so that the wait can be cancelled."""
-    pool = ThreadPoolExecutor(1)
-    attempt = pool.submit(distributed.Client, address, timeout=CONNECT_SECONDS, set_as_default=False)
-    pool.shutdown(wait=False)
+    """On a thread that can be left behind: Dask waits for ever on a port that accepts but does not answer."""
+    attempt: Future[distributed.Client] = Future()
+
+    def connect() -> None:
+        try:
+            attempt.set_result(distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False))
+        except Exception as error:
+            attempt.set_exception(error)
+
+    threading.Thread(target=connect, daemon=True).start()
+    deadline = time.monotonic() + CONNECT_SECONDS
     try:
-        while wait([attempt], 0.1).not_done:
+        while wait([attempt], 0.1).not_done and time.monotonic() < deadline:
             feedback.advance()
+        if attempt.done() and not attempt.exception():
+            return attempt.result()
+        cause = attempt.exception() if attempt.done() else f"waited {CONNECT_SECONDS} seconds"
+        raise TerraburnError(
+            f"No Dask scheduler answered at '{address}' ({cause}). "
+            "Check SCHEDULER, or leave it empty to run on this computer."
+        )
     except BaseException:
         attempt.add_done_callback(_close_late)
         raise
-    if attempt.exception():
-        raise TerraburnError(
-            f"No Dask scheduler answered at '{address}' within {CONNECT_SECONDS} seconds ({attempt.exception()}). "
-            "Check SCHEDULER, or leave it empty to run on this computer."
-        )
-    return attempt.result()
 
 
 def _close_late(attempt: Future[distributed.Client]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import os
 import re
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ class Layer:
     nodata_ranges: tuple[tuple[int, Interval], ...] = ()  # Band number and interval, in real units.
     bands_ignoring_nodata: tuple[int, ...] = ()
     is_temporary: bool = False
+    made_from: tuple[str, ...] = ()  # The files behind a temporary one, which are inputs too.
 
 
 RasterInput = Union[str, "os.PathLike[str]", Layer]
@@ -63,11 +65,12 @@ class Raster:
                 ranges = [interval for owner, interval in self.layer.nodata_ranges if owner == number]
                 ranges += [] if nodata is None else [(nodata, nodata)]
                 self.bands.append(Band(dataset, number, number not in self.layer.bands_ignoring_nodata, ranges))
+        self.files = self._list_files()
         if not abs(self.grid.determinant) > 0:
             raise TerraburnError(f"'{self.path}' has cells of size 0. Correct its georeferencing.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_idle": []}
+        return {**self.__dict__, "_idle": [], "files": set()}
 
     @contextmanager
     def handle(self) -> Iterator[gdal.Dataset]:
@@ -108,18 +111,16 @@ class Raster:
                 for band in self.bands
             )
 
-    def files(self) -> set[str]:
+    def _list_files(self) -> set[str]:
         """Every file that reading may touch, through VRTs at any depth."""
         with self.handle() as dataset:
-            found = {self.path, *(dataset.GetFileList() or [])}
-        unvisited = found - {self.path} if self.driver == "VRT" else set()
-        while unvisited:
-            path = unvisited.pop()
-            with reading(path):
-                driver = gdal.IdentifyDriverEx(path, gdal.OF_RASTER, allowed_drivers=["VRT"])
-                nested = set(gdal.Open(path).GetFileList() or []) if driver else set()
-            unvisited |= nested - found
-            found |= nested
+            found = {self.path, *self.layer.made_from, *(dataset.GetFileList() or [])}
+            unvisited, seen = {self.path} if self.driver == "VRT" else set(), set()
+            while unvisited:
+                seen.add(path := unvisited.pop())
+                sources = _vrt_sources(path)
+                unvisited |= {source for source, driver in sources.items() if driver == "VRT"} - seen
+                found.update(sources)
         return found
 
     def _refuse_unsuitable(self, dataset: gdal.Dataset, band: int | None) -> None:
@@ -140,6 +141,21 @@ def picture_service_error(name: str) -> TerraburnError:
         f"'{name}' is a web map service (WMS, WMTS or XYZ): it serves pictures, not cell values on a fixed grid. "
         "Download the data as a raster file."
     )
+
+
+def _vrt_sources(path: str) -> dict[str, str]:
+    """A VRT's local source files and their drivers. GDAL would report a lost one late, and without its name."""
+    with gdal.Open(path) as dataset:
+        text = (dataset.GetMetadata("xml:VRT") or [""])[0]
+    sources = {}
+    for attributes, name in set(re.findall(r"<Source(?:Filename|Dataset)([^>]*)>([^<]+)<", text)):
+        name = html.unescape(name)
+        source = os.path.join(os.path.dirname(path), name) if 'relativeToVRT="1"' in attributes else name
+        if ":" not in name[2:] and not name.startswith("/vsi") and "VRTRawRasterBand" not in text:
+            driver = gdal.IdentifyDriverEx(source, gdal.OF_RASTER, sibling_files=[os.path.basename(source)])
+            # Formats that need a second file are only known by opening them.
+            sources[source] = (driver or gdal.Open(source).GetDriver()).ShortName
+    return sources
 
 
 def _stem(path: str) -> str:

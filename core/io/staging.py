@@ -29,9 +29,9 @@ class Destination:
             raise TerraburnError(f"{parameter} is '{given}', but must be a file on a disk.")
         self.path = Path(os.path.abspath(os.path.expanduser(given)))
         self._inputs = {identity for path in inputs for identity in _containers(path)}
-        self._refuse_input(self.path)
         if self.path.is_dir() and not any((self.path / name).exists() for name in (".zgroup", ".zarray", "zarr.json")):
             raise TerraburnError(f"{parameter} '{self.path}' is a folder. Name a file.")
+        self._refuse_input(self.path)
         if not self.path.parent.is_dir():
             raise TerraburnError(f"The folder of {parameter} '{self.path}' does not exist. Create it first.")
 

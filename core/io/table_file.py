@@ -39,9 +39,13 @@ class Geometries(NamedTuple):
         return int(types.pop() if len(types) == 1 else collections.pop() if len(collections) == 1 else ogr.wkbUnknown)
 
 
-def table_destination(parameter: str, path: str | os.PathLike[str], inputs: Iterable[str]) -> Destination:
+def table_destination(
+    parameter: str, path: str | os.PathLike[str], inputs: Iterable[str], spatial: bool
+) -> Destination:
     destination = Destination(parameter, path, inputs)
     _driver(destination)
+    if not spatial and destination.path.suffix.lower() == ".shp":
+        raise TerraburnError(f"{parameter}: a shapefile needs geometries, and this table has none. Use .gpkg or .dbf.")
     return destination
 
 
@@ -56,6 +60,8 @@ def write_table(stage: Stage, columns: Mapping[str, np.ndarray], shapes: Geometr
         if driver == "CSV":
             write_csv(stage.path, columns, chunks(rows, feedback))
             return
+        if driver == "ODS":
+            columns = {name: _without_formulas(column) for name, column in columns.items()}
         package = stage.scratch / "table"  # No extension until it is whole.
         _write_geopackage(package, stage.path.stem, columns, shapes, chunks(rows, feedback))
         package = package.rename(stage.path if driver == "GPKG" else package.with_suffix(".gpkg"))
@@ -73,7 +79,7 @@ def write_table(stage: Stage, columns: Mapping[str, np.ndarray], shapes: Geometr
             for warning in warnings[:10]:
                 feedback.warn(f"{stage.path.name}: {warning}")
     if not stage.path.exists():
-        raise TerraburnError(f"'{stage.name}' cannot hold a table without geometries. Write a .gpkg, .csv or .dbf.")
+        raise TerraburnError(f"GDAL cannot write this table as '{stage.name}'. Write a .gpkg or .csv instead.")
 
 
 def chunks(rows: int, feedback: Feedback) -> Iterator[slice]:
@@ -130,6 +136,13 @@ def _write_geopackage(
         database.execute("UPDATE gpkg_ogr_contents SET feature_count=?", [len(next(iter(columns.values())))])
         for _, definition in counters:
             database.execute(definition)
+
+
+def _without_formulas(column: np.ndarray) -> np.ndarray:
+    """GDAL's ODS driver takes text that begins like this for a formula."""
+    if column.dtype.kind != "O":
+        return column
+    return np.array([f"'{item}" if str(item).startswith("of:=") else item for item in column], object)
 
 
 def _sql_values(column: np.ndarray) -> list[Any]:

@@ -77,7 +77,7 @@ def zonal_statistics(
                     "of the original. Make it the REFERENCE to keep them."
                 )
         bands = [band for raster in value_rasters + label_rasters or rasters for band in raster.bands]
-        inputs = set(polygons.files if polygons else ()).union(*(raster.files() for raster in rasters))
+        inputs = set(polygons.files if polygons else ()).union(*(raster.files for raster in rasters))
         request = Request(
             reference=rasters[0],
             values=value_sources,
@@ -90,7 +90,7 @@ def zonal_statistics(
             threads=thread_count(threads),
             scheduler=scheduler,
             inputs=inputs,
-            destination=None if output is None else table_destination("OUTPUT", output, inputs),
+            destination=None if output is None else table_destination("OUTPUT", output, inputs, spatial=False),
             feedback=feedback,
         )
         feedback.phase("Starting", 0.01)

@@ -1,0 +1,89 @@
+import os
+import subprocess
+from functools import partial
+
+import numpy as np
+import pytest
+from qgis.core import (
+    QgsApplication,
+    QgsProcessingAlgRunnerTask,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProperty,
+)
+
+from helpers import raster, read, rows, snapshot
+
+
+def algorithm(name):
+    return QgsApplication.processingRegistry().createAlgorithmById(f"terraburn:{name}")
+
+
+def test_mistakes_show_before_the_run(processing, dem):
+    shifted = raster("shifted.tif", [1], transform=(0.5, 1, 0, 0, 0, -1))
+    parameters, context = {"INPUT": dem, "MASK": shifted, "OUTPUT": "TEMPORARY_OUTPUT"}, QgsProcessingContext()
+    valid, message = algorithm("burn").checkParameterValues(parameters, context)
+    assert (valid, "ALIGN" in message) == (False, True)
+    assert algorithm("burn").checkParameterValues(parameters | {"ALIGN": True}, context) == (True, "")
+    assert not context.layersToLoadOnCompletion()
+
+
+def test_cancel_is_no_success(processing, dem, mask, log):
+    before = snapshot()
+    log.progressChanged.connect(lambda percent: percent > 50 and log.cancel())
+    with pytest.raises(QgsProcessingException, match="cancelled"):
+        processing.run(
+            "terraburn:burn", {"INPUT": dem, "MASK": mask, "OUTPUT": "out.tif", "TILE_SIZE": 1}, feedback=log
+        )
+    assert snapshot() == before
+
+
+def test_two_runs_at_once_in_the_background(processing):
+    cells = np.random.default_rng(0).random((200, 200))
+    files = {
+        "INPUT": raster("dem.tif", cells, nodata=-1),
+        "MASK": raster("mask.tif", np.tri(200), "u1"),
+        "TILE_SIZE": 8,
+    }
+    kept, finished = [], []
+    for name in ("min", "max"):
+        kept += [QgsProcessingContext(), QgsProcessingFeedback()]
+        parameters = files | {"STATISTIC": name, "OUTPUT": os.path.abspath(f"{name}.tif")}
+        task = QgsProcessingAlgRunnerTask(algorithm("burn"), parameters, *kept[-2:])
+        task.executed.connect(lambda succeeded, _: finished.append(succeeded))
+        QgsApplication.taskManager().addTask(task)
+    while len(finished) < 2:
+        QgsApplication.processEvents()
+    assert finished == [True, True]
+    for name in ("min", "max"):
+        assert (read(f"{name}.tif") == np.where(np.tri(200), getattr(np, name)(cells[np.tri(200) > 0]), cells)).all()
+
+
+def test_copied_commands_run(processing, dem, mask, polygons, child_environment):
+    depth = {"METHOD": "relative", "BURN_VALUE": QgsProperty.fromExpression('"depth" * 2')}
+    zonal = {"VALUES": [dem], "GROUPERS": [mask], "ZONES": polygons, "ZONE_FIELDS": ["name", "depth"]}
+    jobs = [
+        (
+            "burn",
+            "a.tif",
+            {"INPUT": dem, "MASK": mask, "METHOD": "constant", "BURN_VALUES": "1:7, 2:8"},
+            [[7, 7, 8, 9]],
+        ),
+        ("burnfeatures", "b.tif", {"INPUT": dem, "FEATURES": polygons, **depth}, [[3, 2, 3, 9]]),
+        ("zonalstatistics", "c.csv", zonal | {"STATISTICS": ["min", "max"], "GROUP_VALUES": "mask=1-2"}, [3, 5]),
+    ]
+    shell = {"shell": True, "env": child_environment, "check": True, "capture_output": True}
+    subprocess.run("qgis_process plugins enable terraburn", **shell)
+    for name, output, parameters, expected in jobs:
+        parameters["OUTPUT"], context = os.path.abspath(output), QgsProcessingContext()
+        python = algorithm(name).asPythonCommand(parameters, context)
+        command, is_possible = algorithm(name).asQgisProcessCommand(parameters, context)
+        assert is_possible
+        names = {"processing": processing, "QgsProperty": QgsProperty}
+        for run in (partial(exec, python, names), partial(subprocess.run, command, **shell)):
+            run()
+            assert (
+                read(output).tolist() if output.endswith("tif") else [row["dem_max"] for row in rows(output)]
+            ) == expected
+            os.remove(output)

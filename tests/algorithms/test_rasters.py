@@ -1,0 +1,73 @@
+import os
+
+import pytest
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsProcessingException,
+    QgsRasterDataProvider,
+    QgsRasterLayer,
+    QgsRasterRange,
+)
+
+from helpers import info, raster, read
+
+
+def summary(processing, layer, **more):
+    groupers = [raster("all.tif", [1, 1, 1, 1], crs=None)]
+    parameters = {"VALUES": [layer], "GROUPERS": groupers, "OUTPUT": "TEMPORARY_OUTPUT", **more}
+    return next(processing.run("terraburn:zonalstatistics", parameters)["OUTPUT"].getFeatures())
+
+
+def test_user_nodata_and_the_layers_name(processing):
+    layer = QgsRasterLayer(raster("v.tif", [5, 0, -99999, 7], "f4", -99999), "rain")
+    layer.dataProvider().setUserNoDataValue(1, [QgsRasterRange(0, 0)])
+    assert summary(processing, layer).attributes()[1:] == [2, 2, 12, 6]
+    layer.dataProvider().setUserNoDataValue(1, [QgsRasterRange(5, float("nan"), QgsRasterRange.BoundsType.IncludeMax)])
+    assert summary(processing, layer)["rain_sum"] == 5
+
+
+def test_user_nodata_is_in_real_units(processing):
+    layer = QgsRasterLayer(raster("v.tif", [3, 10, 20, 30], "u1", scale=(0.1, 0)), "v")
+    layer.dataProvider().setUserNoDataValue(1, [QgsRasterRange(0.3, 0.3)])
+    assert summary(processing, layer)["v_sum"] == 6
+
+
+def test_source_nodata_switched_off(processing):
+    layer = QgsRasterLayer(raster("v.tif", [5, 0, 0, 7], "u1", 0), "v")
+    layer.dataProvider().setUseSourceNoDataValue(1, False)
+    assert summary(processing, layer)["v_mean"] == 3
+
+
+def test_a_crs_override(processing, dem):
+    layer = QgsRasterLayer(dem, "dem")
+    layer.setCrs(QgsCoordinateReferenceSystem("EPSG:2264"))
+    assert summary(processing, layer)["area_m2"] == pytest.approx(4 * 0.3048**2, 1e-5)
+    result = processing.run("terraburn:burn", {"INPUT": layer, "MASK": layer, "OUTPUT": "TEMPORARY_OUTPUT"})
+    assert info(result["OUTPUT"])["stac"]["proj:epsg"] == 2264
+
+
+def virtual(source, formula):
+    layer, entry = QgsRasterLayer(source), QgsRasterDataProvider.VirtualRasterInputLayers()
+    entry.name, entry.uri, entry.provider = "dem", source, "gdal"
+    recipe = QgsRasterDataProvider.VirtualRasterParameters()
+    recipe.crs, recipe.extent, recipe.width, recipe.height = layer.crs(), layer.extent(), layer.width(), layer.height()
+    recipe.formula, recipe.rInputLayers = formula, [entry]
+    return QgsRasterLayer(QgsRasterDataProvider.encodeVirtualRasterProviderUri(recipe), "double", "virtualraster")
+
+
+def test_a_virtual_raster(processing, mask):
+    source = raster("dem.tif", [5, 4, -1, 9], "f4", -1)
+    layer = virtual(source, '"dem@1" * 2')
+    assert summary(processing, layer)["double_sum"] == 36
+    processing.run(
+        "terraburn:burn", {"INPUT": layer, "MASK": mask, "OUTPUT": os.path.abspath("out.vrt"), "TILE_SIZE": 1}
+    )
+    assert read("out.vrt")[0, [0, 1, 3]].tolist() == [8, 8, 18]
+    with pytest.raises(QgsProcessingException, match="is an input"):
+        processing.run("terraburn:burn", {"INPUT": layer, "MASK": mask, "OUTPUT": source})
+
+
+def test_an_xyz_layer_is_refused(processing):
+    layer = QgsRasterLayer("type=xyz&url=file:///tiles/%7Bz%7D/%7Bx%7D/%7By%7D.png&zmax=1&zmin=0", "tiles", "wms")
+    with pytest.raises(QgsProcessingException, match="serves pictures"):
+        summary(processing, layer)

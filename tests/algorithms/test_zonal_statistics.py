@@ -1,0 +1,40 @@
+import pytest
+from qgis.core import QgsProcessingException
+
+from helpers import rows, vector
+
+
+def run(processing, **parameters):
+    return processing.run("terraburn:zonalstatistics", {"OUTPUT": "TEMPORARY_OUTPUT", **parameters})
+
+
+def test_rasters_and_polygons_together(processing, dem, mask, polygons):
+    result = run(processing, VALUES=[dem], GROUPERS=[mask], ZONES=polygons, ZONE_FIELDS=["name"], PERCENTILES="50")
+    assert result["GROUP_COUNT"] == 3
+    assert result["OUTPUT"].fields().names() == ["name", "mask", "cells", "area_m2", "dem_sum", "dem_mean", "dem_p50"]
+    assert [row.attributes() for row in result["OUTPUT"].getFeatures()] == [
+        ["east", 0, 1, 1, 9, 9, 9],
+        ["east", 2, 1, 1, 3, 3, 3],
+        ["west", 1, 2, 2, 9, 4.5, 4.5],
+    ]
+
+
+@pytest.mark.parametrize("statistics", ["min,max", ["min", "max"]])
+def test_statistics_as_text_or_list(statistics, processing, dem, mask):
+    run(processing, VALUES=dem, GROUPERS=mask, STATISTICS=statistics, GROUP_VALUES="mask=1", OUTPUT="./out.csv")
+    assert rows("out.csv") == [{"mask": 1, "cells": 2, "area_m2": 2, "dem_min": 4, "dem_max": 5}]
+
+
+def test_invalid_and_curved_zones_are_taken_as_they_are(processing, dem):
+    zones = vector(
+        "z.gpkg", ["POLYGON ((0 0, 2 -1, 2 0, 0 -1, 0 0))", "CURVEPOLYGON (CIRCULARSTRING (3 -0.5, 4 -0.5, 3 -0.5))"]
+    )
+    result = run(processing, VALUES=[dem], ZONES=zones, CELL_RULE="fraction")
+    assert [row["cells"] for row in result["OUTPUT"].getFeatures()] == pytest.approx([1, 0.7854], 1e-4)
+
+
+def test_errors(processing, dem, mask):
+    with pytest.raises(QgsProcessingException, match="nothing to group by"):
+        run(processing, VALUES=[dem])
+    with pytest.raises(QgsProcessingException, match=r"lost\.tif"):
+        run(processing, GROUPERS=[mask, "lost.tif"])

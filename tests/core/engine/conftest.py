@@ -1,0 +1,59 @@
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import distributed
+import pytest
+
+
+class Cluster:
+    """A real scheduler and workers, each a process on loopback."""
+
+    def __init__(self, folder, environment):
+        self.folder, self.environment, self.processes = folder, environment, []
+        self.file = str(folder / "scheduler.json")
+        # The scheduler needs nothing of ours.
+        self._start(["scheduler", "--port", "0", "--dashboard-address", "127.0.0.1:0"], PYTHONPATH="")
+        self.client = distributed.Client(scheduler_file=self.file, timeout=60, set_as_default=False)
+        self.address = self.client.scheduler.address
+
+    def add_worker(self, **environment):
+        count = len(self.client.nthreads())
+        options = ["--nthreads", "1", "--no-nanny", "--dashboard-address", "127.0.0.1:0"]
+        self._start(["worker", *options, "--local-directory", str(self.folder)], **environment)
+        self.client.wait_for_workers(count + 1, timeout=60)
+        return self.processes[-1]
+
+    def stop(self):
+        self.client.close()
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def _start(self, arguments, **environment):
+        command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--scheduler-file", self.file]
+        options = {"env": self.environment | environment, "cwd": self.folder, "stderr": subprocess.DEVNULL}
+        self.processes.append(subprocess.Popen([*command, "--no-dashboard"], **options))
+
+
+@contextmanager
+def running(tmp_path_factory, environment):
+    cluster = Cluster(tmp_path_factory.mktemp("cluster"), environment)
+    try:
+        yield cluster
+    finally:
+        cluster.stop()
+
+
+@pytest.fixture
+def bare_cluster(tmp_path_factory, child_environment):
+    with running(tmp_path_factory, child_environment) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, child_environment):
+    with running(tmp_path_factory, child_environment) as cluster:
+        cluster.add_worker()
+        cluster.add_worker()
+        yield cluster

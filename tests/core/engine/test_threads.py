@@ -1,0 +1,21 @@
+import threading
+
+import pytest
+
+from terraburn.core import Cancelled
+from terraburn.core.engine.threads import local_threads
+from terraburn.core.feedback import Feedback
+
+
+def test_results_come_in_order_and_tasks_do_not_run_far_ahead():
+    started = []
+    with local_threads(3, Feedback()) as runner:
+        for expected, result in enumerate(runner.map(lambda item: started.append(item) or item, range(200))):
+            assert result == expected
+            assert len(started) <= expected + 8
+
+
+def test_cancel_is_asked_for_while_a_task_is_busy():
+    asked = threading.Event()
+    with local_threads(1, Feedback(lambda *_: bool(asked.set()))) as runner, pytest.raises(Cancelled):
+        list(runner.map(lambda _: asked.wait(), range(3)))

@@ -1,0 +1,150 @@
+import os
+import shutil
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+from osgeo import gdal, ogr, osr
+
+from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
+
+from helpers import TILED, box, raster, read, snapshot, vector
+
+CELLS = np.random.default_rng(0).integers(1, 999, (48, 48)).astype("f4")
+
+
+def mosaic():
+    west, east = raster("west.tif", CELLS[:, :20]), raster("east.tif", CELLS[:, 20:], transform=(20, 1, 0, 0, 0, -1))
+    gdal.BuildVRT("mosaic.vrt", [west, east])
+    return "mosaic.vrt"
+
+
+def converted(name, **options):
+    gdal.Translate(name, raster("plain.tif", CELLS, nodata=-1), **options)
+    return name
+
+
+def zipped():
+    with zipfile.ZipFile("dem.zip", "w") as archive:
+        archive.write(raster("plain.tif", CELLS), "inner/dem.tif")
+    return f"/vsizip/{os.path.abspath('dem.zip')}/inner/dem.tif"
+
+
+def subdataset():
+    gdal.Translate("two.nc", raster("plain.tif", [CELLS * 0, CELLS]))
+    return 'NETCDF:"two.nc":Band2'
+
+
+SOURCES = {
+    "mosaic": mosaic,
+    "cog": lambda: converted("dem.tif", format="COG"),
+    "ascii": lambda: converted("dem.asc"),
+    "erdas": lambda: converted("dem.img"),
+    "zarr": lambda: converted("dem.zarr", format="Zarr"),
+    "netcdf": subdataset,
+    "zip": zipped,
+    "accents": lambda: Path(converted("São Miguel & <höhe> 'dem'.tif")),
+}
+
+
+@pytest.mark.parametrize("output", ["out.tif", "résultat & co.vrt"])
+@pytest.mark.parametrize("kind", SOURCES)
+def test_sources(kind, output):
+    source, mask = SOURCES[kind](), raster("mask.tif", np.tri(48), "u1")
+    burn(source, mask, output, tile_size=32, threads=3)
+    assert (read(output) == np.where(np.tri(48), CELLS[np.tri(48) > 0].min(), CELLS)).all()
+    table = zonal_statistics(source, mask, statistics="sum", tile_size=16, threads=3)
+    assert table[table.columns[-1]].tolist() == [np.triu(CELLS, 1).sum(), np.tril(CELLS).sum()]
+
+
+def test_a_container_lists_its_subdatasets():
+    subdataset()
+    with pytest.raises(TerraburnError, match=r"subdatasets: NETCDF:.*Band1"):
+        zonal_statistics(groupers="two.nc")
+
+
+def test_a_web_map_service_is_refused():
+    Path("tiles.xml").write_text(
+        '<GDAL_WMS><Service name="TMS"><ServerUrl>file:///tiles/${z}/${x}/${y}.png</ServerUrl></Service><DataWindow>'
+        "<UpperLeftX>0</UpperLeftX><UpperLeftY>1</UpperLeftY><LowerRightX>1</LowerRightX><LowerRightY>0</LowerRightY>"
+        "<TileLevel>1</TileLevel></DataWindow></GDAL_WMS>"
+    )
+    with pytest.raises(TerraburnError, match="serves pictures"):
+        zonal_statistics(groupers="tiles.xml")
+
+
+def truncated():
+    os.truncate(raster("broken.tif", CELLS, options=TILED), 3000)
+    return "broken.tif", "broken.tif"
+
+
+def corrupt():
+    dataset = gdal.Open(raster("broken.tif", CELLS, options=TILED))
+    with open("broken.tif", "r+b") as file:
+        file.seek(int(dataset.GetRasterBand(1).GetMetadataItem("BLOCK_OFFSET_2_0", "TIFF")))
+        file.write(b"\xff" * 40)
+    return "broken.tif", "broken.tif"
+
+
+def lacking_a_source():
+    mosaic()
+    os.remove("east.tif")
+    return "mosaic.vrt", "east.tif"
+
+
+def with_a_spoiled_source():
+    mosaic()
+    Path("east.tif").write_text("no raster")
+    return "mosaic.vrt", "east.tif"
+
+
+def not_a_raster():
+    Path("notes.tif").write_text("no raster")
+    return "notes.tif", "notes.tif"
+
+
+@pytest.mark.parametrize(
+    "damaged", [truncated, corrupt, lacking_a_source, with_a_spoiled_source, not_a_raster, lambda: ("no.tif", "no.tif")]
+)
+def test_a_damaged_input_is_named_even_where_nothing_is_burned(damaged):
+    mask = raster("mask.tif", np.pad([[1]], (0, 47)), "u1")
+    shutil.copy(mask, "out.tif")
+    source, culprit = damaged()
+    before = snapshot()
+    for output in ("out.tif", "out.cog.tif"):
+        with pytest.raises(TerraburnError, match=culprit):
+            burn(source, mask, output, tile_size=16)
+    with pytest.raises(TerraburnError, match=culprit):
+        zonal_statistics(source, mask, output="out.csv")
+    assert snapshot() == before
+
+
+def test_an_overlay_on_a_mosaic_that_lacks_a_source_is_refused():
+    with pytest.raises(TerraburnError, match=r"east\.tif"):
+        burn(lacking_a_source()[0], raster("mask.tif", np.pad([[1]], (0, 47)), "u1"), "out.vrt", tile_size=16)
+
+
+def test_fifty_runs_leave_no_handle_cache_or_setting_behind():
+    dem, mask, zones = mosaic(), raster("mask.tif", np.tri(48), "u1"), vector("z.gpkg", [box(0, 0, 9, 9)])
+
+    def run():
+        burn(dem, mask, "out.tif", statistic="median", regions="regions.gpkg", tile_size=32)
+        burn_features(dem, zones, "out.vrt")
+        zonal_statistics(dem, mask, zones=zones, output="out.csv")
+        with pytest.raises(TerraburnError):
+            burn(dem, mask, "out.tif", method="constant", burn_values=1e99)
+
+    def state():
+        exceptions = [module.GetUseExceptions() for module in (gdal, ogr, osr)]
+        files = [file.path for file in psutil.Process().open_files() if file.path.startswith(os.getcwd())]
+        return exceptions, gdal.GetConfigOptions(), gdal.GetCacheMax(), gdal.GetCacheUsed(), files
+
+    before = state()
+    run()
+    handles = psutil.Process().num_fds()
+    for _ in range(50):
+        run()
+    assert state() == before
+    assert psutil.Process().num_fds() <= handles

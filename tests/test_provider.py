@@ -1,0 +1,67 @@
+import inspect
+import re
+import subprocess
+import sys
+
+import pytest
+from qgis.core import QgsApplication
+
+from helpers import ROOT
+
+ENGINE = "TILE_SIZE THREADS SCHEDULER OUTPUT"
+RULE = "METHOD STATISTIC PERCENTILE SAMPLE OFFSET APPLY FILL_VOIDS"
+BURN = f"INPUT BAND {RULE} NODATA DATA_TYPE CREATION_OPTIONS REGIONS {ENGINE}"
+# Saved models and scripts depend on these names.
+PARAMETERS = {
+    "burn": f"MASK MASK_BAND MASK_VALUES BURN_VALUES CONNECTIVITY ALIGN {BURN}",
+    "burnfeatures": f"FEATURES BURN_VALUE CELL_RULE WIDTH {BURN}",
+    "zonalstatistics": "VALUES GROUPERS ZONES ZONE_FIELDS CELL_RULE STATISTICS PERCENTILES GROUP_VALUES BINS "
+    f"KEEP_MISSING REFERENCE ALIGN {ENGINE}",
+}
+
+
+def algorithm(name):
+    return QgsApplication.processingRegistry().algorithmById(f"terraburn:{name}")
+
+
+@pytest.mark.parametrize("name", PARAMETERS)
+def test_every_parameter_has_help_a_keyword_and_a_line_in_the_manual(name, processing):
+    definitions = algorithm(name).parameterDefinitions()
+    assert {definition.name() for definition in definitions} == set(PARAMETERS[name].split())
+    assert all(definition.help() for definition in definitions)
+    keywords = inspect.signature(type(algorithm(name)).function).parameters
+    assert set(keywords) == {*PARAMETERS[name].lower().split(), "progress"}
+    manual = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in (name, "burn", "rasters"))
+    assert [definition.name() for definition in definitions if f"`{definition.name()}`" not in manual] == []
+    assert algorithm(name).helpUrl().endswith(f"docs/{name}.md")
+    assert not algorithm(name).icon().pixmap(24).isNull()
+
+
+@pytest.mark.parametrize("word", ["lake", "flatten", "stream", "crosstab", "tabulate area"])
+def test_searches_find_us(word, processing):
+    assert any(word in algorithm(name).tags() for name in PARAMETERS)
+
+
+def test_loading_the_plugin_imports_no_numba(child_environment):
+    code = (
+        "import sys, terraburn; from qgis.core import QgsApplication\n"
+        "application = QgsApplication([], False); plugin = terraburn.classFactory(None); plugin.initGui()\n"
+        "print(len(plugin.provider.algorithms()), 'numba' in sys.modules); plugin.unload()"
+    )
+    result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
+    assert result.stdout.split() == ["3", "False"]
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("core", r"qgis|algorithms"),
+        ("core/io", r"numba|kernels|engine|burning|zonal"),
+        ("core/kernels", r"osgeo|\.io|engine|burning|zonal"),
+        ("core/engine", r"burning|zonal"),
+        ("algorithms", r"PyQt[56]|numba|kernels|QVariant\b"),
+    ],
+)
+def test_imports_point_one_way(folder, forbidden):
+    lines = [line for path in (ROOT / folder).rglob("*.py") for line in path.read_text().splitlines()]
+    assert [line for line in lines if re.match(rf"\s*(from|import) .*({forbidden})", line)] == []

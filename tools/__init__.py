@@ -1,0 +1,1 @@
+"""For developers: the demo, packaging and the benchmark. `tools/dev` runs them."""

@@ -1,0 +1,1 @@
+"""The benchmark: seeded workloads, and each contender in a process of its own."""

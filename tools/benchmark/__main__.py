@@ -1,0 +1,80 @@
+"""Run the benchmark's rows, each in a process of its own, and print them as a Markdown table."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from .rows import ROWS, SMALL, Row
+
+Results = dict[str, dict[str, Any]]
+CACHE = Path(os.environ.get("TERRABURN_CACHE", "."))
+
+
+def inputs(folder: Path, size: int) -> str:
+    place = folder.absolute() / str(size)
+    if not (place / "complete").exists():
+        print(f"Writing the workloads of size {size} to {place}", file=sys.stderr)
+        subprocess.run([sys.executable, "-m", f"{__package__}.inputs", str(place), str(size)], check=True)
+        (place / "complete").touch()
+    return str(place)
+
+
+def measure(row: Row, folder: Path) -> dict[str, Any]:
+    python, environment = sys.executable, dict(os.environ)
+    if row.contender == "peers.overflow_burn":
+        python = str(CACHE / "overflow" / "bin" / "python")
+        environment = {name: text for name, text in environment.items() if not name.startswith(("GDAL_", "PROJ_DATA"))}
+        environment["PROJ_DATA"] = str(CACHE / "overflow" / "share" / "proj")
+    job = json.dumps([row.contender, row.options, row.state == "warm"])
+
+    def run(size: int) -> dict[str, Any]:
+        command = [python, "-m", f"{__package__}.measure", inputs(folder, size), inputs(folder, SMALL), job]
+        output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+        return json.loads(output.splitlines()[-1])
+
+    with tempfile.TemporaryDirectory() as empty:
+        if row.state == "uncompiled":
+            environment["NUMBA_CACHE_DIR"] = empty
+        elif row.contender.startswith("ours"):
+            run(SMALL)  # Fills numba's cache, so that the compiler's memory is not counted.
+        return run(row.size)
+
+
+def verdicts(row: Row, results: Results) -> str:
+    found = []
+    for figure, unit, limits in (("seconds", "{:.2f} s", row.seconds), ("megabytes", "{:.0f} MB", row.megabytes)):
+        for terms in limits:
+            if all(name in results for name in terms if name):
+                limit = sum(weight * (results[name][figure] if name else 1) for name, weight in terms.items())
+                rule = " + ".join(f"{weight:.3g} x {name}" if name else f"{weight:g}" for name, weight in terms.items())
+                missed = "" if results[row.name][figure] <= limit else " **missed**"
+                found.append(unit.format(limit) + ("" if list(terms) == [""] else f" ({rule})") + missed)
+    return "; ".join(found)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="only the rows whose names match this expression")
+    parser.add_argument("--folder", type=Path, default=CACHE / "workloads", help="where the workloads are kept")
+    parser.add_argument("--overflow", action="store_true", help="include overflow-hydro, which takes minutes")
+    options = parser.parse_args()
+    results: Results = {}
+    print("| Work | Seconds | Peak MB | Regions or rows | Target |\n|---|--:|--:|--:|---|")
+    for row in ROWS:
+        if re.search(options.pattern, row.name) and (options.overflow or row.contender != "peers.overflow_burn"):
+            results[row.name] = result = measure(row, options.folder)
+            answer = "" if result["answer"] is None else f"{result['answer']:,}"
+            figures = f"{result['seconds']:.2f} | {result['megabytes']:.0f} | {answer}"
+            print(f"| {row.name} | {figures} | {verdicts(row, results)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()

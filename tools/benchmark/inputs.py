@@ -1,0 +1,56 @@
+"""The folder of inputs for one size: the workloads, and what is derived from them. `inputs.py FOLDER SIZE`."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, ogr
+
+from . import workloads
+
+GROUPERS = ["year", "driver", "threshold", "adm0", "adm1", "adm2"]
+LARGEST_WITH_EXTRAS = 8192
+
+
+def write_all(folder: Path, size: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    workloads.burn_workloads(folder, size)
+    workloads.zonal_workloads(folder, size)
+    if size <= LARGEST_WITH_EXTRAS:
+        write_extras(folder, size)
+
+
+def write_extras(folder: Path, size: int) -> None:
+    options = ["COMPRESS=ZSTD", "ZSTD_LEVEL=1", "PREDICTOR=3"]
+    gdal.Translate(str(folder / "strips.tif"), str(folder / "dem.tif"), creationOptions=options)
+    _footprints(folder, size)
+    (folder / "global").mkdir(exist_ok=True)
+    for name in ("areas", *GROUPERS):
+        # 560,000 x 1,440,000 cells, with a nodata value that no cell of the workload has.
+        nodata = 255 if name in GROUPERS[:3] else 9999
+        world, source = str(folder / "global" / f"{name}.vrt"), str(folder / f"{name}.tif")
+        gdal.BuildVRT(world, [source], outputBounds=(-180, -60, 180, 80), VRTNodata=nodata)
+
+
+def _footprints(folder: Path, size: int) -> None:
+    """The regions of buildings.tif as polygons."""
+    code, (left, _, _, top, _, _) = workloads.UTM
+    with gdal.Open(str(folder / "buildings.tif")) as mask:
+        rows, columns = np.nonzero(mask.ReadAsArray()[::16, ::16])
+    (folder / "footprints.gpkg").unlink(missing_ok=True)
+    with ogr.GetDriverByName("GPKG").CreateDataSource(str(folder / "footprints.gpkg")) as source:
+        layer = source.CreateLayer("footprints", workloads.crs(code), ogr.wkbPolygon)
+        layer.StartTransaction()
+        for x, y in zip(left + 16 * columns, top - 16 * rows):
+            ring = f"{x} {y},{x + 12} {y},{x + 12} {y - 10},{x} {y - 10},{x} {y}"
+            feature = ogr.Feature(layer.GetLayerDefn())
+            feature.SetGeometry(ogr.CreateGeometryFromWkt(f"POLYGON(({ring}))"))
+            layer.CreateFeature(feature)
+        layer.CommitTransaction()
+
+
+if __name__ == "__main__":
+    gdal.UseExceptions()
+    write_all(Path(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,70 @@
+"""Terraburn's contenders. Each prepares, and returns the call to time. They run in the folder of the inputs."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cache
+from typing import Any
+
+from ... import core
+from ...core.feedback import Feedback
+from ...core.io.features import open_features
+from .inputs import GROUPERS
+from .measure import THREADS
+
+Timed = Callable[[], object]
+
+
+def burn(mask: str, dem: str = "dem", output: str = "tif", dask: bool = False, **options: Any) -> Timed:
+    options |= {"threads": THREADS, "scheduler": _scheduler(dask)}
+    return lambda: core.burn(f"{dem}.tif", f"{mask}.tif", f"out/dem.{output}", **options).region_count
+
+
+def footprints() -> Timed:
+    return lambda: core.burn_features("dem.tif", "footprints.gpkg", "out/dem.tif", threads=THREADS).region_count
+
+
+def read_features(path: str, fields: list[str]) -> Timed:
+    return lambda: len(open_features(path).read(fields, Feedback()).geometries)
+
+
+def zonal(
+    values: str = "areas", groupers: list[str] = GROUPERS, pattern: str = "{}.tif", dask: bool = False, **options: Any
+) -> Timed:
+    options = {"statistics": "sum", "threads": THREADS, "scheduler": _scheduler(dask), **options}
+    return lambda: len(core.zonal_statistics(pattern.format(values), map(pattern.format, groupers), **options))
+
+
+@cache
+def zonal_in_qgis(output: str) -> Timed:
+    from qgis.core import QgsApplication
+
+    from ...provider import Plugin
+
+    application, plugin = QgsApplication([], False), Plugin()
+    application.initQgis()
+    plugin.initProcessing()
+    sys.path.append(os.path.join(QgsApplication.pkgDataPath(), "python", "plugins"))
+    import processing
+
+    def run(_kept: object = (application, plugin)) -> object:
+        rasters = {"VALUES": ["areas.tif"], "GROUPERS": [f"{name}.tif" for name in GROUPERS]}
+        options = {"STATISTICS": ["sum"], "THREADS": THREADS, "OUTPUT": os.path.abspath(f"out/table.{output}")}
+        return processing.run("terraburn:zonalstatistics", rasters | options)["GROUP_COUNT"]
+
+    return run
+
+
+@cache
+def _scheduler(wanted: bool) -> str | None:
+    if not wanted:
+        return None
+    from .cluster import local_cluster
+
+    stack = ExitStack()
+    atexit.register(stack.close)
+    return stack.enter_context(local_cluster(THREADS))[0]

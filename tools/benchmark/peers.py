@@ -1,0 +1,99 @@
+"""The floors and the other tools. Each prepares, and returns the call to time, and imports only what it uses."""
+
+from __future__ import annotations
+
+import subprocess
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from osgeo import gdal
+
+from .inputs import GROUPERS
+from .measure import THREADS
+from .workloads import OPTIONS
+
+Timed = Callable[[], object]
+CODEC = [*OPTIONS, "PREDICTOR=3", f"NUM_THREADS={THREADS}"]
+gdal.UseExceptions()
+
+
+def translate() -> Timed:
+    return lambda: gdal.Translate("out/dem.tif", "dem.tif", creationOptions=CODEC).Close() or None
+
+
+def read_rasters() -> Timed:
+    """Each thread decodes its share of the 1024-cell windows of all seven rasters, and does nothing with them."""
+
+    def read(share: int) -> None:
+        rasters = [gdal.Open(f"{name}.tif") for name in ("areas", *GROUPERS)]
+        starts = range(0, rasters[0].RasterXSize, 1024)
+        for left, top in [(left, top) for top in starts for left in starts][share::THREADS]:
+            for raster in rasters:
+                raster.GetRasterBand(1).ReadAsArray(left, top, 1024, 1024)
+                raster.FlushCache()
+
+    def run() -> None:
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(read, range(THREADS)))
+
+    return run
+
+
+def scipy_burn(mask: str) -> Timed:
+    from scipy import ndimage
+
+    def run() -> int:
+        source = gdal.Open("dem.tif")
+        dem, classes, regions = source.ReadAsArray(), gdal.Open(f"{mask}.tif").ReadAsArray(), 0
+        for value in range(1, classes.max() + 1):
+            labels, count = ndimage.label(classes == value, np.ones((3, 3)))
+            inside = (labels > 0) & (dem != -9999)
+            # Several times faster than ndimage.minimum, which sorts.
+            levels = np.full(count + 1, np.inf, dem.dtype)
+            np.minimum.at(levels, labels[inside], dem[inside])
+            dem[inside] = levels[labels[inside]]
+            regions += count
+        with gdal.GetDriverByName("GTiff").Create("out/dem.tif", *dem.shape, 1, gdal.GDT_Float32, CODEC) as output:
+            output.WriteArray(dem)
+        return regions
+
+    return run
+
+
+def overflow_burn(mask: str) -> Timed:
+    import overflow
+
+    values = "1" if mask == "buildings" else "1,2"
+    return lambda: overflow.burn(
+        "dem.tif", f"{mask}.tif", "out/dem.tif", "statistic", mask_values=values, statistic="min"
+    )
+
+
+def flox_sum() -> Timed:
+    """The computation alone: the rasters are in memory before the clock starts."""
+    import dask.array
+    from flox import ReindexArrayType, ReindexStrategy, groupby_reduce
+
+    areas, *groupers = (
+        dask.array.from_array(gdal.Open(f"{name}.tif").ReadAsArray(), 2048, name=False) for name in ("areas", *GROUPERS)
+    )
+    labels = (np.arange(23), np.arange(1, 6), np.arange(1, 8), np.arange(248), np.arange(86), np.arange(854))
+    sparse = ReindexStrategy(blockwise=False, array_type=ReindexArrayType.SPARSE_COO)
+
+    def run() -> int:
+        sums = groupby_reduce(areas, *groupers, func="sum", expected_groups=labels, reindex=sparse, fill_value=0)[0]
+        return int(sums.compute(scheduler="threads", num_workers=THREADS).nnz)
+
+    return run
+
+
+def gdal_zonal() -> Timed:
+    command = "gdal raster zonal-stats areas.tif out/table.csv --zones admin.gpkg --stat sum --overwrite --quiet"
+    return lambda: subprocess.run(command.split(), check=True).returncode or None
+
+
+def exactextract_sum() -> Timed:
+    from exactextract import exact_extract
+
+    return lambda: len(exact_extract("areas.tif", "admin.gpkg", "sum"))

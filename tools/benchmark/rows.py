@@ -1,0 +1,92 @@
+"""What is measured, and the targets that Terraburn's rows are held to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+SMALL, USUAL, DOUBLE, TENFOLD = 1024, 8192, 16384, 25600
+MASKS = ("lakes", "buildings", "speckle")
+ADMIN = ["adm0", "adm1", "adm2"]
+
+
+@dataclass
+class Row:
+    name: str
+    contender: str
+    options: dict[str, Any] = field(default_factory=dict)
+    # A limit is a weighted sum of other rows' figures. The name "" stands for one second or megabyte.
+    seconds: list[dict[str, float]] = field(default_factory=list)
+    megabytes: list[dict[str, float]] = field(default_factory=list)
+    size: int = USUAL
+    state: str = "warm"  # "new": the first run of a process. "uncompiled": the first run ever.
+
+
+def _burn_rows() -> list[Row]:
+    def burn(name: str, times: float, of: str, mask: str = "lakes", **options: Any) -> Row:
+        return Row(name, "ours.burn", {"mask": mask, **options}, [{of: times}], [{"": 400}])
+
+    rows = [Row("copy", "peers.translate")]
+    for mask, times in zip(MASKS, (1.25, 1.6, 3)):
+        tenfold = [{mask: (TENFOLD / USUAL) ** 2}], [{mask: 1.2}]
+        rows += [
+            burn(mask, times, "copy", mask),
+            Row(f"{mask}, scipy", "peers.scipy_burn", {"mask": mask}),
+            Row(f"{mask}, overflow", "peers.overflow_burn", {"mask": mask}),
+            Row(f"{mask}, size {TENFOLD}", "ours.burn", {"mask": mask}, *tenfold, TENFOLD),
+        ]
+    rows += [
+        burn("lakes, relative", 1.25, "copy", method="relative", burn_values=1),
+        burn("lakes to .vrt", 0.6, "copy", output="vrt"),
+        burn("lakes, DEM in strips", 1.5, "lakes", dem="strips"),
+    ]
+    for mask in MASKS[:2]:
+        rows.append(burn(f"{mask}, shoreline", 1.4, mask, mask, sample="shoreline"))
+        rows.append(burn(f"{mask}, median", 2, mask, mask, statistic="median"))
+    return [
+        *rows,
+        Row("read footprints", "ours.read_features", {"path": "footprints.gpkg", "fields": []}),
+        Row("footprints", "ours.footprints", {}, [{"buildings": 2, "read footprints": 1}]),
+        Row("first run ever", "ours.burn", {"mask": "buildings"}, [{"": 15}], size=SMALL, state="uncompiled"),
+        Row("first run of a process", "ours.burn", {"mask": "buildings"}, [{"": 1.5}], size=SMALL, state="new"),
+    ]
+
+
+def _zonal_rows() -> list[Row]:
+    six, gigabyte = "sum by six rasters", [{"": 1000.0}]
+    admin = {"zones": "admin.gpkg", "zone_fields": ADMIN, "groupers": ["year", "driver", "threshold"]}
+    polygons = {"zones": "admin.gpkg", "groupers": []}
+    by_lakes = {"values": "dem", "groupers": ["lakes"]}
+    median = {"statistics": "median"}
+    return [
+        Row("read seven rasters", "peers.read_rasters"),
+        Row("flox", "peers.flox_sum"),
+        Row(six, "ours.zonal", {}, [{"read seven rasters": 2}, {"flox": 1 / 12}], [{"": 500}]),
+        Row("Processing to GeoPackage", "ours.zonal_in_qgis", {"output": "gpkg"}, [{"flox": 1 / 3}]),
+        Row("Processing to CSV", "ours.zonal_in_qgis", {"output": "csv"}, [{"flox": 1 / 3}]),
+        Row("read polygons", "ours.read_features", {"path": "admin.gpkg", "fields": ADMIN}),
+        Row("sum by three rasters and polygons", "ours.zonal", admin, [{six: 1.5, "read polygons": 1}]),
+        Row("gdal raster zonal-stats", "peers.gdal_zonal"),
+        Row("sum by polygons", "ours.zonal", polygons, [{"gdal raster zonal-stats": 1 / 2}]),
+        Row("exactextract", "peers.exactextract_sum"),
+        Row("sum by polygons, fraction", "ours.zonal", polygons | {"cell_rule": "fraction"}, [{"exactextract": 1 / 6}]),
+        Row("sum by lakes", "ours.zonal", by_lakes),
+        Row("median by lakes", "ours.zonal", by_lakes | median, [{"sum by lakes": 5}], gigabyte),
+        Row(f"median by lakes, size {TENFOLD}", "ours.zonal", by_lakes | median, [], gigabyte, TENFOLD),
+        Row("median by six rasters", "ours.zonal", median, [{six: 5}], gigabyte),
+        Row("sum in a global VRT", "ours.zonal", {"pattern": "global/{}.vrt"}, [{six: 1, "": 5}], [{"": 600}]),
+    ]
+
+
+def _dask_rows() -> list[Row]:
+    rows = []
+    for job, options in (("burn", {"mask": "lakes", "output": "vrt"}), ("zonal", {})):
+        local = f"{job}, size {DOUBLE}, threads"
+        rows.append(Row(local, f"ours.{job}", options, size=DOUBLE))
+        rows.append(
+            Row(f"{job}, size {DOUBLE}, Dask", f"ours.{job}", options | {"dask": True}, [{local: 1.3}], [], DOUBLE)
+        )
+    return rows
+
+
+ROWS = [*_burn_rows(), *_zonal_rows(), *_dask_rows()]
