@@ -13,7 +13,7 @@ dependencies:
   - pandas
   - xarray
   - sparse
-  # Oracles, checks and the demo's picture
+  # Oracles, checks, the demo's picture and the packages
   - scipy
   - shapely
   - matplotlib-base
@@ -21,6 +21,7 @@ dependencies:
   - ruff
   - mypy
   - bandit
+  - markdown
   - psutil
   - pip
   - setuptools

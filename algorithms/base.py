@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,21 @@ class _Checked(Feedback):
 
     def show_warning(self, text: str) -> None:
         """The real run will give it."""
+
+
+def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
+    """QGIS never frees an exception that passes through it, so give it one that holds no arrays or files."""
+
+    @wraps(method)
+    def wrapper(*arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except (TerraburnError, Cancelled, QgsProcessingException) as error:
+            message = str(error)
+        del arguments
+        raise QgsProcessingException(message)
+
+    return wrapper
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -98,13 +114,12 @@ class Algorithm(QgsProcessingAlgorithm):
         valid, message = super().checkParameterValues(parameters, context)
         return valid, message
 
+    @_reporting_errors
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, _: QgsProcessingFeedback) -> bool:
-        try:
-            self._prepared = self._keywords(parameters, context, context)
-        except TerraburnError as error:
-            raise QgsProcessingException(str(error)) from None
+        self._prepared = self._keywords(parameters, context, context)
         return True
 
+    @_reporting_errors
     def processAlgorithm(
         self, _parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> dict[str, Any]:
@@ -113,8 +128,6 @@ class Algorithm(QgsProcessingAlgorithm):
             with ExitStack() as cleanup:
                 keywords = with_files(self._prepared, context, progress, cleanup)
                 return self.results(type(self).function(**keywords, progress=progress), context, progress)
-        except (TerraburnError, Cancelled) as error:
-            raise QgsProcessingException(str(error)) from None
         finally:
             del self._prepared
 

@@ -5,7 +5,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from qgis.core import QgsMapLayer, QgsProcessingContext
+from qgis.PyQt import sip
 
+pytest_plugins = ["clusters"]
 ROOT = Path(__file__).parents[1]
 os.environ["PROJ_NETWORK"] = "OFF"
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -48,4 +51,11 @@ def processing(qgis_app, qgis_processing):
     plugin.initGui()
     yield processing
     plugin.unload()
-    gc.collect()  # Layers must go before QGIS does.
+    # Layers must go before QGIS does, and it keeps alive the frames of every caller that saw an error.
+    for left in gc.get_objects():
+        if (
+            issubclass(type(left), (QgsMapLayer, QgsProcessingContext))
+            and not sip.isdeleted(left)
+            and sip.ispyowned(left)
+        ):
+            sip.delete(left)

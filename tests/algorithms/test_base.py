@@ -1,3 +1,4 @@
+import gc
 import os
 import subprocess
 from functools import partial
@@ -12,6 +13,8 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProperty,
 )
+
+from terraburn.core.io.raster import Raster
 
 from helpers import raster, read, rows, snapshot
 
@@ -37,6 +40,17 @@ def test_cancel_is_no_success(processing, dem, mask, log):
             "terraburn:burn", {"INPUT": dem, "MASK": mask, "OUTPUT": "out.tif", "TILE_SIZE": 1}, feedback=log
         )
     assert snapshot() == before
+
+
+def test_a_failed_run_keeps_no_arrays_alive(processing, dem, mask):
+    def rasters():
+        gc.collect()
+        return sum(type(item) is Raster for item in gc.get_objects())
+
+    before, parameters = rasters(), {"INPUT": dem, "MASK": mask, "METHOD": "constant", "BURN_VALUES": "-1"}
+    with pytest.raises(QgsProcessingException, match="nodata"):
+        processing.run("terraburn:burn", parameters | {"OUTPUT": "out.tif"})
+    assert rasters() == before
 
 
 def test_two_runs_at_once_in_the_background(processing):
