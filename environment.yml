@@ -22,6 +22,7 @@ dependencies:
   - mypy
   - bandit
   - markdown
+  - types-markdown
   - psutil
   - pip
   - setuptools

@@ -104,7 +104,7 @@ class Algorithm(QgsProcessingAlgorithm):
         scratch.copyThreadSafeSettings(context)
         scratch.setTemporaryFolder(context.temporaryFolder())
         try:
-            keywords = self._keywords(parameters, context, scratch)
+            keywords = self._input_keywords(parameters, context) | self.output_keywords(parameters, scratch)
             if not has_provider_raster(keywords):
                 type(self).function(**keywords, progress=_Checked())
         except (TerraburnError, QgsProcessingException) as error:
@@ -116,24 +116,24 @@ class Algorithm(QgsProcessingAlgorithm):
 
     @_reporting_errors
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, _: QgsProcessingFeedback) -> bool:
-        self._prepared = self._keywords(parameters, context, context)
+        self._prepared = self._input_keywords(parameters, context)
         return True
 
     @_reporting_errors
     def processAlgorithm(
-        self, _parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
+        self, parameters: Parameters, context: QgsProcessingContext, feedback: QgsProcessingFeedback | None
     ) -> dict[str, Any]:
         progress = QgisFeedback(feedback or QgsProcessingFeedback())
         try:
             with ExitStack() as cleanup:
-                keywords = with_files(self._prepared, context, progress, cleanup)
+                # Not when preparing: a background run has a context of its own, whose outputs alone are loaded.
+                keywords = self.output_keywords(parameters, context)
+                keywords |= with_files(self._prepared, context, progress, cleanup)
                 return self.results(type(self).function(**keywords, progress=progress), context, progress)
         finally:
             del self._prepared
 
-    def _keywords(
-        self, parameters: Parameters, context: QgsProcessingContext, outputs: QgsProcessingContext
-    ) -> dict[str, Any]:
+    def _input_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
         keywords = {}
         for definition in self.parameterDefinitions():
             name = definition.name()
@@ -145,4 +145,4 @@ class Algorithm(QgsProcessingAlgorithm):
                 keywords[name.lower()] = value
         if context.maximumThreads() > 0:
             keywords.setdefault("threads", context.maximumThreads())
-        return keywords | self.layer_keywords(parameters, context) | self.output_keywords(parameters, outputs)
+        return keywords | self.layer_keywords(parameters, context)

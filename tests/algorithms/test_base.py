@@ -11,6 +11,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
     QgsProperty,
 )
 
@@ -72,6 +73,19 @@ def test_two_runs_at_once_in_the_background(processing):
     assert finished == [True, True]
     for name in ("min", "max"):
         assert (read(f"{name}.tif") == np.where(np.tri(200), getattr(np, name)(cells[np.tri(200) > 0]), cells)).all()
+
+
+def test_a_background_run_loads_its_results_with_their_styles(project, dem, mask):
+    context, feedback, finished = QgsProcessingContext(), QgsProcessingFeedback(), []
+    paths = {"OUTPUT": os.path.abspath("out.tif"), "REGIONS": os.path.abspath("regions.gpkg")}
+    outputs = {name: QgsProcessingOutputLayerDefinition(path, project) for name, path in paths.items()}
+    task = QgsProcessingAlgRunnerTask(algorithm("burn"), {"INPUT": dem, "MASK": mask, **outputs}, context, feedback)
+    task.executed.connect(lambda succeeded, _: finished.append(succeeded))
+    QgsApplication.taskManager().addTask(task)
+    while not finished:
+        QgsApplication.processEvents()
+    loaded = context.layersToLoadOnCompletion()
+    assert {path for path, details in loaded.items() if details.postProcessor()} == set(paths.values())
 
 
 def test_copied_commands_run(processing, dem, mask, polygons, child_environment):
