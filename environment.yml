@@ -22,9 +22,9 @@ dependencies:
   - mypy
   - bandit
   - markdown
-  - types-markdown
   - psutil
   - pip
   - setuptools
   - pip:
       - pytest-qgis
+      - types-markdown

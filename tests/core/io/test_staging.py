@@ -37,11 +37,11 @@ def test_an_input_is_never_the_output(output):
 def test_an_inputs_archive_and_companions_are_spared():
     with zipfile.ZipFile("all.zip", "w") as archive:
         archive.write("dem.tif")
-    gdal.Translate("grid.asc", "dem.tif", outputType=gdal.GDT_Float32)
+    gdal.Translate("grid.asc", "dem.tif")
     before = snapshot()
     for source, output in (("/vsizip/all.zip/dem.tif", "all.zip"), ("grid.asc", "grid.bil")):
         with pytest.raises(TerraburnError, match="is an input"):
-            burn(source, "mask.tif", output)
+            burn(source, "mask.tif", output, data_type="float32")
     assert snapshot() == before
 
 
