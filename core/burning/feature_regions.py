@@ -14,7 +14,7 @@ from ..io.earth import Earth
 from ..io.features import FeatureSource
 from ..io.grid import Window
 from ..kernels import lines, polygons
-from ..kernels.runs import END, ID, ROW, START, cut_to, relabelled, union
+from ..kernels.runs import ID, cut_to, move, relabelled, union
 from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import lowest_by
 from .feature_values import FeatureValues
@@ -37,7 +37,7 @@ class FeatureFinder:
     polygon_heights: np.ndarray | None  # Given when burning Z.
     regions_overlap = True
 
-    def find(self, window: Window, payload: Shapes) -> TileRegions | None:
+    def find(self, window: Window, payload: Shapes, shared_only: bool) -> TileRegions | None:
         shapes, features = locally_owned(payload)
         seen = window.grown(self.halo).overlap(self.earth.grid.window) or window
         runs, heights = self._runs(shapes, features, seen)
@@ -45,8 +45,7 @@ class FeatureFinder:
             return None
         regions = TileRegions(runs, self.amounts[features], self.shared[features], keys=[features], heights=heights)
         if self.halo:
-            runs[:, ROW] -= window.top - seen.top
-            runs[:, START : END + 1] -= window.left - seen.left
+            move(runs, seen.top - window.top, seen.left - window.left)
             regions.runs = cut_to(runs, window.shape)
             regions.beyond = relabelled(runs, regions.shared)
         return regions

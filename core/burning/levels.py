@@ -72,9 +72,10 @@ class _Sampler:
     def _shared_sample(self, tile: Tile) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Sample runs with one id per shared region, however many fragments it has here, and those regions."""
         window = self.tiling.window(tile[0])
-        regions = self.finder.find(window, tile[1])
+        regions = self.finder.find(window, tile[1], shared_only=True)
         if regions is None:
             return np.empty((0, 4), np.int32), np.empty((0, 0), np.float32), np.empty(0, np.int32)
+        window = regions.crop(window)
         runs = np.concatenate([relabelled(regions.runs, regions.shared), regions.beyond])
         numbers, runs[:, ID] = np.unique(runs[:, ID], return_inverse=True)
         values = self.dem.bands[0].values(self.dem.read(window)[0])

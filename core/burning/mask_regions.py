@@ -29,8 +29,8 @@ class MaskFinder:
     with_keys: bool
     regions_overlap = False
 
-    def find(self, window: Window, payload: Joined) -> TileRegions | None:
-        runs, classes, firsts = self._labelled(window)
+    def find(self, window: Window, payload: Joined, shared_only: bool) -> TileRegions | None:
+        runs, classes, firsts = self._labelled(window, shared_only)
         if not len(runs) and not payload.neighbours:
             return None
         regions = TileRegions(runs, self.selection.amounts(classes), np.full(len(classes), -1, np.int32))
@@ -46,13 +46,13 @@ class MaskFinder:
 
     def perimeter(self, tiling: Tiling, index: int) -> Perimeter | None:
         window = tiling.window(index)
-        runs, classes, _ = self._labelled(window)
+        runs, classes, _ = self._labelled(window, rim_only=True)
         if not len(runs):
             return None
         sides, lengths, ids = labels.perimeter(runs, len(classes), *window.shape)
         return Perimeter(index, [side[:length].copy() for side, length in zip(sides, lengths)], classes[ids])
 
-    def _labelled(self, window: Window) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _labelled(self, window: Window, rim_only: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The selected runs, and each id's mask value and first run."""
         (cells,) = self.mask.read(window)
         selected = self.selection.selected(cells)
@@ -64,7 +64,8 @@ class MaskFinder:
         if self.reach is None:
             runs[:, ID] = firsts = np.arange(len(runs))
             return runs, classes, firsts
-        firsts = labels.label(runs, labels.comparable(classes), self.reach)
+        arguments = runs, labels.comparable(classes), self.reach
+        firsts = labels.label_rim(*arguments, window.shape) if rim_only else labels.label(*arguments)
         return runs, gather(classes, firsts), firsts
 
 

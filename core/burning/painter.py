@@ -55,11 +55,14 @@ class Painter:
 
     def __call__(self, tile: Tile) -> Painted:
         index, payload = tile
-        result = Painted(window := self.tiling.window(index))
-        regions = None if payload is None else self.finder.find(window, payload)
+        window = self.tiling.window(index)
+        regions = None if payload is None else self.finder.find(window, payload, shared_only=False)
         regions = regions if regions is not None and len(regions.runs) else None
-        if regions is None and not self.needs_all_tiles:
-            return result
+        if not self.needs_all_tiles:
+            if regions is None:
+                return Painted(window)
+            window = regions.crop(window)
+        result = Painted(window)
         # Read even if its blocks will be copied as they are, so that a corrupt one is noticed.
         (cells,) = self.dem.read(window)
         stored, masked, written = self._converted(cells), cells.masked, None

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..engine.groups import Groups
 from ..io.grid import Window
+from ..kernels.runs import bounds, move
 from ..table import Table
 
 Tile = tuple[int, Any]  # Its index, and what the finder needs there.
@@ -30,13 +31,24 @@ class TileRegions:
     def __len__(self) -> int:
         return len(self.amounts)
 
+    def crop(self, window: Window) -> Window:
+        """Narrow the tile to the regions and their shores, so that fewer blocks are read. The runs move along."""
+        boxes = [bounds(runs) for runs in (self.runs, self.beyond)]
+        (top, left), (bottom, right) = np.min(boxes, axis=0)[:2].tolist(), np.max(boxes, axis=0)[2:].tolist()
+        around = Window(window.top + top, window.left + left, bottom - top, right - left).grown(1)
+        needed = around.overlap(window) or window
+        for runs in (self.runs, self.beyond):
+            move(runs, window.top - needed.top, window.left - needed.left)
+        return needed
+
 
 class Finder(Protocol):
     """Picklable."""
 
     regions_overlap: bool
 
-    def find(self, window: Window, payload: Any) -> TileRegions | None: ...
+    def find(self, window: Window, payload: Any, shared_only: bool) -> TileRegions | None:
+        """With `shared_only`, the regions that are not shared need not be told apart."""
 
 
 @dataclass

@@ -76,16 +76,15 @@ def statistic_of(found: Summaries, subject: str, statistic: str) -> np.ndarray:
 def merge(parts: Sequence[Groups]) -> Groups:
     """One row per distinct key, sorted by the keys."""
     columns = [np.concatenate(column) for column in zip(*(part.keys for part in parts))]
-    codes = keys.pack(columns)
-    ids, firsts = keys.number(codes, sort_by=codes)
-    count = len(firsts)
-    if count > MAX_GROUPS:
+    order, starts = keys.sort(keys.pack(columns))
+    firsts = keys.gather(order, starts[:-1])
+    if len(firsts) > MAX_GROUPS:
         raise TerraburnError(
             f"There are more than {MAX_GROUPS:,} groups, which is the limit. If a grouper is continuous, such as a "
             "DEM, classify it with BINS; otherwise keep fewer labels with GROUP_VALUES."
         )
     merged = Groups([keys.gather(column, firsts) for column in columns], {})
-    del columns, codes
+    del columns
 
     def stacked(name: tuple[str, str]) -> np.ndarray:
         return np.concatenate([part.summaries[name] for part in parts])
@@ -94,17 +93,15 @@ def merge(parts: Sequence[Groups]) -> Groups:
     for subject, kind in sorted(parts[0].summaries, key=lambda name: name[1] == "m2"):
         terms = stacked((subject, kind))
         if kind == "m2":
-            weights = stacked((subject, "weight"))
+            weights, means = stacked((subject, "weight")), np.empty(len(terms))
+            means[order] = statistic_of(merged.summaries, subject, "mean").repeat(np.diff(starts))
             with np.errstate(invalid="ignore"):
-                shift = (
-                    _ratio(stacked((subject, "sum")), weights) - statistic_of(merged.summaries, subject, "mean")[ids]
-                )
-            terms += np.where(weights > 0, weights * shift**2, 0)
+                terms += np.where(weights > 0, weights * (_ratio(stacked((subject, "sum")), weights) - means) ** 2, 0)
         if kind in ("min", "max"):
-            sign = 1 if kind == "min" else -1
-            merged.summaries[subject, kind] = sign * summaries.lowest_by(ids, sign * terms, count)
+            extreme = np.fmin if kind == "min" else np.fmax
+            merged.summaries[subject, kind] = extreme.reduceat(terms.take(order), starts[:-1])
         else:
-            merged.summaries[subject, kind] = summaries.add_by(ids, terms, count)
+            merged.summaries[subject, kind] = summaries.add_sorted(terms, order, starts)
     return merged
 
 

@@ -15,6 +15,7 @@ class Earth:
     def __init__(self, grid: Grid) -> None:
         self.grid = grid
         self.geographic = False
+        self._last_rows = (0, 0), np.empty((0, 1))  # The tiles of a row share their areas.
         self.unit = 1.0  # Radians for lat/lon, else metres.
         if grid.crs:
             reference = horizontal(grid.crs)
@@ -33,11 +34,18 @@ class Earth:
         if self.grid.transform[4] != 0:
             east, north = self._metres_per_unit(self.grid.to_map(np.arange(window.left, window.right) + 0.5, rows)[1])
             return flat * east * north
+        span, areas = self._last_rows
+        if span != (window.top, window.bottom):
+            self._last_rows = (window.top, window.bottom), (areas := flat * self._row_areas(rows))
+        return areas
+
+    def _row_areas(self, rows: np.ndarray) -> np.ndarray:
+        """Square metres per square unit of the CRS."""
         pole = np.pi / 2 / self.unit
         middle, half = self.grid.to_map(0, rows)[1], abs(self.grid.transform[5]) / 2
         beyond = np.clip(np.abs(middle) + half - pole, 0, 2 * half) / 2
         east, north = self._metres_per_unit(np.abs(middle) - beyond + (half - beyond) * _NODES)
-        return flat * (1 - beyond / half) * (east * north * _WEIGHTS).sum(axis=1, keepdims=True) / 2
+        return (1 - beyond / half) * (east * north * _WEIGHTS).sum(axis=1, keepdims=True) / 2
 
     def steps(self, rows: np.ndarray) -> np.ndarray:
         """For each row, the 2 x 2 matrix that turns (columns, rows) into metres (east, north)."""

@@ -7,11 +7,13 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
+import numba.extending
 
 from ..installation import checksum
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _kernels: list[Any] = []
+intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
 
 
 def kernel(function: Function) -> Function:

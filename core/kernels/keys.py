@@ -41,6 +41,22 @@ def _append(codes: np.ndarray, column: np.ndarray, low: int, span: int) -> None:
         codes[i] = codes[i] * span + (np.int64(column[i]) - low)
 
 
+def sort(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in order, and the places in that order where a code begins, and last where it ends."""
+    order = np.argsort(codes)
+    return order, _starts(codes, order)
+
+
+@kernel
+def _starts(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
+    starts, count, last = np.empty(len(order) + 1, np.int32), 0, -1
+    for i in range(len(order)):
+        starts[count], code = i, codes[np.uintp(order[i])]
+        count, last = count + (code != last), code
+    starts[count] = len(order)
+    return starts[: count + 1]
+
+
 def number(codes: np.ndarray, sort_by: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Each row's group and each group's first row. Groups come in order of appearance, or as `sort_by` has them."""
     ids = np.empty(len(codes), np.int32)

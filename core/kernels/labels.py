@@ -57,15 +57,59 @@ def label(runs: np.ndarray, classes: np.ndarray, reach: int) -> np.ndarray:
         start, end = runs[i, START] - reach, runs[i, END] + reach
         while above < row_start and runs[np.uintp(above), END] <= start:
             above += 1
-        other = above
+        other, root = above, i
         while other < row_start and runs[np.uintp(other), START] < end:
             if classes[np.uintp(other)] == classes[i]:
-                _join(parent, other, i)
+                theirs = _root(parent, parent[np.uintp(other)] + 0)
+                root, later = min(root, theirs), max(root, theirs)
+                parent[np.uintp(later)] = root
             other += 1
     firsts = _number_sets(parent)
     for i in range(len(runs)):
         runs[i, ID] = parent[i]
     return firsts
+
+
+def label_rim(runs: np.ndarray, classes: np.ndarray, reach: int, shape: tuple[int, int]) -> np.ndarray:
+    """As `label`, for runs of id 0, but the regions that do not touch the tile's edge may all keep that id."""
+    firsts = _flood_from_rim(runs, classes, reach, *shape)
+    return firsts if len(firsts) else label(runs, classes, reach)
+
+
+@kernel
+def _flood_from_rim(runs: np.ndarray, classes: np.ndarray, reach: int, height: int, width: int) -> np.ndarray:
+    """Gives up, and returns no id, on reaching so many runs that labelling them all is quicker."""
+    # The runs of a row begin at `starts[row + 1]`.
+    starts = np.empty(height + 3, np.int64)
+    for row in range(-1, height + 2):
+        starts[row + 1] = _first_beyond(runs, 0, len(runs), ROW, row - 1)
+    queue, firsts = np.empty(len(runs), np.int32), np.zeros(2 * (height + width) + 1, np.int32)
+    count = done = reached = 0
+    for row in range(height):
+        is_edge, first, stop = row == 0 or row == height - 1, starts[row + 1], starts[row + 2]
+        for seed in range(first, stop, 1 if is_edge else max(stop - first - 1, 1)):
+            if not runs[seed, ID] and (is_edge or runs[seed, START] == 0 or runs[seed, END] == width):
+                count += 1
+                runs[seed, ID], firsts[count], queue[reached], reached = count, seed, seed, reached + 1
+            while done < reached:
+                if reached > len(runs) // 6:
+                    return firsts[:0]
+                i, done = queue[done], done + 1
+                for near in (runs[i, ROW] + 0, runs[i, ROW] + 2):
+                    other = _first_beyond(runs, starts[near], starts[near + 1], END, runs[i, START] - reach)
+                    while other < starts[near + 1] and runs[other, START] < runs[i, END] + reach:
+                        if not runs[other, ID] and classes[other] == classes[i]:
+                            runs[other, ID], queue[reached], reached = count, other, reached + 1
+                        other += 1
+    return firsts[: count + 1]
+
+
+@kernel
+def _first_beyond(runs: np.ndarray, low: int, high: int, field: int, value: int) -> int:
+    while low < high:
+        middle = low + high >> 1
+        low, high = (middle + 1, high) if runs[np.uintp(middle), field] <= value else (low, middle)
+    return low
 
 
 @kernel

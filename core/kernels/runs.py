@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from .jit import kernel
 
@@ -19,39 +20,56 @@ def whole_rows(shape: tuple[int, int]) -> np.ndarray:
 
 def split(runs: np.ndarray, rasters: Sequence[np.ndarray], keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The kept parts of runs, cut wherever a raster's value changes, and the flat index of each one's first cell."""
-    breaks = np.zeros(keep.size, bool)
+    changes = np.zeros(-(-keep.size // 64) * 64, bool)
     for raster in (keep, *rasters):
-        flat = raster.ravel()
-        breaks[1:] |= flat[1:] != flat[:-1]
-    return _split(runs, breaks, keep.ravel(), keep.shape[1])
+        _mark_changes(raster.ravel(), changes)
+    # As bits, 64 cells without a change take one step.
+    return _split(runs, np.packbits(changes, bitorder="little").view("<u8"), keep.ravel(), keep.shape[1])
 
 
 @kernel
-def _split(runs: np.ndarray, breaks: np.ndarray, keep: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    total = 0
+def _mark_changes(cells: np.ndarray, changes: np.ndarray) -> None:
+    for cell in range(np.uintp(1), np.uintp(len(cells))):
+        changes[cell] |= cells[cell] != cells[cell - np.uintp(1)]
+
+
+@kernel
+def _bits_between(word: int, base: int, first: int, end: int) -> np.uint64:
+    """Of a word whose bit 0 stands for the cell `base`, the bits of the cells from `first` to before `end`."""
+    every = ~np.uint64(0)
+    return word & every << np.uint64(max(first - base, 0)) & every >> np.uint64(max(base + 64 - end, 0))
+
+
+@kernel
+def _split(runs: np.ndarray, changes: np.ndarray, keep: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
+    total = len(runs)
     for i in range(len(runs)):
         first, end = runs[i, ROW] * width + runs[i, START], runs[i, ROW] * width + runs[i, END]
-        total += keep[first]
-        for cell in range(np.uintp(first + 1), np.uintp(end)):
-            total += breaks[cell] & keep[cell]
-    pieces, firsts = np.empty((total + 1, 4), np.int32), np.empty(total + 1, np.int32)
-    edges = np.empty(width + 1, np.int32)
+        for word in range(first + 1 >> 6, end + 63 >> 6):
+            bits = _bits_between(changes[np.uintp(word)], 64 * word, first + 1, end)
+            while bits:
+                bits, total = bits & bits - np.uint64(1), total + 1
+    pieces, firsts = np.empty((total, 4), np.int32), np.empty(total, np.int32)
     count = np.uintp(0)
-    # Writing always and counting conditionally leaves no branch for noisy data to mispredict.
+
+    def add(row: int, start: int, end: int, owner: int, count: np.uintp) -> np.uintp:
+        # Writing always and counting conditionally leaves no branch for noisy data to mispredict.
+        pieces[count, ROW], pieces[count, START], pieces[count, END] = row, start - row * width, end - row * width
+        pieces[count, ID], firsts[count] = owner, start
+        return count + np.uintp(keep[np.uintp(start)])
+
     for i in range(len(runs)):
-        row, owner, origin = runs[i, ROW], runs[i, ID], runs[i, ROW] * width
-        edges[0], found = origin + runs[i, START], np.uintp(1)
-        for cell in range(np.uintp(origin + runs[i, START] + 1), np.uintp(origin + runs[i, END])):
-            edges[found] = cell
-            found += np.uintp(breaks[cell])
-        edges[found] = origin + runs[i, END]
-        for k in range(found):
-            first = edges[k]
-            pieces[count, ROW], pieces[count, START] = row, first - origin
-            pieces[count, END], pieces[count, ID] = edges[k + np.uintp(1)] - origin, owner
-            firsts[count] = first
-            count += np.uintp(keep[np.uintp(first)])
-    return pieces[:total], firsts[:total]
+        row, owner = runs[i, ROW], runs[i, ID]
+        start = first = row * width + runs[i, START]
+        end = row * width + runs[i, END]
+        for word in range(first + 1 >> 6, end + 63 >> 6):
+            bits = _bits_between(changes[np.uintp(word)], 64 * word, first + 1, end)
+            while bits:
+                cell = 64 * word + int(np.int64(trailing_zeros(bits)))
+                count = add(row, start, cell, owner, count)
+                bits, start = bits & bits - np.uint64(1), cell
+        count = add(row, start, end, owner, count)
+    return pieces[:count], firsts[:count]
 
 
 def relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -130,6 +148,22 @@ def _grown(runs: np.ndarray, height: int, width: int, down: int, diagonal: int) 
         if i < size:
             line = runs[i, ID] * (height + 4) + runs[i, ROW] + stream + 1
             keys[stream] = line * (width + 4) + runs[i, START] - reach + 2
+
+
+@kernel
+def bounds(runs: np.ndarray) -> tuple[int, int, int, int]:
+    """Top, left, bottom and right; without runs, a box that widens no other."""
+    top = left = 2**31
+    bottom = right = -(2**31)
+    for i in range(len(runs)):
+        top, bottom = min(top, runs[i, ROW]), max(bottom, runs[i, ROW] + 1)
+        left, right = min(left, runs[i, START]), max(right, runs[i, END])
+    return top, left, bottom, right
+
+
+def move(runs: np.ndarray, down: int, across: int) -> None:
+    if down or across:
+        runs += np.array([down, across, across, 0], np.int32)
 
 
 def cut_to(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

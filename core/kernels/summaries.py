@@ -5,9 +5,12 @@ Sums carry their rounding error along (Knuth's two-sum), so they barely depend o
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .jit import kernel
+from .lanes import LANES, count_and_sum, flattened, low_and_high
 from .runs import END, ID, ROW, START
 
 UNWEIGHTED = np.empty(0)
@@ -20,27 +23,36 @@ def _two_sum(total: float, term: float) -> tuple[float, float]:
     return rounded, (total - (rounded - part)) + (term - part)
 
 
-def _corrected(total: np.ndarray, error: np.ndarray) -> np.ndarray:
-    return total + np.where(np.isfinite(error), error, 0)  # An infinite sum has no error to add.
+@kernel
+def _totals(found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From rows of a weight, a sum and its error: the weights and the sums."""
+    weights, totals = np.empty(len(found)), np.empty(len(found))
+    for i in range(len(found)):
+        weights[i], totals[i] = found[i, 0], _corrected(found[i, 1], found[i, 2])
+    return weights, totals
+
+
+@kernel
+def _corrected(total: float, error: float) -> float:
+    return total + error if math.isfinite(error) else total  # An infinite sum has no error to add.
 
 
 def sums(runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The weighted number and sum of the values."""
-    found = _sums(runs, weights, values, count)
-    return found[:, 0].copy(), _corrected(found[:, 1], found[:, 2])
+    return _totals(_sums(runs, weights, flattened(values), values.shape[1], count))
 
 
 @kernel
-def _sums(runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+def _sums(runs: np.ndarray, weights: np.ndarray, values: np.ndarray, width: int, count: int) -> np.ndarray:
     found = np.zeros((count, 3))
     for i in range(len(runs)):
-        row, group, cells, total = np.uintp(runs[i, ROW]), np.uintp(runs[i, ID]), 0, 0.0
-        for column in range(np.uintp(runs[i, START]), np.uintp(runs[i, END])):
-            value = values[row, column]
-            if value == value:
-                cells += 1
-                total += value
-        weight = weights[i] if len(weights) else 1.0
+        start, end = runs[i, ROW] * width + runs[i, START], runs[i, ROW] * width + runs[i, END]
+        cells, total = count_and_sum(values, start, end)
+        while start + LANES < end:
+            start += LANES
+            more_cells, more = count_and_sum(values, start, end)
+            cells, total = cells + more_cells, total + more
+        group, weight = np.uintp(runs[i, ID]), weights[i] if len(weights) else 1.0
         found[group, 0] += cells * weight
         found[group, 1], error = _two_sum(found[group, 1], total * weight)
         found[group, 2] += error
@@ -50,22 +62,21 @@ def _sums(runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int)
 def extremes(runs: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The lowest and highest value; NaN where there is none."""
     low, high = np.full(count, np.inf), np.full(count, -np.inf)
-    _extremes(runs, values, low, high)
+    _extremes(runs, flattened(values), values.shape[1], low, high)
     empty = low > high
     low[empty] = high[empty] = np.nan
     return low, high
 
 
 @kernel
-def _extremes(runs: np.ndarray, values: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> None:
+def _extremes(runs: np.ndarray, values: np.ndarray, width: int, lows: np.ndarray, highs: np.ndarray) -> None:
     for i in range(len(runs)):
-        row, group = np.uintp(runs[i, ROW]), np.uintp(runs[i, ID])
-        low, high = lows[group], highs[group]
-        for column in range(np.uintp(runs[i, START]), np.uintp(runs[i, END])):
-            value = values[row, column]
-            low = value if value < low else low
-            high = value if value > high else high
-        lows[group], highs[group] = low, high
+        start, end = runs[i, ROW] * width + runs[i, START], runs[i, ROW] * width + runs[i, END]
+        group = np.uintp(runs[i, ID])
+        while start < end:
+            low, high = low_and_high(values, start, end)
+            lows[group], highs[group] = min(low, lows[group]), max(high, highs[group])
+            start += LANES
 
 
 @kernel
@@ -85,8 +96,7 @@ def coverage(runs: np.ndarray, weights: np.ndarray, areas: np.ndarray, count: in
     """The weighted number and area of the cells. `areas` has one column, or one per column of the tile."""
     if areas.shape[1] > 1:
         return sums(runs, weights, areas, count)
-    found = _coverage(runs, weights, areas.ravel(), count)
-    return found[:, 0].copy(), _corrected(found[:, 1], found[:, 2])
+    return _totals(_coverage(runs, weights, areas.ravel(), count))
 
 
 @kernel
@@ -100,19 +110,17 @@ def _coverage(runs: np.ndarray, weights: np.ndarray, row_areas: np.ndarray, coun
     return found
 
 
-def add_by(ids: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
-    found = _add_by(ids, terms, count)
-    return _corrected(found[:, 0], found[:, 1])
-
-
 @kernel
-def _add_by(ids: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
-    found = np.zeros((count, 2))
-    for i in range(len(ids)):
-        group = np.uintp(ids[i])
-        found[group, 0], error = _two_sum(found[group, 0], terms[i])
-        found[group, 1] += error
-    return found
+def add_sorted(terms: np.ndarray, order: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """The sum of `terms[order]` from each of `starts` to the next."""
+    totals = np.empty(len(starts) - 1)
+    for group in range(len(totals)):
+        total, errors = terms[np.uintp(order[np.uintp(starts[group])])], 0.0
+        for i in range(np.uintp(starts[group] + 1), np.uintp(starts[group + 1])):
+            total, error = _two_sum(total, terms[np.uintp(order[i])])
+            errors += error
+        totals[group] = _corrected(total, errors)
+    return totals
 
 
 def lowest_by(ids: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:

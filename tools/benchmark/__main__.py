@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from .rows import ROWS, SMALL, Row
+from .rows import ROWS, SMALL, USUAL, Row
 
 Results = dict[str, dict[str, Any]]
 CACHE = Path(os.environ.get("TERRABURN_CACHE", "."))
@@ -60,12 +60,25 @@ def verdicts(row: Row, results: Results) -> str:
     return "; ".join(found)
 
 
+def long_runs(folder: Path) -> None:
+    print(
+        "| Job | Seconds | Million cells/s | Client MB | Scheduler MB | Worker MB |\n|---|--:|--:|--:|--:|--:|",
+        flush=True,
+    )
+    for job in ("burn", "zonal"):
+        subprocess.run([sys.executable, "-m", f"{__package__}.long_run", inputs(folder, USUAL), job], check=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the rows whose names match this expression")
     parser.add_argument("--folder", type=Path, default=CACHE / "workloads", help="where the workloads are kept")
     parser.add_argument("--overflow", action="store_true", help="include overflow-hydro, which takes minutes")
+    parser.add_argument("--long", action="store_true", help="instead, run each job on Dask over 1e10 cells")
     options = parser.parse_args()
+    if options.long:
+        long_runs(options.folder)
+        return
     results: Results = {}
     print("| Work | Seconds | Peak MB | Regions or rows | Target |\n|---|--:|--:|--:|---|")
     for row in ROWS:

@@ -12,26 +12,18 @@ import distributed
 
 
 @contextmanager
-def local_cluster(workers: int) -> Iterator[tuple[str, list[int]]]:
-    """The scheduler's address, and the process ids of the scheduler and then the workers."""
+def local_cluster(workers: int) -> Iterator[str]:
+    """The scheduler's address."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as cleanup:
-        file, ids = f"{folder}/scheduler.json", []
-        shared = [
-            "--host",
-            "127.0.0.1",
-            "--scheduler-file",
-            file,
-            "--no-dashboard",
-            "--dashboard-address",
-            "127.0.0.1:0",
-        ]
+        file = f"{folder}/scheduler.json"
+        no_dashboard = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        shared = ["--scheduler-file", file, "--host", "127.0.0.1", *no_dashboard]
         worker = ["worker", "--nthreads", "1", "--no-nanny", "--local-directory", folder]
         for role in [["scheduler", "--port", "0"], *[worker] * workers]:
             process = subprocess.Popen([sys.executable, "-m", "dask", *role, *shared], stderr=subprocess.DEVNULL)
             cleanup.enter_context(process)
             cleanup.callback(process.kill)
-            ids.append(process.pid)
         with distributed.Client(scheduler_file=file, timeout=60, set_as_default=False) as client:
             client.wait_for_workers(workers, timeout=60)
             address = client.scheduler.address
-        yield address, ids
+        yield address

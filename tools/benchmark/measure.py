@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import importlib
 import json
+import logging
 import os
 import resource
 import shutil
-import statistics
 import sys
 import time
 
 THREADS = 2
-MAX_RUNS, ENOUGH_SECONDS = 9, 8
+MAX_RUNS, ENOUGH_SECONDS = 15, 12
 
 
 def peak_megabytes() -> float:
@@ -28,6 +28,7 @@ def enter(folder: str) -> None:
 
 
 def main(folder: str, small_folder: str, row: str) -> None:
+    logging.disable(logging.WARNING)
     contender, options, is_warm = json.loads(row)
     module, name = contender.split(".")
     times: list[float] = []
@@ -44,7 +45,8 @@ def main(folder: str, small_folder: str, row: str) -> None:
             start = time.perf_counter()
             answer = run()
             times.append(time.perf_counter() - start)
-    seconds = statistics.median(times) if times else time.perf_counter() - start
+    # Other load on the computer only ever adds time.
+    seconds = min(times, default=time.perf_counter() - start)
     enter(folder)
     print(json.dumps({"seconds": seconds, "megabytes": peak_megabytes(), "answer": answer}), flush=True)
 

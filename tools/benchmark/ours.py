@@ -67,4 +67,4 @@ def _scheduler(wanted: bool) -> str | None:
 
     stack = ExitStack()
     atexit.register(stack.close)
-    return stack.enter_context(local_cluster(THREADS))[0]
+    return stack.enter_context(local_cluster(THREADS))
