@@ -52,7 +52,10 @@ class QgisFeatures:
         self._source = source = algorithm.parameterAsSource(parameters, name, context)
         if source is None:
             raise QgsProcessingException(algorithm.invalidSourceError(parameters, name))
-        if not checks_validity:
+        # QGIS aborts with a C++ exception, which would pass through Python's frames without cleaning up.
+        aborts = source.invalidGeometryCheck() == Qgis.InvalidGeometryCheck.AbortOnInvalid
+        self._refuses_invalid = checks_validity and aborts
+        if aborts or not checks_validity:
             source.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
         self.name = source.sourceName()
         self.attributes = source.fields().names()
@@ -74,7 +77,14 @@ class QgisFeatures:
         geometries: list[bytes | None] = []
         rows, total = [], max(self._source.featureCount(), 1)
         for done, feature in enumerate(self._source.getFeatures(request)):
-            geometries.append(bytes(feature.geometry().asWkb()) or None)
+            geometry = feature.geometry()
+            if self._refuses_invalid and not geometry.isNull() and not geometry.isGeosValid():
+                message = tr(
+                    "Feature {} of '{}' has an invalid geometry. Repair it with Fix geometries, or change "
+                    "'Invalid features filtering' for this input or in the Processing settings."
+                )
+                raise QgsProcessingException(message.format(feature.id(), self.name))
+            geometries.append(bytes(geometry.asWkb()) or None)
             rows.append([read(feature) for read in readers])
             if done % 256 == 0:
                 feedback.advance(min(done / total, 1))

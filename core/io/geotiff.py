@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import os
+from contextlib import suppress
 
 import numpy as np
-from osgeo import gdal
 
 from ..feedback import Feedback
 from .grid import Window
-from .guard import collected_warnings, writing
+from .guard import close, collected_warnings, writing
 from .raster_format import RasterFormat, write_cells
 from .staging import Stage
 from .tiff_blocks import TiffDirectory, copy_blocks
@@ -30,8 +30,8 @@ class GeoTiffWriter:
         may_copy = form.dem.driver == "GTiff" and os.path.isfile(form.dem.path) and not form.band.is_masked
         may_copy = may_copy and not form.options
         options = {"NUM_THREADS": str(threads), **form.geotiff_options(self._block_shape(tile_shape), own=False)}
-        if may_copy:
-            # Leave out the blocks that are never written, but only those.
+        if "SPARSE_OK" not in options:
+            # Leave out the blocks that are never written, but only those: they will be copied, or the run has failed.
             options |= {"SPARSE_OK": "YES", "@WRITE_EMPTY_TILES_SYNCHRONOUSLY": "YES"}
         with writing(stage.name):
             with collected_warnings() as warnings:
@@ -64,7 +64,7 @@ class GeoTiffWriter:
     def finish(self) -> None:
         self._feedback.phase("Finishing the file", 0.5)
         with writing(self._stage.name):
-            self._dataset.Close()
+            close(self._dataset)
             if self._copied:
                 with open(self._form.dem.path, "rb") as source, open(self._path, "r+b") as target:
                     for done in copy_blocks(source, target, self._copied):
@@ -76,10 +76,9 @@ class GeoTiffWriter:
 
     def abandon(self) -> None:
         """Let go of the file, whatever state it is in."""
-        with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
-            if self._path.exists() and getattr(self._dataset, "this", None):
-                self._dataset.MarkSuppressOnClose()
-                self._dataset.Close()
+        if getattr(self._dataset, "this", None):
+            with suppress(RuntimeError):
+                close(self._dataset)
 
     def _block_shape(self, tile_shape: tuple[int, int]) -> tuple[int, int]:
         """The DEM's own blocks if it has such, else the largest that divide the tiles."""

@@ -51,6 +51,20 @@ def collected_warnings() -> Iterator[list[str]]:
         raise RuntimeError(failures[0])
 
 
+def close(dataset: gdal.Dataset) -> None:
+    """Flush and close, and raise if that fails. GDAL 3.10 frees a dataset twice if its own `Close` raises."""
+    with gdal.ExceptionMgr(useExceptions=False), collected_warnings():
+        dataset.Close()
+
+
+@contextmanager
+def closed(dataset: gdal.Dataset) -> Iterator[gdal.Dataset]:
+    try:
+        yield dataset
+    finally:
+        close(dataset)
+
+
 @contextmanager
 def gdal_progress(advance: Callable[[float], None]) -> Iterator[Callable[..., bool]]:
     """A callback for GDAL. What `advance` raises stops GDAL, and is raised again once it has returned."""

@@ -14,7 +14,7 @@ from osgeo import gdal
 
 from ..errors import Cancelled
 from .grid import Window
-from .guard import collected_warnings, gdal_progress, guarded, writing
+from .guard import close, closed, collected_warnings, gdal_progress, guarded, writing
 from .raster_format import RasterFormat, as_list, write_cells
 from .staging import TILES_SUFFIX, Stage
 
@@ -39,7 +39,7 @@ class Overlay:
         draft = self._stage.scratch / uuid.uuid4().hex
         options = self._form.geotiff_options((256, 256), own=not self.is_final)
         with writing(self._stage.name), gdal.config_option("GDAL_PAM_ENABLED", "NO"):
-            with self._form.create("GTiff", str(draft), window, options) as dataset:
+            with closed(self._form.create("GTiff", str(draft), window, options)) as dataset:
                 write_cells(dataset, 0, 0, stored, masked)
             os.replace(draft, self._tiles / _tile_name(window))
 
@@ -86,7 +86,7 @@ class Overlay:
             driver = gdal.GetDriverByName(form.driver)
             copy = driver.CreateCopy(str(self._stage.path), overlay, True, as_list(options), callback)
             if copy is not None:
-                copy.Close()
+                close(copy)
         return warnings
 
 

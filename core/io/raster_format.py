@@ -32,6 +32,8 @@ _FAST_LOSSLESS = {
     "LERC_DEFLATE": {"ZLEVEL": "1"},
     "LERC_ZSTD": {"ZSTD_LEVEL": "1"},
 }
+# Endings that GDAL gives to several drivers, or to none.
+_DRIVER_FOR = {(".cog", ".cog.tif", ".cog.tiff"): "COG", (".tif", ".tiff"): "GTiff", (".zarr",): "Zarr"}
 
 
 class RasterFormat:
@@ -133,8 +135,7 @@ def _parse_options(given: CreationOptions) -> dict[str, str]:
 
 def _driver(path: Path, named: str | None) -> str:
     name = path.name.lower()
-    if named is None and name.endswith((".tif", ".tiff", ".cog")):
-        named = "COG" if name.endswith((".cog", ".cog.tif", ".cog.tiff")) else "GTiff"
+    named = named or next((driver for endings, driver in _DRIVER_FOR.items() if name.endswith(endings)), None)
     driver = writable_driver(path, gdal.DCAP_RASTER, named)
     if driver is None:
         what = f"a raster format named '{named}'" if named else f"rasters that end in '{path.suffix}'"

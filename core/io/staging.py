@@ -60,6 +60,8 @@ class Stage:
     def publish(self, undo: ExitStack) -> None:
         """Move the files into place, the main one last. `undo` learns how to bring back the earlier ones."""
         target = self.destination.path
+        if not self.path.exists():
+            raise TerraburnError(f"GDAL wrote no file for '{self.name}'. Choose another format.")
         new = sorted(self.finished.iterdir(), key=lambda path: path == self.path)
         stale = [target.with_name(target.name + suffix) for suffix in (*_COMPANIONS, TILES_SUFFIX)]
         stale += [target.with_suffix(suffix) for suffix in _COMPANIONS_BY_TYPE.get(target.suffix.lower(), ())]

@@ -17,7 +17,7 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from .columns import distinct_names, python_values
 from .csv_file import write_csv
-from .guard import collected_warnings, gdal_progress, writing
+from .guard import closed, collected_warnings, gdal_progress, writing
 from .raster_format import writable_driver
 from .staging import Destination, Stage
 
@@ -78,8 +78,6 @@ def write_table(stage: Stage, columns: Mapping[str, np.ndarray], shapes: Geometr
                 )
             for warning in warnings[:10]:
                 feedback.warn(f"{stage.path.name}: {warning}")
-    if not stage.path.exists():
-        raise TerraburnError(f"GDAL cannot write this table as '{stage.name}'. Write a .gpkg or .csv instead.")
 
 
 def chunks(rows: int, feedback: Feedback) -> Iterator[slice]:
@@ -103,7 +101,8 @@ def _write_geopackage(
 ) -> None:
     name = "_" + name if name.lower().startswith(("gpkg", "sqlite_", "rtree_")) else name  # Reserved prefixes.
     key, geometry = distinct_names(["fid", "geom"], columns)
-    with collected_warnings(), gdal.GetDriverByName("GPKG").Create(str(path), 0, 0, 0, gdal.GDT_Unknown) as dataset:
+    driver = gdal.GetDriverByName("GPKG")
+    with collected_warnings(), closed(driver.Create(str(path), 0, 0, 0, gdal.GDT_Unknown)) as dataset:
         reference = osr.SpatialReference(shapes.crs) if shapes and shapes.crs else None
         # The spatial index's triggers call functions that only GDAL's own connection has.
         options = [f"FID={key}", f"GEOMETRY_NAME={geometry}", "SPATIAL_INDEX=NO"]

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from qgis.core import Qgis, QgsProcessingContext, QgsProcessingException, QgsProperty
 
@@ -51,3 +53,4 @@ def test_invalid_geometries_follow_the_processing_setting(processing, dem):
     assert burned(Qgis.InvalidGeometryCheck.SkipInvalid) == [5, 4, 3, 0]
     with pytest.raises(QgsProcessingException, match="invalid geometry"):
         burned(Qgis.InvalidGeometryCheck.AbortOnInvalid)
+    assert not list(Path().glob(".terraburn-*"))

@@ -120,3 +120,8 @@ def test_a_killed_run_leaves_nothing_that_looks_like_a_result(output, child_envi
     assert left
     assert all(name.startswith(".terraburn-") and not name.endswith((".tif", ".vrt")) for name in left)
     assert (read(output) == earlier).all()
+
+
+def test_a_format_that_writes_no_file_is_no_success():
+    with pytest.raises(TerraburnError, match="wrote no file"):
+        burn("dem.tif", "mask.tif", "out.tif", creation_options="FORMAT=MEM")
