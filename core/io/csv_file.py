@@ -17,23 +17,24 @@ def write_csv(path: Path, columns: Mapping[str, np.ndarray], chunks: Iterable[sl
     """Also writes the .csvt from which GDAL and QGIS take the column types."""
     with path.open("w", encoding="utf-8", newline="") as file:
         file.write(",".join(map(_text, columns)) + "\n")
+        ends = [","] * (len(columns) - 1) + ["\n"]
         for chunk in chunks:
-            file.write(
-                "\n".join(map(",".join, zip(*(_formatted(column[chunk]) for column in columns.values())))) + "\n"
-            )
+            fields = np.column_stack([_formatted(column[chunk], end) for column, end in zip(columns.values(), ends)])
+            file.write("".join(fields.ravel().tolist()))
     types = (_TYPES.get(c.dtype.kind, "Date" if c.dtype == "M8[D]" else "DateTime") for c in columns.values())
     path.with_suffix(".csvt").write_text(",".join(types) + "\n", encoding="utf-8")
 
 
-def _formatted(column: np.ndarray) -> list[str]:
+def _formatted(column: np.ndarray, end: str) -> np.ndarray:
     if column.dtype.kind == "O":
-        return ["" if item is None else _text(item.hex() if isinstance(item, bytes) else item) for item in column]
+        texts = ("" if item is None else _text(item.hex() if isinstance(item, bytes) else item) for item in column)
+        return np.array([text + end for text in texts], object)
     # Labels and counts repeat, so each distinct value is formatted once.
     distinct, places = np.unique(np.ma.getdata(column), return_inverse=True)
-    texts = np.array(list(map(str, python_values(distinct.view("u1") if distinct.dtype == bool else distinct))), object)
-    formatted = texts[places]
-    formatted[nulls(column)] = ""
-    return list(formatted.tolist())
+    values = python_values(distinct.view("u1") if distinct.dtype == bool else distinct)
+    formatted = np.array([f"{value}{end}" for value in values], object)[places]
+    formatted[nulls(column)] = end
+    return formatted
 
 
 def _text(text: str) -> str:

@@ -6,7 +6,7 @@ import html
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Union
@@ -55,8 +55,9 @@ class Raster:
         self.path = absolute(self.layer.path)
         self.name = self.layer.name or _stem(self.path)
         self._idle: list[gdal.Dataset] = []
+        self.driver = ""
         with self.handle() as dataset:
-            self.driver: str = dataset.GetDriver().ShortName
+            self.driver = dataset.GetDriver().ShortName
             self._refuse_unsuitable(dataset, band)
             crs = self.layer.crs or to_wkt(dataset.GetSpatialRef())
             self.grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
@@ -75,13 +76,13 @@ class Raster:
     @contextmanager
     def handle(self) -> Iterator[gdal.Dataset]:
         """A dataset that no other thread is using."""
-        with reading(self.path):
+        # Or the handles of one thread would share a VRT's sources after changing hands.
+        unshared = nullcontext() if self.driver == "GTiff" else gdal.config_option("VRT_SHARED_SOURCE", "0")
+        with reading(self.path), unshared:
             try:
                 dataset = self._idle.pop()
             except IndexError:
-                # Unshared, or the handles of one thread would share a VRT's sources after changing hands.
-                with gdal.config_option("VRT_SHARED_SOURCE", "0"):
-                    dataset = gdal.OpenEx(self.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+                dataset = gdal.OpenEx(self.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
             try:
                 yield dataset
             except BaseException:
@@ -94,7 +95,7 @@ class Raster:
         self._idle.clear()
 
     def read(self, window: Window) -> list[Cells]:
-        with self.handle() as dataset, gdal.config_option("VRT_SHARED_SOURCE", "0"):
+        with self.handle() as dataset:
             cells = [band.read(dataset, window.gdal) for band in self.bands]
             dataset.FlushCache()  # The block cache is the host's: leave nothing in it.
         return cells
@@ -103,7 +104,7 @@ class Raster:
         """Whether GDAL knows, without reading, that every cell is missing."""
         if not all(band.gaps_are_missing for band in self.bands):
             return False
-        with self.handle() as dataset, gdal.config_option("VRT_SHARED_SOURCE", "0"):
+        with self.handle() as dataset:
             stop = gdal.GDAL_DATA_COVERAGE_STATUS_DATA
             return all(
                 dataset.GetRasterBand(band.number).GetDataCoverageStatus(*window.gdal, stop)[0]

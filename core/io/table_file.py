@@ -7,6 +7,7 @@ import sqlite3
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ from .raster_format import writable_driver
 from .staging import Destination, Stage
 
 ROWS_PER_CHUNK = 32_768
+SQL_VARIABLES = 999  # What every SQLite allows in one statement.
 _ROW_LIMITS = {"XLSX": 1_048_575, "ODS": 1_048_575}
 _FIELD_TYPES = {"b": ogr.OFTInteger, "i": ogr.OFTInteger64, "u": ogr.OFTInteger64, "f": ogr.OFTReal, "O": ogr.OFTString}
 
@@ -122,19 +124,26 @@ def _write_geopackage(
         for trigger, _ in counters:
             database.execute(f"DROP TRIGGER {_quoted(trigger)}")
         titles = [*columns, *([geometry] if shapes else [])]
-        insert = " ".join(
-            ["INSERT INTO", _quoted(name), f"({','.join(map(_quoted, titles))}) VALUES ({','.join('?' * len(titles))})"]
-        )
         if shapes:
             (srs,) = database.execute("SELECT srs_id FROM gpkg_geometry_columns").fetchone()
             header = struct.pack("<2sBBi", b"GP", 0, 1, srs)
         for part in parts:
             values = [_sql_values(column[part]) for column in columns.values()]
             values += [[header + wkb if wkb else None for wkb in shapes.wkbs[part]]] if shapes else []
-            database.executemany(insert, zip(*values))
+            _insert(database, name, titles, values)
         database.execute("UPDATE gpkg_ogr_contents SET feature_count=?", [len(next(iter(columns.values())))])
         for _, definition in counters:
             database.execute(definition)
+
+
+def _insert(database: sqlite3.Connection, table: str, titles: list[str], columns: list[list[Any]]) -> None:
+    """Many rows to a statement, which is twice as fast."""
+    start = " ".join(["INSERT INTO", _quoted(table), f"({','.join(map(_quoted, titles))}) VALUES"])
+    row, step = f"({','.join('?' * len(titles))})", max(SQL_VARIABLES // len(titles), 1) * len(titles)
+    values = list(chain.from_iterable(zip(*columns)))
+    for first in range(0, len(values), step):
+        some = values[first : first + step]
+        database.execute(start + ",".join([row] * (len(some) // len(titles))), some)
 
 
 def _without_formulas(column: np.ndarray) -> np.ndarray:

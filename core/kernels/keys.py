@@ -112,19 +112,24 @@ def comparable_rows(columns: Sequence[np.ndarray]) -> np.ndarray:
     return matrix
 
 
+def find_rows(table: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Where each row of the columns stands in a sorted table of `comparable_rows`."""
+    return _find_rows(table, comparable_rows(columns), np.argsort(pack(columns)))
+
+
 @kernel
-def find_rows(table: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Where each of `rows` stands in the sorted `table`."""
-    places = np.empty(len(rows), np.int64)
-    for i in range(len(rows)):
-        low, high = 0, len(table) - 1
+def _find_rows(table: np.ndarray, rows: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """In order, galloping on from the row found last, which is usually near."""
+    places, low = np.empty(len(rows), np.int64), 0
+    for i in order:
+        high, step = len(table) - 1, 1
         while low < high:
-            middle, column = (low + high) // 2, 0
-            while column < table.shape[1] - 1 and table[middle, column] == rows[i, column]:
+            probe, column = min(low + step - 1, (low + high) // 2), 0
+            while column < table.shape[1] - 1 and table[probe, column] == rows[i, column]:
                 column += 1
-            if table[middle, column] < rows[i, column]:
-                low = middle + 1
+            if table[probe, column] < rows[i, column]:
+                low, step = probe + 1, min(2 * step, len(table))
             else:
-                high = middle
+                high = probe
         places[i] = low
     return places

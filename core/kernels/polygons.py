@@ -19,9 +19,9 @@ Box = tuple[int, int, int, int]  # Top, left, height and width.
 def centres(shapes: Shapes, window: Box) -> np.ndarray:
     """The cells whose centre is inside. A centre on an edge goes to the polygon left of or below it, as in GDAL."""
     edges, parts, owners = _edges(shapes.points, shapes.paths, *window)
-    crossings = _crossings(edges, parts, *window)
+    crossings = _crossings(edges, parts, len(owners), *window)
     crossings.sort()
-    runs = _pair(crossings, owners, window[2], window[3])
+    runs = _pair(crossings, owners, window[3])
     return union(runs, window[2:]) if (owners[1:] == owners[:-1]).any() else runs
 
 
@@ -66,8 +66,10 @@ def _edges(
 
 
 @kernel
-def _crossings(edges: np.ndarray, parts: np.ndarray, top: int, left: int, height: int, width: int) -> np.ndarray:
-    """A sortable key (part, row, first column to the right) wherever an edge crosses a row of centres."""
+def _crossings(
+    edges: np.ndarray, parts: np.ndarray, part_count: int, top: int, left: int, height: int, width: int
+) -> np.ndarray:
+    """A sortable key (row, part, first column to the right) wherever an edge crosses a row of centres."""
     total = 0
     for i in range(len(edges)):
         total += math.ceil(min(edges[i, _Y1], top + height) - 0.5) - math.ceil(max(edges[i, _Y0], top) - 0.5)
@@ -77,20 +79,20 @@ def _crossings(edges: np.ndarray, parts: np.ndarray, top: int, left: int, height
         for row in range(math.ceil(max(y0, top) - 0.5), math.ceil(min(y1, top + height) - 0.5)):
             x = x0 + (row + 0.5 - y0) * (x1 - x0) / (y1 - y0)
             column = math.floor(min(max(x + 0.5, left), left + width)) - left
-            keys[count] = (parts[i] * height + row - top) * (width + 1) + column
+            keys[count] = ((row - top) * part_count + parts[i]) * (width + 1) + column
             count += 1
     return keys
 
 
 @kernel
-def _pair(crossings: np.ndarray, owners: np.ndarray, height: int, width: int) -> np.ndarray:
+def _pair(crossings: np.ndarray, owners: np.ndarray, width: int) -> np.ndarray:
     runs, count = np.empty((len(crossings) // 2, 4), np.int32), 0
     for i in range(0, len(crossings), 2):
         length = crossings[i + 1] - crossings[i]
         if length:
             line, start = crossings[i] // (width + 1), crossings[i] % (width + 1)
-            runs[count, ROW], runs[count, START], runs[count, END] = line % height, start, start + length
-            runs[count, ID] = owners[line // height]
+            runs[count, ROW], runs[count, START], runs[count, END] = line // len(owners), start, start + length
+            runs[count, ID] = owners[line % len(owners)]
             count += 1
     return runs[:count]
 

@@ -140,19 +140,19 @@ def _merge(
     keys_a: np.ndarray, counts_a: np.ndarray, keys_b: np.ndarray, counts_b: np.ndarray, cleared: int
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     keys, counts = np.empty(len(keys_a) + len(keys_b), np.int64), np.empty(len(keys_a) + len(keys_b), np.int64)
-    a = b = count = lost = 0
-    last = -1
-    while a < len(keys_a) or b < len(keys_b):
-        if b == len(keys_b) or (a < len(keys_a) and keys_a[a] <= keys_b[b]):
-            key, cells, a = keys_a[a], counts_a[a], a + 1
+    a = b = count = np.uintp(0)
+    lost, last, one = 0, -1, np.uintp(1)
+    for _ in range(len(keys)):
+        if b == np.uintp(len(keys_b)) or (a < np.uintp(len(keys_a)) and keys_a[a] <= keys_b[b]):
+            key, cells, a = keys_a[a], counts_a[a], a + one
         else:
-            key, cells, b = keys_b[b], counts_b[b], b + 1
+            key, cells, b = keys_b[b], counts_b[b], b + one
         coarse = key >> cleared << cleared
         lost |= key ^ coarse
         if coarse == last:
-            counts[count - 1] += cells
+            counts[count - one] += cells
         else:
-            keys[count], counts[count], last, count = coarse, cells, coarse, count + 1
+            keys[count], counts[count], last, count = coarse, cells, coarse, count + one
     return keys[:count], counts[:count], lost == 0
 
 

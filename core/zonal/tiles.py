@@ -54,7 +54,7 @@ class TileWork:
     def tally(self, band: int, all_keys: np.ndarray, ranges: tally.Ranges, tile: Tile) -> tally.Tally:
         source, place = self.bands[band]
         runs, _, labels, values = self._group(self.tiling.window(tile[0]), tile[1], [source])
-        return tally.tally(runs, keys.find_rows(all_keys, keys.comparable_rows(labels)), values[place], ranges)
+        return tally.tally(runs, keys.find_rows(all_keys, labels), values[place], ranges)
 
     def _group(self, window: Window, shapes: Shapes, sources: Sequence[Source]) -> _Grouped:
         runs, weights, zones = self._zone_runs(window, shapes)

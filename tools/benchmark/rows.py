@@ -26,7 +26,7 @@ def _burn_rows() -> list[Row]:
     def burn(name: str, times: float, of: str, mask: str = "lakes", **options: Any) -> Row:
         return Row(name, "ours.burn", {"mask": mask, **options}, [{of: times}], [{"": 400}])
 
-    rows = [Row("copy", "peers.translate")]
+    rows = [Row("copy", "peers.translate"), Row(f"copy, size {TENFOLD}", "peers.translate", size=TENFOLD)]
     for mask, times in zip(MASKS, (1.25, 1.6, 3)):
         tenfold = [{mask: (TENFOLD / USUAL) ** 2}], [{mask: 1.2}]
         rows += [

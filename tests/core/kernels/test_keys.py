@@ -16,4 +16,4 @@ def test_numbering_equals_numpys_unique(rows):
     assert np.array_equal(ids, expected_ids.ravel())
     assert np.array_equal(firsts, expected_firsts)
     comparable = keys.comparable_rows(columns)
-    assert np.array_equal(keys.find_rows(comparable[firsts], comparable), ids)
+    assert np.array_equal(keys.find_rows(comparable[firsts], columns), ids)
