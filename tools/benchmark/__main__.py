@@ -61,10 +61,8 @@ def verdicts(row: Row, results: Results) -> str:
 
 
 def long_runs(folder: Path) -> None:
-    print(
-        "| Job | Seconds | Million cells/s | Client MB | Scheduler MB | Worker MB |\n|---|--:|--:|--:|--:|--:|",
-        flush=True,
-    )
+    print("| Job | Seconds | Million cells/s | Client CPU seconds | Client MB | Scheduler MB | Worker MB |")
+    print("|---|--:|--:|--:|--:|--:|--:|", flush=True)
     for job in ("burn", "zonal"):
         subprocess.run([sys.executable, "-m", f"{__package__}.long_run", inputs(folder, USUAL), job], check=True)
 

@@ -67,9 +67,9 @@ def main(folder: str, job: str) -> None:
     run, names = (burn, ["dem", "lakes"]) if job == "burn" else (zonal, ["areas", *GROUPERS])
     paths = [repeated(name) for name in names]
     with local_cluster(THREADS) as address:
-        start = time.perf_counter()
+        start, client_start = time.perf_counter(), time.process_time()
         check = run(paths, address)
-        seconds = time.perf_counter() - start
+        seconds, client_seconds = time.perf_counter() - start, time.process_time() - client_start
         with distributed.Client(address) as client:
             peaks = [peak_megabytes(), client.run_on_scheduler(peak_megabytes), *client.run(peak_megabytes).values()]
     found, known = check()
@@ -77,7 +77,8 @@ def main(folder: str, job: str) -> None:
     if found != known:
         raise SystemExit(f"The long {job} run is wrong: {found[:5]} instead of {known[:5]}.")
     speed = (COPIES * USUAL) ** 2 / seconds / 1e6
-    print(f"| {job} | {seconds:.0f} | {speed:.0f} | {peaks[0]:.0f} | {peaks[1]:.0f} | {max(peaks[2:]):.0f} |")
+    figures = seconds, speed, client_seconds, peaks[0], peaks[1], max(peaks[2:])
+    print(f"| {job} |", *(f"{figure:.0f} |" for figure in figures))
 
 
 if __name__ == "__main__":
