@@ -10,12 +10,14 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from .rows import ROWS, SMALL, USUAL, Row
 
 Results = dict[str, dict[str, Any]]
 CACHE = Path(os.environ.get("TERRABURN_CACHE", "."))
+LONG_SECONDS = 30  # A run of this length evens out the load by itself.
 
 
 def inputs(folder: Path, size: int) -> str:
@@ -48,6 +50,21 @@ def measure(row: Row, folder: Path) -> dict[str, Any]:
         return run(row.size)
 
 
+def measure_in_rounds(rows: list[Row], folder: Path, rounds: int) -> Results:
+    """A shared computer's speed drifts over minutes, so the rows take turns, and each one's median counts."""
+    samples: dict[str, list[dict[str, Any]]] = {row.name: [] for row in rows}
+    for number in range(1, rounds + 1):
+        for row in rows:
+            taken = samples[row.name]
+            if not taken or taken[0]["seconds"] < LONG_SECONDS:
+                taken.append(measure(row, folder))
+                print(f"Round {number} of {rounds}, {row.name}: {taken[-1]['seconds']:.2f} s", file=sys.stderr)
+    return {
+        name: taken[0] | {figure: median(sample[figure] for sample in taken) for figure in ("seconds", "megabytes")}
+        for name, taken in samples.items()
+    }
+
+
 def verdicts(row: Row, results: Results) -> str:
     found = []
     for figure, unit, limits in (("seconds", "{:.2f} s", row.seconds), ("megabytes", "{:.0f} MB", row.megabytes)):
@@ -71,20 +88,22 @@ def main() -> None:
     parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the rows whose names match this expression")
     parser.add_argument("--folder", type=Path, default=CACHE / "workloads", help="where the workloads are kept")
+    parser.add_argument("--rounds", type=int, default=3, help="how often each row is measured")
     parser.add_argument("--overflow", action="store_true", help="include overflow-hydro, which takes minutes")
     parser.add_argument("--long", action="store_true", help="instead, run each job on Dask over 1e10 cells")
     options = parser.parse_args()
     if options.long:
         long_runs(options.folder)
         return
-    results: Results = {}
+    rows = [row for row in ROWS if re.search(options.pattern, row.name)]
+    rows = [row for row in rows if options.overflow or row.contender != "peers.overflow_burn"]
+    results = measure_in_rounds(rows, options.folder, options.rounds)
     print("| Work | Seconds | Peak MB | Regions or rows | Target |\n|---|--:|--:|--:|---|")
-    for row in ROWS:
-        if re.search(options.pattern, row.name) and (options.overflow or row.contender != "peers.overflow_burn"):
-            results[row.name] = result = measure(row, options.folder)
-            answer = "" if result["answer"] is None else f"{result['answer']:,}"
-            figures = f"{result['seconds']:.2f} | {result['megabytes']:.0f} | {answer}"
-            print(f"| {row.name} | {figures} | {verdicts(row, results)} |", flush=True)
+    for row in rows:
+        result = results[row.name]
+        answer = "" if result["answer"] is None else f"{result['answer']:,}"
+        figures = f"{result['seconds']:.2f} | {result['megabytes']:.0f} | {answer}"
+        print(f"| {row.name} | {figures} | {verdicts(row, results)} |")
 
 
 if __name__ == "__main__":

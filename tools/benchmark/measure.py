@@ -12,7 +12,7 @@ import sys
 import time
 
 THREADS = 2
-MAX_RUNS, ENOUGH_SECONDS = 15, 12
+MAX_RUNS, ENOUGH_SECONDS = 15, 3
 
 
 def peak_megabytes() -> float:
