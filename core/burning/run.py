@@ -14,7 +14,8 @@ from ..engine.runner import Runner, fold, start_runner
 from ..io.geotiff import GeoTiffWriter
 from ..io.grid import Window
 from ..io.overlay import Overlay
-from ..io.staging import staged
+from ..io.staging import Stage, staged
+from . import readback
 from .levels import shared_statistics
 from .painter import Painted, Painter
 from .regions import Survey
@@ -69,9 +70,7 @@ def run(request: Request, make_survey: Callable[[Runner], Survey]) -> BurnSummar
         if overlay:
             overlay.finish(totals.overlay_tiles)
         if overlay and converts:
-            feedback.phase(f"Writing the {request.format.driver} file", 0.7 if len(stages) > 1 else 0.95)
-            for warning in runner.call(partial(overlay.convert, runner.threads)):
-                feedback.warn(f"{stages[0].path.name}: {warning}")
+            _convert(request, overlay, stages[0], runner)
         counts = _account(request, survey, totals, statistics)
         table = survey.report(measured) if request.reports else None
         if table is not None and len(stages) > 1:
@@ -88,6 +87,18 @@ def _collect(tiles: Iterator[Painted], writer: GeoTiffWriter | None, totals: _To
         totals.add(tile)
         if tile.report is not None:
             yield tile.report
+
+
+def _convert(request: Request, overlay: Overlay, stage: Stage, runner: Runner) -> None:
+    feedback, form = request.feedback, request.format
+    is_checked, share = form.driver not in readback.FAITHFUL_DRIVERS, 0.7 if len(request.destinations) > 1 else 0.95
+    feedback.phase(f"Writing the {form.driver} file", 0.6 if is_checked else share)
+    warnings = runner.call(partial(overlay.convert, runner.threads))
+    if is_checked and stage.path.exists():  # Publishing reports a missing file.
+        feedback.phase(f"Checking the {form.driver} file", share)
+        warnings += runner.call(partial(readback.check, overlay.path, stage.path, bool(form.options)))
+    for warning in warnings:
+        feedback.warn(f"{stage.path.name}: {warning}")
 
 
 def _account(

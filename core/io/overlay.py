@@ -25,8 +25,8 @@ class Overlay:
     def __init__(self, form: RasterFormat, stage: Stage) -> None:
         self._form, self._stage = form, stage
         self.is_final = form.driver == "VRT"
-        self._path = stage.path if self.is_final else stage.scratch / "overlay"
-        self._tiles = self._path.with_name(self._path.name + TILES_SUFFIX)
+        self.path = stage.path if self.is_final else stage.scratch / "overlay"
+        self._tiles = self.path.with_name(self.path.name + TILES_SUFFIX)
         # A VRT cannot refer to a file that will be gone, nor check a narrowing conversion.
         fleeting = self.is_final and (form.dem.layer.is_temporary or form.dem.path.startswith("/vsimem/"))
         exact = form.dtype == form.band.dtype or form.band.dtype.itemsize < form.dtype.itemsize
@@ -58,7 +58,7 @@ class Overlay:
             tree = gdal.ParseXMLString(text)
             for band, prefix in zip(_bands(tree), ("", "mask,")):
                 band.extend(gdal.ParseXMLString(_source(*source, prefix)) for source in sources)
-            self._path.write_text(gdal.SerializeXMLTree(tree), encoding="utf-8")
+            self.path.write_text(gdal.SerializeXMLTree(tree), encoding="utf-8")
 
     def convert(self, threads: int, progress: Callable[[float], None]) -> list[str]:
         """Copy the overlay into the output's format, and return GDAL's warnings."""
@@ -70,6 +70,8 @@ class Overlay:
             codec = form.codec["COMPRESS"].replace("PACKBITS", "DEFLATE")
             predictor = {"PREDICTOR": "YES"} if "PREDICTOR" in form.codec and "COMPRESS" not in options else {}
             options = {"NUM_THREADS": str(threads), "BIGTIFF": "IF_SAFER", "COMPRESS": codec, **predictor, **options}
+        elif form.driver == "JP2OpenJPEG" and "QUALITY" not in options:
+            options = {"REVERSIBLE": "YES", "QUALITY": "100", **options}
 
         def advance(fraction: float) -> None:
             if not self._stage.scratch.exists():  # How a cluster's worker learns that the run is over.
@@ -81,7 +83,7 @@ class Overlay:
             guarded(f"write '{self._stage.name}' as {form.driver}", cure),
             gdal_progress(advance) as callback,
             collected_warnings() as warnings,
-            gdal.Open(str(self._path)) as overlay,
+            gdal.Open(str(self.path)) as overlay,
         ):
             driver = gdal.GetDriverByName(form.driver)
             copy = driver.CreateCopy(str(self._stage.path), overlay, True, as_list(options), callback)
