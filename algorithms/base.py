@@ -111,7 +111,9 @@ class Algorithm(QgsProcessingAlgorithm):
             return False, str(error)
         except Cancelled:
             pass
-        valid, message = super().checkParameterValues(parameters, context)
+        # `core` checks the choices, and takes 4 and "Median" too.
+        choices = {one.name(): one.defaultValue() for one in self.parameterDefinitions() if one.type() == "enum"}
+        valid, message = super().checkParameterValues(parameters | choices, context)
         return valid, message
 
     @_reporting_errors

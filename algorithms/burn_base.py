@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from qgis.core import (
@@ -53,7 +54,7 @@ class BurnAlgorithm(Algorithm):
         return {"output": self._output, "regions": self._regions.path or self._regions.is_wanted}
 
     def results(self, result: BurnSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
-        results: dict[str, Any] = {"OUTPUT": self._output, "BURNED_CELLS": result.burned_cells}
+        results: dict[str, Any] = {"OUTPUT": os.path.expanduser(self._output), "BURNED_CELLS": result.burned_cells}
         style_on_load(context, self._output, self._style)
         if result.regions is not None:
             results["REGIONS"] = self._regions.deliver(result.regions, context, feedback)

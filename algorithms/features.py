@@ -52,6 +52,9 @@ class QgisFeatures:
         self._source = source = algorithm.parameterAsSource(parameters, name, context)
         if source is None:
             raise QgsProcessingException(algorithm.invalidSourceError(parameters, name))
+        if source.wkbType() == Qgis.WkbType.NoGeometry and source.featureCount():
+            message = tr("{}: '{}' holds no geometries. Choose a layer that does.")
+            raise QgsProcessingException(message.format(name, source.sourceName()))
         # QGIS aborts with a C++ exception, which would pass through Python's frames without cleaning up.
         aborts = source.invalidGeometryCheck() == Qgis.InvalidGeometryCheck.AbortOnInvalid
         self._refuses_invalid = checks_validity and aborts

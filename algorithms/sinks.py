@@ -14,6 +14,7 @@ from qgis.core import (
     QgsField,
     QgsFields,
     QgsGeometry,
+    QgsGeometryCollection,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
@@ -25,7 +26,7 @@ from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType
 from ..core import Table
 from ..core.feedback import Feedback
 from ..core.io.columns import python_values
-from ..core.io.table_file import chunks
+from ..core.io.table_file import Geometries, chunks
 from .features import QgisFeatures
 from .parameters import Parameters, is_null, tr
 
@@ -44,10 +45,10 @@ class TableSink:
     ) -> None:
         self._algorithm, self._parameters, self._name = algorithm, parameters, name
         given = parameters.get(name)
-        self.is_wanted = not is_null(given) and given != ""
+        target = "" if is_null(given) else self._target(given, context)
+        self.is_wanted = bool(target)  # The batch dialog wraps even an empty name in a definition.
         self.path: str | None = None  # Set if it is a plain file.
-        target = self._target(given, context) if self.is_wanted else "memory:"
-        self._is_memory = target.startswith("memory:") or target == "TEMPORARY_OUTPUT"
+        self._is_memory = target.startswith("memory:") or target in ("", "TEMPORARY_OUTPUT")
         remaps = isinstance(given, QgsProcessingOutputLayerDefinition) and given.useRemapping()
         if not self._is_memory and not remaps and not re.match(r"\w\w+:|/vsi", target):
             self.path = algorithm.parameterAsOutputLayer(parameters, name, context)
@@ -70,7 +71,7 @@ class TableSink:
                 QgsField(title, _FIELD_TYPES.get(dtype.kind, _TYPE.QDate if dtype == "M8[D]" else _TYPE.QDateTime))
             )
         shapes = table._geometries
-        kind = _wkb_type(shapes.common_type()) if shapes else Qgis.WkbType.NoGeometry
+        kind = _layer_type(shapes) if shapes else Qgis.WkbType.NoGeometry
         crs = QgsCoordinateReferenceSystem.fromWkt(shapes.crs if shapes else "")
         flags = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
         sink, identifier = self._algorithm.parameterAsSink(
@@ -115,6 +116,17 @@ def _attributes(table: Table, title: str, part: slice) -> list[object]:
     )
 
 
+def _layer_type(shapes: Geometries) -> Qgis.WkbType:
+    """A temporary layer must have one, even if its geometries are mixed or there are none."""
+    kinds = {_wkb_type(kind) for kind in shapes.types()} or {Qgis.WkbType.Point}
+    if len(kinds) == 1:
+        return kinds.pop()
+    flat = set(map(QgsWkbTypes.flatType, kinds))
+    for widen in (QgsWkbTypes.multiType, QgsWkbTypes.curveType, lambda _: Qgis.WkbType.GeometryCollection):
+        flat = flat if len(flat) == 1 else set(map(widen, flat))
+    return QgsWkbTypes.zmType(flat.pop(), any(map(QgsWkbTypes.hasZ, kinds)), any(map(QgsWkbTypes.hasM, kinds)))
+
+
 def _wkb_type(ogr_type: int) -> Qgis.WkbType:
     """OGR marks Z with the highest bit, where ISO adds 1000."""
     return Qgis.WkbType(ogr_type % 2**31 + (0 if 0 <= ogr_type < 2**31 else 1000))
@@ -124,6 +136,10 @@ def _geometry(wkb: bytes | None, kind: Qgis.WkbType) -> QgsGeometry:
     geometry = QgsGeometry()
     if wkb:
         geometry.fromWkb(QByteArray(wkb))
+        if geometry.type() != QgsWkbTypes.geometryType(kind):
+            collection = QgsGeometryCollection()
+            collection.addGeometry(geometry.constGet().clone())
+            return QgsGeometry(collection)
         if QgsWkbTypes.isMultiType(kind):
             geometry.convertToMultiType()
     return geometry

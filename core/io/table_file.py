@@ -25,6 +25,8 @@ from .staging import Destination, Stage
 ROWS_PER_CHUNK = 32_768
 SQL_VARIABLES = 999  # What every SQLite allows in one statement.
 _ROW_LIMITS = {"XLSX": 1_048_575, "ODS": 1_048_575}
+# FlatGeobuf's index takes no row without a geometry, and would change the rows' order.
+_LAYER_OPTIONS = {"ESRI Shapefile": ["ENCODING=UTF-8"], "FlatGeobuf": ["SPATIAL_INDEX=NO"]}
 _FIELD_TYPES = {"b": ogr.OFTInteger, "i": ogr.OFTInteger64, "u": ogr.OFTInteger64, "f": ogr.OFTReal, "O": ogr.OFTString}
 
 
@@ -32,11 +34,14 @@ class Geometries(NamedTuple):
     wkbs: Sequence[bytes | None] | np.ndarray
     crs: str
 
-    def common_type(self) -> int:
-        """The OGR type that covers all of them."""
+    def types(self) -> set[int]:
         with gdal.ExceptionMgr(), ogr.ExceptionMgr():
             examples = {wkb[:5]: wkb for wkb in self.wkbs if wkb}
-            types = {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in examples.values()}
+            return {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in examples.values()}
+
+    def common_type(self) -> int:
+        """The OGR type that covers all of them."""
+        types = self.types()
         collections = {kind if ogr.GT_IsSubClassOf(kind, 7) else ogr.GT_GetCollection(kind) for kind in types}
         return int(types.pop() if len(types) == 1 else collections.pop() if len(collections) == 1 else ogr.wkbUnknown)
 
@@ -69,7 +74,7 @@ def write_table(stage: Stage, columns: Mapping[str, np.ndarray], shapes: Geometr
         package = package.rename(stage.path if driver == "GPKG" else package.with_suffix(".gpkg"))
         if driver != "GPKG":
             feedback.phase("Converting the table", 0.9)
-            options = ["ENCODING=UTF-8"] if driver == "ESRI Shapefile" else []
+            options = _LAYER_OPTIONS.get(driver, [])
             with gdal_progress(feedback.advance) as callback, collected_warnings() as warnings:
                 gdal.VectorTranslate(
                     str(stage.path),

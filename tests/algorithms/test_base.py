@@ -115,3 +115,9 @@ def test_copied_commands_run(processing, dem, mask, polygons, child_environment)
                 read(output).tolist() if output.endswith("tif") else [row["dem_max"] for row in rows(output)]
             ) == expected
             os.remove(output)
+
+
+def test_choices_as_people_type_them(processing, dem, mask):
+    choices = {"CONNECTIVITY": 4, "STATISTIC": "Median", "DATA_TYPE": "Float32"}
+    processing.run("terraburn:burn", {"INPUT": dem, "MASK": mask, "OUTPUT": "out.tif"} | choices)
+    assert read("out.tif").tolist() == [[4.5, 4.5, 3, 9]]

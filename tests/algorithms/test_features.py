@@ -49,3 +49,9 @@ def test_the_projects_choice_of_transformation_is_used(processing, dem):
     choices.addCoordinateOperation(*systems, "+proj=affine +xoff=3")
     context.setTransformContext(choices)
     assert run(processing, dem, zones, context=context)[0]["dem_sum"] == 9
+
+
+def test_a_table_without_geometries_is_refused(processing, dem, tmp_path):
+    (tmp_path / "points.csv").write_text("a,b\n1,2\n")
+    with pytest.raises(QgsProcessingException, match="holds no geometries"):
+        processing.run("terraburn:burnfeatures", {"INPUT": dem, "FEATURES": "points.csv", "OUTPUT": "out.tif"})
