@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Union
@@ -28,6 +29,17 @@ def choice(name: str, value: Any, choices: Sequence[str]) -> str:
     if text not in choices:
         raise TerraburnError(f"{name} cannot be '{value}'. Choose from: {', '.join(choices)}.")
     return text
+
+
+def switch(name: str, value: Any) -> bool:
+    """Text is read, since `bool("False")` is true."""
+    return choice(name, value, ("true", "false")) == "true" if isinstance(value, str) else bool(value)
+
+
+def file_name(name: str, value: Any) -> str:
+    if not isinstance(value, (str, os.PathLike)):
+        raise TerraburnError(f"{name} cannot be of the type {type(value).__name__}. Give the path of a file.")
+    return str(os.fspath(value))
 
 
 def names(value: Any) -> list[str]:

@@ -62,6 +62,8 @@ def burn(
         selection = Selection(source.band, method, mask_values, burn_values, offset)
         outputs = (output, regions, nodata, data_type, creation_options)
         request = Request(rule, [dem, classes], (), *outputs, tile_size, threads, scheduler, feedback)
+        request.warn_of_unused("BURN_VALUES", burn_values, offset, percentile)
+        request.warn_of_rounding(selection.possible_amounts)
         feedback.phase("Starting", 0.01)
         require_numba()
         from .mask_regions import survey_mask
@@ -110,6 +112,7 @@ def burn_features(
     with closing(Raster(input, band, nodata)) as dem:
         outputs = (output, regions, nodata, data_type, creation_options)
         request = Request(rule, [dem], source.files, *outputs, tile_size, threads, scheduler, feedback)
+        request.warn_of_unused("BURN_VALUE", burn_value, offset, percentile)
         feedback.phase("Starting", 0.01)
         require_numba()
         from .feature_regions import survey_features

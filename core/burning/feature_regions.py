@@ -82,6 +82,7 @@ def survey_features(request: Request, source: FeatureSource, values: FeatureValu
         polygon_heights, lacks_z = _heights(shapes, count, source.name)
         has_null |= lacks_z
     shapes = shapes.select(np.flatnonzero(~has_null[owners]))
+    request.warn_of_rounding(amounts)
     radii, halo = np.nan_to_num(widths) / 2, int(rule.shoreline)
     _set_margins(shapes, radii, earth)
     is_shared = _spans_tiles(shapes, count, tiling)

@@ -7,6 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Union
 
+import numpy as np
+
 from .. import choices
 from ..engine.runner import thread_count
 from ..engine.tiling import Tiling
@@ -16,7 +18,7 @@ from ..io.raster import Raster
 from ..io.raster_format import CreationOptions, RasterFormat
 from ..io.staging import Destination
 from ..io.table_file import table_destination
-from ..parsing import choice, is_empty, number
+from ..parsing import choice, is_empty, number, switch
 
 OutputPath = Union[str, "os.PathLike[str]"]
 
@@ -44,7 +46,7 @@ class Rule:
             choice("SAMPLE", sample, choices.SAMPLES) == "shoreline" and method == "statistic",
             int(choice("CONNECTIVITY", connectivity, choices.CONNECTIVITIES) == "8"),
             choice("APPLY", apply, choices.APPLY),
-            bool(fill),
+            switch("FILL_VOIDS", fill),
         )
 
 
@@ -78,6 +80,10 @@ class Request:
                 raise TerraburnError("OUTPUT and REGIONS name the same file. Give each its own.")
         data_type = choice("DATA_TYPE", data_type, choices.DATA_TYPES)
         self.format = RasterFormat(dem, self.destinations[0].path, data_type, nodata, creation_options)
+        stems = {destination.path.with_suffix("") for destination in self.destinations}
+        has_shapefile = self.destinations[-1].path.suffix.lower() == ".shp"
+        if has_shapefile and len(stems) == 1 and self.format.driver not in ("GTiff", "COG", "VRT"):
+            raise TerraburnError("OUTPUT and REGIONS could share one .prj file. Let their names differ before the dot.")
         band = dem.bands[0]
         if band.nodata is None and not len(band.missing_values) and not band.is_masked:
             feedback.warn(
@@ -86,3 +92,25 @@ class Request:
             )
         if rule.fill_voids and rule.method == "relative":
             feedback.warn("FILL_VOIDS does nothing with METHOD 'relative': a void has no elevation to lower.")
+
+    def warn_of_unused(self, burn_parameter: str, burn_value: Any, offset: Any, percentile: Any) -> None:
+        """A number that was given but has no effect usually means that a choice was left at its default."""
+        method = self.rule.method
+        if method in ("constant", "relative") and str(offset) not in ("0", "0.0", "None"):
+            self.feedback.warn(f"OFFSET does nothing with METHOD '{method}'. Take it into {burn_parameter}.")
+        if method in ("statistic", "z") and not is_empty(burn_value):
+            self.feedback.warn(
+                f"{burn_parameter} sets no level with METHOD '{method}'. To use it, choose 'constant' or 'relative'."
+            )
+        if method == "statistic" and isinstance(self.rule.statistic, str) and number("PERCENTILE", percentile) != 10:
+            self.feedback.warn(f"PERCENTILE does nothing with STATISTIC '{self.rule.statistic}'. Choose 'percentile'.")
+
+    def warn_of_rounding(self, amounts: np.ndarray) -> None:
+        """`amounts` are the depths or offsets. Half a metre cut into whole metres changes nothing."""
+        if self.format.dtype.kind != "f" and self.rule.method != "constant":
+            step = self.format.band.scale
+            for amount in amounts[np.abs(amounts / step - np.rint(amounts / step)) > 1e-6][:1]:
+                self.feedback.warn(
+                    f"The DEM holds heights in steps of {abs(step):g}, so a change by {abs(amount):g} is rounded. "
+                    "Set DATA_TYPE to float32 to keep it."
+                )

@@ -35,6 +35,10 @@ class Selection:
         self._with_amount = band.value_set(interval for interval, _ in classes)
         self.amounts(np.concatenate([self._values.lows, self._values.highs]))
 
+    @property
+    def possible_amounts(self) -> np.ndarray:
+        return np.array([self._amount]) if isinstance(self._amount, float) else self._class_amounts
+
     def selected(self, cells: Cells) -> np.ndarray:
         found = self._values.contains(cells.stored)
         if self._inverted:

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Union
+from typing import Protocol, Union, runtime_checkable
 
 import numpy as np
 from osgeo import gdal, ogr
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
+from ..parsing import file_name
 from .columns import column_of, with_nulls
 from .crs import to_wkt
 from .guard import guarded, reading
@@ -25,6 +27,7 @@ class Features:
     crs: str
 
 
+@runtime_checkable
 class FeatureSource(Protocol):
     """A vector layer that can be checked before it is read. QGIS brings its own."""
 
@@ -40,7 +43,7 @@ FeatureInput = Union[str, "os.PathLike[str]", FeatureSource]
 
 
 def open_features(given: FeatureInput) -> FeatureSource:
-    return VectorFile(os.fspath(given)) if isinstance(given, (str, os.PathLike)) else given
+    return given if isinstance(given, FeatureSource) else VectorFile(file_name("A vector layer", given))
 
 
 def find_field(source: FeatureSource, parameter: str, name: str) -> str:
@@ -57,6 +60,8 @@ class VectorFile:
 
     def __init__(self, path: str) -> None:
         path, _, self._layer_name = path.partition("|layername=")
+        if re.search(r"\|\w+=", path + self._layer_name):
+            raise TerraburnError(f"Of QGIS's options after '{path}', only |layername= works here. Save the layer.")
         self.name = absolute(path)
         self.computed: list[str] = []
         with reading(self.name), gdal.OpenEx(self.name, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR) as dataset:

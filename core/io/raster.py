@@ -14,7 +14,7 @@ from typing import Any, Union
 from osgeo import gdal
 
 from ..errors import TerraburnError
-from ..parsing import Interval, whole_number
+from ..parsing import Interval, file_name, whole_number
 from .band import Band, Cells
 from .crs import to_wkt
 from .grid import Grid, Window
@@ -51,7 +51,7 @@ class Raster:
 
     def __init__(self, given: RasterInput, band: int | None = None, nodata: float | None = None) -> None:
         """Open one band, or all of them. `nodata` is one more missing value."""
-        self.layer = given if isinstance(given, Layer) else Layer(os.fspath(given))
+        self.layer = given if isinstance(given, Layer) else Layer(file_name("A raster", given))
         self.path = absolute(self.layer.path)
         self.name = self.layer.name or _stem(self.path)
         self._idle: list[gdal.Dataset] = []

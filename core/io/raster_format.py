@@ -123,7 +123,7 @@ def _parse_options(given: CreationOptions) -> dict[str, str]:
     if isinstance(given, Mapping):
         given = [f"{key}={value}" for key, value in given.items()]
     if isinstance(given, str):
-        given = re.split(r"\||[,;\s]+(?=\w+\s*=)", re.sub(r"(^|\s)-co\s", " ", given))
+        given = re.split(r"\||[,;\s]+(?=\w+\s*=)", re.sub(r"(^|\s)-co\s", " ", given.rstrip(",; ")))
     options = {}
     for item in filter(str.strip, given or []):
         key, equals, value = item.partition("=")

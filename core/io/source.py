@@ -6,6 +6,7 @@ import numpy as np
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
+from ..parsing import switch
 from .band import Band, Cells, buffer_type, either
 from .grid import Window
 from .placement import Placement
@@ -22,7 +23,7 @@ class Source:
             bare, other = (reference, raster) if raster.grid.crs else (raster, reference)
             feedback.warn(f"'{bare.name}' has no CRS, so it is taken to be in that of '{other.name}'.")
         difference = self._placement.difference()
-        if difference and not align:
+        if difference and not switch("ALIGN", align):
             raise TerraburnError(
                 f"'{raster.name}' is not on the grid of '{reference.name}': {difference}. "
                 "Turn on ALIGN to resample it by nearest neighbour."

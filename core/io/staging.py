@@ -11,12 +11,18 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from ..errors import TerraburnError
+from ..parsing import file_name
 from .guard import writing
 
 TILES_SUFFIX = ".tiles"
 # What an earlier output may have left beside itself, and would be read as part of the new one.
 _COMPANIONS = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr", ".vat.dbf", "-wal", "-shm")
-_COMPANIONS_BY_TYPE = {".shp": (".qix", ".sbn", ".sbx", ".prj"), ".img": (".rrd", ".ige"), ".asc": (".prj",)}
+_COMPANIONS_BY_TYPE = {
+    ".shp": (".qix", ".sbn", ".sbx", ".prj"),
+    ".img": (".rrd", ".ige"),
+    ".asc": (".prj",),
+    ".bil": (".prj", ".stx"),
+}
 
 
 class Destination:
@@ -24,7 +30,7 @@ class Destination:
 
     def __init__(self, parameter: str, path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
         self.parameter = parameter
-        given = os.fspath(path)
+        given = file_name(parameter, path)
         if not given.strip() or given.startswith("/vsi"):
             raise TerraburnError(f"{parameter} is '{given}', but must be a file on a disk.")
         self.path = Path(os.path.abspath(os.path.expanduser(given)))

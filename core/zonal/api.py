@@ -14,10 +14,10 @@ from ..errors import TerraburnError
 from ..feedback import Feedback, Progress
 from ..installation import require_numba
 from ..io.features import FeatureInput, find_field, open_features
-from ..io.raster import Layer, Raster, RasterInput
+from ..io.raster import Raster, RasterInput
 from ..io.source import Source
 from ..io.table_file import table_destination
-from ..parsing import choice, names
+from ..parsing import choice, names, switch
 from ..table import Table
 from .request import Request, make_groupers, parse_statistics
 
@@ -59,7 +59,8 @@ def zonal_statistics(
     with ExitStack() as cleanup:
 
         def opened(given: Any, band: int | None) -> list[Raster]:
-            several = [given] if isinstance(given, (str, os.PathLike, Layer)) else given or []
+            is_one = isinstance(given, str) or not isinstance(given, Iterable)
+            several = [] if given is None else [given] if is_one else given
             return [cleanup.enter_context(closing(Raster(one, band))) for one in several]
 
         value_rasters, label_rasters = opened(values, None), opened(groupers, 1)
@@ -81,7 +82,7 @@ def zonal_statistics(
         request = Request(
             reference=rasters[0],
             values=value_sources,
-            groupers=make_groupers(label_sources, group_values, bins, keep_missing),
+            groupers=make_groupers(label_sources, group_values, bins, switch("KEEP_MISSING", keep_missing)),
             zones=polygons,
             zone_fields=list(dict.fromkeys(fields)),
             cell_rule=cell_rule,

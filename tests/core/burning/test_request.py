@@ -1,0 +1,53 @@
+import pytest
+
+from terraburn.core import TerraburnError, burn, burn_features
+
+from helpers import box, raster, vector
+
+
+def warnings_of(dtype="f4", scale=None, **keywords):
+    dem = raster("dem.tif", [50, 40], dtype, -1, scale=scale)
+    return " ".join(burn(dem, raster("mask.tif", [1, 2], "u1"), "out.tif", **keywords).warnings)
+
+
+@pytest.mark.parametrize(
+    ("keywords", "start"),
+    [
+        ({"burn_values": 2}, "BURN_VALUES sets no level"),
+        ({"percentile": 90}, "PERCENTILE does nothing"),
+        ({"method": "constant", "burn_values": 2, "offset": 1}, "OFFSET does nothing"),
+    ],
+)
+def test_an_unused_number_is_warned_of(keywords, start):
+    assert warnings_of(**keywords).startswith(start)
+
+
+def test_used_numbers_are_not():
+    assert not warnings_of(statistic="percentile", percentile=90, offset=0.5)
+    assert not warnings_of(method="relative", burn_values=0.5, offset=0.0)
+    assert not warnings_of("i2", (0.1, 0), method="relative", burn_values=0.3)
+
+
+def test_a_depth_that_an_integer_dem_rounds_is_warned_of():
+    assert "a change by 0.5 is rounded" in warnings_of("i2", method="relative", burn_values="1:2,2:0.5")
+    features = vector("f.gpkg", [box(0, 0, 1, 1)], depth=[0.3])
+    assert "a change by 0.3 is rounded" in burn_features("dem.tif", features, "out.tif", offset="depth").warnings[0]
+
+
+def test_outputs_that_would_share_a_prj_file_are_refused():
+    dem = raster("dem.tif", [5, 4], "f4", -1)
+    with pytest.raises(TerraburnError, match=r"share one \.prj"):
+        burn(dem, dem, "result.asc", regions="result.shp")
+    assert burn(dem, dem, "result.tif", regions="result.shp").region_count == 2
+
+
+def test_objects_in_place_of_paths_are_refused():
+    dem = raster("dem.tif", [5, 4], "f4", -1)
+    for function, *arguments in [(burn, object(), dem, "a.tif"), (burn, dem, dem, None), (burn_features, dem, [], "a")]:
+        with pytest.raises(TerraburnError, match="Give the path"):
+            function(*arguments)
+
+
+def test_a_switch_given_as_text():
+    dem, mask = raster("dem.tif", [5, -1], "f4", -1), raster("mask.tif", [1, 1], "u1")
+    assert [burn(dem, mask, "out.tif", fill_voids=text).burned_cells for text in ("False", "true")] == [1, 2]
