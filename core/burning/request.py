@@ -90,12 +90,12 @@ class Request:
                 f"'{dem.name}' declares no nodata value, so every number in it counts as an elevation. "
                 "If it has voids, give their value as NODATA."
             )
-        if rule.fill_voids and rule.method == "relative":
-            feedback.warn("FILL_VOIDS does nothing with METHOD 'relative': a void has no elevation to lower.")
 
     def warn_of_unused(self, burn_parameter: str, burn_value: Any, offset: Any, percentile: Any) -> None:
-        """A number that was given but has no effect usually means that a choice was left at its default."""
+        """A value that was given but has no effect usually means that a choice was left at its default."""
         method = self.rule.method
+        if self.rule.fill_voids and method == "relative":
+            self.feedback.warn("FILL_VOIDS does nothing with METHOD 'relative': a void has no elevation to lower.")
         if method in ("constant", "relative") and str(offset) not in ("0", "0.0", "None"):
             self.feedback.warn(f"OFFSET does nothing with METHOD '{method}'. Take it into {burn_parameter}.")
         if method in ("statistic", "z") and not is_empty(burn_value):

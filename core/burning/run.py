@@ -59,7 +59,8 @@ def run(request: Request, make_survey: Callable[[Runner], Survey]) -> BurnSummar
             payloads = dict(tiles)
             tiles = [(index, payloads.get(index)) for index in range(len(tiling))]
         converts = overlay is not None and not overlay.is_final
-        feedback.phase("Burning", 0.4 if converts else 0.7 if len(stages) > 1 else 0.95)
+        last_share = 0.7 if len(stages) > 1 else 0.95  # Of the raster's last phase: a report may follow.
+        feedback.phase("Burning", 0.4 if converts else last_share)
         totals = _Totals(survey.shared_count)
         reports = _collect(runner.map(painter, tiles), writer, totals)
         first = next(reports, None)
@@ -70,7 +71,7 @@ def run(request: Request, make_survey: Callable[[Runner], Survey]) -> BurnSummar
         if overlay:
             overlay.finish(totals.overlay_tiles)
         if overlay and converts:
-            _convert(request, overlay, stages[0], runner)
+            _convert(request, overlay, stages[0], runner, last_share)
         counts = _account(request, survey, totals, statistics)
         table = survey.report(measured) if request.reports else None
         if table is not None and len(stages) > 1:
@@ -89,9 +90,9 @@ def _collect(tiles: Iterator[Painted], writer: GeoTiffWriter | None, totals: _To
             yield tile.report
 
 
-def _convert(request: Request, overlay: Overlay, stage: Stage, runner: Runner) -> None:
+def _convert(request: Request, overlay: Overlay, stage: Stage, runner: Runner, share: float) -> None:
     feedback, form = request.feedback, request.format
-    is_checked, share = form.driver not in readback.FAITHFUL_DRIVERS, 0.7 if len(request.destinations) > 1 else 0.95
+    is_checked = form.driver not in readback.FAITHFUL_DRIVERS
     feedback.phase(f"Writing the {form.driver} file", 0.6 if is_checked else share)
     warnings = runner.call(partial(overlay.convert, runner.threads))
     if is_checked and stage.path.exists():  # Publishing reports a missing file.

@@ -6,7 +6,7 @@ import html
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Union
@@ -18,7 +18,7 @@ from ..parsing import Interval, file_name, whole_number
 from .band import Band, Cells
 from .crs import to_wkt
 from .grid import Grid, Window
-from .guard import guarded, reading
+from .guard import close, guarded, reading
 
 _PICTURE_SERVICES = ("WMS", "WMTS")
 
@@ -86,8 +86,8 @@ class Raster:
             try:
                 yield dataset
             except BaseException:
-                with gdal.ExceptionMgr(useExceptions=False):
-                    dataset.Close()
+                with suppress(RuntimeError):
+                    close(dataset)
                 raise
             self._idle.append(dataset)
 
