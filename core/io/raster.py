@@ -1,12 +1,13 @@
-"""A raster file: its grid, its bands, and GDAL handles that threads take turns with."""
+"""A raster file: its grid, its bands, and GDAL handles for the threads that read it."""
 
 from __future__ import annotations
 
 import html
 import os
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, Union
@@ -54,7 +55,7 @@ class Raster:
         self.layer = given if isinstance(given, Layer) else Layer(file_name("A raster", given))
         self.path = absolute(self.layer.path)
         self.name = self.layer.name or _stem(self.path)
-        self._idle: list[gdal.Dataset] = []
+        self._idle: dict[int | None, list[gdal.Dataset]] = {}  # By thread; under None, for any thread.
         self.driver = ""
         with self.handle() as dataset:
             self.driver = dataset.GetDriver().ShortName
@@ -71,16 +72,17 @@ class Raster:
             raise TerraburnError(f"'{self.path}' has cells of size 0. Correct its georeferencing.")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_idle": [], "files": set()}
+        return {**self.__dict__, "_idle": {}, "files": set()}
 
     @contextmanager
     def handle(self) -> Iterator[gdal.Dataset]:
         """A dataset that no other thread is using."""
-        # Or the handles of one thread would share a VRT's sources after changing hands.
-        unshared = nullcontext() if self.driver == "GTiff" else gdal.config_option("VRT_SHARED_SOURCE", "0")
-        with reading(self.path), unshared:
+        # A VRT's handles share open files with others from the same thread, so they must stay there.
+        # VRT_SHARED_SOURCE=0 is no cure: GDAL then lends any idle source of that name, even a replaced one.
+        idle = self._idle.setdefault(None if self.driver == "GTiff" else threading.get_ident(), [])
+        with reading(self.path):
             try:
-                dataset = self._idle.pop()
+                dataset = idle.pop()
             except IndexError:
                 dataset = gdal.OpenEx(self.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
             try:
@@ -89,7 +91,7 @@ class Raster:
                 with suppress(RuntimeError):
                     close(dataset)
                 raise
-            self._idle.append(dataset)
+            idle.append(dataset)
 
     def close(self) -> None:
         self._idle.clear()

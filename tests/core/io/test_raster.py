@@ -1,6 +1,7 @@
 import os
 import shutil
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from osgeo import gdal, ogr, osr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
+from terraburn.core.io.raster import Raster
 
 from helpers import TILED, box, raster, read, snapshot, vector
 
@@ -26,6 +28,21 @@ def converted(name, **options):
     return name
 
 
+def raw():
+    CELLS.tofile("dem.bin")
+    Path("dem.vrt").write_text(
+        '<VRTDataset rasterXSize="48" rasterYSize="48"><GeoTransform>0, 1, 0, 0, 0, -1</GeoTransform>'
+        '<VRTRasterBand dataType="Float32" band="1" subClass="VRTRawRasterBand">'
+        '<SourceFilename relativeToVRT="1">dem.bin</SourceFilename></VRTRasterBand></VRTDataset>'
+    )
+    return "dem.vrt"
+
+
+def warped():
+    gdal.Warp("dem.vrt", raster("plain.tif", CELLS))
+    return "dem.vrt"
+
+
 def zipped():
     with zipfile.ZipFile("dem.zip", "w") as archive:
         archive.write(raster("plain.tif", CELLS), "inner/dem.tif")
@@ -39,6 +56,8 @@ def subdataset():
 
 SOURCES = {
     "mosaic": mosaic,
+    "raw": raw,
+    "warped": warped,
     "cog": lambda: converted("dem.tif", format="COG"),
     "ascii": lambda: converted("dem.asc"),
     "erdas": lambda: converted("dem.img"),
@@ -57,6 +76,26 @@ def test_sources(kind, output):
     assert (read(output) == np.where(np.tri(48), CELLS[np.tri(48) > 0].min(), CELLS)).all()
     table = zonal_statistics(source, mask, statistics="sum", tile_size=16, threads=3)
     assert table[table.columns[-1]].tolist() == [np.triu(CELLS, 1).sum(), np.tril(CELLS).sum()]
+
+
+def test_a_mosaic_is_read_afresh_while_the_host_holds_a_replaced_source():
+    mask = raster("mask.tif", np.ones((48, 48)), "u1")
+    with gdal.Open(os.path.abspath(mosaic())) as shown:
+        shown.ReadAsArray()
+        os.replace(raster("new.tif", CELLS[:, :20] + 1), "west.tif")
+        table = zonal_statistics("mosaic.vrt", mask, statistics="sum")
+    assert table["mosaic_sum"].tolist() == [CELLS.sum() + 48 * 20]
+
+
+def test_a_raw_file_is_not_read_through_the_handle_of_another_thread():
+    dem = Raster(raw())
+
+    def borrow():
+        with dem.handle() as dataset:
+            return dataset
+
+    with ThreadPoolExecutor(1) as other:
+        assert other.submit(borrow).result() is other.submit(borrow).result() is not borrow()
 
 
 def test_a_container_lists_its_subdatasets():
@@ -132,19 +171,27 @@ def test_fifty_runs_leave_no_handle_cache_or_setting_behind():
     def run():
         burn(dem, mask, "out.tif", statistic="median", regions="regions.gpkg", tile_size=32)
         burn_features(dem, zones, "out.vrt")
-        zonal_statistics(dem, mask, zones=zones, output="out.csv")
+        zonal_statistics(dem, mask, zones=zones, output="out.csv", tile_size=8, threads=4)
         with pytest.raises(TerraburnError):
             burn(dem, mask, "out.tif", method="constant", burn_values=1e99)
 
     def state():
         exceptions = [module.GetUseExceptions() for module in (gdal, ogr, osr)]
-        files = [file.path for file in psutil.Process().open_files() if file.path.startswith(os.getcwd())]
+        files = {file.path for file in psutil.Process().open_files() if file.path.startswith(os.getcwd())}
+        files.discard(os.path.abspath("shown.tif"))  # GDAL closes and reopens the host's sources as it likes.
         return exceptions, gdal.GetConfigOptions(), gdal.GetCacheMax(), gdal.GetCacheUsed(), files
 
-    before = state()
-    run()
-    handles = psutil.Process().num_fds()
-    for _ in range(50):
+    # While the host has a VRT open, GDAL does not clear away the sources that others left in its pool.
+    gdal.BuildVRT("shown.vrt", [raster("shown.tif", CELLS)])
+    with gdal.Open("shown.vrt") as shown:
+        shown.ReadAsArray()
+        limit = gdal.GetCacheMax()
+        gdal.SetCacheMax(0)  # Empties the cache, also of what other tests left.
+        gdal.SetCacheMax(limit)
+        before = state()
         run()
-    assert state() == before
-    assert psutil.Process().num_fds() <= handles
+        handles = psutil.Process().num_fds()
+        for _ in range(50):
+            run()
+        assert state() == before
+        assert psutil.Process().num_fds() <= handles
