@@ -52,6 +52,9 @@ class Overlay:
             relative = self.is_final and folder in Path(dem.path).parents
             name = Path(dem.path).relative_to(folder).as_posix() if relative else dem.path
             sources.insert(0, (name, relative, self._form.band.number, dem.grid.window))
+            if not written and not self.is_final:
+                # Asked for statistics, a VRT without overlaps passes the question on, and GDAL saves them by the DEM.
+                sources.append((*sources[0][:3], Window(0, 0, 1, 1)))
         with writing(self._stage.name):
             text = self._form.create("VRT", "", dem.grid.window, {}).GetMetadata("xml:VRT")[0]
             # As text, since GDAL would open every tile and make the paths absolute.

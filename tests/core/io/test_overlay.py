@@ -30,3 +30,10 @@ def test_a_dem_in_memory_is_not_referred_to():
     burn("/vsimem/dem.tif", raster("mask.tif", [1, 0]), "out.vrt", offset=1, tile_size=1)
     gdal.Unlink("/vsimem/dem.tif")
     assert read("out.vrt").tolist() == [[4, 5]]
+
+
+def test_a_format_with_statistics_saves_none_beside_an_unchanged_dem():
+    dem = raster("dem.tif", [[1, 2], [3, 4]], "f4", nodata=-1)
+    burn(dem, raster("mask.tif", [[0, 0], [0, 0]], "u1"), "out.rst")
+    assert read("out.rst").tolist() == [[1, 2], [3, 4]]
+    assert [name for name in os.listdir() if name.startswith("dem")] == ["dem.tif"]
