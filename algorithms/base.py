@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import wraps
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from qgis.core import QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback
@@ -139,6 +139,8 @@ class Algorithm(QgsProcessingAlgorithm):
         keywords = {}
         for definition in self.parameterDefinitions():
             name = definition.name()
+            if isinstance(parameters.get(name), PurePath):
+                raise QgsProcessingException(tr("{}: QGIS takes a path as text only. Give str(path).").format(name))
             if definition.type() == "boolean":
                 keywords[name.lower()] = self.parameterAsBoolean(parameters, name, context)
             elif definition.type() in _PLAIN_TYPES and not is_null(

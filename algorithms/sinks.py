@@ -63,7 +63,7 @@ class TableSink:
     def deliver(self, table: Table, context: QgsProcessingContext, feedback: Feedback) -> str:
         """The sink's identifier, after filling it unless `core` has written the file."""
         if self.path:
-            return self.path
+            return os.path.expanduser(self.path)
         fields = QgsFields()
         for title in table.columns:
             dtype = table[title].dtype

@@ -33,6 +33,17 @@ def test_mistakes_show_before_the_run(processing, dem):
     assert not context.layersToLoadOnCompletion()
 
 
+def test_a_path_object_is_told_to_be_text(processing, dem, mask, tmp_path):
+    with pytest.raises(QgsProcessingException, match=r"OUTPUT: .* Give str\(path\)"):
+        processing.run("terraburn:burn", {"INPUT": dem, "MASK": mask, "OUTPUT": tmp_path / "out.tif"})
+
+
+def test_outputs_in_the_home_folder_are_returned_in_full(processing, dem, mask, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    results = processing.run("terraburn:burn", {"INPUT": dem, "MASK": mask, "OUTPUT": "~/a.tif", "REGIONS": "~/a.csv"})
+    assert [os.path.isfile(results[name]) for name in ("OUTPUT", "REGIONS")] == [True, True]
+
+
 def test_cancel_is_no_success(processing, dem, mask, log):
     before = snapshot()
     log.progressChanged.connect(lambda percent: percent > 50 and log.cancel())
