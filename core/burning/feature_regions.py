@@ -77,6 +77,8 @@ def survey_features(request: Request, source: FeatureSource, values: FeatureValu
     owners, is_open = shapes.paths[:, OWNER], shapes.paths[:, PART] == OPEN
     has_geometry = np.bincount(owners, minlength=count) > 0
     has_null = np.isnan(amounts) | (np.isnan(widths) & (np.bincount(owners[is_open], minlength=count) > 0))
+    if has_geometry.any() and not is_open.any() and (widths > 0).any():
+        feedback.warn(f"WIDTH widens only lines and points, and '{source.name}' has none. Buffer polygons beforehand.")
     polygon_heights = None
     if rule.method == "z":
         polygon_heights, lacks_z = _heights(shapes, count, source.name)

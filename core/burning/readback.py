@@ -26,6 +26,9 @@ def check(source: Path, copy: Path, has_options: bool, progress: Callable[[float
                 f"'{copy.name}' would lie elsewhere than the DEM: the format {found.driver} cannot hold its grid, "
                 f"which may be rotated, south-up or of oblong cells. {cure}"
             )
+        warnings = []
+        if expected.grid.crs and not found.grid.crs:
+            warnings.append(f"the format {found.driver} does not keep the CRS. Assign it when you load the file.")
         tiling = Tiling.choose(found.grid, [*expected.bands, *found.bands], None)
         for index in range(len(tiling)):
             progress(index / len(tiling))
@@ -37,8 +40,8 @@ def check(source: Path, copy: Path, has_options: bool, progress: Callable[[float
                 cause = f"the format {found.driver} does not keep the cells: {before} reads back as {after}."
                 if not has_options:
                     raise TerraburnError(f"Cannot write '{copy.name}', since {cause} {cure}")
-                return [f"with these CREATION_OPTIONS, {cause}"]
-    return []
+                return [*warnings, f"with these CREATION_OPTIONS, {cause}"]
+    return warnings
 
 
 def _same_place(expected: Grid, found: Grid) -> bool:

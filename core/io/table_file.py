@@ -16,7 +16,7 @@ from osgeo import gdal, ogr, osr
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from .columns import distinct_names, python_values
+from .columns import distinct_names, nulls, python_values
 from .csv_file import write_csv
 from .guard import closed, collected_warnings, gdal_progress, writing
 from .raster_format import writable_driver
@@ -25,6 +25,7 @@ from .staging import Destination, Stage
 ROWS_PER_CHUNK = 32_768
 SQL_VARIABLES = 999  # What every SQLite allows in one statement.
 _ROW_LIMITS = {"XLSX": 1_048_575, "ODS": 1_048_575}
+_LOWER_CASE_DRIVERS = ("ESRI Shapefile", "MapInfo File")
 # FlatGeobuf's index takes no row without a geometry, and would change the rows' order.
 _LAYER_OPTIONS = {"ESRI Shapefile": ["ENCODING=UTF-8"], "FlatGeobuf": ["SPATIAL_INDEX=NO"]}
 _FIELD_TYPES = {"b": ogr.OFTInteger, "i": ogr.OFTInteger64, "u": ogr.OFTInteger64, "f": ogr.OFTReal, "O": ogr.OFTString}
@@ -50,8 +51,10 @@ def table_destination(
     parameter: str, path: str | os.PathLike[str], inputs: Iterable[str], spatial: bool
 ) -> Destination:
     destination = Destination(parameter, path, inputs)
-    _driver(destination)
-    if not spatial and destination.path.suffix.lower() == ".shp":
+    suffix = destination.path.suffix
+    if _driver(destination) in _LOWER_CASE_DRIVERS and not suffix.islower():
+        raise TerraburnError(f"{parameter}: GDAL names such files in lower case. End the name in {suffix.lower()}.")
+    if not spatial and suffix == ".shp":
         raise TerraburnError(f"{parameter}: a shapefile needs geometries, and this table has none. Use .gpkg or .dbf.")
     return destination
 
@@ -62,6 +65,8 @@ def write_table(stage: Stage, columns: Mapping[str, np.ndarray], shapes: Geometr
         raise TerraburnError(
             f"'{stage.name}' would have {rows:,} rows, more than a spreadsheet holds. Write a .gpkg or .csv instead."
         )
+    if driver == "MapInfo File" and any(nulls(column).any() for column in columns.values()):
+        feedback.warn(f"{stage.path.name}: MapInfo has no NULL, so it holds 0 or empty text there. A .gpkg keeps them.")
     feedback.phase("Writing the table", 0.9 if driver in ("CSV", "GPKG") else 0.45)
     with writing(stage.name):
         if driver == "CSV":

@@ -148,3 +148,10 @@ def test_no_features_copy_the_dem():
     result, summary = burned([1, 2], [], regions=True)
     assert (result.tolist(), len(summary.regions)) == ([[1, 2]], 0)
     assert "has no features" in summary.warnings[0]
+
+
+@pytest.mark.parametrize(("others", "is_unused"), [([], True), (["POINT (2.5 -0.5)"], False)])
+def test_a_width_that_widens_nothing_is_a_warning(others, is_unused):
+    result, summary = burned([5, 5, 5], [box(0, 0, 1, 1), *others], method="constant", burn_value=1, width=1.5)
+    assert result[0, :2].tolist() == [1, 5]
+    assert any("WIDTH widens only" in warning for warning in summary.warnings) == is_unused

@@ -44,3 +44,8 @@ def test_jpeg_2000_is_lossless_unless_asked():
     burn(*inputs(), "out.jp2")
     assert (read("out.jp2") == CELLS).all()
     assert "reads back as" in burn(*inputs(), "out.jp2", creation_options="QUALITY=20").warnings[-1]
+
+
+@pytest.mark.parametrize(("output", "is_lost"), [("out.xyz", True), ("out.asc", False)])
+def test_a_lost_crs_is_a_warning(output, is_lost):
+    assert any("does not keep the CRS" in warning for warning in burn(*inputs(), output).warnings) == is_lost

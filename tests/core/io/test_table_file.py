@@ -61,3 +61,16 @@ def test_too_many_rows_for_a_spreadsheet(monkeypatch):
     with pytest.raises(TerraburnError, match="more than a spreadsheet holds"):
         result.write("out.xlsx")
     assert snapshot() == before
+
+
+@pytest.mark.parametrize("name", ["OUT.SHP", "out.Dbf", "OUT.TAB"])
+def test_an_ending_that_gdal_would_change_is_refused_before_the_run(name):
+    with pytest.raises(TerraburnError, match=rf"End the name in \{name[3:].lower()}"):
+        table_file.table_destination("OUTPUT", name, [], spatial=True)
+
+
+@pytest.mark.parametrize(("values", "has_null"), [([1, -1], True), ([1, 2], False)])
+def test_nulls_that_mapinfo_loses_are_a_warning(values, has_null):
+    first, second = raster("a.tif", [1, 2]), raster("b.tif", values, nodata=-1)
+    result = zonal_statistics([first, second], raster("g.tif", [1, 2]), output="out.tab")
+    assert any("has no NULL" in warning for warning in result.warnings) == has_null
