@@ -22,6 +22,7 @@ from .grid import Grid, Window
 from .guard import close, guarded, reading
 
 _PICTURE_SERVICES = ("WMS", "WMTS")
+_FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,11 @@ class Raster:
     def _refuse_unsuitable(self, dataset: gdal.Dataset, band: int | None) -> None:
         if self.driver in _PICTURE_SERVICES:
             raise picture_service_error(self.name)
+        if self.driver == "GTI" and int(gdal.VersionInfo()) < _FIRST_SOUND_GTI:
+            raise TerraburnError(
+                f"'{self.path}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
+                "Build a virtual raster (VRT) of its tiles instead."
+            )
         if dataset.RasterCount == 0:
             parts = ", ".join(name for name, _ in dataset.GetSubDatasets()[:10])
             raise TerraburnError(f"'{self.path}' has no bands of its own. Name one of its subdatasets: {parts}")

@@ -2,6 +2,7 @@ import os
 import shutil
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,19 @@ def test_a_raw_file_is_not_read_through_the_handle_of_another_thread():
 
     with ThreadPoolExecutor(1) as other:
         assert other.submit(borrow).result() is other.submit(borrow).result() is not borrow()
+
+
+def test_a_tile_index_is_read_whole_or_refused():
+    corners = [(top, left) for top in range(0, 48, 12) for left in range(0, 48, 12)]
+    tiles = [raster(f"{y}_{x}.tif", CELLS[y : y + 12, x : x + 12], transform=(x, 1, 0, -y, 0, -1)) for y, x in corners]
+    gdal.TileIndex("dem.gti.gpkg", tiles)
+    run = partial(burn, "dem.gti.gpkg", raster("mask.tif", CELLS * 0, "u1"), "out.tif", tile_size=8)
+    if int(gdal.VersionInfo()) < 3_110_400:
+        with pytest.raises(TerraburnError, match="reads with gaps"):
+            run()
+    else:
+        run()
+        assert (read("out.tif") == CELLS).all()
 
 
 def test_a_container_lists_its_subdatasets():
