@@ -81,4 +81,5 @@ class Burn(burn_base.BurnAlgorithm):
 
     def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
         keywords = super().layer_keywords(parameters, context)
-        return keywords | {"mask": raster_input(self.raster_layer(parameters, "MASK", context))}
+        dem, mask = (self.raster_layer(parameters, name, context) for name in ("INPUT", "MASK"))
+        return keywords | {"mask": raster_input(mask, dem.crs(), context)}

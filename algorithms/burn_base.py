@@ -46,7 +46,7 @@ class BurnAlgorithm(Algorithm):
     def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
         dem = self.raster_layer(parameters, "INPUT", context)
         self._style = like(dem, self.parameterAsInt(parameters, "BAND", context))
-        return {"input": raster_input(dem)}
+        return {"input": raster_input(dem, dem.crs(), context)}
 
     def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
         self._output = self.parameterAsOutputLayer(parameters, "OUTPUT", context)
@@ -65,7 +65,7 @@ class BurnAlgorithm(Algorithm):
             summary += " " + tr("Regions: {:,}, of which {:,} were skipped").format(
                 result.region_count, result.skipped_regions
             )
-            summary += tr(", for the reasons in the warnings above.") if result.skipped_regions else "."
+            summary += tr(", for the reasons given above.") if result.skipped_regions else "."
         feedback.note(summary)
         return results
 
@@ -158,9 +158,18 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
         choices.DATA_TYPES,
         tr("Integer types round to the nearest value. A result that does not fit the type is an error."),
     )
+    z_unit = define.enum(
+        "Z_UNIT",
+        tr("Unit of the DEM's heights"),
+        choices.Z_UNITS,
+        tr(
+            "It turns the volumes of the report into cubic metres, and changes no cell. <b>auto</b>: the band's unit, "
+            "or else that of the vertical CRS, or else metres. <b>us-ft</b> is the US survey foot."
+        ),
+    )
     regions = QgsProcessingParameterFeatureSink("REGIONS", tr("Report of regions"), region_geometry, None, True, False)
     return [
-        *map(advanced, (nodata, data_type, options)),
+        *map(advanced, (nodata, data_type, options, define.measure(), z_unit)),
         *define.engine(),
         described(
             QgsProcessingParameterRasterDestination("OUTPUT", tr("Burned DEM")),

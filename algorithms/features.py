@@ -23,6 +23,7 @@ from ..core.feedback import Feedback
 from ..core.io.columns import column_of
 from ..core.io.features import Features
 from .parameters import Parameters, is_null, tr
+from .systems import chosen_operation, crs_text
 
 _TYPE = QMetaType.Type
 _DTYPES = {
@@ -66,14 +67,11 @@ class QgisFeatures:
         self.files, self.table = _storage(algorithm, parameters, name, context)
         self._scope = algorithm.createExpressionContext(parameters, context, source)
         self._expressions = {title: self._prepared(title, text) for title, text in expressions.items()}
-        self._request, self._crs = QgsFeatureRequest(), source.sourceCrs()
-        # `core` would pick PROJ's default where the project has chosen a datum transformation.
-        if context.transformContext().hasTransform(self._crs, grid_crs):
-            self._request.setDestinationCrs(grid_crs, context.transformContext())
-            self._crs = grid_crs
+        self._crs = crs_text(source.sourceCrs())
+        self._operation = chosen_operation(source.sourceCrs(), grid_crs, context)
 
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        definitions, request = self._source.fields(), QgsFeatureRequest(self._request)
+        definitions, request = self._source.fields(), QgsFeatureRequest()
         if not self._expressions:
             request.setSubsetOfAttributes(list(fields), definitions)
         readers = [self._reader(name) for name in fields]
@@ -95,7 +93,7 @@ class QgisFeatures:
         for place, name in enumerate(fields):
             dtype = _DTYPES.get(definitions.field(name).type(), "O") if name in self.attributes else "O"
             columns[name] = column_of([_plain(row[place]) for row in rows], dtype)
-        return Features(geometries, columns, self._crs.toWkt(Qgis.CrsWktVariant.Preferred))
+        return Features(geometries, columns, self._crs, self._operation)
 
     def _reader(self, name: str) -> Callable[[QgsFeature], Any]:
         if name in self.attributes:

@@ -19,6 +19,7 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtCore import QCoreApplication
 
+from ..core import choices
 from ..core.engine.runner import MAX_THREADS
 from ..core.engine.tiling import MAX_TILE_SIZE
 
@@ -71,6 +72,19 @@ def align() -> Definition:
         tr(
             "Rasters whose cells line up are always accepted, whatever their extents. With this, any other grid or "
             "CRS is resampled by nearest neighbour as it is read; without it, that is an error."
+        ),
+    )
+
+
+def measure() -> Definition:
+    return enum(
+        "MEASURE",
+        tr("Measure areas and widths on"),
+        choices.MEASURES,
+        tr(
+            "<b>ground</b>: the ellipsoid. <b>map</b>: the plane of the raster's CRS. <b>auto</b>: the plane, unless "
+            "it is off by more than 1% somewhere on the raster, as Web Mercator is. Latitude and longitude are always "
+            "measured on the ground."
         ),
     )
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from qgis.core import (
     Qgis,
+    QgsCoordinateReferenceSystem,
     QgsProcessingContext,
     QgsProcessingException,
     QgsRasterBlockFeedback,
@@ -27,6 +28,7 @@ from ..core import Cancelled
 from ..core.feedback import Feedback
 from ..core.io.raster import Layer, picture_service_error
 from .parameters import tr
+from .systems import chosen_operation, crs_text
 
 
 class ProviderRaster:
@@ -68,7 +70,10 @@ class ProviderRaster:
         return replace(self._description, path=path, is_temporary=True)
 
 
-def raster_input(layer: QgsRasterLayer) -> Layer | ProviderRaster:
+def raster_input(
+    layer: QgsRasterLayer, grid_crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+) -> Layer | ProviderRaster:
+    """`grid_crs` is the CRS of the grid that the job works on."""
     provider = layer.dataProvider()
     if not layer.isValid():
         raise QgsProcessingException(tr("The layer '{}' cannot be read. Repair its data source.").format(layer.name()))
@@ -79,7 +84,7 @@ def raster_input(layer: QgsRasterLayer) -> Layer | ProviderRaster:
     description = Layer(
         layer.source(),
         layer.name(),
-        layer.crs().toWkt(Qgis.CrsWktVariant.Preferred) if overridden else "",
+        crs_text(layer.crs()) if overridden else "",
         tuple(
             (band, _interval(span, provider.dataType(band)))
             for band in bands
@@ -88,6 +93,7 @@ def raster_input(layer: QgsRasterLayer) -> Layer | ProviderRaster:
         tuple(
             band for band in bands if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band)
         ),
+        operation=chosen_operation(layer.crs(), grid_crs, context),
     )
     return description if layer.providerType() == "gdal" else ProviderRaster(layer, description)
 

@@ -7,7 +7,6 @@ import re
 
 from qgis.core import (
     Qgis,
-    QgsCoordinateReferenceSystem,
     QgsDataSourceUri,
     QgsFeature,
     QgsFeatureSink,
@@ -29,6 +28,7 @@ from ..core.io.columns import python_values
 from ..core.io.table_file import Geometries, chunks
 from .features import QgisFeatures
 from .parameters import Parameters, is_null, tr
+from .systems import qgis_crs
 
 _TYPE = QMetaType.Type
 _FIELD_TYPES = {"b": _TYPE.Bool, "i": _TYPE.LongLong, "u": _TYPE.LongLong, "f": _TYPE.Double, "O": _TYPE.QString}
@@ -72,7 +72,7 @@ class TableSink:
             )
         shapes = table._geometries
         kind = _layer_type(shapes) if shapes else Qgis.WkbType.NoGeometry
-        crs = QgsCoordinateReferenceSystem.fromWkt(shapes.crs if shapes else "")
+        crs = qgis_crs(shapes.crs if shapes else "")
         flags = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
         sink, identifier = self._algorithm.parameterAsSink(
             self._parameters, self._name, context, fields, kind, crs, flags

@@ -120,14 +120,14 @@ class ZonalStatistics(Algorithm):
             self._rasters(parameters, name, context) for name in ("VALUES", "GROUPERS", "REFERENCE")
         )
         self._zones = None
+        crs = next((layer.crs() for layer in reference + values + groupers), QgsCoordinateReferenceSystem())
         if self._is_given(parameters, "ZONES"):
-            crs = next((layer.crs() for layer in reference + values + groupers), QgsCoordinateReferenceSystem())
             # Every polygon has a well-defined inside, valid or not.
             self._zones = QgisFeatures(self, parameters, "ZONES", context, crs, {}, checks_validity=False)
         return {
-            "values": list(map(raster_input, values)),
-            "groupers": list(map(raster_input, groupers)),
-            "reference": raster_input(reference[0]) if reference else None,
+            "values": [raster_input(layer, crs, context) for layer in values],
+            "groupers": [raster_input(layer, crs, context) for layer in groupers],
+            "reference": raster_input(reference[0], crs, context) if reference else None,
             "zones": self._zones,
             "zone_fields": self.parameterAsStrings(parameters, "ZONE_FIELDS", context),
         }
@@ -187,4 +187,5 @@ def _rare_options() -> list[Definition]:
             QgsProcessingParameterRasterLayer("REFERENCE", tr("Grid to work on"), optional=True),
             tr("If not set, that of the first value raster, or else of the first raster to group by."),
         ),
+        define.measure(),
     ]

@@ -42,6 +42,8 @@ def burn(
     creation_options: CreationOptions = None,
     regions: OutputPath | bool | None = None,
     align: bool = False,
+    measure: str = "auto",
+    z_unit: str = "auto",
     tile_size: int | None = None,
     threads: int | None = None,
     scheduler: Any = None,
@@ -61,7 +63,9 @@ def burn(
         source = Source(classes, dem, align, feedback)
         selection = Selection(source.band, method, mask_values, burn_values, offset)
         outputs = (output, regions, nodata, data_type, creation_options)
-        request = Request(rule, [dem, classes], (), *outputs, tile_size, threads, scheduler, feedback)
+        request = Request(
+            rule, [dem, classes], (), *outputs, tile_size, threads, scheduler, feedback, measure=measure, z_unit=z_unit
+        )
         request.warn_of_unused("BURN_VALUES", burn_values, offset, percentile)
         request.warn_of_rounding(selection.possible_amounts)
         feedback.phase("Starting", 0.01)
@@ -92,6 +96,8 @@ def burn_features(
     data_type: str = "same",
     creation_options: CreationOptions = None,
     regions: OutputPath | bool | None = None,
+    measure: str = "auto",
+    z_unit: str = "auto",
     tile_size: int | None = None,
     threads: int | None = None,
     scheduler: Any = None,
@@ -111,7 +117,9 @@ def burn_features(
     values = FeatureValues(source, method, burn_value, offset, width)
     with closing(Raster(input, band, nodata)) as dem:
         outputs = (output, regions, nodata, data_type, creation_options)
-        request = Request(rule, [dem], source.files, *outputs, tile_size, threads, scheduler, feedback)
+        request = Request(
+            rule, [dem], source.files, *outputs, tile_size, threads, scheduler, feedback, measure=measure, z_unit=z_unit
+        )
         request.warn_of_unused("BURN_VALUE", burn_value, offset, percentile)
         feedback.phase("Starting", 0.01)
         require_numba()

@@ -7,27 +7,27 @@ from functools import partial
 
 import numpy as np
 
-from ..engine.geometry import locally_owned, place, within
+from ..engine.geometry import Placer, Widths, locally_owned, near_owners, shapes_of, within
 from ..engine.tiling import Tiling
-from ..errors import TerraburnError
-from ..io.earth import Earth
+from ..feedback import Feedback
+from ..io.earth import Lengths
 from ..io.features import FeatureSource
 from ..io.grid import Window
 from ..kernels import lines, polygons
 from ..kernels.runs import ID, cut_to, move, relabelled, union
 from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import lowest_by
+from .feature_heights import checked_heights
 from .feature_values import FeatureValues
 from .regions import Survey, Tile, TileRegions
 from .report import feature_report
 from .request import Request
 
-LEVEL_TOLERANCE = 1e-6  # How much a polygon's Z may vary and still be one level.
-
 
 @dataclass
 class FeatureFinder:
-    earth: Earth
+    extent: Window
+    lengths: Lengths
     touched: bool
     halo: int  # 1 to see the cells just outside a tile, as shorelines must.
     # An entry per feature:
@@ -39,7 +39,7 @@ class FeatureFinder:
 
     def find(self, window: Window, payload: Shapes, shared_only: bool) -> TileRegions | None:
         shapes, features = locally_owned(payload)
-        seen = window.grown(self.halo).overlap(self.earth.grid.window) or window
+        seen = window.grown(self.halo).overlap(self.extent) or window
         runs, heights = self._runs(shapes, features, seen)
         if not len(runs):
             return None
@@ -57,36 +57,83 @@ class FeatureFinder:
         pieces = lines.segments(shapes)
         if not len(pieces):
             return runs, heights
-        steps = self.earth.steps(np.arange(window.top, window.bottom) + 0.5)
-        swept = lines.swept(shapes.points, pieces, self.radii[features], steps, self.touched, box)
+        ruler = self.lengths.ruler(window, int(shapes.paths[:, MARGIN].max()))
+        swept = lines.swept(shapes.points, pieces, self.radii[features], ruler, self.touched, box)
         if heights is None:
             return union(np.concatenate([runs, relabelled(swept, pieces[:, 2])]), window.shape), None
-        cells, along = lines.heights(shapes.points, pieces, swept, steps, box)
+        cells, along = lines.heights(shapes.points, pieces, swept, ruler, box)
         return np.concatenate([runs, cells]), np.concatenate([heights, along])
 
 
+@dataclass
+class _Fates:
+    """Why features may get no cell, with an entry per feature."""
+
+    name: str
+    touched: bool
+    has_geometry: np.ndarray
+    is_near: np.ndarray
+    has_null: np.ndarray
+    failed_count: int  # Of those that could not be placed, which have had their warning.
+    feedback: Feedback
+
+    def account(self, with_cells: int, unsampled: int) -> tuple[int, int]:
+        """Tell of the skipped features, and return how many features there are and how many were skipped."""
+        count = len(self.has_geometry)
+        near_count = int(self.is_near.sum())
+        null_count = int((self.has_null & self.is_near).sum())
+        far_count = int(self.has_geometry.sum()) - near_count - self.failed_count
+        hint = "" if self.touched else "; CELL_RULE 'touched' reaches polygons narrower than a cell"
+        reasons = {
+            "have no geometry": int((~self.has_geometry).sum()),
+            "have a NULL value, offset, width or Z": null_count,
+            f"got no cell: they lie outside the DEM or are too small{hint}": near_count - null_count - with_cells,
+        }
+        for reason, skipped in reasons.items():
+            if skipped:
+                self.feedback.warn(f"{skipped:,} of {count:,} feature(s) were skipped because they {reason}.")
+        if not count:
+            self.feedback.warn(f"'{self.name}' has no features, so the output is a copy of the DEM.")
+        elif far_count and not near_count:
+            self.feedback.warn(
+                f"{far_count:,} of {count:,} feature(s) were skipped because they got no cell: they lie outside the "
+                "DEM, so the output is a copy of it. Check the CRS of both layers."
+            )
+        elif far_count:
+            self.feedback.note(f"{far_count:,} of {count:,} feature(s) were skipped because they are far from the DEM.")
+        return count, count - with_cells + unsampled
+
+
 def survey_features(request: Request, source: FeatureSource, values: FeatureValues, touched: bool) -> Survey:
-    rule, tiling, feedback, earth = request.rule, request.tiling, request.feedback, Earth(request.dem.grid)
+    rule, tiling, feedback, grid = request.rule, request.tiling, request.feedback, request.dem.grid
     feedback.phase("Reading the features", 0.1)
     copied = source.attributes if request.reports else []
     features = source.read(list(dict.fromkeys([*copied, *values.fields])), feedback)
     count = len(features.geometries)
     amounts, widths = values.evaluate(features)
-    shapes = place(features, source.name, request.dem.grid, rule.method == "z", feedback)
+    own = shapes_of(features, with_z=rule.method == "z")
 
-    owners, is_open = shapes.paths[:, OWNER], shapes.paths[:, PART] == OPEN
+    owners = own.paths[:, OWNER]
     has_geometry = np.bincount(owners, minlength=count) > 0
-    has_null = np.isnan(amounts) | (np.isnan(widths) & (np.bincount(owners[is_open], minlength=count) > 0))
-    if has_geometry.any() and not is_open.any() and (widths > 0).any():
+    has_lines = np.bincount(owners[own.paths[:, PART] == OPEN], minlength=count) > 0
+    has_null = np.isnan(amounts) | (np.isnan(widths) & has_lines)
+    if has_geometry.any() and not has_lines.any() and (widths > 0).any():
         feedback.warn(f"WIDTH widens only lines and points, and '{source.name}' has none. Buffer polygons beforehand.")
+    radii = np.nan_to_num(widths) / 2 * has_lines
+    lengths = request.earth.lengths(matter=bool(radii.any()))
+
+    placer = Placer(features, source.name, grid, feedback)
+    # Placing reuses the array of vertices, and Z is judged on the original ones.
+    given = Shapes(own.points.copy(), own.paths) if rule.method == "z" else own
+    shapes, failed = placer.place(given, Widths(radii, lengths) if radii.any() else None)
+    is_near = near_owners(shapes, grid, count)
     polygon_heights = None
     if rule.method == "z":
-        polygon_heights, lacks_z = _heights(shapes, count, source.name)
+        polygon_heights, lacks_z = checked_heights(own, is_near, placer, source.name, request)
         has_null |= lacks_z
-    shapes = shapes.select(np.flatnonzero(~has_null[owners]))
-    request.warn_of_rounding(amounts)
-    radii, halo = np.nan_to_num(widths) / 2, int(rule.shoreline)
-    _set_margins(shapes, radii, earth)
+    shapes = shapes.select(np.flatnonzero((is_near & ~has_null)[shapes.paths[:, OWNER]]))
+    request.warn_of_rounding(amounts[is_near])
+    halo = int(rule.shoreline)
     is_shared = _spans_tiles(shapes, count, tiling)
     shared = np.where(is_shared, np.cumsum(is_shared) - 1, -1).astype(np.int32)
 
@@ -98,62 +145,17 @@ def survey_features(request: Request, source: FeatureSource, values: FeatureValu
         if len(paths):  # A shoreline leaves out the cells of every feature, so it needs them all.
             shared_tiles.append((index, clipped if rule.shoreline else clipped.select(paths)))
 
-    def account(with_cells: int, unsampled: int) -> tuple[int, int]:
-        hint = "" if touched else "; CELL_RULE 'touched' reaches polygons narrower than a cell"
-        reasons = {
-            "have no geometry": int((~has_geometry).sum()),
-            "have a NULL value, offset, width or Z": int((has_null & has_geometry).sum()),
-            f"got no cell: they lie outside the DEM or are too small{hint}": int((has_geometry & ~has_null).sum())
-            - with_cells,
-        }
-        for reason, skipped in reasons.items():
-            if skipped:
-                feedback.warn(f"{skipped:,} of {count:,} feature(s) were skipped because they {reason}.")
-        if not count:
-            feedback.warn(f"'{source.name}' has no features, so the output is a copy of the DEM.")
-        return count, sum(reasons.values()) + unsampled
-
-    finder = FeatureFinder(earth, touched, halo, amounts, radii, shared, polygon_heights)
+    finder = FeatureFinder(grid.window, lengths, touched, halo, amounts, radii, shared, polygon_heights)
+    fates = _Fates(source.name, touched, has_geometry, is_near, has_null, len(failed), feedback)
     report = partial(feature_report, request, features, copied)
-    return Survey(finder, tiles, shared_tiles, int(is_shared.sum()), account, report)
-
-
-def _heights(shapes: Shapes, count: int, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each feature's polygon level, and whether it lacks Z."""
-    (low, high), owners = shapes.bounds(2), shapes.paths[:, OWNER]
-    if len(low) and np.isnan(low).all():
-        raise TerraburnError(f"METHOD 'z' needs Z values, and '{name}' has none. Set them, or choose another METHOD.")
-    rings = shapes.paths[:, PART] != OPEN
-    levels = lowest_by(owners[rings], low[rings], count)
-    sloping = owners[rings & (high - levels[owners] > LEVEL_TOLERANCE)]
-    if len(sloping):
-        raise TerraburnError(
-            f"METHOD 'z' takes one level per polygon, but the Z of feature number {sloping[0] + 1} of '{name}' varies. "
-            "Burn its outline as lines, or use METHOD 'constant' with the expression z_min($geometry)."
-        )
-    return levels, np.bincount(owners[np.isnan(low)], minlength=count) > 0
-
-
-def _set_margins(shapes: Shapes, radii: np.ndarray, earth: Earth) -> None:
-    """Note on each line and point how many cells its width can reach."""
-    paths = shapes.paths
-    wide = np.flatnonzero((paths[:, PART] == OPEN) & (radii[paths[:, OWNER]] > 0))
-    if not len(wide):
-        return
-    (top, bottom), radius = shapes.select(wide).bounds(1), radii[paths[wide, OWNER]]
-    reach = np.zeros(len(wide))
-    for _ in range(2):  # Cells narrow towards the poles, so look again as far out as the first answer reaches.
-        ends = [rows.clip(0.5, earth.grid.height - 0.5) for rows in (top - reach - 1, bottom + reach + 1)]
-        per_metre = [np.linalg.norm(np.linalg.inv(earth.steps(rows)), axis=2).max(axis=1) for rows in ends]
-        reach = radius * np.maximum(*per_metre)
-    paths[wide, MARGIN] = np.minimum(reach + 2, 2**31)
+    return Survey(finder, tiles, shared_tiles, int(is_shared.sum()), fates.account, report)
 
 
 def _spans_tiles(shapes: Shapes, count: int, tiling: Tiling) -> np.ndarray:
     """Whether a feature's cells, with their shore, may lie in more than one tile."""
     owners, reach = shapes.paths[:, OWNER], shapes.paths[:, MARGIN] + 1.5
-    spans = np.zeros(count, bool)
+    boxes, spans = shapes.boxes(), np.zeros(count, bool)
     for axis, size in enumerate((tiling.width, tiling.height)):
-        low, high = shapes.bounds(axis)
+        low, high = boxes[:, axis], boxes[:, 2 + axis]
         spans |= lowest_by(owners, low - reach, count) // size < -lowest_by(owners, -high - reach, count) // size
     return spans

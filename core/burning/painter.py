@@ -9,7 +9,6 @@ import numpy as np
 from ..engine.groups import Groups
 from ..errors import TerraburnError
 from ..io.band import Cells, buffer_type
-from ..io.earth import Earth
 from ..io.grid import Window
 from ..io.overlay import Overlay
 from ..kernels import paint
@@ -41,7 +40,7 @@ class Painter:
     ) -> None:
         self.rule, self.tiling, self.format, self.dem = request.rule, request.tiling, request.format, request.dem
         self.finder, self.shared_statistics, self.overlay = finder, shared_statistics, overlay
-        self.earth = Earth(self.dem.grid) if request.reports else None
+        self.cell_areas = request.earth.areas() if request.reports else None
         self.needs_all_tiles = overlay is None or overlay.needs_all_tiles
         band, dtype = self.dem.bands[0], self.format.dtype
         storage = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}[dtype.itemsize] if dtype.kind == "f" else 0
@@ -94,8 +93,9 @@ class Painter:
             levels = levels[runs[:, ID]] + (0 if regions.heights is None else regions.heights)
             runs = runs.copy()
             runs[:, ID] = np.arange(len(runs))
-        if self.earth:  # Before painting, since `values` may be `stored` itself.
-            result.report = measure(regions, runs, levels, values, self.earth, self.brush, result.window)
+        if self.cell_areas:  # Before painting, since `values` may be `stored` itself.
+            areas = self.cell_areas(result.window)
+            result.report = measure(regions, runs, levels, values, areas, self.brush, result.window, self.dem.grid)
         if self.finder.regions_overlap:
             runs = runs.take(np.argsort(-levels if self.rule.apply == "raise" else levels), axis=0)
         result.burned_cells, misfit = paint.paint(runs, levels, values, self.brush, self.limits, stored, written)

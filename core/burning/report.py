@@ -9,10 +9,10 @@ import numpy as np
 from ..engine.groups import Groups, statistic_of, summarise
 from ..io.band import Band, buffer_type
 from ..io.columns import distinct_names
-from ..io.earth import Earth
 from ..io.features import Features
-from ..io.grid import Window
+from ..io.grid import Grid, Window
 from ..io.table_file import Geometries
+from ..io.z_unit import metres_per_height
 from ..kernels import paint, summaries
 from ..kernels.runs import ID, ROW, START
 from ..table import Table
@@ -31,15 +31,6 @@ _SUMMARY_OF = {
     "cut_m3": ("cut", "sum"),
     "fill_m3": ("fill", "sum"),
 }
-_FOOT, _SURVEY_FOOT = 0.3048, 1200 / 3937
-_METRES_PER_UNIT = {
-    "ft": _FOOT,
-    "foot": _FOOT,
-    "feet": _FOOT,
-    "us survey foot": _SURVEY_FOOT,
-    "ftus": _SURVEY_FOOT,
-    "cm": 0.01,
-}
 _WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
 
@@ -48,12 +39,13 @@ def measure(
     strokes: np.ndarray,
     levels: np.ndarray,
     values: np.ndarray,
-    earth: Earth,
+    areas: np.ndarray,
     brush: paint.Brush,
     window: Window,
+    grid: Grid,
 ) -> Groups:
-    """`strokes` are the regions' runs with ids that index `levels`."""
-    runs, count, areas = regions.runs, len(regions), earth.cell_areas(window)
+    """`strokes` are the regions' runs with ids that index `levels`. `areas` are those of the window's cells."""
+    runs, count = regions.runs, len(regions)
     owners = np.ascontiguousarray(runs[:, ID])
     found = summarise("dem", ["weight", "sum", "min", "max"], runs, summaries.UNWEIGHTED, values, count)
     found["cells", "sum"], found["area", "sum"] = summaries.coverage(runs, summaries.UNWEIGHTED, areas, count)
@@ -62,7 +54,7 @@ def measure(
     written = paint.as_written(levels, brush)[strokes[:, ID]]
     found["level", "min"] = summaries.lowest_by(owners, written, count)
     found["level", "max"] = -summaries.lowest_by(owners, -written, count)
-    firsts = (runs[:, ROW] + float(window.top)) * earth.grid.width + runs[:, START] + window.left
+    firsts = (runs[:, ROW] + float(window.top)) * grid.width + runs[:, START] + window.left
     found["first", "min"] = summaries.lowest_by(owners, firsts, count)
     return Groups(regions.keys, found)
 
@@ -104,7 +96,7 @@ def _columns(request: Request, measured: Groups | None, rows: np.ndarray, count:
         varies = found["level", "min"] != found["level", "max"]
         columns["level"][rows[varies | (request.rule.method == "relative")]] = np.nan
     columns["cells"] = columns["cells"].astype(np.int64)
-    metres = _METRES_PER_UNIT.get(request.dem.bands[0].unit.lower(), 1) if request.dem.grid.crs else np.nan
+    metres = metres_per_height(request.z_unit, request.dem, request.feedback) if request.dem.grid.crs else np.nan
     columns["cut_m3"] *= metres
     columns["fill_m3"] *= metres
     return columns

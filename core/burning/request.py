@@ -14,6 +14,7 @@ from ..engine.runner import thread_count
 from ..engine.tiling import Tiling
 from ..errors import TerraburnError
 from ..feedback import Feedback
+from ..io.earth import Earth
 from ..io.raster import Raster
 from ..io.raster_format import CreationOptions, RasterFormat
 from ..io.staging import Destination
@@ -65,10 +66,15 @@ class Request:
         threads: int | None,
         scheduler: Any,
         feedback: Feedback,
+        *,
+        measure: str,
+        z_unit: str,
     ) -> None:
         """`rasters` are the DEM and then any mask."""
         self.rule, self.rasters, self.scheduler, self.feedback = rule, rasters, scheduler, feedback
         self.dem = dem = rasters[0]
+        self.earth = Earth(dem.grid, measure, feedback)
+        self.z_unit = choice("Z_UNIT", z_unit, choices.Z_UNITS)
         self.threads = thread_count(threads)
         self.tiling = Tiling.choose(dem.grid, [raster.bands[0] for raster in rasters], tile_size)
         self.inputs = set(other_files).union(*(raster.files for raster in rasters))

@@ -1,39 +1,120 @@
-"""Placing features on a grid: their CRS, the antimeridian, and map units to cells."""
+"""Placing features on a grid: from their CRS to cells, with the reach of their widths, wherever the map repeats."""
 
 from __future__ import annotations
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..io import crs
+from ..io.earth import Lengths
 from ..io.features import Features, linear_wkb
 from ..io.grid import Grid, Window
-from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, clip, from_wkb
+from ..io.transformation import period, warn_of_gaps
+from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes, clip, from_wkb, reaching
+from .repeats import repeats_within
+from .reprojection.features import reprojected
+from .reprojection.frame import Frame
+from .reprojection.passage import Passage
 
 SNAP = 1e-8  # A vertex this near to a cell's border or centre line was meant to be on it.
+NEAR_CELLS = 10  # A feature that misses the grid by more than this is far away, rather than misplaced.
+FURTHEST_METRES = 1e10  # No place on Earth has such a coordinate in a projection.
 _FAR = 1e15  # Cells; keeps a stray vertex within what int64 holds.
+_WIDEST = 2**30  # Cells; a width spans any number of them at a pole.
 
 
-def place(features: Features, name: str, grid: Grid, with_z: bool, feedback: Feedback) -> Shapes:
-    """The features in cell coordinates, each path owned by its feature's index."""
-    shapes = from_wkb([linear_wkb(wkb) if wkb else b"" for wkb in features.geometries], 3 if with_z else 2)
-    if bool(features.crs) != bool(grid.crs):
-        feedback.warn(f"Only one of '{name}' and the raster has a CRS, so they are taken to be in the same one.")
-    turn = crs.full_turn(grid.crs)
-    if not crs.equivalent(features.crs, grid.crs):
-        shapes = _reprojected(shapes, features.crs, grid.crs, turn, feedback)
-    shapes = _without_failures(shapes, name, feedback)
-    if turn and len(shapes.paths):
-        shapes = _repeated(shapes, grid, turn)
-    for start in range(0, len(shapes.points), 2**15):
-        points = shapes.points[start : start + 2**15]
-        for axis, cells in enumerate(grid.to_cells(points[:, 0], points[:, 1])):
-            nearest = np.rint(cells * 2) / 2
-            points[:, axis] = np.where(np.abs(cells - nearest) < SNAP, nearest, cells).clip(-_FAR, _FAR)
-    return shapes
+class Widths(NamedTuple):
+    radii: np.ndarray  # For each owner, how many metres its lines and points reach to either side.
+    lengths: Lengths
+
+
+class Placed(NamedTuple):
+    shapes: Shapes  # In cells. What is far from the grid may be left out, or drawn only roughly.
+    failed: np.ndarray  # The owners whose coordinates lead nowhere, which a warning has told of.
+
+
+def shapes_of(features: Features, with_z: bool) -> Shapes:
+    """The features in their own CRS, each path owned by its feature's index."""
+    return from_wkb([linear_wkb(wkb) if wkb else b"" for wkb in features.geometries], 3 if with_z else 2)
+
+
+class Placer:
+    """Places shapes that are in the CRS of some features. Belongs to the run's own thread."""
+
+    def __init__(self, features: Features, name: str, grid: Grid, feedback: Feedback) -> None:
+        self._crs, self._operation = features.crs, features.operation
+        self._name, self._grid, self._feedback = name, grid, feedback
+        self._reprojects = not crs.equivalent(features.crs, grid.crs)
+        if bool(features.crs) != bool(grid.crs):
+            feedback.warn(f"Only one of '{name}' and the raster has a CRS, so they are taken to be in the same one.")
+        warn_of_gaps(features.operation, name, features.crs, grid, feedback)
+
+    def place(self, own: Shapes, widths: Widths | None = None, reports: bool = True) -> Placed:
+        """The shapes in cells, with the margins that their widths need. The arrays of `own` may be reused for that."""
+        grid, owners = self._grid, own.paths[:, OWNER]
+        failed = np.unique(owners[self._lead_nowhere(own)])
+        shapes = _without(own, failed)
+        if self._reprojects and len(shapes.paths):
+            frame = Frame(grid, self._surroundings(widths))
+            shapes, misplaced = reprojected(shapes, Passage(self._crs, self._operation, frame, self._feedback))
+            shapes, failed = _without(shapes, misplaced), np.union1d(failed, misplaced)
+        else:
+            for points in _in_chunks(shapes):
+                points[:, 0], points[:, 1] = grid.to_cells(points[:, 0], points[:, 1])
+        if reports:
+            self._report(failed, owners)
+        if widths:
+            _set_margins(shapes, widths)
+        if repeats_after := period(grid.crs):
+            near = grid.window.grown(NEAR_CELLS)
+            in_cells = np.linalg.solve(grid.matrix, [repeats_after, 0])
+            shapes = repeats_within(shapes, in_cells, (near.left, near.top, near.right, near.bottom))
+        _snap(shapes)
+        return Placed(shapes, failed)
+
+    def _lead_nowhere(self, own: Shapes) -> np.ndarray:
+        """For each path, whether its coordinates cannot be meant, as when metres are said to be degrees."""
+        boxes = own.boxes()
+        if not self._reprojects:
+            return ~np.isfinite(boxes.sum(axis=1))
+        turn = crs.full_turn(self._crs)
+        limit = 2 * turn if turn else FURTHEST_METRES / crs.metres_per_unit(self._crs)
+        is_lost = ~(np.abs(boxes) <= limit).all(axis=1)
+        if turn:
+            is_lost |= (boxes[:, 1] > turn / 4) | (boxes[:, 3] < -turn / 4)
+        return is_lost
+
+    def _surroundings(self, widths: Widths | None) -> Window:
+        """The grid, and as much around it as a feature may lie in that is near it or reaches it with its width."""
+        grid = self._grid
+        reach = np.zeros(2)
+        if widths:
+            per_metre = widths.lengths.cells_per_metre(np.array([0, grid.height])).max(axis=0)
+            reach = np.minimum(2 * widths.radii.max() * per_metre, _WIDEST)
+        columns, rows = (int(cells) + 2 * NEAR_CELLS for cells in reach)
+        return Window(-rows, -columns, grid.height + 2 * rows, grid.width + 2 * columns)
+
+    def _report(self, failed: np.ndarray, owners: np.ndarray) -> None:
+        if not len(failed):
+            return
+        problem = (
+            f"{len(failed):,} feature(s) of '{self._name}', the first being number {failed[0] + 1}, could not be "
+            "transformed to the raster's CRS"
+        )
+        cure = "Check that the layer's CRS is right, and that their vertices lie on the Earth in it."
+        if np.isin(owners, failed).all():
+            raise TerraburnError(f"{problem}. {cure}")
+        self._feedback.warn(f"{problem}, and got no cells. {cure}")
+
+
+def near_owners(shapes: Shapes, grid: Grid, count: int) -> np.ndarray:
+    """For each of `count` owners of placed shapes, whether it lies on the grid or within NEAR_CELLS of it."""
+    near = grid.window.grown(NEAR_CELLS)
+    is_near = reaching(shapes.points, shapes.paths, near.top, near.left, near.bottom, near.right)
+    return np.bincount(shapes.paths[is_near, OWNER], minlength=count) > 0
 
 
 def within(window: Window, shapes: Shapes) -> Shapes | None:
@@ -47,62 +128,29 @@ def locally_owned(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
     return Shapes(shapes.points, paths), owners
 
 
-def _reprojected(shapes: Shapes, source: str, target: str, turn: float | None, feedback: Feedback) -> Shapes:
-    before, points = shapes.points, shapes.points.copy()
-    for start in range(0, len(points), 2**18):
-        feedback.advance()
-        chunk = points[start : start + 2**18]
-        chunk[:, 0], chunk[:, 1] = crs.transform(source, target, chunk[:, 0], chunk[:, 1])
-    if not turn or not len(points):
-        return Shapes(points, shapes.paths)
-    # A long edge crosses the antimeridian unless its own middle lands between its ends.
-    x = points[:, 0]
-    jumps = np.setdiff1d(np.flatnonzero(np.abs(np.diff(x)) > turn / 2) + 1, shapes.paths[:, FIRST])
-    middles = crs.transform(source, target, *((before[jumps, :2] + before[jumps - 1, :2]) / 2).T)[0]
-    jumps = jumps[~((middles - x[jumps]) * (middles - x[jumps - 1]) < -SNAP)]
-    turns = np.zeros(len(x))
-    turns[jumps] = np.sign(x[jumps - 1] - x[jumps])
-    turns = np.cumsum(turns)
-    x += turn * (turns - turns[shapes.paths[:, FIRST]].repeat(shapes.paths[:, STOP] - shapes.paths[:, FIRST]))
-    return _closed_over_poles(Shapes(points, shapes.paths), turn)
+def _without(shapes: Shapes, owners: np.ndarray) -> Shapes:
+    return shapes.select(np.flatnonzero(~np.isin(shapes.paths[:, OWNER], owners))) if len(owners) else shapes
 
 
-def _closed_over_poles(shapes: Shapes, turn: float) -> Shapes:
-    """A ring around a pole ends a whole turn from its start."""
-    points, paths = shapes
-    around = (paths[:, PART] != OPEN) & (np.abs(points[paths[:, FIRST], 0] - points[paths[:, STOP] - 1, 0]) > turn / 2)
-    for path in np.flatnonzero(around):
-        first, stop = paths[path, FIRST], paths[path, STOP]
-        detour = points[[stop - 1, first, first]]
-        detour[:2, 1] = math.copysign(turn / 4, points[first:stop, 1].mean())
-        points = np.insert(points, stop, detour, axis=0)
-        paths[path:, STOP] += 3
-        paths[path + 1 :, FIRST] += 3
-    return Shapes(points, paths)
+def _in_chunks(shapes: Shapes) -> list[np.ndarray]:
+    """Views of the vertices that are small enough for the processor's cache."""
+    return [shapes.points[start : start + 2**15] for start in range(0, len(shapes.points), 2**15)]
 
 
-def _without_failures(shapes: Shapes, name: str, feedback: Feedback) -> Shapes:
-    finite = np.isfinite(shapes.points[:, 0] + shapes.points[:, 1])
-    if finite.all():
-        return shapes
-    owners = shapes.paths[:, OWNER]
-    failed = np.unique(owners[~np.logical_and.reduceat(finite, shapes.paths[:, FIRST])])
-    kept = np.flatnonzero(~np.isin(owners, failed))
-    problem = f"{len(failed):,} feature(s) of '{name}' could not be transformed to the raster's CRS"
-    if not len(kept):
-        raise TerraburnError(f"{problem}. Check that the layer's CRS is right, and that PROJ has the grids it needs.")
-    feedback.warn(f"{problem}, and got no cells.")
-    return shapes.select(kept)
+def _snap(shapes: Shapes) -> None:
+    for points in _in_chunks(shapes):
+        cells = points[:, :2]
+        nearest = np.rint(cells * 2) / 2
+        cells[:] = np.where(np.abs(cells - nearest) < SNAP, nearest, cells).clip(-_FAR, _FAR)
 
 
-def _repeated(shapes: Shapes, grid: Grid, turn: float) -> Shapes:
-    """Add a copy of each path that meets the grid a whole turn further east or west."""
-    sides = [grid.to_map(column, row)[0] for column in (0, grid.width) for row in (0, grid.height)]
-    if shapes.points[:, 0].min() + turn >= max(sides) and shapes.points[:, 0].max() - turn <= min(sides):
-        return shapes
-    west, east = shapes.bounds(0)
-    meets = [(west + turns * turn < max(sides)) & (east + turns * turn > min(sides)) for turns in (-1, 1)]
-    paths, turns = np.nonzero(np.column_stack([meets[0], np.ones(len(west), bool), meets[1]]))
-    copies = shapes.select(paths)
-    copies.points[:, 0] += ((turns - 1) * turn).repeat(copies.paths[:, STOP] - copies.paths[:, FIRST])
-    return copies
+def _set_margins(shapes: Shapes, widths: Widths) -> None:
+    """Note on each line and point how many cells its width can reach."""
+    paths = shapes.paths
+    wide = np.flatnonzero((paths[:, PART] == OPEN) & (widths.radii[paths[:, OWNER]] > 0))
+    boxes, radii = shapes.boxes()[wide], widths.radii[paths[wide, OWNER]]
+    reach = np.zeros((len(wide), 2))
+    for _ in range(2):  # Cells narrow towards the poles, so look again as far out as the first answer reaches.
+        outer_rows = np.stack([boxes[:, 1] - reach[:, 1] - 1, boxes[:, 3] + reach[:, 1] + 1])
+        reach = radii[:, None] * widths.lengths.cells_per_metre(outer_rows).max(axis=0)
+    paths[wide, MARGIN] = np.minimum(reach.max(axis=1) + 2, _WIDEST)

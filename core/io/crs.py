@@ -1,30 +1,59 @@
-"""Comparing coordinate systems, and moving points between them."""
+"""Describing and comparing coordinate systems.
+
+A CRS is passed around as text: its WKT, followed by `@` and the coordinate epoch if it has one. No CRS is "".
+"""
 
 from __future__ import annotations
 
 import math
+import re
 
-import numpy as np
-from osgeo import gdal, osr
+from osgeo import osr
 
 from .guard import guarded
 
-POINTS_PER_CALL = 65_536  # The bindings return a tuple per point.
+
+def with_epoch(wkt: str, epoch: float) -> str:
+    """GDAL gives 0 for no epoch, and QGIS gives NaN."""
+    return f"{wkt}@{epoch!r}" if wkt and epoch > 0 else wkt
 
 
-def horizontal(crs: str) -> osr.SpatialReference:
-    """The CRS without its vertical part, x first."""
+def split_epoch(crs: str) -> tuple[str, float | None]:
+    dated = re.fullmatch(r"(.+)@([\d.]+)", crs, re.DOTALL)
+    return (dated[1], float(dated[2])) if dated else (crs, None)
+
+
+def as_text(reference: osr.SpatialReference | None) -> str:
+    if reference is None:
+        return ""
+    return with_epoch(reference.ExportToWkt(["FORMAT=WKT2_2019"]), reference.GetCoordinateEpoch())
+
+
+def as_reference(crs: str) -> osr.SpatialReference:
+    """The CRS as GDAL's object, x first."""
+    definition, epoch = split_epoch(crs)
     with guarded("read a CRS", "Assign the layer a valid CRS."):
         reference = osr.SpatialReference()
-        reference.SetFromUserInput(crs)
-        if reference.IsCompound():
-            reference.StripVertical()
+        reference.SetFromUserInput(definition)
         reference.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
+        reference.SetCoordinateEpoch(epoch or 0)
     return reference
 
 
-def to_wkt(reference: osr.SpatialReference | None) -> str:
-    return "" if reference is None else reference.ExportToWkt(["FORMAT=WKT2_2019"])
+def horizontal(crs: str) -> osr.SpatialReference:
+    """The CRS without its vertical part."""
+    reference = as_reference(crs)
+    if reference.IsCompound():
+        epoch = reference.GetCoordinateEpoch()
+        reference.StripVertical()
+        reference.SetCoordinateEpoch(epoch)
+    return reference
+
+
+def lat_lon_of(crs: str) -> str:
+    """The latitude and longitude that a projected CRS is a projection of. Empty for any other CRS."""
+    reference = horizontal(crs) if crs else None
+    return as_text(reference.CloneGeogCS()) if reference and reference.IsProjected() else ""
 
 
 def code(crs: str) -> str | None:
@@ -41,7 +70,11 @@ def equivalent(first: str, second: str) -> bool:
     """Whether coordinates carry over unchanged. Data without a CRS is taken to be in the other one."""
     if not first or not second or first == second:
         return True
-    options = ["IGNORE_DATA_AXIS_TO_SRS_AXIS_MAPPING=YES", "CRITERION=EQUIVALENT_EXCEPT_AXIS_ORDER_GEOGCRS"]
+    options = [
+        "IGNORE_DATA_AXIS_TO_SRS_AXIS_MAPPING=YES",
+        "IGNORE_COORDINATE_EPOCH=YES",
+        "CRITERION=EQUIVALENT_EXCEPT_AXIS_ORDER_GEOGCRS",
+    ]
     return bool(horizontal(first).IsSame(horizontal(second), options))
 
 
@@ -51,14 +84,11 @@ def full_turn(crs: str) -> float | None:
     return round(2 * math.pi / reference.GetAngularUnits(), 9) if reference and reference.IsGeographic() else None
 
 
-def transform(source: str, target: str, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The points in the target CRS; NaN for those that have no place in it."""
-    with guarded(f"transform from {describe(source)} to {describe(target)}", "Check the CRS of both layers."):
-        transformation = osr.CoordinateTransformation(horizontal(source), horizontal(target))
-    points = np.column_stack([x.ravel(), y.ravel()]).astype(np.float64)
-    with osr.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
-        for start in range(0, len(points), POINTS_PER_CALL):
-            chunk = points[start : start + POINTS_PER_CALL]
-            chunk[:] = np.array(transformation.TransformPoints(chunk.tolist()))[:, :2]
-    points[~np.isfinite(points).all(axis=1)] = np.nan
-    return points[:, 0].reshape(x.shape), points[:, 1].reshape(x.shape)
+def metres_per_unit(crs: str) -> float:
+    """The size of the CRS's unit, along the equator for lat/lon. Without a CRS, units are taken for metres."""
+    if not crs:
+        return 1.0
+    reference = horizontal(crs)
+    if reference.IsGeographic():
+        return reference.GetAngularUnits() * reference.GetSemiMajor()
+    return reference.GetLinearUnits()

@@ -15,9 +15,10 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..parsing import file_name
 from .columns import column_of, with_nulls
-from .crs import to_wkt
+from .crs import as_text
 from .guard import guarded, reading
 from .raster import absolute
+from .transformation import Operation
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Features:
     geometries: list[bytes | None]
     columns: dict[str, np.ndarray]
     crs: str
+    operation: Operation | None = None  # From that CRS to the one of the job's grid.
 
 
 @runtime_checkable
@@ -85,7 +87,7 @@ class VectorFile:
                 for name in fields:
                     parts[name].append(_column(batch[name]))
                 feedback.advance(min(len(geometries) / total, 1))
-            crs = to_wkt(layer.GetSpatialRef())
+            crs = as_text(layer.GetSpatialRef())
         return Features(geometries, {name: _joined(parts[name]) for name in fields}, crs)
 
     def _layer(self, dataset: gdal.Dataset) -> ogr.Layer:

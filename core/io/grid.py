@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 
 class Window(NamedTuple):
     top: int
@@ -52,7 +54,7 @@ class Grid:
     height: int
     width: int
     transform: tuple[float, ...]  # GDAL's geotransform.
-    crs: str  # WKT, or empty.
+    crs: str  # As text: see `crs`.
 
     @property
     def window(self) -> Window:
@@ -62,6 +64,22 @@ class Grid:
     def determinant(self) -> float:
         _, a, b, _, c, d = self.transform
         return a * d - b * c
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """Turns a move in columns and rows into one in x and y."""
+        _, a, b, _, c, d = self.transform
+        return np.array([[a, b], [c, d]], np.float64)
+
+    @property
+    def rows_are_level(self) -> bool:
+        """Whether y stays the same along a row."""
+        return self.transform[4] == 0
+
+    def lattice(self, count: int) -> np.ndarray:
+        """Count by count points (x, y) that span the grid from edge to edge."""
+        columns, rows = np.meshgrid(np.linspace(0, self.width, count), np.linspace(0, self.height, count))
+        return np.stack(self.to_map(columns, rows), axis=-1)
 
     def to_map(self, column: Any, row: Any) -> tuple[Any, Any]:
         x, a, b, y, c, d = self.transform

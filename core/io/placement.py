@@ -8,6 +8,8 @@ import numpy as np
 
 from . import crs
 from .grid import Grid, Window
+from .knots import between_knots
+from .transformation import Operation, Transformation, period
 
 TOLERANCE = 1e-3  # Cells by which two grids may differ and still be one lattice.
 TIE = 1e-6  # A centre on a cell border takes the later cell, whatever the rounding.
@@ -15,11 +17,12 @@ KNOT_SPACING = 16
 
 
 class Placement:
-    """How `source` lies on `target`."""
+    """How `source` lies on `target`. An `operation` leads from the CRS of the first to that of the second."""
 
-    def __init__(self, source: Grid, target: Grid) -> None:
+    def __init__(self, source: Grid, target: Grid, operation: Operation | None = None) -> None:
         self.source, self.target = source, target
-        self.turn = crs.full_turn(source.crs or target.crs)
+        self._backwards = operation.reversed() if operation else None
+        self.turn = period(source.crs or target.crs)
         self.reprojects = not crs.equivalent(source.crs, target.crs) and not self._only_spelling_differs()
 
     def difference(self) -> str | None:
@@ -56,7 +59,9 @@ class Placement:
 
     def overlaps(self) -> bool:
         """Tried from both sides, since either grid may be tiny beside the other."""
-        return self._samples_hit() or Placement(self.target, self.source)._samples_hit() or self._crosses()
+        if self._samples_hit():
+            return True
+        return Placement(self.target, self.source, self._backwards)._samples_hit() or self._crosses()
 
     def cells_under(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Source row and column under each cell's centre, negative or too large where there is none."""
@@ -69,11 +74,14 @@ class Placement:
     def _locate(self, columns: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x, y = self.target.to_map(columns, rows)
         if self.reprojects:
-            x, y = crs.transform(self.target.crs, self.source.crs, x, y)
+            x, y = np.moveaxis(self._to_source(np.stack([x, y], axis=-1)), -1, 0)
         if self.turn:
             west = _x_range(self.source)[0] - TIE * abs(self.source.transform[1])
             x = x - np.floor((x - west) / self.turn) * self.turn
         return self.source.to_cells(x, y)
+
+    def _to_source(self, points: np.ndarray) -> np.ndarray:
+        return Transformation(self.target.crs, self.source.crs, self._backwards)(points)
 
     def _interpolate(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Transform a coarse lattice, then only those centres that its error could move into another cell."""
@@ -82,7 +90,7 @@ class Placement:
         for knots in self._locate(window.left + across, window.top + down[:, None]):
             # Four times the error of bilinear interpolation; NaN at the edge of the CRS's domain.
             error = sum(np.abs(np.diff(knots, 2, axis)).max() for axis in (0, 1)) / 2 + 2 * TIE
-            estimate = _stretch(_stretch(knots.T, window.width).T, window.height)
+            estimate = between_knots(knots, np.arange(window.height), np.arange(window.width), KNOT_SPACING)
             doubtful |= ~(np.abs(estimate - np.round(estimate)) > error)
             estimates.append(estimate)
         rows, columns = np.nonzero(doubtful)
@@ -111,14 +119,9 @@ class Placement:
         codes = crs.code(self.source.crs), crs.code(self.target.crs)
         if all(codes) and codes[0] != codes[1]:
             return False
-        columns, rows = np.meshgrid(np.linspace(0, self.target.width, 5), np.linspace(0, self.target.height, 5))
-        moved = crs.transform(self.target.crs, self.source.crs, *self.target.to_map(columns, rows))
-        return bool(np.abs(np.array(self.target.to_cells(*moved)) - [columns, rows]).max() < TOLERANCE)
-
-
-def _stretch(knots: np.ndarray, size: int) -> np.ndarray:
-    index, step = np.divmod(np.arange(size), KNOT_SPACING)
-    return knots[index] + np.diff(knots, axis=0)[index] * (step / KNOT_SPACING)[:, None]
+        points = self.target.lattice(5)
+        before, after = (np.array(self.target.to_cells(*xy.T)) for xy in (points, self._to_source(points)))
+        return bool(np.abs(after - before).max() < TOLERANCE)
 
 
 def _x_range(grid: Grid) -> tuple[float, float]:

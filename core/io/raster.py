@@ -17,9 +17,10 @@ from osgeo import gdal
 from ..errors import TerraburnError
 from ..parsing import Interval, file_name, whole_number
 from .band import Band, Cells
-from .crs import to_wkt
+from .crs import as_reference, as_text
 from .grid import Grid, Window
 from .guard import close, guarded, reading
+from .transformation import Operation
 
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
@@ -36,6 +37,7 @@ class Layer:
     bands_ignoring_nodata: tuple[int, ...] = ()
     is_temporary: bool = False
     made_from: tuple[str, ...] = ()  # The files behind a temporary one, which are inputs too.
+    operation: Operation | None = None  # From its CRS to that of the job's grid.
 
 
 RasterInput = Union[str, "os.PathLike[str]", Layer]
@@ -61,7 +63,7 @@ class Raster:
         with self.handle() as dataset:
             self.driver = dataset.GetDriver().ShortName
             self._refuse_unsuitable(dataset, band)
-            crs = self.layer.crs or to_wkt(dataset.GetSpatialRef())
+            crs = self.layer.crs or as_text(dataset.GetSpatialRef()) or _implied_crs(dataset)
             self.grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
             self.bands: list[Band] = []
             for number in range(1, dataset.RasterCount + 1) if band is None else [int(band)]:
@@ -150,6 +152,17 @@ def picture_service_error(name: str) -> TerraburnError:
         f"'{name}' is a web map service (WMS, WMTS or XYZ): it serves pictures, not cell values on a fixed grid. "
         "Download the data as a raster file."
     )
+
+
+def _implied_crs(dataset: gdal.Dataset) -> str:
+    """By the CF conventions, a netCDF variable on latitude and longitude needs no grid mapping. ERA5 has none."""
+    if dataset.GetDriver().ShortName != "netCDF" or dataset.GetGeoTransform(can_return_null=True) is None:
+        return ""
+    # GDAL lists the attributes of the variable and of its axes.
+    units = [text.strip().lower() for key, text in dataset.GetMetadata().items() if key.endswith("#units")]
+    has_longitude = any(re.fullmatch("degrees?_?e(ast)?", unit) for unit in units)
+    has_latitude = any(re.fullmatch("degrees?_?n(orth)?", unit) for unit in units)
+    return as_text(as_reference("EPSG:4326")) if has_longitude and has_latitude else ""
 
 
 def _vrt_sources(path: str) -> dict[str, str]:

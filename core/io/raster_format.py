@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Union
 
 import numpy as np
-from osgeo import gdal, osr
+from osgeo import gdal
 
 from ..errors import TerraburnError
 from ..parsing import Number
 from .band import gdal_type
+from .crs import as_reference
 from .grid import NO_TRANSFORM, Window
 from .guard import guarded
 from .raster import Raster
@@ -74,9 +75,7 @@ class RasterFormat:
             (x, y), (_, a, b, _, c, d) = grid.to_map(window.left, window.top), grid.transform
             dataset.SetGeoTransform((x, a, b, y, c, d))
         if grid.crs:
-            reference = osr.SpatialReference(grid.crs)
-            reference.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
-            dataset.SetSpatialRef(reference)
+            dataset.SetSpatialRef(as_reference(grid.crs))
         band = dataset.GetRasterBand(1)
         if self.nodata is not None:
             band.SetNoDataValue(self.nodata)

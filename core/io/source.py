@@ -11,6 +11,7 @@ from .band import Band, Cells, buffer_type, either
 from .grid import Window
 from .placement import Placement
 from .raster import Raster
+from .transformation import warn_of_gaps
 
 MAX_READ_CELLS = 2**23  # A much finer source is sampled in pieces.
 
@@ -18,7 +19,7 @@ MAX_READ_CELLS = 2**23  # A much finer source is sampled in pieces.
 class Source:
     def __init__(self, raster: Raster, reference: Raster, align: bool, feedback: Feedback) -> None:
         self.raster = raster
-        self._placement = Placement(raster.grid, reference.grid)
+        self._placement = Placement(raster.grid, reference.grid, raster.layer.operation)
         if bool(raster.grid.crs) != bool(reference.grid.crs):
             bare, other = (reference, raster) if raster.grid.crs else (raster, reference)
             feedback.warn(f"'{bare.name}' has no CRS, so it is taken to be in that of '{other.name}'.")
@@ -32,6 +33,7 @@ class Source:
             raise TerraburnError(
                 f"'{raster.name}' and '{reference.name}' do not overlap. Check the extent and the CRS of both."
             )
+        warn_of_gaps(raster.layer.operation, raster.name, raster.grid.crs, reference.grid, feedback)
         self.is_resampled = difference is not None
         self._offset = self._placement.window_offset()
 

@@ -12,11 +12,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from osgeo import gdal, ogr, osr
+from osgeo import gdal, ogr
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from .columns import distinct_names, nulls, python_values
+from .crs import as_reference
 from .csv_file import write_csv
 from .guard import closed, collected_warnings, gdal_progress, writing
 from .raster_format import writable_driver
@@ -115,7 +116,7 @@ def _write_geopackage(
     key, geometry = distinct_names(["fid", "geom"], columns)
     driver = gdal.GetDriverByName("GPKG")
     with collected_warnings(), closed(driver.Create(str(path), 0, 0, 0, gdal.GDT_Unknown)) as dataset:
-        reference = osr.SpatialReference(shapes.crs) if shapes and shapes.crs else None
+        reference = as_reference(shapes.crs) if shapes and shapes.crs else None
         # The spatial index's triggers call functions that only GDAL's own connection has.
         options = [f"FID={key}", f"GEOMETRY_NAME={geometry}", "SPATIAL_INDEX=NO"]
         layer = dataset.CreateLayer(name, reference, shapes.common_type() if shapes else ogr.wkbNone, options)

@@ -1,12 +1,12 @@
 """Geometries as two arrays, read from WKB and clipped to windows.
 
-`points` has a row (x, y) or (x, y, z) per vertex, in cells of the whole grid. `paths` has an int64 row per ring,
+`points` has a row (x, y) or (x, y, z) per vertex, in cells once placed on a grid. `paths` has an int64 row per ring,
 line or point, sorted by owner. Rings are closed, and those of one polygon share a part number.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,16 +27,72 @@ class Shapes(NamedTuple):
         coordinate, firsts = self.points[:, axis], self.paths[:, FIRST]
         return np.minimum.reduceat(coordinate, firsts), np.maximum.reduceat(coordinate, firsts)
 
+    def boxes(self) -> np.ndarray:
+        """A row per path: its lowest x and y, and then its highest. NaN if a vertex has NaN in x or y."""
+        return _boxes(self.points, self.paths)
+
+    def path(self, index: int) -> np.ndarray:
+        return self.points[self.paths[index, FIRST] : self.paths[index, STOP]]
+
+    def per_vertex(self, per_path: np.ndarray) -> np.ndarray:
+        return per_path.repeat(self.paths[:, STOP] - self.paths[:, FIRST], axis=0)
+
+    def replaced(self, replacements: Mapping[int, Sequence[np.ndarray]]) -> Shapes:
+        """The shapes with some paths, by index, each replaced by any number of others of the same owner and part."""
+        if not replacements:
+            return self
+        added = [(index, path) for index, paths in replacements.items() for path in paths]
+        origins = np.array([index for index, _ in added], np.int64)
+        lengths = np.array([len(path) for _, path in added], np.int64)
+        new_paths = self.paths[origins]
+        new_paths[:, STOP] = len(self.points) + np.cumsum(lengths)
+        new_paths[:, FIRST] = new_paths[:, STOP] - lengths
+        points = np.concatenate([self.points, *(path for _, path in added)])
+        kept = np.delete(np.arange(len(self.paths)), list(replacements))
+        order = np.argsort(np.concatenate([kept, origins]), kind="stable")
+        return _packed(points, np.concatenate([self.paths[kept], new_paths])[order])
+
     def select(self, index: np.ndarray) -> Shapes:
         """The paths at `index`, in that order."""
         if np.array_equal(index, np.arange(len(self.paths))):
             return self
-        paths = self.paths[index]
-        lengths = paths[:, STOP] - paths[:, FIRST]
-        stops = np.cumsum(lengths)
-        points = self.points.take(np.arange(lengths.sum()) + (paths[:, STOP] - stops).repeat(lengths), axis=0)
-        paths[:, FIRST], paths[:, STOP] = stops - lengths, stops
-        return Shapes(points, paths)
+        return _packed(self.points, self.paths[index])
+
+
+def _packed(points: np.ndarray, paths: np.ndarray) -> Shapes:
+    """Shapes that hold just the vertices of the paths, in their order. Changes `paths`."""
+    lengths = paths[:, STOP] - paths[:, FIRST]
+    stops = np.cumsum(lengths)
+    points = points.take(np.arange(lengths.sum()) + (paths[:, STOP] - stops).repeat(lengths), axis=0)
+    paths[:, FIRST], paths[:, STOP] = stops - lengths, stops
+    return Shapes(points, paths)
+
+
+def combined(first: Shapes, second: Shapes) -> Shapes:
+    """The paths of both, sorted by owner."""
+    if not len(first.paths) or not len(second.paths):
+        return first if len(first.paths) else second
+    paths = np.concatenate([first.paths, second.paths])
+    paths[len(first.paths) :, FIRST : STOP + 1] += len(first.points)
+    return _packed(np.concatenate([first.points, second.points]), paths[np.argsort(paths[:, OWNER], kind="stable")])
+
+
+@kernel
+def _boxes(points: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    boxes = np.empty((len(paths), 4))
+    for path in range(len(paths)):
+        low_x = low_y = np.inf
+        high_x = high_y = -np.inf
+        has_nan = False
+        for i in range(np.uintp(paths[path, FIRST]), np.uintp(paths[path, STOP])):
+            x, y = points[i, 0], points[i, 1]
+            low_x, high_x = min(low_x, x), max(high_x, x)
+            low_y, high_y = min(low_y, y), max(high_y, y)
+            has_nan |= (x != x) | (y != y)
+        poison = np.nan if has_nan else 0.0
+        boxes[path, 0], boxes[path, 1] = low_x + poison, low_y + poison
+        boxes[path, 2], boxes[path, 3] = high_x + poison, high_y + poison
+    return boxes
 
 
 def from_wkb(geometries: Sequence[bytes], dimensions: int) -> Shapes:
@@ -132,6 +188,20 @@ def _clip(
         else:
             vertices = start
     return vertices, count
+
+
+@kernel
+def reaching(points: np.ndarray, paths: np.ndarray, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+    """For each path, whether it enters or encloses a window that is grown by the path's margin."""
+    found = np.zeros(len(paths), np.bool_)
+    for path in range(len(paths)):
+        first, stop, margin = paths[path, FIRST], paths[path, STOP], paths[path, MARGIN]
+        box = (float(left - margin), float(top - margin), float(right + margin), float(bottom + margin))
+        outside = first
+        while outside < stop and _sides(points[outside, 0], points[outside, 1], box):
+            outside += 1
+        found[path] = outside < stop or _meets(points[first:stop], box, paths[path, PART] != OPEN)
+    return found
 
 
 @kernel

@@ -13,6 +13,7 @@ from ..engine.tiling import Tiling
 from ..errors import TerraburnError
 from ..feedback import Feedback, Progress
 from ..installation import require_numba
+from ..io.earth import Earth
 from ..io.features import FeatureInput, find_field, open_features
 from ..io.raster import Raster, RasterInput
 from ..io.source import Source
@@ -37,6 +38,7 @@ def zonal_statistics(
     align: bool = False,
     reference: RasterInput | None = None,
     output: str | os.PathLike[str] | None = None,
+    measure: str = "auto",
     tile_size: int | None = None,
     threads: int | None = None,
     scheduler: Any = None,
@@ -81,6 +83,7 @@ def zonal_statistics(
         inputs = set(polygons.files if polygons else ()).union(*(raster.files for raster in rasters))
         request = Request(
             reference=rasters[0],
+            earth=Earth(rasters[0].grid, measure, feedback),
             values=value_sources,
             groupers=make_groupers(label_sources, group_values, bins, switch("KEEP_MISSING", keep_missing)),
             zones=polygons,

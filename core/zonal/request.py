@@ -11,6 +11,7 @@ from ..engine.tiling import Tiling
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..io.columns import distinct_names
+from ..io.earth import Earth
 from ..io.features import FeatureSource
 from ..io.raster import Raster
 from ..io.source import Source
@@ -22,6 +23,7 @@ from .grouper import Grouper
 @dataclass
 class Request:
     reference: Raster
+    earth: Earth
     values: list[Source]
     groupers: list[Grouper]
     zones: FeatureSource | None

@@ -10,7 +10,6 @@ import numpy as np
 from ..engine.geometry import locally_owned
 from ..engine.groups import Groups, kinds_for, summarise
 from ..io.band import either
-from ..io.earth import Earth
 from ..io.grid import Window
 from ..io.source import Source
 from ..kernels import keys, polygons, summaries, tally
@@ -34,7 +33,7 @@ class TileWork:
     def __init__(self, request: Request) -> None:
         self.tiling, self.values, self.groupers = request.tiling, request.values, request.groupers
         self.cell_rule = request.cell_rule if request.zones else None
-        self.earth = Earth(request.reference.grid)
+        self.cell_areas = request.earth.areas()
         self.kinds = kinds_for([str(statistic) for statistic in request.statistics.values()])
         self.bands = [(source, place) for source in self.values for place in range(len(source.raster.bands))]
 
@@ -45,7 +44,7 @@ class TileWork:
             self._group(window, tile[1], self.values) if tile else self._nothing(self.values)
         )
         count = len(labels[0])
-        cells, area = summaries.coverage(runs, weights, self.earth.cell_areas(window), count)
+        cells, area = summaries.coverage(runs, weights, self.cell_areas(window), count)
         found = {("cells", "sum"): cells, ("area", "sum"): area}
         for number, raster in enumerate(values):
             found |= summarise(str(number), self.kinds, runs, weights, raster, count)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine.geometry import place
+from ..engine.geometry import Placer, shapes_of
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..io.columns import ranks
@@ -26,15 +26,16 @@ def read_zones(source: FeatureSource, fields: list[str], grid: Grid, feedback: F
     """The zones, numbered as their rows will be sorted, and their polygons owned by those numbers."""
     feedback.phase("Reading the zones", 0.1)
     features = source.read(fields or source.attributes, feedback)
-    shapes = place(features, source.name, grid, False, feedback)
-    rings = np.flatnonzero(shapes.paths[:, PART] != OPEN)
-    if len(shapes.paths) and not len(rings):
+    own = shapes_of(features, with_z=False)
+    rings = np.flatnonzero(own.paths[:, PART] != OPEN)
+    if len(own.paths) and not len(rings):
         raise TerraburnError(f"ZONES must be polygons, and '{source.name}' holds lines or points. Buffer them first.")
+    shapes = Placer(features, source.name, grid, feedback).place(own.select(rings)).shapes
     count = len(features.geometries)
     if not fields:
-        return Zones(count, features.columns or {"zone": np.arange(1, count + 1)}), shapes.select(rings)
+        return Zones(count, features.columns or {"zone": np.arange(1, count + 1)}), shapes
     codes = keys.pack([ranks(column) for column in features.columns.values()])
     zone_of, firsts = keys.number(codes, sort_by=codes)
     shapes.paths[:, OWNER] = zone_of[shapes.paths[:, OWNER]]
     zones = Zones(len(firsts), {name: column[firsts] for name, column in features.columns.items()})
-    return zones, shapes.select(rings[np.argsort(shapes.paths[rings, OWNER], kind="stable")])
+    return zones, shapes.select(np.argsort(shapes.paths[:, OWNER], kind="stable"))

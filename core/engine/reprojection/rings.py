@@ -1,0 +1,109 @@
+"""Giving traced rings the inside that they have in their own CRS.
+
+A ring that crosses the edge of the map, as at the antimeridian, comes out torn. It is closed along the frame's outline.
+By the even-odd rule, either way round gives the right cells or exactly all the others, and so may a ring that holds a
+pole or the far side of the globe. A few probes, tested in both CRSs, tell which.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...kernels.curves import enclosed
+from ...kernels.shapes import OPEN, OWNER, PART, Shapes, reaching
+from .cropping import stretches
+from .frame import Frame
+
+GAP_SAMPLES = 15
+
+
+class Probes(NamedTuple):
+    own: np.ndarray
+    cells: np.ndarray
+
+
+def mended(own: Shapes, traced: Shapes, probes: Probes, frame: Frame) -> tuple[Shapes, np.ndarray]:
+    """The traced rings, closed and with the right inside, and the owners of those for which that failed."""
+    torn = set(np.flatnonzero(np.isnan(traced.boxes()[:, 0])).tolist())
+    closed = traced.replaced({index: [_closed(traced.path(index), frame, inverted=False)] for index in torn})
+
+    differing = _enclosed(own, probes.own) ^ _enclosed(closed, probes.cells)
+    corrected: dict[int, list[np.ndarray]] = {}
+    failed = []
+    for index in np.flatnonzero(differing).tolist():
+        wrong = bin(differing[index]).count("1")
+        right = len(probes.own) - wrong
+        if min(wrong, right) > 1:  # One probe may lie within the tolerance of an edge.
+            failed.append(own.paths[index, OWNER])
+        elif wrong > right and index in torn:
+            corrected[index] = [_closed(traced.path(index), frame, inverted=True)]
+        elif wrong > right:
+            corrected[index] = _inverted(closed.select(np.array([index])), frame)
+    return closed.replaced(corrected), np.array(failed, np.int64)
+
+
+def _enclosed(rings: Shapes, points: np.ndarray) -> np.ndarray:
+    return enclosed(rings.points, rings.paths, rings.boxes(), points)
+
+
+def _inverted(ring: Shapes, frame: Frame) -> list[np.ndarray]:
+    """Rings that enclose the part of the frame that one ring does not."""
+    left, top, right, bottom = (round(side) for side in frame.cell_bounds)
+    as_line = ring.paths.copy()
+    as_line[:, PART] = OPEN
+    reaches, crosses = (reaching(ring.points, paths, top, left, bottom, right)[0] for paths in (ring.paths, as_line))
+    surrounds_frame = reaches and not crosses
+    return [] if surrounds_frame else [ring.points, frame.outline]
+
+
+def _closed(ring: np.ndarray, frame: Frame, inverted: bool) -> np.ndarray:
+    """A ring whose jumps are marked with NaN, with a way along the outline in place of each."""
+    arcs = [ring[first:stop] for first, stop in stretches(~np.isnan(ring[:, 0]))]
+    jumps = np.array([(before[-1], after[0]) for before, after in zip(arcs, arcs[1:])])
+    stations, stops = _stations(frame.outline, jumps.reshape(-1, 2))
+    stops = stops.reshape(-1, 2)
+
+    pieces = [arcs[0]]
+    for (leaves, returns), jump, arc in zip(stops.tolist(), jumps, arcs[1:]):
+        if not _spans_a_gap(jump, frame):
+            # No way passes the first station, so that ways there and back run over the same edges and cancel.
+            step = 1 if leaves <= returns else -1
+            pieces.append(stations[np.arange(leaves, returns + step, step)])
+        pieces.append(arc)
+    if inverted:
+        # One more lap, from the first way's station, or from wherever the first arc ends.
+        lap = np.roll(stations, -stops[0, 0], axis=0)
+        pieces[1:1] = [lap, lap[:1], arcs[0][-1:]]
+    return np.concatenate(pieces)
+
+
+def _stations(outline: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices of a convex outline in order, with one more for each of the ends, and where those stand.
+
+    An end gets the place where the ray to it from the outline's middle meets the outline.
+    """
+    middle = (outline.min(axis=0) + outline.max(axis=0) + 2 * outline.mean(axis=0)) / 4
+
+    def angles(points: np.ndarray) -> np.ndarray:
+        return np.arctan2(points[:, 1] - middle[1], points[:, 0] - middle[0])
+
+    def cross(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return first[:, 0] * second[:, 1] - first[:, 1] * second[:, 0]
+
+    vertices = outline[:-1][np.argsort(angles(outline[:-1]))]
+    following = np.searchsorted(angles(vertices), angles(ends))
+    starts = vertices[following - 1]
+    sides = vertices[following % len(vertices)] - starts
+    rays = ends - middle
+    shares = cross(middle - starts, rays) / cross(sides, rays)
+    met = starts + shares[:, None] * sides
+
+    order = np.argsort(np.concatenate([angles(vertices), angles(ends)]), kind="stable")
+    return np.concatenate([vertices, met])[order], np.argsort(order)[len(vertices) :]
+
+
+def _spans_a_gap(jump: np.ndarray, frame: Frame) -> bool:
+    """Whether the straight way across is off the Earth, as between the lobes of an interrupted map."""
+    return not frame.is_on_earth(np.linspace(jump[0], jump[1], GAP_SAMPLES + 2)[1:-1]).any()

@@ -1,0 +1,81 @@
+"""What OGR and GEOS do for a single path, which is a float64 array with a row (x, y) or (x, y, z) per vertex."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+
+import numpy as np
+from osgeo import gdal, ogr
+
+from .guard import guarded
+
+Bounds = tuple[float, float, float, float]  # The lowest x and y, and then the highest.
+_LINE_HEADER = struct.Struct("<BII")  # In WKB: the byte order, the type and the number of vertices.
+_RING_HEADER = struct.Struct("<BIII")  # The same for a polygon, with the number of rings before that of vertices.
+_ISO_Z = 1000
+
+
+def line_of(path: np.ndarray) -> ogr.Geometry:
+    kind = ogr.wkbLineString + _ISO_Z * (path.shape[1] == 3)
+    return ogr.CreateGeometryFromWkb(_LINE_HEADER.pack(ogr.wkbNDR, kind, len(path)) + path.astype("<f8").tobytes())
+
+
+def points_of(line: ogr.Geometry) -> np.ndarray:
+    numbers = np.frombuffer(line.ExportToIsoWkb(ogr.wkbNDR), "<f8", offset=_LINE_HEADER.size)
+    return numbers.reshape(-1, line.GetCoordinateDimension())
+
+
+def corners(bounds: Bounds) -> np.ndarray:
+    """The closed ring around the bounds."""
+    left, bottom, right, top = bounds
+    return np.array([[left, bottom], [right, bottom], [right, top], [left, top], [left, bottom]], np.float64)
+
+
+def segmentized(path: np.ndarray, longest: float) -> np.ndarray:
+    """The path with longer edges cut into equal pieces. An edge is cut alike whichever way it runs."""
+    with _working():
+        line = line_of(path)
+        line.Segmentize(longest)
+        return points_of(line)
+
+
+def clipped_ring(ring: np.ndarray, bounds: Bounds) -> list[np.ndarray]:
+    """Rings that enclose what the ring encloses within the bounds, both by the even-odd rule."""
+    if len(ring) < 4:
+        return []
+    with _working(), gdal.quiet_errors():
+        inside = _polygon_of(ring).MakeValid()
+        box = _polygon_of(corners(bounds))
+        return [found for polygon in _polygons_in(inside) for found in _rings_in(polygon.Intersection(box))]
+
+
+def convex_hull(points: np.ndarray) -> np.ndarray:
+    """The closed ring around three or more points that are not on one line."""
+    with _working():
+        return next(_rings_in(line_of(points).ConvexHull()))
+
+
+def _working() -> AbstractContextManager[None]:
+    return guarded("fit a geometry to the raster", "Repair the layer with Fix geometries.")
+
+
+def _polygon_of(ring: np.ndarray) -> ogr.Geometry:
+    header = _RING_HEADER.pack(ogr.wkbNDR, ogr.wkbPolygon, 1, len(ring))
+    return ogr.CreateGeometryFromWkb(header + ring.astype("<f8").tobytes())
+
+
+def _polygons_in(geometry: ogr.Geometry) -> Iterator[ogr.Geometry]:
+    """GEOS also returns the lines and points that parts without an area collapse into."""
+    if geometry.GetGeometryType() == ogr.wkbPolygon:
+        yield geometry
+    else:
+        for index in range(geometry.GetGeometryCount()):
+            yield from _polygons_in(geometry.GetGeometryRef(index))
+
+
+def _rings_in(geometry: ogr.Geometry) -> Iterator[np.ndarray]:
+    for polygon in _polygons_in(geometry):
+        for index in range(polygon.GetGeometryCount()):
+            yield points_of(ogr.ForceToLineString(polygon.GetGeometryRef(index)))

@@ -1,0 +1,85 @@
+"""The oracle for features in another CRS: carry each cell's centre back to theirs with pyproj, and test it there."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import pyproj
+import shapely
+
+from terraburn.core import zonal_statistics
+
+from helpers import raster, vector
+
+LAT_LON = "EPSG:4326"
+MERCATOR_PERIOD = 2 * np.pi * 6378137
+PERIODS = {LAT_LON: 360, "EPSG:3857": MERCATOR_PERIOD, "EPSG:3395": MERCATOR_PERIOD, "EPSG:3832": MERCATOR_PERIOD}
+WGS84 = pyproj.Geod(ellps="WGS84")
+
+
+@cache
+def transformer(source, target):
+    return pyproj.Transformer.from_crs(source, target, always_xy=True)
+
+
+def moved(x, y, source, target):
+    return transformer(source, target).transform(x, y)
+
+
+class Sheet(NamedTuple):
+    """A grid."""
+
+    crs: str
+    transform: tuple
+    shape: tuple
+
+    @staticmethod
+    def around(crs, longitude, latitude, cell, shape):
+        x, y = moved(longitude, latitude, LAT_LON, crs)
+        return Sheet(crs, (x - cell * shape[1] / 2, cell, 0, y + cell * shape[0] / 2, 0, -cell), shape)
+
+    def to_map(self, columns, rows):
+        x, a, b, y, c, d = self.transform
+        return x + a * columns + b * rows, y + c * columns + d * rows
+
+    def carried_back(self, crs, across=0.5, down=0.5):
+        """The same point of every cell, in another CRS."""
+        rows, columns = np.indices(self.shape)
+        return moved(*self.to_map(columns + across, rows + down), self.crs, crs)
+
+    def write(self, path, cells):
+        return raster(path, np.broadcast_to(cells, self.shape), None, np.nan, self.transform, self.crs)
+
+
+def holds(geometry, crs, x, y):
+    """Whether the points lie in a polygon, or in one of its repeats."""
+    shapely.prepare(geometry)
+    turns = (-2, -1, 0, 1, 2) if crs in PERIODS else (0,)
+    return np.any([shapely.intersects_xy(geometry, x + turn * PERIODS.get(crs, 0), y) for turn in turns], axis=0)
+
+
+def differing_cells(found, sheet, geometry, crs):
+    """How many cells differ from the oracle. A centre within a millionth of a cell of an edge may go either way."""
+    nudges = [(0.5, 0.5), (0.5 + 1e-6, 0.5), (0.5 - 1e-6, 0.5), (0.5, 0.5 + 1e-6), (0.5, 0.5 - 1e-6)]
+    answers = [holds(geometry, crs, *sheet.carried_back(crs, *nudge)) for nudge in nudges]
+    return np.all([found != answer for answer in answers], axis=0).sum()
+
+
+def found_cells(sheet, geometries, crs, name="zones.gpkg", **keywords):
+    """The weight that zonal statistics gives each cell in each zone, and the run's warnings."""
+    size = np.prod(sheet.shape)
+    numbers = raster("cell.tif", np.arange(size).reshape(sheet.shape), "i4", None, sheet.transform, sheet.crs)
+    zones = vector(name, geometries, crs, zone=list(range(len(geometries))))
+    table = zonal_statistics(groupers=numbers, zones=zones, **keywords)
+    has_cells = table["cells"] > 0
+    weights = np.zeros((len(geometries), size))
+    weights[table["zone"][has_cells], np.ma.getdata(table["cell"])[has_cells]] = table["cells"][has_cells]
+    return weights.reshape(-1, *sheet.shape), table.warnings
+
+
+def geodesic_areas(sheet, points_per_side=16):
+    """Of each cell, from its outline."""
+    rising, ones = np.arange(points_per_side) / points_per_side, np.ones(points_per_side)
+    outline = zip(np.r_[rising, ones, 1 - rising, 0 * ones], np.r_[0 * ones, rising, ones, 1 - rising])
+    rings = np.array([sheet.carried_back(LAT_LON, *point) for point in outline]).reshape(4 * points_per_side, 2, -1)
+    return np.abs([WGS84.polygon_area_perimeter(*ring)[0] for ring in rings.transpose(2, 1, 0)]).reshape(sheet.shape)
