@@ -16,6 +16,7 @@ dependencies:
   # Oracles, checks, the demo's picture and the packages
   - scipy
   - shapely
+  - pyproj
   - matplotlib-base
   - pytest
   - ruff

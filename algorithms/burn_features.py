@@ -55,7 +55,12 @@ class BurnFeatures(burn_base.BurnAlgorithm):
                 QgsProcessingParameterFeatureSource("FEATURES", tr("Features"), [any_geometry]),
                 tr("Polygons, lines or points. Islands in polygons are kept."),
             ),
-            burn_base.method(choices.FEATURE_METHODS, tr("<b>z</b>: write the geometry's Z, minus the offset.")),
+            burn_base.method(
+                choices.FEATURE_METHODS,
+                tr(
+                    "<b>z</b>: write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
+                ),
+            ),
             _per_feature(
                 "BURN_VALUE",
                 tr("Burn value, for constant and relative"),

@@ -79,6 +79,8 @@ class TableSink:
         )
         if sink is None:
             raise QgsProcessingException(self._algorithm.invalidSinkError(self._parameters, self._name))
+        if self._is_memory:  # QGIS makes a temporary layer without its CRS's epoch.
+            context.getMapLayer(identifier).setCrs(crs)
         # A database table cannot be taken back, so it is finished rather than left half full.
         for part in chunks(len(table), feedback if self._is_memory else Feedback()):
             features = []

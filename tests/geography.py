@@ -13,7 +13,7 @@ from helpers import raster, vector
 
 LAT_LON = "EPSG:4326"
 MERCATOR_PERIOD = 2 * np.pi * 6378137
-PERIODS = {LAT_LON: 360, "EPSG:3857": MERCATOR_PERIOD, "EPSG:3395": MERCATOR_PERIOD, "EPSG:3832": MERCATOR_PERIOD}
+PERIODS = {LAT_LON: 360, "EPSG:4269": 360, "EPSG:3857": MERCATOR_PERIOD, "EPSG:6933": 2 * 17367530.445161372}
 WGS84 = pyproj.Geod(ellps="WGS84")
 
 
@@ -47,6 +47,14 @@ class Sheet(NamedTuple):
         rows, columns = np.indices(self.shape)
         return moved(*self.to_map(columns + across, rows + down), self.crs, crs)
 
+    def is_on_earth(self):
+        """Whether each centre comes back from latitude and longitude."""
+        rows, columns = np.indices(self.shape)
+        there = self.to_map(columns + 0.5, rows + 0.5)
+        across, down = np.nan_to_num(np.subtract(moved(*self.carried_back(LAT_LON), LAT_LON, self.crs), there), nan=1e9)
+        period = PERIODS.get(self.crs, 1e10)
+        return (np.abs((across + period / 2) % period - period / 2) < 100) & (np.abs(down) < 100)
+
     def write(self, path, cells):
         return raster(path, np.broadcast_to(cells, self.shape), None, np.nan, self.transform, self.crs)
 
@@ -58,11 +66,11 @@ def holds(geometry, crs, x, y):
     return np.any([shapely.intersects_xy(geometry, x + turn * PERIODS.get(crs, 0), y) for turn in turns], axis=0)
 
 
-def differing_cells(found, sheet, geometry, crs):
+def differing_cells(found, sheet, geometry, crs, among=True):
     """How many cells differ from the oracle. A centre within a millionth of a cell of an edge may go either way."""
     nudges = [(0.5, 0.5), (0.5 + 1e-6, 0.5), (0.5 - 1e-6, 0.5), (0.5, 0.5 + 1e-6), (0.5, 0.5 - 1e-6)]
     answers = [holds(geometry, crs, *sheet.carried_back(crs, *nudge)) for nudge in nudges]
-    return np.all([found != answer for answer in answers], axis=0).sum()
+    return np.all([found != answer for answer in answers], axis=0).sum(where=among)
 
 
 def found_cells(sheet, geometries, crs, name="zones.gpkg", **keywords):

@@ -67,7 +67,7 @@ class Placer:
         if reports:
             self._report(failed, owners)
         if widths:
-            _set_margins(shapes, widths)
+            _set_margins(shapes, widths, grid)
         if repeats_after := period(grid.crs):
             near = grid.window.grown(NEAR_CELLS)
             in_cells = np.linalg.solve(grid.matrix, [repeats_after, 0])
@@ -79,7 +79,7 @@ class Placer:
         """For each path, whether its coordinates cannot be meant, as when metres are said to be degrees."""
         boxes = own.boxes()
         if not self._reprojects:
-            return ~np.isfinite(boxes.sum(axis=1))
+            return ~np.isfinite(boxes @ np.ones(4))
         turn = crs.full_turn(self._crs)
         limit = 2 * turn if turn else FURTHEST_METRES / crs.metres_per_unit(self._crs)
         is_lost = ~(np.abs(boxes) <= limit).all(axis=1)
@@ -144,13 +144,15 @@ def _snap(shapes: Shapes) -> None:
         cells[:] = np.where(np.abs(cells - nearest) < SNAP, nearest, cells).clip(-_FAR, _FAR)
 
 
-def _set_margins(shapes: Shapes, widths: Widths) -> None:
+def _set_margins(shapes: Shapes, widths: Widths, grid: Grid) -> None:
     """Note on each line and point how many cells its width can reach."""
     paths = shapes.paths
     wide = np.flatnonzero((paths[:, PART] == OPEN) & (widths.radii[paths[:, OWNER]] > 0))
     boxes, radii = shapes.boxes()[wide], widths.radii[paths[wide, OWNER]]
-    reach = np.zeros((len(wide), 2))
-    for _ in range(2):  # Cells narrow towards the poles, so look again as far out as the first answer reaches.
-        outer_rows = np.stack([boxes[:, 1] - reach[:, 1] - 1, boxes[:, 3] + reach[:, 1] + 1])
-        reach = radii[:, None] * widths.lengths.cells_per_metre(outer_rows).max(axis=0)
-    paths[wide, MARGIN] = np.minimum(reach.max(axis=1) + 2, _WIDEST)
+    outer_rows = np.stack([boxes[:, 1], boxes[:, 3]]).clip(0, grid.height - 1)
+    # Cells narrow towards the poles, so look again as far out as the first answer reaches.
+    rows_reached = radii * widths.lengths.cells_per_metre(outer_rows)[..., 1] + 1
+    outer_rows += rows_reached * [[-1], [1]]
+    per_metre = widths.lengths.cells_per_metre(outer_rows)
+    most_per_metre = np.maximum(per_metre[..., 0], per_metre[..., 1]).max(axis=0)
+    paths[wide, MARGIN] = np.minimum(radii * most_per_metre + 1, _WIDEST)

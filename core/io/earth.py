@@ -28,6 +28,7 @@ class Ruler(NamedTuple):
     top: float  # The fractional row and column of the first knot.
     left: float
     spacing: float  # In cells.
+    drift: float  # The most that a length changes from one cell to the next, as a share of itself.
 
 
 class Lengths:
@@ -50,7 +51,8 @@ class Lengths:
 
         rows = knots_along(window.top, window.bottom, self._surface.changes_down)
         columns = knots_along(window.left, window.right, self._surface.changes_across)
-        return Ruler(self._steps(*np.meshgrid(columns, rows)), float(rows[0]), float(columns[0]), spacing)
+        knots = self._steps(*np.meshgrid(columns, rows))
+        return Ruler(knots, float(rows[0]), float(columns[0]), spacing, _drift(knots) / spacing)
 
     def cells_per_metre(self, rows: np.ndarray) -> np.ndarray:
         """For each of the rows, the most columns and the most rows that a metre spans there, along a last axis."""
@@ -58,14 +60,13 @@ class Lengths:
             # The samples may just miss the place where cells are smallest.
             most = 1.05 * _cells_per_metre(self._steps(*_samples(self._grid))).max(axis=(0, 1))
             return np.broadcast_to(most, (*rows.shape, 2))
-        on_grid = np.floor(rows).clip(0, self._grid.height - 1 if self._surface.changes_down else 0)
-        distinct, places = np.unique(on_grid, return_inverse=True)
+        whole_rows = np.floor(rows) if self._surface.changes_down else np.zeros(rows.shape)
+        distinct, places = np.unique(whole_rows, return_inverse=True)
         return _cells_per_metre(self._steps(np.zeros(len(distinct)), distinct + 0.5))[places.reshape(rows.shape)]
 
     def _steps(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         steps = self._surface.steps(columns, rows)
-        is_off_earth = np.isnan(steps).any(axis=(-2, -1), keepdims=True)
-        return np.where(is_off_earth, self._plane_step, steps)
+        return np.where(_have_area(steps)[..., None, None], steps, self._plane_step)
 
 
 class Earth:
@@ -122,7 +123,7 @@ def _plane_error(plane: Plane, ground: Surface, grid: Grid, what: str) -> float:
         steps = ground.steps(*_samples(grid))
     except TerraburnError:  # PROJ lacks the projection, or its inverse.
         return np.nan
-    steps = steps[np.abs(np.linalg.det(np.nan_to_num(steps))) > 0]
+    steps = steps[_have_area(steps)]
     if not len(steps):
         return np.nan
     # The most and the least that a metre on the ground is stretched on the map.
@@ -136,6 +137,18 @@ def _samples(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     shares = np.linspace(0.001, 0.999, SAMPLES_PER_SIDE)
     columns, rows = np.meshgrid(shares * grid.width, shares * grid.height)
     return columns, rows
+
+
+def _have_area(steps: np.ndarray) -> np.ndarray:
+    """Steps off the Earth do not, nor those where a map stretches a pole into a line."""
+    return np.linalg.det(np.nan_to_num(steps)) != 0
+
+
+def _drift(knots: np.ndarray) -> float:
+    """Twice the most that a length changes from one knot to the next, as a share of itself."""
+    inverses = np.linalg.inv(knots)
+    changes = np.diff(knots, axis=0) @ inverses[1:], np.diff(knots, axis=1) @ inverses[:, 1:]
+    return 2 * max(float(np.linalg.norm(change, axis=(-2, -1)).max(initial=0)) for change in changes)
 
 
 def _cells_per_metre(steps: np.ndarray) -> np.ndarray:

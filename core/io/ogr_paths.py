@@ -1,4 +1,4 @@
-"""What OGR and GEOS do for a single path, which is a float64 array with a row (x, y) or (x, y, z) per vertex."""
+"""What OGR and GEOS do for a single path, which is a float64 array with a row (x, y) per vertex."""
 
 from __future__ import annotations
 
@@ -14,17 +14,16 @@ from .guard import guarded
 Bounds = tuple[float, float, float, float]  # The lowest x and y, and then the highest.
 _LINE_HEADER = struct.Struct("<BII")  # In WKB: the byte order, the type and the number of vertices.
 _RING_HEADER = struct.Struct("<BIII")  # The same for a polygon, with the number of rings before that of vertices.
-_ISO_Z = 1000
 
 
 def line_of(path: np.ndarray) -> ogr.Geometry:
-    kind = ogr.wkbLineString + _ISO_Z * (path.shape[1] == 3)
-    return ogr.CreateGeometryFromWkb(_LINE_HEADER.pack(ogr.wkbNDR, kind, len(path)) + path.astype("<f8").tobytes())
+    header = _LINE_HEADER.pack(ogr.wkbNDR, ogr.wkbLineString, len(path))
+    return ogr.CreateGeometryFromWkb(header + path.astype("<f8").tobytes())
 
 
 def points_of(line: ogr.Geometry) -> np.ndarray:
     numbers = np.frombuffer(line.ExportToIsoWkb(ogr.wkbNDR), "<f8", offset=_LINE_HEADER.size)
-    return numbers.reshape(-1, line.GetCoordinateDimension())
+    return numbers.reshape(-1, 2)
 
 
 def corners(bounds: Bounds) -> np.ndarray:
@@ -34,11 +33,22 @@ def corners(bounds: Bounds) -> np.ndarray:
 
 
 def segmentized(path: np.ndarray, longest: float) -> np.ndarray:
-    """The path with longer edges cut into equal pieces. An edge is cut alike whichever way it runs."""
-    with _working():
-        line = line_of(path)
-        line.Segmentize(longest)
-        return points_of(line)
+    """The path with longer edges cut into equal pieces. An edge is cut alike whichever way it runs.
+
+    The path may have Z as a third column.
+    """
+    if path.shape[1] == 2:
+        with _working():
+            line = line_of(path)
+            line.Segmentize(longest)
+            return points_of(line)
+    # OGR would repeat a vertex's Z along its edge, so it cuts each long edge in 2D, and Z is interpolated here.
+    pieces = np.split(path, np.flatnonzero(np.hypot(*np.diff(path[:, :2], axis=0).T) > longest) + 1)
+    joined = [pieces[0]]
+    for before, after in zip(pieces, pieces[1:]):
+        flat = segmentized(np.array([before[-1, :2], after[0, :2]]), longest)
+        joined += [np.column_stack([flat, np.linspace(before[-1, 2], after[0, 2], len(flat))])[1:-1], after]
+    return np.concatenate(joined)
 
 
 def clipped_ring(ring: np.ndarray, bounds: Bounds) -> list[np.ndarray]:

@@ -53,8 +53,10 @@ class Placement:
         if self.turn:
             (west, east), (start, end) = _x_range(self.source), _x_range(self.target)
             slack = abs(self.source.transform[1]) / 2
-            if east - self.turn > start + slack or west + self.turn < end - slack:
-                return None  # It also covers the target a turn further.
+            fills_the_west = start + slack < min(west, east - self.turn)
+            fills_the_east = end - slack > max(east, west + self.turn)
+            if fills_the_west or fills_the_east:
+                return None  # A turn further, it covers more of the target.
         return round(rows[0]), round(columns[0])
 
     def overlaps(self) -> bool:
@@ -76,8 +78,9 @@ class Placement:
         if self.reprojects:
             x, y = np.moveaxis(self._to_source(np.stack([x, y], axis=-1)), -1, 0)
         if self.turn:
-            west = _x_range(self.source)[0] - TIE * abs(self.source.transform[1])
-            x = x - np.floor((x - west) / self.turn) * self.turn
+            west, east = np.subtract(_x_range(self.source), TIE * abs(self.source.transform[1]))
+            # A source of more than one turn has some places twice, and then the cell that lies right there counts.
+            x = np.where((x >= west) & (x < east), x, x - np.floor((x - west) / self.turn) * self.turn)
         return self.source.to_cells(x, y)
 
     def _to_source(self, points: np.ndarray) -> np.ndarray:

@@ -124,13 +124,13 @@ class Projection:
     def __init__(self, system: str) -> None:
         lat_lon = crs.lat_lon_of(system)
         self.to_lat_lon = Transformation(system, lat_lon)
-        self._to_map = Transformation(lat_lon, system)
+        self.to_map = Transformation(lat_lon, system)
         self._period = period(system)
         self._tolerance = ROUND_TRIP_METRES / crs.metres_per_unit(system)
 
     def is_on_earth(self, points: np.ndarray) -> np.ndarray:
         """The corners of a world map in Mollweide's projection are not, for example."""
-        miss = self._to_map(self.to_lat_lon(points)) - points
+        miss = self.to_map(self.to_lat_lon(points)) - points
         return np.hypot(wrapped(miss[..., 0], 0, self._period), miss[..., 1]) < self._tolerance
 
 

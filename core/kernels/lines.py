@@ -13,8 +13,10 @@ from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, STOP, Shapes
 
 Point = tuple[float, float]
 Step = tuple[float, float, float, float]  # The 2 x 2 matrix, row by row, that turns columns and rows into metres.
-# Steps at evenly spaced knots (rows by columns by 2 by 2), the first knot's row and column, and their spacing.
-Ruler = tuple[np.ndarray, float, float, float]
+# Steps at evenly spaced knots (rows by columns by 2 by 2), the first knot's row and column, their spacing, and the
+# most that a length changes from one cell to the next, as a share of itself.
+Ruler = tuple[np.ndarray, float, float, float, float]
+MOST_DOUBT = 0.1  # Up to here, changes of scale from cell to cell can be taken to add up.
 
 
 def segments(shapes: Shapes) -> np.ndarray:
@@ -49,18 +51,23 @@ def _swept(
     runs: np.ndarray,
 ) -> int:
     top, left, height, width = window
-    is_even = ruler[0].size == 4
-    even_step = _step_at(ruler, 0.0, 0.0)
 
-    def is_near(a: Point, b: Point, column: int, row: int, radius: float) -> bool:
-        step = even_step if is_even else _step_towards(a, b, (column + 0.5, row + 0.5), ruler)
-        return _near(a, b, column, row, step, radius, touched)
+    def is_near(a: Point, b: Point, column: int, row: int, radius: float, step: Step, doubt: float) -> bool:
+        """The step at the segment's start decides, unless the radius is met to within the share `doubt`."""
+        if doubt < MOST_DOUBT:
+            if not _near(a, b, column, row, step, radius * (1 + doubt), touched):
+                return False
+            if doubt == 0 or _near(a, b, column, row, step, radius * (1 - doubt), touched):
+                return True
+        return _near(a, b, column, row, _step_towards(a, b, (column + 0.5, row + 0.5), ruler), radius, touched)
 
     count = 0
     for piece in range(len(pieces)):
         a, b, radius, margin = pieces[piece, 0], pieces[piece, 1], radii[pieces[piece, 2]], pieces[piece, 3]
         a, b = (a, b) if points[a, 1] <= points[b, 1] else (b, a)
         upper, lower = (points[a, 0], points[a, 1]), (points[b, 0], points[b, 1])
+        step = _step_at(ruler, upper[0], upper[1])
+        doubt = ruler[4] * (abs(lower[0] - upper[0]) + lower[1] - upper[1] + 2 * margin)
         first_row = math.floor(upper[1])
         end_row = max(math.ceil(lower[1]), first_row + 1)
         for row in range(max(first_row - margin, top), min(end_row + margin, top + height)):
@@ -68,9 +75,9 @@ def _swept(
                 start, end = _columns(upper, lower, row - widened * margin, row + 1 + widened * margin)
                 start, end = max(start - widened * margin, left), min(end + widened * margin, left + width)
                 # The cells near a segment are consecutive, so only the ends need testing.
-                while widened and start < end and not is_near(upper, lower, start, row, radius):
+                while widened and start < end and not is_near(upper, lower, start, row, radius, step, doubt):
                     start += 1
-                while widened and start < end and not is_near(upper, lower, end - 1, row, radius):
+                while widened and start < end and not is_near(upper, lower, end - 1, row, radius, step, doubt):
                     end -= 1
                 if start < end:
                     runs[count, ROW], runs[count, START], runs[count, END] = row - top, start - left, end - left
@@ -111,7 +118,7 @@ def _knots_around(position: float, count: int) -> tuple[int, int, float]:
 @kernel
 def _step_at(ruler: Ruler, column: float, row: float) -> Step:
     """Interpolated bilinearly between the ruler's knots."""
-    knots, top, left, spacing = ruler
+    knots, top, left, spacing, _ = ruler
     upper, lower, down = _knots_around((row - top) / spacing, knots.shape[0])
     before, after, across = _knots_around((column - left) / spacing, knots.shape[1])
 
@@ -164,7 +171,7 @@ def _heights(
     points: np.ndarray, pieces: np.ndarray, cells: np.ndarray, ruler: Ruler, top: int, left: int
 ) -> tuple[np.ndarray, np.ndarray]:
     distances, levels = np.empty(len(cells)), np.empty(len(cells))
-    is_even = ruler[0].size == 4
+    is_even = ruler[4] == 0
     even_step = _step_at(ruler, 0.0, 0.0)
     for i in range(len(cells)):
         a, b, row = pieces[cells[i, ID], 0], pieces[cells[i, ID], 1], cells[i, ROW]

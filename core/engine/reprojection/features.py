@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from ...io.ogr_paths import Bounds
-from ...io.surfaces import ROUND_TRIP_METRES, cell_metres
+from ...io.surfaces import cell_metres
 from ...kernels.shapes import OPEN, PART, Shapes, combined
 from ..repeats import repeats_within
 from .cropping import cropped_lines, cropped_rings, stretches
 from .passage import Carrier, Passage
-from .rings import Probes, mended
+from .rings import LEAST_JUMP_METRES, Probes, mended
 from .tracing import Tracer
 
 LONGEST_EDGE_METRES = 500_000  # Over this length, two points along an edge tell how it curves.
@@ -70,8 +70,8 @@ def _tracer(passage: Passage, carrier: Carrier, for_rings: bool) -> Tracer:
         carry=carrier.to_nearest_cells if for_rings else carrier.to_cells,
         bounds=passage.frame.cell_bounds,
         finest=FINEST_METRES / passage.own_unit_metres,
-        # Smaller jumps are where PROJ turns from one datum shift to another.
-        least_jump=ROUND_TRIP_METRES / float(cell_metres(passage.frame.grid).min()),
+        least_jump=LEAST_JUMP_METRES / float(cell_metres(passage.frame.grid).min()),
         minds_centres=for_rings,
         bend=carrier.bend,
+        may_be_noisy=not carrier.is_safe,
     )

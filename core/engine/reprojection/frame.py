@@ -10,7 +10,7 @@ import numpy as np
 from ...io import crs
 from ...io.grid import Grid, Window
 from ...io.ogr_paths import Bounds, convex_hull, corners, segmentized
-from ...io.surfaces import Projection
+from ...io.surfaces import Ellipsoid, Projection
 from ...io.transformation import period, wrapped
 from ...kernels.curves import TOLERANCE
 from ...kernels.shapes import OPEN, Shapes
@@ -27,7 +27,7 @@ class Frame:
         self.grid = grid
         self.period = period(grid.crs)
         self._centre_x = grid.to_map(grid.width / 2, grid.height / 2)[0]
-        self._is_projected = bool(crs.lat_lon_of(grid.crs))
+        self._lat_lon = crs.lat_lon_of(grid.crs)
         x, y = grid.to_map(*corners((window.left, window.top, window.right, window.bottom)).T)
         if self.period:
             x = x.clip(self._centre_x - self.period / 2, self._centre_x + self.period / 2)
@@ -42,15 +42,33 @@ class Frame:
         x = wrapped(points[..., 0], self._centre_x, self.period)
         return np.stack(self.grid.to_cells(x, points[..., 1]), axis=-1)
 
+    def samples(self) -> np.ndarray:
+        """Points of the map all over the frame, and ever nearer to a pole in it, where other CRSs run to extremes."""
+        evenly = lattice(self.bounds, SAMPLES_PER_SIDE).reshape(-1, 2)
+        if not self._lat_lon:
+            return evenly
+        latitudes = np.outer([-1, 1], 90 - 0.1 ** np.arange(8)).ravel()
+        degrees = np.stack(np.meshgrid(np.arange(-170, 180, 20), latitudes), axis=-1).reshape(-1, 2)
+        polar = self._projection.to_map(degrees * (crs.full_turn(self._lat_lon) or 360) / 360)
+        is_in_frame = ((polar >= self.bounds[:2]) & (polar <= self.bounds[2:])).all(axis=1)
+        return np.concatenate([evenly, polar[is_in_frame]])
+
     def is_on_earth(self, cells: np.ndarray) -> np.ndarray:
-        if not self._is_projected:
+        if not self._lat_lon:
             return np.ones(cells.shape[:-1], bool)
         return self._projection.is_on_earth(np.stack(self.grid.to_map(cells[..., 0], cells[..., 1]), axis=-1))
+
+    def in_space(self, cells: np.ndarray) -> np.ndarray:
+        """Columns and rows as metres from the Earth's centre."""
+        points = np.stack(self.grid.to_map(cells[..., 0], cells[..., 1]), axis=-1)
+        if not self._lat_lon:
+            return Ellipsoid(self.grid.crs).in_space(points)
+        return Ellipsoid(self._lat_lon).in_space(self._projection.to_lat_lon(points))
 
     @cached_property
     def outline(self) -> np.ndarray:
         """A convex ring, in cells, around what is both in the frame and on Earth."""
-        samples = self.to_cells(lattice(self.bounds, SAMPLES_PER_SIDE)).reshape(-1, 2)
+        samples = self.to_cells(self.samples())
         on_earth = samples[self.is_on_earth(samples)]
         if len(on_earth) == len(samples):
             return self._corners
@@ -62,7 +80,9 @@ class Frame:
 
         border = segmentized(self._corners, size / SAMPLES_PER_SIDE)
         path = Shapes(border, np.array([[0, len(border), 0, OPEN, 0]]))
-        tracer = Tracer(onto_earth, self.cell_bounds, finest=TOLERANCE, least_jump=np.inf, minds_centres=False)
+        tracer = Tracer(
+            onto_earth, self.cell_bounds, finest=TOLERANCE, least_jump=np.inf, minds_centres=False, may_be_noisy=True
+        )
         return convex_hull(np.concatenate([tracer.trace(path).points, on_earth]))
 
     @cached_property

@@ -15,13 +15,15 @@ from ...io import crs
 from ...io.ogr_paths import Bounds
 from ...io.surfaces import ROUND_TRIP_METRES
 from ...io.transformation import POINTS_PER_CALL, Operation, Transformation, period, wrapped
+from .cone import cone_of
 from .frame import SAMPLES_PER_SIDE, Frame, bounds_of, drawn_in, lattice, most_central
 from .tracing import UNKNOWN_BEND, Bend
 
-PROBE_COUNT = 15
+PROBE_COUNT = 63
 ZOOMS = 14  # Each looks four times closer at where the frame reaches furthest.
 BEND_SAFETY = 4
 PRECISION_METRES = 1e-6
+_NEIGHBOURHOOD = lattice((-1, -1, 1, 1), 9).reshape(-1, 2)
 
 
 class Passage:
@@ -30,6 +32,7 @@ class Passage:
     def __init__(self, own_crs: str, operation: Operation | None, frame: Frame, feedback: Feedback) -> None:
         self.frame, self.feedback = frame, feedback
         self.own_period = period(own_crs)
+        self.own_cone = cone_of(own_crs)
         self.own_unit_metres = crs.metres_per_unit(own_crs)
         self._own_turn = crs.full_turn(own_crs)
         self._map_unit_metres = crs.metres_per_unit(frame.grid.crs)
@@ -38,7 +41,7 @@ class Passage:
 
     def footprint(self) -> Bounds | None:
         """Bounds in the own CRS that hold the whole frame, with room to spare. None if that CRS does not reach it."""
-        places = lattice(self.frame.bounds, SAMPLES_PER_SIDE).reshape(-1, 2)
+        places = self.frame.samples()
         own = self._carried_back(places)
         is_found = ~np.isnan(own[:, 0])
         if not is_found.any():
@@ -63,7 +66,7 @@ class Passage:
         lows, highs = np.reshape(self.frame.bounds, (2, 2))
         own = self._carried_back(lows + shares * (highs - lows))
         if np.isnan(own).all():  # The own CRS reaches only a sliver of the frame.
-            own = self._carried_back(lattice(self.frame.bounds, SAMPLES_PER_SIDE).reshape(-1, 2))
+            own = self._carried_back(self.frame.samples())
         own = own[~np.isnan(own[:, 0])][:PROBE_COUNT]
         own[:, 0] = wrapped(own[:, 0], (footprint[0] + footprint[2]) / 2, self.own_period)
         return own
@@ -75,10 +78,10 @@ class Passage:
             places[start : start + POINTS_PER_CALL] = self._to_map(own[start : start + POINTS_PER_CALL])
         return places
 
-    def to_map_and_back(self, own: np.ndarray) -> np.ndarray:
-        """As `to_map`, but NaN too for the points that do not come back."""
+    def to_map_and_back(self, own: np.ndarray, expected: np.ndarray | None = None) -> np.ndarray:
+        """As `to_map`, but NaN too for the points that do not come back to where they were, or to `expected`."""
         places = self.to_map(own)
-        miss = self._to_own(places) - own
+        miss = self._to_own(places) - (own if expected is None else expected)
         miss_x = wrapped(miss[:, 0], 0, self.own_period)
         if self._own_turn:  # At a pole, any longitude is right.
             miss_x = miss_x * np.cos(own[:, 1] / self._own_turn * math.tau)
@@ -98,14 +101,14 @@ class Passage:
     def _furthest(self, places: np.ndarray, own: np.ndarray, start_x: float, axis: int, sign: int) -> float:
         """The most that sign times an own coordinate reaches in the frame, given samples of the frame.
 
-        Zooming in finds what lies between the samples, such as the pole to which Mercator's y grows without end.
+        Zooming in finds what lies between the samples, such as the very edge of what a satellite sees.
         """
         lows, highs = np.reshape(self.frame.bounds, (2, 2))
         radius = (highs - lows) / (SAMPLES_PER_SIDE - 1)
         best = int((sign * own[:, axis]).argmax())
         place, furthest = places[best], sign * own[best, axis]
         for _ in range(ZOOMS):
-            around = (place + lattice((-1, -1, 1, 1), 9).reshape(-1, 2) * radius).clip(lows, highs)
+            around = (place + _NEIGHBOURHOOD * radius).clip(lows, highs)
             found = self._carried_back(around)
             found[:, 0] = wrapped(found[:, 0], start_x, self.own_period)
             reaches = np.nan_to_num(sign * found[:, axis], nan=-np.inf)
@@ -126,9 +129,9 @@ class Carrier:
         least_side = ROUND_TRIP_METRES / passage.own_unit_metres
         own = lattice(_square_around(points, least_side, footprint), SAMPLES_PER_SIDE)
         cells = passage.frame.to_cells(passage.to_map_and_back(own.reshape(-1, 2))).reshape(own.shape)
-        is_safe = not np.isnan(cells).any()
-        self._to_map = passage.to_map if is_safe else passage.to_map_and_back
-        self.bend = _bend(own, cells) if is_safe else UNKNOWN_BEND
+        self.is_safe = not np.isnan(cells).any()  # Whether all points there have a place.
+        self._to_map = passage.to_map if self.is_safe else passage.to_map_and_back
+        self.bend = _bend(own, cells) if self.is_safe else UNKNOWN_BEND
 
     def to_cells(self, own: np.ndarray) -> np.ndarray:
         """NaN for a point that has no place on the grid's map."""
@@ -138,6 +141,12 @@ class Carrier:
         """A point without a place moves to the border of those that have one, so that a ring stays closed."""
         cells = self.to_cells(own)
         strays = np.flatnonzero(np.isnan(cells[:, 0]))
+        if len(strays) and (cone := self._passage.own_cone):
+            on_earth = cone.nearest_on_earth(own[strays])
+            # A round trip from a side of the wedge may come back on either side.
+            places = np.fmax(self._to_map(on_earth), self._passage.to_map_and_back(on_earth, cone.mirrored(on_earth)))
+            cells[strays] = self._passage.frame.to_cells(places)
+            strays = strays[np.isnan(cells[strays, 0])]
         if len(strays):
             precision = PRECISION_METRES / self._passage.own_unit_metres
             cells[strays] = self.to_cells(drawn_in(own[strays], self._anchor, self._has_a_place, precision))

@@ -11,12 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...kernels.curves import enclosed
+from ...kernels.curves import TOLERANCE, enclosed
 from ...kernels.shapes import OPEN, OWNER, PART, Shapes, reaching
 from .cropping import stretches
 from .frame import Frame
 
 GAP_SAMPLES = 15
+# A smaller jump is no tear. PROJ makes them where it turns from one datum shift to another, and next to a pole.
+LEAST_JUMP_METRES = 10_000
 
 
 class Probes(NamedTuple):
@@ -31,7 +33,7 @@ def mended(own: Shapes, traced: Shapes, probes: Probes, frame: Frame) -> tuple[S
 
     differing = _enclosed(own, probes.own) ^ _enclosed(closed, probes.cells)
     corrected: dict[int, list[np.ndarray]] = {}
-    failed = []
+    failed = [own.paths[index, OWNER] for index in torn if _skips_ground(traced.path(index), frame)]
     for index in np.flatnonzero(differing).tolist():
         wrong = bin(differing[index]).count("1")
         right = len(probes.own) - wrong
@@ -42,6 +44,24 @@ def mended(own: Shapes, traced: Shapes, probes: Probes, frame: Frame) -> tuple[S
         elif wrong > right:
             corrected[index] = _inverted(closed.select(np.array([index])), frame)
     return closed.replaced(corrected), np.array(failed, np.int64)
+
+
+def _skips_ground(ring: np.ndarray, frame: Frame) -> bool:
+    """Whether a jump has lost a stretch of the ring. A mere tear stays in one place on Earth, or on the outline."""
+    _, jumps = _arcs_and_jumps(ring)
+    places = frame.in_space(jumps)
+    has_moved = np.linalg.norm(places[:, 1] - places[:, 0], axis=1) > LEAST_JUMP_METRES
+    ends = jumps[has_moved].reshape(-1, 2)
+    stations, stops = _stations(frame.outline, ends)
+    middle = _middle(frame.outline)
+    depths = np.linalg.norm(stations[stops] - middle, axis=1) - np.linalg.norm(ends - middle, axis=1)
+    return bool((depths > 10 * TOLERANCE).any())
+
+
+def _arcs_and_jumps(ring: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
+    """The stretches between a ring's NaN marks, and for each mark the vertices before and after it."""
+    arcs = [ring[first:stop] for first, stop in stretches(~np.isnan(ring[:, 0]))]
+    return arcs, np.array([(before[-1], after[0]) for before, after in zip(arcs, arcs[1:])]).reshape(-1, 2, 2)
 
 
 def _enclosed(rings: Shapes, points: np.ndarray) -> np.ndarray:
@@ -60,8 +80,7 @@ def _inverted(ring: Shapes, frame: Frame) -> list[np.ndarray]:
 
 def _closed(ring: np.ndarray, frame: Frame, inverted: bool) -> np.ndarray:
     """A ring whose jumps are marked with NaN, with a way along the outline in place of each."""
-    arcs = [ring[first:stop] for first, stop in stretches(~np.isnan(ring[:, 0]))]
-    jumps = np.array([(before[-1], after[0]) for before, after in zip(arcs, arcs[1:])])
+    arcs, jumps = _arcs_and_jumps(ring)
     stations, stops = _stations(frame.outline, jumps.reshape(-1, 2))
     stops = stops.reshape(-1, 2)
 
@@ -84,7 +103,7 @@ def _stations(outline: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.nda
 
     An end gets the place where the ray to it from the outline's middle meets the outline.
     """
-    middle = (outline.min(axis=0) + outline.max(axis=0) + 2 * outline.mean(axis=0)) / 4
+    middle = _middle(outline)
 
     def angles(points: np.ndarray) -> np.ndarray:
         return np.arctan2(points[:, 1] - middle[1], points[:, 0] - middle[0])
@@ -102,6 +121,10 @@ def _stations(outline: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.nda
 
     order = np.argsort(np.concatenate([angles(vertices), angles(ends)]), kind="stable")
     return np.concatenate([vertices, met])[order], np.argsort(order)[len(vertices) :]
+
+
+def _middle(outline: np.ndarray) -> np.ndarray:
+    return outline[:-1].mean(axis=0)
 
 
 def _spans_a_gap(jump: np.ndarray, frame: Frame) -> bool:

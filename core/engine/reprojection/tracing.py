@@ -18,6 +18,8 @@ from ...kernels.shapes import FIRST, STOP, Shapes
 
 MOST_CUTS = 30  # Narrows 500 km down to nanometres.
 EDGES_AT_ONCE = 2**16
+# An edge that still has this many pieces to cut, after this many cuts, is following noise rather than a curve.
+NOISY_PIECES, NOISY_CUTS = 500, 7
 
 
 class Bend(NamedTuple):
@@ -54,6 +56,7 @@ class Tracer:
     finest: float  # In own units. A shorter piece is left as it is, unless it jumps.
     least_jump: float  # In cells. What stays longer however finely it is cut has jumped to another side of the map.
     minds_centres: bool  # See `too_curved`.
+    may_be_noisy: bool  # Projections are, at the very edge of the Earth.
     bend: Bend = UNKNOWN_BEND
 
     def trace(self, shapes: Shapes) -> Shapes:
@@ -78,6 +81,11 @@ class Tracer:
             own, cells = self._thirds(pieces)
             is_long = np.linalg.norm(own[:, 3, :2] - own[:, 0, :2], axis=1) > self.finest
             is_cut = too_curved(cells, self.bounds, self.minds_centres) & (is_long | self._jumps(pieces))
+            if self.may_be_noisy and cut >= NOISY_CUTS:
+                _, edge_numbers = np.unique(pieces.edge, return_inverse=True)
+                is_noise = is_cut & (np.bincount(edge_numbers, is_cut)[edge_numbers] > NOISY_PIECES)
+                added.append(_marks(pieces, is_noise & self._jumps(pieces)))
+                is_cut &= ~is_noise
             if not is_cut.any():
                 return added
             own, cells, edges = own[is_cut], cells[is_cut], pieces.edge[is_cut]
@@ -85,9 +93,7 @@ class Tracer:
             inner_points = np.concatenate([cells[:, 1:3], own[:, 1:3, 2:]], axis=2)
             added.append(_Vertices(edges.repeat(2), positions[:, 1:].ravel(), np.concatenate(inner_points)))
             pieces = _Pieces(edges.repeat(3), positions.ravel(), _as_three(own), _as_three(cells))
-        jumps = self._jumps(pieces)
-        marks = np.full((np.count_nonzero(jumps), pieces.own.shape[2]), np.nan)
-        return [*added, _Vertices(pieces.edge[jumps], pieces.position[jumps] + 1, marks)]
+        return [*added, _marks(pieces, self._jumps(pieces))]
 
     def _thirds(self, pieces: _Pieces) -> tuple[np.ndarray, np.ndarray]:
         """Each piece's four points from start to end, in the own CRS and on the grid.
@@ -103,6 +109,12 @@ class Tracer:
 
     def _jumps(self, pieces: _Pieces) -> np.ndarray:
         return np.linalg.norm(pieces.cells[:, 1] - pieces.cells[:, 0], axis=1) > self.least_jump
+
+
+def _marks(pieces: _Pieces, is_marked: np.ndarray) -> _Vertices:
+    """A vertex of NaN within each of the marked pieces."""
+    points = np.full((np.count_nonzero(is_marked), pieces.own.shape[2]), np.nan)
+    return _Vertices(pieces.edge[is_marked], pieces.position[is_marked] + 1, points)
 
 
 def _as_three(points: np.ndarray) -> np.ndarray:

@@ -79,6 +79,18 @@ def test_longitudes_from_0_to_360(tile_size):
     assert seen(dem, mask, tile_size=tile_size).tolist() == [[3, 4, 1, 2]]
 
 
+def test_a_raster_of_more_than_one_turn_keeps_its_last_column():
+    grid = {"transform": (-225, 90, 0, 45, 0, -90), "crs": "EPSG:4326"}
+    assert seen(blank((1, 5), **grid), raster("mask.tif", [1, 2, 3, 4, 5], **grid)).tolist() == [[1, 2, 3, 4, 5]]
+
+
+def test_mercator_beyond_the_antimeridian():
+    half = np.pi * 6378137
+    dem = blank((1, 4), transform=(half - 20, 10, 0, 0, 0, -10), crs="EPSG:3857")
+    mask = raster("mask.tif", [1, 2], transform=(-half, 10, 0, 0, 0, -10), crs="EPSG:3857")
+    assert seen(dem, mask, align=True).tolist() == [[0, 0, 1, 2]]
+
+
 @pytest.mark.parametrize("tile_size", [37, None])
 @pytest.mark.parametrize("transform", [(4e5, 900, 0, 6.7e6, 0, -900), (4e5, 700, 300, 6.68e6, 300, -700)])
 def test_another_crs_equals_transforming_every_centre(transform, tile_size, monkeypatch):

@@ -19,13 +19,13 @@ SYSTEMS = {
     "arctic": ("EPSG:3413", (-180, 50, 180, 90), (-2e7, -2e7, 2e7, 2e7)),
     "antarctic": ("EPSG:3031", (-180, -90, 180, -50), (-2e7, -2e7, 2e7, 2e7)),
     "mercator": ("EPSG:3857", (-180, -80, 180, 80), (-3e7, -3e7, 3e7, 3e7)),
-    "albers": ("EPSG:5070", (-130, 20, -60, 55), (-6e6, -2e6, 6e6, 5e6)),
-    "laea": ("EPSG:3035", (-30, 25, 50, 80), (-4e6, -5e6, 1.3e7, 1.2e7)),
+    "albers": ("EPSG:5070", (-130, 20, -60, 55), (-1.2e7, -8e6, 1.2e7, 1.4e7)),
+    "laea": ("EPSG:3035", (-30, 25, 50, 80), (-7e6, -8e6, 1.5e7, 1.4e7)),
     "lat/lon from -180": (LAT_LON, (-180, -90, 180, 90), (-180, -90, 180, 90)),
     "lat/lon from 0": (LAT_LON, (0, -90, 360, 90), (0, -90, 360, 90)),
 }
 PAIRS = list(itertools.product(SYSTEMS, SYSTEMS))
-SEEDS = range(int(os.environ.get("FIRST", 0)), int(os.environ.get("SEEDS", 2)))
+SEEDS = range(int(os.environ.get("TERRABURN_SEEDS", 2)))
 SHAPE = (24, 36)
 
 
@@ -110,13 +110,20 @@ def places_on(sheet, line, crs):
 
     points = shapely.get_coordinates(shapely.segmentize(line, 20_000 * metres(crs)))
     starts, ends, found = points[:-1], points[1:], [in_cells(points)]
-    for _ in range(45):
+    for _ in range(50):
         first, second = in_cells(starts), in_cells(ends)
         length = np.abs(first - second).max(axis=1, keepdims=True)
         is_near = ((np.fmax(first, second) + length > -1) & (np.fmin(first, second) - length < sheet.shape[::-1])).all(
             1
         )
-        is_cut = is_near & (length[:, 0] > 0.005) & (np.abs(starts - ends).max(axis=1) > 1e-6 * metres(crs))
+        leaves_earth = np.isnan(first[:, 0]) != np.isnan(second[:, 0])
+        is_divisible = np.abs(starts - ends).max(axis=1) > 1e-8 * metres(crs)
+        is_cut = ((is_near & (length[:, 0] > 0.005)) | leaves_earth) & is_divisible
+        # PROJ's Albers leaps over the last kilometres to a pole, and the line goes straight there.
+        leaps = is_near & ~is_divisible & (length[:, 0] * cell < 10_000 * metres(sheet.crs))
+        found += [
+            np.linspace(*ends, 20_000) for ends in zip(first[leaps], second[leaps]) if np.ptp(ends, 0).max() > 0.005
+        ]
         middles = (starts[is_cut] + ends[is_cut]) / 2
         starts, ends = np.concatenate([starts[is_cut], middles]), np.concatenate([middles, ends[is_cut]])
         found.append(in_cells(middles))

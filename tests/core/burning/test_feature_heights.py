@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+import shapely
+
+from terraburn.core import TerraburnError, burn_features
+
+from geography import LAT_LON, moved
+from helpers import UTM, box, raster, read, vector
+
+GOOD = "LINESTRING Z (0.5 -1.5 99, 2.5 -1.5 99)"
+
+
+def line(*heights, xs=(0.5, 1.5, 2.5)):
+    return shapely.LineString([(x, -0.5, z) for x, z in zip(xs, heights)])
+
+
+def burned(geometries, terrain=100.0, crs=UTM, nodata=-5555):
+    """The first row, and the warnings."""
+    dem = raster("dem.tif", np.broadcast_to(terrain, (2, 3)), "f8", nodata)
+    summary = burn_features(dem, vector("f.gpkg", geometries, crs), "out.tif", method="z", tile_size=2)
+    return read("out.tif")[0].tolist(), summary.warnings
+
+
+@pytest.mark.parametrize("terrain", [100.0, 1.0])
+def test_a_layer_whose_z_is_all_zero(terrain):
+    row, (warning,) = burned([line(0, 0, 0)], terrain)
+    assert row == [0, 0, 0]
+    assert "feature number 1 has a Z of 0. So has every vertex" in warning
+
+
+@pytest.mark.parametrize("alone", [True, False])
+@pytest.mark.parametrize(
+    ("z", "shown"), [(-9999, "-9999"), (np.nan, "NaN"), (-3.4e38, "-3.4e+38"), (np.inf, "inf"), (-5555, "-5555")]
+)
+def test_a_vertex_without_an_elevation_skips_its_feature(z, shown, alone):
+    row, warnings = burned([line(99, z, 97)] if alone else [GOOD, line(99, z, 97)])
+    assert row == [100, 100, 100]
+    assert f"feature number {1 if alone else 2} has a Z of {shown}. That is no elevation" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    "draped",
+    [
+        line(99, 0, 97),
+        line(99, 98, 0, xs=(0.5, 1.5, 5000)),
+        line(0, 0, 0),
+        line(0, 0, xs=(-50, 50)),
+        "POINT Z (1 -1 0)",
+    ],
+    ids=["on the DEM", "beyond it", "throughout", "throughout and beyond", "a point"],
+)
+def test_a_zero_that_is_far_from_the_terrain(draped):
+    _, (warning,) = burned([GOOD, draped])
+    assert "feature number 2 has a Z of 0. That is far from the terrain" in warning
+
+
+def test_the_terrain_is_looked_up_from_another_crs():
+    def in_degrees(geometry):
+        x, y, z = shapely.get_coordinates(geometry, include_z=True).T
+        return shapely.LineString(np.column_stack([*moved(x, y, UTM, LAT_LON), z]))
+
+    _, (warning,) = burned([in_degrees(line(50, 25, 0)), in_degrees(line(0, 25, 50))], [50.0, 25, 1], LAT_LON)
+    assert "', feature number 2 has a Z of 0. That is far" in warning
+
+
+@pytest.mark.parametrize(
+    ("heights", "terrain"), [((40, 20, 0), [41.0, 21, 0.5]), ((-990, -999, -1010), [-985.0, -1003, -1000])]
+)
+def test_a_placeholder_that_the_terrain_bears_out_is_meant(heights, terrain):
+    assert burned([line(*heights)], terrain) == (list(heights), [])
+
+
+def test_far_features_are_not_judged():
+    far = [line(0, -9999, xs=(5000, 5001)), "POLYGON Z ((900 0 1, 901 0 2, 901 -1 3, 900 0 1))"]
+    assert burned([line(9, 8, 7), *far]) == ([9, 8, 7], [])
+
+
+def test_a_polygon_with_a_draped_corner_is_told_its_range():
+    with pytest.raises(TerraburnError, match=r"feature number 2 .* varies from 0 to 99"):
+        burned([GOOD, "POLYGON Z ((0 0 99, 9 0 0, 0 -1 99, 0 0 99))"])
+
+
+def test_many_features_are_counted():
+    _, (warning,) = burned([GOOD, *[shapely.force_3d(box(0, 0, 1, 1), 0)] * 5])
+    assert "feature number 4 has a Z of 0, and 2 more are like them" in warning
