@@ -9,6 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import zlib
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -22,10 +23,13 @@ LONG_SECONDS = 30  # A run of this length evens out the load by itself.
 
 def inputs(folder: Path, size: int) -> str:
     place = folder.absolute() / str(size)
-    if not (place / "complete").exists():
+    # Named after the code that writes the inputs, so that a folder from before a change to it is written again.
+    recipe = b"".join((Path(__file__).parent / name).read_bytes() for name in ("inputs.py", "workloads.py"))
+    marker = place / f"complete-{zlib.crc32(recipe):08x}"
+    if not marker.exists():
         print(f"Writing the workloads of size {size} to {place}", file=sys.stderr)
         subprocess.run([sys.executable, "-m", f"{__package__}.inputs", str(place), str(size)], check=True)
-        (place / "complete").touch()
+        marker.touch()
     return str(place)
 
 

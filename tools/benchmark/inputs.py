@@ -26,12 +26,24 @@ def write_extras(folder: Path, size: int) -> None:
     options = ["COMPRESS=ZSTD", "ZSTD_LEVEL=1", "PREDICTOR=3"]
     gdal.Translate(str(folder / "strips.tif"), str(folder / "dem.tif"), creationOptions=options)
     _footprints(folder, size)
+    _in_other_systems(folder, size)
     (folder / "global").mkdir(exist_ok=True)
     for name in ("areas", *GROUPERS):
         # 560,000 x 1,440,000 cells, with a nodata value that no cell of the workload has.
         nodata = 255 if name in GROUPERS[:3] else 9999
         world, source = str(folder / "global" / f"{name}.vrt"), str(folder / f"{name}.tif")
         gdal.BuildVRT(world, [source], outputBounds=(-180, -60, 180, 80), VRTNodata=nodata)
+
+
+def _in_other_systems(folder: Path, size: int) -> None:
+    """The polygons in UTM, and the cell values placed on two maps whose areas must be measured on the ground."""
+    (folder / "admin_utm.gpkg").unlink(missing_ok=True)
+    gdal.VectorTranslate(str(folder / "admin_utm.gpkg"), str(folder / "admin.gpkg"), dstSRS="EPSG:32632")
+    side = 30 * size
+    for name, code, top in (("mercator", 3857, 8_400_000), ("polar", 3413, 0)):
+        for raster in ("areas", "driver"):
+            target, source = str(folder / f"{raster}_{name}.vrt"), str(folder / f"{raster}.tif")
+            gdal.Translate(target, source, outputSRS=f"EPSG:{code}", outputBounds=(0, top, side, top - side))
 
 
 def _footprints(folder: Path, size: int) -> None:

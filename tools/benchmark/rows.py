@@ -78,6 +78,22 @@ def _zonal_rows() -> list[Row]:
     ]
 
 
+def _geography_rows() -> list[Row]:
+    def polygons(name: str, **options: str) -> Row:
+        return Row(f"geography, {name}", "ours.zonal", {"groupers": [], "zones": "admin.gpkg", **options})
+
+    def areas(name: str, measure: str) -> Row:
+        options = {"groupers": ["driver"], "pattern": f"{{}}_{name}.vrt", "measure": measure}
+        return Row(f"geography, {name} on the {measure}", "ours.zonal", options)
+
+    return [
+        polygons("polygons in the raster's CRS"),
+        polygons("polygons in another CRS", zones="admin_utm.gpkg"),
+        polygons("polygons far away", values="dem"),
+        *(areas(name, measure) for name in ("mercator", "polar") for measure in ("map", "ground")),
+    ]
+
+
 def _dask_rows() -> list[Row]:
     rows = []
     for job, options in (("burn", {"mask": "lakes", "output": "vrt"}), ("zonal", {})):
@@ -89,4 +105,4 @@ def _dask_rows() -> list[Row]:
     return rows
 
 
-ROWS = [*_burn_rows(), *_zonal_rows(), *_dask_rows()]
+ROWS = [*_burn_rows(), *_zonal_rows(), *_geography_rows(), *_dask_rows()]

@@ -30,6 +30,13 @@ def burn_polygons(**more):
     return read("out.tif").tobytes(), summary.burned_cells, summary.regions.to_pandas()
 
 
+def burn_on_the_ground(**more):
+    dem = raster("polar.tif", read("dem.tif"), nodata=-1, transform=(0, 1000, 0, 0, 0, -1000), crs="EPSG:3413")
+    line = vector("line.json", ["LINESTRING (-40 89.3, 40 89.5)"], "EPSG:4326") if not more else "line.json"
+    summary = burn_features(dem, line, "out.tif", width=9000, **SHORE, **more)
+    return read("out.tif").tobytes(), summary.burned_cells, summary.regions.to_pandas()
+
+
 def zonal(**more):
     options = {"statistics": ZONAL_STATISTICS, "percentiles": 5, "cell_rule": "fraction", "tile_size": 8}
     frame = zonal_statistics("dem.tif", "mask.tif", zones="zones.gpkg", **options, **more).to_pandas()
@@ -41,7 +48,7 @@ def assert_same(first, second):
     pd.testing.assert_frame_equal(first[2], second[2], rtol=1e-12, atol=0)
 
 
-@pytest.mark.parametrize("job", [burn_mask, burn_polygons, zonal])
+@pytest.mark.parametrize("job", [burn_mask, burn_polygons, burn_on_the_ground, zonal])
 def test_equals_the_local_result_and_reads_no_pixel_here(job, cluster, monkeypatch):
     expected = job()
     monkeypatch.setattr("terraburn.core.io.band.Band.read", lambda *_: pytest.fail("the client read pixels"))

@@ -113,9 +113,8 @@ def places_on(sheet, line, crs):
     for _ in range(50):
         first, second = in_cells(starts), in_cells(ends)
         length = np.abs(first - second).max(axis=1, keepdims=True)
-        is_near = ((np.fmax(first, second) + length > -1) & (np.fmin(first, second) - length < sheet.shape[::-1])).all(
-            1
-        )
+        lows, highs = np.fmin(first, second) - length, np.fmax(first, second) + length
+        is_near = ((highs > -1) & (lows < sheet.shape[::-1])).all(axis=1)
         leaves_earth = np.isnan(first[:, 0]) != np.isnan(second[:, 0])
         is_divisible = np.abs(starts - ends).max(axis=1) > 1e-8 * metres(crs)
         is_cut = ((is_near & (length[:, 0] > 0.005)) | leaves_earth) & is_divisible
