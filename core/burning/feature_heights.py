@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.geometry import Placer
+from ..engine.geometry import Placer, near_owners
 from ..errors import TerraburnError
 from ..io.grid import Window
 from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes
@@ -29,7 +29,8 @@ class Heights(NamedTuple):
     """An entry per feature."""
 
     polygon_levels: np.ndarray
-    is_unusable: np.ndarray
+    lacks_z: np.ndarray
+    has_void: np.ndarray  # It has a vertex without an elevation, which a warning has told of.
 
 
 def checked_heights(own: Shapes, is_near: np.ndarray, placer: Placer, name: str, request: Request) -> Heights:
@@ -43,63 +44,81 @@ def checked_heights(own: Shapes, is_near: np.ndarray, placer: Placer, name: str,
     def features_with(vertices: np.ndarray) -> np.ndarray:
         return np.bincount(owners[vertices], minlength=count) > 0
 
+    lacks_z = is_near & ~features_with(~np.isnan(z))
     is_stray = _stray_placeholders(shapes, owners, placer, request)
-    is_void = ~(np.abs(z) < HIGHEST) | (is_stray & (z != 0))
-    is_unusable = features_with(is_void)
-    levels = _polygon_levels(shapes, is_unusable, name)
+    is_void = (~np.isfinite(z) | (is_stray & (z != 0))) & ~lacks_z[owners]
+    has_void = features_with(is_void)
+    levels = _polygon_levels(shapes, lacks_z | has_void, name)
 
     def warn(vertices: np.ndarray, problem: str) -> None:
         if vertices.any():
             request.feedback.warn(f"In '{name}', {_listed(owners[vertices], z[vertices])}. {problem}")
 
-    # A feature without any Z is like one with a NULL value, and is only counted.
-    has_some_z = features_with(~np.isnan(z))
-    warn(is_void & has_some_z[owners], "That is no elevation, so such features are skipped. Correct their Z.")
+    warn(is_void, "That is no elevation, so such features are skipped. Correct their Z.")
     if not own.points[:, 2].any():
         warn(z == 0, "So has every vertex of the layer. Set its Z, or use METHOD 'constant' if 0 is meant.")
     else:
         warn(
-            is_stray & ~is_unusable[owners],
+            is_stray & ~has_void[owners],
             "That is far from the terrain there, as when a feature was draped beyond a DEM, but it is burned as "
             "given. Correct it unless it is meant.",
         )
-    return Heights(levels, is_unusable)
+    return Heights(levels, lacks_z, has_void)
 
 
 def _stray_placeholders(shapes: Shapes, owners: np.ndarray, placer: Placer, request: Request) -> np.ndarray:
     """For each vertex, whether its Z is a placeholder that neither the DEM nor, off the DEM, its path bears out."""
     z, band = shapes.points[:, 2], request.dem.bands[0]
     nodata = [] if band.nodata is None else [band.nodata * band.scale + band.offset]
-    suspects = np.flatnonzero(np.isin(z, [*PLACEHOLDERS, *nodata]))
+    is_absurd = np.abs(z) > HIGHEST
+    suspects = np.flatnonzero(np.isin(z, [*PLACEHOLDERS, *nodata]) | (is_absurd & np.isfinite(z)))
     is_stray = np.zeros(len(z), bool)
     if not len(suspects):
         return is_stray
-    witnesses = _terrain_at(shapes.points[suspects, :2], placer, request)
-    witnesses = np.where(np.isnan(witnesses), _other_z_beside(shapes, suspects), witnesses)
+    before, after = _neighbours(shapes, suspects)
+    matters = _bear_on_the_dem(shapes, np.column_stack([before, suspects, after]), owners[suspects], placer, request)
+    suspects, before, after = suspects[matters], before[matters], after[matters]
+
+    other_z = np.where(z[before] != z[suspects], z[before], z[after])
+    other_z[other_z == z[suspects]] = np.nan
+    witnesses = _terrain_at(shapes.points[suspects, :2], owners[suspects], placer, request)
+    witnesses = np.where(np.isnan(witnesses), other_z, witnesses)
     agrees = np.abs(witnesses - z[suspects]) <= AGREEMENT + RELATIVE_AGREEMENT * np.abs(z[suspects])
     # A vertex without a witness goes by the others of its feature.
     is_borne_out = np.isin(owners[suspects], owners[suspects[agrees]])
-    is_stray[suspects] = np.where(np.isnan(witnesses), ~is_borne_out, ~agrees)
+    is_stray[suspects] = np.where(np.isnan(witnesses), ~is_borne_out, ~agrees) | is_absurd[suspects]
     return is_stray
 
 
-def _other_z_beside(shapes: Shapes, vertices: np.ndarray) -> np.ndarray:
-    """The Z of a neighbour along the path that differs from each vertex's own; NaN if there is none."""
-    z = shapes.points[:, 2]
+def _neighbours(shapes: Shapes, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vertex before and after each on its path, or itself at an end."""
     paths = shapes.paths[np.searchsorted(shapes.paths[:, STOP], vertices, side="right")]
-    before = z[np.maximum(vertices - 1, paths[:, FIRST])]
-    after = z[np.minimum(vertices + 1, paths[:, STOP] - 1)]
-    other = np.where(before != z[vertices], before, after)
-    return np.where(other != z[vertices], other, np.nan)
+    return np.maximum(vertices - 1, paths[:, FIRST]), np.minimum(vertices + 1, paths[:, STOP] - 1)
 
 
-def _terrain_at(points: np.ndarray, placer: Placer, request: Request) -> np.ndarray:
+def _bear_on_the_dem(
+    shapes: Shapes, triples: np.ndarray, owners: np.ndarray, placer: Placer, request: Request
+) -> np.ndarray:
+    """For each vertex between its neighbours, whether its Z is used: on a line, only where it nears the DEM."""
+    placed = placer.place_pieces(_as_lines(shapes.points[triples, :2]), owners)
+    is_on_ring = shapes.per_vertex(shapes.paths[:, PART] != OPEN)[triples[:, 1]]
+    return is_on_ring | near_owners(placed, request.dem.grid, len(triples))
+
+
+def _as_lines(points: np.ndarray) -> Shapes:
+    """From an array of lines by vertices by x and y. Each line is its own owner."""
+    count, length, _ = points.shape
+    paths = np.zeros((count, 5), np.int64)
+    paths[:, OWNER], paths[:, PART] = np.arange(count), OPEN
+    paths[:, FIRST] = paths[:, OWNER] * length
+    paths[:, STOP] = paths[:, FIRST] + length
+    return Shapes(points.reshape(-1, 2), paths)
+
+
+def _terrain_at(points: np.ndarray, owners: np.ndarray, placer: Placer, request: Request) -> np.ndarray:
     """The DEM under points in the features' CRS; NaN where it has no value."""
     dem, tiling = request.dem, request.tiling
-    paths = np.zeros((len(points), 5), np.int64)
-    paths[:, FIRST] = paths[:, OWNER] = np.arange(len(points))
-    paths[:, STOP], paths[:, PART] = paths[:, FIRST] + 1, OPEN
-    placed = placer.place(Shapes(points, paths), reports=False).shapes
+    placed = placer.place_pieces(_as_lines(points[:, None]), owners)
     columns, rows = np.floor(placed.points).astype(np.int64).T
     on_dem = np.flatnonzero((rows >= 0) & (rows < dem.grid.height) & (columns >= 0) & (columns < dem.grid.width))
 

@@ -74,7 +74,7 @@ class _Fates:
     has_geometry: np.ndarray
     is_near: np.ndarray
     has_null: np.ndarray
-    failed_count: int  # Of those that could not be placed, which have had their warning.
+    reported_count: int  # Of those that were skipped with a warning of their own. They do not count as near.
     feedback: Feedback
 
     def account(self, with_cells: int, unsampled: int) -> tuple[int, int]:
@@ -82,7 +82,7 @@ class _Fates:
         count = len(self.has_geometry)
         near_count = int(self.is_near.sum())
         null_count = int((self.has_null & self.is_near).sum())
-        far_count = int(self.has_geometry.sum()) - near_count - self.failed_count
+        far_count = int(self.has_geometry.sum()) - near_count - self.reported_count
         hint = "" if self.touched else "; CELL_RULE 'touched' reaches polygons narrower than a cell"
         reasons = {
             "have no geometry": int((~self.has_geometry).sum()),
@@ -122,15 +122,16 @@ def survey_features(request: Request, source: FeatureSource, values: FeatureValu
     radii = np.nan_to_num(widths) / 2 * has_lines
     lengths = request.earth.lengths(matter=bool(radii.any()))
 
-    placer = Placer(features, source.name, grid, feedback)
-    # Placing reuses the array of vertices, and Z is judged on the original ones.
+    placer = Placer(features, source.name, grid, feedback, Widths(radii, lengths) if radii.any() else None)
+    # Placing may overwrite the vertices, and Z is judged on the original ones.
     given = Shapes(own.points.copy(), own.paths) if rule.method == "z" else own
-    shapes, failed = placer.place(given, Widths(radii, lengths) if radii.any() else None)
+    shapes, failed = placer.place(given)
     is_near = near_owners(shapes, grid, count)
-    polygon_heights = None
+    polygon_heights, has_void = None, np.zeros(count, bool)
     if rule.method == "z":
-        polygon_heights, lacks_z = checked_heights(own, is_near, placer, source.name, request)
+        polygon_heights, lacks_z, has_void = checked_heights(own, is_near, placer, source.name, request)
         has_null |= lacks_z
+    is_near &= ~has_void
     shapes = shapes.select(np.flatnonzero((is_near & ~has_null)[shapes.paths[:, OWNER]]))
     request.warn_of_rounding(amounts[is_near])
     halo = int(rule.shoreline)
@@ -146,7 +147,8 @@ def survey_features(request: Request, source: FeatureSource, values: FeatureValu
             shared_tiles.append((index, clipped if rule.shoreline else clipped.select(paths)))
 
     finder = FeatureFinder(grid.window, lengths, touched, halo, amounts, radii, shared, polygon_heights)
-    fates = _Fates(source.name, touched, has_geometry, is_near, has_null, len(failed), feedback)
+    reported_count = len(failed) + int(has_void.sum())
+    fates = _Fates(source.name, touched, has_geometry, is_near, has_null, reported_count, feedback)
     report = partial(feature_report, request, features, copied)
     return Survey(finder, tiles, shared_tiles, int(is_shared.sum()), fates.account, report)
 

@@ -42,20 +42,35 @@ def shapes_of(features: Features, with_z: bool) -> Shapes:
 
 
 class Placer:
-    """Places shapes that are in the CRS of some features. Belongs to the run's own thread."""
+    """Places shapes that are in the CRS of some features. Belongs to the run's own thread.
 
-    def __init__(self, features: Features, name: str, grid: Grid, feedback: Feedback) -> None:
+    To save memory, placing may overwrite the vertices that it is given.
+    """
+
+    def __init__(
+        self, features: Features, name: str, grid: Grid, feedback: Feedback, widths: Widths | None = None
+    ) -> None:
         self._crs, self._operation = features.crs, features.operation
-        self._name, self._grid, self._feedback = name, grid, feedback
+        self._name, self._grid, self._feedback, self._widths = name, grid, feedback, widths
         self._reprojects = not crs.equivalent(features.crs, grid.crs)
         if bool(features.crs) != bool(grid.crs):
             feedback.warn(f"Only one of '{name}' and the raster has a CRS, so they are taken to be in the same one.")
         warn_of_gaps(features.operation, name, features.crs, grid, feedback)
 
-    def place(self, own: Shapes, widths: Widths | None = None, reports: bool = True) -> Placed:
-        """The shapes in cells, with the margins that their widths need. The arrays of `own` may be reused for that."""
-        grid, owners = self._grid, own.paths[:, OWNER]
-        failed = np.unique(owners[self._lead_nowhere(own)])
+    def place(self, own: Shapes) -> Placed:
+        """The features' shapes in cells, with the margins that their widths need."""
+        placed = self._place(own, self._widths)
+        self._report(placed.failed, own.paths[:, OWNER])
+        return placed
+
+    def place_pieces(self, pieces: Shapes, features: np.ndarray) -> Shapes:
+        """As `place`, for pieces of features that were placed before. `features[owner]` is a piece's feature."""
+        widths = self._widths and Widths(self._widths.radii[features], self._widths.lengths)
+        return self._place(pieces, widths).shapes if len(features) else pieces
+
+    def _place(self, own: Shapes, widths: Widths | None) -> Placed:
+        grid = self._grid
+        failed = np.unique(own.paths[self._lead_nowhere(own), OWNER])
         shapes = _without(own, failed)
         if self._reprojects and len(shapes.paths):
             frame = Frame(grid, self._surroundings(widths))
@@ -64,8 +79,6 @@ class Placer:
         else:
             for points in _in_chunks(shapes):
                 points[:, 0], points[:, 1] = grid.to_cells(points[:, 0], points[:, 1])
-        if reports:
-            self._report(failed, owners)
         if widths:
             _set_margins(shapes, widths, grid)
         if repeats_after := period(grid.crs):

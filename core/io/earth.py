@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +16,12 @@ from ..parsing import choice
 from . import crs
 from .areas import CellAreas
 from .grid import Grid, Window
-from .surfaces import LatLonGround, Plane, Surface, cell_metres, ground_under
+from .surfaces import Plane, Surface, cell_metres, ground_under
 
 PLANE_TOLERANCE = 0.01  # By how much the plane may be off before MEASURE 'auto' turns to the ground.
 SAMPLES_PER_SIDE = 33
 RULER_KNOT_METRES = 5000
+CLOSEST_COSTLY_KNOTS = 8  # In cells. Across so few, a change of scale moves a width by far less than a cell.
 MOST_KNOTS_BEYOND = 256  # How far a ruler reaches out of its window. Further out, its last knots hold.
 
 
@@ -37,11 +41,12 @@ class Lengths:
     def __init__(self, grid: Grid, surface: Surface) -> None:
         self._grid, self._surface = grid, surface
         self._plane_step = Plane(grid).step
-        self._knot_spacing = float(RULER_KNOT_METRES / cell_metres(grid).max())
+        closest = CLOSEST_COSTLY_KNOTS if surface.is_costly and surface.changes_across else 1
+        self._knot_spacing = float(max(RULER_KNOT_METRES / cell_metres(grid).max(), closest))
 
     def ruler(self, window: Window, margin: int) -> Ruler:
         """For a window and `margin` cells around it. The knots are fixed to the grid, so all tiles agree."""
-        spacing = max(self._knot_spacing, 1.0)
+        spacing = self._knot_spacing
         reach = min(margin, MOST_KNOTS_BEYOND * spacing)
 
         def knots_along(start: int, end: int, changes: bool) -> np.ndarray:
@@ -75,61 +80,52 @@ class Earth:
     def __init__(self, grid: Grid, measure: str, feedback: Feedback) -> None:
         self._grid, self._feedback = grid, feedback
         self._measure = choice("MEASURE", measure, choices.MEASURES)
+        self._is_lat_lon = bool(crs.full_turn(grid.crs))
+        if self._measure == "ground" and not self._is_lat_lon and not len(self._stretches):
+            raise TerraburnError(
+                "MEASURE 'ground' needs to know where on Earth the raster lies, and its CRS does not tell. "
+                "Assign the raster its right CRS, or choose 'auto'."
+            )
+        if self._measure == "map" and self._is_lat_lon:
+            feedback.warn(
+                "MEASURE 'map' does nothing on latitude and longitude, which have no plane in metres. "
+                "The ground is measured."
+            )
 
     def areas(self) -> CellAreas:
-        return CellAreas(self._grid, self._surface("Areas"))
+        is_on_ground = self._needs_ground("Areas", lambda: self._stretches.prod(axis=1))
+        return CellAreas(self._grid, self._surface(is_on_ground))
 
     def lengths(self, matter: bool) -> Lengths:
-        """Where lengths do not `matter`, they serve only to find a line's nearest place, and the log says nothing."""
-        return Lengths(self._grid, self._surface("Lengths") if matter else self._nominal_surface())
+        """Where lengths do not `matter`, they serve only to find a line's nearest place, for which a plane will do."""
+        is_on_ground = self._needs_ground("Lengths", lambda: self._stretches) if matter else self._is_lat_lon
+        return Lengths(self._grid, self._surface(is_on_ground))
 
-    def _nominal_surface(self) -> Surface:
-        turn = crs.full_turn(self._grid.crs)
-        return LatLonGround(self._grid, turn) if turn else Plane(self._grid)
+    def _surface(self, is_on_ground: bool) -> Surface:
+        ground = ground_under(self._grid) if is_on_ground else None
+        return ground or Plane(self._grid)
 
-    def _surface(self, what: str) -> Surface:
-        plane, ground = Plane(self._grid), ground_under(self._grid)
-        if ground and crs.full_turn(self._grid.crs):
-            if self._measure == "map":
-                self._feedback.warn(
-                    "MEASURE 'map' does nothing on latitude and longitude, which have no plane in metres. "
-                    "The ground is measured."
-                )
-            return ground
-        if self._measure == "map":
-            return plane
-        error = _plane_error(plane, ground, self._grid, what) if ground else np.nan
-        if ground is None or np.isnan(error):
-            if self._measure == "ground":
-                raise TerraburnError(
-                    "MEASURE 'ground' needs to know where on Earth the raster lies, and its CRS does not tell. "
-                    "Assign the raster its right CRS, or choose 'auto'."
-                )
-            return plane
-        if self._measure == "ground":
-            return ground
+    def _needs_ground(self, subject: str, plane_ratios: Callable[[], np.ndarray]) -> bool:
+        """`plane_ratios` gives, for places all over the grid, the measure in the plane over that on the ground."""
+        if self._is_lat_lon or self._measure != "auto":
+            return self._is_lat_lon or self._measure == "ground"
+        error = np.abs(plane_ratios() - 1).max(initial=0)
         if error <= PLANE_TOLERANCE:
-            return plane
+            return False
         self._feedback.note(
-            f"{what} are measured on the ground, because in the plane of {crs.describe(self._grid.crs)} they are off "
-            f"by up to {error:,.1%} on this raster. MEASURE 'map' keeps to the plane."
+            f"{subject} are measured on the ground, because in the plane of {crs.describe(self._grid.crs)} they are "
+            f"off by up to {error:,.1%} on this raster. MEASURE 'map' keeps to the plane."
         )
-        return ground
+        return True
 
-
-def _plane_error(plane: Plane, ground: Surface, grid: Grid, what: str) -> float:
-    """The largest relative error of the plane's "Areas" or "Lengths"; NaN if the ground cannot be found."""
-    try:
-        steps = ground.steps(*_samples(grid))
-    except TerraburnError:  # PROJ lacks the projection, or its inverse.
-        return np.nan
-    steps = steps[_have_area(steps)]
-    if not len(steps):
-        return np.nan
-    # The most and the least that a metre on the ground is stretched on the map.
-    stretches = np.linalg.svd(plane.step @ np.linalg.inv(steps), compute_uv=False)
-    ratios = stretches.prod(axis=1) if what == "Areas" else stretches
-    return float(np.abs(ratios - 1).max())
+    @cached_property
+    def _stretches(self) -> np.ndarray:
+        """A row for each sample that is on Earth: the most and the least that the map stretches a metre there."""
+        ground, steps = ground_under(self._grid), np.empty((0, 2, 2))
+        with suppress(TerraburnError):  # PROJ lacks some projections, or their inverse.
+            steps = ground.steps(*_samples(self._grid)) if ground else steps
+        on_earth = steps[_have_area(steps)]
+        return np.linalg.svd(Plane(self._grid).step @ np.linalg.inv(on_earth), compute_uv=False)
 
 
 def _samples(grid: Grid) -> tuple[np.ndarray, np.ndarray]:

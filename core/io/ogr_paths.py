@@ -56,15 +56,31 @@ def clipped_ring(ring: np.ndarray, bounds: Bounds) -> list[np.ndarray]:
     if len(ring) < 4:
         return []
     with _working(), gdal.quiet_errors():
-        inside = _polygon_of(ring).MakeValid()
-        box = _polygon_of(corners(bounds))
-        return [found for polygon in _polygons_in(inside) for found in _rings_in(polygon.Intersection(box))]
+        polygon = _polygon_of(ring)
+        if polygon.IsValid():
+            return list(_rings_in(polygon.Intersection(_polygon_of(corners(bounds)))))
+    # GEOS would have to repair the ring first, and then counts an edge that is drawn twice only once.
+    for axis in (0, 1):
+        ring = _pressed_between(ring, axis, bounds[axis], bounds[2 + axis])
+    return [ring]
 
 
 def convex_hull(points: np.ndarray) -> np.ndarray:
     """The closed ring around three or more points that are not on one line."""
     with _working():
         return next(_rings_in(line_of(points).ConvexHull()))
+
+
+def _pressed_between(ring: np.ndarray, axis: int, low: float, high: float) -> np.ndarray:
+    """The ring with what lies beyond two limits on one axis laid flat along them, where it encloses nothing."""
+    for limit in (low, high):
+        offsets = ring[:, axis] - limit
+        crossing = np.flatnonzero(offsets[:-1] * offsets[1:] < 0)
+        shares = offsets[crossing] / (offsets[crossing] - offsets[crossing + 1])
+        points = ring[crossing] + shares[:, None] * (ring[crossing + 1] - ring[crossing])
+        ring = np.insert(ring, crossing + 1, points, axis=0)
+    ring[:, axis] = ring[:, axis].clip(low, high)
+    return ring
 
 
 def _working() -> AbstractContextManager[None]:

@@ -33,6 +33,7 @@ class Transformation:
     """Belongs to the thread that made it. Where a chosen operation fails, PROJ's own choice stands in, as in QGIS."""
 
     def __init__(self, source: str, target: str, operation: Operation | None = None) -> None:
+        self._epoch = _epoch_between(source, target)
         self._default = _create(source, target, None)
         self._chosen = None
         if operation:
@@ -42,17 +43,17 @@ class Transformation:
     def __call__(self, points: np.ndarray) -> np.ndarray:
         """The points in the target CRS; NaN for those that have no place in it."""
         if self._chosen is None:
-            return _apply(self._default, points)
-        moved = _apply(self._chosen, points)
+            return _apply(self._default, points, self._epoch)
+        moved = _apply(self._chosen, points, self._epoch)
         failed = np.isnan(moved[..., 0])
-        moved[failed] = _apply(self._default, points[failed])
+        moved[failed] = _apply(self._default, points[failed], self._epoch)
         return moved
 
     def falls_back(self, points: np.ndarray) -> bool:
         """Whether the chosen operation fails for a point that PROJ's own choice can move."""
         if self._chosen is None:
             return True
-        return bool((np.isnan(_apply(self._chosen, points)) & ~np.isnan(self(points))).any())
+        return bool((np.isnan(_apply(self._chosen, points, self._epoch)) & ~np.isnan(self(points))).any())
 
 
 def warn_of_gaps(operation: Operation | None, name: str, source: str, grid: Grid, feedback: Feedback) -> None:
@@ -91,8 +92,16 @@ def wrapped(x: np.ndarray, centre: float, repeats_after: float | None) -> np.nda
     return x - np.rint((x - centre) / repeats_after) * repeats_after if repeats_after else x
 
 
+def _epoch_between(source: str, target: str) -> float | None:
+    """The time at which to transform: that of the CRS that moves with the plates, or else of either."""
+    dated = [system for system in (source, target) if crs.split_epoch(system)[1]]
+    dynamic = [system for system in dated if crs.horizontal(system).IsDynamic()]
+    return crs.split_epoch((dynamic or dated)[0])[1] if dated else None
+
+
 def _create(source: str, target: str, operation: Operation | None) -> osr.CoordinateTransformation:
-    references = crs.horizontal(source), crs.horizontal(target)
+    # Without their epochs: GDAL's cache of transformations does not tell those apart.
+    references = [crs.horizontal(crs.split_epoch(system)[0]) for system in (source, target)]
     with guarded(f"transform from {crs.describe(source)} to {crs.describe(target)}", "Check the CRS of both layers."):
         options = osr.CoordinateTransformationOptions()
         if operation:
@@ -102,17 +111,19 @@ def _create(source: str, target: str, operation: Operation | None) -> osr.Coordi
         return osr.CoordinateTransformation(*references, options)
 
 
-def _apply(transformation: osr.CoordinateTransformation, points: np.ndarray) -> np.ndarray:
+def _apply(transformation: osr.CoordinateTransformation, points: np.ndarray, epoch: float | None) -> np.ndarray:
     moved = np.array(points, np.float64).reshape(-1, 2)
     with ogr.ExceptionMgr(useExceptions=False), osr.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
         for start in range(0, len(moved), POINTS_PER_CALL):
             chunk = moved[start : start + POINTS_PER_CALL]
-            # A geometry moves several times faster than a list of points, but only if every point has a place.
+            # A geometry moves several times faster than a list, but has no time and needs a place for every point.
             line = line_of(chunk)
-            if line.Transform(transformation) == 0:
+            if epoch is None and line.Transform(transformation) == 0:
                 chunk[:] = points_of(line)
             else:
-                chunk[:] = np.array(transformation.TransformPoints(chunk.tolist()))[:, :2]
+                # To PROJ, infinity is no time. Left out, the time would be the year 0.
+                height_and_time = np.broadcast_to([0, epoch or np.inf], chunk.shape)
+                chunk[:] = np.array(transformation.TransformPoints(np.hstack([chunk, height_and_time]).tolist()))[:, :2]
     is_finite = np.isfinite(moved)
     if not is_finite.all():
         moved[~is_finite.all(axis=1)] = np.nan

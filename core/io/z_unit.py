@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from itertools import takewhile
+
 from ..feedback import Feedback
 from . import crs
 from .raster import Raster
@@ -23,7 +26,10 @@ def metres_per_height(z_unit: str, dem: Raster, feedback: Feedback) -> float:
     if z_unit != "auto":
         return METRES_IN[z_unit]
     declared = dem.bands[0].unit.strip()
-    letters = "".join(filter(str.isalpha, declared.lower()))
+    words = re.findall("[a-z]+", declared.lower())
+    # The unit may be followed by its datum, as in "Meters above sea level".
+    before_datum = takewhile(lambda word: word not in ("above", "asl", "amsl", "msl"), words)
+    letters = "".join(before_datum)
     for unit, spellings in _SPELLINGS.items():
         if letters in spellings:
             return METRES_IN[unit]

@@ -19,7 +19,7 @@ from .cone import cone_of
 from .frame import SAMPLES_PER_SIDE, Frame, bounds_of, drawn_in, lattice, most_central
 from .tracing import UNKNOWN_BEND, Bend
 
-PROBE_COUNT = 63
+PROBE_COUNT = 63  # Each has a bit of an int64.
 ZOOMS = 14  # Each looks four times closer at where the frame reaches furthest.
 BEND_SAFETY = 4
 PRECISION_METRES = 1e-6

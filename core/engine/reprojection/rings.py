@@ -65,6 +65,7 @@ def _arcs_and_jumps(ring: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
 
 
 def _enclosed(rings: Shapes, points: np.ndarray) -> np.ndarray:
+    """For each ring, an integer with a bit set for each of the points that it encloses."""
     return enclosed(rings.points, rings.paths, rings.boxes(), points)
 
 
@@ -92,15 +93,17 @@ def _closed(ring: np.ndarray, frame: Frame, inverted: bool) -> np.ndarray:
             pieces.append(stations[np.arange(leaves, returns + step, step)])
         pieces.append(arc)
     if inverted:
-        # One more lap, from the first way's station, or from wherever the first arc ends.
+        # A lap of the whole outline swaps inside and outside. It starts where the first arc ends, and returns there.
         lap = np.roll(stations, -stops[0, 0], axis=0)
-        pieces[1:1] = [lap, lap[:1], arcs[0][-1:]]
+        detour = np.concatenate([lap, lap[:1], arcs[0][-1:]])
+        pieces.insert(1, detour)
     return np.concatenate(pieces)
 
 
 def _stations(outline: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The vertices of a convex outline in order, with one more for each of the ends, and where those stand.
+    """The stations on a convex outline in order, and the index of each end's station.
 
+    The stations are the outline's vertices, and one more for each of the ends of jumps.
     An end gets the place where the ray to it from the outline's middle meets the outline.
     """
     middle = _middle(outline)

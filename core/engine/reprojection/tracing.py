@@ -36,7 +36,7 @@ class _Pieces(NamedTuple):
     """Pieces of edges, an entry each."""
 
     edge: np.ndarray  # The index of the edge's first vertex.
-    position: np.ndarray  # Where on the edge the piece starts, as an integer that only serves to sort.
+    position: np.ndarray  # Where on the edge the piece starts, for sorting: in base 3, a digit for each cut.
     own: np.ndarray  # Its start and end in the own CRS, with Z if there is one.
     cells: np.ndarray  # Its start and end on the grid.
 

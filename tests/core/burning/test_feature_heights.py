@@ -36,6 +36,7 @@ def test_a_vertex_without_an_elevation_skips_its_feature(z, shown, alone):
     row, warnings = burned([line(99, z, 97)] if alone else [GOOD, line(99, z, 97)])
     assert row == [100, 100, 100]
     assert f"feature number {1 if alone else 2} has a Z of {shown}. That is no elevation" in warnings[0]
+    assert len(warnings) == 1
 
 
 @pytest.mark.parametrize(
@@ -73,6 +74,16 @@ def test_a_placeholder_that_the_terrain_bears_out_is_meant(heights, terrain):
 def test_far_features_are_not_judged():
     far = [line(0, -9999, xs=(5000, 5001)), "POLYGON Z ((900 0 1, 901 0 2, 901 -1 3, 900 0 1))"]
     assert burned([line(9, 8, 7), *far]) == ([9, 8, 7], [])
+
+
+@pytest.mark.parametrize("placeholder", [0, -9999, -3.4e38])
+def test_a_far_stretch_of_a_line_is_not_judged(placeholder):
+    assert burned([line(9, 7, 5, placeholder, xs=(0.5, 2.5, 500, 900))]) == ([9, 8, 7], [])
+
+
+def test_a_feature_without_z_among_others_is_counted():
+    row, (warning,) = burned([line(9, 8, 7), "POINT (0.5 -0.5)"])
+    assert (row, "1 of 2 feature(s) were skipped because they have a NULL" in warning) == ([9, 8, 7], True)
 
 
 def test_a_polygon_with_a_draped_corner_is_told_its_range():

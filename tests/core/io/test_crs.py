@@ -1,24 +1,24 @@
 """What a file's CRS implies beyond its WKT: the coordinate epoch, and latitude and longitude in netCDF."""
 
 import numpy as np
-import pyproj
 import pytest
 import shapely
 from osgeo import gdal, ogr
 from scipy.io import netcdf_file
 
 from terraburn.core import burn, burn_features, zonal_statistics
+from terraburn.core.io.transformation import Transformation
 
-from geography import LAT_LON, WGS84
+from geography import LAT_LON, WGS84, transformer
 from helpers import raster, read, reference, vector
 
 ITRF, EPOCH = "EPSG:9000", 2000.25
 
 
-def dated(path):
+def dated(path, epoch=EPOCH):
     with gdal.Open(path, gdal.GA_Update) as dataset:
         crs = reference(ITRF)
-        crs.SetCoordinateEpoch(EPOCH)
+        crs.SetCoordinateEpoch(epoch)
         dataset.SetSpatialRef(crs)
     return path
 
@@ -32,14 +32,23 @@ def test_outputs_keep_the_epoch(output):
         assert report.GetLayer().GetSpatialRef().GetCoordinateEpoch() == EPOCH
 
 
-def test_features_move_with_their_plate_to_the_epoch():
-    """Australia has drifted over a metre between that epoch and that of GDA2020."""
-    longitude, latitude, _, _ = pyproj.Transformer.from_crs(7844, ITRF, always_xy=True).transform(135, -25, 0, EPOCH)
-    assert latitude + 25 < -1e-5
-    grid = (longitude - 1.5e-6, 1e-6, 0, latitude + 1.5e-6, 0, -1e-6)
-    dem = dated(raster("dem.tif", np.ones((3, 3)), nodata=-1, transform=grid, crs=ITRF))
-    burn_features(dem, vector("p.gpkg", ["POINT (135 -25)"], "EPSG:7844"), "out.tif", offset=1)
-    assert np.argwhere(read("out.tif") == 0).tolist() == [[1, 1]]
+def test_features_move_with_their_plate_to_each_epoch():
+    """Australia drifts by 7 cm a year, and GDA2020 with it."""
+    point = vector("p.gpkg", ["POINT (135 -25)"], "EPSG:7844")
+    for epoch in (EPOCH, 2040):
+        longitude, latitude, _, _ = transformer("EPSG:7844", ITRF).transform(135, -25, 0, epoch)
+        assert abs(latitude + 25) > 1e-5
+        grid = (longitude - 1.5e-6, 1e-6, 0, latitude + 1.5e-6, 0, -1e-6)
+        dem = dated(raster("dem.tif", np.ones((3, 3)), nodata=-1, transform=grid, crs=ITRF), epoch)
+        burn_features(dem, point, "out.tif", offset=1)
+        assert np.argwhere(read("out.tif") == 0).tolist() == [[1, 1]]
+
+
+@pytest.mark.parametrize(("source", "time"), [(ITRF, ()), (f"{ITRF}@2030", (0, 2030))])
+def test_a_point_without_a_place_does_not_move_the_others(source, time):
+    moved = Transformation(source, "EPSG:7856")(np.array([[153.0, -30], [153, 95]]))
+    assert moved[0] == pytest.approx(transformer(ITRF, "EPSG:7856").transform(153, -30, *time)[:2], abs=1e-3)
+    assert np.isnan(moved[1]).all()
 
 
 def era5(units=("degrees_east", "degrees_north")):

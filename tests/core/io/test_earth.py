@@ -133,6 +133,7 @@ def test_cells_off_the_earth_have_no_ground():
         (Sheet.around("EPSG:3857", 10, 70, 500, (200, 200)), 16_000),
         (Sheet.around("EPSG:3413", 20, 40, 500, (200, 200)), 40_000),
         (Sheet.around("ESRI:54008", 100, 45, 500, (200, 300)), 40_000),
+        (Sheet.around("ESRI:54009", 10, 45, 20_000, (60, 60)), 200_000),
         (Sheet.around(LAT_LON, 10, -70, 0.01, (100, 260)), 45_000),
     ],
     ids=lambda value: getattr(value, "crs", None),

@@ -23,7 +23,8 @@ def test_the_parameter_wins(z_unit, metres):
 
 
 @pytest.mark.parametrize(
-    ("unit", "metres"), [("Meters", 1), ("feet", 0.3048), ("US survey foot", SURVEY_FOOT), ("Foot_US", SURVEY_FOOT)]
+    ("unit", "metres"),
+    [("Meters above sea level", 1), ("feet", 0.3048), ("US survey foot", SURVEY_FOOT), ("Foot_US", SURVEY_FOOT)],
 )
 def test_the_bands_unit_comes_before_the_vertical_crs(unit, metres):
     assert metres_per_height(f"{UTM}+8228", unit) == (metres, [])

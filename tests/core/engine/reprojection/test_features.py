@@ -50,7 +50,7 @@ def test_far_countries_are_skipped_without_a_warning(countries, caplog):
 def test_far_features_are_never_transformed(monkeypatch):
     counts = []
     apply = transformation._apply
-    monkeypatch.setattr(transformation, "_apply", lambda how, points: counts.append(points.size) or apply(how, points))
+    monkeypatch.setattr(transformation, "_apply", lambda *given: counts.append(given[1].size) or apply(*given))
     totals = []
     for name, far in (("few.gpkg", []), ("many.gpkg", [shapely.Point(-50, -10).buffer(5, 10_000)])):
         found_cells(CHINA, [shapely.box(117, 35, 118, 36), *far], LAT_LON, name)
@@ -201,6 +201,15 @@ def test_an_invalid_polygon_is_cropped_by_the_even_odd_rule():
     (cells,), _ = found_cells(sheet, [star], LAT_LON)
     assert 0.1 < cells.mean() < 0.9
     assert differing_cells(cells, sheet, shapely.make_valid(star), LAT_LON) == 0
+
+
+def test_cropping_changes_no_cell_of_rings_that_retrace_their_edges():
+    random = np.random.default_rng(0)
+    rings = [shapely.Polygon(random.integers(-3, 4, (9, 2)) / 16 + (15.001, 50.001)) for _ in range(60)]
+    small, large = (Sheet.around("EPSG:32633", 15, 50, 500, (side, side)) for side in (16, 116))
+    cropped, whole = (found_cells(sheet, rings, LAT_LON, f"{sheet.shape[0]}.gpkg")[0] for sheet in (small, large))
+    assert np.array_equal(cropped, whole[:, 50:-50, 50:-50])
+    assert 0.1 < cropped.mean() < 0.9
 
 
 def test_z_runs_evenly_along_the_edge_in_its_own_crs():
