@@ -98,7 +98,13 @@ class ProjectedGround:
     def steps(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         projection = Projection(self._grid.crs)
         places = np.stack(self._grid.to_map(columns, rows), axis=-1)
+        # Points without a place slow a transformation down, so only those on Earth are probed.
+        is_on_earth = projection.is_on_earth(places)
+        steps = np.full((*rows.shape, 2, 2), np.nan)
+        steps[is_on_earth] = self._probed_steps(places[is_on_earth], projection)
+        return steps
 
+    def _probed_steps(self, places: np.ndarray, projection: Projection) -> np.ndarray:
         def metres_per_cell(axis: int) -> np.ndarray:
             offset = self._grid.matrix[:, axis] * self._probe_cells[axis]
             behind, ahead = self._ellipsoid.in_space(
@@ -109,12 +115,11 @@ class ProjectedGround:
         across, down = metres_per_cell(0), metres_per_cell(1)
         # The first direction is that of the rows, and the second is perpendicular to it.
         width = np.linalg.norm(across, axis=-1)
-        steps = np.zeros((*rows.shape, 2, 2))
+        steps = np.zeros((len(places), 2, 2))
         steps[..., 0, 0] = width
         with np.errstate(invalid="ignore"):
             steps[..., 0, 1] = (across * down).sum(axis=-1) / width
             steps[..., 1, 1] = np.linalg.norm(np.cross(across, down), axis=-1) / width
-        steps[~projection.is_on_earth(places)] = np.nan
         return steps
 
 
@@ -130,7 +135,10 @@ class Projection:
 
     def is_on_earth(self, points: np.ndarray) -> np.ndarray:
         """The corners of a world map in Mollweide's projection are not, for example."""
-        miss = self.to_map(self.to_lat_lon(points)) - points
+        lat_lon = self.to_lat_lon(points)
+        has_a_place = ~np.isnan(lat_lon[..., 0])
+        miss = np.full(points.shape, np.nan)
+        miss[has_a_place] = self.to_map(lat_lon[has_a_place]) - points[has_a_place]
         return np.hypot(wrapped(miss[..., 0], 0, self._period), miss[..., 1]) < self._tolerance
 
 
