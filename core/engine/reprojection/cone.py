@@ -12,6 +12,8 @@ import numpy as np
 from ...io import crs
 from ...io.transformation import Transformation
 
+POLE_WIDTH = 1e-6  # PROJ's Albers gives the pole itself for all points within a metre or so of the pole's arc.
+
 
 class Cone(NamedTuple):
     """Points are complex numbers here, and distances are multiples of the axis."""
@@ -28,6 +30,13 @@ class Cone(NamedTuple):
         angles = np.angle(relative).clip(-self.half_angle, self.half_angle)
         moved = self.apex + self.axis * radii * np.exp(1j * angles)
         return np.column_stack([moved.real, moved.imag])
+
+    def is_at_pole(self, points: np.ndarray) -> np.ndarray:
+        """Whether points lie on the inner or the outer arc of the fan, each of which is one place on Earth."""
+        relative = (_as_complex(points) - self.apex) / self.axis
+        is_on_inner_arc = np.abs(np.abs(relative) - self.inner_radius) < POLE_WIDTH
+        is_on_outer_arc = np.abs(np.abs(relative) - self.outer_radius) < POLE_WIDTH
+        return (is_on_inner_arc | is_on_outer_arc) & (np.abs(np.angle(relative)) <= self.half_angle)
 
     def mirrored(self, points: np.ndarray) -> np.ndarray:
         """About the central meridian. On the sides of the wedge, a point and its mirror image are one place."""

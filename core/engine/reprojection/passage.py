@@ -81,11 +81,14 @@ class Passage:
     def to_map_and_back(self, own: np.ndarray, expected: np.ndarray | None = None) -> np.ndarray:
         """As `to_map`, but NaN too for the points that do not come back to where they were, or to `expected`."""
         places = self.to_map(own)
-        miss = self._to_own(places) - (own if expected is None else expected)
+        returned = self._to_own(places)
+        miss = returned - (own if expected is None else expected)
         miss_x = wrapped(miss[:, 0], 0, self.own_period)
         if self._own_turn:  # At a pole, any longitude is right.
             miss_x = miss_x * np.cos(own[:, 1] / self._own_turn * math.tau)
         comes_back = np.hypot(miss_x, miss[:, 1]) * self.own_unit_metres < ROUND_TRIP_METRES
+        if self.own_cone:  # There, any place on the pole's arc is right.
+            comes_back |= self.own_cone.is_at_pole(own) & self.own_cone.is_at_pole(returned)
         places[~comes_back] = np.nan
         return places
 

@@ -255,6 +255,20 @@ def test_polygons_that_reach_into_the_empty_wedge_of_a_conic_map(sheet, crs):
     assert assert_as_oracle(sheet, [shapely.box(*box) for box in boxes], crs).any(axis=(1, 2)).all()
 
 
+@pytest.mark.parametrize("cell", [300, 1335])
+def test_a_polygon_in_albers_keeps_the_last_kilometres_before_the_pole(cell):
+    """PROJ takes all points there back to the pole itself."""
+    sheet = Sheet.around("EPSG:3413", 0, 90, cell, (24, 36))
+    assert assert_as_oracle(sheet, [shapely.box(-3.9e6, 5e6, -1.5e6, 9e6)], "EPSG:5070")[0, 11, 17] == 1
+
+
+def test_a_raster_that_albers_cannot_tell_from_the_pole_is_refused():
+    with pytest.raises(TerraburnError, match="could not be transformed"):
+        found_cells(
+            Sheet.around("EPSG:3413", 0, 90, 30, (24, 36)), [shapely.box(-3.9e6, 5e6, -1.5e6, 9e6)], "EPSG:5070"
+        )
+
+
 def test_mercator_reaches_the_tip_of_a_world_map():
     sheet = world_map("ESRI:54009", 1.81e7, 9.1e6)
     assert assert_as_oracle(sheet, [shapely.box(-1.9e7, 0, 6e6, 2.9e7)], "EPSG:3857")[0, 0].any()

@@ -94,6 +94,13 @@ def test_polygons_take_the_cells_whose_centres_they_hold(pair, seed):
     assert len(warnings) == (0 if found.any() else 1)
 
 
+def is_near_a_pole(points, crs):
+    """Where a pole is a line in the CRS, a round trip through a polar map comes back anywhere on that line."""
+    longitudes, latitudes = moved(*points.T, crs, LAT_LON)
+    back = np.column_stack(moved(longitudes, latitudes, LAT_LON, crs)) - points
+    return (np.abs(latitudes) > 89.9) & (np.abs(back).max(axis=1) < 100 * metres(crs))
+
+
 def places_on(sheet, line, crs):
     """Columns and rows of points along a line, which are under 1/200 of a cell apart on and near the grid."""
     left, cell, _, top, _, down = sheet.transform
@@ -105,7 +112,7 @@ def places_on(sheet, line, crs):
         back = np.column_stack(moved(x, y, sheet.crs, crs)) - points
         back[:, 0] -= PERIODS.get(crs, 0) * np.rint(back[:, 0] / PERIODS.get(crs, np.inf))
         x -= period * np.rint((x - middle) / (period or np.inf))
-        is_real = (np.abs(back).max(axis=1) < 100 * metres(crs)) | (crs == LAT_LON and np.abs(points[:, 1]) > 89.9)
+        is_real = (np.abs(back).max(axis=1) < 100 * metres(crs)) | is_near_a_pole(points, crs)
         return np.where(is_real[:, None], np.column_stack([(x - left) / cell, (y - top) / down]), np.nan)
 
     points = shapely.get_coordinates(shapely.segmentize(line, 20_000 * metres(crs)))
