@@ -1,4 +1,8 @@
-"""Every numba option, in one place."""
+"""Every numba option, in one place.
+
+With NUMBA_DISABLE_JIT=1 a kernel stays a Python function, which a debugger can step through. With
+NUMBA_BOUNDSCHECK=1 it is compiled to raise IndexError instead of touching memory outside an array.
+"""
 
 from __future__ import annotations
 
@@ -12,16 +16,21 @@ import numba.extending
 from ..installation import checksum
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+IS_COMPILED = not numba.config.DISABLE_JIT
 _kernels: list[Any] = []
 intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use: serial, without the GIL, and cached on disk where a folder is writable."""
-    # numba names the cache file after this, and notices neither an edited helper nor a second import name.
-    function.__qualname__ += f"_{checksum()}"
+    if not IS_COMPILED:
+        return function
+    # numba names the cache file after the function. By itself it would notice neither an edited helper in another
+    # file, nor a second import name, nor that bounds checks were turned on.
+    checks = "_checked" if numba.config.BOUNDSCHECK else ""
+    function.__qualname__ += f"_{checksum()}{checks}"
     compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
-    with suppress(RuntimeError):
+    with suppress(RuntimeError):  # No folder is writable.
         compiled.enable_caching()
     _kernels.append(compiled)
     return cast(Function, compiled)
