@@ -129,10 +129,16 @@ def merge(limit: int, parts: Sequence[Tally]) -> Tally:
     first, second = merge(limit, parts[: len(parts) // 2]), merge(limit, parts[len(parts) // 2 :])
     cleared = max(first.cleared_bits, second.cleared_bits)
     keys, counts, exact = _merge(first.keys, first.counts, second.keys, second.counts, cleared)
-    if len(keys) > limit:
-        cleared = _bits_to_clear(keys, limit)
-        keys, counts, exact = _merge(keys, counts, keys[:0], counts[:0], cleared)
-    return Tally(keys, counts, cleared, exact and first.exact and second.exact)
+    return coarsened(Tally(keys, counts, cleared, exact and first.exact and second.exact), limit)
+
+
+def coarsened(found: Tally, limit: int) -> Tally:
+    """The tally with at most `limit` keys, which must be more than there are ranges."""
+    if len(found) <= limit:
+        return found
+    cleared = _bits_to_clear(found.keys, limit)
+    keys, counts, exact = _merge(found.keys, found.counts, found.keys[:0], found.counts[:0], cleared)
+    return Tally(keys, counts, cleared, exact and found.exact)
 
 
 @kernel
