@@ -19,9 +19,9 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
+from ..core.features.source import Features
 from ..core.feedback import Feedback
-from ..core.io.columns import column_of
-from ..core.io.features import Features
+from ..core.tables.columns import column_of
 from .parameters import Parameters, is_null, tr
 from .systems import chosen_operation, crs_text
 

@@ -21,7 +21,7 @@ from qgis.PyQt.QtCore import QCoreApplication
 
 from ..core import choices
 from ..core.engine.runner import MAX_THREADS
-from ..core.engine.tiling import MAX_TILE_SIZE
+from ..core.rasters.tiling import MAX_TILE_SIZE
 
 Parameters = dict[str, Any]
 

@@ -26,7 +26,7 @@ from qgis.PyQt.QtCore import Qt
 
 from ..core import Cancelled
 from ..core.feedback import Feedback
-from ..core.io.raster import Layer, picture_service_error
+from ..core.rasters.gdal_raster import Layer, picture_service_error
 from .parameters import tr
 from .systems import chosen_operation, crs_text
 

@@ -24,8 +24,8 @@ from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType
 
 from ..core import Table
 from ..core.feedback import Feedback
-from ..core.io.columns import python_values
-from ..core.io.table_file import Geometries, chunks
+from ..core.tables.columns import python_values
+from ..core.writing.table_file import Geometries, chunks
 from .features import QgisFeatures
 from .parameters import Parameters, is_null, tr
 from .systems import qgis_crs

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsProcessingContext
 
-from ..core.io.crs import split_epoch, with_epoch
-from ..core.io.transformation import Operation
+from ..core.earth.crs import split_epoch, with_epoch
+from ..core.earth.transformation import Operation
 
 
 def crs_text(crs: QgsCoordinateReferenceSystem) -> str:

@@ -42,6 +42,13 @@ def file_name(name: str, value: Any) -> str:
     return str(os.fspath(value))
 
 
+def absolute(path: str) -> str:
+    """A name that holds in any working directory; GDAL's connection strings keep their form."""
+    if os.path.exists(os.path.expanduser(path)):
+        return os.path.abspath(os.path.expanduser(path))
+    return re.sub(r'"([^"]+)"', lambda quoted: f'"{absolute(quoted[1])}"', path)
+
+
 def names(value: Any) -> list[str]:
     """A list of names, also from `a,b` or `a;b`."""
     items = re.split("[,;]", value) if isinstance(value, str) else [] if value is None else value

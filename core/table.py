@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from .feedback import Feedback
-from .io.columns import ranks
-from .io.staging import Stage, staged
-from .io.table_file import Geometries, table_destination, write_table
+from .tables.columns import ranks
+from .writing.staging import Stage, staged
+from .writing.table_file import Geometries, table_destination, write_table
 
 
 class Table:

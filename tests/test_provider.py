@@ -52,16 +52,39 @@ def test_loading_the_plugin_imports_no_numba(child_environment):
     assert result.stdout.split() == ["3", "False"]
 
 
+# What each package of `core` may import, beside the modules that lie directly in `core`.
+BELOW = {
+    "kernels": "",
+    "earth": "",
+    "tables": "",
+    "rasters": "earth",
+    "features": "earth tables",
+    "writing": "earth tables rasters",
+    "engine": "kernels earth tables rasters features",
+    "burning": "kernels earth tables rasters features writing engine",
+    "zonal": "kernels earth tables rasters features writing engine",
+}
+
+
+@pytest.mark.parametrize("package", BELOW)
+def test_packages_import_only_those_below(package):
+    imported = set()
+    for path in (ROOT / "core" / package).rglob("*.py"):
+        dots = "." * len(path.relative_to(ROOT / "core").parts)
+        imported.update(re.findall(rf"^\s*from {re.escape(dots)}(\w+)", path.read_text(), re.MULTILINE))
+    assert (imported & BELOW.keys()) - {package} <= set(BELOW[package].split())
+
+
 @pytest.mark.parametrize(
     ("folder", "forbidden"),
     [
         ("core", r"qgis|algorithms"),
-        ("core/io", r"numba|kernels|engine|burning|zonal"),
-        ("core/kernels", r"osgeo|\.io|engine|burning|zonal"),
-        ("core/engine", r"burning|zonal"),
+        *((f"core/{package}", "numba") for package in BELOW if package != "kernels"),
+        ("core/kernels", r"osgeo"),
         ("algorithms", r"PyQt[56]|numba|kernels|QVariant\b"),
     ],
 )
 def test_imports_point_one_way(folder, forbidden):
     lines = [line for path in (ROOT / folder).rglob("*.py") for line in path.read_text().splitlines()]
-    assert [line for line in lines if re.match(rf"\s*(from|import) .*({forbidden})", line)] == []
+    imports = [line for line in lines if "require_numba" not in line]
+    assert [line for line in imports if re.match(rf"\s*(from|import) .*({forbidden})", line)] == []

@@ -7,13 +7,13 @@ from contextlib import closing
 from typing import Any
 
 from .. import choices
+from ..features.source import FeatureInput, open_features
 from ..feedback import Feedback, Progress
 from ..installation import require_numba
-from ..io.features import FeatureInput, open_features
-from ..io.raster import Raster, RasterInput
-from ..io.raster_format import CreationOptions
-from ..io.source import Source
 from ..parsing import choice, is_empty, number
+from ..rasters.aligned import Source
+from ..rasters.gdal_raster import Raster, RasterInput
+from ..writing.raster_format import CreationOptions
 from .feature_values import FeatureValue, FeatureValues
 from .request import OutputPath, Request, Rule
 from .selection import Selection

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..earth.grid import Window
 from ..engine.geometry import Placer, near_owners
 from ..errors import TerraburnError
-from ..io.grid import Window
 from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes
 from ..kernels.summaries import lowest_by
 from .request import Request

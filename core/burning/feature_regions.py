@@ -7,16 +7,16 @@ from functools import partial
 
 import numpy as np
 
+from ..earth.grid import Window
+from ..earth.measures import Lengths
 from ..engine.geometry import Placer, Widths, locally_owned, near_owners, shapes_of, within
-from ..engine.tiling import Tiling
+from ..features.source import FeatureSource
 from ..feedback import Feedback
-from ..io.earth import Lengths
-from ..io.features import FeatureSource
-from ..io.grid import Window
 from ..kernels import lines, polygons
 from ..kernels.runs import ID, cut_to, move, relabelled, union
 from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import lowest_by
+from ..rasters.tiling import Tiling
 from .feature_heights import checked_heights
 from .feature_values import FeatureValues
 from .regions import Survey, Tile, TileRegions

@@ -8,9 +8,9 @@ from typing import Any, Union
 import numpy as np
 
 from ..errors import TerraburnError
-from ..io.columns import nulls, python_values
-from ..io.features import Features, FeatureSource, find_field
+from ..features.source import Features, FeatureSource, find_field
 from ..parsing import is_empty, number
+from ..tables.columns import nulls, python_values
 
 FeatureValue = Union[float, str, Sequence[Any], np.ndarray]
 

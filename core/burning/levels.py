@@ -10,11 +10,11 @@ import numpy as np
 from ..engine import groups
 from ..engine.order import Scan, order_statistics
 from ..engine.runner import Runner
-from ..engine.tiling import Tiling
-from ..io.raster import Raster
 from ..kernels import tally
 from ..kernels.runs import ID, blank_out, grown, relabelled
 from ..kernels.summaries import UNWEIGHTED
+from ..rasters.gdal_raster import Raster
+from ..rasters.tiling import Tiling
 from .regions import Finder, Survey, Tile, TileRegions
 from .request import Request, Rule
 

@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from ..earth.grid import Window
 from ..engine.runner import Runner
-from ..engine.tiling import Tiling
-from ..io.grid import Window
-from ..io.source import Source
 from ..kernels import labels
 from ..kernels.keys import gather
 from ..kernels.runs import ID, ROW, START, split, whole_rows
+from ..rasters.aligned import Source
+from ..rasters.tiling import Tiling
 from .regions import Survey, Tile, TileRegions
 from .report import mask_report
 from .request import Request

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ..earth.grid import Window
 from ..engine.groups import Groups
 from ..errors import TerraburnError
-from ..io.band import Cells, buffer_type
-from ..io.grid import Window
-from ..io.overlay import Overlay
 from ..kernels import paint
 from ..kernels.runs import ID
+from ..rasters.band import Cells, buffer_type
+from ..writing.overlay import Overlay
 from .levels import tile_levels
 from .regions import Finder, Tile, TileRegions
 from .report import measure

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from ..earth.grid import Window
 from ..engine.groups import Groups
-from ..io.grid import Window
 from ..kernels.runs import bounds, move
 from ..table import Table
 

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..earth.grid import Grid, Window
 from ..engine.groups import Groups, statistic_of, summarise
-from ..io.band import Band, buffer_type
-from ..io.columns import distinct_names
-from ..io.features import Features
-from ..io.grid import Grid, Window
-from ..io.table_file import Geometries
-from ..io.z_unit import metres_per_height
+from ..features.source import Features
 from ..kernels import paint, summaries
 from ..kernels.runs import ID, ROW, START
+from ..rasters.band import Band, buffer_type
+from ..rasters.z_unit import metres_per_height
 from ..table import Table
+from ..tables.columns import distinct_names
+from ..writing.table_file import Geometries
 from .regions import TileRegions
 from .request import Request
 

@@ -10,16 +10,16 @@ from typing import Any, Union
 import numpy as np
 
 from .. import choices
+from ..earth.measures import Earth
 from ..engine.runner import thread_count
-from ..engine.tiling import Tiling
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..io.earth import Earth
-from ..io.raster import Raster
-from ..io.raster_format import CreationOptions, RasterFormat
-from ..io.staging import Destination
-from ..io.table_file import table_destination
 from ..parsing import choice, is_empty, number, switch
+from ..rasters.gdal_raster import Raster
+from ..rasters.tiling import Tiling
+from ..writing.raster_format import CreationOptions, RasterFormat
+from ..writing.staging import Destination
+from ..writing.table_file import table_destination
 
 OutputPath = Union[str, "os.PathLike[str]"]
 

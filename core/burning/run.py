@@ -9,13 +9,13 @@ from itertools import chain
 
 import numpy as np
 
+from ..earth.grid import Window
 from ..engine import groups
 from ..engine.runner import Runner, fold, start_runner
-from ..io.geotiff import GeoTiffWriter
-from ..io.grid import Window
-from ..io.overlay import Overlay
-from ..io.staging import Stage, staged
-from . import readback
+from ..writing import readback
+from ..writing.geotiff import GeoTiffWriter
+from ..writing.overlay import Overlay
+from ..writing.staging import Stage, staged
 from .levels import shared_statistics
 from .painter import Painted, Painter
 from .regions import Survey

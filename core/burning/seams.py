@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.tiling import Tiling
+from ..earth.grid import Window
 from ..errors import TerraburnError
-from ..io.grid import Window
 from ..kernels import labels
 from ..kernels.labels import FRAGMENT, FROM, TO
 from ..kernels.runs import END, START, counting_up
+from ..rasters.tiling import Tiling
 
 NORTH, SOUTH, WEST, EAST = range(4)
 # For each side: the tiles, as steps down and across, whose shore it may be.

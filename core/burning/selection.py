@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import TerraburnError
-from ..io.band import Band, Cells
 from ..parsing import Interval, intervals, is_empty, number, values_by_class
+from ..rasters.band import Band, Cells
 
 
 class Selection:

@@ -18,7 +18,7 @@ from distributed.protocol.pickle import dumps, loads
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..io.raster import Raster
+from ..rasters.gdal_raster import Raster
 from .cluster_access import check_workers, connected
 from .runner import Item, Part, Result, fold
 

@@ -18,7 +18,7 @@ import distributed
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..installation import PACKAGE, VERSION, checksum, require_numba
-from ..io.raster import Raster
+from ..rasters.gdal_raster import Raster
 
 CONNECT_SECONDS = 5
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..earth import crs
+from ..earth.grid import Grid, Window
+from ..earth.measures import Lengths
+from ..earth.transformation import period, warn_of_gaps
 from ..errors import TerraburnError
+from ..features.source import Features, linear_wkb
 from ..feedback import Feedback
-from ..io import crs
-from ..io.earth import Lengths
-from ..io.features import Features, linear_wkb
-from ..io.grid import Grid, Window
-from ..io.transformation import period, warn_of_gaps
 from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes, clip, from_wkb, reaching
 from .repeats import repeats_within
 from .reprojection.features import reprojected

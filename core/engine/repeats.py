@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..io.ogr_paths import Bounds
+from ..earth.ogr_paths import Bounds
 from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
 
 MOST_PERIODS = 3

@@ -9,8 +9,8 @@ from typing import Any, Protocol, TypeVar
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..io.raster import Raster
 from ..parsing import is_empty, whole_number
+from ..rasters.gdal_raster import Raster
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -8,18 +8,18 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from .. import choices
+from ..earth.measures import Earth
 from ..engine.runner import thread_count
-from ..engine.tiling import Tiling
 from ..errors import TerraburnError
+from ..features.source import FeatureInput, find_field, open_features
 from ..feedback import Feedback, Progress
 from ..installation import require_numba
-from ..io.earth import Earth
-from ..io.features import FeatureInput, find_field, open_features
-from ..io.raster import Raster, RasterInput
-from ..io.source import Source
-from ..io.table_file import table_destination
 from ..parsing import choice, names, switch
+from ..rasters.aligned import Source
+from ..rasters.gdal_raster import Raster, RasterInput
+from ..rasters.tiling import Tiling
 from ..table import Table
+from ..writing.table_file import table_destination
 from .request import Request, make_groupers, parse_statistics
 
 

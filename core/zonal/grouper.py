@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from ..errors import TerraburnError
-from ..io.band import Cells, buffer_type, either
-from ..io.categories import read_categories
-from ..io.columns import with_nulls
-from ..io.source import Source
-from ..io.valueset import ValueSet
 from ..parsing import intervals, number_list
+from ..rasters.aligned import Source
+from ..rasters.band import Cells, buffer_type, either
+from ..rasters.categories import read_categories
+from ..rasters.valueset import ValueSet
+from ..tables.columns import with_nulls
 
 MAX_BINS = 10_000
 FEW_EDGES = 32  # Up to here, comparing with each beats a binary search.

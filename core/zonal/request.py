@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import choices
-from ..engine.tiling import Tiling
+from ..earth.measures import Earth
 from ..errors import TerraburnError
+from ..features.source import FeatureSource
 from ..feedback import Feedback
-from ..io.columns import distinct_names
-from ..io.earth import Earth
-from ..io.features import FeatureSource
-from ..io.raster import Raster
-from ..io.source import Source
-from ..io.staging import Destination
 from ..parsing import by_name, choice, names, number_list
+from ..rasters.aligned import Source
+from ..rasters.gdal_raster import Raster
+from ..rasters.tiling import Tiling
+from ..tables.columns import distinct_names
+from ..writing.staging import Destination
 from .grouper import Grouper
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..engine.groups import Groups
-from ..io.columns import distinct_names, with_nulls
 from ..table import Table
+from ..tables.columns import distinct_names, with_nulls
 from .request import Request
 from .zones import Zones
 

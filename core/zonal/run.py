@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ..earth.grid import Window
 from ..engine import groups
 from ..engine.geometry import within
 from ..engine.order import order_statistics
 from ..engine.runner import Runner, start_runner
-from ..io.grid import Window
-from ..io.staging import staged
 from ..kernels import keys, tally
 from ..table import Table
+from ..writing.staging import staged
 from .request import Request
 from .result import make_table
 from .tiles import Tile, TileWork

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..earth.grid import Window
 from ..engine.geometry import locally_owned
 from ..engine.groups import Groups, kinds_for, summarise
-from ..io.band import either
-from ..io.grid import Window
-from ..io.source import Source
 from ..kernels import keys, polygons, summaries, tally
 from ..kernels.runs import ID, split, whole_rows
 from ..kernels.shapes import Shapes
+from ..rasters.aligned import Source
+from ..rasters.band import either
 from .request import Request
 
 Tile = tuple[int, Any]  # Its index, and the zones' shapes there if there are zones.

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..earth.grid import Grid
 from ..engine.geometry import Placer, shapes_of
 from ..errors import TerraburnError
+from ..features.source import FeatureSource
 from ..feedback import Feedback
-from ..io.columns import ranks
-from ..io.features import FeatureSource
-from ..io.grid import Grid
 from ..kernels import keys
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
+from ..tables.columns import ranks
 
 
 @dataclass

@@ -15,7 +15,7 @@ from qgis.core import (
     QgsProperty,
 )
 
-from terraburn.core.io.raster import Raster
+from terraburn.core.rasters.gdal_raster import Raster
 
 from helpers import raster, read, rows, snapshot
 

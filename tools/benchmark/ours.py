@@ -11,8 +11,8 @@ from functools import cache
 from typing import Any
 
 from ... import core
+from ...core.features.source import open_features
 from ...core.feedback import Feedback
-from ...core.io.features import open_features
 from .inputs import GROUPERS
 from .measure import THREADS
 

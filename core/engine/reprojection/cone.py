@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...io import crs
-from ...io.transformation import Transformation
+from ...earth import crs
+from ...earth.transformation import Transformation
 
 POLE_WIDTH = 1e-6  # PROJ's Albers gives the pole itself for all points within a metre or so of the pole's arc.
 

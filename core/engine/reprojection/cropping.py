@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ...earth.ogr_paths import Bounds, clipped_ring, segmentized
 from ...feedback import Feedback
-from ...io.ogr_paths import Bounds, clipped_ring, segmentized
 from ...kernels.shapes import Shapes
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...io.ogr_paths import Bounds
-from ...io.surfaces import cell_metres
+from ...earth.ogr_paths import Bounds
+from ...earth.surfaces import cell_metres
 from ...kernels.shapes import OPEN, PART, Shapes, combined
 from ..repeats import repeats_within
 from .cropping import cropped_lines, cropped_rings, stretches

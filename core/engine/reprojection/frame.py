@@ -7,11 +7,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ...io import crs
-from ...io.grid import Grid, Window
-from ...io.ogr_paths import Bounds, convex_hull, corners, segmentized
-from ...io.surfaces import Ellipsoid, Projection
-from ...io.transformation import period, wrapped
+from ...earth import crs
+from ...earth.grid import Grid, Window
+from ...earth.ogr_paths import Bounds, convex_hull, corners, segmentized
+from ...earth.surfaces import Ellipsoid, Projection
+from ...earth.transformation import period, wrapped
 from ...kernels.curves import TOLERANCE
 from ...kernels.shapes import OPEN, Shapes
 from .tracing import Tracer

@@ -10,11 +10,11 @@ import math
 
 import numpy as np
 
+from ...earth import crs
+from ...earth.ogr_paths import Bounds
+from ...earth.surfaces import ROUND_TRIP_METRES
+from ...earth.transformation import POINTS_PER_CALL, Operation, Transformation, period, wrapped
 from ...feedback import Feedback
-from ...io import crs
-from ...io.ogr_paths import Bounds
-from ...io.surfaces import ROUND_TRIP_METRES
-from ...io.transformation import POINTS_PER_CALL, Operation, Transformation, period, wrapped
 from .cone import cone_of
 from .frame import SAMPLES_PER_SIDE, Frame, bounds_of, drawn_in, lattice, most_central
 from .tracing import UNKNOWN_BEND, Bend

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...io.ogr_paths import Bounds
+from ...earth.ogr_paths import Bounds
 from ...kernels.curves import doubtful_edges, too_curved
 from ...kernels.shapes import FIRST, STOP, Shapes
 

@@ -51,7 +51,7 @@ def assert_same(first, second):
 @pytest.mark.parametrize("job", [burn_mask, burn_polygons, burn_on_the_ground, zonal])
 def test_equals_the_local_result_and_reads_no_pixel_here(job, cluster, monkeypatch):
     expected = job()
-    monkeypatch.setattr("terraburn.core.io.band.Band.read", lambda *_: pytest.fail("the client read pixels"))
+    monkeypatch.setattr("terraburn.core.rasters.band.Band.read", lambda *_: pytest.fail("the client read pixels"))
     for scheduler in (cluster.address, cluster.file, cluster.client):
         assert_same(job(scheduler=scheduler), expected)
     assert cluster.client.status == "running"

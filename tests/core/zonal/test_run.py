@@ -4,7 +4,7 @@ import shapely
 from osgeo import gdal
 
 from terraburn.core import zonal_statistics
-from terraburn.core.io.raster import Raster
+from terraburn.core.rasters.gdal_raster import Raster
 from terraburn.core.zonal import run
 
 from helpers import box, raster, vector

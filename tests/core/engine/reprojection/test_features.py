@@ -8,8 +8,8 @@ import shapely
 from qgis.core import QgsApplication
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
+from terraburn.core.earth import transformation
 from terraburn.core.engine.reprojection import passage
-from terraburn.core.io import transformation
 
 from geography import LAT_LON, MERCATOR_PERIOD, WGS84, Sheet, differing_cells, found_cells, moved
 from helpers import read, vector

@@ -1,0 +1,1 @@
+"""The Earth: coordinate systems, grids on them, and true areas and lengths."""

@@ -1,0 +1,1 @@
+"""Reading features: geometries as WKB, and attributes as columns."""

@@ -1,1 +1,0 @@
-"""Everything that talks to GDAL. Imports no kernel, so inputs can be checked without numba."""

@@ -1,0 +1,126 @@
+"""Outputs are built in a hidden folder beside their place, and moved there only when whole."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from ..errors import TerraburnError
+from ..guard import writing
+from ..parsing import file_name
+
+TILES_SUFFIX = ".tiles"
+# What an earlier output may have left beside itself, and would be read as part of the new one.
+_COMPANIONS = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr", ".vat.dbf", "-wal", "-shm")
+_COMPANIONS_BY_TYPE = {
+    ".shp": (".qix", ".sbn", ".sbx", ".prj"),
+    ".img": (".rrd", ".ige"),
+    ".asc": (".prj",),
+    ".bil": (".prj", ".stx"),
+}
+
+
+class Destination:
+    """A place for an output, checked before any work."""
+
+    def __init__(self, parameter: str, path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
+        self.parameter = parameter
+        given = file_name(parameter, path)
+        if not given.strip() or given.startswith("/vsi"):
+            raise TerraburnError(f"{parameter} is '{given}', but must be a file on a disk.")
+        self.path = Path(os.path.abspath(os.path.expanduser(given)))
+        self._inputs = {identity for path in inputs for identity in _containers(path)}
+        if self.path.is_dir() and not any((self.path / name).exists() for name in (".zgroup", ".zarray", "zarr.json")):
+            raise TerraburnError(f"{parameter} '{self.path}' is a folder. Name a file.")
+        self._refuse_input(self.path)
+        if not self.path.parent.is_dir():
+            raise TerraburnError(f"The folder of {parameter} '{self.path}' does not exist. Create it first.")
+
+    def _refuse_input(self, path: Path) -> None:
+        if _identity(path) in self._inputs:
+            raise TerraburnError(
+                f"{self.parameter} would overwrite '{path}', which is an input or part of one. Choose another name."
+            )
+
+
+class Stage:
+    """`finished` holds what will be moved into place; `scratch` is thrown away."""
+
+    def __init__(self, destination: Destination) -> None:
+        self.destination = destination
+        self.name = str(destination.path)
+        with writing(self.name):
+            self.scratch = Path(tempfile.mkdtemp(prefix=".terraburn-", suffix=".partial", dir=destination.path.parent))
+            # A cluster's workers may be other users: open the folder as far as the one around it.
+            with suppress(OSError):
+                shutil.copymode(destination.path.parent, self.scratch)
+            self.finished = self.scratch / "finished"
+            self.finished.mkdir()
+        self.path = self.finished / destination.path.name
+
+    def publish(self, undo: ExitStack) -> None:
+        """Move the files into place, the main one last. `undo` learns how to bring back the earlier ones."""
+        target = self.destination.path
+        if not self.path.exists():
+            raise TerraburnError(f"GDAL wrote no file for '{self.name}'. Choose another format.")
+        new = sorted(self.finished.iterdir(), key=lambda path: path == self.path)
+        stale = [target.with_name(target.name + suffix) for suffix in (*_COMPANIONS, TILES_SUFFIX)]
+        stale += [target.with_suffix(suffix) for suffix in _COMPANIONS_BY_TYPE.get(target.suffix.lower(), ())]
+        for number, old in enumerate(dict.fromkeys([*stale, *(target.with_name(path.name) for path in new)])):
+            if os.path.lexists(old):
+                self.destination._refuse_input(old)
+                _move(old, self.scratch / f"earlier-{number}", undo)
+        for path in new:
+            _move(path, target.with_name(path.name), undo)
+
+    def discard(self) -> None:
+        # Renamed first, so that a cluster task still at work cannot add to it.
+        doomed = self.scratch
+        with suppress(OSError):
+            doomed = doomed.rename(doomed.with_suffix(".discarded"))
+        shutil.rmtree(doomed, ignore_errors=True)
+
+
+@contextmanager
+def staged(destinations: Sequence[Destination]) -> Iterator[list[Stage]]:
+    """If the block ends well, all outputs are moved into place; otherwise none is."""
+    with ExitStack() as cleanup:
+        stages = []
+        for destination in destinations:
+            stages.append(Stage(destination))
+            cleanup.callback(stages[-1].discard)
+        yield stages
+        with ExitStack() as undo:
+            for stage in stages:
+                with writing(stage.name):
+                    stage.publish(undo)
+            undo.pop_all()
+
+
+def _move(source: Path, target: Path, undo: ExitStack) -> None:
+    os.replace(source, target)
+    undo.callback(os.replace, target, source)
+
+
+def _identity(path: Path) -> tuple[int, int] | str | None:
+    """Equal for two names of one file. Some network drives number no files."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(path.resolve())
+
+
+def _containers(name: str) -> Iterator[tuple[int, int] | str]:
+    """An input's file, and the archives and folders that hold it."""
+    quoted = re.search(r'"([^"]+)"', name)
+    path = Path(re.sub(r"^(/vsi\w+/)+\{?|\}", "", quoted[1] if quoted else name))
+    for container in (path, *path.parents):
+        identity = _identity(container)
+        if identity:
+            yield identity
