@@ -6,12 +6,21 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from osgeo import gdal, ogr
+from osgeo import gdal, gdal_array, ogr
 
 from . import workloads
 
 GROUPERS = ["year", "driver", "threshold", "adm0", "adm1", "adm2"]
 LARGEST_WITH_EXTRAS = 8192
+DAYS = (365, 1460)
+# How a stack of days is stored, and the ending of its file.
+STACKS = {
+    "by pixel": ".tif",
+    "by pixel in tiles": "_tiles.tif",
+    "by band": "_bands.tif",
+    "netCDF by day": "_maps.nc",
+    "netCDF by place": "_series.nc",
+}
 
 
 def write_all(folder: Path, size: int) -> None:
@@ -27,6 +36,9 @@ def write_extras(folder: Path, size: int) -> None:
     gdal.Translate(str(folder / "strips.tif"), str(folder / "dem.tif"), creationOptions=options)
     _footprints(folder, size)
     _in_other_systems(folder, size)
+    for days in DAYS:
+        # Small workloads only warm up, so a few days will do.
+        _stacks(folder / f"daily{days}", size, days if size == LARGEST_WITH_EXTRAS else 8)
     (folder / "global").mkdir(exist_ok=True)
     for name in ("areas", *GROUPERS):
         # 560,000 x 1,440,000 cells, with a nodata value that no cell of the workload has.
@@ -44,6 +56,43 @@ def _in_other_systems(folder: Path, size: int) -> None:
         for raster in ("areas", "driver"):
             target, source = str(folder / f"{raster}_{name}.vrt"), str(folder / f"{raster}.tif")
             gdal.Translate(target, source, outputSRS=f"EPSG:{code}", outputBounds=(0, top, side, top - side))
+
+
+def _stacks(stem: Path, size: int, days: int) -> None:
+    """The same days in each of the layouts of `STACKS`."""
+    workloads.daily(Path(f"{stem}.tif"), size, days)
+    codec = ["COMPRESS=DEFLATE", "PREDICTOR=2", "ZLEVEL=1", "TILED=YES"]
+    with gdal.Open(f"{stem}.tif") as source:
+        cube, transform, system = source.ReadAsArray(), source.GetGeoTransform(), source.GetSpatialRef()
+    in_memory = gdal_array.OpenArray(cube)
+    in_memory.SetGeoTransform(transform)
+    in_memory.SetSpatialRef(system)
+    gdal.Translate(f"{stem}_tiles.tif", in_memory, creationOptions=[*codec, "INTERLEAVE=PIXEL"])
+    gdal.Translate(f"{stem}_bands.tif", in_memory, creationOptions=[*codec, "INTERLEAVE=BAND"])
+    _netcdf(f"{stem}_maps.nc", cube, transform, chunks=(1, *cube.shape[1:]))
+    _netcdf(f"{stem}_series.nc", cube, transform, chunks=(days, 64, 64))
+
+
+def _netcdf(path: str, cube: np.ndarray, transform: tuple[float, ...], chunks: tuple[int, ...]) -> None:
+    """A variable of time, latitude and longitude, as climate data comes."""
+    left, across, _, top, _, down = transform
+    days, rows, columns = (np.arange(length, dtype=float) for length in cube.shape)
+    axes = {
+        "time": (days, "days since 2020-01-01"),
+        "lat": (top + down * (rows + 0.5), "degrees_north"),
+        "lon": (left + across * (columns + 0.5), "degrees_east"),
+    }
+    with gdal.GetDriverByName("netCDF").CreateMultiDimensional(path) as dataset:
+        group = dataset.GetRootGroup()
+        dimensions = []
+        for name, (coordinates, unit) in axes.items():
+            dimensions.append(group.CreateDimension(name, None, None, len(coordinates)))
+            axis = group.CreateMDArray(name, dimensions[-1:], gdal.ExtendedDataType.Create(gdal.GDT_Float64))
+            axis.WriteArray(coordinates)
+            axis.SetUnit(unit)
+        options = ["COMPRESS=DEFLATE", "ZLEVEL=1", f"BLOCKSIZE={','.join(map(str, chunks))}"]
+        variable = group.CreateMDArray("daily", dimensions, gdal.ExtendedDataType.Create(gdal.GDT_Int16), options)
+        variable.WriteArray(cube)
 
 
 def _footprints(folder: Path, size: int) -> None:

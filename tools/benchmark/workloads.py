@@ -13,6 +13,7 @@ Zonal statistics (0.00025 degree cells, lat/lon):
   year.tif, driver.tif, threshold.tif   uint8 groupers with 23, 5 and 7 labels
   adm0.tif, adm1.tif, adm2.tif          nested uint16 groupers, labels below 248, 86 and 854
   admin.gpkg     the same units as polygons with fields adm0, adm1, adm2: 48,400 of them
+  daily365.tif   365 int16 bands of 512 x 512 cells over those units, in DEFLATE strips, interleaved by pixel
 """
 
 from __future__ import annotations
@@ -158,3 +159,16 @@ def zonal_workloads(folder: Path, size: int) -> None:
     admin_polygons(folder / "admin.gpkg", size)
     for name in ("adm0", "adm1", "adm2"):
         write(folder / f"{name}.tif", size, gdal.GDT_UInt16, LATLON, None, partial(admin_strip, folder, name, size))
+
+
+def daily(path: Path, size: int, days: int, side: int = 512) -> None:
+    """A band for each day, over the admin units of the workloads of `size`, interleaved by pixel."""
+    left, step, _, top, _, _ = LATLON[1]
+    options = ["COMPRESS=DEFLATE", "PREDICTOR=2"]
+    with gdal.GetDriverByName("GTiff").Create(str(path), side, side, days, gdal.GDT_Int16, options) as raster:
+        raster.SetSpatialRef(crs(LATLON[0]))
+        raster.SetGeoTransform((left, step * size / side, 0, top, 0, -step * size / side))
+        climate = 1000 * smooth(14, 64, STRIP, 0)[:side, :side]
+        season = 1000 * np.sin(np.arange(days) / days * 2 * np.pi)[:, None, None]
+        weather = np.random.default_rng(15).integers(0, 16, (days, side, side), "i2")
+        raster.WriteArray((climate + season).astype("i2") + weather)
