@@ -14,7 +14,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ..core import Cancelled, TerraburnError
 from ..core.feedback import Feedback
-from .parameters import Parameters, given_value, is_null, tr
+from .parameters import Keywords, Parameters, given_value, is_null, tr
 from .rasters import has_provider_raster, with_files
 
 ROOT = Path(__file__).parents[1]
@@ -24,7 +24,8 @@ _PLAIN_TYPES = ("enum", "string", "number", "band")
 class QgisFeedback(Feedback):
     def __init__(self, feedback: QgsProcessingFeedback) -> None:
         super().__init__(self._show_progress)
-        self._feedback, self._shown = feedback, ""
+        self._feedback = feedback
+        self._shown_phase = ""
 
     def show_warning(self, text: str) -> None:
         self._feedback.pushWarning(text)
@@ -33,21 +34,11 @@ class QgisFeedback(Feedback):
         self._feedback.pushInfo(text)
 
     def _show_progress(self, fraction: float, phase: str) -> bool:
-        if phase != self._shown:
-            self._shown = phase
+        if phase != self._shown_phase:
+            self._shown_phase = phase
             self._feedback.setProgressText(tr(phase))
         self._feedback.setProgress(100 * fraction)
         return not self._feedback.isCanceled()
-
-
-class _Checked(Feedback):
-    """Stops a run at its first report of progress, by which time `core` has checked the input."""
-
-    def advance(self, fraction: float = 0) -> None:
-        raise Cancelled
-
-    def show_warning(self, text: str) -> None:
-        """The real run will give it."""
 
 
 def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -66,16 +57,20 @@ def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Algorithm(QgsProcessingAlgorithm):
-    function: Callable[..., Any]
+    function: Callable[..., Any]  # The public function of `core` that does the work.
+
+    def plan(self, keywords: Keywords) -> object:
+        """Have `core` check the function's keywords, without doing the work."""
+        raise NotImplementedError
 
     def definitions(self) -> Iterable[Definition]:
         raise NotImplementedError
 
-    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         """The keywords that stand for input layers. Runs on the thread that owns the layers."""
         raise NotImplementedError
 
-    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         raise NotImplementedError
 
     def results(self, result: Any, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
@@ -105,12 +100,10 @@ class Algorithm(QgsProcessingAlgorithm):
         scratch.setTemporaryFolder(context.temporaryFolder())
         try:
             keywords = self._input_keywords(parameters, context) | self.output_keywords(parameters, scratch)
-            if not has_provider_raster(keywords):
-                type(self).function(**keywords, progress=_Checked())
+            if not has_provider_raster(keywords):  # That has no file until the run saves it.
+                self.plan(keywords)
         except (TerraburnError, QgsProcessingException) as error:
             return False, str(error)
-        except Cancelled:
-            pass
         # `core` checks the choices, and takes 4 and "Median" too.
         choices = {one.name(): one.defaultValue() for one in self.parameterDefinitions() if one.type() == "enum"}
         valid, message = super().checkParameterValues(parameters | choices, context)
@@ -131,22 +124,22 @@ class Algorithm(QgsProcessingAlgorithm):
                 # Not when preparing: a background run has a context of its own, whose outputs alone are loaded.
                 keywords = self.output_keywords(parameters, context)
                 keywords |= with_files(self._prepared, context, progress, cleanup)
-                return self.results(type(self).function(**keywords, progress=progress), context, progress)
+                result = type(self).function(**keywords, progress=progress)
+                return self.results(result, context, progress)
         finally:
             del self._prepared
 
-    def _input_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
-        keywords = {}
+    def _input_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
+        keywords: Keywords = {}
         for definition in self.parameterDefinitions():
             name = definition.name()
             if isinstance(parameters.get(name), PurePath):
                 raise QgsProcessingException(tr("{}: QGIS takes a path as text only. Give str(path).").format(name))
             if definition.type() == "boolean":
                 keywords[name.lower()] = self.parameterAsBoolean(parameters, name, context)
-            elif definition.type() in _PLAIN_TYPES and not is_null(
-                value := given_value(definition, parameters, context)
-            ):
-                keywords[name.lower()] = value
-        if context.maximumThreads() > 0:
-            keywords.setdefault("threads", context.maximumThreads())
+            elif definition.type() in _PLAIN_TYPES:
+                value = given_value(definition, parameters, context)
+                keywords[name.lower()] = None if is_null(value) else value
+        if keywords["threads"] is None and context.maximumThreads() > 0:
+            keywords["threads"] = context.maximumThreads()
         return keywords | self.layer_keywords(parameters, context)

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from qgis.core import Qgis, QgsProcessingContext, QgsProcessingParameterRasterLayer
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
 from ..core import choices
+from ..core.burning.methods import MASK_METHODS
+from ..core.burning.options import MaskBurnOptions
+from ..core.burning.plan import BurnPlan, plan_mask_burn
 from . import burn_base
 from . import parameters as define
-from .parameters import Parameters, advanced, described, tr
+from .parameters import Keywords, Parameters, advanced, described, tr
 from .rasters import raster_input
 
 
 class Burn(burn_base.BurnAlgorithm):
     function = core.burn
+
+    def plan(self, keywords: Keywords) -> BurnPlan:
+        return plan_mask_burn(MaskBurnOptions.among(keywords))
 
     def name(self) -> str:
         return "burn"
@@ -55,7 +59,7 @@ class Burn(burn_base.BurnAlgorithm):
                 tr("Mask values to burn, like 1,3,10-12"),
                 tr("If empty, the classes that have a burn value, or else every value but 0."),
             ),
-            burn_base.method(choices.METHODS),
+            burn_base.method(MASK_METHODS),
             define.text(
                 "BURN_VALUES",
                 tr("Burn values, for constant and relative"),
@@ -79,7 +83,7 @@ class Burn(burn_base.BurnAlgorithm):
             ),
         ]
 
-    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         keywords = super().layer_keywords(parameters, context)
         dem, mask = (self.raster_layer(parameters, name, context) for name in ("INPUT", "MASK"))
         return keywords | {"mask": raster_input(mask, dem.crs(), context)}

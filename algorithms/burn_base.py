@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from typing import Any
 
 from qgis.core import (
@@ -18,11 +19,13 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from ..core import BurnSummary, choices
+from ..core.burning.methods.method import Method
+from ..core.burning.rule import DEFAULT_PERCENTILE
 from ..core.feedback import Feedback
 from . import parameters as define
 from .base import Algorithm
 from .features import QgisFeatures
-from .parameters import Parameters, advanced, described, tr
+from .parameters import Keywords, Parameters, advanced, described, tr
 from .rasters import raster_input
 from .sinks import TableSink
 from .styles import graduated_by_cut, like, style_on_load
@@ -43,12 +46,12 @@ class BurnAlgorithm(Algorithm):
             raise QgsProcessingException(self.invalidRasterError(parameters, name))
         return layer
 
-    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         dem = self.raster_layer(parameters, "INPUT", context)
         self._style = like(dem, self.parameterAsInt(parameters, "BAND", context))
         return {"input": raster_input(dem, dem.crs(), context)}
 
-    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         self._output = self.parameterAsOutputLayer(parameters, "OUTPUT", context)
         self._regions = TableSink(self, parameters, "REGIONS", context, self.features)
         return {"output": self._output, "regions": self._regions.path or self._regions.is_wanted}
@@ -59,15 +62,19 @@ class BurnAlgorithm(Algorithm):
         if result.regions is not None:
             results["REGIONS"] = self._regions.deliver(result.regions, context, feedback)
             style_on_load(context, results["REGIONS"], graduated_by_cut(result.regions["max_cut"]))
-        summary = tr("Burned {:,} cell(s).").format(result.burned_cells)
         if result.region_count is not None:
             results |= {"REGION_COUNT": result.region_count, "SKIPPED_REGIONS": result.skipped_regions}
-            summary += " " + tr("Regions: {:,}, of which {:,} were skipped").format(
-                result.region_count, result.skipped_regions
-            )
-            summary += tr(", for the reasons given above.") if result.skipped_regions else "."
-        feedback.note(summary)
+        feedback.note(_in_words(result))
         return results
+
+
+def _in_words(result: BurnSummary) -> str:
+    cells = tr("Burned {:,} cell(s).").format(result.burned_cells)
+    if result.region_count is None:
+        return cells
+    regions = tr("Regions: {:,}, of which {:,} were skipped").format(result.region_count, result.skipped_regions)
+    ending = tr(", for the reasons given above.") if result.skipped_regions else "."
+    return f"{cells} {regions}{ending}"
 
 
 def dem_layer() -> Definition:
@@ -80,12 +87,9 @@ def dem_band() -> Definition:
     return advanced(define.band("BAND", tr("DEM band"), "INPUT", tr("The band to burn. The output has only this one.")))
 
 
-def method(options: tuple[str, ...], more_help: str = "") -> Definition:
-    help_text = tr(
-        "<b>statistic</b>: flatten each region to a statistic of the DEM, minus the offset. "
-        "<b>constant</b>: write the burn value. <b>relative</b>: lower the DEM by the burn value."
-    )
-    return define.enum("METHOD", tr("Method"), options, f"{help_text} {more_help}".strip())
+def method(methods: Mapping[str, Method]) -> Definition:
+    help_text = " ".join(f"<b>{name}</b>: {tr(one.help)}" for name, one in methods.items())
+    return define.enum("METHOD", tr("Method"), methods, help_text)
 
 
 def statistic() -> list[Definition]:
@@ -103,7 +107,7 @@ def statistic() -> list[Definition]:
             "PERCENTILE",
             tr("Percentile, if that is the statistic"),
             tr("From 0 to 100, interpolated linearly between the two nearest values."),
-            10,
+            DEFAULT_PERCENTILE,
             minValue=0,
             maxValue=100,
         ),
@@ -167,7 +171,9 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
             "or else that of the vertical CRS, or else metres. <b>us-ft</b> is the US survey foot."
         ),
     )
-    regions = QgsProcessingParameterFeatureSink("REGIONS", tr("Report of regions"), region_geometry, None, True, False)
+    regions = QgsProcessingParameterFeatureSink(
+        "REGIONS", tr("Report of regions"), region_geometry, optional=True, createByDefault=False
+    )
     return [
         *map(advanced, (nodata, data_type, options, define.measure(), z_unit)),
         *define.engine(),

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from qgis.core import (
     Qgis,
     QgsProcessingContext,
@@ -15,14 +13,20 @@ from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
 from ..core import choices
+from ..core.burning.methods import FEATURE_METHODS
+from ..core.burning.options import FeatureBurnOptions
+from ..core.burning.plan import BurnPlan, plan_feature_burn
 from . import burn_base
 from . import parameters as define
 from .features import QgisFeatures
-from .parameters import Parameters, described, tr
+from .parameters import Keywords, Parameters, described, tr
 
 
 class BurnFeatures(burn_base.BurnAlgorithm):
     function = core.burn_features
+
+    def plan(self, keywords: Keywords) -> BurnPlan:
+        return plan_feature_burn(FeatureBurnOptions.among(keywords))
 
     def name(self) -> str:
         return "burnfeatures"
@@ -55,12 +59,7 @@ class BurnFeatures(burn_base.BurnAlgorithm):
                 QgsProcessingParameterFeatureSource("FEATURES", tr("Features"), [any_geometry]),
                 tr("Polygons, lines or points. Islands in polygons are kept."),
             ),
-            burn_base.method(
-                choices.FEATURE_METHODS,
-                tr(
-                    "<b>z</b>: write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
-                ),
-            ),
+            burn_base.method(FEATURE_METHODS),
             _per_feature(
                 "BURN_VALUE",
                 tr("Burn value, for constant and relative"),
@@ -93,11 +92,14 @@ class BurnFeatures(burn_base.BurnAlgorithm):
             *burn_base.outputs(any_geometry, tr("The features, with their level, deepest cut and fill, and volumes.")),
         ]
 
-    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
-        keywords, expressions = super().layer_keywords(parameters, context), {}
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
+        keywords = super().layer_keywords(parameters, context)
+        expressions = {}
         for name in ("BURN_VALUE", "OFFSET", "WIDTH"):
             if QgsProcessingParameters.isDynamic(parameters, name) and parameters[name].isActive():
-                keywords[name.lower()] = title = f"{name} (data-defined)"
+                # To `core`, an expression is one more field of the layer.
+                title = f"{name} (data-defined)"
+                keywords[name.lower()] = title
                 expressions[title] = parameters[name].asExpression()
         crs = self.raster_layer(parameters, "INPUT", context).crs()
         self.features = QgisFeatures(self, parameters, "FEATURES", context, crs, expressions, checks_validity=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from qgis.core import (
     Qgis,
@@ -25,6 +25,7 @@ from ..core.tables.columns import column_of
 from .parameters import Parameters, is_null, tr
 from .systems import chosen_operation, crs_text
 
+FEATURES_PER_REPORT = 256  # Of the progress.
 _TYPE = QMetaType.Type
 _DTYPES = {
     **dict.fromkeys((_TYPE.Int, _TYPE.UInt, _TYPE.LongLong), "i8"),
@@ -36,8 +37,15 @@ _DTYPES = {
 }
 
 
+class _Storage(NamedTuple):
+    """Where a layer is kept."""
+
+    files: list[str]
+    table: str  # Its name in the files, if they may hold several.
+
+
 class QgisFeatures:
-    """Made on the layers' thread and read on the algorithm's. Selection and filters are the source's."""
+    """A `FeatureSource`. Made on the layers' thread and read on the algorithm's. Filters are the source's."""
 
     def __init__(
         self,
@@ -50,7 +58,7 @@ class QgisFeatures:
         checks_validity: bool,
     ) -> None:
         """`expressions` become computed fields."""
-        self._source = source = algorithm.parameterAsSource(parameters, name, context)
+        source = algorithm.parameterAsSource(parameters, name, context)
         if source is None:
             raise QgsProcessingException(algorithm.invalidSourceError(parameters, name))
         if source.wkbType() == Qgis.WkbType.NoGeometry and source.featureCount():
@@ -61,6 +69,7 @@ class QgisFeatures:
         self._refuses_invalid = checks_validity and aborts
         if aborts or not checks_validity:
             source.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
+        self._source = source
         self.name = source.sourceName()
         self.attributes = source.fields().names()
         self.computed = list(expressions)
@@ -71,12 +80,14 @@ class QgisFeatures:
         self._operation = chosen_operation(source.sourceCrs(), grid_crs, context)
 
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        definitions, request = self._source.fields(), QgsFeatureRequest()
+        definitions = self._source.fields()
+        request = QgsFeatureRequest()
         if not self._expressions:
             request.setSubsetOfAttributes(list(fields), definitions)
         readers = [self._reader(name) for name in fields]
         geometries: list[bytes | None] = []
-        rows, total = [], max(self._source.featureCount(), 1)
+        rows = []
+        total = max(self._source.featureCount(), 1)
         for done, feature in enumerate(self._source.getFeatures(request)):
             geometry = feature.geometry()
             if self._refuses_invalid and not geometry.isNull() and not geometry.isGeosValid():
@@ -87,21 +98,22 @@ class QgisFeatures:
                 raise QgsProcessingException(message.format(feature.id(), self.name))
             geometries.append(bytes(geometry.asWkb()) or None)
             rows.append([read(feature) for read in readers])
-            if done % 256 == 0:
+            if done % FEATURES_PER_REPORT == 0:
                 feedback.advance(min(done / total, 1))
         columns = {}
         for place, name in enumerate(fields):
-            dtype = _DTYPES.get(definitions.field(name).type(), "O") if name in self.attributes else "O"
+            field_type = definitions.field(name).type() if name in self.attributes else None
+            dtype = _DTYPES.get(field_type, "O")
             columns[name] = column_of([_plain(row[place]) for row in rows], dtype)
         return Features(geometries, columns, self._crs, self._operation)
 
-    def _reader(self, name: str) -> Callable[[QgsFeature], Any]:
+    def _reader(self, name: str) -> Callable[[QgsFeature], object]:
         if name in self.attributes:
             index = self.attributes.index(name)
             return lambda feature: feature.attribute(index)
         expression = self._expressions[name]
 
-        def evaluate(feature: QgsFeature) -> Any:
+        def evaluate(feature: QgsFeature) -> object:
             self._scope.setFeature(feature)
             value = expression.evaluate(self._scope)
             if expression.hasEvalError():
@@ -125,27 +137,31 @@ def _expression_error(title: str, expression: QgsExpression) -> str:
     )
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
+    """An attribute without Qt's types, and with None for NULL."""
     if isinstance(value, (int, float, str)):
         return value
-    if isinstance(value, (QDate, QDateTime, QTime, QByteArray)) and value.isNull():
+    if is_null(value) or (isinstance(value, (QDate, QDateTime, QTime, QByteArray)) and value.isNull()):
         return None
-    if isinstance(value, (QDate, QDateTime)):
-        return value.toPyDate() if isinstance(value, QDate) else value.toPyDateTime()
+    if isinstance(value, QDate):
+        return value.toPyDate()
+    if isinstance(value, QDateTime):
+        return value.toPyDateTime()
     if isinstance(value, QTime):
         return value.toString(Qt.DateFormat.ISODate)
-    return bytes(value) if isinstance(value, QByteArray) else None if is_null(value) else value
+    return bytes(value) if isinstance(value, QByteArray) else value
 
 
 def _storage(
     algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
-) -> tuple[list[str], str]:
-    """The files behind a source, and its table's name in them."""
+) -> _Storage:
     given = parameters[name]
-    given = given.source if isinstance(given, QgsProcessingFeatureSourceDefinition) else given
+    if isinstance(given, QgsProcessingFeatureSourceDefinition):
+        given = given.source
     layer = algorithm.parameterAsVectorLayer({name: given}, name, context)
     metadata = layer and QgsProviderRegistry.instance().providerMetadata(layer.providerType())
     parts = metadata.decodeUri(layer.source()) if metadata else {}
     if not parts.get("path"):
-        return [], ""
-    return [parts["path"], *metadata.sidecarFilesForUri(layer.source())], _plain(parts.get("layerName")) or ""
+        return _Storage([], "")
+    files = [parts["path"], *metadata.sidecarFilesForUri(layer.source())]
+    return _Storage(files, str(_plain(parts.get("layerName")) or ""))

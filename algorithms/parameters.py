@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from qgis.core import (
@@ -23,7 +23,8 @@ from ..core import choices
 from ..core.engine.runner import MAX_THREADS
 from ..core.rasters.tiling import MAX_TILE_SIZE
 
-Parameters = dict[str, Any]
+Parameters = dict[str, Any]  # As QGIS gives them, by their names in upper case.
+Keywords = dict[str, object]  # As a function of `core` takes them.
 
 
 def tr(text: str) -> str:
@@ -40,10 +41,18 @@ def advanced(definition: Definition) -> Definition:
     return definition
 
 
-def enum(name: str, label: str, options: Sequence[str], help_text: str, several: Sequence[str] = ()) -> Definition:
+def enum(name: str, label: str, options: Collection[str], help_text: str, several: Sequence[str] = ()) -> Definition:
     """The default is the first option, or `several` of them."""
-    default = list(several) or options[0]
-    definition = QgsProcessingParameterEnum(name, label, list(options), bool(several), default, bool(several), True)
+    first, *_ = options
+    definition = QgsProcessingParameterEnum(
+        name,
+        label,
+        list(options),
+        allowMultiple=bool(several),
+        defaultValue=list(several) or first,
+        optional=bool(several),
+        usesStaticStrings=True,
+    )
     return described(definition, help_text)
 
 
@@ -62,7 +71,8 @@ def band(name: str, label: str, layer: str, help_text: str) -> Definition:
 def number(name: str, label: str, help_text: str, default: float | None = None, **limits: float) -> Definition:
     """Optional if it has no default. The limits are `minValue` and `maxValue`."""
     kind = Qgis.ProcessingNumberParameterType.Double
-    return described(QgsProcessingParameterNumber(name, label, kind, default, default is None, **limits), help_text)
+    definition = QgsProcessingParameterNumber(name, label, kind, default, optional=default is None, **limits)
+    return described(definition, help_text)
 
 
 def align() -> Definition:
@@ -92,7 +102,8 @@ def measure() -> Definition:
 def engine() -> list[Definition]:
     def count(name: str, label: str, help_text: str, limit: int) -> Definition:
         kind = Qgis.ProcessingNumberParameterType.Integer
-        return described(QgsProcessingParameterNumber(name, label, kind, None, True, 1, limit), help_text)
+        definition = QgsProcessingParameterNumber(name, label, kind, optional=True, minValue=1, maxValue=limit)
+        return described(definition, help_text)
 
     definitions = [
         count(
@@ -120,9 +131,9 @@ def given_value(definition: Definition, parameters: Parameters, context: QgsProc
     """The value as it was given, for `core` to check: QGIS's own readers take the default for what they cannot read."""
     value = parameters.get(definition.name())
     if isinstance(value, QgsProperty):
-        value = value.value(context.expressionContext())[0]
+        value, _ = value.value(context.expressionContext())
     return definition.defaultValue() if is_null(value) or value == "" else value
 
 
-def is_null(value: Any) -> bool:
+def is_null(value: object) -> bool:
     return value is None or (type(value).__name__ == "QVariant" and QgsVariantUtils.isNull(value))

@@ -7,7 +7,6 @@ import os
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from qgis.core import (
@@ -26,8 +25,8 @@ from qgis.PyQt.QtCore import Qt
 
 from ..core import Cancelled
 from ..core.feedback import Feedback
-from ..core.rasters.gdal_raster import Layer, picture_service_error
-from .parameters import tr
+from ..core.rasters.layer import Layer, picture_service_error
+from .parameters import Keywords, tr
 from .systems import chosen_operation, crs_text
 
 
@@ -35,19 +34,22 @@ class ProviderRaster:
     """A layer that GDAL cannot open, such as a virtual raster. The run saves it to a temporary file first."""
 
     def __init__(self, layer: QgsRasterLayer, description: Layer) -> None:
-        recipe = QgsRasterDataProvider.decodeVirtualRasterProviderUri(layer.source())[0]
+        recipe, _ = QgsRasterDataProvider.decodeVirtualRasterProviderUri(layer.source())
         self._description = replace(description, made_from=tuple(source.uri for source in recipe.rInputLayers))
         self._provider = layer.dataProvider().clone()
-        self._provider.moveToThread(None)
+        self._provider.moveToThread(None)  # So that the thread of the run may use it.
 
     def save(self, context: QgsProcessingContext, feedback: Feedback, cleanup: ExitStack) -> Layer:
         feedback.phase("Computing a virtual raster", 0.2)
         folder = cleanup.enter_context(
             tempfile.TemporaryDirectory(prefix="terraburn-", dir=context.temporaryFolder() or None)
         )
-        path, provider, pipe = os.path.join(folder, "layer"), self._provider, QgsRasterPipe()
+        path = os.path.join(folder, "layer")
+        provider = self._provider
+        pipe = QgsRasterPipe()
         pipe.set(provider)
-        writer, watcher = QgsRasterFileWriter(path), QgsRasterBlockFeedback()
+        writer = QgsRasterFileWriter(path)
+        watcher = QgsRasterBlockFeedback()
 
         def report(percent: float) -> None:
             try:
@@ -79,36 +81,35 @@ def raster_input(
         raise QgsProcessingException(tr("The layer '{}' cannot be read. Repair its data source.").format(layer.name()))
     if layer.providerType() != "gdal" and not provider.capabilities() & Qgis.RasterInterfaceCapability.Size:
         raise picture_service_error(layer.name())
-    bands = range(1, layer.bandCount() + 1)
-    overridden = layer.crs().isValid() and layer.crs() != provider.crs()
+    nodata_ranges = []
+    bands_ignoring_nodata = []
+    for band in range(1, layer.bandCount() + 1):
+        nodata_ranges += [(band, _interval(span, provider.dataType(band))) for span in provider.userNoDataValues(band)]
+        if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band):
+            bands_ignoring_nodata.append(band)
+    overrides_crs = layer.crs().isValid() and layer.crs() != provider.crs()
     description = Layer(
         layer.source(),
         layer.name(),
-        crs_text(layer.crs()) if overridden else "",
-        tuple(
-            (band, _interval(span, provider.dataType(band)))
-            for band in bands
-            for span in provider.userNoDataValues(band)
-        ),
-        tuple(
-            band for band in bands if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band)
-        ),
+        crs=crs_text(layer.crs()) if overrides_crs else "",
+        nodata_ranges=tuple(nodata_ranges),
+        bands_ignoring_nodata=tuple(bands_ignoring_nodata),
         operation=chosen_operation(layer.crs(), grid_crs, context),
     )
     return description if layer.providerType() == "gdal" else ProviderRaster(layer, description)
 
 
-def has_provider_raster(keywords: dict[str, Any]) -> bool:
-    items = (item for value in keywords.values() for item in (value if isinstance(value, list) else [value]))
-    return any(isinstance(item, ProviderRaster) for item in items)
+def has_provider_raster(keywords: Keywords) -> bool:
+    def holds_one(value: object) -> bool:
+        return any(map(holds_one, value)) if isinstance(value, list) else isinstance(value, ProviderRaster)
+
+    return holds_one(list(keywords.values()))
 
 
-def with_files(
-    keywords: dict[str, Any], context: QgsProcessingContext, feedback: Feedback, cleanup: ExitStack
-) -> dict[str, Any]:
+def with_files(keywords: Keywords, context: QgsProcessingContext, feedback: Feedback, cleanup: ExitStack) -> Keywords:
     """The keywords with each `ProviderRaster` saved to a file, which `cleanup` removes."""
 
-    def saved(value: Any) -> Any:
+    def saved(value: object) -> object:
         if isinstance(value, list):
             return [saved(item) for item in value]
         return value.save(context, feedback, cleanup) if isinstance(value, ProviderRaster) else value
@@ -117,12 +118,11 @@ def with_files(
 
 
 def _interval(span: QgsRasterRange, data_type: Qgis.DataType) -> tuple[float, float]:
-    """NaN is an open end."""
-    low, high = (
-        (-math.inf if math.isnan(span.min()) else span.min()),
-        (math.inf if math.isnan(span.max()) else span.max()),
-    )
-    kinds, number = QgsRasterRange.BoundsType, np.float32 if data_type == Qgis.DataType.Float32 else np.float64
+    """With both ends included. To QGIS, NaN is an open end."""
+    low = -math.inf if math.isnan(span.min()) else span.min()
+    high = math.inf if math.isnan(span.max()) else span.max()
+    kinds = QgsRasterRange.BoundsType
+    number = np.float32 if data_type == Qgis.DataType.Float32 else np.float64
     if span.bounds() in (kinds.IncludeMax, kinds.Exclusive):
         low = float(np.nextafter(number(low), number(math.inf)))
     if span.bounds() in (kinds.IncludeMin, kinds.Exclusive):

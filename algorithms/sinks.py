@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+import numpy as np
 from qgis.core import (
     Qgis,
     QgsDataSourceUri,
@@ -18,20 +19,29 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingOutputLayerDefinition,
+    QgsProperty,
     QgsWkbTypes,
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType
 
-from ..core import Table
 from ..core.feedback import Feedback
-from ..core.tables.columns import python_values
-from ..core.writing.table_file import Geometries, chunks
+from ..core.table import Table, contents_of
+from ..core.tables.columns import FieldType, field_type, python_values
+from ..core.tables.contents import Contents
+from ..core.tables.geometries import Geometries
+from ..core.writing.table_file import chunks
 from .features import QgisFeatures
 from .parameters import Parameters, is_null, tr
 from .systems import qgis_crs
 
-_TYPE = QMetaType.Type
-_FIELD_TYPES = {"b": _TYPE.Bool, "i": _TYPE.LongLong, "u": _TYPE.LongLong, "f": _TYPE.Double, "O": _TYPE.QString}
+_QT_TYPES = {
+    FieldType.BOOLEAN: QMetaType.Type.Bool,
+    FieldType.INTEGER: QMetaType.Type.LongLong,
+    FieldType.REAL: QMetaType.Type.Double,
+    FieldType.TEXT: QMetaType.Type.QString,
+    FieldType.DATE: QMetaType.Type.QDate,
+    FieldType.DATE_TIME: QMetaType.Type.QDateTime,
+}
 
 
 class TableSink:
@@ -50,13 +60,9 @@ class TableSink:
         self.path: str | None = None  # Set if it is a plain file.
         self._is_memory = target.startswith("memory:") or target in ("", "TEMPORARY_OUTPUT")
         remaps = isinstance(given, QgsProcessingOutputLayerDefinition) and given.useRemapping()
-        if not self._is_memory and not remaps and not re.match(r"\w\w+:|/vsi", target):
-            self.path = algorithm.parameterAsOutputLayer(parameters, name, context)
-            if not os.path.splitext(self.path)[1]:  # QGIS's own sinks add the default extension too.
-                extended = f"{self.path}.{algorithm.parameterDefinition(name).defaultFileExtension()}"
-                loaded = context.layersToLoadOnCompletion()
-                context.setLayersToLoadOnCompletion({extended if k == self.path else k: v for k, v in loaded.items()})
-                self.path = extended
+        names_a_provider = re.match(r"\w\w+:|/vsi", target)  # One letter before a colon is a drive.
+        if not self._is_memory and not remaps and not names_a_provider:
+            self.path = self._file_path(context)
         elif source and source.files and target.startswith("ogr:"):
             self._refuse_input(QgsDataSourceUri(target.removeprefix("ogr:")), source)
 
@@ -64,15 +70,13 @@ class TableSink:
         """The sink's identifier, after filling it unless `core` has written the file."""
         if self.path:
             return os.path.expanduser(self.path)
+        contents = contents_of(table)
         fields = QgsFields()
-        for title in table.columns:
-            dtype = table[title].dtype
-            fields.append(
-                QgsField(title, _FIELD_TYPES.get(dtype.kind, _TYPE.QDate if dtype == "M8[D]" else _TYPE.QDateTime))
-            )
-        shapes = table._geometries
-        kind = _layer_type(shapes) if shapes else Qgis.WkbType.NoGeometry
-        crs = qgis_crs(shapes.crs if shapes else "")
+        for title, column in contents.columns.items():
+            fields.append(QgsField(title, _QT_TYPES[field_type(column)]))
+        geometries = contents.geometries
+        kind = _layer_type(geometries) if geometries else Qgis.WkbType.NoGeometry
+        crs = qgis_crs(geometries.crs if geometries else "")
         flags = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
         sink, identifier = self._algorithm.parameterAsSink(
             self._parameters, self._name, context, fields, kind, crs, flags
@@ -82,23 +86,35 @@ class TableSink:
         if self._is_memory:  # QGIS makes a temporary layer without its CRS's epoch.
             context.getMapLayer(identifier).setCrs(crs)
         # A database table cannot be taken back, so it is finished rather than left half full.
-        for part in chunks(len(table), feedback if self._is_memory else Feedback()):
-            features = []
-            for row in zip(*(_attributes(table, title, part) for title in table.columns)):
-                features.append(QgsFeature(fields))
-                features[-1].setAttributes(list(row))
-            for feature, wkb in zip(features, shapes.wkbs[part] if shapes else ()):
-                feature.setGeometry(_geometry(wkb, kind))
-            if not sink.addFeatures(features, QgsFeatureSink.Flag.FastInsert):
-                raise QgsProcessingException(self._algorithm.writeFeatureError(sink, self._parameters, self._name))
+        for rows in chunks(len(table), feedback if self._is_memory else Feedback()):
+            if not sink.addFeatures(_features(contents, rows, fields, kind), QgsFeatureSink.Flag.FastInsert):
+                raise self._write_error(sink)
         if not sink.flushBuffer():
-            raise QgsProcessingException(self._algorithm.writeFeatureError(sink, self._parameters, self._name))
+            raise self._write_error(sink)
         return str(identifier)
 
     @staticmethod
     def _target(given: object, context: QgsProcessingContext) -> str:
         value = given.sink if isinstance(given, QgsProcessingOutputLayerDefinition) else given
-        return str(value.valueAsString(context.expressionContext())[0] if hasattr(value, "valueAsString") else value)
+        if isinstance(value, QgsProperty):
+            value, _ = value.valueAsString(context.expressionContext())
+        return str(value)
+
+    def _file_path(self, context: QgsProcessingContext) -> str:
+        """With the default extension if it has none, which QGIS's own sinks add too."""
+        path: str = self._algorithm.parameterAsOutputLayer(self._parameters, self._name, context)
+        _, extension = os.path.splitext(path)
+        if extension:
+            return path
+        extended = f"{path}.{self._algorithm.parameterDefinition(self._name).defaultFileExtension()}"
+        to_load = context.layersToLoadOnCompletion()
+        if path in to_load:
+            to_load[extended] = to_load.pop(path)
+            context.setLayersToLoadOnCompletion(to_load)
+        return extended
+
+    def _write_error(self, sink: QgsFeatureSink) -> QgsProcessingException:
+        return QgsProcessingException(self._algorithm.writeFeatureError(sink, self._parameters, self._name))
 
     def _refuse_input(self, target: QgsDataSourceUri, source: QgisFeatures) -> None:
         same_file = os.path.realpath(target.database()) == os.path.realpath(source.files[0])
@@ -108,30 +124,48 @@ class TableSink:
             )
 
 
-def _attributes(table: Table, title: str, part: slice) -> list[object]:
-    column = table[title][part]
+def _features(table: Contents, rows: slice, fields: QgsFields, kind: Qgis.WkbType) -> list[QgsFeature]:
+    features = []
+    for attributes in zip(*(_attributes(column[rows]) for column in table.columns.values())):
+        feature = QgsFeature(fields)
+        feature.setAttributes(list(attributes))
+        features.append(feature)
+    if table.geometries:
+        for feature, wkb in zip(features, table.geometries.wkbs[rows]):
+            feature.setGeometry(_geometry(wkb, kind))
+    return features
+
+
+def _attributes(column: np.ndarray) -> list[object]:
+    """The column's entries in the types that QGIS takes."""
     values = python_values(column)
-    if column.dtype.kind == "M":
-        return [value and (QDate(value) if column.dtype == "M8[D]" else QDateTime(value)) for value in values]
-    return (
-        [value.hex() if isinstance(value, bytes) else value for value in values] if column.dtype.kind == "O" else values
-    )
+    kind = field_type(column)
+    if kind is FieldType.TEXT:
+        return [value.hex() if isinstance(value, bytes) else value for value in values]
+    if kind in (FieldType.DATE, FieldType.DATE_TIME):
+        qt_type = QDate if kind is FieldType.DATE else QDateTime
+        return [None if value is None else qt_type(value) for value in values]
+    return values
 
 
-def _layer_type(shapes: Geometries) -> Qgis.WkbType:
+def _layer_type(geometries: Geometries) -> Qgis.WkbType:
     """A temporary layer must have one, even if its geometries are mixed or there are none."""
-    kinds = {_wkb_type(kind) for kind in shapes.types()} or {Qgis.WkbType.Point}
+    kinds = {_wkb_type(kind) for kind in geometries.types()} or {Qgis.WkbType.Point}
     if len(kinds) == 1:
         return kinds.pop()
     flat = set(map(QgsWkbTypes.flatType, kinds))
     for widen in (QgsWkbTypes.multiType, QgsWkbTypes.curveType, lambda _: Qgis.WkbType.GeometryCollection):
-        flat = flat if len(flat) == 1 else set(map(widen, flat))
-    return QgsWkbTypes.zmType(flat.pop(), any(map(QgsWkbTypes.hasZ, kinds)), any(map(QgsWkbTypes.hasM, kinds)))
+        if len(flat) > 1:
+            flat = set(map(widen, flat))
+    has_z = any(map(QgsWkbTypes.hasZ, kinds))
+    has_m = any(map(QgsWkbTypes.hasM, kinds))
+    return QgsWkbTypes.zmType(flat.pop(), has_z, has_m)
 
 
 def _wkb_type(ogr_type: int) -> Qgis.WkbType:
-    """OGR marks Z with the highest bit, where ISO adds 1000."""
-    return Qgis.WkbType(ogr_type % 2**31 + (0 if 0 <= ogr_type < 2**31 else 1000))
+    """OGR marks Z with the highest of 32 bits, where ISO adds 1000."""
+    has_z_bit = not 0 <= ogr_type < 2**31
+    return Qgis.WkbType(ogr_type % 2**31 + (1000 if has_z_bit else 0))
 
 
 def _geometry(wkb: bytes | None, kind: Qgis.WkbType) -> QgsGeometry:

@@ -38,15 +38,18 @@ class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
 
 def style_on_load(context: QgsProcessingContext, output: str, styler: Styler | None) -> None:
     if styler and context.willLoadLayerOnCompletion(output):
-        _waiting[:] = [*(processor for processor in _waiting if not processor.is_done), _PostProcessor(styler)]
-        context.layerToLoadOnCompletionDetails(output).setPostProcessor(_waiting[-1])
+        processor = _PostProcessor(styler)
+        _waiting[:] = [earlier for earlier in _waiting if not earlier.is_done]
+        _waiting.append(processor)
+        context.layerToLoadOnCompletionDetails(output).setPostProcessor(processor)
 
 
 def like(dem: QgsRasterLayer, band: int) -> Styler | None:
     """The style of the input, if it shows the band that is burned."""
     if dem.renderer() is None or dem.renderer().usesBands() != [band]:
         return None
-    style, user_nodata = QgsMapLayerStyle(), dem.dataProvider().userNoDataValues(band)
+    user_nodata = dem.dataProvider().userNoDataValues(band)
+    style = QgsMapLayerStyle()
     style.readFromLayer(dem)
 
     def apply(layer: QgsRasterLayer) -> None:
@@ -59,7 +62,8 @@ def like(dem: QgsRasterLayer, band: int) -> Styler | None:
 
 def graduated_by_cut(max_cuts: np.ndarray) -> Styler:
     """Equal steps, so that the few regions that were cut far too deep stand out."""
-    edges = np.linspace(0, float(max_cuts.max(initial=0)) or 1, len(_CUT_COLOURS) + 1).tolist()
+    deepest = float(max_cuts.max(initial=0)) or 1
+    edges = np.linspace(0, deepest, len(_CUT_COLOURS) + 1).tolist()
 
     def apply(layer: QgsVectorLayer) -> None:
         ranges = []

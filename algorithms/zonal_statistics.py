@@ -23,16 +23,21 @@ from .. import core
 from ..core import choices
 from ..core.feedback import Feedback
 from ..core.parsing import is_empty
+from ..core.statistics import STATISTICS
+from ..core.zonal.plan import ZonalOptions, ZonalPlan, plan_zonal_statistics
 from . import parameters as define
 from .base import Algorithm
 from .features import QgisFeatures
-from .parameters import Parameters, advanced, described, given_value, is_null, tr
+from .parameters import Keywords, Parameters, advanced, described, given_value, is_null, tr
 from .rasters import raster_input
 from .sinks import TableSink
 
 
 class ZonalStatistics(Algorithm):
     function = core.zonal_statistics
+
+    def plan(self, keywords: Keywords) -> ZonalPlan:
+        return plan_zonal_statistics(ZonalOptions.among(keywords))
 
     def name(self) -> str:
         return "zonalstatistics"
@@ -98,8 +103,8 @@ class ZonalStatistics(Algorithm):
             define.enum(
                 "STATISTICS",
                 tr("Statistics"),
-                choices.ZONAL_STATISTICS,
-                tr("std is that of the population, and majority is the lowest value on a tie."),
+                STATISTICS,
+                " ".join(tr(statistic.help) for statistic in STATISTICS.values() if statistic.help),
                 several=("sum", "mean"),
             ),
             define.text("PERCENTILES", tr("Percentiles, like 5,95"), tr("Each gives a column. They are exact.")),
@@ -115,10 +120,10 @@ class ZonalStatistics(Algorithm):
             ),
         ]
 
-    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
-        values, groupers, reference = (
-            self._rasters(parameters, name, context) for name in ("VALUES", "GROUPERS", "REFERENCE")
-        )
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
+        values = self._rasters(parameters, "VALUES", context)
+        groupers = self._rasters(parameters, "GROUPERS", context)
+        reference = self._rasters(parameters, "REFERENCE", context)
         self._zones = None
         crs = next((layer.crs() for layer in reference + values + groupers), QgsCoordinateReferenceSystem())
         if self._is_given(parameters, "ZONES"):
@@ -132,7 +137,7 @@ class ZonalStatistics(Algorithm):
             "zone_fields": self.parameterAsStrings(parameters, "ZONE_FIELDS", context),
         }
 
-    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+    def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         self._sink = TableSink(self, parameters, "OUTPUT", context, self._zones)
         return {"output": self._sink.path}
 
@@ -149,7 +154,8 @@ class ZonalStatistics(Algorithm):
     @staticmethod
     def _is_given(parameters: Parameters, name: str) -> bool:
         given = parameters.get(name)
-        return not is_null(given) and not (isinstance(given, (str, list)) and is_empty(given))
+        is_blank = isinstance(given, (str, list)) and is_empty(given)
+        return not is_null(given) and not is_blank
 
     def _rasters(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> list[QgsRasterLayer]:
         """One by one, since QGIS drops from a list what it cannot load."""
@@ -158,9 +164,11 @@ class ZonalStatistics(Algorithm):
         given = given_value(self.parameterDefinition(name), parameters, context)
         layers = []
         for item in given if isinstance(given, (list, tuple)) else [given]:
-            layers.append(self.parameterAsRasterLayer({"REFERENCE": item}, "REFERENCE", context))
-            if layers[-1] is None:
+            # QGIS loads a layer only for a parameter of that type, and REFERENCE is one.
+            layer = self.parameterAsRasterLayer({"REFERENCE": item}, "REFERENCE", context)
+            if layer is None:
                 raise QgsProcessingException(self.invalidRasterError({name: item}, name))
+            layers.append(layer)
         return layers
 
 

@@ -1,7 +1,8 @@
-"""The choices of the enum parameters. Saved models hold these strings."""
+"""The choices of the enum parameters. Saved models hold these strings, and the first of each is its default.
 
-METHODS = ("statistic", "constant", "relative")
-FEATURE_METHODS = (*METHODS, "z")
+Those of METHOD are in `burning.methods`, and those of the zonal STATISTICS in `statistics`.
+"""
+
 BURN_STATISTICS = ("min", "max", "mean", "median", "percentile")
 SAMPLES = ("interior", "shoreline")
 CONNECTIVITIES = ("8", "4")
@@ -11,4 +12,3 @@ MEASURES = ("auto", "ground", "map")
 Z_UNITS = ("auto", "m", "ft", "us-ft", "cm")
 BURN_CELL_RULES = ("center", "touched")
 ZONAL_CELL_RULES = (*BURN_CELL_RULES, "fraction")
-ZONAL_STATISTICS = ("count", "sum", "mean", "min", "max", "std", "median", "majority", "variety")

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from .errors import Cancelled
 
-Progress = Callable[[float, str], object]
+Progress = Callable[[float, str], object]  # A script's callback, which is given the fraction done and the phase.
+Advance = Callable[[float], None]  # Reports how much of the current phase is done.
 LOG = logging.getLogger("terraburn")
 
 
@@ -19,6 +20,7 @@ class Feedback:
         self._progress = progress
         self._notes: set[str] = set()
         self._phase = ""
+        # As fractions of the whole run: where the current phase starts and ends, and how far the run has come.
         self._start = self._end = self._done = 0.0
 
     @staticmethod
@@ -27,7 +29,8 @@ class Feedback:
 
     def phase(self, name: str, share: float) -> None:
         """Begin a phase that takes `share` of what remains, so the number of passes need not be known."""
-        self._phase, self._start = name, self._end
+        self._phase = name
+        self._start = self._end
         self._end += (1 - self._end) * share
         self.advance(0)
 
@@ -35,7 +38,7 @@ class Feedback:
         """Report how much of the phase is done, and raise `Cancelled` if the host says so."""
         self._done = max(self._done, self._start + (self._end - self._start) * fraction)
         answer = self._progress(self._done, self._phase) if self._progress else None
-        if answer is not None and not answer:
+        if answer is not None and not answer:  # A callback that returns nothing lets the run go on.
             raise Cancelled("The run was cancelled.")
 
     def finish(self) -> None:
@@ -58,3 +61,10 @@ class Feedback:
 
     def show_note(self, text: str) -> None:
         LOG.info(text)
+
+
+class QuietFeedback(Feedback):
+    """Collects the warnings of planning, which the plan keeps for its run to show."""
+
+    def show_warning(self, text: str) -> None:
+        pass

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from osgeo import gdal, ogr, osr
 
 from .errors import TerraburnError
+from .feedback import Advance
 
 
 @contextmanager
@@ -34,13 +35,15 @@ def writing(path: str) -> AbstractContextManager[None]:
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """GDAL's warnings on this thread, which it would otherwise print."""
+    """GDAL's warnings on this thread, which it would otherwise print. A failure is raised at the end."""
     messages: list[str] = []
     failures: list[str] = []
 
     def collect(level: int, _code: int, text: str) -> None:
-        if level >= gdal.CE_Warning:
-            (messages if level == gdal.CE_Warning else failures).append(text)
+        if level == gdal.CE_Warning:
+            messages.append(text)
+        elif level > gdal.CE_Warning:
+            failures.append(text)
 
     gdal.PushErrorHandler(collect)
     try:
@@ -66,7 +69,7 @@ def closed(dataset: gdal.Dataset) -> Iterator[gdal.Dataset]:
 
 
 @contextmanager
-def gdal_progress(advance: Callable[[float], None]) -> Iterator[Callable[..., bool]]:
+def gdal_progress(advance: Advance) -> Iterator[Callable[..., bool]]:
     """A callback for GDAL. What `advance` raises stops GDAL, and is raised again once it has returned."""
     stops: list[BaseException] = []
 

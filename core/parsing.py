@@ -1,4 +1,7 @@
-"""Parameters as people type them or as Python values, checked and made uniform."""
+"""Parameters as people type them or as Python values, checked and made uniform.
+
+Each function takes the parameter's `name`, for its message.
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ import math
 import numbers
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Union
+from collections.abc import Collection, Iterable, Mapping, Sized
+from typing import NamedTuple, Union
 
 from .errors import TerraburnError
 
@@ -15,47 +18,55 @@ Number = Union[int, float]
 Interval = tuple[Number, Number]  # Both ends included.
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_DASHES = str.maketrans("\u2212\u2013", "--")
+_DASHES = str.maketrans("\u2212\u2013", "--")  # The minus sign and the en dash, as word processors write them.
 
 
-def is_empty(value: Any) -> bool:
+class ClassValue(NamedTuple):
+    classes: Interval
+    value: float
+
+
+def is_empty(value: object) -> bool:
     if isinstance(value, str):
         return not value.strip()
-    return value is None or (hasattr(value, "__len__") and len(value) == 0)
+    return value is None or (isinstance(value, Sized) and len(value) == 0)
 
 
-def choice(name: str, value: Any, choices: Sequence[str]) -> str:
+def choice(name: str, value: object, choices: Collection[str]) -> str:
     text = str(value).strip().lower()
     if text not in choices:
         raise TerraburnError(f"{name} cannot be '{value}'. Choose from: {', '.join(choices)}.")
     return text
 
 
-def switch(name: str, value: Any) -> bool:
+def switch(name: str, value: object) -> bool:
     """Text is read, since `bool("False")` is true."""
-    return choice(name, value, ("true", "false")) == "true" if isinstance(value, str) else bool(value)
+    if isinstance(value, str):
+        return choice(name, value, ("true", "false")) == "true"
+    return bool(value)
 
 
-def file_name(name: str, value: Any) -> str:
+def file_name(name: str, value: object) -> str:
     if not isinstance(value, (str, os.PathLike)):
         raise TerraburnError(f"{name} cannot be of the type {type(value).__name__}. Give the path of a file.")
     return str(os.fspath(value))
 
 
 def absolute(path: str) -> str:
-    """A name that holds in any working directory; GDAL's connection strings keep their form."""
+    """A name that holds in any working directory. GDAL's connection strings keep their form."""
     if os.path.exists(os.path.expanduser(path)):
         return os.path.abspath(os.path.expanduser(path))
     return re.sub(r'"([^"]+)"', lambda quoted: f'"{absolute(quoted[1])}"', path)
 
 
-def names(value: Any) -> list[str]:
-    """A list of names, also from `a,b` or `a;b`."""
-    items = re.split("[,;]", value) if isinstance(value, str) else [] if value is None else value
-    return list(dict.fromkeys(str(item).strip() for item in items if str(item).strip()))
+def names(value: object) -> list[str]:
+    """A list of distinct names, also from `a,b` or `a;b`."""
+    items = re.split("[,;]", value) if isinstance(value, str) else _several(value)
+    stripped = (str(item).strip() for item in items)
+    return list(dict.fromkeys(name for name in stripped if name))
 
 
-def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Number:
+def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Number:
     """A finite number. Whole numbers stay `int`, since a 64-bit label does not survive `float`."""
     if isinstance(value, str):
         text = value.translate(_DASHES).strip()
@@ -71,53 +82,50 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     return int(value) if isinstance(value, numbers.Integral) else float(value)
 
 
-def whole_number(name: str, value: Any, low: float, high: float = math.inf) -> int:
+def whole_number(name: str, value: object, low: float, high: float = math.inf) -> int:
     parsed = number(name, value, low, high)
     if parsed != int(parsed):
         raise TerraburnError(f"{name} is {value}, but must be a whole number.")
     return int(parsed)
 
 
-def number_list(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> list[Number]:
+def number_list(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> list[Number]:
     return [number(name, item, low, high) for item in _items(name, value)]
 
 
-def intervals(name: str, value: Any) -> list[Interval]:
+def intervals(name: str, value: object) -> list[Interval]:
     """`1,3,10-12`, or a list of numbers, such strings and ranges."""
     if isinstance(value, range) and value.step == 1:
         value = [value]
     return [_interval(name, item) for item in _items(name, value)]
 
 
-def values_by_class(name: str, value: Any) -> float | list[tuple[Interval, float]]:
-    """One number for all classes, or `1:225.5,3:210`, or a dict."""
+def values_by_class(name: str, value: object) -> float | list[ClassValue]:
+    """One number for all classes, or `1:225.5,3:210`, or a dict. Classes come sorted."""
+    pairs: Iterable[tuple[object, object]]
     if isinstance(value, Mapping):
-        pairs = list(value.items())
+        pairs = value.items()
     elif isinstance(value, str) and ":" in value:
-        pairs = []
-        for item in _split(re.sub(r"\s*:\s*", ":", value)):
-            key, colon, level = item.partition(":")
-            if not colon and item.isdigit() and f",{item}" in value:
-                raise _decimal_comma(name, value.strip())
-            if not colon:
-                raise TerraburnError(f"{name}: '{item}' has no class. Write pairs like 1:225.5,3:210.")
-            pairs.append((key, level))
+        pairs = _pairs(name, value)
     else:
         return float(number(name, value))
-    classes = sorted({(_interval(name, key), float(number(name, level))) for key, level in pairs})
-    for ((_, end), _), ((start, _), _) in zip(classes, classes[1:]):
-        if start <= end:
-            raise TerraburnError(f"{name} gives class {start} more than one value. Keep one of them.")
-    return classes
+    entries = sorted({ClassValue(_interval(name, key), float(number(name, level))) for key, level in pairs})
+    for earlier, later in zip(entries, entries[1:]):
+        _, earlier_end = earlier.classes
+        later_start, _ = later.classes
+        if later_start <= earlier_end:
+            raise TerraburnError(f"{name} gives class {later_start} more than one value. Keep one of them.")
+    return entries
 
 
-def by_name(name: str, value: Any) -> dict[str, Any]:
+def by_name(name: str, value: object) -> dict[str, object]:
     """`year=1-22;driver=1,2`, or a dict. The values are left for the caller to parse."""
     if is_empty(value):
         return {}
     if isinstance(value, Mapping):
         return dict(value)
-    entries: dict[str, Any] = {}
+    entries: dict[str, object] = {}
+    # A separator begins a new entry only if a name follows, since it may also stand between one entry's numbers.
     for entry in re.split(r"[;\n](?=[^;\n]*=)", str(value).strip("; \n")):
         key, equals, text = entry.rpartition("=")
         if not equals or "=" in key or not text.strip():
@@ -128,26 +136,47 @@ def by_name(name: str, value: Any) -> dict[str, Any]:
     return entries
 
 
+def _pairs(name: str, text: str) -> list[tuple[str, str]]:
+    """The class and the value of each item of `1:225.5,3:210`."""
+    pairs = []
+    for item in _split(re.sub(r"\s*:\s*", ":", text)):
+        key, colon, level = item.partition(":")
+        if not colon and item.isdigit() and f",{item}" in text:
+            raise _decimal_comma(name, text.strip())
+        if not colon:
+            raise TerraburnError(f"{name}: '{item}' has no class. Write pairs like 1:225.5,3:210.")
+        pairs.append((key, level))
+    return pairs
+
+
 def _split(text: str) -> list[str]:
     # A dash with a space after it joins a range; one that only has a space before it is a sign.
     text = re.sub(r"\s*-\s+", "-", text.translate(_DASHES))
     return [item for item in re.split(r"[,;\s]+", text.strip().strip("[]")) if item]
 
 
-def _items(name: str, value: Any) -> Iterable[Any]:
-    if isinstance(value, str):
-        if ";" in value.strip("; ") and re.search(r"\d,\d", value):
-            raise _decimal_comma(name, value.strip())
-        return _split(value)
-    return value if isinstance(value, Iterable) else [] if value is None else [value]
+def _items(name: str, value: object) -> Iterable[object]:
+    if not isinstance(value, str):
+        return _several(value)
+    separates_by_semicolons = ";" in value.strip("; ")
+    if separates_by_semicolons and re.search(r"\d,\d", value):
+        raise _decimal_comma(name, value.strip())
+    return _split(value)
 
 
-def _interval(name: str, item: Any) -> Interval:
+def _several(value: object) -> Iterable[object]:
+    """From no value, one, or a collection."""
+    if value is None:
+        return []
+    return value if isinstance(value, Iterable) else [value]
+
+
+def _interval(name: str, item: object) -> Interval:
+    ends = (item, item)
     if isinstance(item, range) and item.step == 1:
-        ends: Sequence[Any] = (item.start, item.stop - 1)
-    else:
-        match = re.fullmatch(rf"\s*({_NUMBER})\s*-\s*({_NUMBER})\s*", item) if isinstance(item, str) else None
-        ends = match.groups() if match else (item, item)
+        ends = (item.start, item.stop - 1)
+    elif isinstance(item, str) and (match := re.fullmatch(rf"\s*({_NUMBER})\s*-\s*({_NUMBER})\s*", item)):
+        ends = (match[1], match[2])
     low, high = (number(name, end) for end in ends)
     if low > high:
         raise TerraburnError(f"{name}: the range '{item}' runs backwards. Write {high}-{low}.")

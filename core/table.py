@@ -1,101 +1,66 @@
-"""The table that zonal statistics and the regions report return."""
+"""The table that zonal statistics and the regions report return to a script."""
 
 from __future__ import annotations
 
-import importlib
 import os
-from collections.abc import Collection, Mapping
-from types import ModuleType
-from typing import Any
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .feedback import Feedback
-from .tables.columns import ranks
-from .writing.staging import Stage, staged
-from .writing.table_file import Geometries, table_destination, write_table
+from .tables.contents import Contents
+from .tables.conversions import as_data_frame, as_dataset
+from .writing.staging import staged
+from .writing.table_file import table_destination, write_table
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from xarray import Dataset
 
 
 class Table:
     """Named numpy columns of one length. NULL is NaN in floats, None in text and masked in integers."""
 
-    def __init__(
-        self,
-        columns: dict[str, np.ndarray],
-        inputs: Collection[str],
-        warnings: list[str],
-        dimensions: Mapping[str, np.ndarray] | None = None,
-        geometries: Geometries | None = None,
-    ) -> None:
+    def __init__(self, contents: Contents, inputs: Collection[str], warnings: list[str]) -> None:
+        """`inputs` are the files that `write` must not overwrite."""
         self.warnings = warnings
-        self._columns, self._inputs, self._geometries = columns, inputs, geometries
-        self._dimensions = dimensions or {"row": np.arange(len(self))}
+        self._contents = contents
+        self._inputs = inputs
 
     @property
     def columns(self) -> list[str]:
-        return list(self._columns)
+        return list(self._contents.columns)
 
     def __len__(self) -> int:
-        return len(next(iter(self._columns.values())))
+        return self._contents.row_count
 
     def __getitem__(self, name: str) -> np.ndarray:
-        if name not in self._columns:
-            raise KeyError(f"No column '{name}'. The columns are: {', '.join(self._columns)}.")
-        return self._columns[name]
+        if name not in self:
+            raise KeyError(f"No column '{name}'. The columns are: {', '.join(self.columns)}.")
+        return self._contents.columns[name]
 
     def __contains__(self, name: str) -> bool:
-        return name in self._columns
+        return name in self._contents.columns
 
     def __repr__(self) -> str:
-        return f"<Table of {len(self):,} rows: {', '.join(self._columns)}>"
+        return f"<Table of {len(self):,} rows: {', '.join(self.columns)}>"
 
     def write(self, path: str | os.PathLike[str]) -> None:
         """Save as CSV, GeoPackage, Parquet or another table format of GDAL's, chosen by the extension."""
-        with staged([table_destination("The path", path, self._inputs, self._geometries is not None)]) as (stage,):
-            self._write(stage, Feedback())
+        destination = table_destination("The path", path, self._inputs, spatial=self._contents.geometries is not None)
+        with staged([destination]) as (stage,):
+            write_table(stage, self._contents, Feedback())
 
-    def to_pandas(self) -> Any:
+    def to_pandas(self) -> DataFrame:
         """A DataFrame. Integer columns that hold NULL get pandas' nullable types."""
-        pandas = _optional("pandas")
+        return as_data_frame(self._contents)
 
-        def converted(column: np.ndarray) -> Any:
-            if not isinstance(column, np.ma.MaskedArray):
-                return column
-            nullable = pandas.arrays.BooleanArray if column.dtype == bool else pandas.arrays.IntegerArray
-            return nullable(column.data, np.ma.getmaskarray(column))
-
-        return pandas.DataFrame({name: converted(column) for name, column in self._columns.items()})
-
-    def to_xarray(self) -> Any:
+    def to_xarray(self) -> Dataset:
         """A Dataset with a dimension per zone field and grouper, and a sparse.COO variable per numeric column."""
-        xarray, sparse = _optional("xarray"), _optional("sparse")
-        places, coordinates = [], {}
-        for name, column in self._dimensions.items():
-            places.append(ranks(column))
-            labels = column[np.unique(places[-1], return_index=True)[1]]
-            coordinates[name] = _with_nan(labels)
-        shape = tuple(map(len, coordinates.values()))
-        variables = {}
-        for name, column in self._columns.items():
-            if name not in coordinates and column.dtype.kind in "iuf":
-                values = _with_nan(column)
-                # A combination that does not occur has no cells, area, count or sum, and no mean at all.
-                adds_up = values.dtype.kind != "f" or name in ("cells", "area_m2") or name.endswith(("_count", "_sum"))
-                fill = 0 if adds_up else np.nan
-                array = sparse.COO(np.array(places), values, shape, has_duplicates=False, sorted=True, fill_value=fill)
-                variables[name] = (list(coordinates), array)
-        return xarray.Dataset(variables, coordinates)
-
-    def _write(self, stage: Stage, feedback: Feedback) -> None:
-        write_table(stage, self._columns, self._geometries, feedback)
+        return as_dataset(self._contents)
 
 
-def _with_nan(column: np.ndarray) -> np.ndarray:
-    return np.ma.filled(column.astype(float), np.nan) if np.ma.is_masked(column) else np.ma.getdata(column)
-
-
-def _optional(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(f"This conversion needs the Python package {name}. Install it with pip or conda.") from error
+def contents_of(table: Table) -> Contents:
+    """For the plugin's own sinks. It is no method, since those of `Table` are all public."""
+    return table._contents

@@ -79,12 +79,11 @@ def test_packages_import_only_those_below(package):
     ("folder", "forbidden"),
     [
         ("core", r"qgis|algorithms"),
-        *((f"core/{package}", "numba") for package in BELOW if package != "kernels"),
+        *((f"core/{package}", r"\bnumba") for package in BELOW if package != "kernels"),
         ("core/kernels", r"osgeo"),
         ("algorithms", r"PyQt[56]|numba|kernels|QVariant\b"),
     ],
 )
 def test_imports_point_one_way(folder, forbidden):
     lines = [line for path in (ROOT / folder).rglob("*.py") for line in path.read_text().splitlines()]
-    imports = [line for line in lines if "require_numba" not in line]
-    assert [line for line in imports if re.match(rf"\s*(from|import) .*({forbidden})", line)] == []
+    assert [line for line in lines if re.match(rf"\s*(from|import) [^#]*({forbidden})", line)] == []

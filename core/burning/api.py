@@ -1,23 +1,22 @@
-"""The two public burn functions. They check everything, and only then load the compiled engine."""
+"""The two public burn functions."""
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
-from contextlib import closing
-from typing import Any
+from typing import Any, Union
 
-from .. import choices
-from ..features.source import FeatureInput, open_features
+from ..features.opening import FeatureInput
 from ..feedback import Feedback, Progress
-from ..installation import require_numba
-from ..parsing import choice, is_empty, number
-from ..rasters.aligned import Source
-from ..rasters.gdal_raster import Raster, RasterInput
-from ..writing.raster_format import CreationOptions
-from .feature_values import FeatureValue, FeatureValues
-from .request import OutputPath, Request, Rule
-from .selection import Selection
+from ..jobs import start
+from ..rasters.opening import RasterInput
+from ..writing.creation_options import CreationOptions
+from .feature_values import FeatureValue
+from .options import FeatureBurnOptions, MaskBurnOptions
+from .plan import BurnPlan, plan_feature_burn, plan_mask_burn
 from .summary import BurnSummary
+
+OutputPath = Union[str, "os.PathLike[str]"]
 
 
 def burn(
@@ -46,7 +45,7 @@ def burn(
     z_unit: str = "auto",
     tile_size: int | None = None,
     threads: int | None = None,
-    scheduler: Any = None,
+    scheduler: object = None,
     progress: Progress | Feedback | None = None,
 ) -> BurnSummary:
     """Rewrite the DEM `input` inside the regions of the raster `mask`, and save it as `output`.
@@ -55,25 +54,8 @@ def burn(
     to get it in the summary only. `progress(fraction, phase)` cancels by returning False, which raises `Cancelled`.
     Bad input raises `TerraburnError`, a `ValueError`.
     """
-    feedback = Feedback.of(progress)
-    method = choice("METHOD", method, choices.METHODS)
-    rule = Rule.parse(method, statistic, percentile, sample, connectivity, apply, fill_voids)
-    nodata = _nodata(nodata)
-    with closing(Raster(input, band, nodata)) as dem, closing(Raster(mask, mask_band)) as classes:
-        source = Source(classes, dem, align, feedback)
-        selection = Selection(source.band, method, mask_values, burn_values, offset)
-        outputs = (output, regions, nodata, data_type, creation_options)
-        request = Request(
-            rule, [dem, classes], (), *outputs, tile_size, threads, scheduler, feedback, measure=measure, z_unit=z_unit
-        )
-        request.warn_of_unused("BURN_VALUES", burn_values, offset, percentile)
-        request.warn_of_rounding(selection.possible_amounts)
-        feedback.phase("Starting", 0.01)
-        require_numba()
-        from .mask_regions import survey_mask
-        from .run import run
-
-        return run(request, lambda runner: survey_mask(request, source, selection, runner))
+    options = MaskBurnOptions.among(locals())
+    return run_burn(plan_mask_burn(options), scheduler, progress)
 
 
 def burn_features(
@@ -100,7 +82,7 @@ def burn_features(
     z_unit: str = "auto",
     tile_size: int | None = None,
     threads: int | None = None,
-    scheduler: Any = None,
+    scheduler: object = None,
     progress: Progress | Feedback | None = None,
 ) -> BurnSummary:
     """Rewrite the DEM `input` under each polygon, line or point of `features`, and save it as `output`.
@@ -108,27 +90,12 @@ def burn_features(
     The keywords are the parameters of `terraburn:burnfeatures` in lower case, and work as in `burn`.
     `burn_value`, `offset` and `width` each take a number, a field's name, or a sequence with a number per feature.
     """
-    feedback = Feedback.of(progress)
-    method = choice("METHOD", method, choices.FEATURE_METHODS)
-    rule = Rule.parse(method, statistic, percentile, sample, 8, apply, fill_voids)
-    touched = choice("CELL_RULE", cell_rule, choices.BURN_CELL_RULES) == "touched"
-    nodata = _nodata(nodata)
-    source = open_features(features)
-    values = FeatureValues(source, method, burn_value, offset, width)
-    with closing(Raster(input, band, nodata)) as dem:
-        outputs = (output, regions, nodata, data_type, creation_options)
-        request = Request(
-            rule, [dem], source.files, *outputs, tile_size, threads, scheduler, feedback, measure=measure, z_unit=z_unit
-        )
-        request.warn_of_unused("BURN_VALUE", burn_value, offset, percentile)
-        feedback.phase("Starting", 0.01)
-        require_numba()
-        from .feature_regions import survey_features
-        from .run import run
-
-        return run(request, lambda _runner: survey_features(request, source, values, touched))
+    options = FeatureBurnOptions.among(locals())
+    return run_burn(plan_feature_burn(options), scheduler, progress)
 
 
-def _nodata(given: float | None) -> float | None:
-    is_nan = given != given  # NaN is missing anyway.
-    return None if is_empty(given) or is_nan else number("NODATA", given)
+def run_burn(plan: BurnPlan, scheduler: object, progress: Progress | Feedback | None) -> BurnSummary:
+    feedback = start(plan.warnings, progress)
+    from .run import run  # Only now, since it needs numba.
+
+    return run(plan, scheduler, feedback)

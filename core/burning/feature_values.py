@@ -1,9 +1,11 @@
-"""The numbers that may differ from feature to feature: burn value, offset and width."""
+"""The numbers that may differ from feature to feature: the burn value or the offset, and the width."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
-from typing import Any, Union
+from numbers import Real
+from typing import Union
 
 import numpy as np
 
@@ -11,60 +13,67 @@ from ..errors import TerraburnError
 from ..features.source import Features, FeatureSource, find_field
 from ..parsing import is_empty, number
 from ..tables.columns import nulls, python_values
+from .methods.method import Method, Parameter
+from .options import FeatureBurnOptions
 
-FeatureValue = Union[float, str, Sequence[Any], np.ndarray]
+FeatureValue = Union[float, str, Sequence[object], np.ndarray]
 
 
 class FeatureValues:
-    def __init__(
-        self,
-        source: FeatureSource,
-        method: str,
-        burn_value: FeatureValue | None,
-        offset: FeatureValue,
-        width: FeatureValue,
-    ) -> None:
-        amount = ("BURN_VALUE", burn_value) if method in ("constant", "relative") else ("OFFSET", offset)
-        if is_empty(amount[1]):
+    """Picklable."""
+
+    def __init__(self, source: FeatureSource, method: Method, options: FeatureBurnOptions) -> None:
+        name = method.amount.name
+        amount = options.burn_value if method.amount is Parameter.BURN_VALUE else options.offset
+        if is_empty(amount):
             raise TerraburnError(
-                f"METHOD '{method}' needs {amount[0]}: a number, or a field or expression that gives one."
+                f"METHOD '{method.name}' needs {name}: a number, or a field or expression that gives one."
             )
-        self._given = {name: _checked(source, name, given) for name, given in (amount, ("WIDTH", width))}
+        self.amount = PerFeature(source, name, amount)
+        self.width = PerFeature(source, "WIDTH", options.width, lowest=0)
 
     @property
     def fields(self) -> list[str]:
-        return [given for given in self._given.values() if isinstance(given, str)]
-
-    def evaluate(self, features: Features) -> tuple[np.ndarray, np.ndarray]:
-        """Each feature's burn value or offset, and its width; NaN for NULL."""
-        amounts, widths = (_numbers(name, given, features) for name, given in self._given.items())
-        return amounts, widths
+        """Those that must be read."""
+        return [one.field for one in (self.amount, self.width) if one.field is not None]
 
 
-def _lowest(name: str) -> float:
-    return 0 if name == "WIDTH" else -np.inf
+class PerFeature:
+    """A parameter that is one number, the name of a field, or a sequence with a number per feature."""
+
+    def __init__(self, source: FeatureSource, name: str, given: object, lowest: float = -math.inf) -> None:
+        self._name, self._lowest = name, lowest
+        self.field: str | None = None
+        self._numbers = np.empty(0)  # Without dimensions if it is one number.
+        if isinstance(given, str) and _names_a_field(given, source):
+            self.field = find_field(source, name, given)
+        elif np.asanyarray(given).ndim:
+            self._numbers = np.asanyarray(given)
+        else:
+            self._numbers = np.array(float(number(name, given, lowest)))
+
+    def of(self, features: Features) -> np.ndarray:
+        """A float64 for each feature, with NaN for NULL."""
+        count = len(features.geometries)
+        column = self._numbers if self.field is None else features.columns[self.field]
+        if column.ndim == 0:
+            return np.full(count, column)
+        if len(column) != count:
+            raise TerraburnError(f"{self._name} has {len(column):,} numbers for {count:,} features. Give one for each.")
+        if column.dtype.kind in "iuf":
+            values = np.where(nulls(column), np.nan, np.ma.getdata(column)).astype(np.float64)
+        else:
+            values = np.array([self._parsed(item) for item in python_values(column)], np.float64)
+        wrong = values[np.isinf(values) | (values < self._lowest)]
+        if len(wrong):
+            number(self._name, wrong[0], self._lowest)  # Raises the error that a single such number would get.
+        return values
+
+    def _parsed(self, item: object) -> float:
+        is_null = is_empty(item) or (isinstance(item, Real) and math.isnan(item))
+        return math.nan if is_null else number(self._name, item)
 
 
-def _checked(source: FeatureSource, name: str, given: Any) -> float | str | np.ndarray:
-    if isinstance(given, str) and (given in source.attributes or any(map(str.isalpha, given[:1] + given[-1:]))):
-        return find_field(source, name, given)
-    if isinstance(given, str) and given in source.computed:
-        return given
-    return np.asanyarray(given) if np.ndim(given) else float(number(name, given, _lowest(name)))
-
-
-def _numbers(name: str, given: float | str | np.ndarray, features: Features) -> np.ndarray:
-    count = len(features.geometries)
-    if isinstance(given, float):
-        return np.full(count, given)
-    column = features.columns[given] if isinstance(given, str) else given
-    if len(column) != count:
-        raise TerraburnError(f"{name} has {len(column):,} numbers for {count:,} features. Give one for each.")
-    if column.dtype.kind in "iuf":
-        values = np.where(nulls(column), np.nan, np.ma.getdata(column)).astype(np.float64)
-    else:
-        items = python_values(column)
-        values = np.array([np.nan if is_empty(item) or item != item else number(name, item) for item in items], float)
-    for wrong in values[np.isinf(values) | (values < _lowest(name))][:1]:
-        number(name, wrong, _lowest(name))
-    return values
+def _names_a_field(text: str, source: FeatureSource) -> bool:
+    """Other text is read as a number, which may have a letter inside, like 1e3, but not at an end."""
+    return text in source.attributes or text in source.computed or text[:1].isalpha() or text[-1:].isalpha()

@@ -4,94 +4,130 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..earth.grid import Window
+from ..engine.groups import Groups
 from ..engine.runner import Runner
+from ..feedback import Feedback
 from ..kernels import labels
 from ..kernels.keys import gather
 from ..kernels.runs import ID, ROW, START, split, whole_rows
-from ..rasters.aligned import Source
-from ..rasters.tiling import Tiling
-from .regions import Survey, Tile, TileRegions
+from ..rasters.aligned import AlignedRaster
+from ..rasters.tiling import Tile, Tiling
+from ..tables.contents import Contents
+from .plan import BurnPlan, MaskPlan
+from .regions import NOT_SHARED, Finder, RegionCounts, TileRegions
 from .report import mask_report
-from .request import Request
-from .seams import Joined, Perimeter, join
+from .seams import UNJOINED, Joined, Perimeter, join
 from .selection import Selection
+
+
+class _Labelled(NamedTuple):
+    """The selected cells of a tile."""
+
+    runs: np.ndarray  # A run's id is its region.
+    classes: np.ndarray  # Each region's stored mask value.
+    first_runs: np.ndarray  # The index of each region's first run.
 
 
 @dataclass
 class MaskFinder:
-    mask: Source
+    """A `Finder`."""
+
+    mask: AlignedRaster
     selection: Selection
-    reach: int | None  # None leaves each run a region of its own, which is all a constant or relative burn needs.
-    with_keys: bool
+    reach: int
+    # If not, each run stays a region of its own, which is all that a method without a sample needs.
+    connects_runs: bool
+    names_regions: bool
     regions_overlap = False
 
     def find(self, window: Window, payload: Joined, shared_only: bool) -> TileRegions | None:
-        runs, classes, firsts = self._labelled(window, shared_only)
-        if not len(runs) and not payload.neighbours:
+        labelled = self._labelled(window, rim_only=shared_only)
+        if not len(labelled.runs) and not payload.neighbours:
             return None
-        regions = TileRegions(runs, self.selection.amounts(classes), np.full(len(classes), -1, np.int32))
-        if payload.shared is not None and len(payload.shared):
-            regions.shared[labels.perimeter(runs, len(classes), *window.shape)[2]] = payload.shared
+        count = len(labelled.classes)
+        shared = np.full(count, NOT_SHARED, np.int32)
+        if len(payload.shared):
+            # Labelling again finds the fragments in the order that they had in the survey.
+            _, _, region_of_fragment = labels.perimeter(labelled.runs, count, *window.shape)
+            shared[region_of_fragment] = payload.shared
+        regions = TileRegions(labelled.runs, self.selection.amounts(labelled.classes), shared)
         if payload.neighbours:
             regions.beyond = np.concatenate([neighbour.runs_around(window) for neighbour in payload.neighbours])
-        if self.with_keys:
-            # A region inside the tile is named by its first cell, and a shared one by its number.
-            rows, columns = runs[firsts, ROW] + np.int64(window.top), runs[firsts, START] + np.int64(window.left)
-            regions.keys = [np.where(regions.shared < 0, rows << 31 | columns, -1 - regions.shared), classes]
+        if self.names_regions:
+            regions.keys = [_names(labelled, shared, window), labelled.classes]
         return regions
 
     def perimeter(self, tiling: Tiling, index: int) -> Perimeter | None:
+        """The survey's task. None if the tile has no selected cell."""
         window = tiling.window(index)
         runs, classes, _ = self._labelled(window, rim_only=True)
         if not len(runs):
             return None
-        sides, lengths, ids = labels.perimeter(runs, len(classes), *window.shape)
-        return Perimeter(index, [side[:length].copy() for side, length in zip(sides, lengths)], classes[ids])
+        buffers, lengths, region_of_fragment = labels.perimeter(runs, len(classes), *window.shape)
+        sides = [buffer[:length].copy() for buffer, length in zip(buffers, lengths)]
+        return Perimeter(index, sides, classes[region_of_fragment])
 
-    def _labelled(self, window: Window, rim_only: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The selected runs, and each id's mask value and first run."""
-        (cells,) = self.mask.read(window)
-        selected = self.selection.selected(cells)
-        rows = whole_rows(window.shape)[selected.any(axis=1)]
+    def _labelled(self, window: Window, rim_only: bool) -> _Labelled:
+        """With `rim_only`, the regions that do not touch the tile's edge may share one id."""
+        cells = self.mask.read_band(window)
+        is_selected = self.selection.selected(cells)
+        rows = whole_rows(window.shape)[is_selected.any(axis=1)]
         if not len(rows):
-            return rows, np.empty(0, cells.stored.dtype), np.empty(0, np.int32)
-        runs, starts = split(rows, [cells.stored], selected)
-        classes = gather(cells.stored.ravel(), starts)
-        if self.reach is None:
-            runs[:, ID] = firsts = np.arange(len(runs))
-            return runs, classes, firsts
-        arguments = runs, labels.comparable(classes), self.reach
-        firsts = labels.label_rim(*arguments, window.shape) if rim_only else labels.label(*arguments)
-        return runs, gather(classes, firsts), firsts
+            return _Labelled(rows, np.empty(0, cells.stored.dtype), np.empty(0, np.int32))
+        runs, first_cells = split(rows, [cells.stored], is_selected)
+        class_of_run = gather(cells.stored.ravel(), first_cells)
+        if not self.connects_runs:
+            own_indexes = np.arange(len(runs))
+            runs[:, ID] = own_indexes
+            return _Labelled(runs, class_of_run, own_indexes)
+        if rim_only:
+            first_runs = labels.label_rim(runs, labels.comparable(class_of_run), self.reach, window.shape)
+        else:
+            first_runs = labels.label(runs, labels.comparable(class_of_run), self.reach)
+        return _Labelled(runs, gather(class_of_run, first_runs), first_runs)
 
 
-def survey_mask(request: Request, mask: Source, selection: Selection, runner: Runner) -> Survey:
-    rule, tiling, feedback = request.rule, request.tiling, request.feedback
-    is_labelled = rule.method == "statistic" or request.reports
-    finder = MaskFinder(mask, selection, rule.reach if is_labelled else None, request.reports)
-    feedback.phase("Looking for tiles with data", 0.01)
-    indexes = [index for index, _ in tiling.search(True, lambda window, _: not mask.is_empty(window) or None, feedback)]
-    joined, shared_count = dict.fromkeys(indexes, Joined(None, [])), 0
-    if is_labelled:
-        feedback.phase("Finding regions", 0.15)
-        perimeters = filter(None, runner.map(partial(finder.perimeter, tiling), indexes))
-        joined, shared_count = join(tiling, perimeters, rule.reach, rule.shoreline)
-    tiles: list[Tile] = [(index, tile) for index, tile in joined.items() if not is_labelled or tile.shared is not None]
-    shared_tiles: list[Tile] = [
-        (index, tile)
-        for index, tile in joined.items()
-        if tile.neighbours or (tile.shared is not None and (tile.shared >= 0).any())
-    ]
+def _names(labelled: _Labelled, shared: np.ndarray, window: Window) -> np.ndarray:
+    """An int64 that is unique to each region in the whole grid: its first cell, or below 0 its shared number."""
+    rows = labelled.runs[labelled.first_runs, ROW].astype(np.int64) + window.top
+    columns = labelled.runs[labelled.first_runs, START].astype(np.int64) + window.left
+    return np.where(shared == NOT_SHARED, rows * 2**31 + columns, -1 - shared)
 
-    def account(with_cells: int, unsampled: int) -> tuple[int | None, int | None]:
+
+class MaskSurvey:
+    """A `Survey`. Making it is the first pass over the mask, unless the regions need not be told apart."""
+
+    def __init__(self, plan: BurnPlan, regions: MaskPlan, runner: Runner, feedback: Feedback) -> None:
+        self._plan, self._mask, self._feedback = plan, regions.mask, feedback
+        rule = plan.rule
+        self._tells_regions_apart = rule.sample is not None or plan.reports
+        finder = MaskFinder(regions.mask, regions.selection, rule.reach, self._tells_regions_apart, plan.reports)
+        self.finder: Finder[Joined] = finder
+
+        feedback.phase("Looking for tiles with data", 0.01)
+        indexes = plan.tiling.indexes_without(regions.mask.is_empty, feedback)
+        if self._tells_regions_apart:
+            feedback.phase("Finding regions", 0.15)
+            perimeters = filter(None, runner.map(partial(finder.perimeter, plan.tiling), indexes))
+            tiles, self.shared_count = join(plan.tiling, perimeters, rule.reach, rule.samples_the_shore)
+        else:
+            tiles = [Tile(index, UNJOINED) for index in indexes]
+            self.shared_count = 0
+        self.tiles = [tile for tile in tiles if tile.payload.may_have_cells]
+        self.shared_tiles = [tile for tile in tiles if tile.payload.has_shared_sample]
+
+    def account(self, with_cells: int, unsampled: int) -> RegionCounts:
         if not with_cells:
-            feedback.warn(
-                f"No cell of '{mask.raster.name}' is selected, so the output is a copy of the DEM. Check MASK_VALUES."
+            self._feedback.warn(
+                f"No cell of '{self._mask.source.name}' is selected, so the output is a copy of the DEM. "
+                "Check MASK_VALUES."
             )
-        return (with_cells, unsampled) if is_labelled else (None, None)
+        return RegionCounts(with_cells, unsampled) if self._tells_regions_apart else RegionCounts(None, None)
 
-    return Survey(finder, tiles, shared_tiles, shared_count, account, partial(mask_report, request, mask.band))
+    def report(self, measured: Groups | None) -> Contents:
+        return mask_report(self._plan, self._mask.band, measured, self._feedback)

@@ -1,64 +1,124 @@
-"""Regions as the rest of a burn sees them, whether they come from a mask or from features."""
+"""Regions as the rest of a burn sees them, whether they come from a mask or from features.
+
+A region that lies within one tile is finished on the spot. A *shared* one has cells, or shore, in several tiles. It has
+a number that all of them know it by, and is measured before any is painted.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ..earth.grid import Window
 from ..engine.groups import Groups
-from ..kernels.runs import bounds, move
-from ..table import Table
+from ..kernels.runs import ID, bounds, move
+from ..rasters.tiling import Tile
+from ..tables.contents import Contents
 
-Tile = tuple[int, Any]  # Its index, and what the finder needs there.
+NOT_SHARED = -1
+
+Payload = TypeVar("Payload")
+Given = TypeVar("Given", contravariant=True)  # A payload, where it is only taken and never returned.
+
+
+def shared_numbers(is_shared: np.ndarray) -> np.ndarray:
+    """For each region its number among the shared ones, or NOT_SHARED."""
+    return np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) - 1, NOT_SHARED)
+
+
+def no_runs() -> np.ndarray:
+    return np.empty((0, 4), np.int32)
+
+
+def _no_numbers() -> np.ndarray:
+    return np.empty(0)
+
+
+def _for_kernels(levels: np.ndarray) -> np.ndarray:
+    """numba would compile a kernel again for an array that is strided, read-only or of another type."""
+    return np.require(levels, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
+
+
+class Strokes(NamedTuple):
+    """Runs with levels: what a method wants painted in a tile."""
+
+    runs: np.ndarray  # A run's id is its index in `levels`.
+    levels: np.ndarray
+    regions: np.ndarray  # For each run, the region whose line of the report it counts towards.
 
 
 @dataclass
 class TileRegions:
-    """A tile's runs, and for each of their ids an entry in the other arrays."""
+    """The regions of one tile, numbered from 0 within it. Rows and columns count from the tile's corner."""
 
-    runs: np.ndarray
-    amounts: np.ndarray  # The burn value, or the offset of a statistic or Z.
-    shared: np.ndarray  # The region's number among those that reach into other tiles, or -1.
-    # Runs of shared regions up to a cell outside the tile, with that number as id. Only shorelines need them.
-    beyond: np.ndarray = field(default_factory=lambda: np.empty((0, 4), np.int32))
-    keys: list[np.ndarray] = field(default_factory=list)  # Names the region in the report, the same in every tile.
-    heights: np.ndarray | None = None  # The Z of each run.
+    runs: np.ndarray  # A run's id is its region.
+    # An entry per region:
+    amounts: np.ndarray  # Its burn value or offset, whichever the method uses.
+    shared: np.ndarray  # Its number among the shared regions, or NOT_SHARED.
+    keys: list[np.ndarray] = field(default_factory=list)  # Columns that name it in the report, alike in every tile.
+    # The statistic of the whole region, if the method has a sample; NaN if the DEM has no value there.
+    statistics: np.ndarray = field(default_factory=_no_numbers)
+    # For each run, the Z of its feature there, if the method needs Z.
+    heights: np.ndarray = field(default_factory=_no_numbers)
+    # Runs of shared regions up to a cell outside the tile, with their shared number as id. Only shorelines need them.
+    beyond: np.ndarray = field(default_factory=no_runs)
 
     def __len__(self) -> int:
         return len(self.amounts)
 
+    @property
+    def region_of_run(self) -> np.ndarray:
+        return self.runs[:, ID]
+
+    def strokes_by_region(self, levels: np.ndarray) -> Strokes:
+        """From a level for each region."""
+        return Strokes(self.runs, _for_kernels(levels), self.region_of_run)
+
+    def strokes_by_run(self, levels: np.ndarray) -> Strokes:
+        """From a level for each run."""
+        runs = self.runs.copy()
+        runs[:, ID] = np.arange(len(runs))
+        return Strokes(runs, _for_kernels(levels), self.region_of_run)
+
     def crop(self, window: Window) -> Window:
         """Narrow the tile to the regions and their shores, so that fewer blocks are read. The runs move along."""
-        boxes = [bounds(runs) for runs in (self.runs, self.beyond)]
-        (top, left), (bottom, right) = np.min(boxes, axis=0)[:2].tolist(), np.max(boxes, axis=0)[2:].tolist()
-        around = Window(window.top + top, window.left + left, bottom - top, right - left).grown(1)
-        needed = around.overlap(window) or window
+        tops, lefts, bottoms, rights = zip(bounds(self.runs), bounds(self.beyond))
+        occupied = Window(min(tops), min(lefts), max(bottoms) - min(tops), max(rights) - min(lefts))
+        with_shores = occupied.moved(window.top, window.left).grown(1)
+        needed = with_shores.overlap(window) or window
         for runs in (self.runs, self.beyond):
             move(runs, window.top - needed.top, window.left - needed.left)
         return needed
 
 
-class Finder(Protocol):
-    """Picklable."""
+class Finder(Protocol[Given]):
+    """Finds a tile's regions, from what the survey has noted for that tile. Picklable."""
 
     regions_overlap: bool
 
-    def find(self, window: Window, payload: Any, shared_only: bool) -> TileRegions | None:
-        """With `shared_only`, the regions that are not shared need not be told apart."""
+    def find(self, window: Window, payload: Given, shared_only: bool) -> TileRegions | None:
+        """None if there are none. With `shared_only`, the regions that are not shared need not be told apart."""
 
 
-@dataclass
-class Survey:
-    """Where the regions are."""
+class RegionCounts(NamedTuple):
+    """Both are None where regions were not told apart."""
 
-    finder: Finder
-    tiles: list[Tile]
-    shared_tiles: list[Tile]  # Those with some of a shared region's sample.
+    total: int | None
+    skipped: int | None
+
+
+class Survey(Protocol[Payload]):
+    """Where the regions are. It stays with the run's own thread, while tasks get the finder and a tile."""
+
+    finder: Finder[Payload]
+    tiles: list[Tile[Payload]]  # Those that may have a region, in order.
+    shared_tiles: list[Tile[Payload]]  # Those with some of a shared region's sample.
     shared_count: int
-    # From the number of regions that got cells and of those without a sample: region count and skipped regions.
-    account: Callable[[int, int], tuple[int | None, int | None]]
-    report: Callable[[Groups | None], Table]
+
+    def account(self, with_cells: int, unsampled: int) -> RegionCounts:
+        """Tell the user of what was skipped, given how many regions got cells, and how many of those had no sample."""
+
+    def report(self, measured: Groups | None) -> Contents:
+        """The report, from what the tiles have measured; that is None if no region got a cell."""

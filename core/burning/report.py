@@ -3,100 +3,116 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from ..earth.areas import CellAreas
 from ..earth.grid import Grid, Window
-from ..engine.groups import Groups, statistic_of, summarise
+from ..engine import groups
+from ..engine.groups import Groups, Subject, Summaries
 from ..features.source import Features
-from ..kernels import paint, summaries
+from ..feedback import Feedback
+from ..kernels import paint
 from ..kernels.runs import ID, ROW, START
+from ..kernels.summaries import UNWEIGHTED, lowest_by
 from ..rasters.band import Band, buffer_type
 from ..rasters.z_unit import metres_per_height
-from ..table import Table
+from ..statistics import MAX, MIN, STATISTICS, SUM, WEIGHT
 from ..tables.columns import distinct_names
-from ..writing.table_file import Geometries
-from .regions import TileRegions
-from .request import Request
+from ..tables.contents import Contents
+from ..tables.geometries import Geometries
+from .plan import BurnPlan
+from .regions import Strokes, TileRegions
 
-_SUMMARY_OF = {
-    "cells": ("cells", "sum"),
-    "area_m2": ("area", "sum"),
-    "dem_min": ("dem", "min"),
-    "dem_max": ("dem", "max"),
-    "dem_mean": ("dem", "sum"),
-    "level": ("level", "min"),
-    "max_cut": ("cut", "max"),
-    "max_fill": ("fill", "max"),
-    "cut_m3": ("cut", "sum"),
-    "fill_m3": ("fill", "sum"),
-}
-_WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
+# The subjects that tiles measure for each region.
+_DEM, _COVERAGE, _CUT, _FILL, _LEVEL, _FIRST_CELL = "dem", "coverage", "cut", "fill", "level", "first cell"
+_TOTALS = frozenset({"cells", "area_m2"})
 
 
-def measure(
-    regions: TileRegions,
-    strokes: np.ndarray,
-    levels: np.ndarray,
-    values: np.ndarray,
-    areas: np.ndarray,
-    brush: paint.Brush,
-    window: Window,
-    grid: Grid,
-) -> Groups:
-    """`strokes` are the regions' runs with ids that index `levels`. `areas` are those of the window's cells."""
-    runs, count = regions.runs, len(regions)
-    owners = np.ascontiguousarray(runs[:, ID])
-    found = summarise("dem", ["weight", "sum", "min", "max"], runs, summaries.UNWEIGHTED, values, count)
-    found["cells", "sum"], found["area", "sum"] = summaries.coverage(runs, summaries.UNWEIGHTED, areas, count)
-    earthworks = paint.earthworks(strokes, owners, levels, values, areas, brush, count)
-    found["cut", "max"], found["fill", "max"], found["cut", "sum"], found["fill", "sum"] = earthworks
-    written = paint.as_written(levels, brush)[strokes[:, ID]]
-    found["level", "min"] = summaries.lowest_by(owners, written, count)
-    found["level", "max"] = -summaries.lowest_by(owners, -written, count)
-    firsts = (runs[:, ROW] + float(window.top)) * grid.width + runs[:, START] + window.left
-    found["first", "min"] = summaries.lowest_by(owners, firsts, count)
-    return Groups(regions.keys, found)
+@dataclass
+class Meter:
+    """Picklable."""
+
+    grid: Grid
+    cell_areas: CellAreas
+    brush: paint.Brush
+
+    def measure(self, window: Window, regions: TileRegions, strokes: Strokes, dem: np.ndarray) -> Groups:
+        """Each region as if it were burned alone. `dem` holds the window's original values."""
+        runs, count = regions.runs, len(regions)
+        areas = self.cell_areas(window)
+        stroke_regions = np.ascontiguousarray(strokes.regions)
+        earthworks = paint.earthworks(strokes.runs, stroke_regions, strokes.levels, dem, areas, self.brush, count)
+        deepest_cut, highest_fill, cut_volume, fill_volume = earthworks
+        levels = paint.as_written(strokes.levels, self.brush)[strokes.runs[:, ID]]
+        # A cell's index in the grid, as a float64, which holds it exactly up to 2**53.
+        cell_indexes = (runs[:, ROW] + float(window.top)) * self.grid.width + runs[:, START] + window.left
+        subjects: dict[Subject, Summaries] = {
+            _DEM: groups.summarise([WEIGHT, SUM, MIN, MAX], runs, UNWEIGHTED, dem, count),
+            _COVERAGE: groups.coverage(runs, UNWEIGHTED, areas, count),
+            _CUT: {MAX: deepest_cut, SUM: cut_volume},
+            _FILL: {MAX: highest_fill, SUM: fill_volume},
+            _LEVEL: {MIN: lowest_by(stroke_regions, levels, count), MAX: -lowest_by(stroke_regions, -levels, count)},
+            _FIRST_CELL: {MIN: lowest_by(np.ascontiguousarray(regions.region_of_run), cell_indexes, count)},
+        }
+        return Groups(regions.keys, subjects)
 
 
-def mask_report(request: Request, mask: Band, found: Groups | None) -> Table:
+def mask_report(plan: BurnPlan, mask: Band, measured: Groups | None, feedback: Feedback) -> Contents:
     """A point on each region's first cell, in the order of those cells."""
-    grid = request.dem.grid
-    firsts = found.summaries["first", "min"].astype(np.int64) if found else np.empty(0, np.int64)
-    classes = found.keys[1] if found else np.empty(0, buffer_type(mask.dtype))
-    order = np.argsort(firsts)
+    measured = measured or _nothing_measured([np.empty(0, np.int64), np.empty(0, buffer_type(mask.dtype))])
+    _, classes = measured.keys
+    first_cells = measured.subjects[_FIRST_CELL][MIN].astype(np.int64)
+    order = np.argsort(first_cells)
     columns = {"region": np.arange(1, len(order) + 1), "mask_value": mask.real(classes[order])}
-    columns |= _columns(request, found, np.argsort(order), len(order))
-    points = np.ones(len(order), _WKB_POINT)
-    rows, across = np.divmod(firsts[order], grid.width)
-    points["x"], points["y"] = grid.to_map(across + 0.5, rows + 0.5)
-    geometries = Geometries(points.view(f"V{points.itemsize}").tolist(), grid.crs)
-    return Table(columns, request.inputs, request.feedback.warnings, geometries=geometries)
+    columns |= _measured_columns(plan, measured, np.argsort(order), len(order), feedback)
+
+    grid = plan.dem.grid
+    cell_rows, cell_columns = np.divmod(first_cells[order], grid.width)
+    x, y = grid.to_map(cell_columns + 0.5, cell_rows + 0.5)
+    return Contents(columns, totals=_TOTALS, geometries=Geometries.points(x, y, grid.crs))
 
 
-def feature_report(request: Request, features: Features, attributes: Sequence[str], found: Groups | None) -> Table:
+def feature_report(
+    plan: BurnPlan, features: Features, attributes: Sequence[str], measured: Groups | None, feedback: Feedback
+) -> Contents:
     """Every feature as it came, also those that were skipped."""
+    measured = measured or _nothing_measured([np.empty(0, np.int64)])
+    (feature_of_group,) = measured.keys
     count = len(features.geometries)
-    own = {"region": np.arange(1, count + 1)}
-    own |= _columns(request, found, found.keys[0] if found else np.empty(0, int), count)
-    columns = dict(zip(distinct_names(attributes, own), (features.columns[name] for name in attributes))) | own
-    geometries = Geometries(features.geometries, features.crs)
-    return Table(columns, request.inputs, request.feedback.warnings, geometries=geometries)
+    ours = {"region": np.arange(1, count + 1)} | _measured_columns(plan, measured, feature_of_group, count, feedback)
+    titles = distinct_names(attributes, taken=ours)
+    theirs = {title: features.columns[name] for title, name in zip(titles, attributes)}
+    return Contents(theirs | ours, totals=_TOTALS, geometries=Geometries(features.geometries, features.crs))
 
 
-def _columns(request: Request, measured: Groups | None, rows: np.ndarray, count: int) -> dict[str, np.ndarray]:
-    """The measured columns, with entry i of the summaries in row `rows[i]`."""
-    columns = {
-        name: np.full(count, np.nan if summary[0] in ("dem", "level") else 0.0) for name, summary in _SUMMARY_OF.items()
+def _nothing_measured(no_keys: list[np.ndarray]) -> Groups:
+    nothing = dict.fromkeys([WEIGHT, SUM, MIN, MAX], np.empty(0))
+    return Groups(no_keys, dict.fromkeys([_DEM, _COVERAGE, _CUT, _FILL, _LEVEL, _FIRST_CELL], nothing))
+
+
+def _measured_columns(
+    plan: BurnPlan, measured: Groups, row_of_group: np.ndarray, row_count: int, feedback: Feedback
+) -> dict[str, np.ndarray]:
+    def column(per_group: np.ndarray, if_unmeasured: float) -> np.ndarray:
+        values = np.full(row_count, if_unmeasured, np.float64)
+        values[row_of_group] = per_group
+        return values
+
+    found = measured.subjects
+    has_one_level = (found[_LEVEL][MIN] == found[_LEVEL][MAX]) & (not plan.rule.method.is_relative)
+    # Without a CRS there are no areas, and so no volumes.
+    metres = metres_per_height(plan.z_unit, plan.dem, feedback) if plan.dem.grid.crs else np.nan
+    return {
+        "cells": column(found[_COVERAGE][WEIGHT], 0).astype(np.int64),
+        "area_m2": column(found[_COVERAGE][SUM], 0),
+        "dem_min": column(found[_DEM][MIN], np.nan),
+        "dem_max": column(found[_DEM][MAX], np.nan),
+        "dem_mean": column(STATISTICS["mean"].of(dict(found[_DEM].items())), np.nan),
+        "level": column(np.where(has_one_level, found[_LEVEL][MIN], np.nan), np.nan),
+        "max_cut": column(found[_CUT][MAX], 0),
+        "max_fill": column(found[_FILL][MAX], 0),
+        "cut_m3": column(found[_CUT][SUM], 0) * metres,
+        "fill_m3": column(found[_FILL][SUM], 0) * metres,
     }
-    if measured:
-        found = measured.summaries
-        for name, summary in _SUMMARY_OF.items():
-            columns[name][rows] = statistic_of(found, "dem", "mean") if name == "dem_mean" else found[summary]
-        varies = found["level", "min"] != found["level", "max"]
-        columns["level"][rows[varies | (request.rule.method == "relative")]] = np.nan
-    columns["cells"] = columns["cells"].astype(np.int64)
-    metres = metres_per_height(request.z_unit, request.dem, request.feedback) if request.dem.grid.crs else np.nan
-    columns["cut_m3"] *= metres
-    columns["fill_m3"] *= metres
-    return columns

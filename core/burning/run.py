@@ -2,117 +2,122 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from functools import partial
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
-from ..earth.grid import Window
 from ..engine import groups
 from ..engine.runner import Runner, fold, start_runner
-from ..writing import readback
-from ..writing.geotiff import GeoTiffWriter
-from ..writing.overlay import Overlay
-from ..writing.staging import Stage, staged
-from .levels import shared_statistics
+from ..feedback import Feedback
+from ..rasters.tiling import Tile
+from ..table import Table
+from ..tables.contents import Contents
+from ..writing.raster_sink import RasterSink, open_sink
+from ..writing.staging import staged
+from ..writing.table_file import write_table
+from .feature_survey import FeatureSurvey
+from .mask_regions import MaskSurvey
 from .painter import Painted, Painter
-from .regions import Survey
-from .request import Request
+from .plan import BurnPlan, MaskPlan
+from .regions import Payload, RegionCounts, Survey
+from .sampling import shared_statistics
 from .summary import BurnSummary
 
 
+@dataclass
+class _Outcome:
+    burned_cells: int
+    counts: RegionCounts
+    report: Contents | None
+
+
 class _Totals:
+    """What the painted tiles add up to."""
+
     def __init__(self, shared_count: int) -> None:
-        self.burned_cells = self.regions = self.unsampled = 0
-        self.shared_with_cells = np.zeros(shared_count, bool)
-        self.overlay_tiles: list[Window] = []
+        self.burned_cells = 0
+        self.inner_regions = 0
+        self.inner_unsampled = 0
+        self.shared_has_cells = np.zeros(shared_count, bool)
 
     def add(self, tile: Painted) -> None:
         self.burned_cells += tile.burned_cells
-        self.regions += tile.inner_regions
-        self.unsampled += tile.inner_unsampled
-        self.shared_with_cells[tile.shared_regions] = True
-        self.overlay_tiles += [tile.window] if tile.in_overlay else []
+        self.inner_regions += tile.inner_regions
+        self.inner_unsampled += tile.inner_unsampled
+        self.shared_has_cells[tile.shared_regions] = True
 
 
-def run(request: Request, make_survey: Callable[[Runner], Survey]) -> BurnSummary:
-    feedback, tiling = request.feedback, request.tiling
-    with staged(request.destinations) as stages, ExitStack() as cleanup:
-        folders = [str(stages[0].scratch)]
-        runner = cleanup.enter_context(
-            start_runner(request.threads, request.scheduler, request.rasters, folders, feedback)
-        )
-        writer, overlay = None, None
-        if request.format.driver == "GTiff" and runner.is_local:
-            writer = GeoTiffWriter(request.format, stages[0], (tiling.height, tiling.width), runner.threads, feedback)
-            cleanup.callback(writer.abandon)
+def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
+    destinations = [plan.output, plan.report_destination] if plan.report_destination else [plan.output]
+    with staged(destinations) as (raster_stage, *report_stages), ExitStack() as cleanup:
+        for source in plan.sources:
+            cleanup.callback(source.close)
+        folders = [str(raster_stage.scratch)]
+        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, folders, feedback))
+        sink = cleanup.enter_context(open_sink(plan.format, raster_stage, plan.tiling.shape, runner, feedback))
+
+        if isinstance(plan.regions, MaskPlan):
+            outcome = _burn(plan, MaskSurvey(plan, plan.regions, runner, feedback), sink, runner, feedback)
         else:
-            overlay = Overlay(request.format, stages[0])
-
-        survey = make_survey(runner)
-        statistics = shared_statistics(request, survey, runner)
-        painter = Painter(request, survey.finder, statistics, overlay)
-        tiles = survey.tiles
-        if painter.needs_all_tiles:
-            payloads = dict(tiles)
-            tiles = [(index, payloads.get(index)) for index in range(len(tiling))]
-        converts = overlay is not None and not overlay.is_final
-        last_share = 0.7 if len(stages) > 1 else 0.95  # Of the raster's last phase: a report may follow.
-        feedback.phase("Burning", 0.4 if converts else last_share)
-        totals = _Totals(survey.shared_count)
-        reports = _collect(runner.map(painter, tiles), writer, totals)
-        first = next(reports, None)
-        measured = None if first is None else fold(chain([first], reports), groups.merge)
-
-        if writer:
-            writer.finish()
-        if overlay:
-            overlay.finish(totals.overlay_tiles)
-        if overlay and converts:
-            _convert(request, overlay, stages[0], runner, last_share)
-        counts = _account(request, survey, totals, statistics)
-        table = survey.report(measured) if request.reports else None
-        if table is not None and len(stages) > 1:
-            table._write(stages[1], feedback)
+            outcome = _burn(plan, FeatureSurvey(plan, plan.regions, feedback), sink, runner, feedback)
+        if outcome.report and report_stages:
+            write_table(report_stages[0], outcome.report, feedback)
         feedback.finish()
-    return BurnSummary(stages[0].name, totals.burned_cells, *counts, table, feedback.warnings)
+    return BurnSummary(
+        output=raster_stage.name,
+        burned_cells=outcome.burned_cells,
+        region_count=outcome.counts.total,
+        skipped_regions=outcome.counts.skipped,
+        regions=Table(outcome.report, plan.input_files, feedback.warnings) if outcome.report else None,
+        warnings=feedback.warnings,
+    )
 
 
-def _collect(tiles: Iterator[Painted], writer: GeoTiffWriter | None, totals: _Totals) -> Iterator[groups.Groups]:
+def _burn(plan: BurnPlan, survey: Survey[Payload], sink: RasterSink, runner: Runner, feedback: Feedback) -> _Outcome:
+    statistics = shared_statistics(plan, survey, runner, feedback)
+    cell_areas = plan.earth.areas(feedback) if plan.reports else None
+    painter = Painter(plan, survey.finder, statistics, sink, cell_areas)
+    payloads = {tile.index: tile.payload for tile in survey.tiles}
+    indexes = range(len(plan.tiling)) if sink.needs_all_tiles else payloads
+    tiles = [Tile(index, payloads.get(index)) for index in indexes]
+
+    share = 0.7 if plan.report_destination else 0.95  # Of the progress that remains: a report may follow.
+    feedback.phase("Burning", share * (1 - sink.finishing_share))
+    totals = _Totals(survey.shared_count)
+    measured = _merged(_collect(runner.map(painter, tiles), sink, totals))
+    sink.finish(share)
+
+    with_cells = totals.inner_regions + int(totals.shared_has_cells.sum())
+    counts = survey.account(with_cells, _unsampled(plan, totals, statistics, feedback))
+    return _Outcome(totals.burned_cells, counts, survey.report(measured) if plan.reports else None)
+
+
+def _collect(tiles: Iterable[Painted], sink: RasterSink, totals: _Totals) -> Iterator[groups.Groups]:
     """Write and count each tile as it arrives, and pass its part of the report on."""
     for tile in tiles:
-        if writer and tile.arrays:
-            writer.write(tile.window, *tile.arrays)
+        if tile.parcel is not None:
+            sink.add(tile.parcel)
         totals.add(tile)
         if tile.report is not None:
             yield tile.report
 
 
-def _convert(request: Request, overlay: Overlay, stage: Stage, runner: Runner, share: float) -> None:
-    feedback, form = request.feedback, request.format
-    is_checked = form.driver not in readback.FAITHFUL_DRIVERS
-    feedback.phase(f"Writing the {form.driver} file", 0.6 if is_checked else share)
-    warnings = runner.call(partial(overlay.convert, runner.threads))
-    if is_checked and stage.path.exists():  # Publishing reports a missing file.
-        feedback.phase(f"Checking the {form.driver} file", share)
-        warnings += runner.call(partial(readback.check, overlay.path, stage.path, bool(form.options)))
-    for warning in warnings:
-        feedback.warn(f"{stage.path.name}: {warning}")
+def _merged(parts: Iterator[groups.Groups]) -> groups.Groups | None:
+    """Takes all the parts; None if there are none."""
+    first = next(parts, None)
+    return None if first is None else fold(chain([first], parts), groups.merge)
 
 
-def _account(
-    request: Request, survey: Survey, totals: _Totals, statistics: np.ndarray
-) -> tuple[int | None, int | None]:
-    unsampled = totals.unsampled
-    if request.rule.method == "statistic":
-        unsampled += int(np.isnan(statistics[totals.shared_with_cells]).sum())
-    if unsampled:
-        where = (
-            "on their shore"
-            if request.rule.shoreline
-            else "under them (for voids, try SAMPLE 'shoreline' with FILL_VOIDS)"
-        )
-        request.feedback.warn(f"{unsampled:,} region(s) were left untouched because the DEM has no value {where}.")
-    return survey.account(totals.regions + int(totals.shared_with_cells.sum()), unsampled)
+def _unsampled(plan: BurnPlan, totals: _Totals, shared_statistics: np.ndarray, feedback: Feedback) -> int:
+    """How many regions have cells but no statistic, of which the user is told."""
+    if plan.rule.sample is None:
+        return 0
+    count = totals.inner_unsampled + int(np.isnan(shared_statistics[totals.shared_has_cells]).sum())
+    if count:
+        under = "under them (for voids, try SAMPLE 'shoreline' with FILL_VOIDS)"
+        where = "on their shore" if plan.rule.samples_the_shore else under
+        feedback.warn(f"{count:,} region(s) were left untouched because the DEM has no value {where}.")
+    return count

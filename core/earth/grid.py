@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+# One coordinate, or an array of them.
+Coordinate = TypeVar("Coordinate", float, np.ndarray)
+
 
 class Window(NamedTuple):
+    """A rectangle of cells. `bottom` and `right` are the first row and column beyond it."""
+
     top: int
     left: int
     height: int
     width: int
+
+    @staticmethod
+    def around(rows: np.ndarray, columns: np.ndarray) -> Window:
+        """The smallest window that holds these cells."""
+        top = int(rows.min())
+        left = int(columns.min())
+        return Window(top, left, int(rows.max()) + 1 - top, int(columns.max()) + 1 - left)
 
     @property
     def bottom(self) -> int:
@@ -28,7 +40,19 @@ class Window(NamedTuple):
 
     @property
     def gdal(self) -> tuple[int, int, int, int]:
+        """In the order that GDAL's functions take."""
         return self.left, self.top, self.width, self.height
+
+    def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return (rows >= self.top) & (rows < self.bottom) & (columns >= self.left) & (columns < self.right)
+
+    def halves(self, side_by_side: bool) -> tuple[Window, Window]:
+        """The left and the right half, or else the upper and the lower."""
+        if side_by_side:
+            half = self.width // 2
+            return self._replace(width=half), self._replace(left=self.left + half, width=self.width - half)
+        half = self.height // 2
+        return self._replace(height=half), self._replace(top=self.top + half, height=self.height - half)
 
     def moved(self, rows: int, columns: int) -> Window:
         return Window(self.top + rows, self.left + columns, self.height, self.width)
@@ -37,11 +61,17 @@ class Window(NamedTuple):
         return Window(self.top - cells, self.left - cells, self.height + 2 * cells, self.width + 2 * cells)
 
     def overlap(self, other: Window) -> Window | None:
-        top, left = max(self.top, other.top), max(self.left, other.left)
-        bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
-        return Window(top, left, bottom - top, right - left) if top < bottom and left < right else None
+        """The cells that both have; None if there are none."""
+        top = max(self.top, other.top)
+        left = max(self.left, other.left)
+        bottom = min(self.bottom, other.bottom)
+        right = min(self.right, other.right)
+        if top >= bottom or left >= right:
+            return None
+        return Window(top, left, bottom - top, right - left)
 
     def slices_in(self, outer: Window) -> tuple[slice, slice]:
+        """Where this window lies in an array that holds the cells of `outer`."""
         inner = self.moved(-outer.top, -outer.left)
         return slice(inner.top, inner.bottom), slice(inner.left, inner.right)
 
@@ -53,7 +83,8 @@ NO_TRANSFORM = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
 class Grid:
     height: int
     width: int
-    transform: tuple[float, ...]  # GDAL's geotransform.
+    # GDAL's geotransform (left, a, b, top, c, d): x = left + a * column + b * row, and y = top + c * column + d * row.
+    transform: tuple[float, ...]
     crs: str  # As text: see `crs`.
 
     @property
@@ -76,16 +107,22 @@ class Grid:
         """Whether y stays the same along a row."""
         return self.transform[4] == 0
 
+    def transform_of(self, window: Window) -> tuple[float, ...]:
+        """The geotransform of a raster that holds just this window."""
+        left, top = self.to_map(window.left, window.top)
+        _, a, b, _, c, d = self.transform
+        return left, a, b, top, c, d
+
     def lattice(self, count: int) -> np.ndarray:
         """Count by count points (x, y) that span the grid from edge to edge."""
         columns, rows = np.meshgrid(np.linspace(0, self.width, count), np.linspace(0, self.height, count))
         return np.stack(self.to_map(columns, rows), axis=-1)
 
-    def to_map(self, column: Any, row: Any) -> tuple[Any, Any]:
-        x, a, b, y, c, d = self.transform
-        return x + a * column + b * row, y + c * column + d * row
+    def to_map(self, column: Coordinate, row: Coordinate) -> tuple[Coordinate, Coordinate]:
+        left, a, b, top, c, d = self.transform
+        return left + a * column + b * row, top + c * column + d * row
 
-    def to_cells(self, x: Any, y: Any) -> tuple[Any, Any]:
+    def to_cells(self, x: Coordinate, y: Coordinate) -> tuple[Coordinate, Coordinate]:
         """Fractional column and row; a cell's centre is at .5."""
         left, a, b, top, c, d = self.transform
         if b == c == 0:

@@ -67,18 +67,23 @@ class Lengths:
             return np.broadcast_to(most, (*rows.shape, 2))
         whole_rows = np.floor(rows) if self._surface.changes_down else np.zeros(rows.shape)
         distinct, places = np.unique(whole_rows, return_inverse=True)
-        return _cells_per_metre(self._steps(np.zeros(len(distinct)), distinct + 0.5))[places.reshape(rows.shape)]
+        steps = self._steps(np.zeros(len(distinct)), distinct + 0.5)
+        return _cells_per_metre(steps)[places.reshape(rows.shape)]
 
     def _steps(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Those of the surface, and of the plane where the surface has none."""
         steps = self._surface.steps(columns, rows)
         return np.where(_have_area(steps)[..., None, None], steps, self._plane_step)
 
 
 class Earth:
-    """Picks the surface for areas and for lengths. A job asks only for what it uses, so the log tells only of that."""
+    """Picks the surface for areas and for lengths. Picklable.
 
-    def __init__(self, grid: Grid, measure: str, feedback: Feedback) -> None:
-        self._grid, self._feedback = grid, feedback
+    A job asks only for what it uses, so the log tells only of that.
+    """
+
+    def __init__(self, grid: Grid, measure: object, feedback: Feedback) -> None:
+        self._grid = grid
         self._measure = choice("MEASURE", measure, choices.MEASURES)
         self._is_lat_lon = bool(crs.full_turn(grid.crs))
         if self._measure == "ground" and not self._is_lat_lon and not len(self._stretches):
@@ -92,27 +97,32 @@ class Earth:
                 "The ground is measured."
             )
 
-    def areas(self) -> CellAreas:
-        is_on_ground = self._needs_ground("Areas", lambda: self._stretches.prod(axis=1))
+    def areas(self, feedback: Feedback) -> CellAreas:
+        is_on_ground = self._needs_ground("Areas", lambda: self._stretches.prod(axis=1), feedback)
         return CellAreas(self._grid, self._surface(is_on_ground))
 
-    def lengths(self, matter: bool) -> Lengths:
-        """Where lengths do not `matter`, they serve only to find a line's nearest place, for which a plane will do."""
-        is_on_ground = self._needs_ground("Lengths", lambda: self._stretches) if matter else self._is_lat_lon
+    def lengths(self, feedback: Feedback) -> Lengths:
+        is_on_ground = self._needs_ground("Lengths", lambda: self._stretches, feedback)
         return Lengths(self._grid, self._surface(is_on_ground))
+
+    def rough_lengths(self) -> Lengths:
+        """Good enough to find the nearest place on a line, for which any plane will do."""
+        return Lengths(self._grid, self._surface(is_on_ground=self._is_lat_lon))
 
     def _surface(self, is_on_ground: bool) -> Surface:
         ground = ground_under(self._grid) if is_on_ground else None
         return ground or Plane(self._grid)
 
-    def _needs_ground(self, subject: str, plane_ratios: Callable[[], np.ndarray]) -> bool:
+    def _needs_ground(self, subject: str, plane_ratios: Callable[[], np.ndarray], feedback: Feedback) -> bool:
         """`plane_ratios` gives, for places all over the grid, the measure in the plane over that on the ground."""
-        if self._is_lat_lon or self._measure != "auto":
-            return self._is_lat_lon or self._measure == "ground"
+        if self._is_lat_lon or self._measure == "ground":
+            return True
+        if self._measure == "map":
+            return False
         error = np.abs(plane_ratios() - 1).max(initial=0)
         if error <= PLANE_TOLERANCE:
             return False
-        self._feedback.note(
+        feedback.note(
             f"{subject} are measured on the ground, because in the plane of {crs.describe(self._grid.crs)} they are "
             f"off by up to {error:,.1%} on this raster. MEASURE 'map' keeps to the plane."
         )
@@ -121,11 +131,13 @@ class Earth:
     @cached_property
     def _stretches(self) -> np.ndarray:
         """A row for each sample that is on Earth: the most and the least that the map stretches a metre there."""
-        ground, steps = ground_under(self._grid), np.empty((0, 2, 2))
-        with suppress(TerraburnError):  # PROJ lacks some projections, or their inverse.
-            steps = ground.steps(*_samples(self._grid)) if ground else steps
+        steps = np.empty((0, 2, 2))
+        if ground := ground_under(self._grid):
+            with suppress(TerraburnError):  # PROJ lacks some projections, or their inverse.
+                steps = ground.steps(*_samples(self._grid))
         on_earth = steps[_have_area(steps)]
-        return np.linalg.svd(Plane(self._grid).step @ np.linalg.inv(on_earth), compute_uv=False)
+        ground_to_plane = Plane(self._grid).step @ np.linalg.inv(on_earth)
+        return np.linalg.svd(ground_to_plane, compute_uv=False)
 
 
 def _samples(grid: Grid) -> tuple[np.ndarray, np.ndarray]:

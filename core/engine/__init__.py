@@ -1,1 +1,1 @@
-"""What burning and zonal statistics share: tiles, runners, mergeable summaries and percentiles."""
+"""What burning and zonal statistics share: running tasks, merging groups, ranking values and placing features."""

@@ -11,23 +11,24 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import distributed
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..installation import PACKAGE, VERSION, checksum, require_numba
-from ..rasters.gdal_raster import Raster
+from ..parsing import file_name
+from ..rasters.gdal_raster import GdalRaster
+from ..rasters.source import RasterSource
 
 CONNECT_SECONDS = 5
 
 
 @contextmanager
-def connected(scheduler: Any, feedback: Feedback) -> Iterator[distributed.Client]:
+def connected(scheduler: object, feedback: Feedback) -> Iterator[distributed.Client]:
     """A client for an address or a scheduler file. One that the caller brought stays open."""
     is_theirs = isinstance(scheduler, distributed.Client)
-    client = scheduler if is_theirs else _connect(_address(os.fspath(scheduler).strip()), feedback)
+    client: distributed.Client = scheduler if is_theirs else _connect(_address(scheduler), feedback)
     try:
         if client.status != "running":
             raise OSError(f"its client is {client.status}")
@@ -41,7 +42,19 @@ def connected(scheduler: Any, feedback: Feedback) -> Iterator[distributed.Client
             client.close()
 
 
-def check_workers(client: distributed.Client, rasters: Sequence[Raster], folders: Sequence[str]) -> None:
+def check_workers(client: distributed.Client, rasters: Sequence[RasterSource], folders: Sequence[str]) -> None:
+    """Refuse a cluster whose workers lack this release, or cannot read the rasters or write to the folders."""
+    _check_releases(client)
+    shapes = {raster.file.path: raster.grid.window.shape for raster in rasters if raster.file}
+    for worker, unseen in client.run(_first_unseen, shapes, list(folders)).items():
+        if unseen:
+            raise TerraburnError(
+                f"The Dask worker {worker} cannot {unseen}. Inputs and the output folder must have the same paths on "
+                "every machine, as on a shared drive."
+            )
+
+
+def _check_releases(client: distributed.Client) -> None:
     # First with the standard library alone, since a worker cannot even unpack a task of a package it lacks.
     found = client.run(importlib.util.find_spec, PACKAGE)
     if not found:
@@ -57,13 +70,6 @@ def check_workers(client: distributed.Client, rasters: Sequence[Raster], folders
     for worker, release in releases.items():
         if release != _release():
             raise TerraburnError(f"The Dask worker {worker} runs {release}, but this is {_release()}. {install}")
-    expected = [(raster.path, raster.grid.window.shape) for raster in rasters]
-    for worker, unseen in client.run(_first_unseen, expected, list(folders)).items():
-        if unseen:
-            raise TerraburnError(
-                f"The Dask worker {worker} cannot {unseen}. Inputs and the output folder must have the same paths on "
-                "every machine, as on a shared drive."
-            )
 
 
 def _release() -> str:
@@ -71,18 +77,24 @@ def _release() -> str:
     return f"{PACKAGE} {VERSION} (source {checksum()})"
 
 
-def _first_unseen(rasters: list[tuple[str, tuple[int, int]]], folders: list[str]) -> str | None:
-    for path, shape in rasters:
+def _first_unseen(shapes: dict[str, tuple[int, int]], folders: list[str]) -> str | None:
+    """Runs on a worker. In words, the first thing that it cannot do."""
+    for path, shape in shapes.items():
         try:
-            if Raster(path).grid.window.shape != shape:
+            if GdalRaster(path).grid.window.shape != shape:
                 return f"see the same raster at '{path}'"
         except TerraburnError:
             return f"open '{path}'"
-    return next((f"write to '{Path(folder).parent}'" for folder in folders if not os.access(folder, os.W_OK)), None)
+    for folder in folders:
+        if not os.access(folder, os.W_OK):
+            return f"write to '{Path(folder).parent}'"
+    return None
 
 
-def _address(given: str) -> str:
-    if not os.path.isfile(given) and ":" in given[2:]:  # A drive letter is no host.
+def _address(scheduler: object) -> str:
+    given = file_name("SCHEDULER", scheduler).strip()
+    has_a_host = ":" in given[2:]  # A drive letter is none.
+    if has_a_host and not os.path.isfile(given):
         return given
     try:
         return str(json.loads(Path(given).read_bytes())["address"])

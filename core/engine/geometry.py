@@ -11,7 +11,8 @@ from ..earth.grid import Grid, Window
 from ..earth.measures import Lengths
 from ..earth.transformation import period, warn_of_gaps
 from ..errors import TerraburnError
-from ..features.source import Features, linear_wkb
+from ..features.source import Features
+from ..features.wkb import linear_wkb
 from ..feedback import Feedback
 from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes, clip, from_wkb, reaching
 from .repeats import repeats_within

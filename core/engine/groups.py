@@ -4,107 +4,112 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, Union
 
 import numpy as np
 
 from ..errors import TerraburnError
 from ..kernels import keys, summaries
+from ..statistics import CELLS, MAX, MIN, SQUARES, SUM, WEIGHT, Summary
 
 MAX_GROUPS = 60_000_000
 
-# A summary's name is what it describes and its kind: "weight", "sum", "min", "max" or "m2".
-Summaries = dict[tuple[str, str], np.ndarray]
-_KINDS_FOR = {
-    "count": {"weight"},
-    "sum": {"weight", "sum"},
-    "mean": {"weight", "sum"},
-    "std": {"weight", "sum", "m2"},
-    "min": {"min"},
-    "max": {"max"},
-}
-_KINDS_FOR_ORDER = {"cells", "min", "max"}
+Summaries = dict[Summary, np.ndarray]  # Of one subject, with an entry per group in each array.
+Subject = Union[int, str]  # What is summarised: a band by its number, or anything else by a name.
 
 
 @dataclass
 class Groups:
-    keys: list[np.ndarray]
-    summaries: Summaries
+    keys: list[np.ndarray]  # Columns, whose rows name the groups.
+    subjects: dict[Subject, Summaries]
 
     def __len__(self) -> int:
         return len(self.keys[0])
 
+    def where(self, is_kept: np.ndarray) -> Groups:
+        subjects = {
+            subject: {summary: column[is_kept] for summary, column in found.items()}
+            for subject, found in self.subjects.items()
+        }
+        return Groups([column[is_kept] for column in self.keys], subjects)
 
-def kinds_for(statistics: Collection[str]) -> set[str]:
-    """The summaries that these statistics come from, or start from if they depend on the values' order."""
-    return {kind for statistic in statistics for kind in _KINDS_FOR.get(statistic, _KINDS_FOR_ORDER)}
 
+class _Sorting(NamedTuple):
+    """How the rows of several tables, one after the other, fall into groups."""
 
-def needs_order(statistic: str) -> bool:
-    return statistic not in _KINDS_FOR
+    order: np.ndarray  # The rows, sorted by their keys.
+    starts: np.ndarray  # Where in that order each group begins, and last where all end.
 
 
 def summarise(
-    subject: str, kinds: Collection[str], runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int
+    wanted: Collection[Summary], runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int
 ) -> Summaries:
-    """Summaries of the values under each of `count` ids."""
-    found = {}
-    if "weight" in kinds:
-        found["weight"], found["sum"] = summaries.sums(runs, weights, values, count)
-    if "m2" in kinds:
-        found["m2"] = summaries.squared_deviations(runs, weights, values, _ratio(found["sum"], found["weight"]))
-    if "min" in kinds or "max" in kinds:
-        found["min"], found["max"] = summaries.extremes(runs, values, count)
-    if "cells" in kinds:
-        found["cells"] = summaries.sums(runs, summaries.UNWEIGHTED, values, count)[0]
-    return {(subject, kind): found[kind] for kind in sorted(kinds)}
+    """Summaries of the values under the runs, for each of `count` ids. `weights` are per run, or `UNWEIGHTED`."""
+    found: Summaries = {}
+    if WEIGHT in wanted:
+        found[WEIGHT], found[SUM] = summaries.sums(runs, weights, values, count)
+    if SQUARES in wanted:
+        found[SQUARES] = summaries.squared_deviations(runs, weights, values, _means(found))
+    if MIN in wanted or MAX in wanted:
+        found[MIN], found[MAX] = summaries.extremes(runs, values, count)
+    if CELLS in wanted:
+        found[CELLS], _ = summaries.sums(runs, summaries.UNWEIGHTED, values, count)
+    return {summary: found[summary] for summary in wanted}
 
 
-def statistic_of(found: Summaries, subject: str, statistic: str) -> np.ndarray:
-    """A statistic that follows from summaries; NaN for a group without values."""
-    if statistic in ("min", "max"):
-        return found[subject, statistic]
-    weight = found[subject, "weight"]
-    if statistic == "count":
-        return weight
-    if statistic == "sum":
-        return np.where(weight > 0, found[subject, "sum"], np.nan)
-    return (
-        _ratio(found[subject, "sum"], weight) if statistic == "mean" else np.sqrt(_ratio(found[subject, "m2"], weight))
-    )
+def coverage(runs: np.ndarray, weights: np.ndarray, cell_areas: np.ndarray, count: int) -> Summaries:
+    """For each of `count` ids, its cells as the WEIGHT and its area as the SUM."""
+    cells, area = summaries.coverage(runs, weights, cell_areas, count)
+    return {WEIGHT: cells, SUM: area}
 
 
 def merge(parts: Sequence[Groups]) -> Groups:
-    """One row per distinct key, sorted by the keys."""
+    """One row per distinct key, sorted by the keys. All parts must have the same subjects and summaries."""
+    merged_keys, sorting = _merge_keys(parts)
+    subjects = {
+        subject: _merge_summaries([part.subjects[subject] for part in parts], sorting) for subject in parts[0].subjects
+    }
+    return Groups(merged_keys, subjects)
+
+
+def _merge_keys(parts: Sequence[Groups]) -> tuple[list[np.ndarray], _Sorting]:
     columns = [np.concatenate(column) for column in zip(*(part.keys for part in parts))]
-    order, starts = keys.sort(keys.pack(columns))
-    firsts = keys.gather(order, starts[:-1])
-    if len(firsts) > MAX_GROUPS:
+    sorting = _Sorting(*keys.sort(keys.pack(columns)))
+    first_rows = keys.gather(sorting.order, sorting.starts[:-1])
+    if len(first_rows) > MAX_GROUPS:
         raise TerraburnError(
             f"There are more than {MAX_GROUPS:,} groups, which is the limit. If a grouper is continuous, such as a "
             "DEM, classify it with BINS; otherwise keep fewer labels with GROUP_VALUES."
         )
-    merged = Groups([keys.gather(column, firsts) for column in columns], {})
-    del columns
+    return [keys.gather(column, first_rows) for column in columns], sorting
 
-    def stacked(name: tuple[str, str]) -> np.ndarray:
-        return np.concatenate([part.summaries[name] for part in parts])
 
-    # Sorted so that m2 comes last: it needs the merged mean (Chan, Golub and LeVeque, 1979).
-    for subject, kind in sorted(parts[0].summaries, key=lambda name: name[1] == "m2"):
-        terms = stacked((subject, kind))
-        if kind == "m2":
-            weights, means = stacked((subject, "weight")), np.empty(len(terms))
-            means[order] = statistic_of(merged.summaries, subject, "mean").repeat(np.diff(starts))
-            with np.errstate(invalid="ignore"):
-                terms += np.where(weights > 0, weights * (_ratio(stacked((subject, "sum")), weights) - means) ** 2, 0)
-        if kind in ("min", "max"):
-            extreme = np.fmin if kind == "min" else np.fmax
-            merged.summaries[subject, kind] = extreme.reduceat(terms.take(order), starts[:-1])
+def _merge_summaries(parts: Sequence[Summaries], sorting: _Sorting) -> Summaries:
+    def stacked(summary: Summary) -> np.ndarray:
+        return np.concatenate([part[summary] for part in parts])
+
+    merged: Summaries = {}
+    for summary in [summary for summary in Summary if summary in parts[0]]:  # SQUARES follows what it needs.
+        terms = stacked(summary)
+        if summary is SQUARES:
+            terms += _squares_between_means({WEIGHT: stacked(WEIGHT), SUM: stacked(SUM)}, merged, sorting)
+        if summary in (MIN, MAX):
+            extreme = np.fmin if summary is MIN else np.fmax
+            merged[summary] = extreme.reduceat(terms.take(sorting.order), sorting.starts[:-1])
         else:
-            merged.summaries[subject, kind] = summaries.add_sorted(terms, order, starts)
+            merged[summary] = summaries.add_sorted(terms, sorting.order, sorting.starts)
     return merged
 
 
-def _ratio(above: np.ndarray, below: np.ndarray) -> np.ndarray:
+def _squares_between_means(rows: Summaries, merged: Summaries, sorting: _Sorting) -> np.ndarray:
+    """What each row's squares lack for being about its own mean, not its group's (Chan, Golub and LeVeque, 1979)."""
+    group_means = np.empty(len(sorting.order))
+    group_means[sorting.order] = _means(merged).repeat(np.diff(sorting.starts))
+    with np.errstate(invalid="ignore"):
+        squares = rows[WEIGHT] * (_means(rows) - group_means) ** 2
+    return np.where(rows[WEIGHT] > 0, squares, 0)
+
+
+def _means(found: Summaries) -> np.ndarray:
     with np.errstate(invalid="ignore", divide="ignore"):
-        return above / below
+        return found[SUM] / found[WEIGHT]

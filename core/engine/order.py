@@ -1,71 +1,142 @@
 """Exact statistics that depend on the order of the values, in bounded memory.
 
-A scan tallies each group's distinct values. If they are too many, the tally coarsens into a histogram, and the
-next scan looks only into the bins that matter. Nothing goes to disk, so a cluster works the same way.
+A *scan* is a pass over the cells that tallies each group's distinct values. If they are too many, the tally coarsens
+into a histogram, and the next scan looks only into the bins that matter. Several bands share their scans, so that each
+is read only a few times. Nothing goes to disk, so a cluster works the same way.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple, Union
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from ..kernels.tally import Ranges, Tally, from_ordinals, settle
+from ..kernels import tally
+from ..kernels.tally import Ranges, Tally
+from ..statistics import CELLS, MAX, MIN, Need, Order, Percentile, Statistic, order_needs
 from .groups import Summaries
 
-MAX_BINS = 2**23  # At 16 bytes each.
-
-Statistic = Union[str, float]  # "median", "majority", "variety", or a percentile.
-Scan = Callable[[Ranges, int], Tally]  # Tallies the values in the ranges, in at most so many bins.
-
-
-class _Position(NamedTuple):
-    lower: np.ndarray
-    upper: np.ndarray
-    fraction: np.ndarray
+MAX_BINS = 2**23  # Of all bands in a scan together, at 16 bytes each.
+BINS_PER_RANGE = 4  # With at least so many, each scan narrows every range.
+_DISTINCT_COUNT, _MODE_COUNT, _MODE_ORDINAL = range(3)  # The columns of the modes that `tally.settle` keeps.
 
 
-def order_statistics(found: Summaries, subject: str, wanted: Sequence[Statistic], scan: Scan) -> list[np.ndarray]:
-    """The wanted statistics of each group, given the groups' "cells", "min" and "max" summaries."""
-    cells = found[subject, "cells"]
-    positions = {
-        statistic: _position(cells, statistic) for statistic in wanted if statistic not in ("majority", "variety")
-    }
-    ranks = np.empty((len(cells), 2 * len(positions)), np.int64)
-    for place, position in enumerate(positions.values()):
-        ranks[:, 2 * place], ranks[:, 2 * place + 1] = position.lower, position.upper
-    at_ranks = np.zeros_like(ranks)
-    modes = np.zeros((len(cells) if len(positions) < len(wanted) else 0, 3), np.int64)
+class Query(NamedTuple):
+    """What one scan is to tally."""
 
-    pending = [Ranges.spanning(found[subject, "min"], found[subject, "max"])]
-    # Majority and variety must see every value, so their bins are looked into a share at a time.
-    share = max(MAX_BINS // 4, ranks.size, len(cells))
-    while pending:
-        ranges = pending.pop()
-        if len(ranges):
-            # With four bins to a range, each scan narrows every range.
-            unsettled = settle(scan(ranges, max(MAX_BINS, 4 * len(ranges))), ranges, ranks, at_ranks, modes)
-            pending += [unsettled[start : start + share] for start in range(0, len(unsettled), share)]
+    ranges: Mapping[int, Ranges]  # By band.
+    limit: int  # The most bins for each band.
 
-    results: dict[Statistic, np.ndarray] = {"majority": from_ordinals(modes[:, 2])}
-    for place, (statistic, position) in enumerate(positions.items()):
-        lower, upper = from_ordinals(at_ranks[:, 2 * place]), from_ordinals(at_ranks[:, 2 * place + 1])
-        results[statistic] = _between(lower, upper, None if statistic == "median" else position.fraction)
-    return [modes[:, 0] if name == "variety" else np.where(cells > 0, results[name], np.nan) for name in wanted]
+    def tally(self, band: int, runs: np.ndarray, groups: np.ndarray, values: np.ndarray) -> Tally:
+        """Of one tile. `groups[id]` is the group of a run."""
+        return tally.coarsened(tally.tally(runs, groups, values, self.ranges[band]), self.limit)
+
+    def no_tallies(self) -> Tallies:
+        """The answer of a tile that has no cells in any group."""
+        nothing = Tally(np.empty(0, np.int64), np.empty(0, np.int64))
+        return Tallies(dict.fromkeys(self.ranges, nothing), self.limit)
 
 
-def _position(cells: np.ndarray, statistic: Statistic) -> _Position:
-    rank = (cells - 1) * (0.5 if statistic == "median" else float(statistic) / 100)
-    return _Position(np.floor(rank), np.ceil(rank), rank - np.floor(rank))
+@dataclass
+class Tallies:
+    """The answer to a query, of one tile or of several."""
+
+    by_band: Mapping[int, Tally]
+    limit: int
+
+    def __len__(self) -> int:
+        return sum(len(found) for found in self.by_band.values())
+
+    @staticmethod
+    def merge(parts: Sequence[Tallies]) -> Tallies:
+        first = parts[0]
+        merged = {band: tally.merge(first.limit, [part.by_band[band] for part in parts]) for band in first.by_band}
+        return Tallies(merged, first.limit)
 
 
-def _between(lower: np.ndarray, upper: np.ndarray, fraction: np.ndarray | None) -> np.ndarray:
-    """Rounds as numpy's `percentile` does, or without a fraction as its `median`."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        if fraction is None:
-            mixed = (lower + upper) / 2
-        else:
-            gap = upper - lower
-            mixed = np.where(fraction < 0.5, lower + gap * fraction, upper - gap * (1 - fraction))
-    return np.where(lower == upper, lower, mixed)
+Scan = Callable[[Query], Tallies]
+
+
+def most_bands_per_scan(group_count: int) -> int:
+    """With more, the bins that their groups need at the least would pass MAX_BINS."""
+    return max(MAX_BINS // (BINS_PER_RANGE * max(group_count, 1)), 1)
+
+
+def evaluate(
+    statistics: Sequence[Statistic], summaries: Mapping[int, Summaries], scan: Scan
+) -> dict[int, list[np.ndarray]]:
+    """For each band, each of the statistics for every group. Scans only if a statistic needs the values' order."""
+    found: dict[int, dict[Need, np.ndarray]] = {band: dict(own.items()) for band, own in summaries.items()}
+    if needs := order_needs(statistics):
+        rankings = {band: _Ranking(own, needs, MAX_BINS // len(summaries)) for band, own in summaries.items()}
+        _settle(rankings, scan)
+        for band, ranking in rankings.items():
+            found[band].update({need: ranking.result(need) for need in needs})
+    return {band: [statistic.of(own) for statistic in statistics] for band, own in found.items()}
+
+
+def _settle(rankings: Mapping[int, _Ranking], scan: Scan) -> None:
+    while ranges := {band: ranking.pending.pop() for band, ranking in rankings.items() if ranking.pending}:
+        limit = max(MAX_BINS // len(ranges), BINS_PER_RANGE * max(map(len, ranges.values())))
+        for band, found in scan(Query(ranges, limit)).by_band.items():
+            rankings[band].take(found, ranges[band])
+
+
+class _Ranking:
+    """What is known so far of the order of one band's values in each group."""
+
+    def __init__(self, summaries: Summaries, needs: Sequence[Order | Percentile], bins: int) -> None:
+        """`bins` is this band's share of MAX_BINS."""
+        self._cells = summaries[CELLS]
+        group_count = len(self._cells)
+        # A quantile lies between two ranks, which count a group's sorted values from 0. Each has a column here.
+        self._quantiles = [need for need in needs if need not in (Order.MAJORITY, Order.VARIETY)]
+        self._ranks = np.empty((group_count, 2 * len(self._quantiles)), np.int64)
+        for place, quantile in enumerate(self._quantiles):
+            position = self._position(quantile)
+            self._ranks[:, 2 * place] = np.floor(position)
+            self._ranks[:, 2 * place + 1] = np.ceil(position)
+        self._ordinals_at_ranks = np.zeros_like(self._ranks)
+        needs_modes = len(self._quantiles) < len(needs)
+        self._modes = np.zeros((group_count if needs_modes else 0, 3), np.int64)
+
+        # Majority and variety must see every value, so all their bins are looked into, this many at a time.
+        self._ranges_per_scan = max(bins // BINS_PER_RANGE, self._ranks.size, group_count, 1)
+        self.pending: list[Ranges] = []
+        self._look_into(Ranges.spanning(summaries[MIN], summaries[MAX]))
+
+    def take(self, found: Tally, ranges: Ranges) -> None:
+        """Learn from the tally of some ranges that were pending."""
+        self._look_into(tally.settle(found, ranges, self._ranks, self._ordinals_at_ranks, self._modes))
+
+    def result(self, need: Order | Percentile) -> np.ndarray:
+        """Once nothing is pending. Medians and percentiles are rounded just as numpy's are."""
+        if need is Order.VARIETY:
+            return self._modes[:, _DISTINCT_COUNT]
+        if need is Order.MAJORITY:
+            return tally.from_ordinals(self._modes[:, _MODE_ORDINAL])
+        place = self._quantiles.index(need)
+        lower = tally.from_ordinals(self._ordinals_at_ranks[:, 2 * place])
+        upper = tally.from_ordinals(self._ordinals_at_ranks[:, 2 * place + 1])
+        with np.errstate(invalid="ignore", over="ignore"):
+            if need is Order.MEDIAN:
+                between = (lower + upper) / 2
+            else:
+                between = _interpolated(lower, upper, self._position(need) % 1)
+        return np.where(lower == upper, lower, between)  # Between two equal infinities, arithmetic would give NaN.
+
+    def _position(self, quantile: Order | Percentile) -> np.ndarray:
+        share = quantile.rank / 100 if isinstance(quantile, Percentile) else 0.5
+        return (self._cells - 1) * share
+
+    def _look_into(self, ranges: Ranges) -> None:
+        step = self._ranges_per_scan
+        self.pending += [ranges[start : start + step] for start in range(0, len(ranges), step)]
+
+
+def _interpolated(lower: np.ndarray, upper: np.ndarray, fraction: np.ndarray) -> np.ndarray:
+    """From the nearer end, so that rounding never takes it past the other."""
+    gap = upper - lower
+    return np.where(fraction < 0.5, lower + gap * fraction, upper - gap * (1 - fraction))

@@ -5,18 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from ..errors import TerraburnError
-from ..feedback import Feedback
+from ..feedback import Advance, Feedback
 from ..parsing import is_empty, whole_number
-from ..rasters.gdal_raster import Raster
+from ..rasters.source import RasterSource
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 Part = TypeVar("Part", bound=Sized)
 
 MAX_THREADS = 1024
+# Parts are merged once there are this many of them, or of their rows.
 BULK_PARTS, BULK_ROWS = 256, 2**21
 
 
@@ -34,18 +35,21 @@ class Runner(Protocol):
     ) -> Part:
         """All results merged, in a way that does not depend on the threads. Needs at least one item."""
 
-    def call(self, task: Callable[[Callable[[float], None]], Result]) -> Result:
+    def call(self, task: Callable[[Advance], Result]) -> Result:
         """One long task, which is given a function to report its progress to."""
 
 
-def thread_count(threads: int | None) -> int:
+def thread_count(threads: object) -> int:
+    """The user's THREADS, or else the number of cores that this process may use."""
     if threads is not None:
         return whole_number("THREADS", threads, 1, MAX_THREADS)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if hasattr(os, "sched_getaffinity"):  # Only Linux has it.
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 def start_runner(
-    threads: int, scheduler: Any, rasters: Sequence[Raster], folders: Sequence[str], feedback: Feedback
+    threads: int, scheduler: object, rasters: Sequence[RasterSource], folders: Sequence[str], feedback: Feedback
 ) -> AbstractContextManager[Runner]:
     """Local threads, or a cluster whose workers must see the rasters and folders. Leaving it stops all tasks."""
     if is_empty(scheduler):
@@ -64,15 +68,16 @@ def start_runner(
 
 def fold(parts: Iterable[Part], merge: Callable[[Sequence[Part]], Part]) -> Part:
     """Merge in bulk, and then only results of like size, so that no row is merged often."""
-    merged: list[Part] = []
+    merged: list[Part] = []  # Each is more than twice as large as the next.
     fresh: list[Part] = []
-    rows = 0
+    rows = 0  # Of the fresh parts.
     for part in parts:
         fresh.append(part)
         rows += len(part)
         if len(fresh) >= BULK_PARTS or rows >= BULK_ROWS:
             merged.append(merge(fresh))
-            fresh, rows = [], 0
+            fresh = []
+            rows = 0
             while len(merged) > 1 and len(merged[-2]) <= 2 * len(merged[-1]):
                 merged[-2:] = [merge(merged[-2:])]
     return merge(merged + fresh)

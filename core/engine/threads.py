@@ -7,14 +7,17 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
-from ..feedback import Feedback
+from ..feedback import Advance, Feedback
 from ..kernels.jit import compilations
 from .runner import Item, Part, Result, fold
 
 POLL_SECONDS = 0.1
+SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
 
 
 class ThreadRunner:
+    """A `Runner`."""
+
     is_local = True
 
     def __init__(self, pool: ThreadPoolExecutor, threads: int, feedback: Feedback) -> None:
@@ -25,14 +28,10 @@ class ThreadRunner:
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         under_way: deque[Future[Result]] = deque()
         for done in range(len(items)):
-            ahead = items[done + len(under_way) : done + self.threads + 2]
-            under_way.extend(self._pool.submit(task, item) for item in ahead)
-            while wait([under_way[0]], POLL_SECONDS).not_done:
-                self._feedback.advance()
-                if compilations() > self._compiled_before:
-                    self._feedback.note(
-                        "Compiling the engine for this computer. Later runs of this kind start at once."
-                    )
+            first_unsent = done + len(under_way)
+            for item in items[first_unsent : done + self.threads + SPARE_TASKS]:
+                under_way.append(self._pool.submit(task, item))
+            self._wait_for(under_way[0])
             self._feedback.advance((done + 1) / len(items))
             yield under_way.popleft().result()
 
@@ -41,8 +40,15 @@ class ThreadRunner:
     ) -> Part:
         return fold(self.map(task, items), merge)
 
-    def call(self, task: Callable[[Callable[[float], None]], Result]) -> Result:
+    def call(self, task: Callable[[Advance], Result]) -> Result:
         return task(self._feedback.advance)
+
+    def _wait_for(self, future: Future[Result]) -> None:
+        """Keeps the host informed, and so lets it cancel."""
+        while wait([future], POLL_SECONDS).not_done:
+            self._feedback.advance()
+            if compilations() > self._compiled_before:
+                self._feedback.note("Compiling the engine for this computer. Later runs of this kind start at once.")
 
 
 @contextmanager

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from ..earth.grid import Window
@@ -10,79 +13,106 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..parsing import switch
 from .band import Band, Cells, buffer_type, either
-from .gdal_raster import Raster
 from .placement import Placement
+from .source import RasterSource
 
 MAX_READ_CELLS = 2**23  # A much finer source is sampled in pieces.
 
 
-class Source:
-    def __init__(self, raster: Raster, reference: Raster, align: bool, feedback: Feedback) -> None:
-        self.raster = raster
-        self._placement = Placement(raster.grid, reference.grid, raster.layer.operation)
-        if bool(raster.grid.crs) != bool(reference.grid.crs):
-            bare, other = (reference, raster) if raster.grid.crs else (raster, reference)
+class _Canvas(NamedTuple):
+    """A window of one band on the job's grid, while it is being filled."""
+
+    stored: np.ndarray
+    missing: np.ndarray
+
+    def part(self, rows: slice, columns: slice) -> _Canvas:
+        return _Canvas(self.stored[rows, columns], self.missing[rows, columns])
+
+
+class AlignedRaster:
+    """Picklable. Windows are those of the reference's grid."""
+
+    def __init__(self, source: RasterSource, reference: RasterSource, align: object, feedback: Feedback) -> None:
+        """`align` is the user's switch that allows resampling."""
+        self.source = source
+        self._placement = Placement(source.grid, reference.grid, source.operation)
+        if bool(source.grid.crs) != bool(reference.grid.crs):
+            bare, other = (reference, source) if source.grid.crs else (source, reference)
             feedback.warn(f"'{bare.name}' has no CRS, so it is taken to be in that of '{other.name}'.")
         difference = self._placement.difference()
         if difference and not switch("ALIGN", align):
             raise TerraburnError(
-                f"'{raster.name}' is not on the grid of '{reference.name}': {difference}. "
+                f"'{source.name}' is not on the grid of '{reference.name}': {difference}. "
                 "Turn on ALIGN to resample it by nearest neighbour."
             )
         if not self._placement.overlaps():
             raise TerraburnError(
-                f"'{raster.name}' and '{reference.name}' do not overlap. Check the extent and the CRS of both."
+                f"'{source.name}' and '{reference.name}' do not overlap. Check the extent and the CRS of both."
             )
-        warn_of_gaps(raster.layer.operation, raster.name, raster.grid.crs, reference.grid, feedback)
+        warn_of_gaps(source.operation, source.name, source.grid.crs, reference.grid, feedback)
         self.is_resampled = difference is not None
         self._offset = self._placement.window_offset()
 
     @property
     def band(self) -> Band:
-        return self.raster.bands[0]
+        """The first band, which is the only one of a mask or a grouper."""
+        return self.source.bands[0]
 
     def is_empty(self, window: Window) -> bool:
         """Whether every cell is known to be missing without reading."""
         if self._offset is None:
             return False
-        inside = window.moved(*self._offset).overlap(self.raster.grid.window)
-        return inside is None or self.raster.is_empty(inside)
+        inside = window.moved(*self._offset).overlap(self.source.grid.window)
+        return inside is None or self.source.is_empty(inside)
 
-    def read(self, window: Window) -> list[Cells]:
-        """One entry per band. Cells beyond the raster are missing."""
+    def read_band(self, window: Window) -> Cells:
+        """The cells of the first band."""
+        return self.read(window, [0])[0]
+
+    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        """As `RasterSource.read`. Cells beyond the source are missing."""
         if self._offset is None:
-            bands = self._blank(window)
-            self._sample(bands, *np.broadcast_arrays(*self._placement.cells_under(window)))
+            canvases = self._blank(window, places)
+            rows, columns = np.broadcast_arrays(*self._placement.cells_under(window))
+            self._sample(canvases, places, rows, columns)
         else:
             wanted = window.moved(*self._offset)
-            inside = wanted.overlap(self.raster.grid.window)
+            inside = wanted.overlap(self.source.grid.window)
             if inside == wanted:
-                return self.raster.read(wanted)
-            bands = self._blank(window)
+                return self.source.read(wanted, places)
+            canvases = self._blank(window, places)
             if inside:
-                for (stored, missing), cells in zip(bands, self.raster.read(inside)):
-                    stored[inside.slices_in(wanted)] = cells.stored
-                    missing[inside.slices_in(wanted)] = False if cells.missing is None else cells.missing
-        return [Cells(stored, either([missing]), None) for stored, missing in bands]
+                self._copy([canvas.part(*inside.slices_in(wanted)) for canvas in canvases], places, inside)
+        return [Cells(canvas.stored, either([canvas.missing]), None) for canvas in canvases]
 
-    def _blank(self, window: Window) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [(np.zeros(window.shape, buffer_type(b.dtype)), np.ones(window.shape, bool)) for b in self.raster.bands]
+    def _blank(self, window: Window, places: Sequence[int]) -> list[_Canvas]:
+        dtypes = [buffer_type(self.source.bands[place].dtype) for place in places]
+        return [_Canvas(np.zeros(window.shape, dtype), np.ones(window.shape, bool)) for dtype in dtypes]
 
-    def _sample(self, bands: list[tuple[np.ndarray, np.ndarray]], rows: np.ndarray, columns: np.ndarray) -> None:
-        grid = self.raster.grid
-        inside = (rows >= 0) & (rows < grid.height) & (columns >= 0) & (columns < grid.width)
-        if not inside.any():
+    def _copy(self, canvases: list[_Canvas], places: Sequence[int], own_window: Window) -> None:
+        for canvas, cells in zip(canvases, self.source.read(own_window, places)):
+            canvas.stored[:] = cells.stored
+            canvas.missing[:] = False if cells.missing is None else cells.missing
+
+    def _sample(self, canvases: list[_Canvas], places: Sequence[int], rows: np.ndarray, columns: np.ndarray) -> None:
+        """Give each cell of the canvases the source's cell at its entry in `rows` and `columns`."""
+        is_inside = self.source.grid.window.holds(rows, columns)
+        if not is_inside.any():
             return
-        row, column = rows[inside], columns[inside]
-        top, left = int(row.min()), int(column.min())
-        needed = Window(top, left, int(row.max()) + 1 - top, int(column.max()) + 1 - left)
+        own_rows = rows[is_inside]
+        own_columns = columns[is_inside]
+        needed = Window.around(own_rows, own_columns)
         if needed.height * needed.width > MAX_READ_CELLS:
-            axis = int(rows.shape[1] > rows.shape[0])
-            for half in (slice(rows.shape[axis] // 2), slice(rows.shape[axis] // 2, None)):
-                part = (slice(None),) * axis + (half,)
-                self._sample([(stored[part], missing[part]) for stored, missing in bands], rows[part], columns[part])
+            for half in _halves(*rows.shape):
+                self._sample([canvas.part(*half) for canvas in canvases], places, rows[half], columns[half])
             return
-        index = (row - top) * needed.width + column - left
-        for (stored, missing), cells in zip(bands, self.raster.read(needed)):
-            stored[inside] = cells.stored.take(index)
-            missing[inside] = False if cells.missing is None else cells.missing.take(index)
+        index = (own_rows - needed.top) * needed.width + (own_columns - needed.left)
+        for canvas, cells in zip(canvases, self.source.read(needed, places)):
+            canvas.stored[is_inside] = cells.stored.take(index)
+            canvas.missing[is_inside] = False if cells.missing is None else cells.missing.take(index)
+
+
+def _halves(height: int, width: int) -> list[tuple[slice, slice]]:
+    """The two halves of an array, cut across its longer side."""
+    whole = Window(0, 0, height, width)
+    return [half.slices_in(whole) for half in whole.halves(side_by_side=width > height)]

@@ -3,116 +3,113 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from osgeo import gdal
 
-from ..errors import TerraburnError
 from ..parsing import Interval, Number
-from .valueset import ValueSet, fit
+from .valueset import ValueSet, fitted
 
-_FLOAT_LIMITS = (float(np.finfo(np.float32).max), float(np.finfo(np.float64).max))
+_LARGEST_FLOATS = (float(np.finfo(np.float32).max), float(np.finfo(np.float64).max))
 
 
 class Cells(NamedTuple):
+    """A window of one band."""
+
     stored: np.ndarray
     missing: np.ndarray | None  # None when no cell is.
     masked: np.ndarray | None  # The part of `missing` that comes from a mask or alpha band.
 
 
-def gdal_type(dtype: np.dtype) -> int:
-    return int(gdal.GetDataTypeByName("Byte" if dtype == np.uint8 else dtype.name))
-
-
-def buffer_type(dtype: np.dtype) -> np.dtype:
-    """The type that cells have in memory: numba has no float16."""
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
-
-
+@dataclass(frozen=True)
 class Band:
-    def __init__(self, dataset: gdal.Dataset, number: int, use_nodata: bool, also_missing: Sequence[Interval]) -> None:
-        band = dataset.GetRasterBand(number)
-        type_name = gdal.GetDataTypeName(band.DataType)
-        if gdal.DataTypeIsComplex(band.DataType):
-            raise TerraburnError(
-                f"Band {number} of '{dataset.GetDescription()}' holds complex numbers ({type_name}), which have no "
-                "order. Extract the real part or the amplitude first."
-            )
-        self.number = number
-        self.dtype = np.dtype("uint8" if type_name == "Byte" else type_name.lower())
-        self.scale: float = band.GetScale() or 1.0
-        self.offset: float = band.GetOffset() or 0.0
-        self.unit: str = band.GetUnitType()
-        self.description: str = band.GetDescription()
-        self.block_shape: tuple[int, int] = tuple(band.GetBlockSize()[::-1])
+    """A cell's real value is its stored one times `scale`, plus `offset`."""
 
-        tag = band.GetNoDataValue()
-        tagged = _nodata_intervals(tag, self.dtype) if use_nodata and tag is not None else []
-        self.nodata: Number | None = tagged[0][0] if tagged else None
-        if use_nodata and self.dtype.kind == "f" and tag is not None and math.isnan(tag):
-            self.nodata = math.nan
-        self.missing_values = self._set(tagged + [self.stored_interval(interval) for interval in also_missing])
-        # What GDAL puts where a sparse file or a mosaic has no data.
-        gap = fit((tag, tag), self.dtype) if tag is not None else (0, 0)
-        self.gaps_are_missing = (
-            self.dtype.kind == "f" and tag is not None and math.isnan(tag)
-            if gap is None
-            else bool(self.missing_values.contains(np.array([gap[0]], buffer_type(self.dtype)))[0])
-        )
-
-        # GDAL's mask ignores an alpha band beside a nodata value or of a float type, so alpha is read directly.
-        flags = band.GetMaskFlags()
-        self.has_mask = not flags & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA) and flags != gdal.GMF_NODATA
-        last = dataset.RasterCount
-        is_alpha = last != number and dataset.GetRasterBand(last).GetColorInterpretation() == gdal.GCI_AlphaBand
-        self.alpha: int | None = last if is_alpha else None
+    number: int  # In its raster, from 1.
+    dtype: np.dtype
+    scale: float = 1.0
+    offset: float = 0.0
+    unit: str = ""
+    description: str = ""
+    nodata_tag: Number | None = None  # The stored value that the raster declares to be missing.
+    also_missing: tuple[Interval, ...] = ()  # What the user adds to that, in real units.
+    is_masked: bool = False  # Whether a mask or alpha band marks missing cells too.
 
     @property
     def is_scaled(self) -> bool:
         return (self.scale, self.offset) != (1, 0)
 
-    @property
-    def is_masked(self) -> bool:
-        return self.has_mask or self.alpha is not None
+    @cached_property
+    def nodata(self) -> Number | None:
+        """The tag as the band's type holds it; None if there is no tag, or the type cannot hold it."""
+        if self.nodata_tag is not None and self.dtype.kind == "f" and math.isnan(self.nodata_tag):
+            return math.nan
+        tagged = self._tagged_values()
+        return tagged[0][0] if tagged else None
 
-    def read(self, dataset: gdal.Dataset, window: tuple[int, int, int, int]) -> Cells:
-        band = dataset.GetRasterBand(self.number)
-        stored = band.ReadAsArray(*window, buf_obj=np.empty((window[3], window[2]), buffer_type(self.dtype)))
-        masks = [band.GetMaskBand()] if self.has_mask else []
-        masks += [dataset.GetRasterBand(self.alpha)] if self.alpha else []
-        masked = either(mask.ReadAsArray(*window) == 0 for mask in masks)
+    @cached_property
+    def missing_values(self) -> ValueSet:
+        """The stored values that are missing, apart from NaN."""
+        added = [self.stored_interval(interval) for interval in self.also_missing]
+        return self._set_of(self._tagged_values() + added)
+
+    def cells(self, stored: np.ndarray, masked: np.ndarray | None = None) -> Cells:
+        """Find the missing cells among stored ones, which must be of the band's `buffer_type`."""
         not_a_number = np.isnan(stored) if self.dtype.kind == "f" else None
         tagged = self.missing_values.contains(stored) if len(self.missing_values) else None
         return Cells(stored, either([masked, not_a_number, tagged]), masked)
 
     def values(self, cells: Cells) -> np.ndarray:
         """Real units with NaN for missing, as float32 where that loses nothing. May be `cells.stored` itself."""
-        narrow = not self.is_scaled and np.can_cast(self.dtype, np.float32)
-        values = self.real(cells.stored).astype(np.float32 if narrow else np.float64, copy=False)
-        return values if cells.missing is None else np.where(cells.missing, values.dtype.type(np.nan), values)
+        is_narrow = not self.is_scaled and np.can_cast(self.dtype, np.float32)
+        float_type = np.float32 if is_narrow else np.float64
+        values = self.real(cells.stored).astype(float_type, copy=False)
+        if cells.missing is None:
+            return values
+        return np.where(cells.missing, float_type(np.nan), values)
 
     def real(self, stored: np.ndarray) -> np.ndarray:
-        return stored.astype(np.float64) * self.scale + self.offset if self.is_scaled else stored
+        if not self.is_scaled:
+            return stored
+        return stored.astype(np.float64) * self.scale + self.offset
 
     def stored_number(self, value: Number) -> Number:
         """A parameter in stored units, freed of the rounding that undoing the scale brings."""
         if not self.is_scaled or math.isinf(value):
             return value
         stored = (value - self.offset) / self.scale
-        return round(stored) if abs(stored - round(stored)) < 1e-6 else stored
+        is_whole = abs(stored - round(stored)) < 1e-6
+        return round(stored) if is_whole else stored
 
     def stored_interval(self, interval: Interval) -> Interval:
-        low, high = sorted(self.stored_number(end) for end in interval)
+        low, high = sorted(self.stored_number(end) for end in interval)  # A negative scale swaps the ends.
         return low, high
 
     def value_set(self, intervals: Iterable[Interval]) -> ValueSet:
         """The stored values that lie in intervals of real units."""
-        return self._set(self.stored_interval(interval) for interval in intervals)
+        return self._set_of(self.stored_interval(interval) for interval in intervals)
 
-    def _set(self, intervals: Iterable[Interval]) -> ValueSet:
-        return ValueSet(filter(None, (fit(interval, self.dtype) for interval in intervals)), buffer_type(self.dtype))
+    def _set_of(self, stored: Iterable[Interval]) -> ValueSet:
+        return ValueSet(fitted(stored, self.dtype), buffer_type(self.dtype))
+
+    def _tagged_values(self) -> list[Interval]:
+        """The stored values that the tag stands for, the likeliest first."""
+        tag = self.nodata_tag
+        if tag is None:
+            return []
+        meant = []
+        if self.dtype.kind == "f":
+            # Many programs print the largest float with six digits, and a tag may be rounded past it.
+            meant = [math.copysign(limit, tag) for limit in _LARGEST_FLOATS if abs(abs(tag) / limit - 1) < 2e-6]
+        return fitted([(value, value) for value in [*meant, tag]], self.dtype)
+
+
+def buffer_type(dtype: np.dtype) -> np.dtype:
+    """The type that cells have in memory: numba has no float16."""
+    return np.dtype(np.float32) if dtype == np.float16 else dtype
 
 
 def either(masks: Iterable[np.ndarray | None]) -> np.ndarray | None:
@@ -122,12 +119,3 @@ def either(masks: Iterable[np.ndarray | None]) -> np.ndarray | None:
         if mask is not None and mask.any():
             union = mask if union is None else union | mask
     return union
-
-
-def _nodata_intervals(tag: Number, dtype: np.dtype) -> list[Interval]:
-    """The values that a nodata tag stands for; none if the type cannot hold it."""
-    meant = [tag]
-    if dtype.kind == "f":
-        # Many programs print the largest float with six digits, and a tag may be rounded past it.
-        meant = [math.copysign(limit, tag) for limit in _FLOAT_LIMITS if abs(abs(tag) / limit - 1) < 2e-6] + meant
-    return list(filter(None, (fit((value, value), dtype) for value in meant)))

@@ -1,4 +1,4 @@
-"""The names that a raster gives to its classes."""
+"""The names that a GDAL raster gives to its classes."""
 
 from __future__ import annotations
 
@@ -7,51 +7,61 @@ import os
 from osgeo import gdal
 
 from ..guard import reading
-from .gdal_raster import Raster
-
-Category = tuple[float, float, str]  # Lowest and highest stored value, and the name.
+from .source import Category
 
 
-def read_categories(raster: Raster) -> list[Category]:
+def read_categories(band: gdal.Band, path: str) -> list[Category]:
     """From the band's category names, else its attribute table, else an ArcGIS table beside the file."""
-    with raster.handle() as dataset:
-        band = dataset.GetRasterBand(raster.bands[0].number)
-        named: list[Category] = [(value, value, name) for value, name in enumerate(band.GetCategoryNames() or [])]
-        categories = named or _from_table(band.GetDefaultRAT()) or _from_dbf(raster.path + ".vat.dbf")
-    return sorted(category for category in categories if category[2])
+    categories = _from_names(band) or _from_table(band.GetDefaultRAT()) or _from_dbf(path + ".vat.dbf")
+    return sorted(category for category in categories if category.name)
+
+
+def _from_names(band: gdal.Band) -> list[Category]:
+    return [Category(value, value, name) for value, name in enumerate(band.GetCategoryNames() or [])]
 
 
 def _from_table(table: gdal.RasterAttributeTable | None) -> list[Category]:
     if table is None:
         return []
     columns = range(table.GetColumnCount())
-    usage = {table.GetUsageOfCol(column): column for column in reversed(columns)}
-    titles = {table.GetNameOfCol(column).lower(): column for column in columns}
-    texts = [column for column in columns if table.GetTypeOfCol(column) == gdal.GFT_String]
-    if not texts:
+    text_columns = [column for column in columns if table.GetTypeOfCol(column) == gdal.GFT_String]
+    if not text_columns:
         return []
-    name = usage[gdal.GFU_Name] if usage.get(gdal.GFU_Name) in texts else texts[0]
-    value = usage.get(gdal.GFU_MinMax, titles.get("value"))
-    binned, first, step = table.GetLinearBinning()
+    by_usage = {table.GetUsageOfCol(column): column for column in reversed(columns)}  # The first of a usage counts.
+    by_title = {table.GetNameOfCol(column).lower(): column for column in columns}
 
-    def end(row: int, column: int | None) -> float:
-        if column is not None:
-            return float(table.GetValueAsDouble(row, column))
-        return float(first + row * step if binned else row)
+    name_column = by_usage.get(gdal.GFU_Name)
+    if name_column not in text_columns:
+        name_column = text_columns[0]
+    value_column = by_usage.get(gdal.GFU_MinMax, by_title.get("value"))
+    low_column = by_usage.get(gdal.GFU_Min, value_column)
+    high_column = by_usage.get(gdal.GFU_Max, value_column)
+    return [
+        Category(
+            _value(table, row, low_column), _value(table, row, high_column), table.GetValueAsString(row, name_column)
+        )
+        for row in range(table.GetRowCount())
+    ]
 
-    low, high = usage.get(gdal.GFU_Min, value), usage.get(gdal.GFU_Max, value)
-    return [(end(row, low), end(row, high), table.GetValueAsString(row, name)) for row in range(table.GetRowCount())]
+
+def _value(table: gdal.RasterAttributeTable, row: int, column: int | None) -> float:
+    """Without a column for it, a row's value follows from its position."""
+    if column is not None:
+        return float(table.GetValueAsDouble(row, column))
+    is_binned, first, step = table.GetLinearBinning()
+    return float(first + row * step) if is_binned else float(row)
 
 
 def _from_dbf(path: str) -> list[Category]:
     """GDAL reads these as attribute tables itself only from 3.11 on."""
     if not os.path.exists(path):
         return []
+    categories = []
     with reading(path):
         dataset = gdal.OpenEx(path, gdal.OF_VECTOR)
-        rows = [{key.lower(): item for key, item in row.items().items()} for row in dataset.GetLayer()]
-    return [
-        (row["value"], row["value"], next((item for item in row.values() if isinstance(item, str)), ""))
-        for row in rows
-        if row.get("value") is not None
-    ]
+        for row in dataset.GetLayer():
+            fields = {title.lower(): item for title, item in row.items().items()}
+            texts = [item for item in fields.values() if isinstance(item, str)]
+            if texts and fields.get("value") is not None:
+                categories.append(Category(fields["value"], fields["value"], texts[0]))
+    return categories

@@ -1,86 +1,97 @@
-"""A raster file: its grid, its bands, and GDAL handles for the threads that read it."""
+"""A raster that GDAL reads, as a `RasterSource`."""
 
 from __future__ import annotations
 
-import html
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import PurePath
-from typing import Any, Union
 
 from osgeo import gdal
 
 from ..earth.crs import as_reference, as_text
 from ..earth.grid import Grid, Window
-from ..earth.transformation import Operation
 from ..errors import TerraburnError
 from ..guard import close, guarded, reading
-from ..parsing import Interval, absolute, file_name, whole_number
+from ..parsing import absolute, file_name, whole_number
 from .band import Band, Cells
+from .categories import read_categories
+from .gdal_band import GdalBand
+from .gdal_blocks import block_of, read_stored
+from .layer import Layer, picture_service_error
+from .source import Category, RasterFile
+from .vrt import files_behind
 
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
+_ANY_THREAD = 0  # No thread has this identifier.
 
 
-@dataclass(frozen=True)
-class Layer:
-    """A raster's path, and what a host such as QGIS knows about it beyond the file."""
+class GdalRaster:
+    """Keeps a GDAL handle for each thread that is reading. A pickled copy opens its own."""
 
-    path: str
-    name: str = ""
-    crs: str = ""
-    nodata_ranges: tuple[tuple[int, Interval], ...] = ()  # Band number and interval, in real units.
-    bands_ignoring_nodata: tuple[int, ...] = ()
-    is_temporary: bool = False
-    made_from: tuple[str, ...] = ()  # The files behind a temporary one, which are inputs too.
-    operation: Operation | None = None  # From its CRS to that of the job's grid.
+    @staticmethod
+    def accepts(given: object) -> bool:
+        return isinstance(given, (str, os.PathLike, Layer))
 
-
-RasterInput = Union[str, "os.PathLike[str]", Layer]
-
-
-class Raster:
-    """Picklable: a copy opens its own handles."""
-
-    def __init__(self, given: RasterInput, band: int | None = None, nodata: float | None = None) -> None:
-        """Open one band, or all of them. `nodata` is one more missing value."""
-        self.layer = given if isinstance(given, Layer) else Layer(file_name("A raster", given))
-        self.path = absolute(self.layer.path)
-        self.name = self.layer.name or _stem(self.path)
-        self._idle: dict[int | None, list[gdal.Dataset]] = {}  # By thread; under None, for any thread.
+    def __init__(self, given: object, band: int | None = None, nodata: float | None = None) -> None:
+        layer = given if isinstance(given, Layer) else Layer(file_name("A raster", given))
+        self._path = absolute(layer.path)
+        self._idle: dict[int, list[gdal.Dataset]] = {}  # The handles that are not in use, by who may use them.
         self.driver = ""
+        self.name = layer.name or _stem(self._path)
+        self.operation = layer.operation
         with self.handle() as dataset:
             self.driver = dataset.GetDriver().ShortName
             self._refuse_unsuitable(dataset, band)
-            crs = self.layer.crs or as_text(dataset.GetSpatialRef()) or _implied_crs(dataset)
-            self.grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
-            self.bands: list[Band] = []
-            for number in range(1, dataset.RasterCount + 1) if band is None else [int(band)]:
-                ranges = [interval for owner, interval in self.layer.nodata_ranges if owner == number]
-                ranges += [] if nodata is None else [(nodata, nodata)]
-                self.bands.append(Band(dataset, number, number not in self.layer.bands_ignoring_nodata, ranges))
-        self.files = self._list_files()
-        if not abs(self.grid.determinant) > 0:
-            raise TerraburnError(f"'{self.path}' has cells of size 0. Correct its georeferencing.")
+            numbers = range(1, dataset.RasterCount + 1) if band is None else [int(band)]
+            self._bands = [GdalBand.of(dataset, number, layer, nodata) for number in numbers]
+            self.bands: Sequence[Band] = [one.band for one in self._bands]
+            self.grid = self._grid_of(dataset, layer)
+            self.files: Collection[str] = self._files_of(dataset, layer)
+            self.block = block_of(dataset, self.bands)
+            self.file: RasterFile | None = self._file_of(dataset, layer)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_idle": {}, "files": set()}
+    def __getstate__(self) -> dict[str, object]:
+        # A mosaic has many files, and tasks need none of their names.
+        return {**self.__dict__, "_idle": {}, "files": ()}
+
+    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        wanted = [self._bands[place] for place in places]
+        with self.handle() as dataset:
+            stored = read_stored(dataset, [one.band for one in wanted], window, self.block)
+            masked = [one.read_masked(dataset, window) for one in wanted]
+            dataset.FlushCache()  # The block cache is the host's: leave nothing in it.
+        return [one.band.cells(values, hidden) for one, values, hidden in zip(wanted, stored, masked)]
+
+    def is_empty(self, window: Window) -> bool:
+        if not all(one.gaps_are_missing for one in self._bands):
+            return False
+        with self.handle() as dataset:
+            return all(one.is_gap(dataset, window) for one in self._bands)
+
+    def categories(self) -> list[Category]:
+        with self.handle() as dataset:
+            dataset.GetGeoTransform()  # Until then, a GeoTIFF has not loaded the .aux.xml that holds the names.
+            return read_categories(dataset.GetRasterBand(self.bands[0].number), self._path)
+
+    def close(self) -> None:
+        self._idle.clear()
 
     @contextmanager
     def handle(self) -> Iterator[gdal.Dataset]:
         """A dataset that no other thread is using."""
         # A VRT's handles share open files with others from the same thread, so they must stay there.
         # VRT_SHARED_SOURCE=0 is no cure: GDAL then lends any idle source of that name, even a replaced one.
-        idle = self._idle.setdefault(None if self.driver == "GTiff" else threading.get_ident(), [])
-        with reading(self.path):
+        user = _ANY_THREAD if self.driver == "GTiff" else threading.get_ident()
+        idle = self._idle.setdefault(user, [])
+        with reading(self._path):
             try:
                 dataset = idle.pop()
             except IndexError:
-                dataset = gdal.OpenEx(self.path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+                dataset = gdal.OpenEx(self._path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
             try:
                 yield dataset
             except BaseException:
@@ -89,67 +100,57 @@ class Raster:
                 raise
             idle.append(dataset)
 
-    def close(self) -> None:
-        self._idle.clear()
-
-    def read(self, window: Window) -> list[Cells]:
-        with self.handle() as dataset:
-            cells = [band.read(dataset, window.gdal) for band in self.bands]
-            dataset.FlushCache()  # The block cache is the host's: leave nothing in it.
-        return cells
-
-    def is_empty(self, window: Window) -> bool:
-        """Whether GDAL knows, without reading, that every cell is missing."""
-        if not all(band.gaps_are_missing for band in self.bands):
-            return False
-        with self.handle() as dataset:
-            stop = gdal.GDAL_DATA_COVERAGE_STATUS_DATA
-            return all(
-                dataset.GetRasterBand(band.number).GetDataCoverageStatus(*window.gdal, stop)[0]
-                == gdal.GDAL_DATA_COVERAGE_STATUS_EMPTY
-                for band in self.bands
-            )
-
-    def _list_files(self) -> set[str]:
-        """Every file that reading may touch, through VRTs at any depth."""
-        with self.handle() as dataset:
-            found = {self.path, *self.layer.made_from, *(dataset.GetFileList() or [])}
-            unvisited, seen = {self.path} if self.driver == "VRT" else set(), set()
-            while unvisited:
-                seen.add(path := unvisited.pop())
-                sources = _vrt_sources(path)
-                unvisited |= {source for source, driver in sources.items() if driver == "VRT"} - seen
-                found.update(sources)
-        return found
-
     def _refuse_unsuitable(self, dataset: gdal.Dataset, band: int | None) -> None:
         if self.driver in _PICTURE_SERVICES:
             raise picture_service_error(self.name)
         if self.driver == "GTI" and int(gdal.VersionInfo()) < _FIRST_SOUND_GTI:
             raise TerraburnError(
-                f"'{self.path}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
+                f"'{self._path}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
                 "Build a virtual raster (VRT) of its tiles instead."
             )
         if dataset.RasterCount == 0:
             parts = ", ".join(name for name, _ in dataset.GetSubDatasets()[:10])
-            raise TerraburnError(f"'{self.path}' has no bands of its own. Name one of its subdatasets: {parts}")
+            raise TerraburnError(f"'{self._path}' has no bands of its own. Name one of its subdatasets: {parts}")
         if band is not None:
             whole_number(f"The band of '{self.name}'", band, 1, dataset.RasterCount)
-        with guarded(f"read '{self.path}'"):
-            if dataset.GetGeoTransform(can_return_null=True) is None and dataset.GetGCPCount():
-                raise TerraburnError(f"'{self.path}' is placed by control points, not on a grid. Warp it first.")
+        with guarded(f"read '{self._path}'"):
+            if not _has_transform(dataset) and dataset.GetGCPCount():
+                raise TerraburnError(f"'{self._path}' is placed by control points, not on a grid. Warp it first.")
+
+    def _grid_of(self, dataset: gdal.Dataset, layer: Layer) -> Grid:
+        crs = layer.crs or as_text(dataset.GetSpatialRef()) or _implied_crs(dataset)
+        grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
+        if not abs(grid.determinant) > 0:  # NaN fails too.
+            raise TerraburnError(f"'{self._path}' has cells of size 0. Correct its georeferencing.")
+        return grid
+
+    def _files_of(self, dataset: gdal.Dataset, layer: Layer) -> set[str]:
+        files = {self._path, *layer.made_from, *(dataset.GetFileList() or [])}
+        if self.driver == "VRT":
+            files |= files_behind(self._path)
+        return files
+
+    def _file_of(self, dataset: gdal.Dataset, layer: Layer) -> RasterFile:
+        metadata = dataset.GetMetadata()
+        if self.driver != "GTiff":  # Other formats' metadata describes their own structure.
+            metadata = {key: text for key, text in metadata.items() if key == "AREA_OR_POINT"}
+        return RasterFile(
+            self._path,
+            self.driver,
+            is_temporary=layer.is_temporary or self._path.startswith("/vsimem/"),
+            has_alpha=self._bands[0].alpha is not None,
+            structure=dataset.GetMetadata("IMAGE_STRUCTURE"),
+            metadata=metadata,
+        )
 
 
-def picture_service_error(name: str) -> TerraburnError:
-    return TerraburnError(
-        f"'{name}' is a web map service (WMS, WMTS or XYZ): it serves pictures, not cell values on a fixed grid. "
-        "Download the data as a raster file."
-    )
+def _has_transform(dataset: gdal.Dataset) -> bool:
+    return dataset.GetGeoTransform(can_return_null=True) is not None
 
 
 def _implied_crs(dataset: gdal.Dataset) -> str:
     """By the CF conventions, a netCDF variable on latitude and longitude needs no grid mapping. ERA5 has none."""
-    if dataset.GetDriver().ShortName != "netCDF" or dataset.GetGeoTransform(can_return_null=True) is None:
+    if dataset.GetDriver().ShortName != "netCDF" or not _has_transform(dataset):
         return ""
     # GDAL lists the attributes of the variable and of its axes.
     units = [text.strip().lower() for key, text in dataset.GetMetadata().items() if key.endswith("#units")]
@@ -158,21 +159,7 @@ def _implied_crs(dataset: gdal.Dataset) -> str:
     return as_text(as_reference("EPSG:4326")) if has_longitude and has_latitude else ""
 
 
-def _vrt_sources(path: str) -> dict[str, str]:
-    """A VRT's local source files and their drivers. GDAL would report a lost one late, and without its name."""
-    with gdal.Open(path) as dataset:
-        text = (dataset.GetMetadata("xml:VRT") or [""])[0]
-    sources = {}
-    for attributes, name in set(re.findall(r"<Source(?:Filename|Dataset)([^>]*)>([^<]+)<", text)):
-        name = html.unescape(name)
-        source = os.path.join(os.path.dirname(path), name) if 'relativeToVRT="1"' in attributes else name
-        if ":" not in name[2:] and not name.startswith("/vsi") and "VRTRawRasterBand" not in text:
-            driver = gdal.IdentifyDriverEx(source, gdal.OF_RASTER, sibling_files=[os.path.basename(source)])
-            # Formats that need a second file are only known by opening them.
-            sources[source] = (driver or gdal.Open(source).GetDriver()).ShortName
-    return sources
-
-
 def _stem(path: str) -> str:
+    """A file's name without its ending, or the variable's name in a subdataset like NETCDF:"era5.nc":t2m."""
     subdataset = re.fullmatch(r'\w+:".+":(.+)', path)
     return PurePath(subdataset[1]).name if subdataset else PurePath(path).stem

@@ -3,23 +3,37 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from itertools import product
+from typing import Generic, TypeVar
 
 from ..earth.grid import Grid, Window
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..parsing import whole_number
 from .band import Band
+from .source import RasterSource
 
 MAX_TILE_SIZE = 8192
 MAX_TILES = 2**24
 USUAL_CELLS = 2**20
+MIN_AUTOMATIC_CELLS = 256
 MAX_AUTOMATIC_CELLS = 2**22
-MAX_AUTOMATIC_BYTES = 2**27  # Of all bands together.
+MAX_AUTOMATIC_BYTES = 2**27  # Of all that a task holds of its inputs at once.
+VALUE_BYTES = 4  # A band that is being worked on has its real values in memory too.
 
 Payload = TypeVar("Payload")
+Shape = tuple[int, int]  # A height and a width.
+
+
+@dataclass(frozen=True)
+class Tile(Generic[Payload]):
+    """The item that a task is given: which tile to work on, and what it must know there."""
+
+    index: int
+    payload: Payload
 
 
 @dataclass(frozen=True)
@@ -31,12 +45,22 @@ class Tiling:
     width: int
 
     @staticmethod
-    def choose(grid: Grid, bands: Sequence[Band], tile_size: int | None) -> Tiling:
+    def choose(
+        grid: Grid,
+        tile_size: object,
+        held: Sequence[RasterSource],
+        batched: Sequence[RasterSource] = (),
+        side_step: int = 1,
+    ) -> Tiling:
+        """The user's TILE_SIZE, or else tiles that suit the inputs, with sides that are multiples of `side_step`.
+
+        A task holds all `held` rasters at once, and goes through the `batched` ones a few bands at a time.
+        """
         if tile_size is None:
-            tiling = Tiling(grid.window, *_best_shape(grid, bands))
+            height, width = _best_shape(grid, [*held, *batched], _most_cells(held, batched), side_step)
         else:
-            size = whole_number("TILE_SIZE", tile_size, 1, MAX_TILE_SIZE)
-            tiling = Tiling(grid.window, size, size)
+            height = width = whole_number("TILE_SIZE", tile_size, 1, MAX_TILE_SIZE)
+        tiling = Tiling(grid.window, height, width)
         if len(tiling) > MAX_TILES:
             raise TerraburnError(
                 f"Tiles of {tiling.width} x {tiling.height} cells would number {len(tiling):,}, and the limit is "
@@ -46,73 +70,112 @@ class Tiling:
 
     @property
     def rows(self) -> int:
-        return -(-self.extent.height // self.height)
+        return math.ceil(self.extent.height / self.height)
 
     @property
     def columns(self) -> int:
-        return -(-self.extent.width // self.width)
+        return math.ceil(self.extent.width / self.width)
+
+    @property
+    def shape(self) -> Shape:
+        return self.height, self.width
 
     def __len__(self) -> int:
         return self.rows * self.columns
 
     def window(self, index: int) -> Window:
-        return self._cells(Window(*divmod(index, self.columns), 1, 1))
+        row, column = divmod(index, self.columns)
+        return self._cells(Window(row, column, 1, 1))
 
     def search(
         self, start: Payload, narrow: Callable[[Window, Payload], Payload | None], feedback: Feedback
-    ) -> list[tuple[int, Payload]]:
-        """The tiles with work, in order, found by halving the grid.
+    ) -> list[Tile[Payload]]:
+        """The tiles with work, in order, found by halving the grid, so that empty space costs almost nothing.
 
         `narrow` gives what a window needs of its parent's payload, or None if the whole window can be skipped.
         """
-        found, passed = [], 0
-        pending = [(Window(0, 0, self.rows, self.columns), start)]
+        found = []
+        tiles_passed = 0
+        pending = [(Window(0, 0, self.rows, self.columns), start)]  # These windows count tiles, not cells.
         while pending:
             tiles, inherited = pending.pop()
             payload = narrow(self._cells(tiles), inherited)
-            top, left, rows, columns = tiles
-            if payload is None or rows * columns == 1:
-                found += [] if payload is None else [(top * self.columns + left, payload)]
-                passed += rows * columns
-                feedback.advance(passed / len(self))
-            elif columns == 1 or (rows > 1 and rows * self.height >= columns * self.width):
-                halves = Window(top, left, rows // 2, columns), Window(top + rows // 2, left, rows - rows // 2, columns)
-                pending += [(half, payload) for half in halves]
-            else:
-                half = columns // 2
-                halves = Window(top, left, rows, half), Window(top, left + half, rows, columns - half)
-                pending += [(half, payload) for half in halves]
-        return sorted(found, key=lambda tile: tile[0])
+            if payload is not None and tiles.shape != (1, 1):
+                pending += [(half, payload) for half in self._halves(tiles)]
+                continue
+            if payload is not None:
+                found.append(Tile(tiles.top * self.columns + tiles.left, payload))
+            tiles_passed += tiles.height * tiles.width
+            feedback.advance(tiles_passed / len(self))
+        return sorted(found, key=lambda tile: tile.index)
+
+    def indexes_without(self, is_empty: Callable[[Window], bool], feedback: Feedback) -> list[int]:
+        """The tiles that remain when every window that is empty is skipped."""
+        tiles = self.search(self.extent, lambda window, _: None if is_empty(window) else window, feedback)
+        return [tile.index for tile in tiles]
+
+    def _halves(self, tiles: Window) -> tuple[Window, Window]:
+        is_wide = tiles.width * self.width > tiles.height * self.height
+        return tiles.halves(side_by_side=tiles.height == 1 or (tiles.width > 1 and is_wide))
 
     def _cells(self, tiles: Window) -> Window:
-        top, left = tiles.top * self.height, tiles.left * self.width
-        bottom, right = tiles.bottom * self.height, tiles.right * self.width
-        return Window(top, left, min(bottom, self.extent.height) - top, min(right, self.extent.width) - left)
+        top = tiles.top * self.height
+        left = tiles.left * self.width
+        bottom = min(tiles.bottom * self.height, self.extent.height)
+        right = min(tiles.right * self.width, self.extent.width)
+        return Window(top, left, bottom - top, right - left)
 
 
-def _best_shape(grid: Grid, bands: Sequence[Band]) -> tuple[int, int]:
+def bytes_per_cell(bands: Sequence[Band]) -> int:
+    """What a cell of these bands takes once it is read: its stored values, and a flag each for being missing."""
+    return sum(band.dtype.itemsize + 1 for band in bands)
+
+
+def _most_cells(held: Sequence[RasterSource], batched: Sequence[RasterSource]) -> int:
+    """How large a tile may be, for the sake of memory."""
+    held_bytes = sum(bytes_per_cell(raster.bands) + VALUE_BYTES for raster in held)
+    # The smallest batch is made of the bands that share a block.
+    batches = [raster.bands[: raster.block.bands] for raster in batched]
+    batch_bytes = max((bytes_per_cell(bands) + VALUE_BYTES for bands in batches), default=0)
+    affordable = MAX_AUTOMATIC_BYTES // (held_bytes + batch_bytes)
+    # A block of many bands is in memory whole while it is decoded, so a smaller tile would save little, and would
+    # have it decoded more often the more bands it has.
+    deep_blocks = [math.prod(raster.block.shape) for raster in batched if raster.block.bands > 1]
+    return min(max(affordable, MIN_AUTOMATIC_CELLS, *deep_blocks), MAX_AUTOMATIC_CELLS)
+
+
+def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, side_step: int) -> Shape:
     """The shape that decodes the fewest bytes twice, and among equals the nearest to a usual square."""
-    cell_bytes = sum(band.dtype.itemsize + 5 for band in bands)
-    largest = max(min(MAX_AUTOMATIC_CELLS, MAX_AUTOMATIC_BYTES // cell_bytes), 256)
-    usual = min(USUAL_CELLS, largest)
+    usual_cells = min(USUAL_CELLS, most_cells)
+    bytes_by_block: Counter[Shape] = Counter()
+    for raster in rasters:
+        bytes_by_block[raster.block.shape] += sum(band.dtype.itemsize for band in raster.bands)
 
-    def sides(axis: int) -> set[int]:
-        whole = grid.window.shape[axis]
-        # Multiples of 16, as the blocks of a TIFF must be.
-        bases = {16, *(math.lcm(16, band.block_shape[axis]) for band in bands)}
-        return {min(base << power, -(-whole // 16) * 16) for base in bases for power in range(18)}
+    def cost(shape: Shape) -> float:
+        height, width = shape
+        decoded = 0.0
+        for (block_height, block_width), cell_bytes in bytes_by_block.items():
+            times = _times_decoded(height, block_height, grid.height) * _times_decoded(width, block_width, grid.width)
+            decoded += cell_bytes * times
+        # In doublings: decoding counts eight times as much as an unusual size, and that eight times as much as a shape.
+        unusual_size = abs(math.log2(height * width / usual_cells))
+        oblongness = abs(math.log2(width / height))
+        return math.log2(decoded) + (unusual_size + oblongness / 8) / 8
 
-    def cost(shape: tuple[int, int]) -> float:
-        decoded = sum(
-            band.dtype.itemsize * math.prod(map(_times_decoded, shape, band.block_shape, grid.window.shape))
-            for band in bands
-        )
-        unusual = abs(math.log2(shape[0] * shape[1] / usual)) + abs(math.log2(shape[1] / shape[0])) / 8
-        return math.log2(decoded) + unusual / 8
+    heights = _sides(grid.height, [height for height, _ in bytes_by_block], side_step)
+    widths = _sides(grid.width, [width for _, width in bytes_by_block], side_step)
+    return min((shape for shape in product(heights, widths) if math.prod(shape) <= most_cells), key=cost)
 
-    return min(((h, w) for h in sorted(sides(0)) for w in sorted(sides(1)) if h * w <= largest), key=cost)
+
+def _sides(whole: int, block_sides: list[int], step: int) -> list[int]:
+    """The sides worth trying along one axis: the step and each block's side, doubled until they span the grid."""
+    bases = {step, *(math.lcm(step, side) for side in block_sides)}
+    longest = math.ceil(whole / step) * step
+    return sorted({min(base * 2**doublings, longest) for base in bases for doublings in range(22)})
 
 
 def _times_decoded(tile: int, block: int, whole: int) -> float:
     """Along one axis, how many tiles the average block lies in."""
-    return 1 if tile >= whole else (tile + block - math.gcd(tile, block)) / tile
+    if tile >= whole:
+        return 1
+    return (tile + block - math.gcd(tile, block)) / tile

@@ -17,9 +17,10 @@ class ValueSet:
 
     def __init__(self, intervals: Iterable[Interval], dtype: np.dtype) -> None:
         merged: list[Interval] = []
-        for low, high in sorted(filter(None, (fit(interval, dtype) for interval in intervals))):
+        for low, high in sorted(fitted(intervals, dtype)):
             if merged and low <= merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(high, merged[-1][1]))
+                last_low, last_high = merged.pop()
+                merged.append((last_low, max(high, last_high)))
             else:
                 merged.append((low, high))
         self.lows = np.array([low for low, _ in merged], dtype)
@@ -39,16 +40,24 @@ class ValueSet:
         return np.zeros(values.shape, bool) if found is None else found
 
 
+def fitted(intervals: Iterable[Interval], dtype: np.dtype) -> list[Interval]:
+    """Each interval as `fit` gives it, without those of which the type holds nothing."""
+    parts = (fit(interval, dtype) for interval in intervals)
+    return [part for part in parts if part is not None]
+
+
 def fit(interval: Interval, dtype: np.dtype) -> Interval | None:
-    """The part of an interval that a type can hold, with ends of that type."""
+    """The part of an interval that a type can hold, with ends of that type; None if there is none."""
     low, high = interval
     if dtype.kind == "f":
         with np.errstate(over="ignore"):
             low, high = float(dtype.type(low)), float(dtype.type(high))
-        overflowed = low == high and math.isinf(low) and low not in interval
-        return (low, high) if low <= high and not overflowed else None
+        has_overflowed = low == high and math.isinf(low) and low not in interval
+        return (low, high) if low <= high and not has_overflowed else None
     limits = np.iinfo(dtype)
-    if not (low <= limits.max and high >= limits.min):
+    meets_the_type = low <= limits.max and high >= limits.min  # NaN does not.
+    if not meets_the_type:
         return None
-    low, high = math.ceil(max(low, limits.min)), math.floor(min(high, limits.max))
+    low = math.ceil(max(low, limits.min))
+    high = math.floor(min(high, limits.max))
     return (low, high) if low <= high else None

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from ..earth import crs
 from ..feedback import Feedback
-from .gdal_raster import Raster
+from .source import RasterSource
 
 METRES_IN = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01, "dm": 0.1, "mm": 0.001}
 # How bands spell these, in lower case and without spaces or punctuation.
@@ -21,18 +21,13 @@ _SPELLINGS = {
 }
 
 
-def metres_per_height(z_unit: str, dem: Raster, feedback: Feedback) -> float:
+def metres_per_height(z_unit: str, dem: RasterSource, feedback: Feedback) -> float:
     """The metres in one unit of height. Call it only where that matters, since it warns if it has to guess."""
     if z_unit != "auto":
         return METRES_IN[z_unit]
     declared = dem.bands[0].unit.strip()
-    words = re.findall("[a-z]+", declared.lower())
-    # The unit may be followed by its datum, as in "Meters above sea level".
-    before_datum = takewhile(lambda word: word not in ("above", "asl", "amsl", "msl"), words)
-    letters = "".join(before_datum)
-    for unit, spellings in _SPELLINGS.items():
-        if letters in spellings:
-            return METRES_IN[unit]
+    if unit := _unit_named(declared):
+        return METRES_IN[unit]
     reference = crs.as_reference(dem.grid.crs) if dem.grid.crs else None
     if reference and reference.IsVertical():
         return reference.GetTargetLinearUnits("VERT_CS")
@@ -42,3 +37,11 @@ def metres_per_height(z_unit: str, dem: Raster, feedback: Feedback) -> float:
     elif abs(crs.metres_per_unit(dem.grid.crs) - METRES_IN["ft"]) < 1e-4:
         feedback.warn(f"The CRS of '{dem.name}' is in feet, and nothing gives the unit of its heights. {guess}")
     return 1.0
+
+
+def _unit_named(text: str) -> str | None:
+    words = re.findall("[a-z]+", text.lower())
+    # The unit may be followed by its datum, as in "Meters above sea level".
+    before_datum = takewhile(lambda word: word not in ("above", "asl", "amsl", "msl"), words)
+    letters = "".join(before_datum)
+    return next((unit for unit, spellings in _SPELLINGS.items() if letters in spellings), None)

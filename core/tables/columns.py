@@ -3,25 +3,51 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from enum import Enum, auto
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 
-def column_of(items: Sequence[Any], dtype: Any) -> np.ndarray:
+class FieldType(Enum):
+    """The types that table formats know."""
+
+    BOOLEAN = auto()
+    INTEGER = auto()
+    REAL = auto()
+    TEXT = auto()
+    DATE = auto()
+    DATE_TIME = auto()
+
+
+_FIELD_TYPES = {
+    "b": FieldType.BOOLEAN,
+    "i": FieldType.INTEGER,
+    "u": FieldType.INTEGER,
+    "f": FieldType.REAL,
+    "O": FieldType.TEXT,
+    "M": FieldType.DATE_TIME,
+}
+
+
+def field_type(column: np.ndarray) -> FieldType:
+    return FieldType.DATE if column.dtype == "M8[D]" else _FIELD_TYPES[column.dtype.kind]
+
+
+def column_of(items: Sequence[object], dtype: DTypeLike) -> np.ndarray:
     """A column from Python values, with None for NULL."""
-    dtype = np.dtype(dtype)
-    if dtype.kind == "O":
-        return np.array(
-            [item if item is None or isinstance(item, (str, bytes)) else str(item) for item in items], dtype
-        )
-    if dtype.kind in "fM":
+    kind = np.dtype(dtype).kind
+    if kind == "O":
+        texts = [item if item is None or isinstance(item, (str, bytes)) else str(item) for item in items]
+        return np.array(texts, dtype)
+    if kind in "fM":  # numpy turns None into NaN or NaT.
         return np.array(items, dtype)
     absent = np.array([item is None for item in items], bool)
     return with_nulls(np.array([item or 0 for item in items], dtype), absent)
 
 
 def with_nulls(column: np.ndarray, absent: np.ndarray) -> np.ndarray:
+    """The column with NULL where `absent` is true. The given one is not changed."""
     if not absent.any():
         return column
     if column.dtype.kind in "iub":
@@ -32,12 +58,13 @@ def with_nulls(column: np.ndarray, absent: np.ndarray) -> np.ndarray:
 
 
 def nulls(column: np.ndarray) -> np.ndarray:
+    """For each entry, whether it is NULL."""
     if column.dtype.kind == "O":
         return np.array([item is None for item in column], bool)
     return np.isnan(column) if column.dtype.kind in "fM" else np.ma.getmaskarray(column)
 
 
-def python_values(column: np.ndarray) -> list[Any]:
+def python_values(column: np.ndarray) -> list[object]:
     """Python values, with None for NULL."""
     if column.dtype.kind == "f" and np.isnan(column).any():
         column = np.ma.masked_array(column, np.isnan(column))
@@ -58,7 +85,8 @@ def distinct_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str
     used = {name.lower() for name in taken}
     names = []
     for name in wanted:
-        candidate, number = name, 1
+        candidate = name
+        number = 1
         while candidate.lower() in used:
             number += 1
             candidate = f"{name}_{number}"

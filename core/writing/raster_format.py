@@ -1,27 +1,29 @@
-"""What a burned DEM looks like on disk: format, creation options and everything kept from the input."""
+"""What an output raster looks like on disk: its format, its creation options and the description of its band."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Union
+from typing import NamedTuple
 
 import numpy as np
 from osgeo import gdal
 
 from ..earth.crs import as_reference
-from ..earth.grid import NO_TRANSFORM, Window
+from ..earth.grid import NO_TRANSFORM, Grid, Window
 from ..errors import TerraburnError
-from ..guard import guarded
 from ..parsing import Number
-from ..rasters.band import gdal_type
-from ..rasters.gdal_raster import Raster
+from ..rasters.band import Band
+from ..rasters.source import Block, RasterFile, RasterSource
 from ..rasters.valueset import fit
+from .creation_options import CreationOptions, as_list, parse_options
+from .drivers import writable_driver
 
-CreationOptions = Union[str, Iterable[str], Mapping[str, object], None]
+TIFF_BLOCK_STEP = 16  # The sides of a TIFF's blocks must be multiples of this.
 
+# The lossless codecs, each with the options that make it fastest.
 _FAST_LOSSLESS = {
     "NONE": {},
     "LZW": {},
@@ -33,103 +35,88 @@ _FAST_LOSSLESS = {
     "LERC_DEFLATE": {"ZLEVEL": "1"},
     "LERC_ZSTD": {"ZSTD_LEVEL": "1"},
 }
+_NO_PREDICTOR, _INTEGER_PREDICTOR, _FLOAT_PREDICTOR = "1", "2", "3"
 # Endings that GDAL gives to several drivers, or to none.
 _DRIVER_FOR = {(".cog", ".cog.tif", ".cog.tiff"): "COG", (".tif", ".tiff"): "GTiff", (".zarr",): "Zarr"}
 
 
-class RasterFormat:
-    def __init__(self, dem: Raster, path: Path, data_type: str, nodata: float | None, given: CreationOptions) -> None:
-        self.dem, self.band = dem, dem.bands[0]
-        self.options = _parse_options(given)
-        self.driver = _driver(path, self.options.pop("FORMAT", None))
-        self.dtype = self.band.dtype if data_type == "same" else np.dtype(data_type)
-        self.nodata = self._nodata(nodata)
-        with dem.handle() as dataset:
-            structure = dataset.GetMetadata("IMAGE_STRUCTURE") if dem.driver == "GTiff" else {"COMPRESSION": "?"}
-            # Other formats' metadata describes their own structure.
-            kept = dataset.GetMetadata().items()
-            self.metadata = {key: text for key, text in kept if dem.driver == "GTiff" or key == "AREA_OR_POINT"}
-        codec, predictor = structure.get("COMPRESSION", "NONE"), structure.get("PREDICTOR")
-        if codec not in _FAST_LOSSLESS:
-            codec, predictor = "DEFLATE", "3" if self.dtype.kind == "f" else "2"
-        self.codec = {"COMPRESS": codec, **_FAST_LOSSLESS[codec]}
-        if predictor and predictor != "1":
-            self.codec["PREDICTOR"] = predictor if self.dtype == self.band.dtype else "3"
+class Base(NamedTuple):
+    """A band in a file, of which an output is a changed copy."""
 
-    def geotiff_options(self, block_shape: tuple[int, int], own: bool) -> dict[str, str]:
-        """The defaults, under the user's options unless the file is one of our `own` intermediates."""
-        given = {} if own else self.options
-        options = {"TILED": "YES", "BIGTIFF": "IF_SAFER", **({} if "COMPRESS" in given else self.codec)}
-        if given.get("TILED", "YES").upper() in ("YES", "TRUE", "ON", "1"):
-            options |= {"BLOCKYSIZE": str(block_shape[0]), "BLOCKXSIZE": str(block_shape[1])}
-        return options | given
+    file: RasterFile
+    band: Band
+    block: Block
+
+
+@dataclass(frozen=True)
+class RasterFormat:
+    """An output of one band. Without a `base`, every one of its cells must be written."""
+
+    driver: str
+    grid: Grid
+    band: Band
+    options: Mapping[str, str] = field(default_factory=dict)  # The user's creation options.
+    codec: Mapping[str, str] = field(default_factory=lambda: {"COMPRESS": "DEFLATE", "ZLEVEL": "1"})
+    base: Base | None = None
+
+    @staticmethod
+    def like(
+        source: RasterSource, path: Path, data_type: str, nodata: float | None, given: CreationOptions
+    ) -> RasterFormat:
+        """The format for a changed copy of a source's first band. `nodata` is the user's further missing value."""
+        options = parse_options(given)
+        driver = _driver(path, options.pop("FORMAT", None))
+        original = source.bands[0]
+        dtype = original.dtype if data_type == "same" else np.dtype(data_type)
+        band = Band(
+            number=1,
+            dtype=dtype,
+            scale=original.scale,
+            offset=original.offset,
+            unit=original.unit,
+            description=original.description,
+            nodata_tag=_nodata_tag(original, dtype, nodata),
+            is_masked=original.is_masked,
+        )
+        base = None if source.file is None else Base(source.file, original, source.block)
+        return RasterFormat(driver, source.grid, band, options, _codec(base, dtype), base)
+
+    def geotiff_options(self, block_shape: tuple[int, int], users: Mapping[str, str]) -> dict[str, str]:
+        """Our defaults, under the options of the user where the file is one that they get."""
+        options = {"TILED": "YES", "BIGTIFF": "IF_SAFER"}
+        if "COMPRESS" not in users:
+            options.update(self.codec)
+        if users.get("TILED", "YES").upper() in ("YES", "TRUE", "ON", "1"):
+            options["BLOCKYSIZE"], options["BLOCKXSIZE"] = map(str, block_shape)
+        return {**options, **users}
 
     def create(self, driver: str, path: str, window: Window, options: Mapping[str, str]) -> gdal.Dataset:
-        """An empty dataset for a window of the grid, described as the DEM is."""
-        dataset = gdal.GetDriverByName(driver).Create(
-            path, window.width, window.height, 1, gdal_type(self.dtype), as_list(options)
-        )
-        grid = self.dem.grid
-        dataset.SetMetadata(self.metadata)
-        if grid.transform != NO_TRANSFORM:
-            (x, y), (_, a, b, _, c, d) = grid.to_map(window.left, window.top), grid.transform
-            dataset.SetGeoTransform((x, a, b, y, c, d))
-        if grid.crs:
-            dataset.SetSpatialRef(as_reference(grid.crs))
-        band = dataset.GetRasterBand(1)
-        if self.nodata is not None:
-            band.SetNoDataValue(self.nodata)
-        if self.band.is_scaled:
-            band.SetScale(self.band.scale)
-            band.SetOffset(self.band.offset)
-        if self.band.unit:
-            band.SetUnitType(self.band.unit)
-        band.SetDescription(self.band.description)
+        """An empty dataset for a window of the grid."""
+        dtype = self.band.dtype
+        data_type = gdal.GetDataTypeByName("Byte" if dtype == np.uint8 else dtype.name)
+        dataset = gdal.GetDriverByName(driver).Create(path, window.width, window.height, 1, data_type, as_list(options))
+        if self.base:
+            dataset.SetMetadata(dict(self.base.file.metadata))
+        if self.grid.transform != NO_TRANSFORM:
+            dataset.SetGeoTransform(self.grid.transform_of(window))
+        if self.grid.crs:
+            dataset.SetSpatialRef(as_reference(self.grid.crs))
+        self._describe(dataset.GetRasterBand(1))
         if self.band.is_masked:
             with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "YES"):
                 dataset.CreateMaskBand(gdal.GMF_PER_DATASET)
         return dataset
 
-    def _nodata(self, further: float | None) -> Number | None:
-        nodata = self.band.nodata
-        if nodata is None and further is not None:
-            held = fit(self.band.stored_interval((further, further)), self.band.dtype)
-            if held is None:
-                raise TerraburnError(
-                    f"NODATA is {further:g}, which a DEM of type {self.band.dtype} cannot hold. "
-                    "Give the value that its missing cells have."
-                )
-            nodata = held[0]
-        if nodata is None or self.dtype.kind != "f" or not math.isfinite(nodata):
-            return nodata
-        largest = float(np.finfo(self.dtype).max)
-        return float(self.dtype.type(max(-largest, min(largest, nodata))))
-
-
-def write_cells(dataset: gdal.Dataset, top: int, left: int, stored: np.ndarray, masked: np.ndarray | None) -> None:
-    band = dataset.GetRasterBand(1)
-    band.WriteArray(stored, left, top)
-    if band.GetMaskFlags() == gdal.GMF_PER_DATASET:
-        valid = np.ones(stored.shape, bool) if masked is None else ~masked
-        band.GetMaskBand().WriteArray(valid * np.uint8(255), left, top)
-
-
-def as_list(options: Mapping[str, str]) -> list[str]:
-    return [f"{key}={value}" for key, value in options.items()]
-
-
-def _parse_options(given: CreationOptions) -> dict[str, str]:
-    if isinstance(given, Mapping):
-        given = [f"{key}={value}" for key, value in given.items()]
-    if isinstance(given, str):
-        given = re.split(r"\||[,;\s]+(?=\w+\s*=)", re.sub(r"(^|\s)-co\s", " ", given.rstrip(",; ")))
-    options = {}
-    for item in filter(str.strip, given or []):
-        key, equals, value = item.partition("=")
-        if not equals:
-            raise TerraburnError(f"CREATION_OPTIONS: cannot read '{item}'. Write them like COMPRESS=ZSTD|PREDICTOR=2.")
-        options[key.strip().upper()] = value.strip()
-    return options
+    def _describe(self, theirs: gdal.Band) -> None:
+        band = self.band
+        if band.nodata_tag is not None:
+            theirs.SetNoDataValue(band.nodata_tag)
+        if band.is_scaled:
+            theirs.SetScale(band.scale)
+            theirs.SetOffset(band.offset)
+        if band.unit:
+            theirs.SetUnitType(band.unit)
+        theirs.SetDescription(band.description)
 
 
 def _driver(path: Path, named: str | None) -> str:
@@ -142,13 +129,33 @@ def _driver(path: Path, named: str | None) -> str:
     return driver
 
 
-def writable_driver(path: Path, capability: str, named: str | None = None) -> str | None:
-    """The driver with that name, or else the first for the path's extension, if it can write."""
-    with guarded("list GDAL's formats"):
-        for driver in map(gdal.GetDriver, range(gdal.GetDriverCount())):
-            extensions = (driver.GetMetadataItem(gdal.DMD_EXTENSIONS) or "").split()
-            matches = driver.ShortName.lower() == named.lower() if named else path.suffix[1:].lower() in extensions
-            can_write = driver.GetMetadataItem(gdal.DCAP_CREATE) or driver.GetMetadataItem(gdal.DCAP_CREATECOPY)
-            if matches and can_write and driver.GetMetadataItem(capability):
-                return str(driver.ShortName)
-    return None
+def _nodata_tag(original: Band, dtype: np.dtype, further: float | None) -> Number | None:
+    """The original's nodata value, or else the user's, as near as the output's type holds it."""
+    nodata = original.nodata
+    if nodata is None and further is not None:
+        held = fit(original.stored_interval((further, further)), original.dtype)
+        if held is None:
+            raise TerraburnError(
+                f"NODATA is {further:g}, which a DEM of type {original.dtype} cannot hold. "
+                "Give the value that its missing cells have."
+            )
+        nodata = held[0]
+    if nodata is None or dtype.kind != "f" or not math.isfinite(nodata):
+        return nodata
+    largest = float(np.finfo(dtype).max)
+    return float(dtype.type(max(-largest, min(largest, nodata))))
+
+
+def _codec(base: Base | None, dtype: np.dtype) -> dict[str, str]:
+    """The options for the base's own codec if it is a lossless GeoTIFF, and else for DEFLATE."""
+    codec = "DEFLATE"
+    predictor = _FLOAT_PREDICTOR if dtype.kind == "f" else _INTEGER_PREDICTOR
+    if base and base.file.driver == "GTiff" and base.file.structure.get("COMPRESSION", "NONE") in _FAST_LOSSLESS:
+        codec = base.file.structure.get("COMPRESSION", "NONE")
+        predictor = base.file.structure.get("PREDICTOR", _NO_PREDICTOR)
+        if predictor != _NO_PREDICTOR and dtype != base.band.dtype:
+            predictor = _FLOAT_PREDICTOR  # A type changes only to a float.
+    options = {"COMPRESS": codec, **_FAST_LOSSLESS[codec]}
+    if predictor != _NO_PREDICTOR:
+        options["PREDICTOR"] = predictor
+    return options

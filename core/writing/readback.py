@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -10,41 +9,59 @@ import numpy as np
 
 from ..earth.grid import NO_TRANSFORM, Grid
 from ..errors import TerraburnError
-from ..rasters.gdal_raster import Raster
+from ..feedback import Advance
+from ..rasters.gdal_raster import GdalRaster
+from ..rasters.source import RasterSource, read_values
 from ..rasters.tiling import Tiling
 
 FAITHFUL_DRIVERS = ("GTiff", "COG")
 GRID_TOLERANCE = 0.01  # In cells. Text headers round their coordinates.
+VALUE_TOLERANCE = float(np.finfo(np.float32).eps)  # GDAL reads text formats as float32, however many digits they have.
+_CURE = "Write a .tif, or choose another format."
 
 
-def check(source: Path, copy: Path, has_options: bool, progress: Callable[[float], None]) -> list[str]:
+def check(source: Path, copy: Path, has_options: bool, advance: Advance) -> list[str]:
     """Refuse a copy that differs. Other values are only a warning if the user's options may have asked for them."""
-    cure = "Write a .tif, or choose another format."
-    with closing(Raster(source, 1)) as expected, closing(Raster(copy, 1)) as found:
+    warnings = []
+    with closing(GdalRaster(source, 1)) as expected, closing(GdalRaster(copy, 1)) as found:
+        the_format = f"the format {found.driver}"
         if not _same_place(expected.grid, found.grid):
             raise TerraburnError(
-                f"'{copy.name}' would lie elsewhere than the DEM: the format {found.driver} cannot hold its grid, "
-                f"which may be rotated, south-up or of oblong cells. {cure}"
+                f"'{copy.name}' would lie elsewhere than the DEM: {the_format} cannot hold its grid, "
+                f"which may be rotated, south-up or of oblong cells. {_CURE}"
             )
-        warnings = []
         if expected.grid.crs and not found.grid.crs:
-            warnings.append(f"the format {found.driver} does not keep the CRS. Assign it when you load the file.")
-        tiling = Tiling.choose(found.grid, [*expected.bands, *found.bands], None)
-        for index in range(len(tiling)):
-            progress(index / len(tiling))
-            wanted, held = (one.bands[0].values(one.read(tiling.window(index))[0]) for one in (expected, found))
-            # GDAL reads text formats as float32, however many digits they have.
-            differs = ~np.isclose(held, wanted, np.finfo(np.float32).eps, 0, equal_nan=True)
-            if differs.any():
-                before, after = (f"{cells[differs][0]:.9g}".replace("nan", "nodata") for cells in (wanted, held))
-                cause = f"the format {found.driver} does not keep the cells: {before} reads back as {after}."
-                if not has_options:
-                    raise TerraburnError(f"Cannot write '{copy.name}', since {cause} {cure}")
-                return [*warnings, f"with these CREATION_OPTIONS, {cause}"]
+            warnings.append(f"{the_format} does not keep the CRS. Assign it when you load the file.")
+        if difference := _first_difference(expected, found, advance):
+            cause = f"{the_format} does not keep the cells: {difference}."
+            if not has_options:
+                raise TerraburnError(f"Cannot write '{copy.name}', since {cause} {_CURE}")
+            warnings.append(f"with these CREATION_OPTIONS, {cause}")
     return warnings
 
 
 def _same_place(expected: Grid, found: Grid) -> bool:
-    corners = np.array([[0, 1, 0, 1], [0, 0, 1, 1]]) * [[expected.width], [expected.height]]
-    shift = np.abs(np.array(expected.to_cells(*found.to_map(*corners))) - corners).max()
-    return expected.window == found.window and (expected.transform == NO_TRANSFORM or shift <= GRID_TOLERANCE)
+    if expected.window != found.window:
+        return False
+    if expected.transform == NO_TRANSFORM:
+        return True
+    corners = np.array([[0, expected.width, 0, expected.width], [0, 0, expected.height, expected.height]])
+    placed = np.array(expected.to_cells(*found.to_map(*corners)))
+    return bool(np.abs(placed - corners).max() <= GRID_TOLERANCE)
+
+
+def _first_difference(expected: RasterSource, found: RasterSource, advance: Advance) -> str | None:
+    """In words; None if all cells are alike."""
+    tiling = Tiling.choose(found.grid, None, [expected, found])
+    for index in range(len(tiling)):
+        advance(index / len(tiling))
+        wanted = read_values(expected, tiling.window(index))
+        held = read_values(found, tiling.window(index))
+        differs = ~np.isclose(held, wanted, rtol=VALUE_TOLERANCE, atol=0, equal_nan=True)
+        if differs.any():
+            return f"{_spelled(wanted[differs][0])} reads back as {_spelled(held[differs][0])}"
+    return None
+
+
+def _spelled(value: float) -> str:
+    return "nodata" if np.isnan(value) else f"{value:.9g}"

@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Union
 
 from ..errors import TerraburnError
 from ..guard import writing
@@ -24,24 +25,26 @@ _COMPANIONS_BY_TYPE = {
     ".bil": (".prj", ".stx"),
 }
 
+_Identity = Union[tuple[int, int], str]  # Equal for two names of one file.
+
 
 class Destination:
     """A place for an output, checked before any work."""
 
-    def __init__(self, parameter: str, path: str | os.PathLike[str], inputs: Iterable[str]) -> None:
+    def __init__(self, parameter: str, path: object, inputs: Iterable[str]) -> None:
         self.parameter = parameter
         given = file_name(parameter, path)
         if not given.strip() or given.startswith("/vsi"):
             raise TerraburnError(f"{parameter} is '{given}', but must be a file on a disk.")
         self.path = Path(os.path.abspath(os.path.expanduser(given)))
-        self._inputs = {identity for path in inputs for identity in _containers(path)}
-        if self.path.is_dir() and not any((self.path / name).exists() for name in (".zgroup", ".zarray", "zarr.json")):
+        self._inputs = frozenset(identity for name in inputs for identity in _containers(name))
+        if self.path.is_dir() and not _is_zarr(self.path):
             raise TerraburnError(f"{parameter} '{self.path}' is a folder. Name a file.")
-        self._refuse_input(self.path)
+        self.refuse_input(self.path)
         if not self.path.parent.is_dir():
             raise TerraburnError(f"The folder of {parameter} '{self.path}' does not exist. Create it first.")
 
-    def _refuse_input(self, path: Path) -> None:
+    def refuse_input(self, path: Path) -> None:
         if _identity(path) in self._inputs:
             raise TerraburnError(
                 f"{self.parameter} would overwrite '{path}', which is an input or part of one. Choose another name."
@@ -65,18 +68,17 @@ class Stage:
 
     def publish(self, undo: ExitStack) -> None:
         """Move the files into place, the main one last. `undo` learns how to bring back the earlier ones."""
-        target = self.destination.path
         if not self.path.exists():
             raise TerraburnError(f"GDAL wrote no file for '{self.name}'. Choose another format.")
-        new = sorted(self.finished.iterdir(), key=lambda path: path == self.path)
-        stale = [target.with_name(target.name + suffix) for suffix in (*_COMPANIONS, TILES_SUFFIX)]
-        stale += [target.with_suffix(suffix) for suffix in _COMPANIONS_BY_TYPE.get(target.suffix.lower(), ())]
-        for number, old in enumerate(dict.fromkeys([*stale, *(target.with_name(path.name) for path in new)])):
-            if os.path.lexists(old):
-                self.destination._refuse_input(old)
-                _move(old, self.scratch / f"earlier-{number}", undo)
-        for path in new:
-            _move(path, target.with_name(path.name), undo)
+        target = self.destination.path
+        new_files = sorted(self.finished.iterdir(), key=lambda path: path == self.path)
+        places = [target.with_name(path.name) for path in new_files]
+        for number, earlier in enumerate(dict.fromkeys(_companions(target) + places)):
+            if os.path.lexists(earlier):
+                self.destination.refuse_input(earlier)
+                _move(earlier, self.scratch / f"earlier-{number}", undo)
+        for path, place in zip(new_files, places):
+            _move(path, place, undo)
 
     def discard(self) -> None:
         # Renamed first, so that a cluster task still at work cannot add to it.
@@ -107,19 +109,32 @@ def _move(source: Path, target: Path, undo: ExitStack) -> None:
     undo.callback(os.replace, target, source)
 
 
-def _identity(path: Path) -> tuple[int, int] | str | None:
-    """Equal for two names of one file. Some network drives number no files."""
+def _is_zarr(folder: Path) -> bool:
+    """A Zarr store is a folder that may be replaced like a file."""
+    return any((folder / name).exists() for name in (".zgroup", ".zarray", "zarr.json"))
+
+
+def _companions(path: Path) -> list[Path]:
+    added = [path.with_name(path.name + suffix) for suffix in (*_COMPANIONS, TILES_SUFFIX)]
+    return added + [path.with_suffix(suffix) for suffix in _COMPANIONS_BY_TYPE.get(path.suffix.lower(), ())]
+
+
+def _identity(path: Path) -> _Identity | None:
+    """None if there is no such file."""
     try:
         status = path.stat()
     except (OSError, ValueError):
         return None
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(path.resolve())
+    if not status.st_ino:  # Some network drives number no files.
+        return os.path.normcase(path.resolve())
+    return status.st_dev, status.st_ino
 
 
-def _containers(name: str) -> Iterator[tuple[int, int] | str]:
+def _containers(name: str) -> Iterator[_Identity]:
     """An input's file, and the archives and folders that hold it."""
-    quoted = re.search(r'"([^"]+)"', name)
-    path = Path(re.sub(r"^(/vsi\w+/)+\{?|\}", "", quoted[1] if quoted else name))
+    if quoted := re.search(r'"([^"]+)"', name):  # As in NETCDF:"era5.nc":t2m.
+        name = quoted[1]
+    path = Path(re.sub(r"^(/vsi\w+/)+\{?|\}", "", name))  # As in /vsizip/{data.zip}/dem.tif.
     for container in (path, *path.parents):
         identity = _identity(container)
         if identity:

@@ -2,105 +2,91 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import TerraburnError
-from ..parsing import intervals, number_list
-from ..rasters.aligned import Source
+from ..parsing import intervals
+from ..rasters.aligned import AlignedRaster
 from ..rasters.band import Cells, buffer_type, either
-from ..rasters.categories import read_categories
 from ..rasters.valueset import ValueSet
 from ..tables.columns import with_nulls
+from .bins import Bins
 
-MAX_BINS = 10_000
-FEW_EDGES = 32  # Up to here, comparing with each beats a binary search.
+
+class Classified(NamedTuple):
+    """A window of a grouper."""
+
+    keys: list[np.ndarray]  # The label, after a flag for NULL if missing cells are kept.
+    left_out: np.ndarray | None  # The cells that take no part; None if all do.
+
+
+class Labels(NamedTuple):
+    """A grouper in the result, with an entry per group."""
+
+    title: str
+    values: np.ndarray
+    names: np.ndarray | None  # None if the raster does not name its classes.
 
 
 class Grouper:
-    """Picklable. Its keys are the label, after a flag for NULL if missing cells are kept."""
+    """Picklable."""
 
-    def __init__(self, name: str, source: Source, only: Any, bins: Any, keep_missing: bool) -> None:
-        self.name, self.source = name, source
-        self._edges = None if bins is None else _edges(name, bins)
+    def __init__(self, title: str, raster: AlignedRaster, only: object, bins: object, keep_missing: bool) -> None:
+        """`only` and `bins` are this grouper's entries in GROUP_VALUES and BINS, or None."""
+        self.title = title
+        self.raster = raster
+        self.keeps_missing = keep_missing and only is None
+        self._bins = None if bins is None else Bins(title, bins, raster.band)
         self._only: ValueSet | None = None
         if only is not None:
-            wanted = intervals(f"GROUP_VALUES of '{name}'", only)
-            self._only = source.band.value_set(wanted) if self._edges is None else self._bins_in(wanted, self._edges)
-        self.keeps_missing = keep_missing and only is None
+            wanted = intervals(f"GROUP_VALUES of '{title}'", only)
+            self._only = self._bins.labelled(wanted) if self._bins else raster.band.value_set(wanted)
 
     @property
     def key_count(self) -> int:
-        return 1 + self.keeps_missing
+        return 2 if self.keeps_missing else 1
 
-    def classify(self, cells: Cells) -> tuple[list[np.ndarray], np.ndarray | None]:
-        """The key rasters, and the cells that take no part."""
-        labels, missing = cells.stored, cells.missing
-        if self._edges is not None:
-            labels, missing = self._binned(cells, self._edges)
-        unwanted = None if self._only is None else ~self._only.contains(labels)
-        if self._edges is None:
-            labels = self.source.band.real(labels)
+    def classify(self, cells: Cells) -> Classified:
+        if self._bins:
+            codes, missing = self._bins.of(cells)
+            labels = codes
+        else:
+            codes, missing = cells.stored, cells.missing
+            labels = self.raster.band.real(codes)
         if not self.keeps_missing:
-            return [labels], either([missing, unwanted])
+            unwanted = None if self._only is None else ~self._only.contains(codes)
+            return Classified([labels], either([missing, unwanted]))
         if missing is None:
-            return [np.zeros(labels.shape, np.uint8), labels], None
-        return [missing.view(np.uint8), np.where(missing, labels.dtype.type(0), labels)], None
+            return Classified([np.zeros(labels.shape, np.uint8), labels], None)
+        # Missing cells may hold different values, and must all fall into one group.
+        return Classified([missing.view(np.uint8), np.where(missing, labels.dtype.type(0), labels)], None)
 
     def no_keys(self) -> list[np.ndarray]:
         """Empty key columns of the right types."""
-        return self.classify(Cells(np.empty(0, buffer_type(self.source.band.dtype)), None, None))[0]
+        no_cells = Cells(np.empty(0, buffer_type(self.raster.band.dtype)), None, None)
+        return self.classify(no_cells).keys
 
-    def columns(self, keys: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray | None]:
-        """The labels, and their names where the raster has any."""
-        labels = keys[-1] if self._edges is None else self._edges[keys[-1]]
-        absent = keys[0].astype(bool) if self.keeps_missing else np.zeros(len(labels), bool)
-        categories = (
-            [] if self._edges is not None or self.source.band.is_scaled else read_categories(self.source.raster)
-        )
-        names = None
-        if categories:
-            lows, highs, texts = zip(*categories)
-            place = np.searchsorted(lows, labels, side="right") - 1
-            unnamed = absent | (place < 0) | (labels > np.array(highs)[place])
-            names = with_nulls(np.array(texts, object)[place], unnamed)
-        # Narrow integers would overflow in the first calculation that a user does with them.
-        wide = np.float64 if labels.dtype.kind == "f" else np.uint64 if labels.dtype == np.uint64 else np.int64
-        return with_nulls(labels.astype(wide), absent), names
+    def labels(self, keys: list[np.ndarray]) -> Labels:
+        """From this grouper's key columns of the groups."""
+        values = self._bins.edges[keys[-1]] if self._bins else keys[-1]
+        is_null = keys[0].astype(bool) if self.keeps_missing else np.zeros(len(values), bool)
+        return Labels(self.title, with_nulls(_widened(values), is_null), self._names(values, is_null))
 
-    def _binned(self, cells: Cells, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
-        band = self.source.band
-        values = band.values(cells)
-        # As the raster would store them, so that a float32 0.7 is not below the edge 0.7.
-        stored = np.array([band.stored_number(edge) for edge in edges.tolist()], np.float64)
-        with np.errstate(over="ignore"):
-            limits = band.real(stored.astype(band.dtype) if band.dtype.kind == "f" else stored)
-        limits = (
-            limits
-            if band.dtype.kind == "f" or band.is_scaled
-            else np.append(np.ceil(limits[:-1]), np.floor(limits[-1]))
-        )
-        limits = limits.astype(values.dtype)
-        if len(edges) > FEW_EDGES:
-            bins = np.searchsorted(limits[1:-1], values, side="right").astype(np.uint16)
-        else:
-            bins = np.zeros(values.shape, np.uint8)
-            for limit in limits[1:-1]:
-                bins += values >= limit
-        return bins, either([~((values >= limits[0]) & (values <= limits[-1]))])
-
-    @staticmethod
-    def _bins_in(wanted: list[Any], edges: np.ndarray) -> ValueSet:
-        bins = np.flatnonzero(ValueSet(wanted, np.dtype(float)).contains(edges[:-1])).tolist()
-        return ValueSet(zip(bins, bins), np.dtype(np.uint16))
+    def _names(self, values: np.ndarray, is_null: np.ndarray) -> np.ndarray | None:
+        if self._bins or self.raster.band.is_scaled:  # Names belong to the stored values.
+            return None
+        categories = self.raster.source.categories()
+        if not categories:
+            return None
+        lows, highs, names = zip(*categories)
+        place = np.searchsorted(lows, values, side="right") - 1
+        is_unnamed = is_null | (place < 0) | (values > np.array(highs)[place])
+        return with_nulls(np.array(names, object)[place], is_unnamed)
 
 
-def _edges(name: str, bins: Any) -> np.ndarray:
-    edges = np.array(number_list(f"BINS of '{name}'", bins))
-    if not 2 <= len(edges) <= MAX_BINS + 1 or (np.diff(edges) <= 0).any():
-        raise TerraburnError(
-            f"BINS of '{name}' must be 2 to {MAX_BINS + 1:,} edges in rising order, like {name}=0,30,100, but is "
-            f"'{bins}'."
-        )
-    return edges
+def _widened(labels: np.ndarray) -> np.ndarray:
+    """Narrow integers would overflow in the first calculation that a user does with them."""
+    if labels.dtype == np.uint64:
+        return labels
+    return labels.astype(np.float64 if labels.dtype.kind == "f" else np.int64)

@@ -2,71 +2,123 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..earth.grid import Window
-from ..engine import groups
-from ..engine.geometry import within
-from ..engine.order import order_statistics
+from ..engine import groups, order
+from ..engine.groups import Groups
 from ..engine.runner import Runner, start_runner
-from ..kernels import keys, tally
+from ..feedback import Feedback
+from ..kernels import keys
+from ..rasters.stack import BandStack
+from ..rasters.tiling import Tile
+from ..statistics import SUM, WEIGHT, order_needs
 from ..table import Table
+from ..tables.columns import distinct_names
 from ..writing.staging import staged
-from .request import Request
-from .result import make_table
-from .tiles import Tile, TileWork
-from .zones import read_zones
+from ..writing.table_file import write_table
+from .layout import as_table
+from .plan import ZonalPlan
+from .result import BandResult, ZonalResult, Zones
+from .tiles import COVERAGE, TileWork
+from .zones import ZONE_TYPE, Cover, WholeGrid, read_zones
 
 
-def run(request: Request) -> Table:
-    feedback, work = request.feedback, TileWork(request)
-    rasters = [source.raster for source in (*request.values, *(grouper.source for grouper in request.groupers))]
-    with staged([request.destination] if request.destination else []) as stages:
-        with start_runner(request.threads, request.scheduler, rasters, [], feedback) as runner:
-            zones, shapes = None, None
-            if request.zones:
-                zones, shapes = read_zones(request.zones, request.zone_fields, request.reference.grid, feedback)
-            feedback.phase("Looking for tiles with data", 0.02)
-            tiles = request.tiling.search(shapes or True, partial(_narrow, request), feedback)
-            ranks = bool(work.bands) and "cells" in work.kinds
-            feedback.phase("Summarising", 0.35 if ranks else 0.5 if stages else 0.9)
-            found = runner.reduce(work.summarise, groups.merge, tiles) if tiles else work.summarise(None)
-            statistics = [_statistics(request, work, runner, tiles, found, band) for band in range(len(work.bands))]
-        table = make_table(request, zones, found, statistics)
-        del found, statistics
+def run(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> Table:
+    with staged([plan.destination] if plan.destination else []) as stages:
+        table = as_table(_compute(plan, scheduler, feedback))
         for stage in stages:
-            table._write(stage, feedback)
+            write_table(stage, table, feedback)
         feedback.finish()
-    return table
+    return Table(table, plan.input_files, feedback.warnings)
 
 
-def _narrow(request: Request, window: Window, parent: Any) -> Any:
-    """The shapes that matter to a window, or True without zones; None if no cell there can take part."""
-    if request.values and all(source.is_empty(window) for source in request.values):
+def _compute(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> ZonalResult:
+    work = TileWork(plan, plan.earth.areas(feedback))
+    with ExitStack() as cleanup:
+        for source in plan.sources:
+            cleanup.callback(source.close)
+        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, [], feedback))
+        zones: Zones | None = None
+        cover: Cover = WholeGrid()
+        if plan.zones:
+            zones, cover = read_zones(plan.zones, plan.grid, feedback)
+
+        feedback.phase("Looking for tiles with data", 0.02)
+        tiles = plan.tiling.search(cover, partial(_narrow, plan), feedback)
+        feedback.phase("Summarising", _share_of_summarising(plan))
+        found = runner.reduce(work.summarise, groups.merge, tiles) if tiles else work.no_groups()
+        columns = _statistics(plan, work, runner, tiles, found, feedback)
+        if zones and zones.count and not len(found):
+            feedback.warn("No zone has a cell. Check that the zones lie on the rasters, and their CRS.")
+        return _result(plan, zones, found, columns)
+
+
+def _narrow(plan: ZonalPlan, window: Window, cover: Cover) -> Cover | None:
+    """The part of the cover that matters to a window; None if no cell there can take part."""
+    if plan.values.rasters and all(raster.is_empty(window) for raster in plan.values.rasters):
         return None
-    if any(not grouper.keeps_missing and grouper.source.is_empty(window) for grouper in request.groupers):
+    if any(not grouper.keeps_missing and grouper.raster.is_empty(window) for grouper in plan.groupers):
         return None
-    return within(window, parent) if request.zones else parent
+    return cover.within(window)
+
+
+def _share_of_summarising(plan: ZonalPlan) -> float:
+    if len(plan.values) and order_needs(plan.statistics):
+        return 0.35
+    return 0.5 if plan.destination else 0.9
 
 
 def _statistics(
-    request: Request, work: TileWork, runner: Runner, tiles: list[Tile], found: groups.Groups, band: int
-) -> dict[str, np.ndarray]:
-    """One value band's columns by suffix."""
-    ordered = [statistic for statistic in request.statistics.values() if groups.needs_order(str(statistic))]
-    results = {}
-    if ordered:
-        all_keys = keys.comparable_rows(found.keys)
+    plan: ZonalPlan, work: TileWork, runner: Runner, tiles: Sequence[Tile[Cover]], found: Groups, feedback: Feedback
+) -> list[list[np.ndarray]]:
+    """For each band, a column for each statistic. The bands that are read together are ranked together."""
+    needs_scans = bool(len(plan.values) and order_needs(plan.statistics))
+    all_keys = keys.comparable_rows(found.keys) if needs_scans else np.empty((0, 0), np.int64)
+    columns: list[list[np.ndarray]] = []
 
-        def scan(ranges: tally.Ranges, limit: int) -> tally.Tally:
-            request.feedback.phase("Ranking values", 0.6 / (len(work.bands) - band))
-            return runner.reduce(partial(work.tally, band, all_keys, ranges), partial(tally.merge, limit), tiles)
+    def scan(query: order.Query) -> order.Tallies:
+        bands_left = len(plan.values) - len(columns)
+        feedback.phase("Ranking values", 0.6 * len(query.ranges) / bands_left)
+        return runner.reduce(partial(work.tally, all_keys, query), order.Tallies.merge, tiles)
 
-        results = dict(zip(ordered, order_statistics(found.summaries, str(band), ordered, scan)))
-    return {
-        suffix: results[statistic] if statistic in results else groups.statistic_of(found.summaries, str(band), suffix)
-        for suffix, statistic in request.statistics.items()
-    }
+    step = order.most_bands_per_scan(len(found))
+    for batch in work.batches:
+        for start in range(0, len(batch), step):
+            # Taken out, so that the summaries of a band are freed once its statistics are known.
+            summaries = {band: found.subjects.pop(band) for band in batch[start : start + step]}
+            columns += order.evaluate(plan.statistics, summaries, scan).values()
+    return columns
+
+
+def _result(plan: ZonalPlan, zones: Zones | None, found: Groups, columns: list[list[np.ndarray]]) -> ZonalResult:
+    key_columns = iter(found.keys)
+    zone_of_group = next(key_columns) if zones else np.empty(0, ZONE_TYPE)
+    labels = [grouper.labels([next(key_columns) for _ in range(grouper.key_count)]) for grouper in plan.groupers]
+    return ZonalResult(
+        zones=zones,
+        zone_of_group=zone_of_group,
+        labels=labels,
+        cells=found.subjects[COVERAGE][WEIGHT],
+        area_m2=found.subjects[COVERAGE][SUM],
+        statistics=plan.statistics,
+        bands=[BandResult(title, own) for title, own in zip(_band_titles(plan.values), columns)],
+        is_weighted=plan.zones is not None and plan.zones.cell_rule == "fraction",
+        has_areas=bool(plan.grid.crs),
+    )
+
+
+def _band_titles(values: BandStack) -> list[str]:
+    """A raster's name, followed by the band's number if it has several."""
+    sources = [raster.source for raster in values.rasters]
+    titles = []
+    for name, source in zip(distinct_names(source.name for source in sources), sources):
+        if len(source.bands) == 1:
+            titles.append(name)
+        else:
+            titles += [f"{name}_b{band.number}" for band in source.bands]
+    return titles

@@ -1,107 +1,147 @@
-"""The work on one tile: group its cells, then summarise or tally the values."""
+"""The work on one tile: group its cells, then summarise or tally the values, a batch of bands at a time."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..earth.areas import CellAreas
 from ..earth.grid import Window
-from ..engine.geometry import locally_owned
-from ..engine.groups import Groups, kinds_for, summarise
-from ..kernels import keys, polygons, summaries, tally
-from ..kernels.runs import ID, split, whole_rows
-from ..kernels.shapes import Shapes
-from ..rasters.aligned import Source
+from ..engine import groups
+from ..engine.groups import Groups, Subject, Summaries
+from ..engine.order import Query, Tallies
+from ..kernels import keys
+from ..kernels.runs import ID, split
+from ..kernels.summaries import UNWEIGHTED
 from ..rasters.band import either
-from .request import Request
+from ..rasters.stack import Batch
+from ..rasters.tiling import Tile
+from ..statistics import SUM, WEIGHT, summaries_for
+from .plan import ZonalPlan
+from .zones import ZONE_TYPE, Cover, CoveredRuns
 
-Tile = tuple[int, Any]  # Its index, and the zones' shapes there if there are zones.
+COVERAGE = "coverage"  # The subject that holds the groups' cells and area. The others are the numbers of the bands.
 
 
-class _Grouped(NamedTuple):
+class _Grouping(NamedTuple):
+    """A tile's cells by group. A run's id is its group, numbered within the tile."""
+
     runs: np.ndarray
-    weights: np.ndarray
-    keys: list[np.ndarray]  # An entry per id.
-    values: list[np.ndarray]  # A raster per band.
+    weights: np.ndarray  # An entry per run, or `UNWEIGHTED`.
+    keys: list[np.ndarray]  # An entry per group: the zone if there are zones, and then the keys of each grouper.
+
+    @property
+    def group_count(self) -> int:
+        return len(self.keys[0])
+
+    def without(self, is_left_out: np.ndarray) -> _Grouping:
+        """The same groups, less some cells."""
+        numbered = self.runs.copy()
+        numbered[:, ID] = np.arange(len(numbered))
+        pieces, _ = split(numbered, [], ~is_left_out)
+        origins = pieces[:, ID].copy()
+        pieces[:, ID] = self.runs[origins, ID]
+        return _Grouping(pieces, _weights_at(self.weights, origins), self.keys)
 
 
 class TileWork:
-    """Picklable. Value bands are known by their number across all value rasters."""
+    """Picklable. A cell takes part if it is covered, every grouper keeps it, and any band has a value there."""
 
-    def __init__(self, request: Request) -> None:
-        self.tiling, self.values, self.groupers = request.tiling, request.values, request.groupers
-        self.cell_rule = request.cell_rule if request.zones else None
-        self.cell_areas = request.earth.areas()
-        self.kinds = kinds_for([str(statistic) for statistic in request.statistics.values()])
-        self.bands = [(source, place) for source in self.values for place in range(len(source.raster.bands))]
+    def __init__(self, plan: ZonalPlan, cell_areas: CellAreas) -> None:
+        self._tiling, self._values, self._groupers = plan.tiling, plan.values, plan.groupers
+        self._has_zones = plan.zones is not None
+        self._cell_areas = cell_areas
+        self._summaries = summaries_for(plan.statistics)
+        tile = plan.tiling.window(0)
+        self.batches = plan.values.batches(tile.height * tile.width)
 
-    def summarise(self, tile: Tile | None) -> Groups:
-        """Without a tile, the empty table."""
-        window = self.tiling.window(tile[0] if tile else 0)
-        runs, weights, labels, values = (
-            self._group(window, tile[1], self.values) if tile else self._nothing(self.values)
-        )
-        count = len(labels[0])
-        cells, area = summaries.coverage(runs, weights, self.cell_areas(window), count)
-        found = {("cells", "sum"): cells, ("area", "sum"): area}
-        for number, raster in enumerate(values):
-            found |= summarise(str(number), self.kinds, runs, weights, raster, count)
-        return Groups(labels, found)
+    def summarise(self, tile: Tile[Cover]) -> Groups:
+        window = self._tiling.window(tile.index)
+        covered = tile.payload.runs(window)
+        if not len(covered.runs):
+            return self.no_groups()
+        if len(self.batches) == 1:
+            return self._summarise_at_once(window, covered)
+        return self._summarise_in_batches(window, covered)
 
-    def tally(self, band: int, all_keys: np.ndarray, ranges: tally.Ranges, tile: Tile) -> tally.Tally:
-        source, place = self.bands[band]
-        runs, _, labels, values = self._group(self.tiling.window(tile[0]), tile[1], [source])
-        return tally.tally(runs, keys.find_rows(all_keys, labels), values[place], ranges)
+    def tally(self, all_keys: np.ndarray, query: Query, tile: Tile[Cover]) -> Tallies:
+        """`all_keys` are those of the whole run's groups, as `keys.comparable_rows` gives them."""
+        window = self._tiling.window(tile.index)
+        covered = tile.payload.runs(window)
+        if not len(covered.runs):
+            return query.no_tallies()
+        batch = self._values.read(window, list(query.ranges))
+        grouping = self._group(window, covered, batch.valueless())
+        group_numbers = keys.find_rows(all_keys, grouping.keys)
+        found = {band: query.tally(band, grouping.runs, group_numbers, values) for band, values in batch.values()}
+        return Tallies(found, query.limit)
 
-    def _group(self, window: Window, shapes: Shapes, sources: Sequence[Source]) -> _Grouped:
-        runs, weights, zones = self._zone_runs(window, shapes)
-        if not len(runs):
-            return self._nothing(sources)
-        values, valueless = _read_values(sources, window)
+    def no_groups(self) -> Groups:
+        nothing = np.empty(0)
+        subjects: dict[Subject, Summaries] = {COVERAGE: {WEIGHT: nothing, SUM: nothing}}
+        for band in range(len(self._values)):
+            subjects[band] = dict.fromkeys(self._summaries, nothing)
+        return Groups(self._no_grouping().keys, subjects)
+
+    def _summarise_at_once(self, window: Window, covered: CoveredRuns) -> Groups:
+        """The cells without any value are known before grouping, which spares the work on them."""
+        batch = self._values.read(window, self.batches[0])
+        grouping = self._group(window, covered, batch.valueless())
+        subjects = self._summaries_of(batch, grouping)
+        subjects[COVERAGE] = self._coverage(window, grouping)
+        return Groups(grouping.keys, subjects)
+
+    def _summarise_in_batches(self, window: Window, covered: CoveredRuns) -> Groups:
+        """The cells without any value are known only at the end, and are then taken out of the coverage."""
+        grouping = self._group(window, covered, None)
+        if not grouping.group_count:
+            return self.no_groups()
+        subjects: dict[Subject, Summaries] = {}
+        is_valueless = np.ones(window.shape, bool)
+        for numbers in self.batches:
+            batch = self._values.read(window, numbers)
+            subjects.update(self._summaries_of(batch, grouping))
+            valueless_here = batch.valueless()
+            is_valueless &= False if valueless_here is None else valueless_here
+            del batch  # Before the next one is read.
+        subjects[COVERAGE] = self._coverage(window, grouping.without(is_valueless))
+        return Groups(grouping.keys, subjects).where(subjects[COVERAGE][WEIGHT] > 0)
+
+    def _summaries_of(self, batch: Batch, grouping: _Grouping) -> dict[Subject, Summaries]:
+        return {
+            band: groups.summarise(self._summaries, grouping.runs, grouping.weights, values, grouping.group_count)
+            for band, values in batch.values()
+        }
+
+    def _coverage(self, window: Window, grouping: _Grouping) -> Summaries:
+        return groups.coverage(grouping.runs, grouping.weights, self._cell_areas(window), grouping.group_count)
+
+    def _group(self, window: Window, covered: CoveredRuns, valueless: np.ndarray | None) -> _Grouping:
+        """Cut the covered runs wherever a label changes, and number the distinct combinations of keys."""
         if valueless is not None and valueless.all():
-            return self._nothing(sources)
-        rasters, left_out = [], [valueless]
-        for grouper in self.groupers:
-            own, dropped = grouper.classify(grouper.source.read(window)[0])
-            rasters += own
-            left_out.append(dropped)
-        dropped = either(left_out)
-        runs, starts = split(runs, rasters, np.ones(window.shape, bool) if dropped is None else ~dropped)
+            return self._no_grouping()
+        classified = [grouper.classify(grouper.raster.read_band(window)) for grouper in self._groupers]
+        key_rasters = [raster for one in classified for raster in one.keys]
+        left_out = either([valueless, *(one.left_out for one in classified)])
+        is_kept = np.ones(window.shape, bool) if left_out is None else ~left_out
+        del classified, left_out
 
-        columns = [keys.gather(raster.ravel(), starts) for raster in rasters]
-        if zones is not None:
-            pieces_of = np.ascontiguousarray(runs[:, ID])
-            columns.insert(0, keys.gather(zones, pieces_of))
-            weights = keys.gather(weights, pieces_of) if len(weights) else weights
-        runs[:, ID], firsts = keys.number(keys.pack(columns))
-        return _Grouped(runs, weights, [keys.gather(column, firsts) for column in columns], values)
+        runs, first_cells = split(covered.runs, key_rasters, is_kept)
+        columns = [keys.gather(raster.ravel(), first_cells) for raster in key_rasters]
+        weights = UNWEIGHTED
+        if self._has_zones:
+            origins = np.ascontiguousarray(runs[:, ID])  # The covered run that each is a piece of.
+            columns = [keys.gather(column, origins) for column in covered.keys] + columns
+            weights = _weights_at(covered.weights, origins)
+        runs[:, ID], first_runs = keys.number(keys.pack(columns))
+        return _Grouping(runs, weights, [keys.gather(column, first_runs) for column in columns])
 
-    def _zone_runs(self, window: Window, shapes: Shapes) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """Runs whose ids index the weights, if there are any, and the zones."""
-        if self.cell_rule is None:
-            return whole_rows(window.shape), summaries.UNWEIGHTED, None
-        shapes, zones = locally_owned(shapes)
-        box = window.top, window.left, window.height, window.width
-        if self.cell_rule == "center":
-            runs, weights = polygons.centres(shapes, box), summaries.UNWEIGHTED
-        else:
-            runs, weights = polygons.fractions(shapes, box)
-        zone_of_run = zones.astype(np.int32)[runs[:, ID]]
-        runs[:, ID] = np.arange(len(runs))
-        return runs, weights if self.cell_rule == "fraction" else summaries.UNWEIGHTED, zone_of_run
-
-    def _nothing(self, sources: Sequence[Source]) -> _Grouped:
-        labels = [np.empty(0, np.int32)] if self.cell_rule else []
-        labels += [column for grouper in self.groupers for column in grouper.no_keys()]
-        values = [np.empty((0, 0), np.float32) for source in sources for _ in source.raster.bands]
-        return _Grouped(np.empty((0, 4), np.int32), summaries.UNWEIGHTED, labels, values)
+    def _no_grouping(self) -> _Grouping:
+        columns: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if self._has_zones else []
+        columns += [column for grouper in self._groupers for column in grouper.no_keys()]
+        return _Grouping(np.empty((0, 4), np.int32), UNWEIGHTED, columns)
 
 
-def _read_values(sources: Sequence[Source], window: Window) -> tuple[list[np.ndarray], np.ndarray | None]:
-    """Each band's values, and the cells where none has one."""
-    read = [(band, cells) for source in sources for band, cells in zip(source.raster.bands, source.read(window))]
-    missing = [cells.missing for _, cells in read if cells.missing is not None]
-    valueless = np.logical_and.reduce(missing) if read and len(missing) == len(read) else None
-    return [band.values(cells) for band, cells in read], valueless
+def _weights_at(weights: np.ndarray, index: np.ndarray) -> np.ndarray:
+    return keys.gather(weights, index) if len(weights) else UNWEIGHTED

@@ -15,7 +15,7 @@ from qgis.core import (
     QgsProperty,
 )
 
-from terraburn.core.rasters.gdal_raster import Raster
+from terraburn.core.rasters.gdal_raster import GdalRaster
 
 from helpers import raster, read, rows, snapshot
 
@@ -57,7 +57,7 @@ def test_cancel_is_no_success(processing, dem, mask, log):
 def test_a_failed_run_keeps_no_arrays_alive(processing, dem, mask):
     def rasters():
         gc.collect()
-        return sum(type(item) is Raster for item in gc.get_objects())
+        return sum(type(item) is GdalRaster for item in gc.get_objects())
 
     before, parameters = rasters(), {"INPUT": dem, "MASK": mask, "METHOD": "constant", "BURN_VALUES": "-1"}
     with pytest.raises(QgsProcessingException, match="nodata"):

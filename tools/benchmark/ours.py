@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any
 
 from ... import core
-from ...core.features.source import open_features
+from ...core.features.opening import open_features
 from ...core.feedback import Feedback
 from .inputs import GROUPERS
 from .measure import THREADS

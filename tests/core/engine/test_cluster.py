@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal_statistics
-from terraburn.core.choices import ZONAL_STATISTICS
 from terraburn.core.engine import cluster as cluster_module
+from terraburn.core.statistics import STATISTICS
 
 import oracles
 from helpers import raster, read, rows, snapshot, vector
@@ -38,7 +38,7 @@ def burn_on_the_ground(**more):
 
 
 def zonal(**more):
-    options = {"statistics": ZONAL_STATISTICS, "percentiles": 5, "cell_rule": "fraction", "tile_size": 8}
+    options = {"statistics": list(STATISTICS), "percentiles": 5, "cell_rule": "fraction", "tile_size": 8}
     frame = zonal_statistics("dem.tif", "mask.tif", zones="zones.gpkg", **options, **more).to_pandas()
     return frame[["dem_median", "dem_p5", "dem_variety", "dem_max"]].to_numpy().tobytes(), len(frame), frame
 
@@ -51,7 +51,9 @@ def assert_same(first, second):
 @pytest.mark.parametrize("job", [burn_mask, burn_polygons, burn_on_the_ground, zonal])
 def test_equals_the_local_result_and_reads_no_pixel_here(job, cluster, monkeypatch):
     expected = job()
-    monkeypatch.setattr("terraburn.core.rasters.band.Band.read", lambda *_: pytest.fail("the client read pixels"))
+    monkeypatch.setattr(
+        "terraburn.core.rasters.gdal_raster.GdalRaster.read", lambda *_: pytest.fail("the client read pixels")
+    )
     for scheduler in (cluster.address, cluster.file, cluster.client):
         assert_same(job(scheduler=scheduler), expected)
     assert cluster.client.status == "running"

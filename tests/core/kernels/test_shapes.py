@@ -2,7 +2,7 @@ import pytest
 import shapely
 from osgeo import ogr
 
-from terraburn.core.features.source import linear_wkb
+from terraburn.core.features.wkb import linear_wkb
 from terraburn.core.kernels.shapes import OPEN, PART, clip, from_wkb
 
 

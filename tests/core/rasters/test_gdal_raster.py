@@ -11,7 +11,7 @@ import pytest
 from osgeo import gdal, ogr, osr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
-from terraburn.core.rasters.gdal_raster import Raster
+from terraburn.core.rasters.gdal_raster import GdalRaster
 
 from helpers import TILED, box, raster, read, snapshot, vector
 
@@ -89,7 +89,7 @@ def test_a_mosaic_is_read_afresh_while_the_host_holds_a_replaced_source():
 
 
 def test_a_raw_file_is_not_read_through_the_handle_of_another_thread():
-    dem = Raster(raw())
+    dem = GdalRaster(raw())
 
     def borrow():
         with dem.handle() as dataset:

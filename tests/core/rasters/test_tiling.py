@@ -5,12 +5,18 @@ import pytest
 
 from terraburn.core import TerraburnError
 from terraburn.core.earth.grid import Grid
+from terraburn.core.rasters.band import Band
+from terraburn.core.rasters.source import Block
 from terraburn.core.rasters.tiling import Tiling
 
 
-def choose(width, *blocks, tile_size=None):
-    bands = [SimpleNamespace(dtype=np.dtype(dtype), block_shape=shape) for dtype, shape in blocks]
-    return Tiling.choose(Grid(width, width, (0, 1, 0, 0, 0, -1), ""), bands, tile_size)
+def source(dtype, block, band_count=1):
+    return SimpleNamespace(block=Block(*block), bands=[Band(1, np.dtype(dtype))] * band_count)
+
+
+def choose(width, *blocks, tile_size=None, batched=()):
+    grid = Grid(width, width, (0, 1, 0, 0, 0, -1), "")
+    return Tiling.choose(grid, tile_size, [source(*block) for block in blocks], batched)
 
 
 @pytest.mark.parametrize("side", [128, 256, 400, 512, 2048])
@@ -26,6 +32,21 @@ def test_strips_are_read_in_whole_rows():
 def test_many_bands_get_smaller_tiles():
     tiling = choose(8192, *[("f4", (128, 128))] * 365)
     assert tiling.height * tiling.width * 365 * 4 < 2**27
+    interleaved = choose(8192, batched=[source("f4", (128, 128, 365), 365)])
+    assert interleaved.height * interleaved.width * 365 * 4 < 2**27
+
+
+def test_bands_that_are_stored_apart_leave_the_tiles_as_they_are():
+    one = choose(8192, batched=[source("f4", (512, 512))])
+    assert choose(8192, batched=[source("f4", (512, 512), 365)]) == one
+    assert choose(8192, batched=[source("f4", (512, 512))] * 365) == one
+
+
+@pytest.mark.parametrize("block", [(1, 43_200), (256, 256), (100, 300)])
+@pytest.mark.parametrize("bands", [365, 10_000])
+def test_a_block_of_many_bands_is_never_cut(block, bands):
+    tiling = choose(43_200, batched=[source("f4", (*block, bands), bands)])
+    assert tiling.height % block[0] == tiling.width % block[1] == 0
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ def test_a_full_disk(output, room):
 
 def test_an_exception_in_a_worker_comes_through(monkeypatch):
     before = snapshot()
-    monkeypatch.setattr(painter, "tile_levels", lambda *_: 1 / 0)
+    monkeypatch.setattr(painter, "tile_statistics", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         burn("dem.tif", "mask.tif", "out.tif", tile_size=16)
     assert snapshot() == before

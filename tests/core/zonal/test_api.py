@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.choices import ZONAL_STATISTICS
 from terraburn.core.engine import order, runner
+from terraburn.core.statistics import STATISTICS
 
 import oracles
 from helpers import SMALL_TILES, box, raster, vector
 
-EVERYTHING = {"statistics": ZONAL_STATISTICS, "percentiles": [5, 97.5]}
+EVERYTHING = {"statistics": list(STATISTICS), "percentiles": [5, 97.5]}
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -4,7 +4,7 @@ import shapely
 from osgeo import gdal
 
 from terraburn.core import zonal_statistics
-from terraburn.core.rasters.gdal_raster import Raster
+from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.zonal import run
 
 from helpers import box, raster, vector
@@ -13,8 +13,10 @@ from helpers import box, raster, vector
 @pytest.fixture
 def visits(monkeypatch):
     """The windows that were read, and those that the search looked at."""
-    reads, looks, read, narrow = [], [], Raster.read, run._narrow
-    monkeypatch.setattr(Raster, "read", lambda self, window: reads.append(window) or read(self, window))
+    reads, looks, read, narrow = [], [], GdalRaster.read, run._narrow
+    monkeypatch.setattr(
+        GdalRaster, "read", lambda self, window, places: reads.append(window) or read(self, window, places)
+    )
     monkeypatch.setattr(run, "_narrow", lambda *arguments: looks.append(arguments[1]) or narrow(*arguments))
     return reads, looks
 

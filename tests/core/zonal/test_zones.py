@@ -3,7 +3,8 @@ import pytest
 import shapely
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.choices import ZONAL_CELL_RULES, ZONAL_STATISTICS
+from terraburn.core.choices import ZONAL_CELL_RULES
+from terraburn.core.statistics import STATISTICS
 
 import oracles
 from helpers import SMALL_TILES, box, raster, vector
@@ -26,7 +27,7 @@ def test_equals_shapely_and_pandas(seed):
         zones=vector("z.gpkg", polygons, name=names.tolist()),
         zone_fields=["name"],
         cell_rule=cell_rule,
-        statistics=ZONAL_STATISTICS,
+        statistics=list(STATISTICS),
         percentiles="5,97.5",
         tile_size=tile_size,
     ).to_pandas()

@@ -1,0 +1,86 @@
+"""The output's cells as strokes are painted on them: in its type, and within what that type can hold."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import TerraburnError
+from ..kernels import paint
+from ..rasters.band import Band, Cells, buffer_type
+from .regions import Strokes
+from .rule import Rule
+
+_FLOAT_STORAGE = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}  # By the size in bytes.
+_DIRECTIONS = {"lower": -1, "always": 0, "raise": 1}
+
+
+class _Limits(NamedTuple):
+    """What a burned cell may be, in stored units."""
+
+    lowest: float
+    highest: float
+    nodata: float  # NaN if there is none.
+
+
+class Canvas:
+    """Picklable."""
+
+    def __init__(self, rule: Rule, original: Band, output: Band) -> None:
+        self._original, self._output = original, output
+        self._limits = _limits_of(output)
+        self.brush = paint.Brush(
+            relative=rule.method.is_relative,
+            direction=_DIRECTIONS[rule.apply],
+            fill_voids=rule.fill_voids,
+            scale=output.scale,
+            offset=output.offset,
+            storage=_FLOAT_STORAGE[output.dtype.itemsize] if output.dtype.kind == "f" else paint.INTEGER,
+        )
+
+    def unpainted(self, cells: Cells) -> np.ndarray:
+        """The DEM's stored cells in the output's type. May be `cells.stored` itself."""
+        dtype = self._output.dtype
+        with np.errstate(over="ignore"):
+            stored = cells.stored.astype(buffer_type(dtype), copy=False)
+        if np.can_cast(self._original.dtype, dtype):
+            return stored
+        has_overflowed = np.isinf(stored) & np.isfinite(cells.stored)
+        is_lost = has_overflowed | (stored == self._limits.nodata)
+        misfits = cells.stored[is_lost if cells.missing is None else is_lost & ~cells.missing]
+        if len(misfits):
+            raise TerraburnError(f"The DEM's value {misfits[0]} does not survive DATA_TYPE {dtype}. Choose float64.")
+        stored[is_lost] = self._limits.nodata  # They were all missing.
+        return stored
+
+    def paint(self, strokes: Strokes, dem: np.ndarray, stored: np.ndarray, is_written: np.ndarray) -> int:
+        """Paint on `stored` and mark that in `is_written`. A cell keeps the first stroke that changes it.
+
+        `dem` holds the original values. Returns the number of cells written.
+        """
+        count, misfit = paint.paint(strokes.runs, strokes.levels, dem, self.brush, self._limits, stored, is_written)
+        if not np.isnan(misfit):
+            raise self._misfit_error(misfit)
+        return count
+
+    def _misfit_error(self, stored: float) -> TerraburnError:
+        value = stored * self._output.scale + self._output.offset
+        if stored == self._limits.nodata:
+            return TerraburnError(
+                f"A burned cell would become {value:g}, which is the DEM's nodata value. Change the burn a little "
+                "(a float DATA_TYPE allows fractions), or give the DEM another nodata value."
+            )
+        dtype = self._output.dtype
+        wider = "float64" if dtype == np.float32 else "float32"
+        return TerraburnError(
+            f"A burned cell would become {value:g}, which does not fit the type {dtype}. Set DATA_TYPE to {wider}."
+        )
+
+
+def _limits_of(band: Band) -> _Limits:
+    extremes = np.finfo(band.dtype) if band.dtype.kind == "f" else np.iinfo(band.dtype)
+    highest = float(extremes.max)
+    if highest > extremes.max:  # As a float, the largest 64-bit integer rounds up and out of its type.
+        highest = float(np.nextafter(highest, 0))
+    return _Limits(float(extremes.min), highest, np.nan if band.nodata_tag is None else float(band.nodata_tag))

@@ -1,0 +1,66 @@
+"""What a burn method is: it declares what it needs, and turns the regions of a tile into strokes.
+
+The dialog and the planning import the methods, and must work without numba. So a method's file imports no kernel at its
+top, and takes `TileRegions` and `Strokes` only for type checking.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...statistics import Statistic
+
+if TYPE_CHECKING:
+    from ..regions import Strokes, TileRegions
+
+
+class Parameter(Enum):
+    """The parameters that only some methods use."""
+
+    BURN_VALUE = auto()  # BURN_VALUES in a burn by a mask.
+    OFFSET = auto()
+    STATISTIC = auto()  # With PERCENTILE and SAMPLE.
+    FILL_VOIDS = auto()
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A statistic of the original DEM, which the engine measures for each whole region, across all seams."""
+
+    statistic: Statistic
+    is_shoreline: bool  # Taken from the unselected cells around the region, and not from those under it.
+
+
+class Method(ABC):
+    """Has no state, and so is picklable."""
+
+    name: str  # The choice of METHOD. Saved models hold it.
+    help: str  # What it does, for the dialog.
+    # The user is warned of any other that they have set. Of BURN_VALUE and OFFSET a method uses exactly one, and gets
+    # it as each region's *amount*.
+    uses: frozenset[Parameter]
+    is_relative = False  # Whether its levels are added to the cells, instead of replacing them.
+    amount_is_a_height = False  # If not, it is a change of height, and the user is warned if the DEM would round it.
+    needs_z = False  # Whether it needs the Z of features, as `TileRegions.heights`. Masks have none.
+
+    @property
+    def amount(self) -> Parameter:
+        return Parameter.BURN_VALUE if Parameter.BURN_VALUE in self.uses else Parameter.OFFSET
+
+    def sample(self, asked: Sample) -> Sample | None:
+        """What to measure as `TileRegions.statistics`, given the user's choice. A method may name its own instead."""
+        return asked if Parameter.STATISTIC in self.uses else None
+
+    @abstractmethod
+    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
+        """The levels to paint in one tile, in the DEM's real units. A level of NaN leaves its cells as they are.
+
+        `dem` holds the tile's original values, with NaN for missing cells, and must not be changed. A region may go on
+        in other tiles, so all that depends on the whole of it must come from `regions.statistics`. APPLY, FILL_VOIDS,
+        overlaps, rounding and the report are seen to afterwards.
+        """

@@ -1,0 +1,45 @@
+"""The keywords of the burn functions as the user gave them. `plan` checks them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..jobs import Options
+from ..writing.creation_options import CreationOptions
+
+
+@dataclass(frozen=True)
+class BurnOptions(Options):
+    input: object
+    band: int
+    output: object
+    method: object
+    statistic: object
+    percentile: object
+    sample: object
+    offset: object
+    apply: object
+    fill_voids: object
+    nodata: object
+    data_type: object
+    creation_options: CreationOptions
+    regions: object
+    z_unit: object
+
+
+@dataclass(frozen=True)
+class MaskBurnOptions(BurnOptions):
+    mask: object
+    mask_band: int
+    mask_values: object
+    burn_values: object
+    connectivity: object
+    align: object
+
+
+@dataclass(frozen=True)
+class FeatureBurnOptions(BurnOptions):
+    features: object
+    burn_value: object
+    cell_rule: object
+    width: object

@@ -1,0 +1,40 @@
+"""What the public functions share. Each gathers its *options*, has them checked into a *plan*, and runs the plan.
+
+Planning opens the inputs, but reads no cell, writes nothing and needs no numba, so a dialog can do it to check its
+parameters. A plan is frozen and picklable. It keeps no file open, and holds neither the feedback nor the cluster.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from typing import TypeVar
+
+from .feedback import Feedback, Progress
+from .installation import require_numba
+
+Self = TypeVar("Self", bound="Options")
+
+
+@dataclass(frozen=True)
+class Options:
+    """A job's keywords as the user gave them, unchecked. These are the ones that every job has."""
+
+    measure: object
+    tile_size: object
+    threads: object
+
+    @classmethod
+    def among(cls: type[Self], keywords: Mapping[str, object]) -> Self:
+        """Pick the options from a function's keywords, which may hold others."""
+        return cls(**{field.name: keywords[field.name] for field in fields(cls)})
+
+
+def start(warnings: Iterable[str], progress: Progress | Feedback | None) -> Feedback:
+    """Begin to run a plan, by showing its warnings. Only after this may the kernels be imported."""
+    feedback = Feedback.of(progress)
+    for warning in warnings:
+        feedback.warn(warning)
+    feedback.phase("Starting", 0.01)
+    require_numba()
+    return feedback

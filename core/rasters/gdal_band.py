@@ -1,0 +1,91 @@
+"""One band of a GDAL dataset: its description, and what marks its missing cells."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from osgeo import gdal
+
+from ..earth.grid import Window
+from ..errors import TerraburnError
+from ..parsing import Number
+from .band import Band, buffer_type, either
+from .layer import Layer
+from .valueset import fit
+
+
+@dataclass(frozen=True)
+class GdalBand:
+    band: Band
+    has_mask: bool
+    alpha: int | None  # The number of the alpha band.
+    gaps_are_missing: bool  # Whether the value that GDAL fills the gaps of a sparse file or mosaic with is missing.
+
+    @staticmethod
+    def of(dataset: gdal.Dataset, number: int, layer: Layer, nodata: float | None) -> GdalBand:
+        """`nodata` is one more missing value."""
+        theirs = dataset.GetRasterBand(number)
+        also_missing = [interval for owner, interval in layer.nodata_ranges if owner == number]
+        if nodata is not None:
+            also_missing.append((nodata, nodata))
+
+        # GDAL's mask ignores an alpha band beside a nodata value or of a float type, so alpha is read directly.
+        flags = theirs.GetMaskFlags()
+        has_mask = flags != gdal.GMF_NODATA and not (flags & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA))
+        alpha = _alpha_band(dataset, number)
+
+        tag = theirs.GetNoDataValue()
+        band = Band(
+            number,
+            _dtype(dataset, number),
+            scale=theirs.GetScale() or 1.0,
+            offset=theirs.GetOffset() or 0.0,
+            unit=theirs.GetUnitType(),
+            description=theirs.GetDescription(),
+            nodata_tag=None if number in layer.bands_ignoring_nodata else tag,
+            also_missing=tuple(also_missing),
+            is_masked=has_mask or alpha is not None,
+        )
+        return GdalBand(band, has_mask, alpha, gaps_are_missing=_is_missing(band, 0 if tag is None else tag))
+
+    def read_masked(self, dataset: gdal.Dataset, window: Window) -> np.ndarray | None:
+        """The cells that the mask or the alpha band hides; None if there are none."""
+        masks = []
+        if self.has_mask:
+            masks.append(dataset.GetRasterBand(self.band.number).GetMaskBand())
+        if self.alpha is not None:
+            masks.append(dataset.GetRasterBand(self.alpha))
+        return either(mask.ReadAsArray(*window.gdal) == 0 for mask in masks)
+
+    def is_gap(self, dataset: gdal.Dataset, window: Window) -> bool:
+        """Whether GDAL knows that nothing is stored in the window."""
+        theirs = dataset.GetRasterBand(self.band.number)
+        stop_at = gdal.GDAL_DATA_COVERAGE_STATUS_DATA
+        status, _ = theirs.GetDataCoverageStatus(*window.gdal, stop_at)
+        return bool(status == gdal.GDAL_DATA_COVERAGE_STATUS_EMPTY)
+
+
+def _dtype(dataset: gdal.Dataset, number: int) -> np.dtype:
+    data_type = dataset.GetRasterBand(number).DataType
+    name = gdal.GetDataTypeName(data_type)
+    if gdal.DataTypeIsComplex(data_type):
+        raise TerraburnError(
+            f"Band {number} of '{dataset.GetDescription()}' holds complex numbers ({name}), which have no "
+            "order. Extract the real part or the amplitude first."
+        )
+    return np.dtype("uint8" if name == "Byte" else name.lower())
+
+
+def _alpha_band(dataset: gdal.Dataset, number: int) -> int | None:
+    last = int(dataset.RasterCount)
+    is_alpha = dataset.GetRasterBand(last).GetColorInterpretation() == gdal.GCI_AlphaBand
+    return last if is_alpha and last != number else None
+
+
+def _is_missing(band: Band, stored: Number) -> bool:
+    if math.isnan(stored):
+        return band.dtype.kind == "f"
+    held = fit((stored, stored), band.dtype)
+    return held is not None and bool(band.missing_values.contains(np.array(held, buffer_type(band.dtype))).all())

@@ -1,0 +1,105 @@
+"""How a GDAL dataset is stored, and reading several bands so that no block is decoded twice."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+
+import numpy as np
+from osgeo import gdal
+
+from ..earth.grid import Window
+from .band import Band, buffer_type
+from .source import Block
+from .vrt import local_sources
+
+PIECE_BYTES = 2**23  # Fits into the smallest cache that the netCDF library keeps of decoded chunks.
+
+
+def block_of(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block:
+    """The blocks of a dataset, of which these bands are read."""
+    width, height = dataset.GetRasterBand(bands[0].number).GetBlockSize()
+    block = Block(height, width)
+    if len(bands) == 1:
+        return block
+    driver = dataset.GetDriver().ShortName
+    if driver == "VRT":
+        return _block_behind_vrt(dataset, bands) or block
+    if driver == "netCDF":
+        return block._replace(bands=_netcdf_bands_per_chunk(dataset))
+    if dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") == "PIXEL":
+        return block._replace(bands=dataset.RasterCount)
+    return block
+
+
+def read_stored(dataset: gdal.Dataset, bands: Sequence[Band], window: Window, block: Block) -> list[np.ndarray]:
+    """Each band's stored cells, in its `buffer_type`."""
+    if block.bands == 1 or len(bands) == 1:
+        return [_read_alone(dataset, band, window) for band in bands]
+    stored: list[np.ndarray] = []
+    for _, alike in groupby(bands, key=lambda band: band.dtype):
+        stored.extend(_read_together(dataset, list(alike), window, block))
+    return stored
+
+
+def _read_alone(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarray:
+    stored = np.empty(window.shape, buffer_type(band.dtype))
+    dataset.GetRasterBand(band.number).ReadAsArray(*window.gdal, buf_obj=stored)
+    return stored
+
+
+def _read_together(dataset: gdal.Dataset, bands: Sequence[Band], window: Window, block: Block) -> np.ndarray:
+    """Bands of one type as a cube. All of them are taken from a few blocks, before the next blocks push those out."""
+    cube = np.empty((len(bands), *window.shape), buffer_type(bands[0].dtype))
+    numbers = [band.number for band in bands]
+    block_bytes = math.prod(block) * cube.itemsize
+    # A VRT may ask its source for one band after the other, and a source remembers only the last block it decoded.
+    is_vrt = dataset.GetDriver().ShortName == "VRT"
+    blocks_per_piece = 1 if is_vrt else max(PIECE_BYTES // block_bytes, 1)
+    for piece in _pieces(window, block, blocks_per_piece):
+        rows, columns = piece.slices_in(window)
+        dataset.ReadAsArray(*piece.gdal, buf_obj=cube[:, rows, columns], band_list=numbers)
+        dataset.FlushCache()
+    return cube
+
+
+def _pieces(window: Window, block: Block, blocks_per_piece: int) -> Iterator[Window]:
+    """The window, cut along the borders of blocks."""
+    blocks_across = min(blocks_per_piece, math.ceil(window.width / block.width))
+    height = block.height * (blocks_per_piece // blocks_across)
+    width = block.width * blocks_across
+    for top in range(window.top - window.top % block.height, window.bottom, height):
+        for left in range(window.left - window.left % block.width, window.right, width):
+            if piece := Window(top, left, height, width).overlap(window):
+                yield piece
+
+
+def _block_behind_vrt(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block | None:
+    """The blocks of a VRT's first source, if they hold several bands. A VRT's own blocks say nothing of that."""
+    sources = local_sources(dataset)
+    if not sources:
+        return None
+    with gdal.Open(sources[0]) as source:
+        if source.RasterCount < bands[-1].number:
+            return None
+        block = block_of(source, bands)
+    return block if block.bands > 1 else None
+
+
+def _netcdf_bands_per_chunk(dataset: gdal.Dataset) -> int:
+    """How many consecutive bands share their chunks. Only GDAL's multidimensional interface tells."""
+    name = dataset.GetRasterBand(1).GetMetadataItem("NETCDF_VARNAME")
+    lengths: list[int] = []
+    chunk: list[int] = []
+    # The answer decides only the speed, so a file that this interface cannot open is read band by band.
+    with suppress(RuntimeError), gdal.OpenEx(dataset.GetFileList()[0], gdal.OF_MULTIDIM_RASTER) as file:
+        if variable := file.GetRootGroup().ResolveMDArray(name, "/"):
+            lengths = [dimension.GetSize() for dimension in variable.GetDimensions()]
+            chunk = variable.GetBlockSize()
+    # The last two axes are those of the map. Bands count through the others, the last of them fastest.
+    for axis in range(len(chunk) - 2):
+        if chunk[axis] > 1:
+            return min(chunk[axis] * math.prod(lengths[axis + 1 : -2]), int(dataset.RasterCount))
+    return 1

@@ -1,0 +1,36 @@
+"""From what a user gives as a raster to a `RasterSource`."""
+
+from __future__ import annotations
+
+import os
+from typing import Protocol, Union
+
+from ..errors import TerraburnError
+from .gdal_raster import GdalRaster
+from .layer import Layer
+from .source import RasterSource
+
+RasterInput = Union[str, "os.PathLike[str]", Layer]
+
+
+class RasterKind(Protocol):
+    """A class of sources, and the inputs that it opens."""
+
+    def accepts(self, given: object) -> bool: ...
+
+    def __call__(self, given: object, band: int | None, nodata: float | None) -> RasterSource: ...
+
+
+KINDS: list[RasterKind] = [GdalRaster]
+
+
+def is_raster(given: object) -> bool:
+    return any(kind.accepts(given) for kind in KINDS)
+
+
+def open_raster(given: object, band: int | None = None, nodata: float | None = None) -> RasterSource:
+    """Open one band, counted from 1, or all of them. `nodata` is one more missing value, in real units."""
+    for kind in KINDS:
+        if kind.accepts(given):
+            return kind(given, band, nodata)
+    raise TerraburnError(f"A raster cannot be of the type {type(given).__name__}. Give the path of a file.")

@@ -1,0 +1,135 @@
+"""The table of statistics. Dialogs, checks, tiles and columns all follow from it.
+
+A statistic is *finished* from what it *needs*, which the engine finds for every group of cells: summaries, which merge
+across tiles in one pass, or figures that depend on the order of the values, which take further passes.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from operator import itemgetter
+from typing import Union
+
+import numpy as np
+
+
+class Summary(Enum):
+    """Each is a float64 per group. A cell's weight is 1, or the share of it that a zone covers."""
+
+    WEIGHT = auto()  # The weights of the cells that have a value, added up.
+    SUM = auto()  # The values times their weights.
+    SQUARES = auto()  # The squared deviations from the mean, times their weights.
+    MIN = auto()  # NaN for a group without values.
+    MAX = auto()
+    CELLS = auto()  # The number of cells that have a value, whatever their weights.
+
+
+class Order(Enum):
+    """Figures of the sorted values, in which every cell counts once."""
+
+    MEDIAN = auto()
+    MAJORITY = auto()  # The most frequent value, and the lowest such on a tie.
+    VARIETY = auto()  # The number of distinct values.
+
+
+@dataclass(frozen=True)
+class Percentile:
+    """Like a member of `Order`. It is interpolated linearly between the two nearest values."""
+
+    rank: float  # From 0 to 100.
+
+
+Need = Union[Summary, Order, Percentile]
+Found = Mapping[Need, np.ndarray]  # An entry per group in each array.
+WEIGHT, SUM, SQUARES, MIN, MAX, CELLS = Summary
+
+
+@dataclass(frozen=True)
+class Statistic:
+    name: str  # The choice in the dialog, and the end of the column's name.
+    needs: tuple[Need, ...]
+    finish: Callable[[Found], np.ndarray]  # What it gives for a group without values does not matter.
+    if_empty: float = math.nan  # The value of a group without values. NaN becomes NULL.
+    adds_up: bool = False  # Whether the values of several groups can be added, so that no group at all means 0.
+    counts_cells: bool = False  # Whether it is a whole number, unless cells have weights.
+    help: str = ""  # A sentence for the dialog, where the name does not say it all.
+
+    def of(self, found: Found) -> np.ndarray:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return np.where(_has_values(found), self.finish(found), self.if_empty)
+
+    def __reduce__(self) -> tuple[Callable[..., Statistic], tuple[object]]:
+        """Pickled by its name, since a lambda cannot be."""
+        if self.name in STATISTICS:
+            return named, (self.name,)
+        (need,) = self.needs
+        return _of_percentile, (need,)
+
+
+_TABLE = [
+    Statistic("count", (WEIGHT,), lambda found: found[WEIGHT], if_empty=0, adds_up=True, counts_cells=True),
+    Statistic("sum", (SUM,), lambda found: found[SUM], adds_up=True),
+    Statistic("mean", (SUM, WEIGHT), lambda found: found[SUM] / found[WEIGHT]),
+    Statistic("min", (MIN,), lambda found: found[MIN]),
+    Statistic("max", (MAX,), lambda found: found[MAX]),
+    Statistic(
+        "std",
+        (SQUARES, WEIGHT),
+        lambda found: np.sqrt(found[SQUARES] / found[WEIGHT]),
+        help="std is that of the population.",
+    ),
+    Statistic("median", (Order.MEDIAN,), lambda found: found[Order.MEDIAN]),
+    Statistic(
+        "majority",
+        (Order.MAJORITY,),
+        lambda found: found[Order.MAJORITY],
+        help="majority is the lowest value on a tie.",
+    ),
+    Statistic("variety", (Order.VARIETY,), lambda found: found[Order.VARIETY], if_empty=0),
+]
+STATISTICS = {statistic.name: statistic for statistic in _TABLE}
+
+
+def named(name: str) -> Statistic:
+    return STATISTICS[name]
+
+
+def percentile(rank: float) -> Statistic:
+    """Named like p5 or p97_5."""
+    return _of_percentile(Percentile(float(rank)))
+
+
+def summaries_for(statistics: Iterable[Statistic]) -> list[Summary]:
+    """What the first pass must find for these statistics, in the order of `Summary`."""
+    wanted = {summary for statistic in statistics for need in statistic.needs for summary in _first_pass_of(need)}
+    return [summary for summary in Summary if summary in wanted]
+
+
+def order_needs(statistics: Iterable[Statistic]) -> list[Order | Percentile]:
+    """What these statistics need beyond summaries, each once."""
+    needs = dict.fromkeys(need for statistic in statistics for need in statistic.needs)
+    return [need for need in needs if not isinstance(need, Summary)]
+
+
+def _of_percentile(need: Percentile) -> Statistic:
+    return Statistic(f"p{need.rank:.15g}".replace(".", "_"), (need,), itemgetter(need))
+
+
+def _first_pass_of(need: Need) -> tuple[Summary, ...]:
+    if not isinstance(need, Summary):
+        return CELLS, MIN, MAX  # Ranking starts from the number of values and the span they lie in.
+    if need is SQUARES:
+        return SQUARES, SUM, WEIGHT  # Deviations are from the mean.
+    if need is SUM:
+        return SUM, WEIGHT  # Only the weight tells a sum of 0 from no values.
+    return (need,)
+
+
+def _has_values(found: Found) -> np.ndarray:
+    for count in (CELLS, WEIGHT):
+        if count in found:
+            return found[count] > 0
+    return ~np.isnan(found[MIN] if MIN in found else found[MAX])

@@ -1,0 +1,26 @@
+"""What a table holds, apart from how it was computed and from where it is saved."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .geometries import Geometries
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Plain data, so that rearranging a table is a function from contents to contents."""
+
+    columns: Mapping[str, np.ndarray]  # Of one length, with NULL as described in `columns`.
+    # The labels that tell rows apart, which need not be columns. The rows are sorted by them.
+    dimensions: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # The columns that add up, and so are 0 rather than unknown for a combination of labels that has no row.
+    totals: frozenset[str] = frozenset()
+    geometries: Geometries | None = None
+
+    @property
+    def row_count(self) -> int:
+        return len(next(iter(self.columns.values())))

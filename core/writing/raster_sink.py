@@ -1,0 +1,56 @@
+"""The one way in which a job writes a raster, whatever its format and wherever the tasks run.
+
+A task passes each finished tile through the sink's `pack`, and returns the parcel. The run's own thread gives the
+parcels to `add`, in the order of the tiles, and then calls `finish`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from typing import Protocol
+
+from ..earth.grid import Window
+from ..feedback import Feedback
+from .conversion import ConvertingSink, Workers
+from .geotiff import GeoTiffSink
+from .overlay import OverlaySink
+from .raster_format import RasterFormat
+from .raster_tiles import Parcel, TileCells
+from .staging import Stage
+
+Pack = Callable[[Window, TileCells], Parcel]
+
+
+class RasterSink(Protocol):
+    # If not, the cells of the format's base show through, and only the windows that differ from it need be given.
+    needs_all_tiles: bool
+    # Roughly the part of the time for writing that is spent in `finish`, for the progress bar.
+    finishing_share: float
+
+    @property
+    def pack(self) -> Pack:
+        """Picklable, and safe to call from any thread or worker."""
+
+    def add(self, parcel: Parcel) -> None: ...
+
+    def finish(self, share: float) -> None:
+        """Complete the file in its stage, with `share` of the progress that remains."""
+
+    def close(self) -> None:
+        """Let go of the file, whatever state it is in."""
+
+
+@contextmanager
+def open_sink(
+    form: RasterFormat, stage: Stage, tile_shape: tuple[int, int], workers: Workers, feedback: Feedback
+) -> Iterator[RasterSink]:
+    sink: RasterSink
+    if form.driver == "VRT":
+        sink = OverlaySink(form, stage)
+    elif form.driver == "GTiff" and workers.is_local:
+        sink = GeoTiffSink(form, stage, tile_shape, workers.threads, feedback)
+    else:
+        sink = ConvertingSink(form, stage, workers, feedback)
+    with closing(sink):
+        yield sink

@@ -1,0 +1,172 @@
+"""What a zonal run will do, checked before any work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+
+from .. import choices
+from ..earth.grid import Grid
+from ..earth.measures import Earth
+from ..engine.runner import thread_count
+from ..errors import TerraburnError
+from ..features.opening import open_features
+from ..features.source import FeatureSource, find_field
+from ..feedback import Feedback, QuietFeedback
+from ..jobs import Options
+from ..parsing import by_name, choice, names, number_list, switch
+from ..rasters.aligned import AlignedRaster
+from ..rasters.opening import is_raster, open_raster
+from ..rasters.source import RasterSource
+from ..rasters.stack import BandStack
+from ..rasters.tiling import Tiling
+from ..statistics import STATISTICS, Statistic, percentile
+from ..tables.columns import distinct_names
+from ..writing.staging import Destination
+from ..writing.table_file import table_destination
+from .grouper import Grouper
+
+
+@dataclass(frozen=True)
+class ZonalOptions(Options):
+    values: object
+    groupers: object
+    zones: object
+    zone_fields: object
+    cell_rule: object
+    statistics: object
+    percentiles: object
+    group_values: object
+    bins: object
+    keep_missing: object
+    align: object
+    reference: object
+    output: object
+
+
+@dataclass(frozen=True)
+class ZonesPlan:
+    source: FeatureSource
+    fields: tuple[str, ...]  # Features that share these form one zone. Without any, each feature is one.
+    cell_rule: str
+
+
+@dataclass(frozen=True)
+class ZonalPlan:
+    grid: Grid
+    earth: Earth
+    tiling: Tiling
+    values: BandStack
+    groupers: tuple[Grouper, ...]
+    zones: ZonesPlan | None
+    statistics: tuple[Statistic, ...]
+    destination: Destination | None
+    input_files: tuple[str, ...]
+    threads: int
+    warnings: tuple[str, ...]
+
+    @property
+    def sources(self) -> list[RasterSource]:
+        """The rasters whose cells are read."""
+        rasters = [*self.values.rasters, *(grouper.raster for grouper in self.groupers)]
+        return [raster.source for raster in rasters]
+
+
+def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
+    feedback = QuietFeedback()
+    cell_rule = choice("CELL_RULE", options.cell_rule, choices.ZONAL_CELL_RULES)
+    statistics = _statistics(options)
+    zones = _zones(options, cell_rule)
+    with ExitStack() as cleanup:
+        value_sources = _open_all(options.values, None, cleanup)
+        label_sources = _open_all(options.groupers, 1, cleanup)
+        if not label_sources and zones is None:
+            raise TerraburnError("There is nothing to group by. Give GROUPERS, ZONES or both.")
+        sources = _open_all(options.reference, 1, cleanup) + value_sources + label_sources
+    if not sources:
+        raise TerraburnError("There is no raster to take cells from. Give VALUES, GROUPERS or REFERENCE.")
+
+    reference = sources[0]
+    values = [AlignedRaster(source, reference, options.align, feedback) for source in value_sources]
+    labels = [AlignedRaster(source, reference, options.align, feedback) for source in label_sources]
+    if STATISTICS["sum"] in statistics:
+        _warn_of_resampled_sums(values, feedback)
+    input_files = {path for source in sources for path in source.files}
+    input_files.update(zones.source.files if zones else ())
+    held = label_sources if value_sources or label_sources else [reference]
+    return ZonalPlan(
+        grid=reference.grid,
+        earth=Earth(reference.grid, options.measure, feedback),
+        values=BandStack(values),
+        groupers=_groupers(labels, options),
+        zones=zones,
+        statistics=statistics,
+        tiling=Tiling.choose(reference.grid, options.tile_size, held, batched=value_sources),
+        threads=thread_count(options.threads),
+        destination=_destination(options, input_files),
+        input_files=tuple(sorted(input_files)),
+        warnings=tuple(feedback.warnings),
+    )
+
+
+def _statistics(options: ZonalOptions) -> tuple[Statistic, ...]:
+    wanted = [STATISTICS[choice("STATISTICS", name, STATISTICS)] for name in names(options.statistics)]
+    wanted += [percentile(rank) for rank in number_list("PERCENTILES", options.percentiles, 0, 100)]
+    each_once = {statistic.name: statistic for statistic in wanted}
+    return tuple(each_once.values())
+
+
+def _zones(options: ZonalOptions, cell_rule: str) -> ZonesPlan | None:
+    given_fields = names(options.zone_fields)
+    if options.zones is None:
+        if given_fields:
+            raise TerraburnError("ZONE_FIELDS needs ZONES. Choose a polygon layer, or clear the fields.")
+        return None
+    source = open_features(options.zones)
+    fields = [find_field(source, "ZONE_FIELDS", name) for name in given_fields]
+    return ZonesPlan(source, tuple(dict.fromkeys(fields)), cell_rule)
+
+
+def _open_all(given: object, band: int | None, cleanup: ExitStack) -> list[RasterSource]:
+    """From no raster, one, or several."""
+    if given is None:
+        return []
+    several = given if isinstance(given, Iterable) and not is_raster(given) else [given]
+    return [cleanup.enter_context(closing(open_raster(one, band))) for one in several]
+
+
+def _warn_of_resampled_sums(values: Sequence[AlignedRaster], feedback: Feedback) -> None:
+    for raster in values:
+        if raster.is_resampled:
+            feedback.warn(
+                f"'{raster.source.name}' is resampled, which repeats or drops cells, so its sums are not totals "
+                "of the original. Make it the REFERENCE to keep them."
+            )
+
+
+def _groupers(rasters: Sequence[AlignedRaster], options: ZonalOptions) -> tuple[Grouper, ...]:
+    keep_missing = switch("KEEP_MISSING", options.keep_missing)
+    titles = distinct_names(raster.source.name for raster in rasters)
+    filters = _by_grouper("GROUP_VALUES", options.group_values, titles)
+    bins = _by_grouper("BINS", options.bins, titles)
+    return tuple(
+        Grouper(title, raster, filters.get(title.lower()), bins.get(title.lower()), keep_missing)
+        for title, raster in zip(titles, rasters)
+    )
+
+
+def _by_grouper(parameter: str, given: object, titles: list[str]) -> dict[str, object]:
+    """The entries of a parameter like `year=1-22;driver=1,2`, by the grouper's title in lower case."""
+    entries = by_name(parameter, given)
+    for name in entries:
+        if str(name).lower() not in map(str.lower, titles):
+            known = ", ".join(titles) or "none"
+            raise TerraburnError(f"{parameter} names '{name}', which is not a grouper. The groupers are: {known}.")
+    return {str(name).lower(): entry for name, entry in entries.items()}
+
+
+def _destination(options: ZonalOptions, input_files: Iterable[str]) -> Destination | None:
+    if options.output is None:
+        return None
+    return table_destination("OUTPUT", options.output, input_files, spatial=False)
