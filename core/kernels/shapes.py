@@ -1,11 +1,20 @@
-"""Geometries as two arrays, read from WKB and clipped to windows.
+"""Geometries as two arrays, which is how every kernel takes them.
 
-`points` has a row (x, y) or (x, y, z) per vertex, in cells once placed on a grid. `paths` has an int64 row per ring,
-line or point, sorted by owner. Rings are closed, and those of one polygon share a part number.
+`points` is float64, with a row (x, y) or (x, y, z) per vertex. Once it is placed on a grid, x counts columns and y
+counts rows downwards, so the cell in row r and column c has its centre at (c + 0.5, r + 0.5).
+
+`paths` is int64, with a row per ring, line or point, sorted by owner. A path has at least one vertex, and a ring's
+last vertex repeats its first. The columns are:
+
+    FIRST, STOP  The path's vertices are `points[FIRST:STOP]`. They follow those of the path before it.
+    OWNER        The number of the feature that the path belongs to.
+    PART         A number that the rings of one polygon share, or OPEN for a line or a point.
+    MARGIN       How many cells the width of a line or a point can reach beyond it.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -13,9 +22,26 @@ import numpy as np
 
 from .jit import kernel
 
-FIRST, STOP, OWNER, PART, MARGIN = range(5)
+X, Y, Z = range(3)  # The columns of `points`.
+PATH_COLUMNS = 5
+FIRST, STOP, OWNER, PART, MARGIN = range(PATH_COLUMNS)
 OPEN = -1  # The part number of lines and points.
-_POINT, _LINE, _POLYGON = 1, 2, 3
+LOW_X, LOW_Y, HIGH_X, HIGH_Y = range(4)  # The entries of a box, and the columns of an array of boxes.
+
+Window = tuple[int, int, int, int]  # Top, left, height and width, in cells.
+
+# numba tests each signed index for being negative. Casting an index to this type spares a hot loop that test.
+unsigned = np.uintp
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+
+
+class Segment(NamedTuple):
+    start: Point
+    end: Point
 
 
 class Shapes(NamedTuple):
@@ -23,34 +49,42 @@ class Shapes(NamedTuple):
     paths: np.ndarray
 
     def bounds(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each path's lowest and highest coordinate."""
-        coordinate, firsts = self.points[:, axis], self.paths[:, FIRST]
-        return np.minimum.reduceat(coordinate, firsts), np.maximum.reduceat(coordinate, firsts)
+        """Each path's lowest and highest coordinate along the axis X, Y or Z."""
+        coordinates = self.points[:, axis]
+        firsts = self.paths[:, FIRST]
+        return np.minimum.reduceat(coordinates, firsts), np.maximum.reduceat(coordinates, firsts)
 
     def boxes(self) -> np.ndarray:
-        """A row per path: its lowest x and y, and then its highest. NaN if a vertex has NaN in x or y."""
+        """A row (LOW_X, LOW_Y, HIGH_X, HIGH_Y) per path. It is all NaN if a vertex has NaN in x or y."""
         return _boxes(self.points, self.paths)
 
     def path(self, index: int) -> np.ndarray:
+        """A view of one path's vertices."""
         return self.points[self.paths[index, FIRST] : self.paths[index, STOP]]
 
     def per_vertex(self, per_path: np.ndarray) -> np.ndarray:
-        return per_path.repeat(self.paths[:, STOP] - self.paths[:, FIRST], axis=0)
+        """Each path's entry, repeated for each of its vertices."""
+        return per_path.repeat(vertex_counts(self.paths), axis=0)
 
     def replaced(self, replacements: Mapping[int, Sequence[np.ndarray]]) -> Shapes:
         """The shapes with some paths, by index, each replaced by any number of others of the same owner and part."""
         if not replacements:
             return self
-        added = [(index, path) for index, paths in replacements.items() for path in paths]
+        added = [(index, vertices) for index, paths in replacements.items() for vertices in paths]
         origins = np.array([index for index, _ in added], np.int64)
-        lengths = np.array([len(path) for _, path in added], np.int64)
+        lengths = np.array([len(vertices) for _, vertices in added], np.int64)
+
+        # The new vertices go behind the old ones at first.
+        points = np.concatenate([self.points, *(vertices for _, vertices in added)])
         new_paths = self.paths[origins]
         new_paths[:, STOP] = len(self.points) + np.cumsum(lengths)
         new_paths[:, FIRST] = new_paths[:, STOP] - lengths
-        points = np.concatenate([self.points, *(path for _, path in added)])
+
+        # Each new path then moves to the place of the one that it replaces.
         kept = np.delete(np.arange(len(self.paths)), list(replacements))
-        order = np.argsort(np.concatenate([kept, origins]), kind="stable")
-        return _packed(points, np.concatenate([self.paths[kept], new_paths])[order])
+        paths = np.concatenate([self.paths[kept], new_paths])
+        places = np.concatenate([kept, origins])
+        return _packed(points, paths[np.argsort(places, kind="stable")])
 
     def select(self, index: np.ndarray) -> Shapes:
         """The paths at `index`, in that order."""
@@ -59,40 +93,81 @@ class Shapes(NamedTuple):
         return _packed(self.points, self.paths[index])
 
 
-def _packed(points: np.ndarray, paths: np.ndarray) -> Shapes:
-    """Shapes that hold just the vertices of the paths, in their order. Changes `paths`."""
-    lengths = paths[:, STOP] - paths[:, FIRST]
-    stops = np.cumsum(lengths)
-    points = points.take(np.arange(lengths.sum()) + (paths[:, STOP] - stops).repeat(lengths), axis=0)
-    paths[:, FIRST], paths[:, STOP] = stops - lengths, stops
-    return Shapes(points, paths)
-
-
 def combined(first: Shapes, second: Shapes) -> Shapes:
-    """The paths of both, sorted by owner."""
-    if not len(first.paths) or not len(second.paths):
-        return first if len(first.paths) else second
+    """The paths of both, sorted by owner. Within an owner, those of `first` come first."""
+    if not len(first.paths):
+        return second
+    if not len(second.paths):
+        return first
+    points = np.concatenate([first.points, second.points])
     paths = np.concatenate([first.paths, second.paths])
-    paths[len(first.paths) :, FIRST : STOP + 1] += len(first.points)
-    return _packed(np.concatenate([first.points, second.points]), paths[np.argsort(paths[:, OWNER], kind="stable")])
+    second_paths = paths[len(first.paths) :]
+    second_paths[:, FIRST] += len(first.points)
+    second_paths[:, STOP] += len(first.points)
+    by_owner = np.argsort(paths[:, OWNER], kind="stable")
+    return _packed(points, paths[by_owner])
+
+
+def vertex_counts(paths: np.ndarray) -> np.ndarray:
+    """How many vertices each path has."""
+    return paths[:, STOP] - paths[:, FIRST]
+
+
+def _packed(points: np.ndarray, paths: np.ndarray) -> Shapes:
+    """Shapes that hold just the vertices of the paths, in their order. Changes `paths` in place."""
+    lengths = vertex_counts(paths)
+    new_stops = np.cumsum(lengths)
+    shifts = paths[:, STOP] - new_stops
+    old_places = np.arange(lengths.sum()) + shifts.repeat(lengths)
+    paths[:, FIRST] = new_stops - lengths
+    paths[:, STOP] = new_stops
+    return Shapes(points.take(old_places, axis=0), paths)
+
+
+@kernel
+def vertex(points: np.ndarray, index: int) -> Point:
+    """The x and y in one row of `points`. The index must not be negative."""
+    row = unsigned(index)
+    # Uncompiled, numpy's scalars would warn of arithmetic that gives NaN or infinity. Python's floats do not.
+    return Point(float(points[row, X]), float(points[row, Y]))
+
+
+@kernel
+def copy_vertex(source: np.ndarray, source_index: int, target: np.ndarray, target_index: int) -> None:
+    """Copy one row between arrays of points that have the same columns. The indices must not be negative."""
+    source_row = unsigned(source_index)
+    target_row = unsigned(target_index)
+    last_axis = source.shape[1] - 1  # Z if there is one, or else Y once more, which is faster than a loop or a branch.
+    target[target_row, X] = source[source_row, X]
+    target[target_row, Y] = source[source_row, Y]
+    target[target_row, last_axis] = source[source_row, last_axis]
 
 
 @kernel
 def _boxes(points: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """A float64 row (LOW_X, LOW_Y, HIGH_X, HIGH_Y) per path, in the unit of `points`, or four times NaN."""
     boxes = np.empty((len(paths), 4))
     for path in range(len(paths)):
         low_x = low_y = np.inf
         high_x = high_y = -np.inf
         has_nan = False
-        for i in range(np.uintp(paths[path, FIRST]), np.uintp(paths[path, STOP])):
-            x, y = points[i, 0], points[i, 1]
-            low_x, high_x = min(low_x, x), max(high_x, x)
-            low_y, high_y = min(low_y, y), max(high_y, y)
-            has_nan |= (x != x) | (y != y)
-        poison = np.nan if has_nan else 0.0
-        boxes[path, 0], boxes[path, 1] = low_x + poison, low_y + poison
-        boxes[path, 2], boxes[path, 3] = high_x + poison, high_y + poison
+        for i in range(paths[path, FIRST], paths[path, STOP]):
+            x, y = vertex(points, i)
+            low_x = min(low_x, x)
+            low_y = min(low_y, y)
+            high_x = max(high_x, x)
+            high_y = max(high_y, y)
+            has_nan |= math.isnan(x) | math.isnan(y)
+        # min and max pass over NaN, so it is added afterwards.
+        nan_or_zero = np.nan if has_nan else 0.0
+        boxes[path, LOW_X] = low_x + nan_or_zero
+        boxes[path, LOW_Y] = low_y + nan_or_zero
+        boxes[path, HIGH_X] = high_x + nan_or_zero
+        boxes[path, HIGH_Y] = high_y + nan_or_zero
     return boxes
+
+
+_POINT, _LINE, _POLYGON = 1, 2, 3
 
 
 def from_wkb(geometries: Sequence[bytes], dimensions: int) -> Shapes:
