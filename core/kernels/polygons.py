@@ -1,224 +1,150 @@
-"""Polygons as runs. Inside is even-odd within a part and the union of an owner's parts, so any geometry has one."""
+"""Polygons as the runs of the cells whose centres they hold. All coordinates are in cells.
+
+A place is inside a part by the even-odd rule, and inside an owner if it is inside any of the owner's parts. That gives
+every geometry an inside, even one whose rings cross or overlap.
+"""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from .jit import kernel
 from .runs import END, ID, ROW, START, union
-from .shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes
+from .shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Window, X, Y
 
-NOISE = 1e-11  # Coverage this near to 0 or 1 is rounding.
-_NEARBY = 1e-10
-_X0, _Y0, _X1, _Y1, _SLOPE = range(5)
-Box = tuple[int, int, int, int]  # Top, left, height and width.
+# The columns of an array of edges. The upper end has the lower y, and the slope is the change of x per unit of y.
+_EDGE_COLUMNS = 5
+UPPER_X, UPPER_Y, LOWER_X, LOWER_Y, SLOPE = range(_EDGE_COLUMNS)
 
 
-def centres(shapes: Shapes, window: Box) -> np.ndarray:
-    """The cells whose centre is inside. A centre on an edge goes to the polygon left of or below it, as in GDAL."""
-    edges, parts, owners = _edges(shapes.points, shapes.paths, *window)
-    crossings = _crossings(edges, parts, len(owners), *window)
+class Outlines(NamedTuple):
+    """The edges of some polygons, without the level ones, which no row crosses."""
+
+    edges: np.ndarray  # float64, a row (UPPER_X, UPPER_Y, LOWER_X, LOWER_Y, SLOPE) per edge.
+    parts: np.ndarray  # int64, each edge's part. Here the parts are numbered from 0, without gaps.
+    owners: np.ndarray  # int64, each part's owner, in rising order.
+
+
+def outlines_in(shapes: Shapes, window: Window) -> Outlines:
+    """The edges of rings that span some of the window's rows.
+
+    Those to the left and right of the window are among them, because they decide what is inside.
+    """
+    top, _, height, _ = window
+    return Outlines(*_edges(shapes.points, shapes.paths, top, top + height))
+
+
+def centres(shapes: Shapes, window: Window) -> np.ndarray:
+    """Runs, counted from the window's corner and with the owner as id, of the cells whose centre is inside.
+
+    A centre on an edge goes to the polygon left of or below it, as in GDAL. This is a scanline fill: along a row of
+    centres, a part's inside lies between its first crossing and its second, its third and its fourth, and so on.
+    """
+    top, left, height, width = window
+    edges, parts, owners = outlines_in(shapes, window)
+    crossings = _crossings(edges, parts, len(owners), top, left, height, width)
     crossings.sort()
-    runs = _pair(crossings, owners, window[3])
-    return union(runs, window[2:]) if (owners[1:] == owners[:-1]).any() else runs
-
-
-def fractions(shapes: Shapes, window: Box) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that share some area with an owner, and the exact share of each run's cells."""
-    edges, parts, owners = _edges(shapes.points, shapes.paths, *window)
-    edges[:, :_SLOPE] -= (window[1], window[0]) * 2
-    order = np.argsort(edges[:, _Y0])
-    order = order[np.argsort(owners[parts[order]].astype(np.min_scalar_type(owners.max(initial=0))), kind="stable")]
-    edges, parts = edges.take(order, axis=0), parts.take(order)
-    capacity = 8 * len(edges) + 8 * window[2]
-    while True:
-        runs, weights = np.empty((capacity, 4), np.int32), np.empty(capacity)
-        count = _sweep(edges, parts, owners, window[2], window[3], runs, weights)
-        if count <= capacity:
-            return runs[:count], weights[:count]
-        capacity = count
+    runs = _runs_between(crossings, owners, width)
+    parts_may_overlap = (owners[1:] == owners[:-1]).any()
+    return union(runs, (height, width)) if parts_may_overlap else runs
 
 
 @kernel
-def _edges(
-    points: np.ndarray, paths: np.ndarray, top: int, left: int, height: int, width: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The edges that span some of the window's rows, each pointing down; their parts from 0; the parts' owners."""
-    edges, parts, owners = np.empty((len(points), 5)), np.empty(len(points), np.int64), np.empty(len(paths), np.int64)
-    count, part, previous = 0, -1, OPEN
+def _edges(points: np.ndarray, paths: np.ndarray, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The three arrays of `Outlines`, for the edges that reach between the heights `top` and `bottom`."""
+    edges = np.empty((len(points), _EDGE_COLUMNS))
+    parts = np.empty(len(points), np.int64)
+    owners = np.empty(len(paths), np.int64)
+    edge_count = 0
+    part_count = 0
+    previous_part = OPEN
     for path in range(len(paths)):
         if paths[path, PART] == OPEN:
             continue
-        if paths[path, PART] != previous:
-            part, previous = part + 1, paths[path, PART]
-            owners[part] = paths[path, OWNER]
+        if paths[path, PART] != previous_part:
+            previous_part = paths[path, PART]
+            owners[part_count] = paths[path, OWNER]
+            part_count += 1
         for i in range(paths[path, FIRST], paths[path, STOP] - 1):
-            # Two polygons then compute the same crossings on an edge that they share.
-            upper, lower = (i, i + 1) if points[i, 1] < points[i + 1, 1] else (i + 1, i)
-            x0, y0, x1, y1 = points[upper, 0], points[upper, 1], points[lower, 0], points[lower, 1]
-            if y0 < y1 and y1 > top and y0 < top + height:
-                edges[count, _X0], edges[count, _Y0], edges[count, _X1], edges[count, _Y1] = x0, y0, x1, y1
-                edges[count, _SLOPE], parts[count] = (x1 - x0) / (y1 - y0), part
-                count += 1
-    return edges[:count], parts[:count], owners[: part + 1]
+            # Every edge is turned to point down, so two polygons compute the same crossings on one that they share.
+            upper, lower = (i, i + 1) if points[i, Y] < points[i + 1, Y] else (i + 1, i)
+            upper_x, upper_y = points[upper, X], points[upper, Y]
+            lower_x, lower_y = points[lower, X], points[lower, Y]
+            if upper_y < lower_y and lower_y > top and upper_y < bottom:
+                edges[edge_count, UPPER_X] = upper_x
+                edges[edge_count, UPPER_Y] = upper_y
+                edges[edge_count, LOWER_X] = lower_x
+                edges[edge_count, LOWER_Y] = lower_y
+                edges[edge_count, SLOPE] = (lower_x - upper_x) / (lower_y - upper_y)
+                parts[edge_count] = part_count - 1
+                edge_count += 1
+    return edges[:edge_count], parts[:edge_count], owners[:part_count]
 
 
 @kernel
 def _crossings(
     edges: np.ndarray, parts: np.ndarray, part_count: int, top: int, left: int, height: int, width: int
 ) -> np.ndarray:
-    """A sortable key (row, part, first column to the right) wherever an edge crosses a row of centres."""
+    """An int64 key for each place where an edge of `Outlines` crosses a row of the window's centres, unsorted.
+
+    A scanline is one row of one part, numbered `row * part_count + part`. A key is `scanline * (width + 1) + column`,
+    so keys sort by row, part and column. The column is the first whose centre is right of the edge, held to between
+    0 and `width`. Rows and columns count from the window's corner.
+    """
     total = 0
     for i in range(len(edges)):
-        total += math.ceil(min(edges[i, _Y1], top + height) - 0.5) - math.ceil(max(edges[i, _Y0], top) - 0.5)
-    keys, count = np.empty(total, np.int64), 0
+        first_row, end_row = _rows_crossed(edges[i, UPPER_Y], edges[i, LOWER_Y], top, top + height)
+        total += end_row - first_row
+    keys = np.empty(total, np.int64)
+    count = 0
     for i in range(len(edges)):
-        x0, y0, x1, y1 = edges[i, _X0], edges[i, _Y0], edges[i, _X1], edges[i, _Y1]
-        for row in range(math.ceil(max(y0, top) - 0.5), math.ceil(min(y1, top + height) - 0.5)):
-            x = x0 + (row + 0.5 - y0) * (x1 - x0) / (y1 - y0)
+        upper_x, upper_y = edges[i, UPPER_X], edges[i, UPPER_Y]
+        lower_x, lower_y = edges[i, LOWER_X], edges[i, LOWER_Y]
+        first_row, end_row = _rows_crossed(upper_y, lower_y, top, top + height)
+        for row in range(first_row, end_row):
+            # The slope is already rounded. Dividing last instead keeps a centre that is on the edge exactly on it.
+            x = upper_x + (row + 0.5 - upper_y) * (lower_x - upper_x) / (lower_y - upper_y)
             column = math.floor(min(max(x + 0.5, left), left + width)) - left
-            keys[count] = ((row - top) * part_count + parts[i]) * (width + 1) + column
+            scanline = (row - top) * part_count + parts[i]
+            keys[count] = scanline * (width + 1) + column
             count += 1
     return keys
 
 
 @kernel
-def _pair(crossings: np.ndarray, owners: np.ndarray, width: int) -> np.ndarray:
-    runs, count = np.empty((len(crossings) // 2, 4), np.int32), 0
+def _rows_crossed(upper_y: float, lower_y: float, top: int, bottom: int) -> tuple[int, int]:
+    """The first and the end row, between `top` and `bottom`, of those whose centres an edge passes.
+
+    The edge's upper end counts and its lower end does not, so a ring crosses each row an even number of times.
+    """
+    first_row = math.ceil(max(upper_y, top) - 0.5)
+    end_row = math.ceil(min(lower_y, bottom) - 0.5)
+    return first_row, end_row
+
+
+@kernel
+def _runs_between(crossings: np.ndarray, owners: np.ndarray, width: int) -> np.ndarray:
+    """The runs between each pair of the sorted keys of `_crossings`, in their order, with `owners[part]` as id."""
+    runs = np.empty((len(crossings) // 2, 4), np.int32)
+    count = 0
     for i in range(0, len(crossings), 2):
+        # Each scanline has an even number of crossings, so the two keys of a pair differ only in their column.
         length = crossings[i + 1] - crossings[i]
         if length:
-            line, start = crossings[i] // (width + 1), crossings[i] % (width + 1)
-            runs[count, ROW], runs[count, START], runs[count, END] = line // len(owners), start, start + length
-            runs[count, ID] = owners[line % len(owners)]
+            scanline, start = divmod(crossings[i], width + 1)
+            row, part = divmod(scanline, len(owners))
+            runs[count, ROW] = row
+            runs[count, START] = start
+            runs[count, END] = start + length
+            runs[count, ID] = owners[part]
             count += 1
     return runs[:count]
 
 
-@kernel
-def _sweep(
-    edges: np.ndarray,
-    parts: np.ndarray,
-    owners: np.ndarray,
-    height: int,
-    width: int,
-    runs: np.ndarray,
-    weights: np.ndarray,
-) -> int:
-    """Cut each owner into slabs in which no edge begins, ends or crosses another, and add up their trapezoids.
+def fractions(shapes: Shapes, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    from . import coverage
 
-    Returns the number of runs, which may be more than fitted.
-    """
-    active, spans = np.empty(len(edges), np.int64), np.empty((len(edges), 2))
-    odd, steps = np.zeros(len(owners), np.bool_), np.zeros(width + 2)
-    count = waiting = 0
-    while waiting < len(edges):
-        owner, stop = owners[parts[waiting]], waiting
-        while stop < len(edges) and owners[parts[stop]] == owner:
-            stop += 1
-        y, size, low, high = max(edges[waiting, _Y0], 0.0), 0, width, 0
-        while y < height and (size or waiting < stop):
-            row = int(y)
-            while waiting < stop and edges[waiting, _Y0] <= y:
-                active[size], size, waiting = waiting, size + 1, waiting + 1
-            floor = min(row + 1.0, edges[waiting, _Y0]) if waiting < stop else row + 1.0
-            for k in range(size):
-                floor = min(floor, edges[active[k], _Y1])
-            floor = _order_slab(edges, active, spans, size, y, floor)
-            depth = 0
-            for k in range(size):
-                part = parts[active[k]]
-                odd[part] = not odd[part]
-                depth += 1 if odd[part] else -1
-                if depth == odd[part]:  # The first part is entered, or the last one left.
-                    first, last = _deposit(steps, spans[k, 0], spans[k, 1], floor - y if depth else y - floor)
-                    low, high = min(low, first), max(high, last)
-            y, remaining = floor, 0
-            for k in range(size):
-                active[remaining] = active[k]
-                remaining += edges[active[k], _Y1] > y
-            size = remaining
-            if not size:
-                y = edges[waiting, _Y0] if waiting < stop else height
-            if y >= row + 1:
-                count = _emit_row(steps, low, high, row, owner, runs, weights, count)
-                low, high = width, 0
-        waiting = stop
-    return count
-
-
-@kernel
-def _order_slab(edges: np.ndarray, active: np.ndarray, spans: np.ndarray, size: int, y: float, floor: float) -> float:
-    """Sort the active edges from left to right, and raise the slab's floor until none crosses another."""
-    while True:
-        for k in range(size):
-            edge, place = active[k], k
-            upper = edges[edge, _X0] + (y - edges[edge, _Y0]) * edges[edge, _SLOPE]
-            lower = edges[edge, _X0] + (floor - edges[edge, _Y0]) * edges[edge, _SLOPE]
-            if floor == edges[edge, _Y1]:
-                lower = edges[edge, _X1]
-            while place and spans[place - 1, 0] + spans[place - 1, 1] > upper + lower:
-                active[place], spans[place, 0], spans[place, 1] = (
-                    active[place - 1],
-                    spans[place - 1, 0],
-                    spans[place - 1, 1],
-                )
-                place -= 1
-            active[place], spans[place, 0], spans[place, 1] = edge, upper, lower
-        crossing = floor
-        for k in range(size - 1):
-            upper, lower = spans[k, 0] - spans[k + 1, 0], spans[k, 1] - spans[k + 1, 1]
-            if max(upper, lower) > _NEARBY:
-                at = y + (floor - y) * upper / (upper - lower)
-                if y + _NEARBY < at < floor - _NEARBY:
-                    crossing = min(crossing, at)
-        if crossing == floor:
-            return floor
-        floor = crossing
-
-
-@kernel
-def _deposit(steps: np.ndarray, upper: float, lower: float, height: float) -> tuple[int, int]:
-    """Add the area right of a piece of edge to `steps`, whose running sum is the row's coverage.
-
-    Returns the first and last entry touched.
-    """
-    width, left, right = len(steps) - 2, min(upper, lower), max(upper, lower)
-    first, last = int(min(max(left, 0.0), width)), int(min(max(right, 0.0), width))
-    if right <= 0 or (first == last and left >= 0):
-        middle = min(max((left + right) / 2 - first, 0.0), 1.0)
-        steps[first] += height * (1 - middle)
-        steps[first + 1] += height * middle
-        return first, last + 1
-    per_column = height / (right - left)
-    steps[0] += per_column * max(-left, 0.0)
-    for column in range(first, min(last + 1, width)):
-        start, end = max(left, column), min(right, column + 1)
-        middle = (start + end) / 2 - column
-        steps[column] += per_column * (end - start) * (1 - middle)
-        steps[column + 1] += per_column * (end - start) * middle
-    return first, last + 1
-
-
-@kernel
-def _emit_row(
-    steps: np.ndarray, low: int, high: int, row: int, owner: int, runs: np.ndarray, weights: np.ndarray, count: int
-) -> int:
-    """Turn a row's steps into runs of equal coverage, and clear them."""
-    width, total, current, start = len(steps) - 2, 0.0, 0.0, 0
-    for column in range(low, high + 1):
-        if steps[np.uintp(column)] == 0 and column < min(high, width):
-            continue
-        total += steps[column]
-        steps[column] = 0
-        share = 0.0 if total < NOISE or column >= min(high + 1, width) else 1.0 if total > 1 - NOISE else total
-        if share != current or column == high:
-            if current:
-                if count < len(runs):
-                    runs[count, ROW], runs[count, START], runs[count, END], runs[count, ID] = row, start, column, owner
-                    weights[count] = current
-                count += 1
-            current, start = share, column
-    return count
+    return coverage.fractions(shapes, window)

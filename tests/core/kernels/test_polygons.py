@@ -1,10 +1,14 @@
+"""Polygons by either cell rule, tile by tile."""
+
 import numpy as np
 import pytest
 import shapely
 from osgeo import gdal
 
-from terraburn.core.kernels import polygons
-from terraburn.core.kernels.shapes import OWNER, clip, from_wkb
+from terraburn.core.kernels import coverage, polygons
+from terraburn.core.kernels.clipping import clip
+from terraburn.core.kernels.shapes import OWNER
+from terraburn.core.kernels.wkb import from_wkb
 
 import oracles
 from helpers import raster, read, vector
@@ -23,7 +27,7 @@ def weights(geometries, cell_rule, tile_size):
             tile = result[top : top + tile_size, left : left + tile_size]
             near = clip(shapes, top, left, top + tile.shape[0], left + tile.shape[1])
             if near:
-                runs, shares = polygons.fractions(near, (top, left, *tile.shape))
+                runs, shares = coverage.fractions(near, (top, left, *tile.shape))
                 runs = polygons.centres(near, (top, left, *tile.shape)) if cell_rule == "center" else runs
                 for index, (row, start, end, _) in enumerate(runs):
                     tile[row, start:end] += shares[index] if cell_rule == "fraction" else 1
@@ -63,3 +67,22 @@ def test_a_mesh_covers_every_cell_once(cell_rule):
     mesh = shapely.get_parts(shapely.voronoi_polygons(seeds))
     np.testing.assert_allclose(sum(weights([polygon], cell_rule, 10) for polygon in mesh), 1, atol=1e-10)
     assert (weights(mesh, cell_rule, 10) == 1).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_each_owner_gets_the_centres_that_shapely_finds_in_it(seed):
+    random = np.random.default_rng(seed)
+    geometries = [oracles.random_polygon(random, SHAPE) for _ in range(4)]
+    shapes = from_wkb([geometry.wkb for geometry in [*geometries, shapely.LineString([(0, 0), (20, -20)])]], 2)
+    shapes.points[:, 1] *= -1
+    found = np.zeros((len(geometries), 15, 20))
+    for row, start, end, owner in polygons.centres(shapes, (3, 5, 15, 20)):
+        found[owner, row, start:end] += 1
+    assert (found == [oracles.coverage(geometry, SHAPE, "center")[3:18, 5:25] for geometry in geometries]).all()
+
+
+def test_outlines_point_down_and_leave_out_level_edges_and_those_of_other_rows():
+    geometries = [shapely.Point(1, 1), shapely.Polygon([(0, 0), (4, 0), (8, 2), (9, 5), (0, 4)])]
+    outlines = polygons.outlines_in(from_wkb([geometry.wkb for geometry in geometries], 2), (0, 0, 2, 1))
+    assert outlines.edges.tolist() == [[4, 0, 8, 2, 2], [0, 0, 0, 4, 0]]
+    assert outlines.owners[outlines.parts].tolist() == [1, 1]
