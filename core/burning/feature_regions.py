@@ -13,7 +13,7 @@ from ..feedback import Feedback
 from ..io.earth import Lengths
 from ..io.features import FeatureSource
 from ..io.grid import Window
-from ..kernels import lines, polygons
+from ..kernels import coverage, lines, polygons
 from ..kernels.runs import ID, cut_to, move, relabelled, union
 from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import lowest_by
@@ -52,7 +52,7 @@ class FeatureFinder:
 
     def _runs(self, shapes: Shapes, features: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         box = window.top, window.left, window.height, window.width
-        runs = polygons.fractions(shapes, box)[0] if self.touched else polygons.centres(shapes, box)
+        runs = coverage.fractions(shapes, box)[0] if self.touched else polygons.centres(shapes, box)
         heights = None if self.polygon_heights is None else self.polygon_heights[features][runs[:, ID]]
         pieces = lines.segments(shapes)
         if not len(pieces):

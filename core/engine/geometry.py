@@ -13,7 +13,9 @@ from ..io.earth import Lengths
 from ..io.features import Features, linear_wkb
 from ..io.grid import Grid, Window
 from ..io.transformation import period, warn_of_gaps
-from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes, clip, from_wkb, reaching
+from ..kernels.clipping import clip, reaching
+from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
+from ..kernels.wkb import from_wkb
 from .repeats import repeats_within
 from .reprojection.features import reprojected
 from .reprojection.frame import Frame

@@ -12,7 +12,7 @@ from ..engine.groups import Groups, kinds_for, summarise
 from ..io.band import either
 from ..io.grid import Window
 from ..io.source import Source
-from ..kernels import keys, polygons, summaries, tally
+from ..kernels import coverage, keys, polygons, summaries, tally
 from ..kernels.runs import ID, split, whole_rows
 from ..kernels.shapes import Shapes
 from .request import Request
@@ -87,7 +87,7 @@ class TileWork:
         if self.cell_rule == "center":
             runs, weights = polygons.centres(shapes, box), summaries.UNWEIGHTED
         else:
-            runs, weights = polygons.fractions(shapes, box)
+            runs, weights = coverage.fractions(shapes, box)
         zone_of_run = zones.astype(np.int32)[runs[:, ID]]
         runs[:, ID] = np.arange(len(runs))
         return runs, weights if self.cell_rule == "fraction" else summaries.UNWEIGHTED, zone_of_run

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...kernels.clipping import reaching
 from ...kernels.curves import TOLERANCE, enclosed
-from ...kernels.shapes import OPEN, OWNER, PART, Shapes, reaching
+from ...kernels.shapes import OPEN, OWNER, PART, Shapes
 from .cropping import stretches
 from .frame import Frame
 
