@@ -142,9 +142,3 @@ def _runs_between(crossings: np.ndarray, owners: np.ndarray, width: int) -> np.n
             runs[count, ID] = owners[part]
             count += 1
     return runs[:count]
-
-
-def fractions(shapes: Shapes, window: Window) -> tuple[np.ndarray, np.ndarray]:
-    from . import coverage
-
-    return coverage.fractions(shapes, window)
