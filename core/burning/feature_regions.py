@@ -9,7 +9,7 @@ import numpy as np
 from ..earth.grid import Window
 from ..earth.measures import Lengths
 from ..engine.geometry import locally_owned
-from ..kernels import lines, polygons
+from ..kernels import coverage, lines, polygons
 from ..kernels.runs import END, ID, ROW, START, cut_to, move, relabelled, union
 from ..kernels.shapes import MARGIN, Shapes
 from .regions import TileRegions
@@ -47,7 +47,7 @@ class FeatureFinder:
 
     def _polygon_runs(self, shapes: Shapes, window: Window) -> np.ndarray:
         if self.takes_touched:
-            runs, _ = polygons.fractions(shapes, window)
+            runs, _ = coverage.fractions(shapes, window)
             return runs
         return polygons.centres(shapes, window)
 
@@ -59,7 +59,7 @@ class FeatureFinder:
         ruler = self.lengths.ruler(window, int(shapes.paths[:, MARGIN].max()))
         swept = lines.swept(shapes.points, segments, radii, ruler, self.takes_touched, window)
         if self.polygon_heights is None:
-            by_owner = relabelled(swept, segments[:, 2])
+            by_owner = relabelled(swept, segments[:, lines.SEGMENT_OWNER])
             regions.runs = union(np.concatenate([regions.runs, by_owner]), window.shape)
         else:  # Z changes along a line, so each of its cells is a run of its own.
             cells, heights = lines.heights(shapes.points, segments, swept, ruler, window)

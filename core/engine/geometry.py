@@ -14,7 +14,9 @@ from ..errors import TerraburnError
 from ..features.source import Features
 from ..features.wkb import linear_wkb
 from ..feedback import Feedback
-from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes, clip, from_wkb, reaching
+from ..kernels.clipping import clip, reaching
+from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
+from ..kernels.wkb import from_wkb
 from .repeats import repeats_within
 from .reprojection.features import reprojected
 from .reprojection.frame import Frame

@@ -11,7 +11,7 @@ from ..earth.grid import Grid, Window
 from ..engine.geometry import Placer, locally_owned, shapes_of, within
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..kernels import keys, polygons
+from ..kernels import coverage, keys, polygons
 from ..kernels.runs import ID, whole_rows
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import UNWEIGHTED
@@ -63,7 +63,7 @@ class PolygonCover:
         if self.cell_rule == "center":
             runs, shares = polygons.centres(shapes, window), UNWEIGHTED
         else:
-            runs, shares = polygons.fractions(shapes, window)
+            runs, shares = coverage.fractions(shapes, window)
         zone_of_run = zones.astype(ZONE_TYPE)[runs[:, ID]]
         runs[:, ID] = np.arange(len(runs))
         return CoveredRuns(runs, shares if self.cell_rule == "fraction" else UNWEIGHTED, [zone_of_run])
