@@ -40,6 +40,16 @@ def read_rasters() -> Timed:
     return run
 
 
+def read_stack(path: str) -> Timed:
+    """All bands in one call, on one thread."""
+
+    def run() -> None:
+        with gdal.Open(path) as stack:
+            stack.ReadAsArray()
+
+    return run
+
+
 def scipy_burn(mask: str) -> Timed:
     from scipy import ndimage
 

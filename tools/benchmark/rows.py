@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from .inputs import DAYS, STACKS
+
 SMALL, USUAL, DOUBLE, TENFOLD = 1024, 8192, 16384, 25600
 MASKS = ("lakes", "buildings", "speckle")
 ADMIN = ["adm0", "adm1", "adm2"]
@@ -94,6 +96,21 @@ def _geography_rows() -> list[Row]:
     ]
 
 
+def _band_rows() -> list[Row]:
+    """Time is to grow with the number of bands, and no faster: half as much again is allowed for the noise."""
+    rows = []
+    year, years = DAYS
+    for layout, ending in STACKS.items():
+        rows.append(Row(f"{year} bands {layout}, read", "peers.read_stack", {"path": f"daily{year}{ending}"}))
+        for statistic in ("mean", "median"):
+            short, long = (f"{days} bands {layout}, {statistic}" for days in DAYS)
+            options = {"groupers": [], "zones": "admin.gpkg", "zone_fields": ["adm0"], "statistics": statistic}
+            options["pattern"] = "{}" + ending
+            rows.append(Row(short, "ours.zonal", options | {"values": f"daily{year}"}))
+            rows.append(Row(long, "ours.zonal", options | {"values": f"daily{years}"}, [{short: 1.5 * years / year}]))
+    return rows
+
+
 def _dask_rows() -> list[Row]:
     rows = []
     for job, options in (("burn", {"mask": "lakes", "output": "vrt"}), ("zonal", {})):
@@ -105,4 +122,4 @@ def _dask_rows() -> list[Row]:
     return rows
 
 
-ROWS = [*_burn_rows(), *_zonal_rows(), *_geography_rows(), *_dask_rows()]
+ROWS = [*_burn_rows(), *_zonal_rows(), *_geography_rows(), *_band_rows(), *_dask_rows()]
