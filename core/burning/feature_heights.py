@@ -15,12 +15,12 @@ from ..earth.grid import Window
 from ..engine.geometry import Placer, near_owners
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes
+from ..kernels.shapes import FIRST, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, Z
 from ..kernels.summaries import lowest_by
 from ..rasters.source import read_values
 from .plan import BurnPlan
 
-X_AND_Y, Z = slice(0, 2), 2  # The columns of a vertex.
+X_AND_Y = slice(0, 2)  # Columns of a vertex.
 LEVEL_TOLERANCE = 1e-6  # How much a polygon's Z may vary and still be one level.
 PLACEHOLDERS = (0, -999, -9999, -32767, -32768, -99999, -999999)
 HIGHEST = 1e8  # No terrain reaches this, even in millimetres.
@@ -172,7 +172,7 @@ def _other_z_beside(shapes: Shapes, vertices: np.ndarray) -> np.ndarray:
 def _as_lines(points: np.ndarray) -> Shapes:
     """From an array of lines by vertices by x and y. Each line is its own owner."""
     count, length, _ = points.shape
-    paths = np.zeros((count, 5), np.int64)
+    paths = np.zeros((count, PATH_COLUMNS), np.int64)
     paths[:, OWNER] = np.arange(count)
     paths[:, PART] = OPEN
     paths[:, FIRST] = np.arange(count) * length

@@ -9,7 +9,7 @@ import numpy as np
 from ..engine.geometry import Placer, Widths, near_owners, shapes_of, within
 from ..engine.groups import Groups
 from ..feedback import Feedback
-from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
+from ..kernels.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import lowest_by
 from ..rasters.tiling import Tile, Tiling
 from ..tables.contents import Contents
@@ -154,8 +154,8 @@ def _spans_tiles(shapes: Shapes, count: int, tiling: Tiling) -> np.ndarray:
     reach = shapes.paths[:, MARGIN] + SHORE_REACH
     boxes = shapes.boxes()
     spans = np.zeros(count, bool)
-    for axis, tile_side in enumerate((tiling.width, tiling.height)):
-        lowest = lowest_by(owners, boxes[:, axis] - reach, count)
-        highest = -lowest_by(owners, -(boxes[:, 2 + axis] + reach), count)
+    for low, high, tile_side in ((LOW_X, HIGH_X, tiling.width), (LOW_Y, HIGH_Y, tiling.height)):
+        lowest = lowest_by(owners, boxes[:, low] - reach, count)
+        highest = -lowest_by(owners, -(boxes[:, high] + reach), count)
         spans |= lowest // tile_side < highest // tile_side
     return spans

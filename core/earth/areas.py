@@ -19,11 +19,13 @@ class CellAreas:
     """Picklable. A cell's area does not depend on the window in which it is asked for."""
 
     def __init__(self, grid: Grid, surface: Surface) -> None:
-        self._surface, self._has_crs = surface, bool(grid.crs)
+        self._surface = surface
+        self._has_crs = bool(grid.crs)
         size = float(cell_metres(grid).max())
         self._knot_spacing = int(KNOT_METRES / size) if surface.is_costly else 1
         self._node_count = min(math.ceil(math.sqrt(2 * size / KNOT_METRES)), MOST_NODES)
-        self._last_rows = (0, 0), np.empty((0, 1))  # The tiles of a row share their areas.
+        # The span of rows that was last asked for, and its areas, since the tiles of a row share them.
+        self._last_rows = (0, 0), np.empty((0, 1))
 
     def __call__(self, window: Window) -> np.ndarray:
         """Square metres; 0 off the Earth and NaN without a CRS. One column, unless they vary along a row."""
@@ -58,6 +60,7 @@ class CellAreas:
         return heights * (densities * weights).sum(axis=1, keepdims=True)
 
     def _of_cells(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The density integrated over each cell, whose columns and rows broadcast against each other."""
         nodes, weights = _gauss(self._node_count)
         areas = np.zeros(np.broadcast(columns, rows).shape)
         for down, across in np.ndindex(len(nodes), len(nodes)):
@@ -70,7 +73,8 @@ class CellAreas:
         knot_columns = np.arange(columns[0] // spacing, columns[-1] // spacing + 2) * spacing
         knot_rows = np.arange(rows[0] // spacing, rows[-1] // spacing + 2) * spacing
         knots = self._of_cells(knot_columns, knot_rows[:, None])
-        down, across = rows - knot_rows[0], columns - knot_columns[0]
+        down = rows - knot_rows[0]
+        across = columns - knot_columns[0]
         areas = between_knots(knots, down, across, spacing)
 
         middles = self._of_cells(knot_columns[:-1] + spacing / 2, knot_rows[:-1, None] + spacing / 2)

@@ -57,9 +57,10 @@ def lat_lon_of(crs: str) -> str:
 
 
 def code(crs: str) -> str | None:
+    """Like EPSG:4326; None if the CRS has none."""
     reference = horizontal(crs)
     number = reference.GetAuthorityCode(None)
-    return number and f"{reference.GetAuthorityName(None)}:{number}"
+    return f"{reference.GetAuthorityName(None)}:{number}" if number else None
 
 
 def describe(crs: str) -> str:
@@ -81,7 +82,9 @@ def equivalent(first: str, second: str) -> bool:
 def full_turn(crs: str) -> float | None:
     """360 degrees in the unit of a lat/lon CRS; None for any other."""
     reference = horizontal(crs) if crs else None
-    return round(2 * math.pi / reference.GetAngularUnits(), 9) if reference and reference.IsGeographic() else None
+    if reference is None or not reference.IsGeographic():
+        return None
+    return round(2 * math.pi / reference.GetAngularUnits(), 9)
 
 
 def metres_per_unit(crs: str) -> float:

@@ -43,11 +43,13 @@ def segmentized(path: np.ndarray, longest: float) -> np.ndarray:
             line.Segmentize(longest)
             return points_of(line)
     # OGR would repeat a vertex's Z along its edge, so it cuts each long edge in 2D, and Z is interpolated here.
-    pieces = np.split(path, np.flatnonzero(np.hypot(*np.diff(path[:, :2], axis=0).T) > longest) + 1)
+    lengths = np.hypot(*np.diff(path[:, :2], axis=0).T)
+    pieces = np.split(path, np.flatnonzero(lengths > longest) + 1)
     joined = [pieces[0]]
     for before, after in zip(pieces, pieces[1:]):
         flat = segmentized(np.array([before[-1, :2], after[0, :2]]), longest)
-        joined += [np.column_stack([flat, np.linspace(before[-1, 2], after[0, 2], len(flat))])[1:-1], after]
+        z = np.linspace(before[-1, 2], after[0, 2], len(flat))
+        joined += [np.column_stack([flat, z])[1:-1], after]
     return np.concatenate(joined)
 
 

@@ -53,7 +53,8 @@ class Transformation:
         """Whether the chosen operation fails for a point that PROJ's own choice can move."""
         if self._chosen is None:
             return True
-        return bool((np.isnan(_apply(self._chosen, points, self._epoch)) & ~np.isnan(self(points))).any())
+        chosen_fails = np.isnan(_apply(self._chosen, points, self._epoch))
+        return bool((chosen_fails & ~np.isnan(self(points))).any())
 
 
 def warn_of_gaps(operation: Operation | None, name: str, source: str, grid: Grid, feedback: Feedback) -> None:
@@ -74,6 +75,7 @@ def period(system: str) -> float | None:
         return crs.full_turn(system)
     steps = 12
     turn = crs.full_turn(lat_lon) or 360
+    # In turns: even steps around the equator and around the parallel at 45 degrees, none of them on the antimeridian.
     graticule = np.meshgrid((np.arange(steps) + 0.25) / steps - 0.5, [0, 0.125])
     try:
         projected = Transformation(lat_lon, system)(np.stack(graticule, axis=-1) * turn)
@@ -89,14 +91,20 @@ def period(system: str) -> float | None:
 
 def wrapped(x: np.ndarray, centre: float, repeats_after: float | None) -> np.ndarray:
     """Each x moved by whole periods to within half a period of the centre. Both ends of that range stay put."""
-    return x - np.rint((x - centre) / repeats_after) * repeats_after if repeats_after else x
+    if not repeats_after:
+        return x
+    periods = np.rint((x - centre) / repeats_after)
+    return x - periods * repeats_after
 
 
 def _epoch_between(source: str, target: str) -> float | None:
     """The time at which to transform: that of the CRS that moves with the plates, or else of either."""
     dated = [system for system in (source, target) if crs.split_epoch(system)[1]]
     dynamic = [system for system in dated if crs.horizontal(system).IsDynamic()]
-    return crs.split_epoch((dynamic or dated)[0])[1] if dated else None
+    if not dated:
+        return None
+    _, epoch = crs.split_epoch((dynamic or dated)[0])
+    return epoch
 
 
 def _create(source: str, target: str, operation: Operation | None) -> osr.CoordinateTransformation:
@@ -123,7 +131,8 @@ def _apply(transformation: osr.CoordinateTransformation, points: np.ndarray, epo
             else:
                 # To PROJ, infinity is no time. Left out, the time would be the year 0.
                 height_and_time = np.broadcast_to([0, epoch or np.inf], chunk.shape)
-                chunk[:] = np.array(transformation.TransformPoints(np.hstack([chunk, height_and_time]).tolist()))[:, :2]
+                with_time = np.hstack([chunk, height_and_time]).tolist()
+                chunk[:] = np.array(transformation.TransformPoints(with_time))[:, :2]
     is_finite = np.isfinite(moved)
     if not is_finite.all():
         moved[~is_finite.all(axis=1)] = np.nan

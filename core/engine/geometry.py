@@ -15,7 +15,7 @@ from ..features.source import Features
 from ..features.wkb import linear_wkb
 from ..feedback import Feedback
 from ..kernels.clipping import clip, reaching
-from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes
+from ..kernels.shapes import HIGH_Y, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes
 from ..kernels.wkb import from_wkb
 from .repeats import repeats_within
 from .reprojection.features import reprojected
@@ -26,6 +26,7 @@ SNAP = 1e-8  # A vertex this near to a cell's border or centre line was meant to
 NEAR_CELLS = 10  # A feature that misses the grid by more than this is far away, rather than misplaced.
 FURTHEST_METRES = 1e10  # No place on Earth has such a coordinate in a projection.
 _FAR = 1e15  # Cells; keeps a stray vertex within what int64 holds.
+_VERTICES_PER_CHUNK = 2**15
 _WIDEST = 2**30  # Cells; a width spans any number of them at a pole.
 
 
@@ -41,7 +42,8 @@ class Placed(NamedTuple):
 
 def shapes_of(features: Features, with_z: bool) -> Shapes:
     """The features in their own CRS, each path owned by its feature's index."""
-    return from_wkb([linear_wkb(wkb) if wkb else b"" for wkb in features.geometries], 3 if with_z else 2)
+    geometries = [linear_wkb(wkb) if wkb else b"" for wkb in features.geometries]
+    return from_wkb(geometries, 3 if with_z else 2)
 
 
 class Placer:
@@ -68,8 +70,10 @@ class Placer:
 
     def place_pieces(self, pieces: Shapes, features: np.ndarray) -> Shapes:
         """As `place`, for pieces of features that were placed before. `features[owner]` is a piece's feature."""
-        widths = self._widths and Widths(self._widths.radii[features], self._widths.lengths)
-        return self._place(pieces, widths).shapes if len(features) else pieces
+        if not len(features):
+            return pieces
+        widths = self._widths._replace(radii=self._widths.radii[features]) if self._widths else None
+        return self._place(pieces, widths).shapes
 
     def _place(self, own: Shapes, widths: Widths | None) -> Placed:
         grid = self._grid
@@ -78,7 +82,8 @@ class Placer:
         if self._reprojects and len(shapes.paths):
             frame = Frame(grid, self._surroundings(widths))
             shapes, misplaced = reprojected(shapes, Passage(self._crs, self._operation, frame, self._feedback))
-            shapes, failed = _without(shapes, misplaced), np.union1d(failed, misplaced)
+            shapes = _without(shapes, misplaced)
+            failed = np.union1d(failed, misplaced)
         else:
             for points in _in_chunks(shapes):
                 points[:, 0], points[:, 1] = grid.to_cells(points[:, 0], points[:, 1])
@@ -95,12 +100,12 @@ class Placer:
         """For each path, whether its coordinates cannot be meant, as when metres are said to be degrees."""
         boxes = own.boxes()
         if not self._reprojects:
-            return ~np.isfinite(boxes @ np.ones(4))
+            return ~np.isfinite(boxes @ np.ones(4))  # Their sum, which numpy finds fastest as a product.
         turn = crs.full_turn(self._crs)
         limit = 2 * turn if turn else FURTHEST_METRES / crs.metres_per_unit(self._crs)
         is_lost = ~(np.abs(boxes) <= limit).all(axis=1)
         if turn:
-            is_lost |= (boxes[:, 1] > turn / 4) | (boxes[:, 3] < -turn / 4)
+            is_lost |= (boxes[:, LOW_Y] > turn / 4) | (boxes[:, HIGH_Y] < -turn / 4)  # Wholly beyond a pole.
         return is_lost
 
     def _surroundings(self, widths: Widths | None) -> Window:
@@ -134,7 +139,10 @@ def near_owners(shapes: Shapes, grid: Grid, count: int) -> np.ndarray:
 
 
 def within(window: Window, shapes: Shapes) -> Shapes | None:
-    return clip(shapes, window.top, window.left, window.bottom, window.right) if len(shapes.paths) else None
+    """What matters of placed shapes to a window; None if nothing does."""
+    if not len(shapes.paths):
+        return None
+    return clip(shapes, window.top, window.left, window.bottom, window.right)
 
 
 def locally_owned(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
@@ -145,15 +153,20 @@ def locally_owned(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
 
 
 def _without(shapes: Shapes, owners: np.ndarray) -> Shapes:
-    return shapes.select(np.flatnonzero(~np.isin(shapes.paths[:, OWNER], owners))) if len(owners) else shapes
+    if not len(owners):
+        return shapes
+    is_kept = ~np.isin(shapes.paths[:, OWNER], owners)
+    return shapes.select(np.flatnonzero(is_kept))
 
 
 def _in_chunks(shapes: Shapes) -> list[np.ndarray]:
     """Views of the vertices that are small enough for the processor's cache."""
-    return [shapes.points[start : start + 2**15] for start in range(0, len(shapes.points), 2**15)]
+    starts = range(0, len(shapes.points), _VERTICES_PER_CHUNK)
+    return [shapes.points[start : start + _VERTICES_PER_CHUNK] for start in starts]
 
 
 def _snap(shapes: Shapes) -> None:
+    """Move vertices onto the borders and centre lines that they miss by rounding only. Changes `shapes`."""
     for points in _in_chunks(shapes):
         cells = points[:, :2]
         nearest = np.rint(cells * 2) / 2
@@ -161,14 +174,16 @@ def _snap(shapes: Shapes) -> None:
 
 
 def _set_margins(shapes: Shapes, widths: Widths, grid: Grid) -> None:
-    """Note on each line and point how many cells its width can reach."""
+    """Note on each line and point how many cells its width can reach. Changes `shapes`."""
     paths = shapes.paths
     wide = np.flatnonzero((paths[:, PART] == OPEN) & (widths.radii[paths[:, OWNER]] > 0))
-    boxes, radii = shapes.boxes()[wide], widths.radii[paths[wide, OWNER]]
-    outer_rows = np.stack([boxes[:, 1], boxes[:, 3]]).clip(0, grid.height - 1)
+    radii = widths.radii[paths[wide, OWNER]]
+    boxes = shapes.boxes()[wide]
+    outer_rows = np.stack([boxes[:, LOW_Y], boxes[:, HIGH_Y]]).clip(0, grid.height - 1)
     # Cells narrow towards the poles, so look again as far out as the first answer reaches.
     rows_reached = radii * widths.lengths.cells_per_metre(outer_rows)[..., 1] + 1
-    outer_rows += rows_reached * [[-1], [1]]
+    outer_rows[0] -= rows_reached[0]
+    outer_rows[1] += rows_reached[1]
     per_metre = widths.lengths.cells_per_metre(outer_rows)
     most_per_metre = np.maximum(per_metre[..., 0], per_metre[..., 1]).max(axis=0)
     paths[wide, MARGIN] = np.minimum(radii * most_per_metre + 1, _WIDEST)

@@ -51,7 +51,9 @@ def cone_of(system: str) -> Cone | None:
         return None
     reference = crs.horizontal(system)
     centre = reference.GetNormProjParm("central_meridian", reference.GetNormProjParm("longitude_of_center", 0))
-    degrees = np.stack(np.meshgrid(centre + np.array([-90, 0, 90]), [-30, 0, 30, -90, 90], indexing="ij"), axis=-1)
+    longitudes = centre + np.array([-90, 0, 90])
+    latitudes = [-30, 0, 30, -90, 90]  # The equator has the index 1, and the poles come last.
+    degrees = np.stack(np.meshgrid(longitudes, latitudes, indexing="ij"), axis=-1)
     units_per_degree = (crs.full_turn(lat_lon) or 360) / 360
     west, middle, east = _as_complex(Transformation(lat_lon, system)(degrees * units_per_degree))
 
@@ -59,7 +61,8 @@ def cone_of(system: str) -> Cone | None:
         # Turning about the apex takes the western meridian to the central one, and that to the eastern.
         turn = (east[1] - middle[1]) / (middle[1] - west[1])
         apex = (middle[1] - turn * west[1]) / (1 - turn)
-        is_fan = np.abs(apex + turn**2 * (west[:3] - apex) - east[:3]).max() < 1e-6 * abs(middle[2] - middle[0])
+        turned_west = apex + turn**2 * (west[:3] - apex)
+        is_fan = np.abs(turned_west - east[:3]).max() < 1e-6 * abs(middle[2] - middle[0])
     half_angle = 2 * abs(np.angle(turn))
     if not is_fan or not 1e-6 < half_angle < np.pi - 1e-6:
         return None

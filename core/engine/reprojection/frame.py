@@ -47,7 +47,8 @@ class Frame:
         evenly = lattice(self.bounds, SAMPLES_PER_SIDE).reshape(-1, 2)
         if not self._lat_lon:
             return evenly
-        latitudes = np.outer([-1, 1], 90 - 0.1 ** np.arange(8)).ravel()
+        ever_nearer = 90 - 0.1 ** np.arange(8)  # 89, 89.9, 89.99 and so on.
+        latitudes = np.concatenate([-ever_nearer, ever_nearer])
         degrees = np.stack(np.meshgrid(np.arange(-170, 180, 20), latitudes), axis=-1).reshape(-1, 2)
         polar = self._projection.to_map(degrees * (crs.full_turn(self._lat_lon) or 360) / 360)
         is_in_frame = ((polar >= self.bounds[:2]) & (polar <= self.bounds[2:])).all(axis=1)
@@ -102,7 +103,8 @@ def lattice(bounds: Bounds, count: int) -> np.ndarray:
 
 
 def most_central(points: np.ndarray) -> np.ndarray:
-    return points[np.linalg.norm(points - np.median(points, axis=0), axis=1).argmin()]
+    distances = np.linalg.norm(points - np.median(points, axis=0), axis=1)
+    return points[distances.argmin()]
 
 
 def drawn_in(points: np.ndarray, anchor: np.ndarray, is_valid: Test, precision: float) -> np.ndarray:

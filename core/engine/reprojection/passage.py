@@ -20,6 +20,9 @@ from .frame import SAMPLES_PER_SIDE, Frame, bounds_of, drawn_in, lattice, most_c
 from .tracing import UNKNOWN_BEND, Bend
 
 PROBE_COUNT = 63  # Each has a bit of an int64.
+PROBE_CANDIDATES = 1024
+# Steps by the plastic number's powers fill a square evenly and never repeat (Roberts's R2 sequence).
+_R2_STEPS = (0.7548776662466927, 0.5698402909980532)
 ZOOMS = 14  # Each looks four times closer at where the frame reaches furthest.
 BEND_SAFETY = 4
 PRECISION_METRES = 1e-6
@@ -27,7 +30,7 @@ _NEIGHBOURHOOD = lattice((-1, -1, 1, 1), 9).reshape(-1, 2)
 
 
 class Passage:
-    """Belongs to the thread that made it. `own` points are in the features' CRS."""
+    """The transformations between the own CRS and the frame's map, both ways. Belongs to the thread that made it."""
 
     def __init__(self, own_crs: str, operation: Operation | None, frame: Frame, feedback: Feedback) -> None:
         self.frame, self.feedback = frame, feedback
@@ -52,17 +55,18 @@ class Passage:
         lows = np.array([-self._furthest(places, own, start_x, axis, -1) for axis in (0, 1)])
         highs = np.array([self._furthest(places, own, start_x, axis, 1) for axis in (0, 1)])
         room = (highs - lows) / 16 + ROUND_TRIP_METRES / self.own_unit_metres
-        (left, bottom), (right, top) = (lows - room).tolist(), (highs + room).tolist()
+        left, bottom = (lows - room).tolist()
+        right, top = (highs + room).tolist()
         if self.own_period and right - left > self.own_period / 2:
             left, right = -self.own_period / 2, self.own_period / 2
         if self._own_turn:
-            bottom, top = max(bottom, -self._own_turn / 4), min(top, self._own_turn / 4)
+            bottom = max(bottom, -self._own_turn / 4)
+            top = min(top, self._own_turn / 4)
         return left, bottom, right, top
 
     def probes(self, footprint: Bounds) -> np.ndarray:
         """A few own points that are spread over the frame, on no line that an edge is likely to follow."""
-        # Steps by the plastic number's powers fill a square evenly and never repeat (Roberts's R2 sequence).
-        shares = (np.arange(1, 1025)[:, None] * [0.7548776662466927, 0.5698402909980532]) % 1
+        shares = (np.arange(1, PROBE_CANDIDATES + 1)[:, None] * _R2_STEPS) % 1
         lows, highs = np.reshape(self.frame.bounds, (2, 2))
         own = self._carried_back(lows + shares * (highs - lows))
         if np.isnan(own).all():  # The own CRS reaches only a sliver of the frame.
@@ -109,14 +113,16 @@ class Passage:
         lows, highs = np.reshape(self.frame.bounds, (2, 2))
         radius = (highs - lows) / (SAMPLES_PER_SIDE - 1)
         best = int((sign * own[:, axis]).argmax())
-        place, furthest = places[best], sign * own[best, axis]
+        place = places[best]
+        furthest = sign * own[best, axis]
         for _ in range(ZOOMS):
             around = (place + _NEIGHBOURHOOD * radius).clip(lows, highs)
             found = self._carried_back(around)
             found[:, 0] = wrapped(found[:, 0], start_x, self.own_period)
             reaches = np.nan_to_num(sign * found[:, axis], nan=-np.inf)
             if reaches.max() > furthest:
-                place, furthest = around[reaches.argmax()], reaches.max()
+                place = around[reaches.argmax()]
+                furthest = reaches.max()
             radius = radius / 4
         return float(furthest)
 
@@ -147,7 +153,9 @@ class Carrier:
         if len(strays) and (cone := self._passage.own_cone):
             on_earth = cone.nearest_on_earth(own[strays])
             # A round trip from a side of the wedge may come back on either side.
-            places = np.fmax(self._to_map(on_earth), self._passage.to_map_and_back(on_earth, cone.mirrored(on_earth)))
+            returning_here = self._to_map(on_earth)
+            returning_opposite = self._passage.to_map_and_back(on_earth, expected=cone.mirrored(on_earth))
+            places = np.fmax(returning_here, returning_opposite)  # Whichever is not NaN.
             cells[strays] = self._passage.frame.to_cells(places)
             strays = strays[np.isnan(cells[strays, 0])]
         if len(strays):

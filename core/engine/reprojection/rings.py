@@ -29,7 +29,8 @@ class Probes(NamedTuple):
 
 def mended(own: Shapes, traced: Shapes, probes: Probes, frame: Frame) -> tuple[Shapes, np.ndarray]:
     """The traced rings, closed and with the right inside, and the owners of those for which that failed."""
-    torn = set(np.flatnonzero(np.isnan(traced.boxes()[:, 0])).tolist())
+    has_jump = np.isnan(traced.boxes()[:, 0])
+    torn = set(np.flatnonzero(has_jump).tolist())
     closed = traced.replaced({index: [_closed(traced.path(index), frame, inverted=False)] for index in torn})
 
     differing = _enclosed(own, probes.own) ^ _enclosed(closed, probes.cells)
@@ -62,7 +63,8 @@ def _skips_ground(ring: np.ndarray, frame: Frame) -> bool:
 def _arcs_and_jumps(ring: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """The stretches between a ring's NaN marks, and for each mark the vertices before and after it."""
     arcs = [ring[first:stop] for first, stop in stretches(~np.isnan(ring[:, 0]))]
-    return arcs, np.array([(before[-1], after[0]) for before, after in zip(arcs, arcs[1:])]).reshape(-1, 2, 2)
+    jumps = [(before[-1], after[0]) for before, after in zip(arcs, arcs[1:])]
+    return arcs, np.array(jumps).reshape(-1, 2, 2)
 
 
 def _enclosed(rings: Shapes, points: np.ndarray) -> np.ndarray:
@@ -75,7 +77,8 @@ def _inverted(ring: Shapes, frame: Frame) -> list[np.ndarray]:
     left, top, right, bottom = (round(side) for side in frame.cell_bounds)
     as_line = ring.paths.copy()
     as_line[:, PART] = OPEN
-    reaches, crosses = (reaching(ring.points, paths, top, left, bottom, right)[0] for paths in (ring.paths, as_line))
+    (reaches,) = reaching(ring.points, ring.paths, top, left, bottom, right)
+    (crosses,) = reaching(ring.points, as_line, top, left, bottom, right)
     surrounds_frame = reaches and not crosses
     return [] if surrounds_frame else [ring.points, frame.outline]
 
@@ -124,7 +127,8 @@ def _stations(outline: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.nda
     met = starts + shares[:, None] * sides
 
     order = np.argsort(np.concatenate([angles(vertices), angles(ends)]), kind="stable")
-    return np.concatenate([vertices, met])[order], np.argsort(order)[len(vertices) :]
+    stations = np.concatenate([vertices, met])[order]
+    return stations, np.argsort(order)[len(vertices) :]
 
 
 def _middle(outline: np.ndarray) -> np.ndarray:

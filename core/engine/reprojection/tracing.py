@@ -51,6 +51,8 @@ class _Vertices(NamedTuple):
 
 @dataclass
 class Tracer:
+    """Adds vertices to edges until straight segments between them follow their curves on the grid."""
+
     carry: Callable[[np.ndarray], np.ndarray]  # From own points to cells, with NaN for those that have no place.
     bounds: Bounds  # In cells. Elsewhere a curve is followed only roughly.
     finest: float  # In own units. A shorter piece is left as it is, unless it jumps.
@@ -76,6 +78,7 @@ class Tracer:
         return _with_vertices(Shapes(points, shapes.paths), added)
 
     def _refine(self, pieces: _Pieces) -> list[_Vertices]:
+        """Cut into thirds the pieces that are too curved, and those thirds again, until none is."""
         added: list[_Vertices] = []
         for cut in range(MOST_CUTS):
             own, cells = self._thirds(pieces)
@@ -83,7 +86,8 @@ class Tracer:
             is_cut = too_curved(cells, self.bounds, self.minds_centres) & (is_long | self._jumps(pieces))
             if self.may_be_noisy and cut >= NOISY_CUTS:
                 _, edge_numbers = np.unique(pieces.edge, return_inverse=True)
-                is_noise = is_cut & (np.bincount(edge_numbers, is_cut)[edge_numbers] > NOISY_PIECES)
+                cuts_per_edge = np.bincount(edge_numbers, is_cut)
+                is_noise = is_cut & (cuts_per_edge[edge_numbers] > NOISY_PIECES)
                 added.append(_marks(pieces, is_noise & self._jumps(pieces)))
                 is_cut &= ~is_noise
             if not is_cut.any():
