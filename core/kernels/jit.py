@@ -2,40 +2,79 @@
 
 With NUMBA_DISABLE_JIT=1 a kernel stays a Python function, which a debugger can step through. With
 NUMBA_BOUNDSCHECK=1 it is compiled to raise IndexError instead of touching memory outside an array.
+The results are the same in all three modes.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
+import numpy as np
 
 from ..installation import checksum
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 IS_COMPILED = not numba.config.DISABLE_JIT
+CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)
+
+# With numpy's error model, a division by zero gives infinity or NaN, and needs no test before it.
+# The C wrapper is for passing a function as a value, which no kernel does, and it takes time to compile.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _kernels: list[Any] = []
+
+# numba's decorator for a function that writes LLVM instructions itself. It is named here to give it a type.
 intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use: serial, without the GIL, and cached on disk where a folder is writable."""
     if not IS_COMPILED:
-        return function
-    # numba names the cache file after the function. By itself it would notice neither an edited helper in another
-    # file, nor a second import name, nor that bounds checks were turned on.
-    checks = "_checked" if numba.config.BOUNDSCHECK else ""
-    function.__qualname__ += f"_{checksum()}{checks}"
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+        return _without_arithmetic_warnings(function)
+    function.__qualname__ += _cache_suffix()
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable.
         compiled.enable_caching()
     _kernels.append(compiled)
     return cast(Function, compiled)
 
 
+def inlined(function: Function) -> Function:
+    """Mark a step that only kernels call. Its code is copied into each of them, so calling it costs nothing.
+
+    It compiles faster than a kernel, because it needs neither an entry point for Python nor a file in the cache.
+    Called from Python, it runs uncompiled.
+    """
+    if IS_COMPILED:
+        numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
+    return function
+
+
 def compilations() -> int:
     """How often this process has begun to compile a kernel that was not in the cache."""
     return sum(len(compiled.stats.cache_misses) for compiled in _kernels)
+
+
+def _cache_suffix() -> str:
+    """What to add to a kernel's name, after which numba names its cache file.
+
+    By itself numba would notice neither an edited step in another file, nor a second import name, nor that bounds
+    checks were turned on.
+    """
+    checks = "_checked" if CHECKS_BOUNDS else ""
+    return f"_{checksum()}{checks}"
+
+
+def _without_arithmetic_warnings(function: Function) -> Function:
+    """Compiled code wraps around, or gives infinity or NaN, in silence. Make numpy's scalars do the same."""
+
+    @wraps(function)
+    def quietly(*arguments: Any, **keywords: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*arguments, **keywords)
+
+    return cast(Function, quietly)
