@@ -1,180 +1,305 @@
-"""Runs: the rows (row, first column, end column, id) of an int32 array. Masks, groupers and shapes all become these."""
+"""Runs, the form that masks, groupers and shapes all take.
+
+A *run* is a stretch of one or more cells in one row of a tile. "Runs" are an int32 array of shape (n, RUN_FIELDS):
+
+    ROW    the row, counted from the top of the tile
+    START  the first column
+    END    the column after the last
+    ID     what the cells belong to, such as a region or a group; not negative
+
+Runs may overlap and come in any order, and they lie inside their tile, unless a function says otherwise.
+A cell's *flat index* is `row * width + column`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from .jit import kernel
+from .bits import bits_between, lowest_cell, packed, unset_flags, without_lowest, words_between
+from .integers import unsigned, wide
+from .jit import inlined, kernel
 
-ROW, START, END, ID = range(4)
+RUN_FIELDS = 4
+ROW, START, END, ID = range(RUN_FIELDS)
+
+_BEYOND_ANY_TILE = 2**31
+
+# `_grown` reads the runs as three streams: moved up a row, left in their own row, and moved down a row.
+_STREAMS = 3
+_MOVED_UP, _IN_OWN_ROW, _MOVED_DOWN = range(_STREAMS)
+_EXHAUSTED = 2**62  # The sort key of a stream without further runs, which is above every other.
+_KEY_MARGIN = 2  # A run may lie one cell outside the tile, and then grow by another.
 
 
 def whole_rows(shape: tuple[int, int]) -> np.ndarray:
-    runs = np.zeros((shape[0], 4), np.int32)
-    runs[:, ROW], runs[:, END] = np.arange(shape[0]), shape[1]
+    """One run of id 0 for each row of a tile."""
+    height, width = shape
+    runs = np.zeros((height, RUN_FIELDS), np.int32)
+    runs[:, ROW] = np.arange(height)
+    runs[:, END] = width
     return runs
 
 
+@inlined
+def flat_span(runs: np.ndarray, i: int, width: int) -> tuple[int, int]:
+    """The flat indexes of the START and the END of run `i`."""
+    row_offset = wide(runs[i, ROW]) * width
+    return row_offset + wide(runs[i, START]), row_offset + wide(runs[i, END])
+
+
+@inlined
+def _put(runs: np.ndarray, place: int, row: int, start: int, end: int, owner: int) -> None:
+    """Write a run to `runs[place]`."""
+    runs[place, ROW] = row
+    runs[place, START] = start
+    runs[place, END] = end
+    runs[place, ID] = owner
+
+
 def split(runs: np.ndarray, rasters: Sequence[np.ndarray], keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The kept parts of runs, cut wherever a raster's value changes, and the flat index of each one's first cell."""
-    changes = np.zeros(-(-keep.size // 64) * 64, bool)
+    """Cut runs wherever a raster's value changes, and drop the cells where `keep` is False.
+
+    The rasters and the bool array `keep` have the tile's shape. Returns the pieces, with the order and the ids of
+    their runs, and the int32 flat index of each piece's first cell. NaN differs even from itself.
+    """
+    changes = unset_flags(keep.size)
     for raster in (keep, *rasters):
         _mark_changes(raster.ravel(), changes)
-    # As bits, 64 cells without a change take one step.
-    return _split(runs, np.packbits(changes, bitorder="little").view("<u8"), keep.ravel(), keep.shape[1])
+    return _split(runs, packed(changes), keep.ravel(), keep.shape[1])
 
 
 @kernel
 def _mark_changes(cells: np.ndarray, changes: np.ndarray) -> None:
-    for cell in range(np.uintp(1), np.uintp(len(cells))):
-        changes[cell] |= cells[cell] != cells[cell - np.uintp(1)]
-
-
-@kernel
-def _bits_between(word: int, base: int, first: int, end: int) -> np.uint64:
-    """Of a word whose bit 0 stands for the cell `base`, the bits of the cells from `first` to before `end`."""
-    every = ~np.uint64(0)
-    return word & every << np.uint64(max(first - base, 0)) & every >> np.uint64(max(base + 64 - end, 0))
+    """Set `changes[i]` in place wherever the flat array `cells` differs from the cell before."""
+    for cell in range(unsigned(1), unsigned(len(cells))):
+        changes[cell] |= cells[cell] != cells[cell - unsigned(1)]
 
 
 @kernel
 def _split(runs: np.ndarray, changes: np.ndarray, keep: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    total = len(runs)
-    for i in range(len(runs)):
-        first, end = runs[i, ROW] * width + runs[i, START], runs[i, ROW] * width + runs[i, END]
-        for word in range(first + 1 >> 6, end + 63 >> 6):
-            bits = _bits_between(changes[np.uintp(word)], 64 * word, first + 1, end)
-            while bits:
-                bits, total = bits & bits - np.uint64(1), total + 1
-    pieces, firsts = np.empty((total, 4), np.int32), np.empty(total, np.int32)
-    count = np.uintp(0)
+    """As `split`. `changes` are the packed flags of the cells that begin a new piece, and `keep` is flat."""
+    capacity = _count_pieces(runs, changes, width)
+    pieces = np.empty((capacity, RUN_FIELDS), np.int32)
+    firsts = np.empty(capacity, np.int32)
 
-    def add(row: int, start: int, end: int, owner: int, count: np.uintp) -> np.uintp:
-        # Writing always and counting conditionally leaves no branch for noisy data to mispredict.
-        pieces[count, ROW], pieces[count, START], pieces[count, END] = row, start - row * width, end - row * width
-        pieces[count, ID], firsts[count] = owner, start
-        return count + np.uintp(keep[np.uintp(start)])
+    def add_if_kept(count: int, row: int, start: int, end: int, owner: int) -> int:
+        """Add the piece between two flat indexes, and return the new count.
 
+        A dropped piece is written too, but not counted, so the next one overwrites it. That leaves no branch for
+        noisy data to mispredict.
+        """
+        row_offset = row * width
+        _put(pieces, count, row, start - row_offset, end - row_offset, owner)
+        firsts[count] = start
+        return count + unsigned(keep[unsigned(start)])
+
+    count = unsigned(0)
     for i in range(len(runs)):
-        row, owner = runs[i, ROW], runs[i, ID]
-        start = first = row * width + runs[i, START]
-        end = row * width + runs[i, END]
-        for word in range(first + 1 >> 6, end + 63 >> 6):
-            bits = _bits_between(changes[np.uintp(word)], 64 * word, first + 1, end)
-            while bits:
-                cell = 64 * word + int(np.int64(trailing_zeros(bits)))
-                count = add(row, start, cell, owner, count)
-                bits, start = bits & bits - np.uint64(1), cell
-        count = add(row, start, end, owner, count)
+        row = wide(runs[i, ROW])
+        owner = runs[i, ID]
+        start, end = flat_span(runs, i, width)
+        piece_start = start
+        for word in words_between(start + 1, end):
+            cuts = bits_between(changes, word, start + 1, end)
+            while cuts:
+                cut = lowest_cell(word, cuts)
+                count = add_if_kept(count, row, piece_start, cut, owner)
+                piece_start = cut
+                cuts = without_lowest(cuts)
+        count = add_if_kept(count, row, piece_start, end, owner)
     return pieces[:count], firsts[:count]
 
 
+@inlined
+def _count_pieces(runs: np.ndarray, changes: np.ndarray, width: int) -> int:
+    """How many pieces there are, kept or not: one for each run, and one for each change after a run's first cell."""
+    count = len(runs)
+    for i in range(len(runs)):
+        start, end = flat_span(runs, i, width)
+        for word in words_between(start + 1, end):
+            cuts = bits_between(changes, word, start + 1, end)
+            while cuts:
+                count += 1
+                cuts = without_lowest(cuts)
+    return count
+
+
 def relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """The runs with `ids[id]` as their id, without those for which that is negative."""
+    """A copy of the runs with `ids[id]` as their id, without those for which that is negative."""
     return _relabelled(runs, ids.astype(np.int32, copy=False))
 
 
 @kernel
 def _relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    result = np.empty((len(runs), 4), np.int32)
+    """As `relabelled`, for int32 ids."""
+    result = np.empty((len(runs), RUN_FIELDS), np.int32)
     count = 0
     for i in range(len(runs)):
-        new = ids[np.uintp(runs[i, ID])]
-        if new >= 0:
-            result[count, ROW], result[count, START], result[count, END] = runs[i, ROW], runs[i, START], runs[i, END]
-            result[count, ID] = new
+        new_id = ids[unsigned(runs[i, ID])]
+        if new_id >= 0:
+            _put(result, count, runs[i, ROW], runs[i, START], runs[i, END], new_id)
             count += 1
     return result[:count]
 
 
 def union(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """Runs in which no cell appears twice for one id, sorted by id, row and column."""
-    return grown(runs, shape, 0, 0)
+    """The same cells, in runs that neither overlap nor abut within an id, sorted by id, row and column.
+
+    The runs may lie up to one cell outside the shape, and are cut to it.
+    """
+    height, width = shape
+    return _union(_sorted(runs, height, width), height, width)
 
 
 def grown(runs: np.ndarray, shape: tuple[int, int], down: int, diagonal: int) -> np.ndarray:
-    """The union per id of the runs and their neighbours (`down` 1), with corners or not, cut to the shape.
+    """The `union` of the runs and their neighbouring cells.
 
-    The runs may lie up to one cell outside it.
+    With `down` 1, each cell gains its four neighbours, and with `diagonal` 1 as well, all eight. With `down` 0 it
+    gains none.
     """
-    keys = _sort_keys(runs, shape[0] + 2, shape[1] + 3)
-    if (keys[1:] < keys[:-1]).any():
-        runs = runs.take(np.argsort(keys), axis=0)
-    return _grown(runs, shape[0], shape[1], down, diagonal)
+    if not down:
+        return union(runs, shape)
+    height, width = shape
+    return _grown(_sorted(runs, height, width), height, width, diagonal)
+
+
+def _sorted(runs: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The runs by id, row and start. They often come in that order already, and are then not copied."""
+    keys = _sort_keys(runs, height, width)
+    is_sorted = not (keys[1:] < keys[:-1]).any()
+    return runs if is_sorted else runs.take(np.argsort(keys), axis=0)
+
+
+@inlined
+def _sort_key(owner: int, row: int, start: int, height: int, width: int) -> int:
+    """One number that sorts by id, row and start, for a run at most _KEY_MARGIN cells outside the tile."""
+    line = owner * (height + 2 * _KEY_MARGIN) + (row + _KEY_MARGIN)
+    return line * (width + 2 * _KEY_MARGIN) + (start + _KEY_MARGIN)
 
 
 @kernel
 def _sort_keys(runs: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The int64 `_sort_key` of each run."""
     keys = np.empty(len(runs), np.int64)
     for i in range(len(runs)):
-        keys[i] = (runs[i, ID] * height + runs[i, ROW] + 1) * width + runs[i, START] + 1
+        keys[i] = _sort_key(wide(runs[i, ID]), wide(runs[i, ROW]), wide(runs[i, START]), height, width)
     return keys
 
 
 @kernel
-def _grown(runs: np.ndarray, height: int, width: int, down: int, diagonal: int) -> np.ndarray:
-    """Merge three sorted streams: each run moved up, widened in its own row, and moved down."""
-    size, done = len(runs), 1 << 62
-    result = np.empty((size * (1 + 2 * down), 4), np.int32)
-    heads, keys = np.zeros(3, np.int64), np.empty(3, np.int64)
-    count, last_line, stream = 0, -1, 0
-    for waiting in range(3):
-        keys[waiting] = -1 if size and (down or waiting == 1) else done
-    while True:
-        stream = 0 if keys[0] <= keys[1] and keys[0] <= keys[2] else 1 if keys[1] <= keys[2] else 2
-        if keys[stream] == done:
-            return result[:count]
-        reach = down if stream == 1 else diagonal
+def _union(runs: np.ndarray, height: int, width: int) -> np.ndarray:
+    """As `union`, for `_sorted` runs, each of which can meet only the last one written."""
+    result = np.empty((len(runs), RUN_FIELDS), np.int32)
+    count = 0
+    for i in range(len(runs)):
+        row = wide(runs[i, ROW])
+        start = max(wide(runs[i, START]), 0)
+        end = min(wide(runs[i, END]), width)
+        if 0 <= row < height and start < end:
+            count = _extend_or_add(result, count, row, start, end, wide(runs[i, ID]))
+    return result[:count]
+
+
+@kernel
+def _grown(runs: np.ndarray, height: int, width: int, diagonal: int) -> np.ndarray:
+    """As `grown` with `down` 1, for `_sorted` runs.
+
+    Moving and widening all runs alike keeps them sorted. So merging the three streams yields the grown runs in order,
+    and they join as in `_union`.
+    """
+
+    def in_stream(stream: int, i: int) -> tuple[int, int, int, int]:
+        """The row, start, end and id of run `i`, moved and widened as the stream has it."""
+        reach = 1 if stream == _IN_OWN_ROW else diagonal
+        row = wide(runs[i, ROW]) + (stream - _IN_OWN_ROW)
+        return row, wide(runs[i, START]) - reach, wide(runs[i, END]) + reach, wide(runs[i, ID])
+
+    def key_of(stream: int, i: int) -> int:
+        """The sort key of run `i` in a stream, or _EXHAUSTED after the last."""
+        if i == len(runs):
+            return _EXHAUSTED
+        row, start, _, owner = in_stream(stream, unsigned(i))
+        return _sort_key(owner, row, start, height, width)
+
+    heads = np.zeros(_STREAMS, np.int64)  # The next run of each stream.
+    keys = np.empty(_STREAMS, np.int64)  # The sort key of that run.
+    for stream in range(_STREAMS):
+        keys[stream] = key_of(stream, 0)
+
+    result = np.empty((_STREAMS * len(runs), RUN_FIELDS), np.int32)
+    count = 0
+    for _ in range(len(result)):
+        stream = _earliest_stream(keys)
         i = heads[stream]
-        if keys[stream] >= 0:
-            row, start, end = (
-                runs[i, ROW] + stream - 1,
-                max(runs[i, START] - reach, 0),
-                min(runs[i, END] + reach, width),
-            )
-            if 0 <= row < height and start < end:
-                line = runs[i, ID] * height + row
-                if line == last_line and start <= result[count - 1, END]:
-                    result[count - 1, END] = max(end, result[count - 1, END])
-                else:
-                    result[count, ROW], result[count, START], result[count, END] = row, start, end
-                    result[count, ID] = runs[i, ID]
-                    count, last_line = count + 1, line
-            i += 1
-        heads[stream], keys[stream] = i, done
-        if i < size:
-            line = runs[i, ID] * (height + 4) + runs[i, ROW] + stream + 1
-            keys[stream] = line * (width + 4) + runs[i, START] - reach + 2
+        row, start, end, owner = in_stream(stream, unsigned(i))
+        heads[stream] = i + 1
+        keys[stream] = key_of(stream, i + 1)
+        start = max(start, 0)
+        end = min(end, width)
+        if 0 <= row < height and start < end:
+            count = _extend_or_add(result, count, row, start, end, owner)
+    return result[:count]
+
+
+@inlined
+def _earliest_stream(keys: np.ndarray) -> int:
+    """The stream with the lowest key."""
+    if keys[_MOVED_UP] <= keys[_IN_OWN_ROW] and keys[_MOVED_UP] <= keys[_MOVED_DOWN]:
+        return _MOVED_UP
+    return _IN_OWN_ROW if keys[_IN_OWN_ROW] <= keys[_MOVED_DOWN] else _MOVED_DOWN
+
+
+@inlined
+def _extend_or_add(runs: np.ndarray, count: int, row: int, start: int, end: int, owner: int) -> int:
+    """Add a run that sorts after `runs[:count]`, as part of the last one if they meet. Returns the new count."""
+    last = unsigned(count - 1)
+    if count > 0 and runs[last, ROW] == row and runs[last, ID] == owner and start <= runs[last, END]:
+        runs[last, END] = max(end, runs[last, END])
+        return count
+    _put(runs, unsigned(count), row, start, end, owner)
+    return count + 1
 
 
 @kernel
 def bounds(runs: np.ndarray) -> tuple[int, int, int, int]:
-    """Top, left, bottom and right; without runs, a box that widens no other."""
-    top = left = 2**31
-    bottom = right = -(2**31)
+    """The top, left, bottom and right of the box around the runs. Bottom and right lie just outside it.
+
+    Without runs, the box is inside out, so that it widens no other. The runs may lie outside their tile.
+    """
+    top = left = _BEYOND_ANY_TILE
+    bottom = right = -_BEYOND_ANY_TILE
     for i in range(len(runs)):
-        top, bottom = min(top, runs[i, ROW]), max(bottom, runs[i, ROW] + 1)
-        left, right = min(left, runs[i, START]), max(right, runs[i, END])
+        row = wide(runs[i, ROW])
+        top = min(top, row)
+        bottom = max(bottom, row + 1)
+        left = min(left, wide(runs[i, START]))
+        right = max(right, wide(runs[i, END]))
     return top, left, bottom, right
 
 
 def move(runs: np.ndarray, down: int, across: int) -> None:
+    """Shift the runs in place, by so many rows and columns."""
     if down or across:
-        runs += np.array([down, across, across, 0], np.int32)
+        shift = np.zeros(RUN_FIELDS, np.int32)
+        shift[ROW] = down
+        shift[START] = shift[END] = across
+        runs += shift
 
 
 def cut_to(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """The parts of runs that lie inside the shape."""
-    runs = runs.compress((runs[:, ROW] >= 0) & (runs[:, ROW] < shape[0]), axis=0)
-    runs[:, START : END + 1] = runs[:, START : END + 1].clip(0, shape[1])
+    """A copy of the parts of runs that lie inside the shape."""
+    height, width = shape
+    is_in_rows = (runs[:, ROW] >= 0) & (runs[:, ROW] < height)
+    runs = runs.compress(is_in_rows, axis=0)
+    start_and_end = slice(START, END + 1)
+    runs[:, start_and_end] = runs[:, start_and_end].clip(0, width)
     return runs.compress(runs[:, START] < runs[:, END], axis=0)
 
 
 def single_cells(runs: np.ndarray) -> np.ndarray:
-    """Each run as runs of one cell."""
+    """Each run in turn as runs of one cell, from left to right."""
     lengths = runs[:, END] - runs[:, START]
     cells = runs.repeat(lengths, axis=0)
     cells[:, START] += counting_up(lengths)
@@ -184,12 +309,14 @@ def single_cells(runs: np.ndarray) -> np.ndarray:
 
 def counting_up(lengths: np.ndarray) -> np.ndarray:
     """0, 1, ..., length - 1 for each length in turn."""
-    return np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths).repeat(lengths)
+    offsets = np.cumsum(lengths) - lengths
+    return np.arange(lengths.sum()) - offsets.repeat(lengths)
 
 
 @kernel
 def blank_out(values: np.ndarray, runs: np.ndarray) -> None:
+    """Set the cells under the runs to NaN, in place. `values` is a float array of the tile's shape."""
     for i in range(len(runs)):
-        row = np.uintp(runs[i, ROW])
-        for column in range(np.uintp(runs[i, START]), np.uintp(runs[i, END])):
+        row = unsigned(runs[i, ROW])
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
             values[row, column] = np.nan
