@@ -1,163 +1,277 @@
-"""Connected regions by union-find: over the runs of a tile, and over fragments across seams."""
+"""Connected regions: within a tile, and across the seams between tiles.
+
+The runs here are sorted by row and column and do not overlap. Two runs *touch* if they lie in neighbouring rows and
+share a column, or with `reach` 1 also if they meet at a corner. Runs in one row never touch, since `split` has cut them
+only where the class changes. A *region* is a set of runs of one class that touching connects.
+
+A *fragment* is a region that reaches its tile's edge. A *side* is what a tile shows of its fragments along one edge.
+It is an int32 array of shape (n, SIDE_FIELDS), sorted by position:
+
+    FROM      the first column along the north or south edge, or the first row along the west or east edge
+    TO        the column or row after the last
+    FRAGMENT  the number of the fragment that lies there
+"""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from .jit import kernel
+from .floats import without_negative_zero
+from .integers import unsigned, wide
+from .jit import inlined, kernel
 from .runs import END, ID, ROW, START, counting_up
+from .union_find import join_pairs, join_roots, number_sets, root_of
 
-# A side is what a tile shows of itself along one edge: int32 rows of these, sorted by position.
-FROM, TO, FRAGMENT = range(3)
+SIDE_FIELDS = 3
+FROM, TO, FRAGMENT = range(SIDE_FIELDS)
+SIDES = 4
+NORTH, SOUTH, WEST, EAST = range(SIDES)
 
-
-@kernel
-def _root(parent: np.ndarray, node: int) -> int:
-    while parent[np.uintp(node)] != node:
-        parent[np.uintp(node)] = parent[np.uintp(parent[np.uintp(node)])]
-        node = parent[np.uintp(node)]
-    return node
-
-
-@kernel
-def _join(parent: np.ndarray, first: int, second: int) -> None:
-    """The lowest node stays the root, so that sets can be numbered in order of appearance."""
-    first, second = _root(parent, first), _root(parent, second)
-    parent[np.uintp(max(first, second))] = min(first, second)
+_UNREACHED = 0  # The id of a run that no flood has come to.
+_FLOOD_COST = 6  # A flood gives up after one in so many runs, as it costs more per run than `label` does.
+_NO_FRAGMENT = -1
 
 
-@kernel
-def _number_sets(parent: np.ndarray) -> np.ndarray:
-    """Replace each parent by its set's number, and return the sets' first nodes."""
-    firsts = np.empty(len(parent) + 1, parent.dtype)
-    count = 0
-    for node in range(len(parent)):
-        above = parent[node]
-        firsts[count] = node
-        parent[node] = count if above == node else parent[np.uintp(above)]
-        count += above == node
-    return firsts[:count]
+class Rim(NamedTuple):
+    """The fragments along the four edges of a tile."""
+
+    sides: np.ndarray  # `sides[NORTH, : lengths[NORTH]]` is the north side, and so on. The rest is undefined.
+    lengths: np.ndarray
+    ids: np.ndarray  # The id of each fragment's runs.
 
 
 def comparable(values: np.ndarray) -> np.ndarray:
-    """Unsigned integers that are equal where the values are, so that four kernels serve all types."""
-    return (values + 0 if values.dtype.kind == "f" else values).view(f"u{values.itemsize}")  # -0.0 + 0 is 0.0
+    """Unsigned integers that are equal where the values are, so that four compilations of a kernel serve all types."""
+    if values.dtype.kind == "f":
+        values = without_negative_zero(values)
+    return values.view(f"u{values.itemsize}")
 
 
 @kernel
 def label(runs: np.ndarray, classes: np.ndarray, reach: int) -> np.ndarray:
-    """Give touching runs of one class the same id, and return each id's first run. `reach` is 1 for corners."""
+    """Set each run's id in place to the number of its region, and return the int32 index of each region's first run.
+
+    `classes` has an entry for each run, from `comparable`. Regions are numbered from 0 in order of appearance.
+    """
     parent = np.empty(len(runs), np.int32)
-    above = row_start = 0
+    row_start = 0  # The first run of the current row.
+    above = 0  # The runs from here to before `row_start` are in the row above, and may still touch a run of this one.
     for i in range(len(runs)):
-        parent[i] = i
-        if runs[i, ROW] != runs[np.uintp(row_start), ROW]:
-            above = row_start if runs[i, ROW] == runs[np.uintp(row_start), ROW] + 1 else i
+        rows_down = runs[i, ROW] - runs[unsigned(row_start), ROW]
+        if rows_down != 0:
+            above = row_start if rows_down == 1 else i
             row_start = i
-        start, end = runs[i, START] - reach, runs[i, END] + reach
-        while above < row_start and runs[np.uintp(above), END] <= start:
+        start = runs[i, START] - reach
+        end = runs[i, END] + reach
+        while above < row_start and runs[unsigned(above), END] <= start:
             above += 1
-        other, root = above, i
-        while other < row_start and runs[np.uintp(other), START] < end:
-            if classes[np.uintp(other)] == classes[i]:
-                theirs = _root(parent, parent[np.uintp(other)] + 0)
-                root, later = min(root, theirs), max(root, theirs)
-                parent[np.uintp(later)] = root
+
+        parent[i] = i
+        root = i
+        other = above
+        while other < row_start and runs[unsigned(other), START] < end:
+            if classes[unsigned(other)] == classes[i]:
+                other_root = root_of(parent, wide(parent[unsigned(other)]))
+                root = join_roots(parent, root, other_root)
             other += 1
-    firsts = _number_sets(parent)
+
+    firsts = number_sets(parent)
     for i in range(len(runs)):
         runs[i, ID] = parent[i]
     return firsts
 
 
 def label_rim(runs: np.ndarray, classes: np.ndarray, reach: int, shape: tuple[int, int]) -> np.ndarray:
-    """As `label`, for runs of id 0, but the regions that do not touch the tile's edge may all keep that id."""
-    firsts = _flood_from_rim(runs, classes, reach, *shape)
-    return firsts if len(firsts) else label(runs, classes, reach)
+    """As `label`, for runs of id 0, but quicker if only the fragments matter.
+
+    Each fragment gets an id of its own, and the result names one of its runs, though not always the first.
+    The other regions may all keep the id 0, whose entry in the result then means nothing.
+    """
+    height, width = shape
+    firsts = np.zeros(1 + _most_fragments(height, width), np.int32)
+    count, is_complete = _flood_from_rim(runs, classes, reach, height, width, firsts)
+    return firsts[:count] if is_complete else label(runs, classes, reach)
+
+
+def _most_fragments(height: int, width: int) -> int:
+    """Each fragment has a cell of its own on the tile's edge."""
+    return 2 * (height + width)
 
 
 @kernel
-def _flood_from_rim(runs: np.ndarray, classes: np.ndarray, reach: int, height: int, width: int) -> np.ndarray:
-    """Gives up, and returns no id, on reaching so many runs that labelling them all is quicker."""
-    # The runs of a row begin at `starts[row + 1]`.
-    starts = np.empty(height + 3, np.int64)
-    for row in range(-1, height + 2):
-        starts[row + 1] = _first_beyond(runs, 0, len(runs), ROW, row - 1)
-    queue, firsts = np.empty(len(runs), np.int32), np.zeros(2 * (height + width) + 1, np.int32)
-    count = done = reached = 0
+def _flood_from_rim(
+    runs: np.ndarray, classes: np.ndarray, reach: int, height: int, width: int, firsts: np.ndarray
+) -> tuple[int, bool]:
+    """Give the fragments' runs ids from 1 up, and write the index of each one's first run on the edge to `firsts[id]`.
+
+    Returns the number of ids, including 0, and whether all fragments have one. It gives up on reaching so many runs
+    that labelling them all is quicker.
+    """
+    row_starts = _row_starts(runs, height)
+    queue = np.empty(len(runs), np.int32)
+    budget = len(runs) // _FLOOD_COST
+    count = 1
     for row in range(height):
-        is_edge, first, stop = row == 0 or row == height - 1, starts[row + 1], starts[row + 2]
-        for seed in range(first, stop, 1 if is_edge else max(stop - first - 1, 1)):
-            if not runs[seed, ID] and (is_edge or runs[seed, START] == 0 or runs[seed, END] == width):
+        first, stop = _runs_of_row(row_starts, row)
+        is_edge_row = row == 0 or row == height - 1
+        # In other rows, only the first and the last run can reach the edge.
+        step = 1 if is_edge_row else max(stop - 1 - first, 1)
+        for seed in range(first, stop, step):
+            is_on_edge = is_edge_row or runs[seed, START] == 0 or runs[seed, END] == width
+            if is_on_edge and runs[seed, ID] == _UNREACHED:
+                runs[seed, ID] = count
+                firsts[count] = seed
                 count += 1
-                runs[seed, ID], firsts[count], queue[reached], reached = count, seed, seed, reached + 1
-            while done < reached:
-                if reached > len(runs) // 6:
-                    return firsts[:0]
-                i, done = queue[done], done + 1
-                for near in (runs[i, ROW] + 0, runs[i, ROW] + 2):
-                    other = _first_beyond(runs, starts[near], starts[near + 1], END, runs[i, START] - reach)
-                    while other < starts[near + 1] and runs[other, START] < runs[i, END] + reach:
-                        if not runs[other, ID] and classes[other] == classes[i]:
-                            runs[other, ID], queue[reached], reached = count, other, reached + 1
-                        other += 1
-    return firsts[: count + 1]
+                budget -= _flood(runs, classes, reach, row_starts, seed, queue, budget)
+                if budget < 0:
+                    return count, False
+    return count, True
 
 
-@kernel
+@inlined
+def _flood(
+    runs: np.ndarray, classes: np.ndarray, reach: int, row_starts: np.ndarray, seed: int, queue: np.ndarray, budget: int
+) -> int:
+    """Spread the id of the run `seed` over its region, breadth first, and return how many runs were reached.
+
+    Stops early once those are more than `budget`. `queue` is scratch space with an entry for each run.
+    """
+    queue[0] = seed
+    reached = 1
+    done = 0
+    while done < reached <= budget:
+        i = unsigned(queue[done])
+        done += 1
+        start = runs[i, START] - reach
+        end = runs[i, END] + reach
+        for row in (runs[i, ROW] - 1, runs[i, ROW] + 1):
+            first, stop = _runs_of_row(row_starts, row)
+            other = _first_beyond(runs, first, stop, END, start)
+            while other < stop and runs[other, START] < end:
+                if runs[other, ID] == _UNREACHED and classes[other] == classes[i]:
+                    runs[other, ID] = runs[i, ID]
+                    queue[reached] = other
+                    reached += 1
+                other += 1
+    return reached
+
+
+@inlined
+def _row_starts(runs: np.ndarray, height: int) -> np.ndarray:
+    """Where the runs of each row from -1 to `height + 1` begin. The empty rows outside spare tests at the edges."""
+    row_starts = np.empty(height + 3, np.int64)
+    for row in range(-1, height + 2):
+        row_starts[row + 1] = _first_beyond(runs, 0, len(runs), ROW, row - 1)
+    return row_starts
+
+
+@inlined
+def _runs_of_row(row_starts: np.ndarray, row: int) -> tuple[int, int]:
+    """The index of the first run in a row from -1 to `height`, and the index after its last."""
+    return row_starts[row + 1], row_starts[row + 2]
+
+
+@inlined
 def _first_beyond(runs: np.ndarray, low: int, high: int, field: int, value: int) -> int:
+    """Bisect `runs[low:high]`, sorted by `field`, for the first whose `field` exceeds `value`; `high` if none does."""
     while low < high:
-        middle = low + high >> 1
-        low, high = (middle + 1, high) if runs[np.uintp(middle), field] <= value else (low, middle)
+        middle = (low + high) >> 1
+        if runs[unsigned(middle), field] <= value:
+            low = middle + 1
+        else:
+            high = middle
     return low
 
 
+def perimeter(runs: np.ndarray, count: int, height: int, width: int) -> Rim:
+    """The four sides of a tile whose runs have `count` ids. Fragments are numbered in order of appearance on them."""
+    sides = np.empty((SIDES, max(height, width), SIDE_FIELDS), np.int32)
+    lengths = np.zeros(SIDES, np.int64)
+    ids = np.empty(_most_fragments(height, width), np.int32)
+    fragment_of = np.full(count, _NO_FRAGMENT, np.int32)
+    fragments = _trace_sides(runs, height, width, fragment_of, sides, lengths, ids)
+    return Rim(sides, lengths, ids[:fragments])
+
+
 @kernel
-def perimeter(runs: np.ndarray, count: int, height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The north, south, west and east sides, their lengths, and the id of each fragment that they name."""
-    sides = np.empty((4, max(height, width), 3), np.int32)
-    lengths = np.zeros(4, np.int64)
-    fragment_of = np.zeros(count, np.int32)
-    ids = np.empty(2 * (height + width), np.int32)
-    found = 0
-    for i in range(len(runs)):
-        row, start, end, region = runs[i, ROW], runs[i, START], runs[i, END], runs[i, ID]
-        touches = (row == 0) | (row == height - 1) << 1 | (start == 0) << 2 | (end == width) << 3
-        if not touches:
-            continue
-        if not fragment_of[region]:
-            ids[found] = region
-            found += 1
-            fragment_of[region] = found
-        fragment = fragment_of[region] - 1
-        for side in range(4):
-            if touches >> side & 1:
-                low, high, n = start if side < 2 else row, end if side < 2 else row + 1, lengths[side]
-                if n and sides[side, n - 1, TO] == low and sides[side, n - 1, FRAGMENT] == fragment:
-                    sides[side, n - 1, TO] = high
-                else:
-                    sides[side, n, FROM], sides[side, n, TO], sides[side, n, FRAGMENT] = low, high, fragment
-                    lengths[side] += 1
-    return sides, lengths, ids[:found]
+def _trace_sides(
+    runs: np.ndarray,
+    height: int,
+    width: int,
+    fragment_of: np.ndarray,
+    sides: np.ndarray,
+    lengths: np.ndarray,
+    ids: np.ndarray,
+) -> int:
+    """Fill in place `fragment_of[id]` and the three arrays of an empty `Rim`, and return the number of fragments."""
+    fragments = 0
+    i = _next_on_edge(runs, 0, height, width)
+    while i < len(runs):
+        region = runs[i, ID]
+        if fragment_of[region] == _NO_FRAGMENT:
+            fragment_of[region] = fragments
+            ids[fragments] = region
+            fragments += 1
+        fragment = fragment_of[region]
+        row = wide(runs[i, ROW])
+        start = wide(runs[i, START])
+        end = wide(runs[i, END])
+        if row == 0:
+            _extend_side(sides, lengths, NORTH, start, end, fragment)
+        if row == height - 1:
+            _extend_side(sides, lengths, SOUTH, start, end, fragment)
+        if start == 0:
+            _extend_side(sides, lengths, WEST, row, row + 1, fragment)
+        if end == width:
+            _extend_side(sides, lengths, EAST, row, row + 1, fragment)
+        i = _next_on_edge(runs, i + 1, height, width)
+    return fragments
+
+
+@inlined
+def _next_on_edge(runs: np.ndarray, first: int, height: int, width: int) -> int:
+    """The index of the next run from `first` on that reaches the tile's edge; `len(runs)` if none does."""
+    for i in range(unsigned(first), unsigned(len(runs))):
+        row = runs[i, ROW]
+        if row == 0 or row == height - 1 or runs[i, START] == 0 or runs[i, END] == width:
+            return wide(i)
+    return len(runs)
+
+
+@inlined
+def _extend_side(sides: np.ndarray, lengths: np.ndarray, side: int, low: int, high: int, fragment: int) -> None:
+    """Add a stretch to the end of a side in place, as part of the last entry if it continues that."""
+    length = lengths[side]
+    last = length - 1
+    if length > 0 and sides[side, last, TO] == low and sides[side, last, FRAGMENT] == fragment:
+        sides[side, last, TO] = high
+    else:
+        sides[side, length, FROM] = low
+        sides[side, length, TO] = high
+        sides[side, length, FRAGMENT] = fragment
+        lengths[side] += 1
 
 
 def touching(first: np.ndarray, second: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
-    """The index pairs of the entries of two facing sides that touch."""
-    low = np.searchsorted(second[:, TO], first[:, FROM] - reach, side="right")
-    counts = np.searchsorted(second[:, FROM], first[:, TO] + reach, side="left") - low
-    return np.arange(len(first)).repeat(counts), low.repeat(counts) + counting_up(counts)
+    """The pairs of entries of two facing sides that touch, as an index into each side."""
+    # The entries of `second` that touch one of `first` follow one another.
+    lows = np.searchsorted(second[:, TO], first[:, FROM] - reach, side="right")
+    highs = np.searchsorted(second[:, FROM], first[:, TO] + reach, side="left")
+    counts = highs - lows
+    in_first = np.arange(len(first)).repeat(counts)
+    in_second = lows.repeat(counts) + counting_up(counts)
+    return in_first, in_second
 
 
 def connected(count: int, links: list[np.ndarray]) -> np.ndarray:
-    """Number the sets that pairs of nodes form. Empties `links`, which may be large."""
+    """The int32 number of the set that each of `count` nodes is linked into, in order of appearance.
+
+    `links` holds arrays of shape (n, 2), with a pair of nodes in each row. It is emptied, since it may be large.
+    """
     parent = np.arange(count, dtype=np.int32)
     while links:
-        _join_pairs(parent, links.pop())
-    _number_sets(parent)
+        join_pairs(parent, links.pop())
+    number_sets(parent)
     return parent
-
-
-@kernel
-def _join_pairs(parent: np.ndarray, pairs: np.ndarray) -> None:
-    for i in range(len(pairs)):
-        _join(parent, pairs[i, 0] + 0, pairs[i, 1] + 0)

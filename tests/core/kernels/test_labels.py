@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, sparse
 
 from terraburn.core.kernels import labels
-from terraburn.core.kernels.runs import ID, split, whole_rows
+from terraburn.core.kernels.runs import END, ID, ROW, START, split, whole_rows
 
 
 @pytest.mark.parametrize("reach", [0, 1])
@@ -25,3 +25,87 @@ def test_rim_regions_are_scipys_whether_flooded_or_labelled(density, floods, rea
     assert not np.isin(runs[~on_rim, ID], runs[on_rim, ID]).any()
     assert (runs[on_rim, ID] > 0).all() == floods
     assert np.array_equal(runs[firsts[1:], ID], np.arange(1, len(firsts)))
+
+
+def random_mask(seed, shape, density=0.7):
+    random = np.random.default_rng(seed)
+    mask = (random.random(shape) < density) * random.choice([1, 1, 2], shape)
+    mask[3:4] = 0  # Regions must not connect across an empty row.
+    return mask.astype("u1")
+
+
+def labelled(mask, reach):
+    """The runs with their regions as ids, each region's first run, and a raster of the ids, with -1 elsewhere."""
+    runs, starts = split(whole_rows(mask.shape), [mask], mask > 0)
+    firsts = labels.label(runs, mask.ravel()[starts], reach)
+    ids = np.full(mask.shape, -1)
+    for run in runs:
+        ids[run[ROW], run[START] : run[END]] = run[ID]
+    return runs, firsts, ids
+
+
+def in_order_of_appearance(names):
+    numbers = {}
+    return [numbers.setdefault(name, len(numbers)) for name in names]
+
+
+@pytest.mark.parametrize("reach", [0, 1])
+@pytest.mark.parametrize("density", [0, 0.4, 0.9])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 30), (30, 1), (40, 50)])
+def test_regions_are_scipys_in_order_of_appearance(shape, density, reach):
+    mask = random_mask(reach, shape, density)
+    runs, firsts, ids = labelled(mask, reach)
+    structure = ndimage.generate_binary_structure(2, 1 + reach)
+    ones, twos = (ndimage.label(mask == value, structure)[0] for value in (1, 2))
+    assert ids[mask > 0].tolist() == in_order_of_appearance((ones - twos)[mask > 0])
+    assert np.array_equal(firsts, np.unique(runs[:, ID], return_index=True)[1])
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 30), (30, 1), (2, 2), (20, 25)])
+def test_sides_show_the_cells_along_each_edge(shape):
+    runs, firsts, ids = labelled(random_mask(2, shape), reach=1)
+    rim = labels.perimeter(runs, len(firsts), *shape)
+    edges = {labels.NORTH: ids[0], labels.SOUTH: ids[-1], labels.WEST: ids[:, 0], labels.EAST: ids[:, -1]}
+    for side, edge in edges.items():
+        entries = rim.sides[side, : rim.lengths[side]]
+        shown = np.full(len(edge), -1)
+        for low, high, fragment in entries:
+            shown[low:high] = rim.ids[fragment]
+        assert np.array_equal(shown, edge)
+        stretches = np.count_nonzero((edge >= 0) & (np.diff(edge, prepend=-1) != 0))
+        assert len(entries) == stretches
+        assert (np.diff(entries[:, labels.FROM]) > 0).all()
+    assert sorted(rim.ids) == sorted(set(np.concatenate(list(edges.values()))) - {-1})
+
+
+@pytest.mark.parametrize("reach", [0, 1])
+def test_touching_equals_comparing_all_pairs(reach):
+    mask = random_mask(3, (2, 80))
+    runs, firsts, _ = labelled(mask, reach)
+    sides, lengths, _ = labels.perimeter(runs, len(firsts), *mask.shape)
+    north, south = (sides[side, : lengths[side]] for side in (labels.NORTH, labels.SOUTH))
+    expected = [
+        (i, j)
+        for i, (low, high, _) in enumerate(north)
+        for j, (other_low, other_high, _) in enumerate(south)
+        if set(range(low - reach, high + reach)) & set(range(other_low, other_high))
+    ]
+    assert list(zip(*labels.touching(north, south, reach))) == expected
+
+
+@pytest.mark.parametrize("count", [0, 200, 1000])
+def test_connected_sets_are_scipys(count):
+    pairs = np.random.default_rng(count).integers(0, 500, (count, 2)).astype(np.int32)
+    graph = sparse.coo_matrix((np.ones(count), (pairs[:, 0], pairs[:, 1])), shape=(500, 500))
+    _, expected = sparse.csgraph.connected_components(graph, directed=False)
+    links = np.array_split(pairs, 3)
+    assert labels.connected(500, links).tolist() == in_order_of_appearance(expected)
+    assert links == []
+
+
+@pytest.mark.parametrize("dtype", ["i1", "i2", "i8", "f4", "f8"])
+def test_comparable_values_are_equal_where_the_values_are(dtype):
+    values = np.array([0.0, -0.0, 1, -1, 1, 100]).astype(dtype)
+    comparable = labels.comparable(values)
+    assert comparable.dtype.kind == "u"
+    assert np.array_equal(comparable[:, None] == comparable, values[:, None] == values)
