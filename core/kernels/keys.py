@@ -1,135 +1,216 @@
-"""Rows of labels, of any number and type, as dense group numbers."""
+"""Rows of labels, of any number and type, as dense group numbers.
+
+A table of labels is a sequence of *columns*: one-dimensional arrays of one length, each of any numeric type. `pack`
+turns each row into a *code*, a single int64 that is not negative. `number` and `sort` then group equal codes.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel
+from .floats import ordinals, without_negative_zero
+from .integers import unsigned, wide
+from .jit import inlined, kernel
 
-_WIDE = 2**31
+_INT64_END = 2**63  # The first number that an int64 cannot hold.
+_MOST_DIGITS = 2**31  # Ranks are int32, so ranking a column that spans more than this always narrows it.
+_NO_CODE = -1
+
 _FIRST_TRY_BITS = 16  # A hash table of this size stays in the processor's cache.
+_EMPTY_SLOT = 0
+_GOLDEN_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 divided by the golden ratio.
+
+
+class _Digits(NamedTuple):
+    """A column as integers from `low` to before `low + span`, which sort as the column does."""
+
+    values: np.ndarray
+    low: int
+    span: int
 
 
 def pack(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """One int64 per row that sorts as the rows do. Where 63 bits are too few, ranks replace values."""
-    codes, room = np.zeros(len(columns[0]), np.int64), 1
-    for column in columns if len(codes) else ():
-        low, high = (int(column.min()), int(column.max())) if column.dtype.kind != "f" else (0, _WIDE)
-        if high - low >= _WIDE or high >= 2**63:
-            column, low, high = _ranks(column)
-        if room * (high - low + 1) >= 2**63:
-            codes, _, last = _ranks(codes)
-            room = last + 1
-        if high > low:
-            _append(codes, column, low, high - low + 1)
-            room *= high - low + 1
+    """The code of each row. Codes sort as the rows do, but those from different calls cannot be compared.
+
+    A code is a number with one digit for each column, whose base is that column's span. Where 63 bits are too few,
+    ranks replace values.
+    """
+    codes = np.zeros(len(columns[0]), np.int64)
+    if not len(codes):
+        return codes
+    code_span = 1
+    for column in columns:
+        digits = _digits(column)
+        if code_span * digits.span >= _INT64_END:
+            codes, _, code_span = _ranks(codes)
+        if digits.span > 1:
+            _append_digit(codes, digits.values, digits.low, digits.span)
+            code_span *= digits.span
     return codes
 
 
-def _ranks(column: np.ndarray) -> tuple[np.ndarray, int, int]:
+def _digits(column: np.ndarray) -> _Digits:
+    """The column itself if it holds integers that lie close together, and otherwise its ranks."""
     if column.dtype.kind == "f":
-        column = column.astype(np.float64) + 0  # -0.0 + 0 is 0.0
-    ids, firsts = number(column.view(np.int64), column)
-    return ids.astype(np.int64), 0, len(firsts) - 1
+        return _ranks(without_negative_zero(column.astype(np.float64)))
+    low = int(column.min())
+    high = int(column.max())
+    span = high - low + 1
+    if span > _MOST_DIGITS or high >= _INT64_END:
+        return _ranks(column)
+    return _Digits(column, low, span)
+
+
+def _ranks(column: np.ndarray) -> _Digits:
+    """For each value of a 64-bit column, how many distinct values are lower."""
+    ranks, firsts = number(column.view(np.int64), sort_by=column)
+    return _Digits(ranks.astype(np.int64), 0, len(firsts))
 
 
 @kernel
-def _append(codes: np.ndarray, column: np.ndarray, low: int, span: int) -> None:
+def _append_digit(codes: np.ndarray, values: np.ndarray, low: int, span: int) -> None:
+    """Give each code, in place, the further digit `value - low` in base `span`."""
     for i in range(len(codes)):
-        codes[i] = codes[i] * span + (np.int64(column[i]) - low)
+        digit = wide(values[i]) - low
+        codes[i] = codes[i] * span + digit
 
 
 def sort(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in order, and the places in that order where a code begins, and last where it ends."""
+    """`order` and `starts`, such that `order[starts[k] : starts[k + 1]]` are the rows with the k-th lowest code."""
     order = np.argsort(codes)
     return order, _starts(codes, order)
 
 
 @kernel
 def _starts(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
-    starts, count, last = np.empty(len(order) + 1, np.int32), 0, -1
+    """The int32 places in the sorted `codes[order]` where a new code begins, and lastly their length."""
+    starts = np.empty(len(order) + 1, np.int32)
+    count = 0
+    previous = _NO_CODE
     for i in range(len(order)):
-        starts[count], code = i, codes[np.uintp(order[i])]
-        count, last = count + (code != last), code
+        code = codes[unsigned(order[i])]
+        # Every place is written but only a start is counted, which leaves no branch to mispredict.
+        starts[count] = i
+        count += wide(code != previous)
+        previous = code
     starts[count] = len(order)
     return starts[: count + 1]
 
 
 def number(codes: np.ndarray, sort_by: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's group and each group's first row. Groups come in order of appearance, or as `sort_by` has them."""
+    """Group equal int64 values. Returns each row's group and each group's first row, both as int32.
+
+    Groups are numbered from 0 in order of appearance, or else in the order of `sort_by`, which has an entry per row.
+    """
     ids = np.empty(len(codes), np.int32)
-    enough = (2 * len(codes)).bit_length()
-    firsts = _number(codes, ids, min(enough, _FIRST_TRY_BITS))
-    if len(codes) and not len(firsts):
-        firsts = _number(codes, ids, enough)
+    enough_bits = (2 * len(codes)).bit_length()  # Even if all codes differ.
+    firsts, is_complete = _number(codes, ids, min(enough_bits, _FIRST_TRY_BITS))
+    if not is_complete:
+        firsts, _ = _number(codes, ids, enough_bits)
     if sort_by is None:
         return ids, firsts
     order = np.argsort(sort_by.take(firsts))
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order), dtype=np.int32)
-    return gather(places, ids), firsts.take(order)
+    sorted_id_of = np.empty(len(order), np.int32)
+    sorted_id_of[order] = np.arange(len(order), dtype=np.int32)
+    return gather(sorted_id_of, ids), firsts.take(order)
 
 
 @kernel
-def _number(codes: np.ndarray, ids: np.ndarray, bits: int) -> np.ndarray:
-    """Open addressing with Fibonacci hashing. Returns no group at all if the table gets half full."""
+def _number(codes: np.ndarray, ids: np.ndarray, bits: int) -> tuple[np.ndarray, bool]:
+    """Write each row's group to `ids`, using a hash table of 2**bits slots with linear probing.
+
+    Returns each group's first row, and whether all rows have a group. It gives up when the table is half full.
+    """
+    # A slot holds an *entry*, which is a group's number plus 1, so that a table of zeros is empty.
     slots = np.zeros(1 << bits, np.uint32)
+    slot_mask = unsigned(len(slots) - 1)
     capacity = min(len(codes), len(slots) // 2)
-    seen, firsts = np.empty(capacity + 1, np.int64), np.empty(capacity + 1, np.int32)
-    count, wrap = 0, np.uint64(len(slots) - 1)
+    code_of_entry = np.empty(capacity + 1, np.int64)
+    first_of_entry = np.empty(capacity + 1, np.int32)
+    count = 0
     for i in range(len(codes)):
-        code = np.uint64(codes[i])
-        slot = (code ^ code >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits)
-        while slots[slot] and seen[slots[slot]] != codes[i]:
-            slot = (slot + np.uint64(1)) & wrap
-        if not slots[slot]:
+        slot = _hash(codes[i], bits)
+        while slots[slot] != _EMPTY_SLOT and code_of_entry[slots[slot]] != codes[i]:
+            slot = (slot + unsigned(1)) & slot_mask
+        if slots[slot] == _EMPTY_SLOT:
             if count == capacity:
-                return firsts[:0]
+                return first_of_entry[1 : count + 1], False
             count += 1
-            slots[slot], seen[count], firsts[count] = count, codes[i], i
+            slots[slot] = count
+            code_of_entry[count] = codes[i]
+            first_of_entry[count] = i
         ids[i] = slots[slot] - 1
-    return firsts[1 : count + 1]
+    return first_of_entry[1 : count + 1], True
+
+
+@inlined
+def _hash(code: np.int64, bits: int) -> int:
+    """An unsigned number below 2**bits, by Fibonacci hashing (Knuth, The Art of Computer Programming, 6.4)."""
+    pattern = np.uint64(code)
+    # A product carries bits only upwards, so the high half is first mixed into the low half.
+    mixed = pattern ^ (pattern >> np.uint64(32))
+    product = mixed * _GOLDEN_MULTIPLIER  # It wraps around on purpose.
+    return unsigned(product >> np.uint64(64 - bits))
 
 
 @kernel
 def gather(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """`values[index]`, without numpy's copy of the index to 64 bits."""
+    """`values[index]` for flat arrays and an index that is not negative, without numpy's copy of it to 64 bits."""
     result = np.empty(len(index), values.dtype)
     for i in range(len(index)):
-        result[i] = values[np.uintp(index[i])]
+        result[i] = values[unsigned(index[i])]
     return result
 
 
 def comparable_rows(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """The rows as an int64 matrix that sorts as they do."""
+    """The rows as an int64 matrix that sorts as they do. Unlike codes, those from different calls can be compared."""
     matrix = np.empty((len(columns[0]), len(columns)), np.int64)
     for place, column in enumerate(columns):
         if column.dtype.kind == "f":
-            column = np.abs(column.astype(np.float64)).view(np.int64) * np.where(column < 0, -1, 1)
-        matrix[:, place] = column ^ np.uint64(2**63) if column.dtype == np.uint64 else column
+            matrix[:, place] = ordinals(column.astype(np.float64))
+        elif column.dtype == np.uint64:
+            matrix[:, place] = column ^ np.uint64(_INT64_END)  # Flipping the top bit subtracts 2**63.
+        else:
+            matrix[:, place] = column
     return matrix
 
 
 def find_rows(table: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:
-    """Where each row of the columns stands in a sorted table of `comparable_rows`."""
+    """The int64 index of each row of the columns in `table`, a sorted matrix of `comparable_rows` that has them all."""
     return _find_rows(table, comparable_rows(columns), np.argsort(pack(columns)))
 
 
 @kernel
 def _find_rows(table: np.ndarray, rows: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """In order, galloping on from the row found last, which is usually near."""
-    places, low = np.empty(len(rows), np.int64), 0
+    """As `find_rows`, where `rows[order]` is sorted.
+
+    Each row is usually near the one before. So the search goes on from there in steps that double, and bisects once it
+    has gone too far (exponential search: Bentley and Yao, 1976).
+    """
+    places = np.empty(len(rows), np.int64)
+    low = 0
     for i in order:
-        high, step = len(table) - 1, 1
+        high = len(table) - 1
+        step = 1
         while low < high:
-            probe, column = min(low + step - 1, (low + high) // 2), 0
-            while column < table.shape[1] - 1 and table[probe, column] == rows[i, column]:
-                column += 1
-            if table[probe, column] < rows[i, column]:
-                low, step = probe + 1, min(2 * step, len(table))
+            probe = min(low + step - 1, (low + high) // 2)
+            if _sorts_before(table, probe, rows, i):
+                low = probe + 1
+                step = min(2 * step, len(table))
             else:
                 high = probe
         places[i] = low
     return places
+
+
+@inlined
+def _sorts_before(first: np.ndarray, i: int, second: np.ndarray, j: int) -> bool:
+    """Whether the row `first[i]` is lower than the row `second[j]` in the first column where they differ."""
+    last_column = first.shape[1] - 1
+    column = 0
+    while column < last_column and first[i, column] == second[j, column]:
+        column += 1
+    return first[i, column] < second[j, column]
