@@ -1,11 +1,16 @@
-"""Eight cells in one step, as LLVM vectors. A loop over a short run spends its time mispredicting where it ends.
+"""Reducing eight cells in one step. A plain loop over a short run spends its time mispredicting where it ends.
 
-Both functions take the cells of a flat array from `start` to before `end`, but at most LANES, and leave out NaN.
-They always load LANES cells, so the array must come from `flattened`.
+`count_and_sum` and `low_and_high` take a flat float32 or float64 array and reduce its cells from `start` to before
+`end`, but at most LANES of them, leaving out NaN. They always load LANES cells and then mask those that do not count,
+so the array must come from `flattened`.
+
+Each is written twice: in plain Python, which is the one to read first, and as LLVM vector instructions, which give the
+same bits. The plain one is used when kernels are uncompiled, and when bounds are checked, as a vector's load cannot be.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,62 +18,153 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from .jit import intrinsic
+from .integers import unsigned
+from .jit import CHECKS_BOUNDS, IS_COMPILED, inlined, intrinsic
 
 LANES = 8
-_INDEX, _LANE = ir.IntType(64), ir.IntType(32)
+_INT64 = ir.IntType(64)
+_INT32 = ir.IntType(32)
 
 
 def flattened(values: np.ndarray) -> np.ndarray:
+    """The values in row-major order, padded to at least LANES cells."""
     return values.ravel() if values.size >= LANES else np.resize(values, LANES)
 
 
+@inlined
+def plain_count_and_sum(cells: np.ndarray, start: int, end: int) -> tuple[int, float]:
+    """The number of values, and their float64 sum."""
+    lanes = _plain_load(cells, start, end)
+    count = 0
+    for lane in range(LANES):
+        if math.isnan(lanes[lane]):
+            lanes[lane] = 0.0
+        else:
+            count += 1
+    # Adding the upper half onto the lower half fixes the order, so the sum rounds alike on every processor.
+    half = LANES // 2
+    while half:
+        for lane in range(half):
+            lanes[lane] += lanes[half + lane]
+        half //= 2
+    return count, lanes[0]
+
+
+@inlined
+def plain_low_and_high(cells: np.ndarray, start: int, end: int) -> tuple[float, float]:
+    """The lowest and the highest value as float64; inf and -inf if there is none."""
+    lows = _plain_load(cells, start, end)
+    highs = _plain_load(cells, start, end)
+    for lane in range(LANES):
+        if math.isnan(lows[lane]):
+            lows[lane] = np.inf
+            highs[lane] = -np.inf
+    # The order matters here too, since it decides between 0.0 and -0.0.
+    half = LANES // 2
+    while half:
+        for lane in range(half):
+            upper = half + lane
+            lows[lane] = lows[lane] if lows[lane] < lows[upper] else lows[upper]
+            highs[lane] = highs[lane] if highs[lane] > highs[upper] else highs[upper]
+        half //= 2
+    return lows[0], highs[0]
+
+
+@inlined
+def _plain_load(cells: np.ndarray, start: int, end: int) -> np.ndarray:
+    """LANES cells as float64, with NaN for those that do not count.
+
+    Near the array's end the first lane lies before `start`, so that the last lane is still inside the array.
+    """
+    first = min(start, len(cells) - LANES)
+    lanes = np.full(LANES, np.nan)
+    for cell in range(start, min(end, start + LANES)):
+        lanes[cell - first] = cells[unsigned(cell)]
+    return lanes
+
+
+# numba calls an intrinsic while it compiles, with the types of the arguments. The intrinsic returns its signature and
+# a function that writes its instructions. The values in that function stand for registers, and hold no data.
+
+
 @intrinsic
-def count_and_sum(_typing: Any, cells: Any, start: Any, end: Any) -> Any:
+def _vector_count_and_sum(_typing: Any, cells: Any, start: Any, end: Any) -> Any:
+    """As `plain_count_and_sum`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, present = _load(context, builder, signature.args[0], *arguments)
-        count = builder.zext(builder.ctpop(builder.bitcast(present, ir.IntType(LANES))), _INDEX)
-        total = _fold(builder, builder.select(present, values, values.type(0.0)), builder.fadd)
+        values, present = _vector_load(context, builder, signature.args[0], *arguments)
+        bit_per_lane = builder.bitcast(present, ir.IntType(LANES))
+        count = builder.zext(builder.ctpop(bit_per_lane), _INT64)
+        terms = builder.select(present, values, values.type(0.0))
+        total = _fold(builder, terms, builder.fadd)
         return context.make_tuple(builder, signature.return_type, [count, total])
 
-    return types.Tuple([types.int64, types.float64])(cells, types.int64, types.int64), generate
+    result_type = types.Tuple([types.int64, types.float64])
+    return result_type(cells, types.int64, types.int64), generate
 
 
 @intrinsic
-def low_and_high(_typing: Any, cells: Any, start: Any, end: Any) -> Any:
+def _vector_low_and_high(_typing: Any, cells: Any, start: Any, end: Any) -> Any:
+    """As `plain_low_and_high`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values, present = _load(context, builder, signature.args[0], *arguments)
+        def lower(first: Any, second: Any) -> Any:
+            return builder.select(builder.fcmp_ordered("<", first, second), first, second)
 
-        def extreme(beats: str, worst: float) -> Any:
-            candidates = builder.select(present, values, values.type(worst))
-            return _fold(builder, candidates, lambda a, b: builder.select(builder.fcmp_ordered(beats, a, b), a, b))
+        def higher(first: Any, second: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", first, second), first, second)
 
-        return context.make_tuple(builder, signature.return_type, [extreme("<", np.inf), extreme(">", -np.inf)])
+        values, present = _vector_load(context, builder, signature.args[0], *arguments)
+        lows = builder.select(present, values, values.type(np.inf))
+        low = _fold(builder, lows, lower)
+        highs = builder.select(present, values, values.type(-np.inf))
+        high = _fold(builder, highs, higher)
+        return context.make_tuple(builder, signature.return_type, [low, high])
 
-    return types.UniTuple(types.float64, 2)(cells, types.int64, types.int64), generate
+    result_type = types.UniTuple(types.float64, 2)
+    return result_type(cells, types.int64, types.int64), generate
 
 
-def _load(context: Any, builder: Any, array_type: Any, cells: Any, start: Any, end: Any) -> tuple[Any, Any]:
-    """The lanes as float64, and which of them count. Near the array's end, the load begins before `start`."""
+def _vector_load(context: Any, builder: Any, array_type: Any, cells: Any, start: Any, end: Any) -> tuple[Any, Any]:
+    """The same cells as `_plain_load` takes, as a float64 vector, and a vector of whether each one counts."""
     array = context.make_array(array_type)(context, builder, cells)
-    last = builder.sub(array.nitems, _INDEX(LANES))
-    first = builder.select(builder.icmp_signed("<", start, last), start, last)
-    vector = ir.VectorType(context.get_value_type(array_type.dtype), LANES)
-    values = builder.load(builder.bitcast(builder.gep(array.data, [first]), vector.as_pointer()), align=1)
-    present, lanes = builder.fcmp_ordered("ord", values, values), _lanes(0, LANES)
-    for comparison, bound in ((">=", start), ("<", end)):
-        lane = builder.insert_element(lanes, builder.trunc(builder.sub(bound, first), _LANE), _LANE(0))
-        everywhere = builder.shuffle_vector(lane, lane, lanes.type(None))
-        present = builder.and_(present, builder.icmp_signed(comparison, lanes, everywhere))
+    latest_first = builder.sub(array.nitems, _INT64(LANES))
+    first = builder.select(builder.icmp_signed("<", start, latest_first), start, latest_first)
+
+    vector_type = ir.VectorType(context.get_value_type(array_type.dtype), LANES)
+    address = builder.bitcast(builder.gep(array.data, [first]), vector_type.as_pointer())
+    values = builder.load(address, align=1)  # A run may begin at any cell.
+
+    lanes = _lane_numbers(0, LANES)
+    is_number = builder.fcmp_ordered("ord", values, values)
+    from_start = builder.icmp_signed(">=", lanes, _in_every_lane(builder, builder.sub(start, first)))
+    before_end = builder.icmp_signed("<", lanes, _in_every_lane(builder, builder.sub(end, first)))
+    present = builder.and_(builder.and_(is_number, from_start), before_end)
     return builder.fpext(values, ir.VectorType(ir.DoubleType(), LANES)), present
 
 
 def _fold(builder: Any, values: Any, combine: Callable[[Any, Any], Any]) -> Any:
-    """Half onto half, so that a sum rounds alike on every processor."""
-    while half := values.type.count // 2:
-        values = combine(*(builder.shuffle_vector(values, values, _lanes(first, half)) for first in (0, half)))
-    return builder.extract_element(values, _LANE(0))
+    """Combine a vector's lower half with its upper half until one value is left."""
+    while values.type.count > 1:
+        half = values.type.count // 2
+        lower_half = builder.shuffle_vector(values, values, _lane_numbers(0, half))
+        upper_half = builder.shuffle_vector(values, values, _lane_numbers(half, half))
+        values = combine(lower_half, upper_half)
+    return builder.extract_element(values, _INT32(0))
 
 
-def _lanes(first: int, count: int) -> Any:
-    return ir.VectorType(_LANE, count)(list(range(first, first + count)))
+def _in_every_lane(builder: Any, number: Any) -> Any:
+    """An int32 vector of LANES copies of an int64."""
+    zeros = ir.VectorType(_INT32, LANES)([0] * LANES)
+    in_lane_zero = builder.insert_element(zeros, builder.trunc(number, _INT32), _INT32(0))
+    return builder.shuffle_vector(in_lane_zero, in_lane_zero, zeros)
+
+
+def _lane_numbers(first: int, count: int) -> Any:
+    """The constant int32 vector of `count` numbers from `first` up."""
+    return ir.VectorType(_INT32, count)(list(range(first, first + count)))
+
+
+_USES_VECTORS = IS_COMPILED and not CHECKS_BOUNDS
+count_and_sum = _vector_count_and_sum if _USES_VECTORS else plain_count_and_sum
+low_and_high = _vector_low_and_high if _USES_VECTORS else plain_low_and_high

@@ -1,6 +1,12 @@
-"""Reducing the values under runs by id, and merging what several tiles found. NaN is a missing value.
+"""Reducing the values under runs by id, and merging what several tiles found.
 
-Sums carry their rounding error along (Knuth's two-sum), so they barely depend on how the cells were tiled.
+The functions here share these arguments, and return float64 arrays with an entry for each id:
+
+    runs     with ids from 0 to before `count`
+    weights  a float64 for each run, by which each of its cells counts, or UNWEIGHTED
+    values   a float32 or float64 array of the tile's shape, in which NaN is a missing value
+
+Sums carry their rounding error along, so they barely depend on how the cells were tiled.
 """
 
 from __future__ import annotations
@@ -9,128 +15,178 @@ import math
 
 import numpy as np
 
-from .jit import kernel
+from .integers import unsigned
+from .jit import inlined, kernel
 from .lanes import LANES, count_and_sum, flattened, low_and_high
-from .runs import END, ID, ROW, START
+from .runs import END, ID, ROW, START, flat_span
 
+# Gives each run the weight 1. It is an array like any other weights, so one compilation of a kernel serves both.
 UNWEIGHTED = np.empty(0)
 
+# An *accumulator* is a float64 row for each id: the weight so far, the sum so far, and that sum's rounding error.
+_ACCUMULATOR_FIELDS = 3
+_WEIGHT, _SUM, _ERROR = range(_ACCUMULATOR_FIELDS)
 
-@kernel
+
+@inlined
+def _weight_of(weights: np.ndarray, i: int) -> float:
+    """The weight of run `i`."""
+    is_weighted = len(weights) > 0
+    return weights[i] if is_weighted else 1.0
+
+
+@inlined
 def _two_sum(total: float, term: float) -> tuple[float, float]:
+    """The rounded sum, and exactly what rounding lost (Knuth, The Art of Computer Programming, 4.2.2)."""
     rounded = total + term
-    part = rounded - total
-    return rounded, (total - (rounded - part)) + (term - part)
+    kept_of_term = rounded - total
+    kept_of_total = rounded - kept_of_term
+    return rounded, (total - kept_of_total) + (term - kept_of_term)
+
+
+@inlined
+def _corrected(total: float, error: float) -> float:
+    """A sum with its rounding error put back. An infinite sum has the error NaN, and stays as it is."""
+    return total + error if math.isfinite(error) else total
+
+
+@inlined
+def _accumulate(accumulator: np.ndarray, group: int, weight: float, term: float) -> None:
+    """Add a weight and a term to a group's row, in place."""
+    accumulator[group, _WEIGHT] += weight
+    total, error = _two_sum(accumulator[group, _SUM], term)
+    accumulator[group, _SUM] = total
+    accumulator[group, _ERROR] += error
 
 
 @kernel
-def _totals(found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """From rows of a weight, a sum and its error: the weights and the sums."""
-    weights, totals = np.empty(len(found)), np.empty(len(found))
-    for i in range(len(found)):
-        weights[i], totals[i] = found[i, 0], _corrected(found[i, 1], found[i, 2])
+def _weights_and_sums(accumulator: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weight and the corrected sum of each row."""
+    weights = np.empty(len(accumulator))
+    totals = np.empty(len(accumulator))
+    for group in range(len(accumulator)):
+        weights[group] = accumulator[group, _WEIGHT]
+        totals[group] = _corrected(accumulator[group, _SUM], accumulator[group, _ERROR])
     return weights, totals
 
 
-@kernel
-def _corrected(total: float, error: float) -> float:
-    return total + error if math.isfinite(error) else total  # An infinite sum has no error to add.
-
-
 def sums(runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted number and sum of the values."""
-    return _totals(_sums(runs, weights, flattened(values), values.shape[1], count))
+    """The weighted number and the weighted sum of the values; both 0 where there is none."""
+    accumulator = np.zeros((count, _ACCUMULATOR_FIELDS))
+    _accumulate_values(runs, weights, flattened(values), values.shape[1], accumulator)
+    return _weights_and_sums(accumulator)
 
 
 @kernel
-def _sums(runs: np.ndarray, weights: np.ndarray, values: np.ndarray, width: int, count: int) -> np.ndarray:
-    found = np.zeros((count, 3))
+def _accumulate_values(
+    runs: np.ndarray, weights: np.ndarray, values: np.ndarray, width: int, accumulator: np.ndarray
+) -> None:
+    """Add the weighted number and sum of each run's `flattened` values to the accumulator, in place."""
     for i in range(len(runs)):
-        start, end = runs[i, ROW] * width + runs[i, START], runs[i, ROW] * width + runs[i, END]
+        start, end = flat_span(runs, i, width)
+        # Most runs of a noisy raster need only this first step.
         cells, total = count_and_sum(values, start, end)
         while start + LANES < end:
             start += LANES
-            more_cells, more = count_and_sum(values, start, end)
-            cells, total = cells + more_cells, total + more
-        group, weight = np.uintp(runs[i, ID]), weights[i] if len(weights) else 1.0
-        found[group, 0] += cells * weight
-        found[group, 1], error = _two_sum(found[group, 1], total * weight)
-        found[group, 2] += error
-    return found
+            more_cells, more_total = count_and_sum(values, start, end)
+            cells += more_cells
+            total += more_total
+        weight = _weight_of(weights, i)
+        _accumulate(accumulator, unsigned(runs[i, ID]), cells * weight, total * weight)
 
 
 def extremes(runs: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The lowest and highest value; NaN where there is none."""
-    low, high = np.full(count, np.inf), np.full(count, -np.inf)
-    _extremes(runs, flattened(values), values.shape[1], low, high)
-    empty = low > high
-    low[empty] = high[empty] = np.nan
-    return low, high
+    """The lowest and the highest value; NaN where there is none."""
+    lows = np.full(count, np.inf)
+    highs = np.full(count, -np.inf)
+    _widen_extremes(runs, flattened(values), values.shape[1], lows, highs)
+    is_empty = lows > highs
+    lows[is_empty] = np.nan
+    highs[is_empty] = np.nan
+    return lows, highs
 
 
 @kernel
-def _extremes(runs: np.ndarray, values: np.ndarray, width: int, lows: np.ndarray, highs: np.ndarray) -> None:
+def _widen_extremes(runs: np.ndarray, values: np.ndarray, width: int, lows: np.ndarray, highs: np.ndarray) -> None:
+    """Lower `lows[id]` and raise `highs[id]` in place, to take in each run's `flattened` values."""
     for i in range(len(runs)):
-        start, end = runs[i, ROW] * width + runs[i, START], runs[i, ROW] * width + runs[i, END]
-        group = np.uintp(runs[i, ID])
+        start, end = flat_span(runs, i, width)
+        group = unsigned(runs[i, ID])
         while start < end:
             low, high = low_and_high(values, start, end)
-            lows[group], highs[group] = min(low, lows[group]), max(high, highs[group])
+            lows[group] = min(low, lows[group])
+            highs[group] = max(high, highs[group])
             start += LANES
 
 
 @kernel
 def squared_deviations(runs: np.ndarray, weights: np.ndarray, values: np.ndarray, means: np.ndarray) -> np.ndarray:
-    found = np.zeros(len(means))
+    """The weighted sum of the squares of the values' distances from the float64 `means[id]`."""
+    totals = np.zeros(len(means))
     for i in range(len(runs)):
-        row, group, total = np.uintp(runs[i, ROW]), np.uintp(runs[i, ID]), 0.0
-        for column in range(np.uintp(runs[i, START]), np.uintp(runs[i, END])):
-            value = values[row, column]
-            if value == value:
-                total += (value - means[group]) ** 2
-        found[group] += total * (weights[i] if len(weights) else 1.0)
-    return found
+        row = unsigned(runs[i, ROW])
+        group = unsigned(runs[i, ID])
+        run_total = 0.0
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            value = np.float64(values[row, column])
+            if not math.isnan(value):
+                deviation = value - means[group]
+                run_total += deviation * deviation
+        totals[group] += run_total * _weight_of(weights, i)
+    return totals
 
 
 def coverage(runs: np.ndarray, weights: np.ndarray, areas: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted number and area of the cells. `areas` has one column, or one per column of the tile."""
+    """The weighted number and the weighted area of the cells.
+
+    `areas` holds each cell's area as float64. It has the tile's shape, or one column if a row's cells are all alike.
+    """
     if areas.shape[1] > 1:
         return sums(runs, weights, areas, count)
-    return _totals(_coverage(runs, weights, areas.ravel(), count))
+    accumulator = np.zeros((count, _ACCUMULATOR_FIELDS))
+    _accumulate_areas(runs, weights, areas.ravel(), accumulator)
+    return _weights_and_sums(accumulator)
 
 
 @kernel
-def _coverage(runs: np.ndarray, weights: np.ndarray, row_areas: np.ndarray, count: int) -> np.ndarray:
-    found = np.zeros((count, 3))
+def _accumulate_areas(runs: np.ndarray, weights: np.ndarray, row_areas: np.ndarray, accumulator: np.ndarray) -> None:
+    """Add the weighted number and area of each run's cells to the accumulator. `row_areas[row]` is that of one cell."""
     for i in range(len(runs)):
-        group, cells = np.uintp(runs[i, ID]), (runs[i, END] - runs[i, START]) * (weights[i] if len(weights) else 1.0)
-        found[group, 0] += cells
-        found[group, 1], error = _two_sum(found[group, 1], cells * row_areas[np.uintp(runs[i, ROW])])
-        found[group, 2] += error
-    return found
+        cells = (runs[i, END] - runs[i, START]) * _weight_of(weights, i)
+        area = cells * row_areas[unsigned(runs[i, ROW])]
+        _accumulate(accumulator, unsigned(runs[i, ID]), cells, area)
 
 
 @kernel
 def add_sorted(terms: np.ndarray, order: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """The sum of `terms[order]` from each of `starts` to the next."""
+    """The sum of the float64 `terms[order[starts[k] : starts[k + 1]]]` for each group k.
+
+    `order` and `starts` are as `keys.sort` returns them, so no group is empty.
+    """
     totals = np.empty(len(starts) - 1)
     for group in range(len(totals)):
-        total, errors = terms[np.uintp(order[np.uintp(starts[group])])], 0.0
-        for i in range(np.uintp(starts[group] + 1), np.uintp(starts[group + 1])):
-            total, error = _two_sum(total, terms[np.uintp(order[i])])
+        first = unsigned(starts[group])
+        end = unsigned(starts[group + 1])
+        total = terms[unsigned(order[first])]
+        errors = 0.0
+        for i in range(first + unsigned(1), end):
+            total, error = _two_sum(total, terms[unsigned(order[i])])
             errors += error
         totals[group] = _corrected(total, errors)
     return totals
 
 
 def lowest_by(ids: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
-    found = np.full(count, np.nan)
-    _lower(ids, terms, found)
-    return found
+    """The lowest of the terms with each of `count` ids, leaving out NaN; NaN where there is none."""
+    lowest = np.full(count, np.nan)
+    _lower(ids, terms, lowest)
+    return lowest
 
 
 @kernel
-def _lower(ids: np.ndarray, terms: np.ndarray, found: np.ndarray) -> None:
+def _lower(ids: np.ndarray, terms: np.ndarray, lowest: np.ndarray) -> None:
+    """Set `lowest[ids[i]]` in place to `terms[i]`, where it is higher or still NaN."""
     for i in range(len(ids)):
-        if terms[i] < found[ids[i]] or found[ids[i]] != found[ids[i]]:
-            found[ids[i]] = terms[i]
+        group = ids[i]
+        if terms[i] < lowest[group] or math.isnan(lowest[group]):
+            lowest[group] = terms[i]
