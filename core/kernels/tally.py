@@ -1,40 +1,69 @@
 """Histograms of many groups as one sorted array, which coarsens rather than grow past a limit.
 
-A float's *ordinal* is its bit pattern as a sign and a magnitude, which sorts as the float does. A *range* is the
-2**width ordinals from `low` on, in one group. A tally's key holds a range's number in its high bits, and in the
-others the value's place in that range, left-aligned. Clearing low bits thus halves the bins of every range alike,
-and while only zeros were cleared, each key still stands for one exact value.
+Values are counted by their ordinals (see `floats`). A *range* is the 2**width ordinals from `low` on, in one group.
+A value's *offset* is its ordinal minus the `low` of its range. A tally's *key* is an int64 made of
+
+    | 0 0 | the range's number | the value's place, in `place_bits` bits |
+
+The *place* is the offset, shifted so that the range just fills those bits: padded with zeros if the range is narrow,
+and without its lowest bits if it is wide. Clearing a key's low bits thus merges the bins of every range alike, and
+while only zeros were cleared, each key still stands for one exact value.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel
+from .floats import from_ordinals as from_ordinals  # For the callers of `settle`, which answers in ordinals.
+from .floats import ordinal_of, ordinals
+from .integers import unsigned, wide
+from .jit import inlined, kernel
 from .runs import END, ID, ROW, START
 
-_MAGNITUDE = 2**63 - 1
+# The columns of `modes`: a group's number of distinct values, and the count and the ordinal of the most frequent one.
+MODE_FIELDS = 3
+VARIETY, MODE_COUNT, MODE_ORDINAL = range(MODE_FIELDS)
+
+_ORDINAL_BITS = 64
+_KEY_BITS = 62
+_NO_KEY = -1
+_NO_RANGE = -1
 
 
-@dataclass
-class Ranges:
-    """Sorted by group and then by `low`, without overlap."""
+class _RangeArrays(NamedTuple):
+    """`Ranges` in a form that a kernel can take."""
 
     group: np.ndarray
     low: np.ndarray
     width: np.ndarray
+    below: np.ndarray
+
+
+@dataclass
+class Ranges:
+    """Four int64 arrays with an entry for each range, sorted by group and then by `low`, without overlap."""
+
+    group: np.ndarray
+    low: np.ndarray  # The first ordinal.
+    width: np.ndarray  # In bits, from 0 to 64.
     below: np.ndarray  # How many of the group's values lie below the range.
 
     @staticmethod
     def spanning(lows: np.ndarray, highs: np.ndarray) -> Ranges:
-        """One range for each group that has values."""
+        """One range for each group that has values, given each group's float64 extremes, or NaN if it has none."""
         group = np.flatnonzero(lows <= highs)
-        low, high = ordinals(lows[group]), ordinals(highs[group])
-        width = np.frexp((high - low).view(np.uint64).astype(np.float64))[1].astype(np.int64).clip(0, 64)
-        return Ranges(group, low, width, np.zeros(len(group), np.int64))
+        low = ordinals(lows[group])
+        high = ordinals(highs[group])
+        highest_offset = (high - low).view(np.uint64)  # It may be too large for an int64.
+        # A float's exponent is the integer's length in bits. Rounding may add one, which only widens the range.
+        _, exponent = np.frexp(highest_offset.astype(np.float64))
+        width = exponent.astype(np.int64).clip(0, _ORDINAL_BITS)
+        return Ranges(group, low, width, below=np.zeros(len(group), np.int64))
 
     def __len__(self) -> int:
         return len(self.group)
@@ -44,179 +73,286 @@ class Ranges:
 
     @property
     def place_bits(self) -> int:
-        return 62 - len(self).bit_length()
+        """The bits of a key that the range's number leaves free."""
+        return _KEY_BITS - len(self).bit_length()
 
 
 @dataclass
 class Tally:
-    keys: np.ndarray
-    counts: np.ndarray
-    cleared_bits: int = 0
-    exact: bool = True
+    """The bins that hold a value. Its keys mean something only with the `Ranges` that it was made for."""
+
+    keys: np.ndarray  # Distinct and ascending.
+    counts: np.ndarray  # The int64 number of values with each key.
+    cleared_bits: int = 0  # So many low bits of each key have been set to zero.
+    exact: bool = True  # Whether each key stands for one value.
 
     def __len__(self) -> int:
         return len(self.keys)
 
 
-def ordinals(values: np.ndarray) -> np.ndarray:
-    return np.abs(values).view(np.int64) * np.where(values < 0, -1, 1)
-
-
-def from_ordinals(numbers: np.ndarray) -> np.ndarray:
-    return np.abs(numbers).view(np.float64) * np.where(numbers < 0, -1, 1)
+@inlined
+def _place_shifts(width: int, place_bits: int) -> tuple[int, int]:
+    """How many low bits an offset loses to become a place, and how many zeros it gains. One of the two is 0."""
+    return max(width - place_bits, 0), max(place_bits - width, 0)
 
 
 def tally(runs: np.ndarray, groups: np.ndarray, values: np.ndarray, ranges: Ranges) -> Tally:
-    """Count the values that lie in a range. `groups[id]` is the group of a run."""
-    first, end = np.searchsorted(ranges.group, groups), np.searchsorted(ranges.group, groups, side="right")
-    keys = np.empty(int((runs[:, END] - runs[:, START]).sum()), np.int64)
-    count, exact = _keys(runs, first, end, values, ranges.low, ranges.width, ranges.place_bits, keys)
-    keys[:count].sort()
-    return Tally(*_count_equal(keys[:count]), exact=exact)
+    """Count the values under the runs that lie in a range of their group, which is `groups[id]`.
+
+    `values` is a float array of the tile's shape, in which NaN is a missing value.
+    """
+    first_range = np.searchsorted(ranges.group, groups, side="left")
+    end_range = np.searchsorted(ranges.group, groups, side="right")
+    cells = int((runs[:, END] - runs[:, START]).sum())
+    keys = np.empty(cells, np.int64)
+    count, exact = _write_keys(runs, first_range, end_range, values, ranges.low, ranges.width, ranges.place_bits, keys)
+    keys = keys[:count]
+    keys.sort()
+    distinct, counts = _count_equal(keys)
+    return Tally(distinct, counts, exact=exact)
 
 
 @kernel
-def _keys(
+def _write_keys(
     runs: np.ndarray,
-    first: np.ndarray,
-    end: np.ndarray,
+    first_range: np.ndarray,
+    end_range: np.ndarray,
     values: np.ndarray,
     lows: np.ndarray,
     widths: np.ndarray,
-    bits: int,
+    place_bits: int,
     keys: np.ndarray,
 ) -> tuple[int, bool]:
-    count, lost = np.uintp(0), np.uint64(0)
+    """Write to `keys` the key of each value in a range. Returns how many there are, and whether all are exact.
+
+    The ranges of a run are those from `first_range[id]` to before `end_range[id]` in `lows` and `widths`.
+    """
+    count = unsigned(0)
+    lost_bits = np.uint64(0)
     for i in range(len(runs)):
-        row, start, stop = np.uintp(runs[i, ROW]), first[np.uintp(runs[i, ID])], end[np.uintp(runs[i, ID])]
-        for column in range(np.uintp(runs[i, START]), np.uintp(runs[i, END] if start < stop else 0)):
-            value = np.float64(values[row, column])
-            ordinal = value.view(np.int64) & _MAGNITUDE
-            ordinal = -ordinal if value < 0 else ordinal
-            found, beyond = start, stop
-            while beyond - found > 1:
-                middle = (found + beyond) >> 1
-                found, beyond = (middle, beyond) if lows[middle] <= ordinal else (found, middle)
-            low, width = lows[np.uintp(found)], widths[np.uintp(found)]
-            place = np.uint64(ordinal - low)
-            if value != value or ordinal < low or (width < 64 and place >> np.uint64(width)):
+        row = unsigned(runs[i, ROW])
+        first = first_range[unsigned(runs[i, ID])]
+        end = end_range[unsigned(runs[i, ID])]
+        if first == end:
+            continue
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            value = values[row, column]
+            ordinal = ordinal_of(value)
+            number = _nearest_range(lows, first, end, ordinal)
+            low = lows[unsigned(number)]
+            width = widths[unsigned(number)]
+            offset = np.uint64(ordinal - low)  # The difference may wrap around, and the cast undoes that.
+            if math.isnan(value) or ordinal < low or _is_beyond(offset, width):
                 continue
-            dropped, raised = np.uint64(max(width - bits, 0)), np.uint64(max(bits - width, 0))
-            lost |= place ^ (place >> dropped << dropped)
-            keys[count] = found << bits | np.int64(place >> dropped << raised)
-            count += np.uintp(1)
-    return int(count), lost == 0
+            dropped, padding = _place_shifts(width, place_bits)
+            kept = offset >> np.uint64(dropped)
+            lost_bits |= offset ^ (kept << np.uint64(dropped))
+            place = np.int64(kept << np.uint64(padding))
+            keys[count] = (number << place_bits) | place
+            count += unsigned(1)
+    return wide(count), bool(lost_bits == 0)
+
+
+@inlined
+def _nearest_range(lows: np.ndarray, first: int, end: int, ordinal: np.int64) -> int:
+    """Bisect `lows[first:end]` for the last range that begins at or below an ordinal; `first` if none does."""
+    while end - first > 1:
+        middle = (first + end) >> 1
+        if lows[middle] <= ordinal:
+            first = middle
+        else:
+            end = middle
+    return first
+
+
+@inlined
+def _is_beyond(offset: np.uint64, width: int) -> bool:
+    """Whether an offset is 2**width or more. The full width is tested apart, as shifting by it is undefined."""
+    return width < _ORDINAL_BITS and (offset >> np.uint64(width)) != 0
 
 
 @kernel
 def _count_equal(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    total = min(len(keys), 1)
-    for i in range(1, len(keys)):
-        total += keys[i] != keys[i - 1]
-    distinct, counts = np.empty(total, np.int64), np.zeros(total, np.int64)
-    place = -1
+    """The distinct ones of sorted keys, and how often each occurs, both as int64."""
+    bins = _count_bins(keys, 0)
+    distinct = np.empty(bins, np.int64)
+    counts = np.zeros(bins, np.int64)
+    current = -1
+    previous = _NO_KEY
     for i in range(len(keys)):
-        place += i == 0 or keys[i] != keys[i - 1]
-        distinct[place] = keys[i]
-        counts[place] += 1
+        # Adding the comparison leaves no branch to mispredict.
+        current += wide(keys[i] != previous)
+        previous = keys[i]
+        distinct[unsigned(current)] = keys[i]
+        counts[unsigned(current)] += 1
     return distinct, counts
 
 
+@inlined
+def _count_bins(keys: np.ndarray, cleared_bits: int) -> int:
+    """How many of the sorted keys would be distinct with so many low bits cleared."""
+    bins = min(len(keys), 1)
+    for i in range(1, len(keys)):
+        differing_bits = keys[i] ^ keys[i - 1]
+        bins += wide((differing_bits >> cleared_bits) != 0)
+    return bins
+
+
 def merge(limit: int, parts: Sequence[Tally]) -> Tally:
-    """One tally of at most `limit` keys, which must be more than there are ranges."""
+    """Add up tallies of the same ranges, in at most `limit` keys, which must be more than there are ranges.
+
+    A single part is returned as it is, however many keys it has.
+    """
     if len(parts) == 1:
         return parts[0]
-    first, second = merge(limit, parts[: len(parts) // 2]), merge(limit, parts[len(parts) // 2 :])
-    cleared = max(first.cleared_bits, second.cleared_bits)
-    keys, counts, exact = _merge(first.keys, first.counts, second.keys, second.counts, cleared)
-    return coarsened(Tally(keys, counts, cleared, exact and first.exact and second.exact), limit)
+    half = len(parts) // 2
+    first = merge(limit, parts[:half])
+    second = merge(limit, parts[half:])
+    cleared_bits = max(first.cleared_bits, second.cleared_bits)
+    return coarsened(_sum_of(first, second, cleared_bits), limit)
 
 
 def coarsened(found: Tally, limit: int) -> Tally:
     """The tally with at most `limit` keys, which must be more than there are ranges."""
     if len(found) <= limit:
         return found
-    cleared = _bits_to_clear(found.keys, limit)
-    keys, counts, exact = _merge(found.keys, found.counts, found.keys[:0], found.counts[:0], cleared)
-    return Tally(keys, counts, cleared, exact and found.exact)
+    nothing = Tally(found.keys[:0], found.counts[:0])
+    return _sum_of(found, nothing, _bits_to_clear(found.keys, limit))
+
+
+def _sum_of(first: Tally, second: Tally, cleared_bits: int) -> Tally:
+    """Two tallies as one, with so many low bits of each key cleared."""
+    keys, counts, only_zeros_cleared = _merge(first.keys, first.counts, second.keys, second.counts, cleared_bits)
+    return Tally(keys, counts, cleared_bits, exact=only_zeros_cleared and first.exact and second.exact)
 
 
 @kernel
 def _merge(
-    keys_a: np.ndarray, counts_a: np.ndarray, keys_b: np.ndarray, counts_b: np.ndarray, cleared: int
+    keys_a: np.ndarray, counts_a: np.ndarray, keys_b: np.ndarray, counts_b: np.ndarray, cleared_bits: int
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    keys, counts = np.empty(len(keys_a) + len(keys_b), np.int64), np.empty(len(keys_a) + len(keys_b), np.int64)
-    a = b = count = np.uintp(0)
-    lost, last, one = 0, -1, np.uintp(1)
-    for _ in range(len(keys)):
-        if b == np.uintp(len(keys_b)) or (a < np.uintp(len(keys_a)) and keys_a[a] <= keys_b[b]):
-            key, cells, a = keys_a[a], counts_a[a], a + one
+    """Merge two sorted lists of keys, clear their low bits, and add up the counts of those that are then equal.
+
+    Returns the keys, the counts, and whether all the cleared bits were zeros.
+    """
+    total = len(keys_a) + len(keys_b)
+    keys = np.empty(total, np.int64)
+    counts = np.empty(total, np.int64)
+    a = b = bins = unsigned(0)
+    lost_bits = 0
+    previous = _NO_KEY
+    for _ in range(total):
+        if b == unsigned(len(keys_b)) or (a < unsigned(len(keys_a)) and keys_a[a] <= keys_b[b]):
+            key = keys_a[a]
+            cells = counts_a[a]
+            a += unsigned(1)
         else:
-            key, cells, b = keys_b[b], counts_b[b], b + one
-        coarse = key >> cleared << cleared
-        lost |= key ^ coarse
-        if coarse == last:
-            counts[count - one] += cells
+            key = keys_b[b]
+            cells = counts_b[b]
+            b += unsigned(1)
+        coarse_key = (key >> cleared_bits) << cleared_bits
+        lost_bits |= key ^ coarse_key
+        if coarse_key == previous:
+            counts[bins - unsigned(1)] += cells
         else:
-            keys[count], counts[count], last, count = coarse, cells, coarse, count + one
-    return keys[:count], counts[:count], lost == 0
+            keys[bins] = coarse_key
+            counts[bins] = cells
+            bins += unsigned(1)
+            previous = coarse_key
+    return keys[:bins], counts[:bins], bool(lost_bits == 0)
 
 
 @kernel
 def _bits_to_clear(keys: np.ndarray, limit: int) -> int:
-    too_few, enough = 0, 62
+    """Bisect for the fewest low bits to clear so that at most `limit` of the sorted keys differ. Now more do."""
+    too_few = 0
+    enough = _KEY_BITS
     while enough - too_few > 1:
-        bits, bins = (too_few + enough) // 2, 1
-        for i in range(1, len(keys)):
-            bins += (keys[i] ^ keys[i - 1]) >> bits != 0
-        too_few, enough = (too_few, bits) if bins <= limit else (bits, enough)
+        bits = (too_few + enough) // 2
+        if _count_bins(keys, bits) <= limit:
+            enough = bits
+        else:
+            too_few = bits
     return enough
 
 
 def settle(found: Tally, ranges: Ranges, ranks: np.ndarray, at_ranks: np.ndarray, modes: np.ndarray) -> Ranges:
-    """Take what a tally answers, and return the bins that need a closer look.
+    """Take what a tally answers, and return as ranges the bins that need a closer look. All arrays are int64.
 
-    `at_ranks[group, k]` gets the ordinal of rank `ranks[group, k]`. Unless `modes` is empty, its rows get each
-    group's number of distinct values, and the count and ordinal of the most frequent one.
+    `ranks` has a row for each group, with the wanted places among its sorted values, counted from 0. `at_ranks` has the
+    same shape, and gets in place the first ordinal of the bin that holds each rank. That is the answer once no range
+    is left to look into.
+
+    `modes` has the shape (groups, MODE_FIELDS), starts as zeros, and takes in each bin of a single value in place.
+    Give it no rows if it is not wanted, since it makes every bin of several values need a closer look.
     """
-    open_bins = np.empty((4, 0 if found.exact else len(found)), np.int64)
-    known_bits = ranges.place_bits - found.cleared_bits
-    sizes = (ranges.place_bits, 64 if found.exact else known_bits)
-    arrays = (ranges.group, ranges.low, ranges.width, ranges.below)
-    count = _settle(found.keys, found.counts, arrays, sizes, ranks, at_ranks, modes, open_bins)
-    return Ranges(*open_bins[:, :count].copy())
+    known_bits = _ORDINAL_BITS if found.exact else ranges.place_bits - found.cleared_bits
+    most_unsettled = 0 if found.exact else len(found)
+    unsettled = _RangeArrays(*(np.empty(most_unsettled, np.int64) for _ in _RangeArrays._fields))
+    arrays = _RangeArrays(ranges.group, ranges.low, ranges.width, ranges.below)
+    count = _settle(found.keys, found.counts, arrays, ranges.place_bits, known_bits, ranks, at_ranks, modes, unsettled)
+    return Ranges(*(array[:count].copy() for array in unsettled))  # Copies, so that the unused room is freed.
 
 
 @kernel
 def _settle(
     keys: np.ndarray,
     counts: np.ndarray,
-    ranges: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
-    sizes: tuple[int, int],
+    ranges: _RangeArrays,
+    place_bits: int,
+    known_bits: int,
     ranks: np.ndarray,
     at_ranks: np.ndarray,
     modes: np.ndarray,
-    open_bins: np.ndarray,
+    unsettled: _RangeArrays,
 ) -> int:
-    (groups, lows, widths, belows), (bits, known_bits) = ranges, sizes
-    count, current, below = 0, -1, 0
+    """As `settle`, where a key tells the highest `known_bits` of an offset.
+
+    Writes the bins that need a closer look to `unsettled`, and returns how many there are.
+    """
+    wants_modes = len(modes) > 0
+    place_mask = (1 << place_bits) - 1
+    count = 0
+    number = _NO_RANGE
+    below = 0  # How many of the group's values lie below the current bin.
     for i in range(len(keys)):
-        if keys[i] >> bits != current:
-            current = keys[i] >> bits
-            below = belows[current]
-        group, width, place = groups[current], widths[current], keys[i] & (1 << bits) - 1
-        ordinal = lows[current] + (place << max(width - bits, 0) >> max(bits - width, 0))
-        wanted = len(modes) > 0
-        for k in range(ranks.shape[1]):
-            if below <= ranks[group, k] < below + counts[i]:
-                at_ranks[group, k], wanted = ordinal, True
-        if width > known_bits and wanted:
-            open_bins[0, count], open_bins[1, count] = group, ordinal
-            open_bins[2, count], open_bins[3, count] = width - known_bits, below
+        if (keys[i] >> place_bits) != number:
+            number = keys[i] >> place_bits
+            below = ranges.below[number]
+        group = ranges.group[number]
+        dropped, padding = _place_shifts(ranges.width[number], place_bits)
+        offset = ((keys[i] & place_mask) << dropped) >> padding
+        ordinal = ranges.low[number] + offset
+        bin_width = ranges.width[number] - known_bits
+
+        holds_rank = _answer_ranks(ranks, at_ranks, group, below, counts[i], ordinal)
+        if bin_width > 0 and (holds_rank or wants_modes):
+            unsettled.group[count] = group
+            unsettled.low[count] = ordinal
+            unsettled.width[count] = bin_width
+            unsettled.below[count] = below
             count += 1
-        elif len(modes):
-            modes[group, 0] += 1
-            if counts[i] > modes[group, 1] or (counts[i] == modes[group, 1] and ordinal < modes[group, 2]):
-                modes[group, 1], modes[group, 2] = counts[i], ordinal
+        elif wants_modes:
+            _count_value(modes, group, counts[i], ordinal)
         below += counts[i]
     return count
+
+
+@inlined
+def _answer_ranks(ranks: np.ndarray, at_ranks: np.ndarray, group: int, below: int, cells: int, ordinal: int) -> bool:
+    """Write a bin's ordinal to `at_ranks` for the group's ranks among its `cells` values. Returns whether any is."""
+    holds_rank = False
+    for k in range(ranks.shape[1]):
+        if below <= ranks[group, k] < below + cells:
+            at_ranks[group, k] = ordinal
+            holds_rank = True
+    return holds_rank
+
+
+@inlined
+def _count_value(modes: np.ndarray, group: int, cells: int, ordinal: int) -> None:
+    """Take a distinct value that occurs in so many cells into `modes`. Of equally frequent values, the lowest wins."""
+    modes[group, VARIETY] += 1
+    most = modes[group, MODE_COUNT]
+    if cells > most or (cells == most and ordinal < modes[group, MODE_ORDINAL]):
+        modes[group, MODE_COUNT] = cells
+        modes[group, MODE_ORDINAL] = ordinal
