@@ -1,4 +1,12 @@
-"""Turning levels into the DEM's new cells."""
+"""Turning levels into the DEM's new cells.
+
+A *real* value is an elevation, and a *stored* value is the number in the file: real = stored * scale + offset.
+The kernels here share these arguments:
+
+    runs    the cells to paint, with ids that index `levels`
+    levels  real float64 values; NaN leaves the cells as they are
+    values  the DEM's real values, as a float array of the tile's shape, with NaN in its voids
+"""
 
 from __future__ import annotations
 
@@ -7,42 +15,91 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import kernel
+from .integers import unsigned
+from .jit import inlined, kernel
 from .runs import END, ID, ROW, START
 
 INTEGER, FLOAT16, FLOAT32, FLOAT64 = range(4)
 
+# A direction is the sign of the changes that a brush may make.
+ONLY_LOWER = -1
+BOTH_WAYS = 0
+ONLY_RAISE = 1
+
+# The rows of the result of `earthworks`.
+_EARTHWORKS = 4
+MAX_CUT, MAX_FILL, CUT_VOLUME, FILL_VOLUME = range(_EARTHWORKS)
+
+_UNCHANGED = np.nan  # The target of a cell that stays as it is. Scaling and rounding keep it NaN.
+_NO_MISFIT = np.nan
+
+# Adding 0.5 itself would carry the largest float below a half up to 1.
+_JUST_UNDER_HALF = math.nextafter(0.5, 0.0)
+
+# From halfway between a type's largest number and the next power of two, rounding gives infinity.
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
+_FLOAT16_OVERFLOW = 2.0**16 - 2.0**4
+_FLOAT16_SMALLEST_NORMAL = 2.0**-14
+_FLOAT16_FRACTION_BITS = 10
+
 
 class Brush(NamedTuple):
+    """How a level changes a cell, and how the output stores the result."""
+
     relative: bool  # A level is added to the cell, instead of replacing it.
-    direction: int  # -1 only lowers, 1 only raises, 0 does both.
-    fill_voids: bool
+    direction: int  # ONLY_LOWER, BOTH_WAYS or ONLY_RAISE.
+    fill_voids: bool  # A void takes the level, unless that is relative.
     scale: float
     offset: float
-    storage: int  # One of the four above.
+    storage: int  # INTEGER, FLOAT16, FLOAT32 or FLOAT64.
 
 
-@kernel
+class Limits(NamedTuple):
+    """The stored values that the output can hold: those from `lowest` to `highest`, except `nodata`."""
+
+    lowest: float
+    highest: float
+    nodata: float  # NaN if there is none.
+
+
+@inlined
 def _target(value: float, level: float, brush: Brush) -> float:
-    """What a cell becomes in real units; NaN if it stays."""
-    if value != value:
-        return level if brush.fill_voids and not brush.relative else np.nan
-    target = value + level if brush.relative else level
-    return target if brush.direction == 0 or (target - value) * brush.direction > 0 else np.nan
+    """The real value that a cell is to get, or _UNCHANGED."""
+    if math.isnan(value):
+        fills = brush.fill_voids and not brush.relative
+        return level if fills else _UNCHANGED
+    target = (value + level) if brush.relative else level
+    is_allowed = brush.direction == BOTH_WAYS or (target - value) * brush.direction > 0
+    return target if is_allowed else _UNCHANGED
 
 
-@kernel
-def _stored(target: float, brush: Brush) -> float:
-    """Rounded as the output will hold it, with integer halves away from zero, as in GDAL."""
-    stored = target if brush.scale == 1 and brush.offset == 0 else (target - brush.offset) / brush.scale
+@inlined
+def _stored(real: float, brush: Brush) -> float:
+    """The stored value, rounded as the output will hold it. One too large for the type stays finite, to be reported."""
+    is_unscaled = brush.scale == 1 and brush.offset == 0
+    stored = real if is_unscaled else (real - brush.offset) / brush.scale
     if brush.storage == INTEGER:
-        return np.trunc(stored + math.copysign(0.49999999999999994, stored))
+        # Halves go away from zero, as in GDAL.
+        return np.trunc(stored + math.copysign(_JUST_UNDER_HALF, stored))
     if brush.storage == FLOAT32:
-        return np.float64(np.float32(stored)) if abs(stored) < 3.4028235677973366e38 else stored
-    if brush.storage == FLOAT16 and abs(stored) < 65520:
-        step = 2.0 ** (np.floor(np.log2(max(abs(stored), 2.0**-14))) - 10)
-        return np.rint(stored / step) * step
+        return np.float64(np.float32(stored)) if abs(stored) < _FLOAT32_OVERFLOW else stored
+    if brush.storage == FLOAT16 and abs(stored) < _FLOAT16_OVERFLOW:
+        return _nearest_float16(stored)
     return stored
+
+
+@inlined
+def _nearest_float16(number: float) -> float:
+    """Round to half precision, for which numba has no type. Halves go to the even neighbour."""
+    exponent = np.floor(np.log2(max(abs(number), _FLOAT16_SMALLEST_NORMAL)))
+    spacing = 2.0 ** (exponent - _FLOAT16_FRACTION_BITS)
+    return np.rint(number / spacing) * spacing
+
+
+@inlined
+def _read_back(real: float, brush: Brush) -> float:
+    """What a real value becomes by being stored and read again."""
+    return _stored(real, brush) * brush.scale + brush.offset
 
 
 @kernel
@@ -55,22 +112,31 @@ def paint(
     output: np.ndarray,
     written: np.ndarray,
 ) -> tuple[int, float]:
-    """Write `levels[id]` to the runs; a cell that is `written` already keeps what it has.
+    """Paint each run with `levels[id]`, in the order of the runs.
 
-    `limits` are the lowest and highest value of the output's type, and its nodata. Returns how many cells were
-    written, and the first value that breaks a limit or else NaN.
+    `output` holds stored values and `written` is a bool array. Both have the tile's shape and change in place.
+    A cell that is `written` already keeps what it has, so the first run wins. `output` may be `values` itself.
+
+    Stops at the first stored value that breaks the `Limits`. Returns how many cells were written, and that value,
+    or NaN if all fit.
     """
+    lowest, highest, nodata = limits
     count = 0
     for i in range(len(runs)):
-        row, level = np.uintp(runs[i, ROW]), levels[np.uintp(runs[i, ID])]
-        for column in range(np.uintp(runs[i, START]), np.uintp(runs[i, END])):
-            stored = _stored(_target(np.float64(values[row, column]), level, brush), brush)
-            if stored == stored and not written[row, column]:
-                if stored < limits[0] or stored > limits[1] or stored == limits[2]:
-                    return count, stored
-                output[row, column], written[row, column] = stored, True
-                count += 1
-    return count, np.nan
+        row = unsigned(runs[i, ROW])
+        level = levels[unsigned(runs[i, ID])]
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            value = np.float64(values[row, column])
+            stored = _stored(_target(value, level, brush), brush)
+            is_unchanged = math.isnan(stored)
+            if is_unchanged or written[row, column]:
+                continue
+            if stored < lowest or stored > highest or stored == nodata:
+                return count, stored
+            output[row, column] = stored
+            written[row, column] = True
+            count += 1
+    return count, _NO_MISFIT
 
 
 @kernel
@@ -83,23 +149,34 @@ def earthworks(
     brush: Brush,
     n: int,
 ) -> np.ndarray:
-    """For each of `n` owners of runs: deepest cut, highest fill, and their volumes."""
-    found = np.zeros((4, n))
+    """What painting would cut and fill for each of `n` owners, where `owners[i]` is that of run `i`.
+
+    `areas` holds each cell's area. It has the tile's shape, or one column if a row's cells are all alike.
+    Returns a float64 array of shape (4, n) with the rows MAX_CUT, MAX_FILL, CUT_VOLUME and FILL_VOLUME, none negative.
+    Each run counts as if no other overlapped it, and a filled void counts for nothing.
+    """
+    found = np.zeros((_EARTHWORKS, n))
+    last_area_column = areas.shape[1] - 1
     for i in range(len(runs)):
-        row, level, owner = runs[i, ROW], levels[runs[i, ID]], owners[i]
+        row = runs[i, ROW]
+        level = levels[runs[i, ID]]
+        owner = owners[i]
         for column in range(runs[i, START], runs[i, END]):
             value = np.float64(values[row, column])
-            change = _stored(_target(value, level, brush), brush) * brush.scale + brush.offset - value
-            if abs(change) > 0:
-                kind = 1 if change > 0 else 0
-                found[kind, owner] = max(found[kind, owner], abs(change))
-                found[2 + kind, owner] += abs(change) * areas[row, min(column, areas.shape[1] - 1)]
+            change = _read_back(_target(value, level, brush), brush) - value
+            depth = abs(change)
+            if depth > 0:  # Not so for the NaN of a void or an unchanged cell.
+                deepest = MAX_FILL if change > 0 else MAX_CUT
+                volume = FILL_VOLUME if change > 0 else CUT_VOLUME
+                found[deepest, owner] = max(found[deepest, owner], depth)
+                found[volume, owner] += depth * areas[row, min(column, last_area_column)]
     return found
 
 
 @kernel
 def as_written(levels: np.ndarray, brush: Brush) -> np.ndarray:
+    """Each level as the real float64 value that the output would give back for it."""
     result = np.empty(len(levels))
     for i in range(len(levels)):
-        result[i] = _stored(levels[i], brush) * brush.scale + brush.offset
+        result[i] = _read_back(levels[i], brush)
     return result
