@@ -1,8 +1,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
-from helpers import raster
+import numpy as np
+import pytest
+
+from helpers import raster, read
 
 SCRIPT = """
 import logging, sys
@@ -12,21 +16,81 @@ from terraburn.core import burn
 print("cells", burn("dem.tif", "dem.tif", "out.tif", method="constant", burn_values=1).burned_cells)
 """
 
+WHOLE_JOBS = """
+from terraburn.core import burn, zonal_statistics
+from terraburn.core.kernels import jit
+burn("dem.tif", "mask.tif", "{name}.tif", statistic="median", sample="shoreline", offset=0.3, tile_size=16)
+statistics = ["sum", "std", "min", "max", "median", "majority"]
+zonal_statistics("dem.tif", "mask.tif", statistics=statistics, output="{name}.csv", tile_size=16)
+print(jit.IS_COMPILED)
+"""
+
+# The tile is the top of a larger array, so that writing past it unchecked harms nothing.
+RUNS_BELOW_THE_TILE = """
+import numpy as np
+from terraburn.core.kernels import runs, summaries
+tile = np.zeros((4, 8))[:2]
+below = np.array([[2, 0, 3, 0]], np.int32)
+for call in (lambda: runs.blank_out(tile, below), lambda: summaries.sums(below, summaries.UNWEIGHTED, tile, 1)):
+    try:
+        call()
+        print("unnoticed")
+    except IndexError:
+        print("IndexError")
+"""
+
+
+@pytest.fixture
+def environment(child_environment):
+    """A child compiles as a user's process does, in whichever mode these tests run."""
+    modes = ("NUMBA_DISABLE_JIT", "NUMBA_BOUNDSCHECK")
+    return {name: value for name, value in child_environment.items() if name not in modes}
+
+
+def output_of(script, environment):
+    command = [sys.executable, "-W", "error::RuntimeWarning", "-c", script]
+    child = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert child.returncode == 0, child.stderr
+    return child.stdout
+
 
 def log(environment, prelude=""):
     raster("dem.tif", [5.0], nodata=0)
-    command = [sys.executable, "-c", SCRIPT.format(prelude)]
-    output = subprocess.run(command, env=environment, capture_output=True, text=True, check=True).stdout
+    output = output_of(SCRIPT.format(prelude), environment)
     assert "cells 1" in output
     return output
 
 
-def test_only_the_first_run_compiles_and_says_so(child_environment):
-    environment = child_environment | {"NUMBA_CACHE_DIR": os.path.abspath("cache")}
+def test_only_the_first_run_compiles_and_says_so(environment):
+    environment["NUMBA_CACHE_DIR"] = os.path.abspath("cache")
     assert "Compiling" in log(environment)
     assert "Compiling" not in log(environment)
 
 
-def test_runs_where_no_cache_can_be_written(child_environment):
+def test_runs_where_no_cache_can_be_written(environment):
     prelude = "import numba.core.caching as caching; caching.CacheImpl._locator_classes = []"
-    assert "Compiling" in log(child_environment, prelude)
+    assert "Compiling" in log(environment, prelude)
+
+
+def test_whole_jobs_give_the_same_bits_uncompiled(environment):
+    random = np.random.default_rng(0)
+    dem = random.normal(100, 30, (37, 41))
+    dem[random.random(dem.shape) < 0.05] = np.nan
+    mask = random.choice([0, 0, 1, 2], dem.shape)
+    mask[10:20, 5:35] = 3  # Long runs, in a region that several tiles share.
+    raster("dem.tif", dem, "f8", nodata=np.nan)
+    raster("mask.tif", mask, "u1")
+
+    assert output_of(WHOLE_JOBS.format(name="compiled"), environment).split() == ["True"]
+    assert output_of(WHOLE_JOBS.format(name="plain"), environment | {"NUMBA_DISABLE_JIT": "1"}).split() == ["False"]
+
+    assert not np.array_equal(read("compiled.tif"), dem, equal_nan=True)
+    assert read("plain.tif").tobytes() == read("compiled.tif").tobytes()
+    assert Path("plain.csv").read_text() == Path("compiled.csv").read_text()
+
+
+def test_bounds_are_checked_even_if_the_unchecked_kernel_is_cached(environment):
+    environment["NUMBA_CACHE_DIR"] = os.path.abspath("cache")
+    assert output_of(RUNS_BELOW_THE_TILE, environment).split() == ["unnoticed"] * 2
+    assert list(Path("cache").rglob("*blank_out*"))
+    assert output_of(RUNS_BELOW_THE_TILE, environment | {"NUMBA_BOUNDSCHECK": "1"}).split() == ["IndexError"] * 2
