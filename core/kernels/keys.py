@@ -65,8 +65,9 @@ def _digits(column: np.ndarray) -> _Digits:
 
 
 def _ranks(column: np.ndarray) -> _Digits:
-    """For each value of a 64-bit column, how many distinct values are lower."""
-    ranks, firsts = number(column.view(np.int64), sort_by=column)
+    """For each value of an integer or float64 column, how many distinct values are lower."""
+    patterns = column.view(np.int64) if column.itemsize == 8 else column.astype(np.int64)
+    ranks, firsts = number(patterns, sort_by=column)
     return _Digits(ranks.astype(np.int64), 0, len(firsts))
 
 
