@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ..errors import TerraburnError
@@ -13,15 +11,7 @@ from .regions import Strokes
 from .rule import Rule
 
 _FLOAT_STORAGE = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}  # By the size in bytes.
-_DIRECTIONS = {"lower": -1, "always": 0, "raise": 1}
-
-
-class _Limits(NamedTuple):
-    """What a burned cell may be, in stored units."""
-
-    lowest: float
-    highest: float
-    nodata: float  # NaN if there is none.
+_DIRECTIONS = {"lower": paint.ONLY_LOWER, "always": paint.BOTH_WAYS, "raise": paint.ONLY_RAISE}
 
 
 class Canvas:
@@ -78,9 +68,9 @@ class Canvas:
         )
 
 
-def _limits_of(band: Band) -> _Limits:
+def _limits_of(band: Band) -> paint.Limits:
     extremes = np.finfo(band.dtype) if band.dtype.kind == "f" else np.iinfo(band.dtype)
     highest = float(extremes.max)
     if highest > extremes.max:  # As a float, the largest 64-bit integer rounds up and out of its type.
         highest = float(np.nextafter(highest, 0))
-    return _Limits(float(extremes.min), highest, np.nan if band.nodata_tag is None else float(band.nodata_tag))
+    return paint.Limits(float(extremes.min), highest, np.nan if band.nodata_tag is None else float(band.nodata_tag))

@@ -53,8 +53,8 @@ class MaskFinder:
         shared = np.full(count, NOT_SHARED, np.int32)
         if len(payload.shared):
             # Labelling again finds the fragments in the order that they had in the survey.
-            _, _, region_of_fragment = labels.perimeter(labelled.runs, count, *window.shape)
-            shared[region_of_fragment] = payload.shared
+            rim = labels.perimeter(labelled.runs, count, *window.shape)
+            shared[rim.ids] = payload.shared
         regions = TileRegions(labelled.runs, self.selection.amounts(labelled.classes), shared)
         if payload.neighbours:
             regions.beyond = np.concatenate([neighbour.runs_around(window) for neighbour in payload.neighbours])
@@ -68,9 +68,9 @@ class MaskFinder:
         runs, classes, _ = self._labelled(window, rim_only=True)
         if not len(runs):
             return None
-        buffers, lengths, region_of_fragment = labels.perimeter(runs, len(classes), *window.shape)
-        sides = [buffer[:length].copy() for buffer, length in zip(buffers, lengths)]
-        return Perimeter(index, sides, classes[region_of_fragment])
+        rim = labels.perimeter(runs, len(classes), *window.shape)
+        sides = [side[:length].copy() for side, length in zip(rim.sides, rim.lengths)]
+        return Perimeter(index, sides, classes[rim.ids])
 
     def _labelled(self, window: Window, rim_only: bool) -> _Labelled:
         """With `rim_only`, the regions that do not touch the tile's edge may share one id."""

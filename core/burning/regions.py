@@ -6,14 +6,14 @@ a number that all of them know it by, and is measured before any is painted.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ..earth.grid import Window
 from ..engine.groups import Groups
-from ..kernels.runs import ID, bounds, move
+from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, single_cells
 from ..rasters.tiling import Tile
 from ..tables.contents import Contents
 
@@ -26,10 +26,6 @@ Given = TypeVar("Given", contravariant=True)  # A payload, where it is only take
 def shared_numbers(is_shared: np.ndarray) -> np.ndarray:
     """For each region its number among the shared ones, or NOT_SHARED."""
     return np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) - 1, NOT_SHARED)
-
-
-def no_runs() -> np.ndarray:
-    return np.empty((0, 4), np.int32)
 
 
 def _no_numbers() -> np.ndarray:
@@ -81,6 +77,13 @@ class TileRegions:
         runs = self.runs.copy()
         runs[:, ID] = np.arange(len(runs))
         return Strokes(runs, _for_kernels(levels), self.region_of_run)
+
+    def cell_by_cell(self, dem: np.ndarray) -> tuple[TileRegions, np.ndarray]:
+        """The same regions with each cell as a run of its own, and the tile's value in each of those cells."""
+        cells = replace(self, runs=single_cells(self.runs))
+        if len(self.heights):
+            cells.heights = self.heights.repeat(self.runs[:, END] - self.runs[:, START])
+        return cells, dem[cells.runs[:, ROW], cells.runs[:, START]]
 
     def crop(self, window: Window) -> Window:
         """Narrow the tile to the regions and their shores, so that fewer blocks are read. The runs move along."""

@@ -44,15 +44,14 @@ class Meter:
         areas = self.cell_areas(window)
         stroke_regions = np.ascontiguousarray(strokes.regions)
         earthworks = paint.earthworks(strokes.runs, stroke_regions, strokes.levels, dem, areas, self.brush, count)
-        deepest_cut, highest_fill, cut_volume, fill_volume = earthworks
         levels = paint.as_written(strokes.levels, self.brush)[strokes.runs[:, ID]]
         # A cell's index in the grid, as a float64, which holds it exactly up to 2**53.
         cell_indexes = (runs[:, ROW] + float(window.top)) * self.grid.width + runs[:, START] + window.left
         subjects: dict[Subject, Summaries] = {
             _DEM: groups.summarise([WEIGHT, SUM, MIN, MAX], runs, UNWEIGHTED, dem, count),
             _COVERAGE: groups.coverage(runs, UNWEIGHTED, areas, count),
-            _CUT: {MAX: deepest_cut, SUM: cut_volume},
-            _FILL: {MAX: highest_fill, SUM: fill_volume},
+            _CUT: {MAX: earthworks[paint.MAX_CUT], SUM: earthworks[paint.CUT_VOLUME]},
+            _FILL: {MAX: earthworks[paint.MAX_FILL], SUM: earthworks[paint.FILL_VOLUME]},
             _LEVEL: {MIN: lowest_by(stroke_regions, levels, count), MAX: -lowest_by(stroke_regions, -levels, count)},
             _FIRST_CELL: {MIN: lowest_by(np.ascontiguousarray(regions.region_of_run), cell_indexes, count)},
         }

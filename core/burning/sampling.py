@@ -12,14 +12,14 @@ from ..engine import groups
 from ..engine.order import Query, Scan, Tallies, evaluate
 from ..engine.runner import Runner
 from ..feedback import Feedback
-from ..kernels.runs import ID, blank_out, grown, relabelled
+from ..kernels.runs import ID, blank_out, grown, no_runs, relabelled
 from ..kernels.summaries import UNWEIGHTED
 from ..rasters.source import RasterSource, read_values
 from ..rasters.tiling import Tile, Tiling
 from ..statistics import order_needs, summaries_for
 from .methods.method import Sample
 from .plan import BurnPlan
-from .regions import NOT_SHARED, Finder, Payload, Survey, TileRegions, no_runs
+from .regions import NOT_SHARED, Finder, Payload, Survey, TileRegions
 
 _DEM = 0  # The one band that is summarised and ranked.
 

@@ -16,12 +16,11 @@ import numpy as np
 from ..earth.grid import Window
 from ..errors import TerraburnError
 from ..kernels import labels
-from ..kernels.labels import FRAGMENT, FROM, TO
+from ..kernels.labels import EAST, FRAGMENT, FROM, NORTH, SIDES, SOUTH, TO, WEST
 from ..kernels.runs import END, START, counting_up
 from ..rasters.tiling import Tile, Tiling
 from .regions import NOT_SHARED, shared_numbers
 
-NORTH, SOUTH, WEST, EAST = range(4)
 _NO_FRAGMENTS = np.empty(0, np.int32)
 
 
@@ -101,7 +100,7 @@ def join(
             fragment_count += len(perimeter.classes)
         if fragment_count >= 2**31:
             raise TerraburnError("More than 2^31 regions touch the edges of tiles. Choose a larger TILE_SIZE.")
-        north, south, west, east = (_line(tiling, row_of_tiles, edge, fragments_of) for edge in range(4))
+        north, south, west, east = (_line(tiling, row_of_tiles, edge, fragments_of) for edge in range(SIDES))
         links.append(_links(east, west, reach))
         if row - 1 in south_of_row:
             links.append(_links(south_of_row[row - 1], north, reach))  # Whole rows, so tiles' corners need no care.

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels import tally
+from ..kernels.floats import from_ordinals
 from ..kernels.tally import Ranges, Tally
 from ..statistics import CELLS, MAX, MIN, Need, Order, Percentile, Statistic, order_needs
 from .groups import Summaries
 
 MAX_BINS = 2**23  # Of all bands in a scan together, at 16 bytes each.
 BINS_PER_RANGE = 4  # With at least so many, each scan narrows every range.
-_DISTINCT_COUNT, _MODE_COUNT, _MODE_ORDINAL = range(3)  # The columns of the modes that `tally.settle` keeps.
 
 
 class Query(NamedTuple):
@@ -100,7 +100,7 @@ class _Ranking:
             self._ranks[:, 2 * place + 1] = np.ceil(position)
         self._ordinals_at_ranks = np.zeros_like(self._ranks)
         needs_modes = len(self._quantiles) < len(needs)
-        self._modes = np.zeros((group_count if needs_modes else 0, 3), np.int64)
+        self._modes = np.zeros((group_count if needs_modes else 0, tally.MODE_FIELDS), np.int64)
 
         # Majority and variety must see every value, so all their bins are looked into, this many at a time.
         self._ranges_per_scan = max(bins // BINS_PER_RANGE, self._ranks.size, group_count, 1)
@@ -114,12 +114,12 @@ class _Ranking:
     def result(self, need: Order | Percentile) -> np.ndarray:
         """Once nothing is pending. Medians and percentiles are rounded just as numpy's are."""
         if need is Order.VARIETY:
-            return self._modes[:, _DISTINCT_COUNT]
+            return self._modes[:, tally.VARIETY]
         if need is Order.MAJORITY:
-            return tally.from_ordinals(self._modes[:, _MODE_ORDINAL])
+            return from_ordinals(self._modes[:, tally.MODE_ORDINAL])
         place = self._quantiles.index(need)
-        lower = tally.from_ordinals(self._ordinals_at_ranks[:, 2 * place])
-        upper = tally.from_ordinals(self._ordinals_at_ranks[:, 2 * place + 1])
+        lower = from_ordinals(self._ordinals_at_ranks[:, 2 * place])
+        upper = from_ordinals(self._ordinals_at_ranks[:, 2 * place + 1])
         with np.errstate(invalid="ignore", over="ignore"):
             if need is Order.MEDIAN:
                 between = (lower + upper) / 2

@@ -25,10 +25,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .integers import unsigned
 from .jit import kernel
 from .polygons import LOWER_X, LOWER_Y, SLOPE, UPPER_X, UPPER_Y, Outlines, outlines_in
-from .runs import END, ID, ROW, START
-from .shapes import Shapes, Window, unsigned
+from .runs import END, ID, ROW, RUN_FIELDS, START
+from .shapes import Shapes, Window
 
 NOISE = 1e-11  # Coverage this near to 0 or 1 is rounding.
 _NEARBY = 1e-10  # In cells. Edges that cross by less than this, or this near to a slab's end, do not cut the slab.
@@ -53,7 +54,7 @@ def fractions(shapes: Shapes, window: Window) -> tuple[np.ndarray, np.ndarray]:
     edges, parts, owners = _ready_to_sweep(shapes, window)
     capacity = _GUESSED_RUNS * (len(edges) + height)
     while True:
-        runs = np.empty((capacity, 4), np.int32)
+        runs = np.empty((capacity, RUN_FIELDS), np.int32)
         shares = np.empty(capacity)
         count = _sweep(edges, parts, owners, height, width, runs, shares)
         if count <= capacity:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from .jit import kernel
-from .runs import END, ID, ROW, START, counting_up, single_cells
+from .runs import END, ID, ROW, RUN_FIELDS, START, counting_up, single_cells
 from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, STOP, Point, Segment, Shapes, Window, Y, Z, vertex, vertex_counts
 
 FROM_VERTEX, TO_VERTEX, SEGMENT_OWNER, SEGMENT_MARGIN = range(4)  # The columns of `segments`.
@@ -97,7 +97,7 @@ def swept(
     # A piece reaches beyond each of its ends by its margin and by part of a row.
     most_rows = np.minimum(rises + 2 * pieces[:, SEGMENT_MARGIN] + 2, height)
     most_runs = 2 * (int(most_rows.sum()) + 1)  # `_swept` gives up to two in a row.
-    runs = np.empty((most_runs, 4), np.int32)
+    runs = np.empty((most_runs, RUN_FIELDS), np.int32)
     count = _swept(points, pieces, radii, ruler, touched, top, left, height, width, runs)
     return runs[:count]
 

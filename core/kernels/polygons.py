@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import kernel
-from .runs import END, ID, ROW, START, union
+from .runs import END, ID, ROW, RUN_FIELDS, START, union
 from .shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Window, X, Y
 
 # The columns of an array of edges. The upper end has the lower y, and the slope is the change of x per unit of y.
@@ -128,7 +128,7 @@ def _rows_crossed(upper_y: float, lower_y: float, top: int, bottom: int) -> tupl
 @kernel
 def _runs_between(crossings: np.ndarray, owners: np.ndarray, width: int) -> np.ndarray:
     """The runs between each pair of the sorted keys of `_crossings`, in their order, with `owners[part]` as id."""
-    runs = np.empty((len(crossings) // 2, 4), np.int32)
+    runs = np.empty((len(crossings) // 2, RUN_FIELDS), np.int32)
     count = 0
     for i in range(0, len(crossings), 2):
         # Each scanline has an even number of crossings, so the two keys of a pair differ only in their column.

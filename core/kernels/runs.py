@@ -33,6 +33,10 @@ _EXHAUSTED = 2**62  # The sort key of a stream without further runs, which is ab
 _KEY_MARGIN = 2  # A run may lie one cell outside the tile, and then grow by another.
 
 
+def no_runs() -> np.ndarray:
+    return np.empty((0, RUN_FIELDS), np.int32)
+
+
 def whole_rows(shape: tuple[int, int]) -> np.ndarray:
     """One run of id 0 for each row of a tile."""
     height, width = shape

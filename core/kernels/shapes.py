@@ -20,6 +20,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .integers import unsigned
 from .jit import kernel
 
 X, Y, Z = range(3)  # The columns of `points`.
@@ -29,9 +30,6 @@ OPEN = -1  # The part number of lines and points.
 LOW_X, LOW_Y, HIGH_X, HIGH_Y = range(4)  # The entries of a box, and the columns of an array of boxes.
 
 Window = tuple[int, int, int, int]  # Top, left, height and width, in cells.
-
-# numba tests each signed index for being negative. Casting an index to this type spares a hot loop that test.
-unsigned = np.uintp
 
 
 class Point(NamedTuple):

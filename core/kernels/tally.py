@@ -19,7 +19,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .floats import from_ordinals as from_ordinals  # For the callers of `settle`, which answers in ordinals.
 from .floats import ordinal_of, ordinals
 from .integers import unsigned, wide
 from .jit import inlined, kernel

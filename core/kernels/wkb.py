@@ -21,8 +21,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import TerraburnError
+from .integers import unsigned
 from .jit import kernel
-from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, X, Y, Z, unsigned
+from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, X, Y, Z
 
 _LITTLE_ENDIAN = 1
 _ORDER_BYTES = 1

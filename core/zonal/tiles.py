@@ -12,7 +12,7 @@ from ..engine import groups
 from ..engine.groups import Groups, Subject, Summaries
 from ..engine.order import Query, Tallies
 from ..kernels import keys
-from ..kernels.runs import ID, split
+from ..kernels.runs import ID, no_runs, split
 from ..kernels.summaries import UNWEIGHTED
 from ..rasters.band import either
 from ..rasters.stack import Batch
@@ -140,7 +140,7 @@ class TileWork:
     def _no_grouping(self) -> _Grouping:
         columns: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if self._has_zones else []
         columns += [column for grouper in self._groupers for column in grouper.no_keys()]
-        return _Grouping(np.empty((0, 4), np.int32), UNWEIGHTED, columns)
+        return _Grouping(no_runs(), UNWEIGHTED, columns)
 
 
 def _weights_at(weights: np.ndarray, index: np.ndarray) -> np.ndarray:
