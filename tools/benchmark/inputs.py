@@ -69,11 +69,13 @@ def _stacks(stem: Path, size: int, days: int) -> None:
     in_memory.SetSpatialRef(system)
     gdal.Translate(f"{stem}_tiles.tif", in_memory, creationOptions=[*codec, "INTERLEAVE=PIXEL"])
     gdal.Translate(f"{stem}_bands.tif", in_memory, creationOptions=[*codec, "INTERLEAVE=BAND"])
-    _netcdf(f"{stem}_maps.nc", cube, transform, chunks=(1, *cube.shape[1:]))
-    _netcdf(f"{stem}_series.nc", cube, transform, chunks=(days, 64, 64))
+    write_netcdf(f"{stem}_maps.nc", cube, transform, chunks=(1, *cube.shape[1:]))
+    write_netcdf(f"{stem}_series.nc", cube, transform, chunks=(days, 64, 64))
 
 
-def _netcdf(path: str, cube: np.ndarray, transform: tuple[float, ...], chunks: tuple[int, ...]) -> None:
+def write_netcdf(
+    path: str, cube: np.ndarray, transform: tuple[float, ...], chunks: tuple[int, ...], nodata: int | None = None
+) -> None:
     """A variable of time, latitude and longitude, as climate data comes."""
     left, across, _, top, _, down = transform
     days, rows, columns = (np.arange(length, dtype=float) for length in cube.shape)
@@ -92,7 +94,9 @@ def _netcdf(path: str, cube: np.ndarray, transform: tuple[float, ...], chunks: t
             axis.SetUnit(unit)
         options = ["COMPRESS=DEFLATE", "ZLEVEL=1", f"BLOCKSIZE={','.join(map(str, chunks))}"]
         variable = group.CreateMDArray("daily", dimensions, gdal.ExtendedDataType.Create(gdal.GDT_Int16), options)
-        variable.WriteArray(cube)
+        if nodata is not None:
+            variable.SetNoDataValueDouble(nodata)
+        variable.WriteArray(np.ascontiguousarray(cube))
 
 
 def _footprints(folder: Path, size: int) -> None:
