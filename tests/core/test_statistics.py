@@ -1,0 +1,48 @@
+import pickle
+
+import numpy as np
+import pytest
+from qgis.core import QgsApplication
+
+from terraburn.core import zonal_statistics
+from terraburn.core.statistics import STATISTICS, Percentile, Statistic, percentile
+
+from helpers import box, raster, vector
+
+
+@pytest.mark.parametrize("name", STATISTICS)
+def test_a_zone_without_cells_and_a_band_without_values_give_the_same_empty_value(name):
+    values = raster("v.tif", [[[1, 2]], [[3, -1]]], "f4", -1)
+    zones = vector("z.gpkg", [box(0, 0, 1, 1), box(1, 0, 2, 1), box(5, 0, 6, 1)])
+    column = zonal_statistics(values, zones=zones, statistics=name)[f"v_b2_{name}"]
+    assert not np.isnan(column[0])
+    np.testing.assert_array_equal(column[1:], [0, 0] if name in ("count", "variety") else [np.nan, np.nan])
+
+
+def test_one_new_entry_is_computed_across_tiles_and_offered_in_the_dialog(processing, monkeypatch):
+    lower, upper = Percentile(25), Percentile(75)
+    entry = Statistic("iqr", (lower, upper), lambda found: found[upper] - found[lower], help="iqr is p75 less p25.")
+    monkeypatch.setitem(STATISTICS, "iqr", entry)
+    cells = np.random.default_rng(0).random((9, 9))
+    parameters = {"VALUES": [raster("v.tif", cells)], "GROUPERS": [raster("g.tif", np.ones((9, 9)))], "TILE_SIZE": 4}
+    layer = processing.run("terraburn:zonalstatistics", parameters | {"STATISTICS": ["iqr"], "OUTPUT": "memory:"})
+    (row,) = layer["OUTPUT"].getFeatures()
+    assert row["v_iqr"] == np.percentile(cells, 75) - np.percentile(cells, 25)
+
+    algorithm = QgsApplication.processingRegistry().createAlgorithmById("terraburn:zonalstatistics")
+    assert algorithm.parameterDefinition("STATISTICS").options()[-1] == "iqr"
+    assert algorithm.parameterDefinition("STATISTICS").help().endswith("iqr is p75 less p25.")
+
+
+def test_statistics_reach_a_cluster_as_they_are():
+    assert pickle.loads(pickle.dumps(list(STATISTICS.values()))) == list(STATISTICS.values())
+    copy = pickle.loads(pickle.dumps(percentile(97.5)))
+    assert (copy.name, copy.needs) == ("p97_5", (Percentile(97.5),))
+
+
+def test_what_adds_up_does_not_depend_on_the_name_of_a_column():
+    rasters = [raster("v.tif", [1.0, 2]), raster("V.tiff", [3.0, 4])]
+    zones = vector("z.gpkg", [box(0, 0, 1, 1), box(1, 0, 2, 1)], old_sum=[7.5, 8.5])
+    dataset = zonal_statistics(rasters, raster("g.tif", [1, 2]), zones=zones).to_xarray()
+    absent = {name: dataset[name].data.todense()[0, 1] for name in ("v_sum", "V_2_sum", "v_mean", "old_sum")}
+    np.testing.assert_equal(absent, {"v_sum": 0, "V_2_sum": 0, "v_mean": np.nan, "old_sum": np.nan})
