@@ -89,6 +89,7 @@ _TABLE = [
         help="majority is the lowest value on a tie.",
     ),
     Statistic("variety", (Order.VARIETY,), lambda found: found[Order.VARIETY], if_empty=0),
+    Statistic("range", (MIN, MAX), lambda found: found[MAX] - found[MIN], help="range is max minus min."),
 ]
 STATISTICS = {statistic.name: statistic for statistic in _TABLE}
 

@@ -73,6 +73,7 @@ def zonal(values, groupers, weights=None, keep_missing=False):
                 "v_median": group.v.median(),
                 "v_majority": group.v.mode().min(),
                 "v_variety": group.v.nunique(),
+                "v_range": group.v.max() - group.v.min(),
                 "v_p5": np.percentile(group.v, 5),
                 "v_p97_5": np.percentile(group.v, 97.5),
             }
