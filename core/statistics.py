@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from operator import itemgetter
-from typing import Union
+from typing import SupportsIndex, Union
 
 import numpy as np
 
@@ -61,12 +61,11 @@ class Statistic:
         with np.errstate(invalid="ignore", divide="ignore"):
             return np.where(_has_values(found), self.finish(found), self.if_empty)
 
-    def __reduce__(self) -> tuple[Callable[..., Statistic], tuple[object]]:
-        """Pickled by its name, since a lambda cannot be."""
-        if self.name in STATISTICS:
-            return named, (self.name,)
-        (need,) = self.needs
-        return _of_percentile, (need,)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
+        """An entry of the table is pickled by its name, since a lambda cannot be pickled."""
+        if STATISTICS.get(self.name) is self:
+            return _named, (self.name,)
+        return super().__reduce_ex__(protocol)
 
 
 _TABLE = [
@@ -94,13 +93,10 @@ _TABLE = [
 STATISTICS = {statistic.name: statistic for statistic in _TABLE}
 
 
-def named(name: str) -> Statistic:
-    return STATISTICS[name]
-
-
 def percentile(rank: float) -> Statistic:
     """Named like p5 or p97_5."""
-    return _of_percentile(Percentile(float(rank)))
+    need = Percentile(float(rank))
+    return Statistic(f"p{need.rank:.15g}".replace(".", "_"), (need,), itemgetter(need))
 
 
 def summaries_for(statistics: Iterable[Statistic]) -> list[Summary]:
@@ -115,8 +111,8 @@ def order_needs(statistics: Iterable[Statistic]) -> list[Order | Percentile]:
     return [need for need in needs if not isinstance(need, Summary)]
 
 
-def _of_percentile(need: Percentile) -> Statistic:
-    return Statistic(f"p{need.rank:.15g}".replace(".", "_"), (need,), itemgetter(need))
+def _named(name: str) -> Statistic:
+    return STATISTICS[name]
 
 
 def _first_pass_of(need: Need) -> tuple[Summary, ...]:

@@ -32,8 +32,11 @@ def _no_numbers() -> np.ndarray:
     return np.empty(0)
 
 
-def _for_kernels(levels: np.ndarray) -> np.ndarray:
-    """numba would compile a kernel again for an array that is strided, read-only or of another type."""
+def _checked_levels(levels: np.ndarray, count: int, unit: str) -> np.ndarray:
+    """A method's levels, fit for the kernels, which would read past the end of too few without a word."""
+    if np.shape(levels) != (count,):
+        raise ValueError(f"A burn method must give a level for each of {count} {unit}, but gave {np.shape(levels)}.")
+    # numba would compile a kernel again for an array that is strided, read-only or of another type.
     return np.require(levels, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
@@ -70,13 +73,13 @@ class TileRegions:
 
     def strokes_by_region(self, levels: np.ndarray) -> Strokes:
         """From a level for each region."""
-        return Strokes(self.runs, _for_kernels(levels), self.region_of_run)
+        return Strokes(self.runs, _checked_levels(levels, len(self), "regions"), self.region_of_run)
 
     def strokes_by_run(self, levels: np.ndarray) -> Strokes:
         """From a level for each run."""
         runs = self.runs.copy()
         runs[:, ID] = np.arange(len(runs))
-        return Strokes(runs, _for_kernels(levels), self.region_of_run)
+        return Strokes(runs, _checked_levels(levels, len(runs), "runs"), self.region_of_run)
 
     def cell_by_cell(self, dem: np.ndarray) -> tuple[TileRegions, np.ndarray]:
         """The same regions with each cell as a run of its own, and the tile's value in each of those cells."""

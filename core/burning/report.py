@@ -45,6 +45,8 @@ class Meter:
         stroke_regions = np.ascontiguousarray(strokes.regions)
         earthworks = paint.earthworks(strokes.runs, stroke_regions, strokes.levels, dem, areas, self.brush, count)
         levels = paint.as_written(strokes.levels, self.brush)[strokes.runs[:, ID]]
+        # A stroke without a level leaves its cells alone, so its region does not end at one level.
+        highest_levels = -lowest_by(stroke_regions, -np.where(np.isnan(levels), np.inf, levels), count)
         # A cell's index in the grid, as a float64, which holds it exactly up to 2**53.
         cell_indexes = (runs[:, ROW] + float(window.top)) * self.grid.width + runs[:, START] + window.left
         subjects: dict[Subject, Summaries] = {
@@ -52,7 +54,7 @@ class Meter:
             _COVERAGE: groups.coverage(runs, UNWEIGHTED, areas, count),
             _CUT: {MAX: earthworks[paint.MAX_CUT], SUM: earthworks[paint.CUT_VOLUME]},
             _FILL: {MAX: earthworks[paint.MAX_FILL], SUM: earthworks[paint.FILL_VOLUME]},
-            _LEVEL: {MIN: lowest_by(stroke_regions, levels, count), MAX: -lowest_by(stroke_regions, -levels, count)},
+            _LEVEL: {MIN: lowest_by(stroke_regions, levels, count), MAX: highest_levels},
             _FIRST_CELL: {MIN: lowest_by(np.ascontiguousarray(regions.region_of_run), cell_indexes, count)},
         }
         return Groups(regions.keys, subjects)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .. import choices
+from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..parsing import choice, is_empty, number, switch
 from ..rasters.band import Band
@@ -46,7 +47,7 @@ class Rule:
             method.sample(asked),
             reach=1 if choice("CONNECTIVITY", connectivity, choices.CONNECTIVITIES) == "8" else 0,
             apply=choice("APPLY", options.apply, choices.APPLY),
-            fill_voids=switch("FILL_VOIDS", options.fill_voids),
+            fill_voids=switch("FILL_VOIDS", options.fill_voids) and Parameter.FILL_VOIDS in method.uses,
         )
 
     @property
@@ -59,8 +60,8 @@ class Rule:
         `burn_name` is BURN_VALUE or BURN_VALUES, as the algorithm calls it.
         """
         is_set = {
-            Parameter.FILL_VOIDS: self.fill_voids,
-            Parameter.OFFSET: str(options.offset) not in ("0", "0.0", "None"),
+            Parameter.FILL_VOIDS: switch("FILL_VOIDS", options.fill_voids),
+            Parameter.OFFSET: options.offset is not None and not _is_zero(options.offset),
             Parameter.BURN_VALUE: not is_empty(burn_value),
         }
         for parameter, warning in _IF_UNUSED.items():
@@ -84,3 +85,10 @@ class Rule:
                 f"The DEM holds heights in steps of {abs(output.scale):g}, so a change by {abs(rounded[0]):g} is "
                 "rounded. Set DATA_TYPE to float32 to keep it."
             )
+
+
+def _is_zero(given: object) -> bool:
+    try:
+        return number("OFFSET", given) == 0
+    except TerraburnError:  # It may name a field, or have a number for each feature.
+        return False

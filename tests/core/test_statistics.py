@@ -5,7 +5,7 @@ import pytest
 from qgis.core import QgsApplication
 
 from terraburn.core import zonal_statistics
-from terraburn.core.statistics import STATISTICS, Percentile, Statistic, percentile
+from terraburn.core.statistics import MAX, MIN, STATISTICS, Percentile, Statistic, percentile
 
 from helpers import box, raster, vector
 
@@ -38,6 +38,8 @@ def test_statistics_reach_a_cluster_as_they_are():
     assert pickle.loads(pickle.dumps(list(STATISTICS.values()))) == list(STATISTICS.values())
     copy = pickle.loads(pickle.dumps(percentile(97.5)))
     assert (copy.name, copy.needs) == ("p97_5", (Percentile(97.5),))
+    not_in_the_table = Statistic("own", (MIN, MAX), len)
+    assert pickle.loads(pickle.dumps(not_in_the_table)) == not_in_the_table
 
 
 def test_what_adds_up_does_not_depend_on_the_name_of_a_column():

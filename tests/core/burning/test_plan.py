@@ -25,6 +25,7 @@ def test_an_unused_number_is_warned_of(keywords, start):
 def test_used_numbers_are_not():
     assert not warnings_of(statistic="percentile", percentile=90, offset=0.5)
     assert not warnings_of(method="relative", burn_values=0.5, offset=0.0)
+    assert not warnings_of(method="constant", burn_values=1, offset="0.00")
     assert not warnings_of("i2", (0.1, 0), method="relative", burn_values=0.3)
 
 

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from terraburn.core import burn, burn_features
 from terraburn.core.burning import methods
+from terraburn.core.burning.methods.method import Parameter
 
 from helpers import ROOT, SMALL_TILES, box, raster, read, vector
 
@@ -49,7 +50,7 @@ def test_warnings_follow_from_what_methods_declare():
     (warning,) = burn(dem, dem, "out.tif", method="cap", burn_values=1, offset=2).warnings
     assert warning.startswith("OFFSET does nothing with METHOD 'cap'")
     (warning,) = burn(dem, dem, "out.tif", burn_values=1).warnings
-    assert warning.endswith("choose 'constant' or 'relative' or 'cap'.")
+    assert re.search(r"choose 'constant' or 'relative' or .*'cap'\.$", warning)
 
 
 def test_the_dialogs_offer_it(processing):
@@ -58,3 +59,39 @@ def test_the_dialogs_offer_it(processing):
         parameter = algorithm.parameterDefinition("METHOD")
         assert parameter.options()[-1] == "cap"
         assert "<b>cap</b>: lower the cells" in parameter.help()
+
+
+def test_a_region_that_is_capped_in_part_has_no_single_level():
+    files = raster("dem.tif", [10, 15, 19], "f4", -1), raster("mask.tif", [1, 1, 1], "u1"), "out.tif"
+    assert np.isnan(burn(*files, method="cap", burn_values=3, regions=True).regions["level"]).all()
+    assert burn(*files, method="cap", burn_values=-1, regions=True).regions["level"].tolist() == [9]
+
+
+def test_voids_are_filled_only_by_a_method_that_declares_it(monkeypatch):
+    monkeypatch.setattr(methods.MASK_METHODS["constant"], "uses", frozenset({Parameter.BURN_VALUE}))
+    files = raster("dem.tif", [5, -1], "f4", -1), raster("mask.tif", [1, 1], "u1"), "out.tif"
+    (warning,) = burn(*files, method="constant", burn_values=2, fill_voids=True).warnings
+    assert (read("out.tif").tolist(), warning[:23]) == ([[2, -1]], "FILL_VOIDS does nothing")
+
+
+def test_too_few_levels_are_an_error_and_not_garbage(monkeypatch):
+    cap = methods.MASK_METHODS["cap"]
+    monkeypatch.setattr(cap, "strokes", lambda regions, _: regions.strokes_by_run(regions.statistics))
+    dem = raster("dem.tif", np.ones((4, 1)), nodata=-1)
+    with pytest.raises(ValueError, match="each of 4 runs"):
+        burn(dem, dem, "out.tif", method="cap", burn_values=1)
+
+
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+def test_a_method_may_need_both_z_and_the_shore(tile_size, monkeypatch):
+    def strokes(regions, dem):
+        cells, _ = regions.cell_by_cell(dem)
+        return cells.strokes_by_run(cells.heights + regions.statistics[cells.region_of_run])
+
+    z = methods.FEATURE_METHODS["z"]
+    monkeypatch.setattr(z, "uses", z.uses | {Parameter.STATISTIC})
+    monkeypatch.setattr(z, "strokes", strokes)
+    shapes = ["LINESTRING Z (1.5 -0.5 1, 3.5 -0.5 3)", "POLYGON Z ((6 0 7, 8 0 7, 8 -1 7, 6 -1 7, 6 0 7))"]
+    dem = raster("dem.tif", [20, 0, 0, 0, 10, 40, 0, 0, 30], "f4", -1)
+    burn_features(dem, vector("f.gpkg", shapes), "out.tif", method="z", sample="shoreline", tile_size=tile_size)
+    assert read("out.tif").tolist() == [[20, 11, 12, 13, 10, 40, 37, 37, 30]]
