@@ -30,7 +30,7 @@ class _Labelled(NamedTuple):
 
     runs: np.ndarray  # A run's id is its region.
     classes: np.ndarray  # Each region's stored mask value.
-    first_runs: np.ndarray  # The index of each region's first run.
+    leading_runs: np.ndarray  # The index of one of each region's runs: the first, unless only the rim was labelled.
 
 
 @dataclass
@@ -40,9 +40,9 @@ class MaskFinder:
     mask: AlignedRaster
     selection: Selection
     reach: int
-    # If not, each run stays a region of its own, which is all that a method without a sample needs.
+    # Whether touching runs are joined. A method without a sample can do with each run as a region of its own.
     connects_runs: bool
-    names_regions: bool
+    names_regions: bool  # Whether there is a report, which needs their keys.
     regions_overlap = False
 
     def find(self, window: Window, payload: Joined, shared_only: bool) -> TileRegions | None:
@@ -86,16 +86,16 @@ class MaskFinder:
             runs[:, ID] = own_indexes
             return _Labelled(runs, class_of_run, own_indexes)
         if rim_only:
-            first_runs = labels.label_rim(runs, labels.comparable(class_of_run), self.reach, window.shape)
+            leading_runs = labels.label_rim(runs, labels.comparable(class_of_run), self.reach, window.shape)
         else:
-            first_runs = labels.label(runs, labels.comparable(class_of_run), self.reach)
-        return _Labelled(runs, gather(class_of_run, first_runs), first_runs)
+            leading_runs = labels.label(runs, labels.comparable(class_of_run), self.reach)
+        return _Labelled(runs, gather(class_of_run, leading_runs), leading_runs)
 
 
 def _names(labelled: _Labelled, shared: np.ndarray, window: Window) -> np.ndarray:
     """An int64 that is unique to each region in the whole grid: its first cell, or below 0 its shared number."""
-    rows = labelled.runs[labelled.first_runs, ROW].astype(np.int64) + window.top
-    columns = labelled.runs[labelled.first_runs, START].astype(np.int64) + window.left
+    rows = labelled.runs[labelled.leading_runs, ROW].astype(np.int64) + window.top
+    columns = labelled.runs[labelled.leading_runs, START].astype(np.int64) + window.left
     return np.where(shared == NOT_SHARED, rows * 2**31 + columns, -1 - shared)
 
 

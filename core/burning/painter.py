@@ -61,7 +61,7 @@ class Painter(Generic[Payload]):
         if regions is None or not len(regions.runs):
             return self._untouched(window)
         if not self._packs_all_tiles:
-            window = regions.crop(window)
+            window = regions.crop_in_place(window)
         return self._burned(window, regions)
 
     def _untouched(self, window: Window) -> Painted:
@@ -73,6 +73,7 @@ class Painter(Generic[Payload]):
 
     def _burned(self, window: Window, regions: TileRegions) -> Painted:
         (cells,) = self._dem.read(window, [0])
+        # To spare a copy, these two may be one array. So all that reads `dem` must come before the painting.
         stored = self._canvas.unpainted(cells)
         dem = self._dem.bands[0].values(cells)
         if sample := self._rule.sample:
@@ -80,7 +81,7 @@ class Painter(Generic[Payload]):
         strokes = self._rule.method.strokes(regions, dem)
 
         result = self._counted(regions)
-        if self._meter:  # Before painting, since `dem` may be `stored` itself.
+        if self._meter:
             result.report = self._meter.measure(window, regions, strokes, dem)
         if self._finder.regions_overlap:
             strokes = self._winners_first(strokes)

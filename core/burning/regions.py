@@ -88,8 +88,11 @@ class TileRegions:
             cells.heights = self.heights.repeat(self.runs[:, END] - self.runs[:, START])
         return cells, dem[cells.runs[:, ROW], cells.runs[:, START]]
 
-    def crop(self, window: Window) -> Window:
-        """Narrow the tile to the regions and their shores, so that fewer blocks are read. The runs move along."""
+    def crop_in_place(self, window: Window) -> Window:
+        """Narrow the tile to the regions and their shores, so that fewer blocks are read.
+
+        Returns the narrower window, and changes the runs to count from its corner.
+        """
         tops, lefts, bottoms, rights = zip(bounds(self.runs), bounds(self.beyond))
         occupied = Window(min(tops), min(lefts), max(bottoms) - min(tops), max(rights) - min(lefts))
         with_shores = occupied.moved(window.top, window.left).grown(1)

@@ -87,7 +87,7 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], sink: RasterSink, runner: Run
     share = 0.7 if plan.report_destination else 0.95  # Of the progress that remains: a report may follow.
     feedback.phase("Burning", share * (1 - sink.finishing_share))
     totals = _Totals(survey.shared_count)
-    measured = _merged(_collect(runner.map(painter, tiles), sink, totals))
+    measured = _write_all(runner.map(painter, tiles), sink, totals)
     sink.finish(share)
 
     with_cells = totals.inner_regions + int(totals.shared_has_cells.sum())
@@ -95,20 +95,21 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], sink: RasterSink, runner: Run
     return _Outcome(totals.burned_cells, counts, survey.report(measured) if plan.reports else None)
 
 
-def _collect(tiles: Iterable[Painted], sink: RasterSink, totals: _Totals) -> Iterator[groups.Groups]:
-    """Write and count each tile as it arrives, and pass its part of the report on."""
-    for tile in tiles:
-        if tile.parcel is not None:
-            sink.add(tile.parcel)
-        totals.add(tile)
-        if tile.report is not None:
-            yield tile.report
+def _write_all(tiles: Iterable[Painted], sink: RasterSink, totals: _Totals) -> groups.Groups | None:
+    """Give each tile to the sink and the totals as it is painted. Returns what they measured for the report, if any."""
 
+    def reports() -> Iterator[groups.Groups]:
+        for tile in tiles:
+            if tile.parcel is not None:
+                sink.add(tile.parcel)
+            totals.add(tile)
+            if tile.report is not None:
+                yield tile.report
 
-def _merged(parts: Iterator[groups.Groups]) -> groups.Groups | None:
-    """Takes all the parts; None if there are none."""
-    first = next(parts, None)
-    return None if first is None else fold(chain([first], parts), groups.merge)
+    # The reports are merged as they come, so that they are never all in memory.
+    remaining = reports()
+    first = next(remaining, None)
+    return None if first is None else fold(chain([first], remaining), groups.merge)
 
 
 def _unsampled(plan: BurnPlan, totals: _Totals, shared_statistics: np.ndarray, feedback: Feedback) -> int:

@@ -100,9 +100,12 @@ class _SharedSampler(Generic[Payload]):
         regions = self.finder.find(window, tile.payload, shared_only=True)
         if regions is None:
             return _Sampled(no_runs(), np.empty((0, 0), np.float32), np.empty(0, np.int32))
-        window = regions.crop(window)
+        window = regions.crop_in_place(window)
+        # Both have shared numbers as ids. They may overlap, which does no harm to a shore, since growing unites them.
         runs = np.concatenate([relabelled(regions.runs, regions.shared), regions.beyond])
-        numbers, runs[:, ID] = np.unique(runs[:, ID], return_inverse=True)
+        # Few of the shared regions lie in one tile, so they are numbered anew from 0, for short arrays of summaries.
+        numbers, dense_ids = np.unique(runs[:, ID], return_inverse=True)
+        runs[:, ID] = dense_ids
         dem = read_values(self.dem, window)
         return _Sampled(*_cells_to_sample(self.sample, self.reach, runs, regions, dem), numbers)
 

@@ -15,7 +15,7 @@ from ..statistics import CELLS, MAX, MIN, SQUARES, SUM, WEIGHT, Summary
 MAX_GROUPS = 60_000_000
 
 Summaries = dict[Summary, np.ndarray]  # Of one subject, with an entry per group in each array.
-Subject = Union[int, str]  # What is summarised: a band by its number, or anything else by a name.
+Subject = Union[int, str]  # What is summarised: a band by its index, or anything else by a name.
 
 
 @dataclass

@@ -53,7 +53,7 @@ class _Step(NamedTuple):
     north_per_row: float
 
 
-class _Stroke(NamedTuple):
+class _WideSegment(NamedTuple):
     """A segment with its width."""
 
     segment: Segment  # It points down, so that its cells do not depend on which way it was drawn.
@@ -91,6 +91,8 @@ def swept(
 
     Near is within `radii[owner]` metres of the centre, or with `touched` of any part of the cell. The runs count from
     the window's corner, have the piece's index as id, and may overlap.
+
+    Only the cells within a piece's margin are tried, so the caller must have set margins that cover the radii.
     """
     top, left, height, width = window
     rises = np.abs(points[pieces[:, FROM_VERTEX], Y] - points[pieces[:, TO_VERTEX], Y])
@@ -122,13 +124,13 @@ def _swept(
     """
 
     # numba inlines a nested function. A kernel of its own would count references to the ruler's knots for each cell.
-    def is_near(stroke: _Stroke, column: int, row: int) -> bool:
-        """Whether a cell is within a stroke's radius."""
-        verdict = _quick_verdict(stroke, column, row)
+    def is_near(widened: _WideSegment, column: int, row: int) -> bool:
+        """Whether a cell is within a wide segment's radius."""
+        verdict = _quick_verdict(widened, column, row)
         if verdict != _UNSURE:
             return verdict == _NEAR
-        true_step = _step_towards(stroke.segment, Point(column + 0.5, row + 0.5), ruler)
-        return _is_within(stroke.segment, column, row, true_step, stroke.radius, stroke.touched)
+        true_step = _step_towards(widened.segment, Point(column + 0.5, row + 0.5), ruler)
+        return _is_within(widened.segment, column, row, true_step, widened.radius, widened.touched)
 
     right = left + width
     count = 0
@@ -138,7 +140,7 @@ def _swept(
         margin = pieces[piece, SEGMENT_MARGIN]
         step = _step_at(ruler, segment.start)
         doubt = ruler.drift * _most_cells_from_start(segment, margin)
-        stroke = _Stroke(segment, radius, margin, touched, step, doubt)
+        widened = _WideSegment(segment, radius, margin, touched, step, doubt)
         first_row, end_row = _cells_between(segment.start.y, segment.end.y)
         for row in range(max(first_row - margin, top), min(end_row + margin, top + height)):
             if first_row <= row < end_row:
@@ -147,13 +149,13 @@ def _swept(
                 end = min(end, right)
                 count = _add_run(runs, count, row - top, start - left, end - left, piece)
             if radius > 0:
-                start, end = _columns_in_margin(stroke, row)
+                start, end = _columns_in_margin(widened, row)
                 start = max(start, left)
                 end = min(end, right)
                 # The cells near a segment are consecutive, so only the ends need testing.
-                while start < end and not is_near(stroke, start, row):
+                while start < end and not is_near(widened, start, row):
                     start += 1
-                while start < end and not is_near(stroke, end - 1, row):
+                while start < end and not is_near(widened, end - 1, row):
                     end -= 1
                 count = _add_run(runs, count, row - top, start - left, end - left, piece)
     return count
@@ -207,20 +209,20 @@ def _columns_passed(segment: Segment, top: int, bottom: int) -> tuple[int, int]:
 
 
 @kernel
-def _columns_in_margin(stroke: _Stroke, row: int) -> tuple[int, int]:
-    """The first and the end column of the cells in a row that are within a stroke's margin."""
-    margin = stroke.margin
-    start, end = _columns_passed(stroke.segment, row - margin, row + 1 + margin)
+def _columns_in_margin(widened: _WideSegment, row: int) -> tuple[int, int]:
+    """The first and the end column of the cells in a row that are within a wide segment's margin."""
+    margin = widened.margin
+    start, end = _columns_passed(widened.segment, row - margin, row + 1 + margin)
     return start - margin, end + margin
 
 
 @kernel
-def _quick_verdict(stroke: _Stroke, column: int, row: int) -> int:
-    """Whether a cell is _NEAR a stroke or _FAR from it by the step at its start, or _UNSURE if its error may matter.
+def _quick_verdict(widened: _WideSegment, column: int, row: int) -> int:
+    """Whether a cell is _NEAR or _FAR by the step at the segment's start, or _UNSURE if its error may matter.
 
     That leaves only the cells at very nearly the radius for the slow work of finding their own step.
     """
-    segment, radius, _, touched, step, doubt = stroke
+    segment, radius, _, touched, step, doubt = widened
     if doubt < MOST_DOUBT:
         if not _is_within(segment, column, row, step, radius * (1 + doubt), touched):
             return _FAR
@@ -243,7 +245,7 @@ def _is_outline_within(segment: Segment, column: int, row: int, step: _Step, rad
     """Whether a cell's outline comes closer than `radius` metres to a segment that does not cross it.
 
     Two segments that do not cross are closest at an end of one of them. Just the radius is not close enough, because
-    the cell would then share no area with the stroke.
+    the cell would then share no area with the wide segment.
     """
     left, right = float(column), float(column + 1)
     top, bottom = float(row), float(row + 1)

@@ -50,7 +50,7 @@ class Brush(NamedTuple):
     direction: int  # ONLY_LOWER, BOTH_WAYS or ONLY_RAISE.
     fill_voids: bool  # A void takes the level, unless that is relative.
     scale: float
-    offset: float
+    offset: float  # That of the band, and not the burn's OFFSET.
     storage: int  # INTEGER, FLOAT16, FLOAT32 or FLOAT64.
 
 
@@ -142,14 +142,14 @@ def paint(
 @kernel
 def earthworks(
     runs: np.ndarray,
-    owners: np.ndarray,
+    regions: np.ndarray,
     levels: np.ndarray,
     values: np.ndarray,
     areas: np.ndarray,
     brush: Brush,
     n: int,
 ) -> np.ndarray:
-    """What painting would cut and fill for each of `n` owners, where `owners[i]` is that of run `i`.
+    """What painting would cut and fill for each of `n` regions, where `regions[i]` is that of run `i`.
 
     `areas` holds each cell's area. It has the tile's shape, or one column if a row's cells are all alike.
     Returns a float64 array of shape (4, n) with the rows MAX_CUT, MAX_FILL, CUT_VOLUME and FILL_VOLUME, none negative.
@@ -160,7 +160,7 @@ def earthworks(
     for i in range(len(runs)):
         row = runs[i, ROW]
         level = levels[runs[i, ID]]
-        owner = owners[i]
+        region = regions[i]
         for column in range(runs[i, START], runs[i, END]):
             value = np.float64(values[row, column])
             change = _read_back(_target(value, level, brush), brush) - value
@@ -168,8 +168,8 @@ def earthworks(
             if depth > 0:  # Not so for the NaN of a void or an unchanged cell.
                 deepest = MAX_FILL if change > 0 else MAX_CUT
                 volume = FILL_VOLUME if change > 0 else CUT_VOLUME
-                found[deepest, owner] = max(found[deepest, owner], depth)
-                found[volume, owner] += depth * areas[row, min(column, last_area_column)]
+                found[deepest, region] = max(found[deepest, region], depth)
+                found[volume, region] += depth * areas[row, min(column, last_area_column)]
     return found
 
 

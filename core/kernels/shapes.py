@@ -8,7 +8,8 @@ last vertex repeats its first. The columns are:
 
     FIRST, STOP  The path's vertices are `points[FIRST:STOP]`. They follow those of the path before it.
     OWNER        The number of the feature that the path belongs to.
-    PART         A number that the rings of one polygon share, or OPEN for a line or a point.
+    PART         A number that the rings of one polygon share, or OPEN for a line or a point. Those rings
+                 follow each other, and the next polygon has another number, even if it has another owner.
     MARGIN       How many cells the width of a line or a point can reach beyond it.
 """
 

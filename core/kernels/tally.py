@@ -8,6 +8,12 @@ A value's *offset* is its ordinal minus the `low` of its range. A tally's *key* 
 The *place* is the offset, shifted so that the range just fills those bits: padded with zeros if the range is narrow,
 and without its lowest bits if it is wide. Clearing a key's low bits thus merges the bins of every range alike, and
 while only zeros were cleared, each key still stands for one exact value.
+
+For example, take a range with a `width` of 4 bits from the ordinal 100, and values at the offsets 1, 5, 6, 6 and 13.
+With room for four keys, the tally is exact. With room for three, it drops the two lowest bits of each offset, which
+leaves the bins from 0, 4 and 12 with 1, 3 and 1 values. The median is the third value, so it lies in the second bin.
+`settle` returns that bin as a range of width 2 from 104, with one value below it. `engine.order` then scans again for
+that range alone, finds 105 once and 106 twice, and so has the median 106.
 """
 
 from __future__ import annotations

@@ -32,14 +32,14 @@ class _Home(NamedTuple):
 class Batch:
     """Some bands of a stack, in one window."""
 
-    numbers: Sequence[int]
+    indexes: Sequence[int]
     bands: list[Band]
     cells: list[Cells]
 
     def values(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each band's number and its real values. They are made one by one, being larger than the stored ones."""
-        for number, band, cells in zip(self.numbers, self.bands, self.cells):
-            yield number, band.values(cells)
+        """Each band's index and its real values. They are made one by one, being larger than the stored ones."""
+        for index, band, cells in zip(self.indexes, self.bands, self.cells):
+            yield index, band.values(cells)
 
     def valueless(self) -> np.ndarray | None:
         """The cells that are missing in every band; None if there are no bands, or one has no missing cell."""
@@ -52,7 +52,7 @@ class Batch:
 
 
 class BandStack:
-    """Picklable. A band's number is its position in the stack, from 0."""
+    """Picklable. A band's index counts from 0 through all the rasters."""
 
     def __init__(self, rasters: Sequence[AlignedRaster]) -> None:
         self.rasters = rasters
@@ -63,28 +63,28 @@ class BandStack:
         return len(self.bands)
 
     def batches(self, window_cells: int) -> list[list[int]]:
-        """The numbers of the bands to read at once, in windows of this size. An empty stack has one empty batch."""
+        """The indexes of the bands to read at once, in windows of this size. An empty stack has one empty batch."""
         batches: list[list[int]] = [[]]
         room = BATCH_BYTES
-        for numbers in self._sharing_blocks():
-            size = window_cells * bytes_per_cell([self.bands[number] for number in numbers])
+        for indexes in self._sharing_blocks():
+            size = window_cells * bytes_per_cell([self.bands[index] for index in indexes])
             if batches[-1] and size > room:
                 batches.append([])
                 room = BATCH_BYTES
-            batches[-1] += numbers
+            batches[-1] += indexes
             room -= size
         return batches
 
-    def read(self, window: Window, numbers: Sequence[int]) -> Batch:
+    def read(self, window: Window, indexes: Sequence[int]) -> Batch:
         cells = []
-        for raster, homes in groupby((self._homes[number] for number in numbers), key=lambda home: home.raster):
+        for raster, homes in groupby((self._homes[index] for index in indexes), key=lambda home: home.raster):
             cells += raster.read(window, [home.place for home in homes])
-        return Batch(numbers, [self.bands[number] for number in numbers], cells)
+        return Batch(indexes, [self.bands[index] for index in indexes], cells)
 
     def _sharing_blocks(self) -> Iterator[list[int]]:
-        def block_of(number: int) -> tuple[AlignedRaster, int]:
-            raster, place = self._homes[number]
+        def block_of(index: int) -> tuple[AlignedRaster, int]:
+            raster, place = self._homes[index]
             return raster, place // raster.source.block.bands
 
-        for _, numbers in groupby(range(len(self)), key=block_of):
-            yield list(numbers)
+        for _, indexes in groupby(range(len(self)), key=block_of):
+            yield list(indexes)

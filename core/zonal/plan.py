@@ -79,21 +79,22 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
     statistics = _statistics(options)
     zones = _zones(options, cell_rule)
     with ExitStack() as cleanup:
-        value_sources = _open_all(options.values, None, cleanup)
-        label_sources = _open_all(options.groupers, 1, cleanup)
+        value_sources = _open_all(options.values, cleanup, band=None)
+        label_sources = _open_all(options.groupers, cleanup, band=1)
         if not label_sources and zones is None:
             raise TerraburnError("There is nothing to group by. Give GROUPERS, ZONES or both.")
-        sources = _open_all(options.reference, 1, cleanup) + value_sources + label_sources
+        sources = _open_all(options.reference, cleanup, band=1) + value_sources + label_sources
     if not sources:
         raise TerraburnError("There is no raster to take cells from. Give VALUES, GROUPERS or REFERENCE.")
 
-    reference = sources[0]
+    reference = sources[0]  # REFERENCE, or else the first value raster, or else the first grouper.
     values = [AlignedRaster(source, reference, options.align, feedback) for source in value_sources]
     labels = [AlignedRaster(source, reference, options.align, feedback) for source in label_sources]
     if STATISTICS["sum"] in statistics:
         _warn_of_resampled_sums(values, feedback)
     input_files = {path for source in sources for path in source.files}
     input_files.update(zones.source.files if zones else ())
+    # A task holds all groupers at once. If no cells are read at all, the tiles are fitted to the reference.
     held = label_sources if value_sources or label_sources else [reference]
     return ZonalPlan(
         grid=reference.grid,
@@ -128,8 +129,8 @@ def _zones(options: ZonalOptions, cell_rule: str) -> ZonesPlan | None:
     return ZonesPlan(source, tuple(dict.fromkeys(fields)), cell_rule)
 
 
-def _open_all(given: object, band: int | None, cleanup: ExitStack) -> list[RasterSource]:
-    """From no raster, one, or several."""
+def _open_all(given: object, cleanup: ExitStack, band: int | None) -> list[RasterSource]:
+    """From no raster, one, or several. Without a `band`, all are opened."""
     if given is None:
         return []
     several = given if isinstance(given, Iterable) and not is_raster(given) else [given]

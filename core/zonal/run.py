@@ -76,23 +76,27 @@ def _share_of_summarising(plan: ZonalPlan) -> float:
 def _statistics(
     plan: ZonalPlan, work: TileWork, runner: Runner, tiles: Sequence[Tile[Cover]], found: Groups, feedback: Feedback
 ) -> list[list[np.ndarray]]:
-    """For each band, a column for each statistic. The bands that are read together are ranked together."""
+    """For each band, a column for each statistic. The bands that are read together are ranked together.
+
+    Takes the bands' summaries out of `found`, so that each is freed once its statistics are known.
+    """
     needs_scans = bool(len(plan.values) and order_needs(plan.statistics))
     all_keys = keys.comparable_rows(found.keys) if needs_scans else np.empty((0, 0), np.int64)
-    columns: list[list[np.ndarray]] = []
 
-    def scan(query: order.Query) -> order.Tallies:
-        bands_left = len(plan.values) - len(columns)
+    def scan(bands_left: int, query: order.Query) -> order.Tallies:
         feedback.phase("Ranking values", 0.6 * len(query.ranges) / bands_left)
         return runner.reduce(partial(work.tally, all_keys, query), order.Tallies.merge, tiles)
 
-    step = order.most_bands_per_scan(len(found))
-    for batch in work.batches:
-        for start in range(0, len(batch), step):
-            # Taken out, so that the summaries of a band are freed once its statistics are known.
-            summaries = {band: found.subjects.pop(band) for band in batch[start : start + step]}
-            columns += order.evaluate(plan.statistics, summaries, scan).values()
+    columns: list[list[np.ndarray]] = []
+    for bands in _cut(work.batches, order.most_bands_per_scan(len(found))):
+        summaries = {band: found.subjects.pop(band) for band in bands}
+        by_band = order.evaluate(plan.statistics, summaries, partial(scan, len(plan.values) - bands[0]))
+        columns += by_band.values()
     return columns
+
+
+def _cut(batches: list[list[int]], longest: int) -> list[list[int]]:
+    return [batch[start : start + longest] for batch in batches for start in range(0, len(batch), longest)]
 
 
 def _result(plan: ZonalPlan, zones: Zones | None, found: Groups, columns: list[list[np.ndarray]]) -> ZonalResult:

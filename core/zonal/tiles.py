@@ -11,7 +11,7 @@ from ..earth.grid import Window
 from ..engine import groups
 from ..engine.groups import Groups, Subject, Summaries
 from ..engine.order import Query, Tallies
-from ..kernels import keys
+from ..kernels.keys import find_rows, gather, number, pack
 from ..kernels.runs import ID, no_runs, split
 from ..kernels.summaries import UNWEIGHTED
 from ..rasters.band import either
@@ -21,7 +21,7 @@ from ..statistics import SUM, WEIGHT, summaries_for
 from .plan import ZonalPlan
 from .zones import ZONE_TYPE, Cover, CoveredRuns
 
-COVERAGE = "coverage"  # The subject that holds the groups' cells and area. The others are the numbers of the bands.
+COVERAGE = "coverage"  # The subject that holds the groups' cells and area. The others are the indexes of the bands.
 
 
 class _Grouping(NamedTuple):
@@ -73,7 +73,7 @@ class TileWork:
             return query.no_tallies()
         batch = self._values.read(window, list(query.ranges))
         grouping = self._group(window, covered, batch.valueless())
-        group_numbers = keys.find_rows(all_keys, grouping.keys)
+        group_numbers = find_rows(all_keys, grouping.keys)
         found = {band: query.tally(band, grouping.runs, group_numbers, values) for band, values in batch.values()}
         return Tallies(found, query.limit)
 
@@ -99,8 +99,8 @@ class TileWork:
             return self.no_groups()
         subjects: dict[Subject, Summaries] = {}
         is_valueless = np.ones(window.shape, bool)
-        for numbers in self.batches:
-            batch = self._values.read(window, numbers)
+        for indexes in self.batches:
+            batch = self._values.read(window, indexes)
             subjects.update(self._summaries_of(batch, grouping))
             valueless_here = batch.valueless()
             is_valueless &= False if valueless_here is None else valueless_here
@@ -128,14 +128,15 @@ class TileWork:
         del classified, left_out
 
         runs, first_cells = split(covered.runs, key_rasters, is_kept)
-        columns = [keys.gather(raster.ravel(), first_cells) for raster in key_rasters]
+        columns = [gather(raster.ravel(), first_cells) for raster in key_rasters]
         weights = UNWEIGHTED
         if self._has_zones:
             origins = np.ascontiguousarray(runs[:, ID])  # The covered run that each is a piece of.
-            columns = [keys.gather(column, origins) for column in covered.keys] + columns
+            columns = [gather(column, origins) for column in covered.keys] + columns
             weights = _weights_at(covered.weights, origins)
-        runs[:, ID], first_runs = keys.number(keys.pack(columns))
-        return _Grouping(runs, weights, [keys.gather(column, first_runs) for column in columns])
+        group_of_run, first_runs = number(pack(columns))
+        runs[:, ID] = group_of_run  # Until here, it was the covered run.
+        return _Grouping(runs, weights, [gather(column, first_runs) for column in columns])
 
     def _no_grouping(self) -> _Grouping:
         columns: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if self._has_zones else []
@@ -144,4 +145,4 @@ class TileWork:
 
 
 def _weights_at(weights: np.ndarray, index: np.ndarray) -> np.ndarray:
-    return keys.gather(weights, index) if len(weights) else UNWEIGHTED
+    return gather(weights, index) if len(weights) else UNWEIGHTED

@@ -38,7 +38,7 @@ def test_statistics_reach_a_cluster_as_they_are():
     assert pickle.loads(pickle.dumps(list(STATISTICS.values()))) == list(STATISTICS.values())
     copy = pickle.loads(pickle.dumps(percentile(97.5)))
     assert (copy.name, copy.needs) == ("p97_5", (Percentile(97.5),))
-    not_in_the_table = Statistic("own", (MIN, MAX), len)
+    not_in_the_table = Statistic("own", (MIN, MAX), len, if_empty=0)
     assert pickle.loads(pickle.dumps(not_in_the_table)) == not_in_the_table
 
 

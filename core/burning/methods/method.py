@@ -41,8 +41,8 @@ class Method(ABC):
 
     name: str  # The choice of METHOD. Saved models hold it.
     help: str  # What it does, for the dialog.
-    # The user is warned of any other that they have set. Of BURN_VALUE and OFFSET a method uses exactly one, and gets
-    # it as each region's *amount*.
+    # Of BURN_VALUE and OFFSET a method uses exactly one, and gets it as each region's *amount*. The user is warned of a
+    # BURN_VALUE, OFFSET or FILL_VOIDS that they have set in vain.
     uses: frozenset[Parameter]
     is_relative = False  # Whether its levels are added to the cells, instead of replacing them.
     amount_is_a_height = False  # If not, it is a change of height, and the user is warned if the DEM would round it.
@@ -60,7 +60,10 @@ class Method(ABC):
     def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
         """The levels to paint in one tile, in the DEM's real units. A level of NaN leaves its cells as they are.
 
-        `dem` holds the tile's original values, with NaN for missing cells, and must not be changed. A region may go on
-        in other tiles, so all that depends on the whole of it must come from `regions.statistics`. APPLY, FILL_VOIDS,
-        overlaps, rounding and the report are seen to afterwards.
+        `dem` holds the original values of the cells that the runs count in: the tile, or just the part of it with
+        regions. It is float32 or float64, with NaN for missing cells. Change neither it nor the arrays of `regions`.
+
+        A region may go on in other tiles, and without a sample a mask's runs are not even joined into regions. So all
+        that depends on a whole region must come from `regions.statistics`. APPLY, FILL_VOIDS, overlaps, rounding and
+        the report are seen to afterwards.
         """
