@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import groupby
 
 import numpy as np
@@ -16,6 +17,9 @@ from .source import Block
 from .vrt import local_sources
 
 PIECE_BYTES = 2**23  # Fits into the smallest cache that the netCDF library keeps of decoded chunks.
+# All handles of a netCDF file share that cache, so threads that took turns band by band would push out each other's
+# chunks. The lock costs nothing, since GDAL lets only one thread into the netCDF library anyway.
+_NETCDF_LOCK = threading.Lock()
 
 
 def block_of(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block:
@@ -55,12 +59,13 @@ def _read_together(dataset: gdal.Dataset, bands: Sequence[Band], window: Window,
     cube = np.empty((len(bands), *window.shape), buffer_type(bands[0].dtype))
     numbers = [band.number for band in bands]
     block_bytes = math.prod(block) * cube.itemsize
+    driver = dataset.GetDriver().ShortName
     # A VRT may ask its source for one band after the other, and a source remembers only the last block it decoded.
-    is_vrt = dataset.GetDriver().ShortName == "VRT"
-    blocks_per_piece = 1 if is_vrt else max(PIECE_BYTES // block_bytes, 1)
+    blocks_per_piece = 1 if driver == "VRT" else max(PIECE_BYTES // block_bytes, 1)
     for piece in _pieces(window, block, blocks_per_piece):
         rows, columns = piece.slices_in(window)
-        dataset.ReadAsArray(*piece.gdal, buf_obj=cube[:, rows, columns], band_list=numbers)
+        with _NETCDF_LOCK if driver == "netCDF" else nullcontext():
+            dataset.ReadAsArray(*piece.gdal, buf_obj=cube[:, rows, columns], band_list=numbers)
         dataset.FlushCache()
     return cube
 

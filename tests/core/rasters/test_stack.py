@@ -127,3 +127,18 @@ def test_bands_of_several_types_are_read_together(cube):
     bands = GdalRaster("v.vrt").read(Window(5, 7, 30, 20), [1, 2, 3, 7])
     assert [cells.stored.dtype.str[1:] for cells in bands] == ["i2", "f8", "i2", "i2"]
     assert np.array_equal([cells.stored for cells in bands], cube[[1, 2, 3, 7], 5:35, 7:27])
+
+
+def test_threads_take_the_chunks_of_a_netcdf_file_one_at_a_time(cube, labels, monkeypatch):
+    path, groups = netcdf(cube, (BANDS, 8, 8)), raster("g.tif", labels, "u1", **PLACE)
+    inside, crowds, read = [], [], gdal.Dataset.ReadAsArray
+
+    def counting(dataset, *window, **keywords):
+        inside.append(window)
+        crowds.append(len(inside))
+        read(dataset, *window, **keywords)
+        inside.remove(window)
+
+    monkeypatch.setattr(gdal.Dataset, "ReadAsArray", counting)
+    zonal_statistics(path, groups, tile_size=8, threads=8)
+    assert crowds == [1] * 30
