@@ -3,23 +3,20 @@
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from itertools import groupby
 
 import numpy as np
 from osgeo import gdal
 
 from ..earth.grid import Window
+from . import netcdf
 from .band import Band, buffer_type
 from .source import Block
 from .vrt import local_sources
 
-PIECE_BYTES = 2**23  # Fits into the smallest cache that the netCDF library keeps of decoded chunks.
-# All handles of a netCDF file share that cache, so threads that took turns band by band would push out each other's
-# chunks. The lock costs nothing, since GDAL lets only one thread into the netCDF library anyway.
-_NETCDF_LOCK = threading.Lock()
+PIECE_BYTES = netcdf.SMALLEST_CACHE_BYTES // 2
 
 
 def block_of(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block:
@@ -32,7 +29,7 @@ def block_of(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block:
     if driver == "VRT":
         return _block_behind_vrt(dataset, bands) or block
     if driver == "netCDF":
-        return block._replace(bands=_netcdf_bands_per_chunk(dataset))
+        return block._replace(bands=netcdf.bands_per_chunk(dataset))
     if dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") == "PIXEL":
         return block._replace(bands=dataset.RasterCount)
     return block
@@ -62,11 +59,11 @@ def _read_together(dataset: gdal.Dataset, bands: Sequence[Band], window: Window,
     driver = dataset.GetDriver().ShortName
     # A VRT may ask its source for one band after the other, and a source remembers only the last block it decoded.
     blocks_per_piece = 1 if driver == "VRT" else max(PIECE_BYTES // block_bytes, 1)
-    for piece in _pieces(window, block, blocks_per_piece):
-        rows, columns = piece.slices_in(window)
-        with _NETCDF_LOCK if driver == "netCDF" else nullcontext():
+    with netcdf.keeping_chunks(dataset, block_bytes) if driver == "netCDF" else nullcontext():
+        for piece in _pieces(window, block, blocks_per_piece):
+            rows, columns = piece.slices_in(window)
             dataset.ReadAsArray(*piece.gdal, buf_obj=cube[:, rows, columns], band_list=numbers)
-        dataset.FlushCache()
+            dataset.FlushCache()
     return cube
 
 
@@ -91,20 +88,3 @@ def _block_behind_vrt(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block | N
             return None
         block = block_of(source, bands)
     return block if block.bands > 1 else None
-
-
-def _netcdf_bands_per_chunk(dataset: gdal.Dataset) -> int:
-    """How many consecutive bands share their chunks. Only GDAL's multidimensional interface tells."""
-    name = dataset.GetRasterBand(1).GetMetadataItem("NETCDF_VARNAME")
-    lengths: list[int] = []
-    chunk: list[int] = []
-    # The answer decides only the speed, so a file that this interface cannot open is read band by band.
-    with suppress(RuntimeError), gdal.OpenEx(dataset.GetFileList()[0], gdal.OF_MULTIDIM_RASTER) as file:
-        if variable := file.GetRootGroup().ResolveMDArray(name, "/"):
-            lengths = [dimension.GetSize() for dimension in variable.GetDimensions()]
-            chunk = variable.GetBlockSize()
-    # The last two axes are those of the map. Bands count through the others, the last of them fastest.
-    for axis in range(len(chunk) - 2):
-        if chunk[axis] > 1:
-            return min(chunk[axis] * math.prod(lengths[axis + 1 : -2]), int(dataset.RasterCount))
-    return 1

@@ -72,6 +72,7 @@ def labels():
 def test_every_layout_and_batch_size_equals_numpy(layout, batch_bytes, cube, labels, monkeypatch):
     monkeypatch.setattr(stack, "BATCH_BYTES", batch_bytes)
     monkeypatch.setattr(gdal_blocks, "PIECE_BYTES", batch_bytes)
+    monkeypatch.setattr("terraburn.core.rasters.netcdf.SMALLEST_CACHE_BYTES", batch_bytes)
     monkeypatch.setattr(order, "MAX_BINS", min(batch_bytes * 100, 2**23))
     write, bands_per_block = LAYOUTS[layout]
     path = write(cube)
