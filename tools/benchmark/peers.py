@@ -43,11 +43,16 @@ def read_rasters() -> Timed:
 def read_stack(path: str) -> Timed:
     """All bands in one call, on one thread."""
 
-    def run() -> None:
+    def read_bands() -> None:
         with gdal.Open(path) as stack:
             stack.ReadAsArray()
 
-    return run
+    def read_variable() -> None:
+        # Read as bands, a netCDF chunk of many days is decoded again for each day, and that would be no floor.
+        with gdal.OpenEx(path, gdal.OF_MULTIDIM_RASTER) as stack:
+            stack.GetRootGroup().OpenMDArray("daily").ReadAsArray()
+
+    return read_variable if path.endswith(".nc") else read_bands
 
 
 def scipy_burn(mask: str) -> Timed:
