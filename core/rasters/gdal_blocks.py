@@ -16,6 +16,7 @@ from .band import Band, buffer_type
 from .source import Block
 from .vrt import local_sources
 
+# A piece must stay in netCDF's cache of decoded chunks while its bands are read, even if it straddles twice as many.
 PIECE_BYTES = netcdf.SMALLEST_CACHE_BYTES // 2
 
 
