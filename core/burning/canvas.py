@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..engine.strays import is_stray, spelled
 from ..errors import TerraburnError
 from ..kernels import paint
 from ..rasters.band import Band, Cells, buffer_type
-from .regions import Strokes
 from .rule import Rule
 
 _FLOAT_STORAGE = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}  # By the size in bytes.
@@ -39,23 +39,35 @@ class Canvas:
         has_overflowed = np.isinf(stored) & np.isfinite(cells.stored)
         is_lost = has_overflowed | (stored == self._limits.nodata)
         misfits = cells.stored[is_lost if cells.missing is None else is_lost & ~cells.missing]
+        if len(misfits) and is_stray(misfits[0]):
+            raise TerraburnError(
+                f"The DEM's value {spelled(misfits[0])} does not survive DATA_TYPE {dtype}. If it marks missing cells, "
+                "give it as NODATA. If not, choose float64."
+            )
         if len(misfits):
             raise TerraburnError(f"The DEM's value {misfits[0]} does not survive DATA_TYPE {dtype}. Choose float64.")
         stored[is_lost] = self._limits.nodata  # They were all missing.
         return stored
 
-    def paint(self, strokes: Strokes, dem: np.ndarray, stored: np.ndarray, is_written: np.ndarray) -> int:
-        """Paint on `stored` and mark that in `is_written`. A cell keeps the first stroke that changes it.
+    def paint(
+        self, runs: np.ndarray, levels: np.ndarray, dem: np.ndarray, stored: np.ndarray, is_written: np.ndarray
+    ) -> int:
+        """Paint each run with `levels[id]` on `stored`, and mark that in `is_written`.
 
         `dem` holds the original values. Returns the number of cells written.
         """
-        count, misfit = paint.paint(strokes.runs, strokes.levels, dem, self.brush, self._limits, stored, is_written)
+        count, misfit = paint.paint(runs, levels, dem, self.brush, self._limits, stored, is_written)
         if not np.isnan(misfit):
             raise self._misfit_error(misfit)
         return count
 
     def _misfit_error(self, stored: float) -> TerraburnError:
         value = stored * self._output.scale + self._output.offset
+        if np.isinf(stored):
+            return TerraburnError(
+                f"A burned cell would become {value:g}, because the DEM is infinite there and does not declare that "
+                f"value missing. Give {value:g} as NODATA."
+            )
         if stored == self._limits.nodata:
             return TerraburnError(
                 f"A burned cell would become {value:g}, which is the DEM's nodata value. Change the burn a little "

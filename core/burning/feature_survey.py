@@ -68,6 +68,7 @@ class FeatureSurvey:
             radii=widths.radii,
             shared=shared_numbers(is_shared),
             polygon_heights=polygon_heights,
+            highest_wins=plan.rule.highest_wins,
         )
         feedback.phase("Finding the tiles of the features", 0.02)
         self.tiles = plan.tiling.search(shapes, lambda window, parent: within(window.grown(halo), parent), feedback)
@@ -121,6 +122,9 @@ class FeatureSurvey:
         plan, name = self._plan, self._regions.source.name
         needs_z = plan.rule.method.needs_z
         has_geometry = self._owning(own.paths)
+        if needs_z:
+            # A line takes cells whose centre is beyond its radius, and a tile must know the nearest segment of each.
+            widths = widths._replace(radii=widths.radii + widths.lengths.most_metres_to_corner())
         placer = Placer(self._features, name, plan.dem.grid, self._feedback, widths if widths.radii.any() else None)
         # Placing may overwrite the vertices, and Z is judged on the original ones.
         shapes, failed = placer.place(Shapes(own.points.copy(), own.paths) if needs_z else own)

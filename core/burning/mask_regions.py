@@ -14,7 +14,8 @@ from ..engine.runner import Runner
 from ..feedback import Feedback
 from ..kernels import labels
 from ..kernels.keys import gather
-from ..kernels.runs import ID, ROW, START, split, whole_rows
+from ..kernels.runs import ID, ROW, START, whole_rows
+from ..kernels.splitting import Splitter
 from ..rasters.aligned import AlignedRaster
 from ..rasters.tiling import Tile, Tiling
 from ..tables.contents import Contents
@@ -79,7 +80,7 @@ class MaskFinder:
         rows = whole_rows(window.shape)[is_selected.any(axis=1)]
         if not len(rows):
             return _Labelled(rows, np.empty(0, cells.stored.dtype), np.empty(0, np.int32))
-        runs, first_cells = split(rows, [cells.stored], is_selected)
+        runs, first_cells = Splitter([cells.stored], is_selected).split(rows)
         class_of_run = gather(cells.stored.ravel(), first_cells)
         if not self.connects_runs:
             own_indexes = np.arange(len(runs))

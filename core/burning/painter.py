@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Generic
 
@@ -9,8 +10,11 @@ import numpy as np
 
 from ..earth.areas import CellAreas
 from ..earth.grid import Window
-from ..engine.groups import Groups
-from ..kernels.runs import ID
+from ..engine.groups import Groups, merge
+from ..engine.strays import is_stray, spelled, stray_in, stray_under
+from ..errors import TerraburnError
+from ..kernels.overlaps import Winners
+from ..kernels.runs import grown
 from ..rasters.tiling import Tile
 from ..writing.raster_sink import RasterSink
 from ..writing.raster_tiles import Parcel, TileCells
@@ -32,6 +36,7 @@ class Painted:
     inner_unsampled: int = 0
     shared_regions: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))  # The numbers of the others.
     report: Groups | None = None
+    stray: float | None = None  # A value under the regions that looks like an undeclared nodata value.
 
 
 class Painter(Generic[Payload]):
@@ -78,15 +83,13 @@ class Painter(Generic[Payload]):
         dem = self._dem.bands[0].values(cells)
         if sample := self._rule.sample:
             regions.statistics = tile_statistics(sample, self._rule.reach, regions, dem, self._shared_statistics)
-        strokes = self._rule.method.strokes(regions, dem)
-
         result = self._counted(regions)
-        if self._meter:
-            result.report = self._meter.measure(window, regions, strokes, dem)
-        if self._finder.regions_overlap:
-            strokes = self._winners_first(strokes)
+        result.stray = self._stray(regions, dem)
+        runs_with_levels = self._without_overlaps(self._strokes(window, regions, dem, result), window)
+
         is_written = np.zeros(window.shape, bool)
-        result.burned_cells = self._canvas.paint(strokes, dem, stored, is_written)
+        for runs, levels in runs_with_levels:
+            result.burned_cells += self._canvas.paint(runs, levels, dem, stored, is_written)
         if result.burned_cells or self._packs_all_tiles:
             masked = None if cells.masked is None else cells.masked & ~is_written
             result.parcel = self._pack(window, TileCells(stored, masked, is_written))
@@ -104,8 +107,35 @@ class Painter(Generic[Payload]):
             result.inner_unsampled = int(np.count_nonzero(is_inner & np.isnan(regions.statistics)))
         return result
 
-    def _winners_first(self, strokes: Strokes) -> Strokes:
-        """Where regions overlap the lowest level wins, or the highest if cells may only be raised."""
-        levels = strokes.levels[strokes.runs[:, ID]]
-        order = np.argsort(-levels if self._rule.apply == "raise" else levels)
-        return Strokes(strokes.runs.take(order, axis=0), strokes.levels, strokes.regions.take(order))
+    def _stray(self, regions: TileRegions, dem: np.ndarray) -> float | None:
+        """A stray value among the cells that the burn looks at. Raises if one has set a region's level."""
+        set_by_strays = regions.statistics[is_stray(regions.statistics)]
+        if len(set_by_strays):
+            raise TerraburnError(
+                f"A region's level would be {spelled(set_by_strays[0])}, because '{self._dem.name}' has cells there "
+                "that are no elevations, such as -3.4e38 or infinity, and are not declared missing. "
+                "Give their value as NODATA."
+            )
+        if stray_in(dem) is None:
+            return None
+        height, width = dem.shape
+        looked_at = grown(regions.runs, (height, width), int(self._rule.samples_the_shore), self._rule.reach)
+        return stray_under(looked_at, dem)
+
+    def _strokes(self, window: Window, regions: TileRegions, dem: np.ndarray, result: Painted) -> Iterator[Strokes]:
+        """The method's strokes for each portion of the regions. What they do is added to the result's report."""
+        for portion in regions.in_portions(window):
+            strokes = self._rule.method.strokes(portion, dem)
+            if self._meter:
+                measured = self._meter.measure(window, portion, strokes, dem)
+                result.report = measured if result.report is None else merge([result.report, measured])
+            yield strokes
+
+    def _without_overlaps(self, strokes: Iterable[Strokes], window: Window) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Runs that have each cell once, and their levels."""
+        if not self._finder.regions_overlap:
+            return [(portion.runs, portion.levels) for portion in strokes]
+        winners = Winners(window.shape, self._rule.highest_wins)
+        for portion in strokes:
+            winners.add(portion.runs, portion.levels)
+        return [winners.as_runs()]

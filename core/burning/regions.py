@@ -6,6 +6,7 @@ a number that all of them know it by, and is measured before any is painted.
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -13,11 +14,14 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..engine.groups import Groups
+from ..kernels.portions import portions_of_runs
 from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, single_cells
 from ..rasters.tiling import Tile
 from ..tables.contents import Contents
+from .tile_heights import TileHeights
 
 NOT_SHARED = -1
+MOST_CELLS = 2**20  # That a method is given at once.
 
 Payload = TypeVar("Payload")
 Given = TypeVar("Given", contravariant=True)  # A payload, where it is only taken and never returned.
@@ -59,7 +63,8 @@ class TileRegions:
     keys: list[np.ndarray] = field(default_factory=list)  # Columns that name it in the report, alike in every tile.
     # The statistic of the whole region, if the method has a sample; NaN if the DEM has no value there.
     statistics: np.ndarray = field(default_factory=_no_numbers)
-    # For each run, the Z of its feature there, if the method needs Z.
+    # If the method needs Z: where that comes from, and in a portion, the Z of each run's feature there.
+    z: TileHeights | None = None
     heights: np.ndarray = field(default_factory=_no_numbers)
     # Runs of shared regions up to a cell outside the tile, with their shared number as id. Only shorelines need them.
     beyond: np.ndarray = field(default_factory=no_runs)
@@ -70,6 +75,12 @@ class TileRegions:
     @property
     def region_of_run(self) -> np.ndarray:
         return self.runs[:, ID]
+
+    def in_portions(self, window: Window) -> Iterator[TileRegions]:
+        """The same regions, with some of their cells at a time. `window` is the one that the runs count in."""
+        if self.z is None:
+            return (replace(self, runs=runs) for runs in portions_of_runs(self.runs, MOST_CELLS))
+        return (replace(self, runs=runs, heights=heights) for runs, heights in self.z.in_portions(window))
 
     def strokes_by_region(self, levels: np.ndarray) -> Strokes:
         """From a level for each region."""

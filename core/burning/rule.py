@@ -54,6 +54,11 @@ class Rule:
     def samples_the_shore(self) -> bool:
         return self.sample is not None and self.sample.is_shoreline
 
+    @property
+    def highest_wins(self) -> bool:
+        """Where regions overlap the lowest level wins, unless cells may only be raised."""
+        return self.apply == "raise"
+
     def warn_of_unused(self, options: BurnOptions, burn_name: str, burn_value: object, feedback: Feedback) -> None:
         """A value that was given but has no effect usually means that a choice was left at its default.
 

@@ -70,6 +70,11 @@ class Lengths:
         steps = self._steps(np.zeros(len(distinct)), distinct + 0.5)
         return _cells_per_metre(steps)[places.reshape(rows.shape)]
 
+    def most_metres_to_corner(self) -> float:
+        """From the centre of any cell, with some to spare, since the samples may miss the largest cells."""
+        half_diagonals = self._steps(*_samples(self._grid)) @ np.array([[0.5, 0.5], [0.5, -0.5]])
+        return 1.05 * float(np.linalg.norm(half_diagonals, axis=-2).max())
+
     def _steps(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Those of the surface, and of the plane where the surface has none."""
         steps = self._surface.steps(columns, rows)

@@ -17,6 +17,7 @@ from ..feedback import Feedback
 from ..kernels.clipping import clip, reaching
 from ..kernels.shapes import HIGH_Y, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes
 from ..kernels.wkb import from_wkb
+from .lost_paths import lost_in_another_crs, lost_in_the_grids_crs, oddest_vertex
 from .repeats import repeats_within
 from .reprojection.features import reprojected
 from .reprojection.frame import Frame
@@ -24,7 +25,6 @@ from .reprojection.passage import Passage
 
 SNAP = 1e-8  # A vertex this near to a cell's border or centre line was meant to be on it.
 NEAR_CELLS = 10  # A feature that misses the grid by more than this is far away, rather than misplaced.
-FURTHEST_METRES = 1e10  # No place on Earth has such a coordinate in a projection.
 _FAR = 1e15  # Cells; keeps a stray vertex within what int64 holds.
 _VERTICES_PER_CHUNK = 2**15
 _WIDEST = 2**30  # Cells; a width spans any number of them at a pole.
@@ -64,8 +64,13 @@ class Placer:
 
     def place(self, own: Shapes) -> Placed:
         """The features' shapes in cells, with the margins that their widths need."""
-        placed = self._place(own, self._widths)
-        self._report(placed.failed, own.paths[:, OWNER])
+        lost_paths = self._lost_paths(own)
+        example = ""
+        if len(lost_paths):
+            owner = own.paths[lost_paths[0], OWNER]
+            example = f"Number {owner + 1} has a vertex at {oddest_vertex(own.path(lost_paths[0]))}. "
+        placed = self._place(own, lost_paths, self._widths)
+        self._report(own, placed.failed, example)
         return placed
 
     def place_pieces(self, pieces: Shapes, features: np.ndarray) -> Shapes:
@@ -73,11 +78,16 @@ class Placer:
         if not len(features):
             return pieces
         widths = self._widths._replace(radii=self._widths.radii[features]) if self._widths else None
-        return self._place(pieces, widths).shapes
+        return self._place(pieces, self._lost_paths(pieces), widths).shapes
 
-    def _place(self, own: Shapes, widths: Widths | None) -> Placed:
+    def _lost_paths(self, own: Shapes) -> np.ndarray:
+        if self._reprojects:
+            return np.flatnonzero(lost_in_another_crs(own, self._crs))
+        return np.flatnonzero(lost_in_the_grids_crs(own, self._grid))
+
+    def _place(self, own: Shapes, lost_paths: np.ndarray, widths: Widths | None) -> Placed:
         grid = self._grid
-        failed = np.unique(own.paths[self._lead_nowhere(own), OWNER])
+        failed = np.unique(own.paths[lost_paths, OWNER])
         shapes = _without(own, failed)
         if self._reprojects and len(shapes.paths):
             frame = Frame(grid, self._surroundings(widths))
@@ -96,18 +106,6 @@ class Placer:
         _snap(shapes)
         return Placed(shapes, failed)
 
-    def _lead_nowhere(self, own: Shapes) -> np.ndarray:
-        """For each path, whether its coordinates cannot be meant, as when metres are said to be degrees."""
-        boxes = own.boxes()
-        if not self._reprojects:
-            return ~np.isfinite(boxes @ np.ones(4))  # Their sum, which numpy finds fastest as a product.
-        turn = crs.full_turn(self._crs)
-        limit = 2 * turn if turn else FURTHEST_METRES / crs.metres_per_unit(self._crs)
-        is_lost = ~(np.abs(boxes) <= limit).all(axis=1)
-        if turn:
-            is_lost |= (boxes[:, LOW_Y] > turn / 4) | (boxes[:, HIGH_Y] < -turn / 4)  # Wholly beyond a pole.
-        return is_lost
-
     def _surroundings(self, widths: Widths | None) -> Window:
         """The grid, and as much around it as a feature may lie in that is near it or reaches it with its width."""
         grid = self._grid
@@ -118,17 +116,20 @@ class Placer:
         columns, rows = (int(cells) + 2 * NEAR_CELLS for cells in reach)
         return Window(-rows, -columns, grid.height + 2 * rows, grid.width + 2 * columns)
 
-    def _report(self, failed: np.ndarray, owners: np.ndarray) -> None:
+    def _report(self, own: Shapes, failed: np.ndarray, example: str) -> None:
+        """`example` is a sentence about a vertex that leads nowhere, or empty."""
         if not len(failed):
             return
-        problem = (
-            f"{len(failed):,} feature(s) of '{self._name}', the first being number {failed[0] + 1}, could not be "
-            "transformed to the raster's CRS"
-        )
-        cure = "Check that the layer's CRS is right, and that their vertices lie on the Earth in it."
-        if np.isin(owners, failed).all():
-            raise TerraburnError(f"{problem}. {cure}")
-        self._feedback.warn(f"{problem}, and got no cells. {cure}")
+        features = f"{len(failed):,} feature(s) of '{self._name}', the first being number {failed[0] + 1},"
+        if self._reprojects:
+            problem = f"{features} could not be transformed to the raster's CRS"
+            cure = "Check that the layer's CRS is right, and that their vertices lie on the Earth in it."
+        else:
+            problem = f"{features} have a vertex that is no number or absurdly far away"
+            cure = "Correct or delete such vertices."
+        if np.isin(own.paths[:, OWNER], failed).all():
+            raise TerraburnError(f"{problem}. {example}{cure}")
+        self._feedback.warn(f"{problem}, and got no cells. {example}{cure}")
 
 
 def near_owners(shapes: Shapes, grid: Grid, count: int) -> np.ndarray:

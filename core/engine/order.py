@@ -9,17 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ..kernels import tally
 from ..kernels.floats import from_ordinals
+from ..kernels.portions import portions_of_runs
 from ..kernels.tally import Ranges, Tally
 from ..statistics import CELLS, MAX, MIN, Need, Order, Percentile, Statistic, order_needs
 from .groups import Summaries
+from .runner import fold
 
 MAX_BINS = 2**23  # Of all bands in a scan together, at 16 bytes each.
+MOST_CELLS = 2**22  # That are tallied at once, at 8 bytes each.
 BINS_PER_RANGE = 4  # With at least so many, each scan narrows every range.
 
 
@@ -31,12 +35,12 @@ class Query(NamedTuple):
 
     def tally(self, band: int, runs: np.ndarray, groups: np.ndarray, values: np.ndarray) -> Tally:
         """Of one tile. `groups[id]` is the group of a run."""
-        return tally.coarsened(tally.tally(runs, groups, values, self.ranges[band]), self.limit)
+        parts = (tally.tally(some, groups, values, self.ranges[band]) for some in portions_of_runs(runs, MOST_CELLS))
+        return tally.coarsened(fold(parts, partial(tally.merge, self.limit)), self.limit)
 
     def no_tallies(self) -> Tallies:
         """The answer of a tile that has no cells in any group."""
-        nothing = Tally(np.empty(0, np.int64), np.empty(0, np.int64))
-        return Tallies(dict.fromkeys(self.ranges, nothing), self.limit)
+        return Tallies({band: tally.merge(self.limit, []) for band in self.ranges}, self.limit)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 
 from ..feedback import Advance, Feedback
 from ..kernels.jit import compilations
+from ..stopping import stop_this_thread_on
 from .runner import Item, Part, Result, fold
 
 POLL_SECONDS = 0.1
@@ -53,8 +55,10 @@ class ThreadRunner:
 
 @contextmanager
 def local_threads(threads: int, feedback: Feedback) -> Iterator[ThreadRunner]:
-    pool = ThreadPoolExecutor(threads, thread_name_prefix="terraburn")
+    is_over = threading.Event()
+    pool = ThreadPoolExecutor(threads, "terraburn", initializer=stop_this_thread_on, initargs=(is_over,))
     try:
         yield ThreadRunner(pool, threads, feedback)
     finally:
+        is_over.set()
         pool.shutdown(cancel_futures=True)

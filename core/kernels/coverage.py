@@ -1,317 +1,104 @@
-"""The exact share of each cell that polygons cover. `polygons` says what counts as inside.
+"""The exact share of each cell that polygons cover, in a time that follows their edges and rows.
 
-A level line sweeps down over one owner at a time, and cuts it into *slabs*. A slab is a level strip within one row of
-cells, in which no edge begins, ends or crosses another. The edges that pass through it are the *active* ones. They have
-one order from left to right, so the owner's inside is a row of trapezoids there:
-
-    ceiling  -----+--------+---------+---------+---
-                 /  inside |        /  inside /
-    floor    ---+----------+-------+---------+-----
-              enter      leave   enter     leave
-
-A trapezoid is all that lies right of the edge that enters it, less all that lies right of the edge that leaves it. So
-each of those edges adds or takes away the area to its right, without regard to the other.
-
-That area is the same in every cell beyond the edge. A row's coverage is therefore kept as *steps*, the differences from
-each cell to the next, of which an edge changes only those that it passes. Their running sum is the coverage. Font
-rasterisers accumulate signed areas in this way; the slabs are what keeps it exact where rings cross or overlap.
-
-The kernels measure in cells from the window's corner, with y pointing down, so a floor has a higher y than its ceiling.
+Most owners are done by one sweep, which `slabs` explains. One that the sweep gives up on, such as thousands of
+overlapping buffers, is done in the halves of the window. A half that lies inside a single polygon needs no sweep, and
+any other has fewer edges side by side. A window of one cell is magnified, so that it can be halved further.
 """
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from .integers import unsigned
-from .jit import kernel
-from .polygons import LOWER_X, LOWER_Y, SLOPE, UPPER_X, UPPER_Y, Outlines, outlines_in
-from .runs import END, ID, ROW, RUN_FIELDS, START
-from .shapes import Shapes, Window
+from ..stopping import stop_if_over
+from .clipping import clip, is_inside_a_part
+from .runs import END, ID, START, move, no_runs, sorting_order, whole_rows
+from .shapes import OWNER, Shapes, Window, X, Y
+from .slabs import NOISE, sweep
 
-NOISE = 1e-11  # Coverage this near to 0 or 1 is rounding.
-_NEARBY = 1e-10  # In cells. Edges that cross by less than this, or this near to a slab's end, do not cut the slab.
-_GUESSED_RUNS = 8  # For each edge and for each row. If there are more, the sweep is done again.
-_SPARE_STEPS = 2  # An edge right of the window counts as in the column after the last, and changes the next one too.
-_AT_CEILING, _AT_FLOOR = range(2)  # The columns of `spans`.
+MAGNIFICATION = 16  # A power of two, by which coordinates multiply without rounding.
+MOST_MAGNIFICATIONS = 3  # Edges that are still tangled then all but coincide, and dividing would not part them.
 
 
-class _Touched(NamedTuple):
-    """The first and the last of a row's steps that have been changed."""
-
-    first: int
-    last: int
+class Coverage(NamedTuple):
+    runs: np.ndarray  # They count from the window's corner, and have the owner as id.
+    shares: np.ndarray  # For each run, the float64 share of each of its cells that is covered.
 
 
-def fractions(shapes: Shapes, window: Window) -> tuple[np.ndarray, np.ndarray]:
-    """The cells that share some area with an owner, as runs of equal coverage, and that share for each run.
-
-    The runs count from the window's corner and have the owner as id. They are sorted by owner, row and column.
-    """
+def fractions(shapes: Shapes, window: Window) -> Coverage:
+    """The cells that share some area with an owner, as runs of equal coverage, sorted by owner, row and column."""
+    swept = sweep(shapes, window, may_give_up=True)
+    found = [Coverage(swept.runs, swept.shares)]
+    if not len(swept.given_up):
+        return found[0]
+    for owner in swept.given_up:
+        first, stop = np.searchsorted(shapes.paths[:, OWNER], [owner, owner + 1])
+        found.append(_divided(shapes.select(np.arange(first, stop)), window, magnifications=0))
+    runs, shares = _joined(found)
     _, _, height, width = window
-    edges, parts, owners = _ready_to_sweep(shapes, window)
-    capacity = _GUESSED_RUNS * (len(edges) + height)
-    while True:
-        runs = np.empty((capacity, RUN_FIELDS), np.int32)
-        shares = np.empty(capacity)
-        count = _sweep(edges, parts, owners, height, width, runs, shares)
-        if count <= capacity:
-            return runs[:count], shares[:count]
-        capacity = count
+    order = sorting_order(runs, (height, width))
+    return Coverage(runs.take(order, axis=0), shares.take(order))
 
 
-def _ready_to_sweep(shapes: Shapes, window: Window) -> Outlines:
-    """The outlines, measured from the window's corner, and sorted by owner and then by the y of their upper ends."""
-    top, left, _, _ = window
-    edges, parts, owners = outlines_in(shapes, window)
-    edges[:, UPPER_X : LOWER_Y + 1] -= (left, top, left, top)
-    by_height = np.argsort(edges[:, UPPER_Y])
-    # numpy sorts integers of up to 16 bits by radix, which is much faster.
-    narrowest_type = np.min_scalar_type(owners.max(initial=0))
-    edge_owners = owners[parts[by_height]].astype(narrowest_type)
-    order = by_height[np.argsort(edge_owners, kind="stable")]
-    return Outlines(edges.take(order, axis=0), parts.take(order), owners)
+def _divided(shapes: Shapes, window: Window, magnifications: int) -> Coverage:
+    """Of one owner, by dividing the window. The runs are in no order."""
+    top, left, height, width = window
+    if height == width == 1:
+        return _magnified(shapes, window, magnifications + 1)
+    found = []
+    for half in _halves(window):
+        half_top, half_left, _, _ = half
+        found.append(_of_one_owner(shapes, half, magnifications))
+        move(found[-1].runs, half_top - top, half_left - left)
+    return _joined(found)
 
 
-@kernel
-def _sweep(
-    edges: np.ndarray,
-    parts: np.ndarray,
-    owners: np.ndarray,
-    height: int,
-    width: int,
-    runs: np.ndarray,
-    shares: np.ndarray,
-) -> int:
-    """Sweep each owner of the outlines from `_ready_to_sweep` over a window of `height` by `width` cells.
-
-    Fills `runs`, and `shares` with a float64 for each, as far as they have room. Returns the number of runs, which may
-    be more than fitted.
-
-    The loops stay in one kernel for speed: a helper that handed the arrays on would count references on every call.
-    """
-    active = np.empty(len(edges), np.int64)  # The first `size` entries are the indices of the active edges.
-    spans = np.empty((len(edges), 2))  # The x of each active edge at the slab's ceiling and at its floor.
-    is_in_part = np.zeros(len(owners), np.bool_)
-    steps = np.zeros(width + _SPARE_STEPS)
-    count = 0
-    stop = 0
-    while stop < len(edges):  # Once for each owner.
-        # The edges from `waiting` to before `stop` are those of this owner that the sweep has yet to reach.
-        waiting = stop
-        owner = owners[parts[waiting]]
-        while stop < len(edges) and owners[parts[stop]] == owner:
-            stop += 1
-        size = 0
-        ceiling = max(edges[waiting, UPPER_Y], 0.0)
-        while ceiling < height:  # Once for each row.
-            row = int(ceiling)
-            touched = _Touched(width, 0)  # No step yet, since the first lies beyond the last.
-            while ceiling < row + 1:  # Once for each slab.
-                # The edges that have begun become active.
-                while waiting < stop and edges[waiting, UPPER_Y] <= ceiling:
-                    active[size] = waiting
-                    size += 1
-                    waiting += 1
-
-                # The slab ends with its row, or sooner where an edge begins, ends or crosses another.
-                next_start = edges[waiting, UPPER_Y] if waiting < stop else float(height)
-                floor = min(row + 1.0, next_start)
-                floor = _first_end(edges, active, size, floor)
-                floor = _untangle(edges, active, spans, size, ceiling, floor)
-
-                # The sides of its trapezoids enter and leave by turns, so they add and take away by turns.
-                side_count = _keep_sides(parts, active, spans, size, is_in_part)
-                signed_thickness = floor - ceiling
-                for side in range(side_count):
-                    at_ceiling, at_floor = spans[side, _AT_CEILING], spans[side, _AT_FLOOR]
-                    touched = _add_area_right_of(at_ceiling, at_floor, signed_thickness, steps, touched)
-                    signed_thickness = -signed_thickness
-
-                # If no edge goes on below the floor, there is nothing to add until the next one begins.
-                size = _drop_ended(edges, active, size, floor)
-                ceiling = floor if size else next_start
-            count = _emit_row(steps, touched, row, owner, runs, shares, count)
-    return count
+def _of_one_owner(shapes: Shapes, window: Window, magnifications: int) -> Coverage:
+    """By the cheapest way that works."""
+    stop_if_over()
+    top, left, height, width = window
+    near = clip(shapes, top, left, top + height, left + width)
+    if near is None:
+        return Coverage(no_runs(), np.empty(0))
+    if is_inside_a_part(near.points, near.paths, top, left, top + height, left + width):
+        return _evenly(near, window, 1.0)
+    swept = sweep(near, window, may_give_up=magnifications < MOST_MAGNIFICATIONS)
+    if len(swept.given_up):
+        return _divided(near, window, magnifications)
+    return Coverage(swept.runs, swept.shares)
 
 
-@kernel
-def _first_end(edges: np.ndarray, active: np.ndarray, size: int, limit: float) -> float:
-    """The y at which the first of the edges `active[:size]` ends, or `limit` if that comes before."""
-    first_end = limit
-    for k in range(size):
-        first_end = min(first_end, edges[active[k], LOWER_Y])
-    return first_end
-
-
-@kernel
-def _drop_ended(edges: np.ndarray, active: np.ndarray, size: int, floor: float) -> int:
-    """Move those of the edges `active[:size]` that go on below `floor` to the front, in order. Returns their number."""
-    remaining = 0
-    for k in range(size):
-        # Writing always and counting conditionally leaves no branch to mispredict.
-        active[remaining] = active[k]
-        remaining += int(edges[active[k], LOWER_Y] > floor)
-    return remaining
-
-
-@kernel
-def _untangle(
-    edges: np.ndarray, active: np.ndarray, spans: np.ndarray, size: int, ceiling: float, floor: float
-) -> float:
-    """Raise a slab's floor until none of the edges `active[:size]` crosses another in it, and return that floor.
-
-    Leaves `active` and `spans` as `_sort_active` does for the slab that remains.
-    """
-    is_tangled = True
-    while is_tangled:
-        _sort_active(edges, active, spans, size, ceiling, floor)
-        crossing = _first_crossing(spans, size, ceiling, floor)
-        is_tangled = crossing < floor
-        floor = crossing
-    return floor
-
-
-@kernel
-def _sort_active(
-    edges: np.ndarray, active: np.ndarray, spans: np.ndarray, size: int, ceiling: float, floor: float
-) -> None:
-    """Sort `active[:size]` in place from left to right, halfway down a slab, and fill `spans[:size]` to match.
-
-    The order barely changes from one slab to the next, which makes an insertion sort the fastest.
-    """
-    for k in range(size):
-        edge = active[k]
-        at_ceiling = edges[edge, UPPER_X] + (ceiling - edges[edge, UPPER_Y]) * edges[edge, SLOPE]
-        at_floor = edges[edge, UPPER_X] + (floor - edges[edge, UPPER_Y]) * edges[edge, SLOPE]
-        if floor == edges[edge, LOWER_Y]:
-            at_floor = edges[edge, LOWER_X]  # The vertex itself has no rounding error.
-        twice_middle = at_ceiling + at_floor
-        place = k
-        while place > 0 and spans[place - 1, _AT_CEILING] + spans[place - 1, _AT_FLOOR] > twice_middle:
-            active[place] = active[place - 1]
-            spans[place, _AT_CEILING] = spans[place - 1, _AT_CEILING]
-            spans[place, _AT_FLOOR] = spans[place - 1, _AT_FLOOR]
-            place -= 1
-        active[place] = edge
-        spans[place, _AT_CEILING] = at_ceiling
-        spans[place, _AT_FLOOR] = at_floor
-
-
-@kernel
-def _first_crossing(spans: np.ndarray, size: int, ceiling: float, floor: float) -> float:
-    """The least y at which two neighbours of the sorted `spans[:size]` cross within a slab, or else its floor.
-
-    If any two edges cross, some two neighbours are in the wrong order at the ceiling or at the floor.
-    """
-    first_crossing = floor
-    for k in range(size - 1):
-        # A lead is how far an edge lies to the right of the one that should be on its right.
-        ceiling_lead = spans[k, _AT_CEILING] - spans[k + 1, _AT_CEILING]
-        floor_lead = spans[k, _AT_FLOOR] - spans[k + 1, _AT_FLOOR]
-        if max(ceiling_lead, floor_lead) > _NEARBY and ceiling_lead != floor_lead:
-            crossing = ceiling + (floor - ceiling) * ceiling_lead / (ceiling_lead - floor_lead)
-            if ceiling + _NEARBY < crossing < floor - _NEARBY:
-                first_crossing = min(first_crossing, crossing)
-    return first_crossing
-
-
-@kernel
-def _keep_sides(parts: np.ndarray, active: np.ndarray, spans: np.ndarray, size: int, is_in_part: np.ndarray) -> int:
-    """Move the spans of the trapezoids' sides to the front of `spans`, in order, and return their number.
-
-    It walks from left to right over the sorted edges `active[:size]`. An edge is a side unless it lies within another
-    part. `is_in_part` has a bool for each part, which is False before the walk and, as rings are closed, after it.
-    """
-    side_count = 0
-    depth = 0  # How many parts the walk is in.
-    for k in range(size):
-        part = parts[active[k]]
-        was_inside = depth > 0
-        is_in_part[part] = not is_in_part[part]
-        depth += 1 if is_in_part[part] else -1
-        is_inside = depth > 0
-        if is_inside != was_inside:
-            spans[side_count, _AT_CEILING] = spans[k, _AT_CEILING]
-            spans[side_count, _AT_FLOOR] = spans[k, _AT_FLOOR]
-            side_count += 1
-    return side_count
-
-
-@kernel
-def _add_area_right_of(
-    at_ceiling: float, at_floor: float, thickness: float, steps: np.ndarray, touched: _Touched
-) -> _Touched:
-    """Add to `steps` in place the area of a slab that lies right of an edge. A negative thickness takes it away.
-
-    The edge is given by its x at the slab's two ends. Each piece of it within one column covers that cell from the
-    piece's middle on, and later cells wholly. So its rise is shared between the steps of that column and the next.
-    Returns `touched`, widened by the steps that were changed.
-    """
-    width = len(steps) - _SPARE_STEPS
-    left = min(at_ceiling, at_floor)
-    right = max(at_ceiling, at_floor)
-    first_column = int(min(max(left, 0.0), width))
-    last_column = int(min(max(right, 0.0), width))
-    is_in_one_column = first_column == last_column and left >= 0
-    if right <= 0 or is_in_one_column:
-        middle = min(max((left + right) / 2 - first_column, 0.0), 1.0)
-        steps[first_column] += thickness * (1 - middle)
-        steps[first_column + 1] += thickness * middle
-    else:
-        rise_per_column = thickness / (right - left)
-        steps[0] += rise_per_column * max(-left, 0.0)  # What lies left of the window covers all of its cells.
-        for column in range(first_column, min(last_column + 1, width)):
-            start = max(left, column)
-            end = min(right, column + 1)
-            rise = rise_per_column * (end - start)
-            middle = (start + end) / 2 - column
-            steps[column] += rise * (1 - middle)
-            steps[column + 1] += rise * middle
-    return _Touched(min(touched.first, first_column), max(touched.last, last_column + 1))
-
-
-@kernel
-def _emit_row(
-    steps: np.ndarray, touched: _Touched, row: int, owner: int, runs: np.ndarray, shares: np.ndarray, count: int
-) -> int:
-    """Turn a row's steps into runs of equal coverage, and set the steps back to 0.
-
-    The runs and their shares are written from the index `count` on, as far as there is room. Returns the new count.
-    """
-    width = len(steps) - _SPARE_STEPS
-    closing_column = min(touched.last, width)
-    total = 0.0
-    run_start = 0
-    run_share = 0.0
-    for column in range(touched.first, touched.last + 1):
-        if steps[unsigned(column)] == 0 and column < closing_column:
-            continue
-        total += steps[column]
-        steps[column] = 0
-        share = _without_noise(total) if column < width else 0.0
-        if share == run_share and column != touched.last:
-            continue
-        if run_share != 0:
-            if count < len(runs):
-                runs[count, ROW] = row
-                runs[count, START] = run_start
-                runs[count, END] = column
-                runs[count, ID] = owner
-                shares[count] = run_share
-            count += 1
-        run_start = column
-        run_share = share
-    return count
-
-
-@kernel
-def _without_noise(share: float) -> float:
-    """A cell's coverage, made exactly 0 or 1 where only rounding keeps it from that."""
+def _magnified(shapes: Shapes, cell: Window, magnifications: int) -> Coverage:
+    """Of one owner in one cell, as the mean of its coverage on a finer grid."""
+    top, left, _, _ = cell
+    points = (shapes.points[:, [X, Y]] - (left, top)) * MAGNIFICATION
+    finer = Shapes(np.ascontiguousarray(points), shapes.paths)
+    runs, shares = _divided(finer, (0, 0, MAGNIFICATION, MAGNIFICATION), magnifications)
+    share = float(shares @ (runs[:, END] - runs[:, START])) / MAGNIFICATION**2
     if share < NOISE:
-        return 0.0
-    if share > 1 - NOISE:
-        return 1.0
-    return share
+        return Coverage(no_runs(), np.empty(0))
+    return _evenly(shapes, cell, 1.0 if share > 1 - NOISE else share)
+
+
+def _evenly(shapes: Shapes, window: Window, share: float) -> Coverage:
+    """The one owner of the shapes covers this share of every cell."""
+    _, _, height, width = window
+    runs = whole_rows((height, width))
+    runs[:, ID] = shapes.paths[0, OWNER]
+    return Coverage(runs, np.full(height, share))
+
+
+def _halves(window: Window) -> tuple[Window, Window]:
+    """Cut across the longer side."""
+    top, left, height, width = window
+    if width >= height:
+        half = width // 2
+        return (top, left, height, half), (top, left + half, height, width - half)
+    half = height // 2
+    return (top, left, half, width), (top + half, left, height - half, width)
+
+
+def _joined(parts: Sequence[Coverage]) -> Coverage:
+    return Coverage(np.concatenate([part.runs for part in parts]), np.concatenate([part.shares for part in parts]))

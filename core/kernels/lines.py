@@ -1,56 +1,25 @@
-"""Lines and points as runs, with a width in metres.
-
-Coordinates are in cells. A *step* turns a difference in columns and rows into metres. It may change from place to
-place, as it does on latitude and longitude, and a *ruler* tells what it is where.
-"""
+"""Lines and points as runs, with a width in metres. Coordinates are in cells, and `rulers` turns them into metres."""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from .jit import kernel
-from .runs import END, ID, ROW, RUN_FIELDS, START, counting_up, single_cells
-from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, STOP, Point, Segment, Shapes, Window, Y, Z, vertex, vertex_counts
+from .portions import portions
+from .rulers import MOST_DOUBT, Ruler, Step, closest_place, step_at, step_towards
+from .runs import END, ID, RUN_FIELDS, START, counting_up, no_runs, put_run, union
+from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, STOP, Point, Segment, Shapes, Window, Y, vertex, vertex_counts
 
 FROM_VERTEX, TO_VERTEX, SEGMENT_OWNER, SEGMENT_MARGIN = range(4)  # The columns of `segments`.
-MOST_DOUBT = 0.1  # Up to here, changes of scale from cell to cell can be taken to add up.
+MOST_ROWS = 2**20  # Of all the segments that are swept at once.
 _FAR, _NEAR, _UNSURE = range(3)  # The answers of `_quick_verdict`.
-
-
-class Ruler(Protocol):
-    """The steps at evenly spaced knots. It must be a NamedTuple, for numba to read its fields."""
-
-    @property
-    def knots(self) -> np.ndarray:
-        """float64, rows by columns by 2 by 2. Each matrix turns (columns, rows) into metres (east, north)."""
-
-    @property
-    def top(self) -> float:
-        """The y of the first knot."""
-
-    @property
-    def left(self) -> float:
-        """The x of the first knot."""
-
-    @property
-    def spacing(self) -> float:
-        """The cells from one knot to the next."""
-
-    @property
-    def drift(self) -> float:
-        """The most that a length changes from one cell to the next, as a share of itself."""
-
-
-class _Step(NamedTuple):
-    """One of a ruler's matrices, row by row, in metres."""
-
-    east_per_column: float
-    east_per_row: float
-    north_per_column: float
-    north_per_row: float
+_SPARE_COLUMNS = 0.01  # By which an outline is widened, so that rounding loses no cell.
+_BEYOND_ANY_GRID = 2.0**40  # Keeps the columns of an absurd width within what an integer holds.
+_NO_RUN = -1
+_LEFT, _RIGHT = -1, 1
 
 
 class _WideSegment(NamedTuple):
@@ -60,15 +29,23 @@ class _WideSegment(NamedTuple):
     radius: float  # In metres.
     margin: int  # The most cells that the radius spans.
     touched: bool  # Whether any part of a cell may be within the radius, or only its centre.
-    step: _Step  # At the segment's start.
+    step: Step  # At the segment's start.
     doubt: float  # The share by which that step may be off anywhere within the margin.
 
 
-class _Closest(NamedTuple):
-    """The place on a segment that is closest to some point."""
+class _Outline(NamedTuple):
+    """A shape that holds the centres of all cells near a wide segment: the places within `radius` of the segment.
 
-    squared_metres: float  # From the point.
-    along: float  # From 0 at the segment's start to 1 at its end.
+    It is measured in metres from the segment's start, *across* along the rows, and *down* at right angles to them.
+    """
+
+    across_per_column: float
+    across_per_row: float  # It is 0 unless the cells are sheared.
+    down_per_row: float
+    end_across: float
+    end_down: float
+    radius: float
+    lean: float  # How much further down the segment lies than the places at `radius` on its right.
 
 
 def segments(shapes: Shapes) -> np.ndarray:
@@ -87,10 +64,10 @@ def segments(shapes: Shapes) -> np.ndarray:
 def swept(
     points: np.ndarray, pieces: np.ndarray, radii: np.ndarray, ruler: Ruler, touched: bool, window: Window
 ) -> np.ndarray:
-    """Runs of the cells that each of the `pieces`, which are rows of `segments`, passes through or comes near.
+    """The `union` of the cells that the `pieces`, which are rows of `segments`, pass through or come near.
 
     Near is within `radii[owner]` metres of the centre, or with `touched` of any part of the cell. The runs count from
-    the window's corner, have the piece's index as id, and may overlap.
+    the window's corner, and have the owner as id.
 
     Only the cells within a piece's margin are tried, so the caller must have set margins that cover the radii.
     """
@@ -98,10 +75,13 @@ def swept(
     rises = np.abs(points[pieces[:, FROM_VERTEX], Y] - points[pieces[:, TO_VERTEX], Y])
     # A piece reaches beyond each of its ends by its margin and by part of a row.
     most_rows = np.minimum(rises + 2 * pieces[:, SEGMENT_MARGIN] + 2, height)
-    most_runs = 2 * (int(most_rows.sum()) + 1)  # `_swept` gives up to two in a row.
-    runs = np.empty((most_runs, RUN_FIELDS), np.int32)
-    count = _swept(points, pieces, radii, ruler, touched, top, left, height, width, runs)
-    return runs[:count]
+    found = [no_runs()]
+    for portion in portions(most_rows, MOST_ROWS):
+        most_runs = 2 * (int(most_rows[portion].sum()) + 1)  # `_swept` gives up to two in a row.
+        runs = np.empty((most_runs, RUN_FIELDS), np.int32)
+        count = _swept(points, pieces[portion], radii, ruler, touched, top, left, height, width, runs)
+        found.append(runs[:count].copy())
+    return union(np.concatenate(found), (height, width))
 
 
 @kernel
@@ -117,47 +97,71 @@ def _swept(
     width: int,
     runs: np.ndarray,
 ) -> int:
-    """Fill `runs` as `swept` describes, by piece and then by row, and return their number.
+    """Fill `runs` with the cells that `swept` describes, in no order, and return their number.
 
     A piece gives up to two runs in a row. One holds the cells that it passes through, which keeps even the thinnest
-    line connected, and the other holds the cells that are near it.
+    line connected, and the other holds the cells that are near it. A run that meets the row's latest one only extends
+    that, so a wide line does not leave a run for each of the many pieces that reach a row.
     """
+    latest_in_row = np.full(height, _NO_RUN, np.int64)
 
-    # numba inlines a nested function. A kernel of its own would count references to the ruler's knots for each cell.
+    # numba inlines a nested function. A kernel of its own would count references to the arrays on every call.
     def is_near(widened: _WideSegment, column: int, row: int) -> bool:
         """Whether a cell is within a wide segment's radius."""
         verdict = _quick_verdict(widened, column, row)
         if verdict != _UNSURE:
             return verdict == _NEAR
-        true_step = _step_towards(widened.segment, Point(column + 0.5, row + 0.5), ruler)
+        true_step = step_towards(widened.segment, Point(column + 0.5, row + 0.5), ruler)
         return _is_within(widened.segment, column, row, true_step, widened.radius, widened.touched)
+
+    def is_known(row: int, start: int, end: int, owner: int) -> bool:
+        """Whether the row's latest run holds these cells already."""
+        latest = latest_in_row[row - top]
+        if latest == _NO_RUN or runs[latest, ID] != owner:
+            return False
+        return bool(runs[latest, START] <= start - left and end - left <= runs[latest, END])
+
+    def add(count: int, row: int, start: int, end: int, owner: int) -> int:
+        """Add some cells, which may be none, and return the new count of runs."""
+        if start >= end:
+            return count
+        latest = latest_in_row[row - top]
+        is_owners = latest != _NO_RUN and runs[latest, ID] == owner
+        if is_owners and start - left <= runs[latest, END] and runs[latest, START] <= end - left:
+            runs[latest, START] = min(runs[latest, START], start - left)
+            runs[latest, END] = max(runs[latest, END], end - left)
+            return count
+        put_run(runs, count, row - top, start - left, end - left, owner)
+        latest_in_row[row - top] = count
+        return count + 1
 
     right = left + width
     count = 0
     for piece in range(len(pieces)):
         segment = _downwards(vertex(points, pieces[piece, FROM_VERTEX]), vertex(points, pieces[piece, TO_VERTEX]))
-        radius = radii[pieces[piece, SEGMENT_OWNER]]
+        owner = pieces[piece, SEGMENT_OWNER]
         margin = pieces[piece, SEGMENT_MARGIN]
-        step = _step_at(ruler, segment.start)
+        step = step_at(ruler, segment.start)
         doubt = ruler.drift * _most_cells_from_start(segment, margin)
-        widened = _WideSegment(segment, radius, margin, touched, step, doubt)
+        widened = _WideSegment(segment, radii[owner], margin, touched, step, doubt)
+        outline = _outline_of(widened)
         first_row, end_row = _cells_between(segment.start.y, segment.end.y)
         for row in range(max(first_row - margin, top), min(end_row + margin, top + height)):
             if first_row <= row < end_row:
                 start, end = _columns_passed(segment, row, row + 1)
+                count = add(count, row, max(start, left), min(end, right), owner)
+            if widened.radius > 0:
+                start, end = _columns_to_try(widened, outline, row)
                 start = max(start, left)
                 end = min(end, right)
-                count = _add_run(runs, count, row - top, start - left, end - left, piece)
-            if radius > 0:
-                start, end = _columns_in_margin(widened, row)
-                start = max(start, left)
-                end = min(end, right)
+                if is_known(row, start, end, owner):
+                    continue
                 # The cells near a segment are consecutive, so only the ends need testing.
                 while start < end and not is_near(widened, start, row):
                     start += 1
                 while start < end and not is_near(widened, end - 1, row):
                     end -= 1
-                count = _add_run(runs, count, row - top, start - left, end - left, piece)
+                count = add(count, row, start, end, owner)
     return count
 
 
@@ -172,18 +176,6 @@ def _most_cells_from_start(segment: Segment, margin: int) -> float:
     """The most columns plus rows from a downward segment's start to a place within `margin` cells of the segment."""
     start, end = segment
     return abs(end.x - start.x) + end.y - start.y + 2 * margin
-
-
-@kernel
-def _add_run(runs: np.ndarray, count: int, row: int, start: int, end: int, piece: int) -> int:
-    """Write a run to `runs[count]` unless it is empty, and return the new count."""
-    if start >= end:
-        return count
-    runs[count, ROW] = row
-    runs[count, START] = start
-    runs[count, END] = end
-    runs[count, ID] = piece
-    return count + 1
 
 
 @kernel
@@ -209,11 +201,57 @@ def _columns_passed(segment: Segment, top: int, bottom: int) -> tuple[int, int]:
 
 
 @kernel
-def _columns_in_margin(widened: _WideSegment, row: int) -> tuple[int, int]:
-    """The first and the end column of the cells in a row that are within a wide segment's margin."""
-    margin = widened.margin
-    start, end = _columns_passed(widened.segment, row - margin, row + 1 + margin)
-    return start - margin, end + margin
+def _outline_of(widened: _WideSegment) -> _Outline:
+    """The outline by the step at the segment's start, widened by that step's doubt."""
+    (start, end), radius, _, touched, step, doubt = widened
+    column_east, row_east, column_north, row_north = step
+    across_per_column = math.hypot(column_east, column_north)
+    across_per_row = (column_east * row_east + column_north * row_north) / across_per_column
+    down_per_row = abs(column_east * row_north - column_north * row_east) / across_per_column
+    end_across = (end.x - start.x) * across_per_column + (end.y - start.y) * across_per_row
+    end_down = (end.y - start.y) * down_per_row
+
+    reach = radius * (1 + doubt) + _SPARE_COLUMNS * across_per_column
+    if touched:
+        reach += math.hypot(across_per_column + abs(across_per_row), down_per_row) / 2  # From a centre to a corner.
+    length = math.hypot(end_across, end_down)
+    lean = reach * end_across / length if length > 0 else 0.0
+    return _Outline(across_per_column, across_per_row, down_per_row, end_across, end_down, reach, lean)
+
+
+@kernel
+def _columns_to_try(widened: _WideSegment, outline: _Outline, row: int) -> tuple[int, int]:
+    """The first and the end column of the cells in a row that may be near a wide segment."""
+    if widened.doubt >= MOST_DOUBT:  # The outline cannot be trusted, so the whole margin is tried.
+        margin = widened.margin
+        start, end = _columns_passed(widened.segment, row - margin, row + 1 + margin)
+        return start - margin, end + margin
+    origin = widened.segment.start
+    rows_down = row + 0.5 - origin.y
+    lowest_x = max(origin.x + _columns_to_side(outline, rows_down, _LEFT), -_BEYOND_ANY_GRID)
+    highest_x = min(origin.x + _columns_to_side(outline, rows_down, _RIGHT), _BEYOND_ANY_GRID)
+    return math.ceil(lowest_x - 0.5), math.floor(highest_x - 0.5) + 1
+
+
+@kernel
+def _columns_to_side(outline: _Outline, rows_down: float, side: int) -> float:
+    """How many columns right of the segment's start the _LEFT or _RIGHT side of an outline lies, so many rows down.
+
+    That place is on the circle around one point of the segment: the one at right angles to it, or else an end. Above
+    and below the outline, both sides are at that end's own place across.
+    """
+    down = rows_down * outline.down_per_row
+    ideal_down = down + side * outline.lean  # Of the point at right angles, if the segment were endless.
+    if ideal_down <= 0:
+        along = 0.0
+    elif ideal_down >= outline.end_down:
+        along = 1.0
+    else:
+        along = ideal_down / outline.end_down
+    gap = down - along * outline.end_down
+    half_chord = math.sqrt(max(outline.radius * outline.radius - gap * gap, 0.0))
+    across = along * outline.end_across + side * half_chord
+    return (across - rows_down * outline.across_per_row) / outline.across_per_column
 
 
 @kernel
@@ -232,16 +270,16 @@ def _quick_verdict(widened: _WideSegment, column: int, row: int) -> int:
 
 
 @kernel
-def _is_within(segment: Segment, column: int, row: int, step: _Step, radius: float, touched: bool) -> bool:
+def _is_within(segment: Segment, column: int, row: int, step: Step, radius: float, touched: bool) -> bool:
     """Whether a cell's centre, or with `touched` any part of it, is within `radius` metres of a segment."""
     centre = Point(column + 0.5, row + 0.5)
-    if _closest(segment, centre, step).squared_metres <= radius * radius:
+    if closest_place(segment, centre, step).squared_metres <= radius * radius:
         return True
     return touched and _is_outline_within(segment, column, row, step, radius)
 
 
 @kernel
-def _is_outline_within(segment: Segment, column: int, row: int, step: _Step, radius: float) -> bool:
+def _is_outline_within(segment: Segment, column: int, row: int, step: Step, radius: float) -> bool:
     """Whether a cell's outline comes closer than `radius` metres to a segment that does not cross it.
 
     Two segments that do not cross are closest at an end of one of them. Just the radius is not close enough, because
@@ -255,9 +293,9 @@ def _is_outline_within(segment: Segment, column: int, row: int, step: _Step, rad
     def is_side_within(corner: Point, next_corner: Point) -> bool:
         """Whether one side is that close. The next side covers the case that `next_corner` is its closest place."""
         side = Segment(corner, next_corner)
-        from_start = _closest(side, segment.start, step).squared_metres
-        from_end = _closest(side, segment.end, step).squared_metres
-        from_corner = _closest(segment, corner, step).squared_metres
+        from_start = closest_place(side, segment.start, step).squared_metres
+        from_end = closest_place(side, segment.end, step).squared_metres
+        from_corner = closest_place(segment, corner, step).squared_metres
         return min(from_start, from_end, from_corner) < radius * radius
 
     return (
@@ -266,116 +304,3 @@ def _is_outline_within(segment: Segment, column: int, row: int, step: _Step, rad
         or is_side_within(bottom_right, bottom_left)
         or is_side_within(bottom_left, top_left)
     )
-
-
-@kernel
-def _closest(segment: Segment, point: Point, step: _Step) -> _Closest:
-    """The place on a segment that is the fewest metres from a point, where one step holds for both."""
-    east, north = _metres_between(segment.start, segment.end, step)
-    point_east, point_north = _metres_between(segment.start, point, step)
-    squared_length = east * east + north * north
-    along = 0.0
-    if squared_length != 0:
-        projection = (point_east * east + point_north * north) / squared_length
-        along = min(max(projection, 0.0), 1.0)
-    gap_east = point_east - along * east
-    gap_north = point_north - along * north
-    return _Closest(gap_east * gap_east + gap_north * gap_north, along)
-
-
-@kernel
-def _metres_between(start: Point, end: Point, step: _Step) -> tuple[float, float]:
-    """How many metres east and north of one point another lies."""
-    columns = end.x - start.x
-    rows = end.y - start.y
-    east = step.east_per_column * columns + step.east_per_row * rows
-    north = step.north_per_column * columns + step.north_per_row * rows
-    return east, north
-
-
-@kernel
-def _step_towards(segment: Segment, point: Point, ruler: Ruler) -> _Step:
-    """The step halfway from a point to a segment, which measures that way truly although the scale changes on it."""
-    start, end = segment
-    along = _closest(segment, point, _step_at(ruler, point)).along
-    closest = Point(_blend(start.x, end.x, along), _blend(start.y, end.y, along))
-    halfway = Point((closest.x + point.x) / 2, (closest.y + point.y) / 2)
-    return _step_at(ruler, halfway)
-
-
-@kernel
-def _step_at(ruler: Ruler, point: Point) -> _Step:
-    """The step at a point, interpolated bilinearly between the ruler's knots. Beyond them, the outermost ones hold."""
-    knots = ruler.knots
-    upper, lower, down = _knots_around((point.y - ruler.top) / ruler.spacing, knots.shape[0])
-    before, after, across = _knots_around((point.x - ruler.left) / ruler.spacing, knots.shape[1])
-
-    def entry(i: int, j: int) -> float:
-        """The matrix's entry in row i and column j."""
-        above = _blend(knots[upper, before, i, j], knots[upper, after, i, j], across)
-        below = _blend(knots[lower, before, i, j], knots[lower, after, i, j], across)
-        return _blend(above, below, down)
-
-    return _Step(entry(0, 0), entry(0, 1), entry(1, 0), entry(1, 1))
-
-
-@kernel
-def _knots_around(position: float, count: int) -> tuple[int, int, float]:
-    """Of `count` knots at 0, 1, 2 and so on: the two around a position, and the share of the second."""
-    held = min(max(position, 0.0), count - 1.0)
-    before = int(held)
-    after = min(before + 1, count - 1)
-    return before, after, held - before
-
-
-@kernel
-def _blend(first: float, second: float, share: float) -> float:
-    """The value that lies a share of the way from one value to another."""
-    return float(first + share * (second - first))
-
-
-def heights(
-    points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, ruler: Ruler, window: Window
-) -> tuple[np.ndarray, np.ndarray]:
-    """The cells of the runs from `swept`, and for each the Z of the owner's place that is closest to its centre.
-
-    The cells are runs of one cell, with the owner as id, sorted by owner, row and column. An owner has each cell once,
-    and where two of its places are equally close, the lower Z wins.
-    """
-    top, left, height, width = window
-    cells = single_cells(runs)
-    distances, levels = _heights(points, pieces, cells, ruler, top, left)
-    cells[:, ID] = pieces[cells[:, ID], SEGMENT_OWNER]
-    # A key stands for one cell of one owner. Sorting puts the best of each key's entries first.
-    keys = (cells[:, ID].astype(np.int64) * height + cells[:, ROW]) * width + cells[:, START]
-    order = np.lexsort((levels, distances, keys))
-    _, first_of_each_key = np.unique(keys[order], return_index=True)
-    best = order[first_of_each_key]
-    return cells[best], levels[best]
-
-
-@kernel
-def _heights(
-    points: np.ndarray, pieces: np.ndarray, cells: np.ndarray, ruler: Ruler, top: int, left: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Two float64 for each cell: the squared metres from its centre to its piece, and Z at the piece's closest place.
-
-    `cells` holds runs of one cell, which count from `top` and `left` and have an index into `pieces` as id.
-    """
-    distances = np.empty(len(cells))
-    levels = np.empty(len(cells))
-    is_even = ruler.drift == 0
-    even_step = _step_at(ruler, Point(0.0, 0.0))
-    for i in range(len(cells)):
-        from_vertex = pieces[cells[i, ID], FROM_VERTEX]
-        to_vertex = pieces[cells[i, ID], TO_VERTEX]
-        segment = Segment(vertex(points, from_vertex), vertex(points, to_vertex))
-        centre = Point(left + int(cells[i, START]) + 0.5, top + int(cells[i, ROW]) + 0.5)
-        step = even_step if is_even else _step_towards(segment, centre, ruler)
-        closest = _closest(segment, centre, step)
-        from_z = float(points[from_vertex, Z])
-        to_z = float(points[to_vertex, Z])
-        distances[i] = closest.squared_metres
-        # Blending all the way could miss the last vertex's Z by a rounding error.
-        levels[i] = to_z if closest.along == 1 else _blend(from_z, to_z, closest.along)
-    return distances, levels

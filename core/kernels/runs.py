@@ -13,11 +13,8 @@ A cell's *flat index* is `row * width + column`.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from .bits import bits_between, lowest_cell, packed, unset_flags, without_lowest, words_between
 from .integers import unsigned, wide
 from .jit import inlined, kernel
 
@@ -54,80 +51,12 @@ def flat_span(runs: np.ndarray, i: int, width: int) -> tuple[int, int]:
 
 
 @inlined
-def _put(runs: np.ndarray, place: int, row: int, start: int, end: int, owner: int) -> None:
+def put_run(runs: np.ndarray, place: int, row: int, start: int, end: int, owner: int) -> None:
     """Write a run to `runs[place]`."""
     runs[place, ROW] = row
     runs[place, START] = start
     runs[place, END] = end
     runs[place, ID] = owner
-
-
-def split(runs: np.ndarray, rasters: Sequence[np.ndarray], keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cut runs wherever a raster's value changes, and drop the cells where `keep` is False.
-
-    The rasters and the bool array `keep` have the tile's shape. Returns the pieces, with the order and the ids of
-    their runs, and the int32 flat index of each piece's first cell. NaN differs even from itself.
-    """
-    changes = unset_flags(keep.size)
-    for raster in (keep, *rasters):
-        _mark_changes(raster.ravel(), changes)
-    return _split(runs, packed(changes), keep.ravel(), keep.shape[1])
-
-
-@kernel
-def _mark_changes(cells: np.ndarray, changes: np.ndarray) -> None:
-    """Set `changes[i]` in place wherever the flat array `cells` differs from the cell before."""
-    for cell in range(unsigned(1), unsigned(len(cells))):
-        changes[cell] |= cells[cell] != cells[cell - unsigned(1)]
-
-
-@kernel
-def _split(runs: np.ndarray, changes: np.ndarray, keep: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """As `split`. `changes` are the packed flags of the cells that begin a new piece, and `keep` is flat."""
-    capacity = _count_pieces(runs, changes, width)
-    pieces = np.empty((capacity, RUN_FIELDS), np.int32)
-    firsts = np.empty(capacity, np.int32)
-
-    def add_if_kept(count: int, row: int, start: int, end: int, owner: int) -> int:
-        """Add the piece between two flat indexes, and return the new count.
-
-        A dropped piece is written too, but not counted, so the next one overwrites it. That leaves no branch for
-        noisy data to mispredict.
-        """
-        row_offset = row * width
-        _put(pieces, count, row, start - row_offset, end - row_offset, owner)
-        firsts[count] = start
-        return count + unsigned(keep[unsigned(start)])
-
-    count = unsigned(0)
-    for i in range(len(runs)):
-        row = wide(runs[i, ROW])
-        owner = runs[i, ID]
-        start, end = flat_span(runs, i, width)
-        piece_start = start
-        for word in words_between(start + 1, end):
-            cuts = bits_between(changes, word, start + 1, end)
-            while cuts:
-                cut = lowest_cell(word, cuts)
-                count = add_if_kept(count, row, piece_start, cut, owner)
-                piece_start = cut
-                cuts = without_lowest(cuts)
-        count = add_if_kept(count, row, piece_start, end, owner)
-    return pieces[:count], firsts[:count]
-
-
-@inlined
-def _count_pieces(runs: np.ndarray, changes: np.ndarray, width: int) -> int:
-    """How many pieces there are, kept or not: one for each run, and one for each change after a run's first cell."""
-    count = len(runs)
-    for i in range(len(runs)):
-        start, end = flat_span(runs, i, width)
-        for word in words_between(start + 1, end):
-            cuts = bits_between(changes, word, start + 1, end)
-            while cuts:
-                count += 1
-                cuts = without_lowest(cuts)
-    return count
 
 
 def relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
@@ -143,7 +72,7 @@ def _relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
     for i in range(len(runs)):
         new_id = ids[unsigned(runs[i, ID])]
         if new_id >= 0:
-            _put(result, count, runs[i, ROW], runs[i, START], runs[i, END], new_id)
+            put_run(result, count, runs[i, ROW], runs[i, START], runs[i, END], new_id)
             count += 1
     return result[:count]
 
@@ -167,6 +96,12 @@ def grown(runs: np.ndarray, shape: tuple[int, int], down: int, diagonal: int) ->
         return union(runs, shape)
     height, width = shape
     return _grown(_sorted(runs, height, width), height, width, diagonal)
+
+
+def sorting_order(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The indexes that sort the runs by id, row and start."""
+    height, width = shape
+    return np.argsort(_sort_keys(runs, height, width))
 
 
 def _sorted(runs: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -262,7 +197,7 @@ def _extend_or_add(runs: np.ndarray, count: int, row: int, start: int, end: int,
     if count > 0 and runs[last, ROW] == row and runs[last, ID] == owner and start <= runs[last, END]:
         runs[last, END] = max(end, runs[last, END])
         return count
-    _put(runs, unsigned(count), row, start, end, owner)
+    put_run(runs, unsigned(count), row, start, end, owner)
     return count + 1
 
 
@@ -315,6 +250,27 @@ def counting_up(lengths: np.ndarray) -> np.ndarray:
     """0, 1, ..., length - 1 for each length in turn."""
     offsets = np.cumsum(lengths) - lengths
     return np.arange(lengths.sum()) - offsets.repeat(lengths)
+
+
+def holds(runs: np.ndarray, cells: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """For each of some runs of one cell, whether it lies in a run of its id. `runs` must be a `union`."""
+    height, width = shape
+    before = np.searchsorted(_sort_keys(runs, height, width), _sort_keys(cells, height, width), side="right") - 1
+    is_held = before >= 0
+    run, cell = runs[before[is_held]], cells[is_held]
+    is_held[is_held] = (run[:, ID] == cell[:, ID]) & (run[:, ROW] == cell[:, ROW]) & (run[:, END] > cell[:, START])
+    return is_held
+
+
+@kernel
+def count_under(runs: np.ndarray, flags: np.ndarray) -> int:
+    """How many cells of the runs are True in a bool array of the tile's shape. A cell counts once for each run."""
+    count = 0
+    for i in range(len(runs)):
+        row = unsigned(runs[i, ROW])
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            count += wide(flags[row, column])
+    return count
 
 
 @kernel

@@ -208,6 +208,8 @@ def merge(limit: int, parts: Sequence[Tally]) -> Tally:
 
     A single part is returned as it is, however many keys it has.
     """
+    if not parts:
+        return Tally(np.empty(0, np.int64), np.empty(0, np.int64))
     if len(parts) == 1:
         return parts[0]
     half = len(parts) // 2

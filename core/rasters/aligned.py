@@ -65,6 +65,13 @@ class AlignedRaster:
         inside = window.moved(*self._offset).overlap(self.source.grid.window)
         return inside is None or self.source.is_empty(inside)
 
+    def has_own_cells_in(self, window: Window) -> bool:
+        """Whether the whole window lies on the source, cell for cell."""
+        if self._offset is None:
+            return False
+        wanted = window.moved(*self._offset)
+        return wanted.overlap(self.source.grid.window) == wanted
+
     def read_band(self, window: Window) -> Cells:
         """The cells of the first band."""
         return self.read(window, [0])[0]

@@ -18,7 +18,9 @@ class Classified(NamedTuple):
     """A window of a grouper."""
 
     keys: list[np.ndarray]  # The label, after a flag for NULL if missing cells are kept.
-    left_out: np.ndarray | None  # The cells that take no part; None if all do.
+    # The cells that take no part, or None if there are no such cells:
+    unlabelled: np.ndarray | None  # They are missing, or in no bin.
+    unwanted: np.ndarray | None  # GROUP_VALUES leaves them out.
 
 
 class Labels(NamedTuple):
@@ -44,6 +46,11 @@ class Grouper:
             self._only = self._bins.labelled(wanted) if self._bins else raster.band.value_set(wanted)
 
     @property
+    def loses_missing(self) -> bool:
+        """Whether its missing cells are left out, and KEEP_MISSING would keep them."""
+        return not self.keeps_missing and self._only is None
+
+    @property
     def key_count(self) -> int:
         return 2 if self.keeps_missing else 1
 
@@ -54,13 +61,14 @@ class Grouper:
         else:
             codes, missing = cells.stored, cells.missing
             labels = self.raster.band.real(codes)
+        if self._only is not None:  # A missing cell has none of the wanted labels either.
+            return Classified([labels], None, either([missing, ~self._only.contains(codes)]))
         if not self.keeps_missing:
-            unwanted = None if self._only is None else ~self._only.contains(codes)
-            return Classified([labels], either([missing, unwanted]))
+            return Classified([labels], missing, None)
         if missing is None:
-            return Classified([np.zeros(labels.shape, np.uint8), labels], None)
+            return Classified([np.zeros(labels.shape, np.uint8), labels], None, None)
         # Missing cells may hold different values, and must all fall into one group.
-        return Classified([missing.view(np.uint8), np.where(missing, labels.dtype.type(0), labels)], None)
+        return Classified([missing.view(np.uint8), np.where(missing, labels.dtype.type(0), labels)], None, None)
 
     def no_keys(self) -> list[np.ndarray]:
         """Empty key columns of the right types."""

@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ..earth.grid import Window
-from ..engine import groups, order
+from ..engine import order
 from ..engine.groups import Groups
 from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
@@ -23,9 +23,13 @@ from ..writing.staging import staged
 from ..writing.table_file import write_table
 from .layout import as_table
 from .plan import ZonalPlan
+from .remarks import tell_of_unlabelled, warn_of_strays
 from .result import BandResult, ZonalResult, Zones
-from .tiles import COVERAGE, TileWork
+from .tiles import COVERAGE, Summarised, TileWork
 from .zones import ZONE_TYPE, Cover, WholeGrid, read_zones
+
+# On a grid of up to so many cells, values are read even where a grouper has no data, to count what is left out.
+MOST_CELLS_TO_COUNT = 2**26
 
 
 def run(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> Table:
@@ -49,22 +53,34 @@ def _compute(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> ZonalRes
             zones, cover = read_zones(plan.zones, plan.grid, feedback)
 
         feedback.phase("Looking for tiles with data", 0.02)
-        tiles = plan.tiling.search(cover, partial(_narrow, plan), feedback)
+        unread: set[str] = set()
+        tiles = plan.tiling.search(cover, partial(_narrow, plan, unread), feedback)
         feedback.phase("Summarising", _share_of_summarising(plan))
-        found = runner.reduce(work.summarise, groups.merge, tiles) if tiles else work.no_groups()
+        summarised = runner.reduce(work.summarise, Summarised.merge, tiles) if tiles else work.nothing()
+        tell_of_unlabelled(plan, summarised.unlabelled, unread, feedback)
+        warn_of_strays(plan, summarised.strays, feedback)
+        found = summarised.groups
         columns = _statistics(plan, work, runner, tiles, found, feedback)
         if zones and zones.count and not len(found):
             feedback.warn("No zone has a cell. Check that the zones lie on the rasters, and their CRS.")
         return _result(plan, zones, found, columns)
 
 
-def _narrow(plan: ZonalPlan, window: Window, cover: Cover) -> Cover | None:
-    """The part of the cover that matters to a window; None if no cell there can take part."""
+def _narrow(plan: ZonalPlan, unread: set[str], window: Window, cover: Cover) -> Cover | None:
+    """The part of the cover that matters to a window; None if nothing there needs to be read.
+
+    Adds to `unread` the title of a grouper for whose gap the window is skipped, though it may have cells to count.
+    """
     if plan.values.rasters and all(raster.is_empty(window) for raster in plan.values.rasters):
         return None
-    if any(not grouper.keeps_missing and grouper.raster.is_empty(window) for grouper in plan.groupers):
+    lacking = [grouper for grouper in plan.groupers if not grouper.keeps_missing and grouper.raster.is_empty(window)]
+    if not all(grouper.loses_missing for grouper in lacking):
         return None
-    return cover.within(window)
+    narrowed = cover.within(window)
+    if narrowed and lacking and plan.grid.height * plan.grid.width > MOST_CELLS_TO_COUNT:
+        unread.add(lacking[0].title)
+        return None
+    return narrowed
 
 
 def _share_of_summarising(plan: ZonalPlan) -> float:

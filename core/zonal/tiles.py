@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -11,38 +13,36 @@ from ..earth.grid import Window
 from ..engine import groups
 from ..engine.groups import Groups, Subject, Summaries
 from ..engine.order import Query, Tallies
-from ..kernels.keys import find_rows, gather, number, pack
-from ..kernels.runs import ID, no_runs, split
-from ..kernels.summaries import UNWEIGHTED
-from ..rasters.band import either
+from ..engine.runner import fold
+from ..engine.strays import stray_in, stray_under
+from ..kernels.keys import find_rows
+from ..kernels.splitting import Splitter
 from ..rasters.stack import Batch
 from ..rasters.tiling import Tile
 from ..statistics import SUM, WEIGHT, summaries_for
+from .grouping import Grouping, LabelledTile, Replay, covered_runs
 from .plan import ZonalPlan
-from .zones import ZONE_TYPE, Cover, CoveredRuns
+from .zones import ZONE_TYPE, Cover
 
 COVERAGE = "coverage"  # The subject that holds the groups' cells and area. The others are the indexes of the bands.
 
 
-class _Grouping(NamedTuple):
-    """A tile's cells by group. A run's id is its group, numbered within the tile."""
+@dataclass
+class Summarised:
+    """Of one tile or of several."""
 
-    runs: np.ndarray
-    weights: np.ndarray  # An entry per run, or `UNWEIGHTED`.
-    keys: list[np.ndarray]  # An entry per group: the zone if there are zones, and then the keys of each grouper.
+    groups: Groups
+    unlabelled: np.ndarray  # For each grouper, how many cells were left out because it has no label there.
+    strays: dict[int, float] = field(default_factory=dict)  # By band, a value that looks like undeclared nodata.
 
-    @property
-    def group_count(self) -> int:
-        return len(self.keys[0])
+    def __len__(self) -> int:
+        return len(self.groups)
 
-    def without(self, is_left_out: np.ndarray) -> _Grouping:
-        """The same groups, less some cells."""
-        numbered = self.runs.copy()
-        numbered[:, ID] = np.arange(len(numbered))
-        pieces, _ = split(numbered, [], ~is_left_out)
-        origins = pieces[:, ID].copy()
-        pieces[:, ID] = self.runs[origins, ID]
-        return _Grouping(pieces, _weights_at(self.weights, origins), self.keys)
+    @staticmethod
+    def merge(parts: Sequence[Summarised]) -> Summarised:
+        unlabelled = np.sum([part.unlabelled for part in parts], axis=0)
+        strays = {band: value for part in parts for band, value in part.strays.items()}
+        return Summarised(groups.merge([part.groups for part in parts]), unlabelled, strays)
 
 
 class TileWork:
@@ -56,93 +56,110 @@ class TileWork:
         tile = plan.tiling.window(0)
         self.batches = plan.values.batches(tile.height * tile.width)
 
-    def summarise(self, tile: Tile[Cover]) -> Groups:
+    def summarise(self, tile: Tile[Cover]) -> Summarised:
         window = self._tiling.window(tile.index)
-        covered = tile.payload.runs(window)
-        if not len(covered.runs):
-            return self.no_groups()
-        if len(self.batches) == 1:
-            return self._summarise_at_once(window, covered)
-        return self._summarise_in_batches(window, covered)
+        covered = covered_runs(tile.payload, window)
+        if covered.is_empty:
+            return self.nothing()
+        if len(self.batches) > 1:
+            return self._summarise_in_batches(window, LabelledTile(covered, self._groupers, window))
+
+        # The cells without any value are known before grouping, which spares the work on them.
+        batch = self._values.read(window, self.batches[0])
+        valueless = batch.valueless()
+        if valueless is not None and valueless.all():
+            return self.nothing()
+        labelled = LabelledTile(covered, self._groupers, window)
+        result = Summarised(self._no_groups(), labelled.unlabelled_counts(valueless))
+        groupings = labelled.groupings(valueless)
+        if not groupings.is_empty:
+            result.groups = self._summarised(groupings, batch, self._cell_areas(window), result.strays)
+        return result
 
     def tally(self, all_keys: np.ndarray, query: Query, tile: Tile[Cover]) -> Tallies:
         """`all_keys` are those of the whole run's groups, as `keys.comparable_rows` gives them."""
         window = self._tiling.window(tile.index)
-        covered = tile.payload.runs(window)
-        if not len(covered.runs):
+        covered = covered_runs(tile.payload, window)
+        if covered.is_empty:
             return query.no_tallies()
         batch = self._values.read(window, list(query.ranges))
-        grouping = self._group(window, covered, batch.valueless())
-        group_numbers = find_rows(all_keys, grouping.keys)
-        found = {band: query.tally(band, grouping.runs, group_numbers, values) for band, values in batch.values()}
-        return Tallies(found, query.limit)
+        valueless = batch.valueless()
+        if valueless is not None and valueless.all():
+            return query.no_tallies()
+        groupings = LabelledTile(covered, self._groupers, window).groupings(valueless)
+        if groupings.is_empty:
+            return query.no_tallies()
+        return fold(map(partial(_tallied, all_keys, query, batch), groupings), Tallies.merge)
 
-    def no_groups(self) -> Groups:
+    def nothing(self) -> Summarised:
+        return Summarised(self._no_groups(), np.zeros(len(self._groupers), np.int64))
+
+    def _summarise_in_batches(self, window: Window, labelled: LabelledTile) -> Summarised:
+        """The cells without any value are known only at the end, and are then left out of the coverage."""
+        groupings = labelled.groupings(None)
+        if groupings.is_empty and not labelled.unlabelled_counts(None).any():
+            return self.nothing()
+        subjects: dict[Subject, Summaries] = {}
+        strays: dict[int, float] = {}
+        is_valueless = np.ones(window.shape, bool)
+        for indexes in self.batches:
+            batch = self._values.read(window, indexes)
+            if not groupings.is_empty:
+                subjects.update(self._summarised(groupings, batch, None, strays).subjects)
+            valueless_here = batch.valueless()
+            is_valueless &= False if valueless_here is None else valueless_here
+            del batch  # Before the next one is read.
+
+        result = Summarised(self._no_groups(), labelled.unlabelled_counts(is_valueless), strays)
+        if not groupings.is_empty:
+            covered = _merged(self._coverage(groupings, self._cell_areas(window), is_valueless))
+            found = Groups(covered.keys, subjects | covered.subjects)
+            result.groups = found.where(found.subjects[COVERAGE][WEIGHT] > 0)
+        return result
+
+    def _summarised(
+        self, groupings: Replay[Grouping], batch: Batch, areas: np.ndarray | None, strays: dict[int, float]
+    ) -> Groups:
+        """The summaries of a batch, and with `areas` the coverage too. Adds the batch's strays to `strays`."""
+
+        def of_one(grouping: Grouping) -> Groups:
+            runs, weights, keys = grouping
+            subjects: dict[Subject, Summaries] = {}
+            for band, values in batch.values():
+                subjects[band] = groups.summarise(self._summaries, runs, weights, values, grouping.group_count)
+                may_have_strays = self._values.bands[band].dtype.kind == "f" and band not in strays
+                if may_have_strays and stray_in(values) and (stray := stray_under(runs, values)):
+                    strays[band] = stray
+            if areas is not None:
+                subjects[COVERAGE] = groups.coverage(runs, weights, areas, grouping.group_count)
+            return Groups(keys, subjects)
+
+        return _merged(map(of_one, groupings))
+
+    @staticmethod
+    def _coverage(groupings: Iterable[Grouping], areas: np.ndarray, is_valueless: np.ndarray) -> Iterator[Groups]:
+        """Of the cells that have a value. Groups without any keep their rows, to match those of the summaries."""
+        splitter = Splitter([], ~is_valueless)
+        for grouping in groupings:
+            runs, weights, keys = grouping.cut_by(splitter)
+            yield Groups(keys, {COVERAGE: groups.coverage(runs, weights, areas, grouping.group_count)})
+
+    def _no_groups(self) -> Groups:
         nothing = np.empty(0)
         subjects: dict[Subject, Summaries] = {COVERAGE: {WEIGHT: nothing, SUM: nothing}}
         for band in range(len(self._values)):
             subjects[band] = dict.fromkeys(self._summaries, nothing)
-        return Groups(self._no_grouping().keys, subjects)
-
-    def _summarise_at_once(self, window: Window, covered: CoveredRuns) -> Groups:
-        """The cells without any value are known before grouping, which spares the work on them."""
-        batch = self._values.read(window, self.batches[0])
-        grouping = self._group(window, covered, batch.valueless())
-        subjects = self._summaries_of(batch, grouping)
-        subjects[COVERAGE] = self._coverage(window, grouping)
-        return Groups(grouping.keys, subjects)
-
-    def _summarise_in_batches(self, window: Window, covered: CoveredRuns) -> Groups:
-        """The cells without any value are known only at the end, and are then taken out of the coverage."""
-        grouping = self._group(window, covered, None)
-        if not grouping.group_count:
-            return self.no_groups()
-        subjects: dict[Subject, Summaries] = {}
-        is_valueless = np.ones(window.shape, bool)
-        for indexes in self.batches:
-            batch = self._values.read(window, indexes)
-            subjects.update(self._summaries_of(batch, grouping))
-            valueless_here = batch.valueless()
-            is_valueless &= False if valueless_here is None else valueless_here
-            del batch  # Before the next one is read.
-        subjects[COVERAGE] = self._coverage(window, grouping.without(is_valueless))
-        return Groups(grouping.keys, subjects).where(subjects[COVERAGE][WEIGHT] > 0)
-
-    def _summaries_of(self, batch: Batch, grouping: _Grouping) -> dict[Subject, Summaries]:
-        return {
-            band: groups.summarise(self._summaries, grouping.runs, grouping.weights, values, grouping.group_count)
-            for band, values in batch.values()
-        }
-
-    def _coverage(self, window: Window, grouping: _Grouping) -> Summaries:
-        return groups.coverage(grouping.runs, grouping.weights, self._cell_areas(window), grouping.group_count)
-
-    def _group(self, window: Window, covered: CoveredRuns, valueless: np.ndarray | None) -> _Grouping:
-        """Cut the covered runs wherever a label changes, and number the distinct combinations of keys."""
-        if valueless is not None and valueless.all():
-            return self._no_grouping()
-        classified = [grouper.classify(grouper.raster.read_band(window)) for grouper in self._groupers]
-        key_rasters = [raster for one in classified for raster in one.keys]
-        left_out = either([valueless, *(one.left_out for one in classified)])
-        is_kept = np.ones(window.shape, bool) if left_out is None else ~left_out
-        del classified, left_out
-
-        runs, first_cells = split(covered.runs, key_rasters, is_kept)
-        columns = [gather(raster.ravel(), first_cells) for raster in key_rasters]
-        weights = UNWEIGHTED
-        if self._has_zones:
-            origins = np.ascontiguousarray(runs[:, ID])  # The covered run that each is a piece of.
-            columns = [gather(column, origins) for column in covered.keys] + columns
-            weights = _weights_at(covered.weights, origins)
-        group_of_run, first_runs = number(pack(columns))
-        runs[:, ID] = group_of_run  # Until here, it was the covered run.
-        return _Grouping(runs, weights, [gather(column, first_runs) for column in columns])
-
-    def _no_grouping(self) -> _Grouping:
-        columns: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if self._has_zones else []
-        columns += [column for grouper in self._groupers for column in grouper.no_keys()]
-        return _Grouping(no_runs(), UNWEIGHTED, columns)
+        keys: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if self._has_zones else []
+        keys += [column for grouper in self._groupers for column in grouper.no_keys()]
+        return Groups(keys, subjects)
 
 
-def _weights_at(weights: np.ndarray, index: np.ndarray) -> np.ndarray:
-    return gather(weights, index) if len(weights) else UNWEIGHTED
+def _tallied(all_keys: np.ndarray, query: Query, batch: Batch, grouping: Grouping) -> Tallies:
+    group_numbers = find_rows(all_keys, grouping.keys)
+    found = {band: query.tally(band, grouping.runs, group_numbers, values) for band, values in batch.values()}
+    return Tallies(found, query.limit)
+
+
+def _merged(parts: Iterable[Groups]) -> Groups:
+    """A tile's groups need no order, so a single part is spared the sorting."""
+    return fold(parts, lambda some: some[0] if len(some) == 1 else groups.merge(some))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -12,18 +13,20 @@ from ..engine.geometry import Placer, locally_owned, shapes_of, within
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..kernels import coverage, keys, polygons
+from ..kernels.portions import portions
 from ..kernels.runs import ID, whole_rows
-from ..kernels.shapes import OPEN, OWNER, PART, Shapes
+from ..kernels.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import UNWEIGHTED
 from ..tables.columns import ranks
 from .plan import ZonesPlan
 from .result import Zones
 
 ZONE_TYPE = np.int32
+MOST_EXTENT = 2**18  # The rows plus the columns of all the rings that are scanned at once. Their runs follow that.
 
 
 class CoveredRuns(NamedTuple):
-    """The cells of a window that take part. A run's id is its index in the other arrays."""
+    """Some of the cells of a window that take part. A run's id is its index in the other arrays."""
 
     runs: np.ndarray
     weights: np.ndarray  # The share of each of its cells that a run covers, or `UNWEIGHTED`.
@@ -36,7 +39,8 @@ class Cover(Protocol):
     def within(self, window: Window) -> Cover | None:
         """The part of the cover that matters to a window; None if it covers nothing there."""
 
-    def runs(self, window: Window) -> CoveredRuns: ...
+    def runs(self, window: Window) -> Iterator[CoveredRuns]:
+        """In portions that are not empty, so that memory stays bounded however many zones overlap."""
 
 
 class WholeGrid:
@@ -45,8 +49,8 @@ class WholeGrid:
     def within(self, window: Window) -> Cover | None:
         return self
 
-    def runs(self, window: Window) -> CoveredRuns:
-        return CoveredRuns(whole_rows(window.shape), UNWEIGHTED, [])
+    def runs(self, window: Window) -> Iterator[CoveredRuns]:
+        yield CoveredRuns(whole_rows(window.shape), UNWEIGHTED, [])
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,17 @@ class PolygonCover:
         clipped = within(window, self.shapes)
         return None if clipped is None else PolygonCover(clipped, self.cell_rule)
 
-    def runs(self, window: Window) -> CoveredRuns:
+    def runs(self, window: Window) -> Iterator[CoveredRuns]:
         shapes, zones = locally_owned(self.shapes)
+        first_paths = np.searchsorted(shapes.paths[:, OWNER], np.arange(len(zones) + 1))
+        for portion in portions(_extents(shapes, window), MOST_EXTENT):
+            some = shapes.select(np.arange(first_paths[portion.start], first_paths[portion.stop]))
+            covered = self._scanned(some, zones, window)
+            if len(covered.runs):
+                yield covered
+
+    def _scanned(self, shapes: Shapes, zones: np.ndarray, window: Window) -> CoveredRuns:
+        """`zones[owner]` is the zone of each of the shapes."""
         if self.cell_rule == "center":
             runs, shares = polygons.centres(shapes, window), UNWEIGHTED
         else:
@@ -67,6 +80,14 @@ class PolygonCover:
         zone_of_run = zones.astype(ZONE_TYPE)[runs[:, ID]]
         runs[:, ID] = np.arange(len(runs))
         return CoveredRuns(runs, shares if self.cell_rule == "fraction" else UNWEIGHTED, [zone_of_run])
+
+
+def _extents(shapes: Shapes, window: Window) -> np.ndarray:
+    """For each owner, the rows plus the columns of the window that its rings span."""
+    boxes = shapes.boxes()
+    columns = np.diff(boxes[:, [LOW_X, HIGH_X]].clip(window.left, window.right))
+    rows = np.diff(boxes[:, [LOW_Y, HIGH_Y]].clip(window.top, window.bottom))
+    return np.bincount(shapes.paths[:, OWNER], weights=(rows + columns).ravel())
 
 
 def read_zones(plan: ZonesPlan, grid: Grid, feedback: Feedback) -> tuple[Zones, Cover]:

@@ -63,7 +63,7 @@ class Method(ABC):
         `dem` holds the original values of the cells that the runs count in: the tile, or just the part of it with
         regions. It is float32 or float64, with NaN for missing cells. Change neither it nor the arrays of `regions`.
 
-        A region may go on in other tiles, and without a sample a mask's runs are not even joined into regions. So all
-        that depends on a whole region must come from `regions.statistics`. APPLY, FILL_VOIDS, overlaps, rounding and
-        the report are seen to afterwards.
+        A tile's runs may come in several calls, a region may go on in other tiles, and without a sample a mask's runs
+        are not even joined into regions. So all that depends on a whole region must come from `regions.statistics`.
+        APPLY, FILL_VOIDS, overlaps, rounding and the report are seen to afterwards.
         """

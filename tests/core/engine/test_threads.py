@@ -5,6 +5,7 @@ import pytest
 from terraburn.core import Cancelled
 from terraburn.core.engine.threads import local_threads
 from terraburn.core.feedback import Feedback
+from terraburn.core.stopping import stop_if_over
 
 
 def test_results_come_in_order_and_tasks_do_not_run_far_ahead():
@@ -19,3 +20,17 @@ def test_cancel_is_asked_for_while_a_task_is_busy():
     asked = threading.Event()
     with local_threads(1, Feedback(lambda *_: bool(asked.set()))) as runner, pytest.raises(Cancelled):
         list(runner.map(lambda _: asked.wait(), range(3)))
+
+
+def test_a_busy_task_learns_that_its_run_is_over():
+    started = threading.Event()
+
+    def endless(_):
+        started.set()
+        while True:
+            stop_if_over()
+
+    with pytest.raises(Cancelled), local_threads(2, Feedback(lambda *_: not started.is_set())) as runner:
+        list(runner.map(endless, range(3)))
+    with local_threads(2, Feedback()) as runner:
+        assert list(runner.map(lambda _: stop_if_over(), range(2))) == [None, None]

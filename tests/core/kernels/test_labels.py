@@ -3,7 +3,8 @@ import pytest
 from scipy import ndimage, sparse
 
 from terraburn.core.kernels import labels
-from terraburn.core.kernels.runs import END, ID, ROW, START, split, whole_rows
+from terraburn.core.kernels.runs import END, ID, ROW, START, whole_rows
+from terraburn.core.kernels.splitting import Splitter
 
 
 @pytest.mark.parametrize("reach", [0, 1])
@@ -12,7 +13,7 @@ def test_rim_regions_are_scipys_whether_flooded_or_labelled(density, floods, rea
     random = np.random.default_rng(reach)
     mask = ((random.random((150, 170)) < density) * random.choice([1, 2], (150, 170))).astype("u1")
     mask = mask if floods else (mask > 0).astype("u1")
-    runs, starts = split(whole_rows(mask.shape), [mask], mask > 0)
+    runs, starts = Splitter([mask], mask > 0).split(whole_rows(mask.shape))
     firsts = labels.label_rim(runs, mask.ravel()[starts], reach, mask.shape)
 
     structure = ndimage.generate_binary_structure(2, 1 + reach)
@@ -36,7 +37,7 @@ def random_mask(seed, shape, density=0.7):
 
 def labelled(mask, reach):
     """The runs with their regions as ids, each region's first run, and a raster of the ids, with -1 elsewhere."""
-    runs, starts = split(whole_rows(mask.shape), [mask], mask > 0)
+    runs, starts = Splitter([mask], mask > 0).split(whole_rows(mask.shape))
     firsts = labels.label(runs, mask.ravel()[starts], reach)
     ids = np.full(mask.shape, -1)
     for run in runs:

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import shapely
-import shapely.affinity
 
 from terraburn.core.earth.measures import Ruler
 from terraburn.core.kernels import lines
@@ -39,11 +38,12 @@ def sweep(geometries, radii, ruler, touched=False):
 
 def swept_cells(geometries, radii, ruler, touched=False):
     """A mask for each geometry."""
-    _, pieces, runs = sweep(geometries, radii, ruler, touched)
+    _, _, runs = sweep(geometries, radii, ruler, touched)
     masks = np.zeros((len(geometries), HEIGHT, WIDTH), bool)
-    for row, start, end, piece in runs:
+    for row, start, end, owner in runs:
         assert 0 <= row < HEIGHT and 0 <= start < end <= WIDTH
-        masks[pieces[piece, lines.SEGMENT_OWNER], row, start:end] = True
+        assert not masks[owner, row, start:end].any()
+        masks[owner, row, start:end] = True
     return masks
 
 
@@ -101,26 +101,13 @@ def test_where_the_scale_changes_the_one_halfway_to_the_line_counts(seed, growth
         assert (found == ((metres <= 6) | shapely.intersects(geometry, CELLS))).all()
 
 
-@pytest.mark.parametrize("drift", [0.0, 0.01])
+@pytest.mark.parametrize("touched", [False, True])
 @pytest.mark.parametrize("seed", range(4))
-def test_heights_are_those_of_the_closest_place(seed, drift):
-    geometries = random_geometries(np.random.default_rng(seed))[1:]
-    radii = np.array([3.0, 5.0])
-    ruler = even_ruler(SKEWED)._replace(drift=drift)
-    cells, levels = lines.heights(*sweep(geometries, radii, ruler), ruler, WINDOW)
-    rows, columns, ends, owners = cells.T
-    assert (
-        np.column_stack([owners, rows, columns]).tolist() == np.argwhere(swept_cells(geometries, radii, ruler)).tolist()
-    )
-    assert (ends == columns + 1).all()
-    stretched = [shapely.affinity.affine_transform(line, [*SKEWED.ravel(), 0, 0]) for line in geometries]
-    own_lines = np.array(stretched)[owners]
-    along = shapely.line_locate_point(own_lines, in_metres(CENTRES[rows, columns], SKEWED))
-    np.testing.assert_allclose(levels, shapely.get_z(shapely.line_interpolate_point(own_lines, along)))
-
-
-def test_of_two_equally_close_places_the_lower_gives_the_height():
-    there_and_back = shapely.LineString([(6.5, 4.5, 9), (10.5, 4.5, 5), (6.5, 4.5, 1)])
-    ruler = even_ruler(np.eye(2))
-    _, levels = lines.heights(*sweep([there_and_back], np.zeros(1), ruler), ruler, WINDOW)
-    assert levels.tolist() == [1, 2, 3, 4, 5]
+def test_a_winding_line_of_short_segments_in_several_portions(seed, touched, monkeypatch):
+    monkeypatch.setattr(lines, "MOST_ROWS", 100)
+    random = np.random.default_rng(seed)
+    steps = random.normal(0, 1.5, (40, 2)) * (random.random((40, 2)) < 0.8)  # Some are level, upright or no step.
+    line, radius = shapely.LineString(np.array([16.01, 12.02]) + steps.cumsum(axis=0)), random.uniform(1, 12)
+    (found,) = swept_cells([line], np.array([radius]), even_ruler(SKEWED), touched)
+    is_near = shapely.distance(in_metres(line, SKEWED), in_metres(CELLS if touched else CENTRES, SKEWED)) <= radius
+    assert (found == (is_near | shapely.intersects(line, CELLS))).all()

@@ -6,6 +6,7 @@ from scipy import ndimage
 
 from terraburn.core.kernels import runs as kernels
 from terraburn.core.kernels.runs import END, ID, ROW, RUN_FIELDS, START
+from terraburn.core.kernels.splitting import Splitter
 
 NO_RUNS = np.empty((0, RUN_FIELDS), np.int32)
 
@@ -61,7 +62,7 @@ def test_splitting_equals_grouping_the_cells(shape, change):
                 expected.append([row, start, start + length, owner])
             start += length
 
-    pieces, firsts = kernels.split(runs, rasters, keep)
+    pieces, firsts = Splitter(rasters, keep).split(runs)
     assert pieces.tolist() == expected
     assert np.array_equal(firsts, pieces[:, ROW] * shape[1] + pieces[:, START])
 
@@ -93,7 +94,7 @@ def test_large_ids_in_a_large_tile_stay_in_order():
 def test_no_runs_give_no_runs():
     shape = (2, 3)
     results = [
-        kernels.split(NO_RUNS, [], np.ones(shape, bool))[0],
+        Splitter([], np.ones(shape, bool)).split(NO_RUNS)[0],
         kernels.relabelled(NO_RUNS, np.arange(0)),
         kernels.union(NO_RUNS, shape),
         kernels.grown(NO_RUNS, shape, 1, 1),
@@ -142,3 +143,15 @@ def test_blanking_touches_only_the_runs():
     values = np.ones((9, 20), "f4")
     kernels.blank_out(values, runs)
     assert {tuple(cell) for cell in np.argwhere(np.isnan(values))} == {cell[:2] for cell in cells_of(runs)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cells_are_found_in_their_own_runs_and_counted_under_all(seed):
+    shape = (5, 12)
+    runs, cells = random_runs(seed, shape), kernels.single_cells(random_runs(seed + 9, shape))
+    held = set(cells_of(runs))
+    assert kernels.holds(kernels.union(runs, shape), cells, shape).tolist() == [
+        (row, column, owner) in held for row, column, _, owner in cells.tolist()
+    ]
+    flags = np.random.default_rng(seed).random(shape) < 0.5
+    assert kernels.count_under(runs, flags) == sum(flags[row, start:end].sum() for row, start, end, _ in runs)

@@ -1,0 +1,39 @@
+"""Cells that stand for "no value" although the raster does not declare them missing, and would be taken as numbers.
+
+Many programs write the lowest float32, infinity, netCDF's 9.97e36 or 1e20 there, and lose the nodata tag on the way.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..kernels.runs import ID, whole_rows
+from ..kernels.summaries import extremes
+
+SMALLEST_STRAY = 1e20
+
+
+def is_stray(values: np.ndarray) -> np.ndarray:
+    return np.abs(values) >= SMALLEST_STRAY
+
+
+def stray_in(values: np.ndarray) -> float | None:
+    """One of the strays in a tile's real values, if it has any. This is cheap."""
+    height, width = values.shape
+    return stray_under(whole_rows((height, width)), values)
+
+
+def stray_under(runs: np.ndarray, values: np.ndarray) -> float | None:
+    """One of the strays under some runs, if they have any."""
+    as_one = runs.copy()
+    as_one[:, ID] = 0
+    lowest_and_highest = np.concatenate(extremes(as_one, values, 1))
+    strays = lowest_and_highest[is_stray(lowest_and_highest)]
+    return float(strays[0]) if len(strays) else None
+
+
+def spelled(stray: float) -> str:
+    """With just enough digits to be given as a nodata value."""
+    with np.errstate(over="ignore"):
+        narrow = np.float32(stray)
+    return str(narrow if float(narrow) == stray else stray)

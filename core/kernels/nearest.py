@@ -1,0 +1,262 @@
+"""For each cell, the distance to the nearest part of its owner, and the level there. Coordinates are in cells.
+
+Trying every segment for every cell would cost their product. Instead the cells are halved into ever smaller *blocks*,
+and each block hands on only its *contenders*: the segments that may be the nearest to one of its cells.
+
+A segment is out if the *leader*, which is the nearest at the block's centre, is nearer all over the block. The distance
+from a segment is a convex function of the place, so it never falls below its tangent plane at the centre, and the
+leader's distance exceeds a plane most at a corner. Four comparisons therefore settle it. What remains are about the
+segments that lie opposite the block, however far away they are, so the cost follows the cells and not the width.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .jit import inlined, kernel
+from .lines import FROM_VERTEX, SEGMENT_MARGIN, SEGMENT_OWNER, TO_VERTEX
+from .rulers import MOST_DOUBT, Closest, Ruler, blend, closest_place, metres_between, step_at, step_towards
+from .runs import END, ID, ROW, START
+from .shapes import Point, Segment, Window, Z, vertex
+
+FEW_CONTENDERS, FEW_CELLS = 2, 32  # With either, a block is measured rather than halved.
+_TIE = 1e-6  # In cells. A segment that loses by less stays a contender, so that rounding decides nothing.
+_NO_PIECE = -1
+
+
+class Nearest(NamedTuple):
+    """Two float64 arrays with an entry for each cell."""
+
+    metres: np.ndarray  # From the cell's centre.
+    levels: np.ndarray  # The Z there, interpolated along the segment.
+
+
+class _Block(NamedTuple):
+    """A rectangle of the grid's cells. Bottom and right lie just outside it."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+
+def nearest(points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, ruler: Ruler, window: Window) -> Nearest:
+    """The nearest place on the `pieces`, which are rows of `lines.segments`, for the cells of `single_cells(runs)`.
+
+    `points` has Z. The runs count from the window's corner, have the owner as id, and are sorted by it. Of two places
+    that are equally near, the lower counts. Where the scale changes, that of the cell picks the segment.
+
+    The answer is right for a cell that lies within the margin of its nearest piece. Any other may get a further piece,
+    or an infinite distance and the level NaN.
+    """
+    top, left, height, width = window
+    lengths = runs[:, END] - runs[:, START]
+    first_cells = np.cumsum(lengths) - lengths
+    found = Nearest(np.empty(lengths.sum()), np.empty(lengths.sum()))
+    owners, first_runs = np.unique(runs[:, ID], return_index=True)
+    runs_of_owners = np.column_stack([first_runs, np.append(first_runs, len(runs))[1:]])
+    pieces_of_owners = np.searchsorted(pieces[:, SEGMENT_OWNER], np.column_stack([owners, owners + 1]))
+    on_grid = runs + np.array([top, left, left, 0])
+    whole = _Block(top, left, top + height, left + width)
+    most_depth = int(height).bit_length() + int(width).bit_length() + 2
+    _search(points, pieces, pieces_of_owners, on_grid, runs_of_owners, first_cells, ruler, whole, most_depth, found)
+    return found
+
+
+@kernel
+def _search(
+    points: np.ndarray,
+    pieces: np.ndarray,
+    pieces_of_owners: np.ndarray,
+    runs: np.ndarray,
+    runs_of_owners: np.ndarray,
+    first_cells: np.ndarray,
+    ruler: Ruler,
+    whole: _Block,
+    most_depth: int,
+    found: Nearest,
+) -> None:
+    """Fill `found`, in which the cells of run `i` begin at `first_cells[i]`. Here the runs count in the grid's cells.
+
+    Both `..._of_owners` have a row per owner, with its first index and the one after its last.
+
+    The search is depth first, so one list of runs and one of contenders for each depth are enough. A block fills those
+    of its depth from the ones above, and the lists at depth 0 hold all that the owner has.
+    """
+    run_lists = np.empty((most_depth, len(runs)), np.int32)
+    piece_lists = np.empty((most_depth, len(pieces)), np.int32)
+    run_counts = np.empty(most_depth, np.int64)
+    piece_counts = np.empty(most_depth, np.int64)
+    for owner in range(len(runs_of_owners)):
+        run_counts[0] = _count_up(runs_of_owners[owner, 0], runs_of_owners[owner, 1], run_lists[0])
+        piece_counts[0] = _count_up(pieces_of_owners[owner, 0], pieces_of_owners[owner, 1], piece_lists[0])
+        pending = [(1, whole)]
+        while pending:
+            depth, half = pending.pop()
+            runs_above = run_lists[depth - 1, : run_counts[depth - 1]]
+            run_counts[depth], cell_count, block = _runs_in(half, runs, runs_above, run_lists[depth])
+            pieces_above = piece_lists[depth - 1, : piece_counts[depth - 1]]
+            piece_counts[depth] = _contenders(block, points, pieces, pieces_above, ruler, piece_lists[depth])
+            if piece_counts[depth] <= FEW_CONTENDERS or cell_count <= FEW_CELLS:
+                own_runs = run_lists[depth, : run_counts[depth]]
+                contenders = piece_lists[depth, : piece_counts[depth]]
+                _measure(block, runs, own_runs, first_cells, points, pieces, contenders, ruler, found)
+            else:
+                first_half, second_half = _halves(block)
+                pending.append((depth + 1, second_half))
+                pending.append((depth + 1, first_half))
+
+
+@inlined
+def _count_up(first: int, stop: int, indexes: np.ndarray) -> int:
+    """Write the numbers from `first` to before `stop` to the front of `indexes`, and return how many they are."""
+    for number in range(first, stop):
+        indexes[number - first] = number
+    return stop - first
+
+
+@inlined
+def _halves(block: _Block) -> tuple[_Block, _Block]:
+    """Cut across the longer side. If the block fits its cells tightly, each half has some."""
+    top, left, bottom, right = block
+    if right - left >= bottom - top:
+        middle = (left + right) // 2
+        return _Block(top, left, bottom, middle), _Block(top, middle, bottom, right)
+    middle = (top + bottom) // 2
+    return _Block(top, left, middle, right), _Block(middle, left, bottom, right)
+
+
+@inlined
+def _runs_in(block: _Block, runs: np.ndarray, indexes: np.ndarray, kept: np.ndarray) -> tuple[int, int, _Block]:
+    """Write to `kept` those `indexes` whose runs have cells in the block, of which there must be one.
+
+    Returns their number, the number of those cells, and the smallest block that holds them.
+    """
+    count = 0
+    cell_count = 0
+    bottom, right, top, left = block  # Inside out, until a run widens it.
+    for i in indexes:
+        row = runs[i, ROW]
+        start = max(runs[i, START], block.left)
+        end = min(runs[i, END], block.right)
+        if block.top <= row < block.bottom and start < end:
+            kept[count] = i
+            count += 1
+            cell_count += end - start
+            top = min(top, row)
+            left = min(left, start)
+            bottom = max(bottom, row + 1)
+            right = max(right, end)
+    return count, cell_count, _Block(top, left, bottom, right)
+
+
+@inlined
+def _contenders(
+    block: _Block, points: np.ndarray, pieces: np.ndarray, indexes: np.ndarray, ruler: Ruler, kept: np.ndarray
+) -> int:
+    """Write to `kept` those `indexes` whose pieces may be the nearest to a cell of the block. Returns their number."""
+    centre = Point((block.left + block.right) / 2, (block.top + block.bottom) / 2)
+    step = step_at(ruler, centre)
+    count = 0
+    leader = _NO_PIECE
+    least = np.inf
+    for piece in indexes:
+        segment = _segment(points, pieces, piece)
+        if _may_reach(segment, pieces[piece, SEGMENT_MARGIN], block):
+            kept[count] = piece
+            count += 1
+            squared_metres = closest_place(segment, centre, step).squared_metres
+            if squared_metres < least:
+                leader = piece
+                least = squared_metres
+    doubt = ruler.drift * (block.right - block.left + block.bottom - block.top)  # Of the step, within the block.
+    if leader == _NO_PIECE or doubt >= MOST_DOUBT:
+        return count
+
+    leading = _segment(points, pieces, leader)
+    tie = _TIE * math.hypot(step.east_per_column, step.north_per_column)
+
+    def corner(x: float, y: float) -> tuple[float, float, float]:
+        """How far east and north of the centre a corner cell lies, and the distance that loses to the leader there."""
+        east, north = metres_between(centre, Point(x, y), step)
+        leaders_metres = math.sqrt(closest_place(leading, Point(x, y), step).squared_metres)
+        return east, north, leaders_metres * (1 + doubt) / (1 - doubt) + tie
+
+    left, top, right, bottom = block.left + 0.5, block.top + 0.5, block.right - 0.5, block.bottom - 0.5
+    corners = (corner(left, top), corner(right, top), corner(left, bottom), corner(right, bottom))
+    remaining = 0
+    for k in range(count):
+        closest = closest_place(_segment(points, pieces, kept[k]), centre, step)
+        metres = math.sqrt(closest.squared_metres)
+        is_out = True
+        for east, north, losing_metres in corners:
+            # Both sides are multiplied by `metres`, which may be 0.
+            is_out &= closest.squared_metres + closest.east * east + closest.north * north > losing_metres * metres
+        if not is_out:
+            kept[remaining] = kept[k]
+            remaining += 1
+    return remaining
+
+
+@inlined
+def _segment(points: np.ndarray, pieces: np.ndarray, piece: int) -> Segment:
+    return Segment(vertex(points, pieces[piece, FROM_VERTEX]), vertex(points, pieces[piece, TO_VERTEX]))
+
+
+@inlined
+def _may_reach(segment: Segment, margin: int, block: _Block) -> bool:
+    """Whether the box around a segment, grown by `margin` cells, meets the block."""
+    start, end = segment
+    meets_columns = min(start.x, end.x) - margin <= block.right and max(start.x, end.x) + margin >= block.left
+    meets_rows = min(start.y, end.y) - margin <= block.bottom and max(start.y, end.y) + margin >= block.top
+    return meets_columns and meets_rows
+
+
+@inlined
+def _measure(
+    block: _Block,
+    runs: np.ndarray,
+    own_runs: np.ndarray,
+    first_cells: np.ndarray,
+    points: np.ndarray,
+    pieces: np.ndarray,
+    contenders: np.ndarray,
+    ruler: Ruler,
+    found: Nearest,
+) -> None:
+    """Try each contender for each cell that the runs `own_runs` have in the block, and write the best to `found`."""
+    all_metres, all_levels = found
+    is_even = ruler.drift == 0
+    even_step = step_at(ruler, Point(0.0, 0.0))
+
+    def level_at(piece: int, closest: Closest) -> float:
+        from_z = float(points[pieces[piece, FROM_VERTEX], Z])
+        to_z = float(points[pieces[piece, TO_VERTEX], Z])
+        # Blending all the way could miss the last vertex's Z by a rounding error.
+        return to_z if closest.along == 1 else blend(from_z, to_z, closest.along)
+
+    for i in own_runs:
+        for column in range(max(runs[i, START], block.left), min(runs[i, END], block.right)):
+            centre = Point(column + 0.5, runs[i, ROW] + 0.5)
+            step = even_step if is_even else step_at(ruler, centre)
+            best = _NO_PIECE
+            least = np.inf
+            level = np.nan
+            for piece in contenders:
+                closest = closest_place(_segment(points, pieces, piece), centre, step)
+                is_lower_tie = closest.squared_metres == least and level_at(piece, closest) < level
+                if closest.squared_metres < least or is_lower_tie:
+                    best = piece
+                    least = closest.squared_metres
+                    level = level_at(piece, closest)
+            if best != _NO_PIECE and not is_even:
+                segment = _segment(points, pieces, best)
+                closest = closest_place(segment, centre, step_towards(segment, centre, ruler))
+                least = closest.squared_metres
+                level = level_at(best, closest)
+            cell = first_cells[i] + column - runs[i, START]
+            all_metres[cell] = math.sqrt(least)
+            all_levels[cell] = level

@@ -1,0 +1,124 @@
+"""Measuring from a point to a segment in metres.
+
+Coordinates are in cells. A *step* turns a difference in columns and rows into metres. It may change from place to
+place, as it does on latitude and longitude, and a *ruler* tells what it is where.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from .jit import kernel
+from .shapes import Point, Segment
+
+MOST_DOUBT = 0.1  # Up to here, changes of scale from cell to cell can be taken to add up.
+
+
+class Ruler(Protocol):
+    """The steps at evenly spaced knots. It must be a NamedTuple, for numba to read its fields."""
+
+    @property
+    def knots(self) -> np.ndarray:
+        """float64, rows by columns by 2 by 2. Each matrix turns (columns, rows) into metres (east, north)."""
+
+    @property
+    def top(self) -> float:
+        """The y of the first knot."""
+
+    @property
+    def left(self) -> float:
+        """The x of the first knot."""
+
+    @property
+    def spacing(self) -> float:
+        """The cells from one knot to the next."""
+
+    @property
+    def drift(self) -> float:
+        """The most that a length changes from one cell to the next, as a share of itself."""
+
+
+class Step(NamedTuple):
+    """One of a ruler's matrices, row by row, in metres."""
+
+    east_per_column: float
+    east_per_row: float
+    north_per_column: float
+    north_per_row: float
+
+
+class Closest(NamedTuple):
+    """The place on a segment that is closest to some point."""
+
+    squared_metres: float  # From the point.
+    along: float  # From 0 at the segment's start to 1 at its end.
+    east: float  # How many metres east and north of the place the point lies.
+    north: float
+
+
+@kernel
+def closest_place(segment: Segment, point: Point, step: Step) -> Closest:
+    """The place on a segment that is the fewest metres from a point, where one step holds for both."""
+    east, north = metres_between(segment.start, segment.end, step)
+    point_east, point_north = metres_between(segment.start, point, step)
+    squared_length = east * east + north * north
+    along = 0.0
+    if squared_length != 0:
+        projection = (point_east * east + point_north * north) / squared_length
+        along = min(max(projection, 0.0), 1.0)
+    gap_east = point_east - along * east
+    gap_north = point_north - along * north
+    return Closest(gap_east * gap_east + gap_north * gap_north, along, gap_east, gap_north)
+
+
+@kernel
+def metres_between(start: Point, end: Point, step: Step) -> tuple[float, float]:
+    """How many metres east and north of one point another lies."""
+    columns = end.x - start.x
+    rows = end.y - start.y
+    east = step.east_per_column * columns + step.east_per_row * rows
+    north = step.north_per_column * columns + step.north_per_row * rows
+    return east, north
+
+
+@kernel
+def step_towards(segment: Segment, point: Point, ruler: Ruler) -> Step:
+    """The step halfway from a point to a segment, which measures that way truly although the scale changes on it."""
+    start, end = segment
+    along = closest_place(segment, point, step_at(ruler, point)).along
+    closest = Point(blend(start.x, end.x, along), blend(start.y, end.y, along))
+    halfway = Point((closest.x + point.x) / 2, (closest.y + point.y) / 2)
+    return step_at(ruler, halfway)
+
+
+@kernel
+def step_at(ruler: Ruler, point: Point) -> Step:
+    """The step at a point, interpolated bilinearly between the ruler's knots. Beyond them, the outermost ones hold."""
+    knots = ruler.knots
+    upper, lower, down = _knots_around((point.y - ruler.top) / ruler.spacing, knots.shape[0])
+    before, after, across = _knots_around((point.x - ruler.left) / ruler.spacing, knots.shape[1])
+
+    def entry(i: int, j: int) -> float:
+        """The matrix's entry in row i and column j."""
+        above = blend(knots[upper, before, i, j], knots[upper, after, i, j], across)
+        below = blend(knots[lower, before, i, j], knots[lower, after, i, j], across)
+        return blend(above, below, down)
+
+    return Step(entry(0, 0), entry(0, 1), entry(1, 0), entry(1, 1))
+
+
+@kernel
+def _knots_around(position: float, count: int) -> tuple[int, int, float]:
+    """Of `count` knots at 0, 1, 2 and so on: the two around a position, and the share of the second."""
+    held = min(max(position, 0.0), count - 1.0)
+    before = int(held)
+    after = min(before + 1, count - 1)
+    return before, after, held - before
+
+
+@kernel
+def blend(first: float, second: float, share: float) -> float:
+    """The value that lies a share of the way from one value to another."""
+    return float(first + share * (second - first))

@@ -1,0 +1,101 @@
+"""Cutting runs into pieces within which some rasters do not change."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from .bits import bits_between, lowest_cell, packed, unset_flags, without_lowest, words_between
+from .integers import unsigned, wide
+from .jit import kernel
+from .portions import portions
+from .runs import ID, ROW, RUN_FIELDS, flat_span, put_run
+
+
+class Splitter:
+    """Cuts runs wherever a raster's value changes, and drops the cells where `keep` is False.
+
+    The rasters and the bool array `keep` have the tile's shape. NaN differs even from itself.
+    """
+
+    def __init__(self, rasters: Sequence[np.ndarray], keep: np.ndarray) -> None:
+        changes = unset_flags(keep.size)
+        for raster in (keep, *rasters):
+            _mark_changes(raster.ravel(), changes)
+        self._changes = packed(changes)
+        self._keep = keep.ravel()
+        self._width = keep.shape[1]
+
+    def split(self, runs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pieces, with the order and the ids of their runs, and the int32 flat index of each piece's first cell."""
+        counts = _piece_counts(runs, self._changes, self._width)
+        return _split(runs, self._changes, self._keep, self._width, int(counts.sum()))
+
+    def split_in_portions(self, runs: np.ndarray, most_pieces: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """As `split`, for a few of the runs at a time."""
+        counts = _piece_counts(runs, self._changes, self._width)
+        for portion in portions(counts, most_pieces):
+            yield _split(runs[portion], self._changes, self._keep, self._width, int(counts[portion].sum()))
+
+
+@kernel
+def _mark_changes(cells: np.ndarray, changes: np.ndarray) -> None:
+    """Set `changes[i]` in place wherever the flat array `cells` differs from the cell before."""
+    for cell in range(unsigned(1), unsigned(len(cells))):
+        changes[cell] |= cells[cell] != cells[cell - unsigned(1)]
+
+
+@kernel
+def _split(
+    runs: np.ndarray, changes: np.ndarray, keep: np.ndarray, width: int, capacity: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `Splitter.split`, where `capacity` is the sum of the `_piece_counts`.
+
+    `changes` are the packed flags of the cells that begin a new piece, and `keep` is flat.
+    """
+    pieces = np.empty((capacity, RUN_FIELDS), np.int32)
+    firsts = np.empty(capacity, np.int32)
+
+    def add_if_kept(count: int, row: int, start: int, end: int, owner: int) -> int:
+        """Add the piece between two flat indexes, and return the new count.
+
+        A dropped piece is written too, but not counted, so the next one overwrites it. That leaves no branch for
+        noisy data to mispredict.
+        """
+        row_offset = row * width
+        put_run(pieces, count, row, start - row_offset, end - row_offset, owner)
+        firsts[count] = start
+        return count + unsigned(keep[unsigned(start)])
+
+    count = unsigned(0)
+    for i in range(len(runs)):
+        row = wide(runs[i, ROW])
+        owner = runs[i, ID]
+        start, end = flat_span(runs, i, width)
+        piece_start = start
+        for word in words_between(start + 1, end):
+            cuts = bits_between(changes, word, start + 1, end)
+            while cuts:
+                cut = lowest_cell(word, cuts)
+                count = add_if_kept(count, row, piece_start, cut, owner)
+                piece_start = cut
+                cuts = without_lowest(cuts)
+        count = add_if_kept(count, row, piece_start, end, owner)
+    return pieces[:count], firsts[:count]
+
+
+@kernel
+def _piece_counts(runs: np.ndarray, changes: np.ndarray, width: int) -> np.ndarray:
+    """The int64 number of each run's pieces, kept or not: one, and one for each change after its first cell."""
+    counts = np.empty(len(runs), np.int64)
+    for i in range(len(runs)):
+        start, end = flat_span(runs, i, width)
+        count = 1
+        for word in words_between(start + 1, end):
+            cuts = bits_between(changes, word, start + 1, end)
+            while cuts:
+                count += 1
+                cuts = without_lowest(cuts)
+        counts[i] = count
+    return counts

@@ -1,0 +1,123 @@
+"""The cells of one tile by group, in portions of bounded size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..earth.grid import Window
+from ..kernels.keys import gather, number, pack
+from ..kernels.runs import ID, count_under
+from ..kernels.splitting import Splitter
+from ..kernels.summaries import UNWEIGHTED
+from ..rasters.band import either
+from .grouper import Grouper
+from .zones import Cover, CoveredRuns
+
+MOST_PIECES = 2**20  # The runs that are grouped at once, at about 50 bytes each.
+
+Portion = TypeVar("Portion")
+
+
+class Grouping(NamedTuple):
+    """Some of a tile's cells by group. A run's id is its group, numbered within this grouping."""
+
+    runs: np.ndarray
+    weights: np.ndarray  # An entry per run, or `UNWEIGHTED`.
+    keys: list[np.ndarray]  # An entry per group: the zone if there are zones, and then the keys of each grouper.
+
+    @property
+    def group_count(self) -> int:
+        return len(self.keys[0])
+
+    def cut_by(self, splitter: Splitter) -> Grouping:
+        """The same groups, less the cells that the splitter drops."""
+        numbered = self.runs.copy()
+        numbered[:, ID] = np.arange(len(numbered))
+        pieces, _ = splitter.split(numbered)
+        origins = pieces[:, ID].copy()
+        pieces[:, ID] = self.runs[origins, ID]
+        return Grouping(pieces, _weights_at(self.weights, origins), self.keys)
+
+
+class Replay(Generic[Portion]):
+    """Portions that can be gone through again. Most tiles have just one, which is kept. More are made anew."""
+
+    def __init__(self, make: Callable[[], Iterator[Portion]]) -> None:
+        self._make = make
+        self._begun: Iterator[Portion] | None = make()
+        self._first = list(islice(self._begun, 2))
+        self.is_empty = not self._first
+        self._is_kept = len(self._first) < 2
+
+    def __iter__(self) -> Iterator[Portion]:
+        if self._is_kept:
+            yield from self._first
+        elif self._begun is None:
+            yield from self._make()
+        else:
+            rest, self._begun = self._begun, None
+            while self._first:
+                yield self._first.pop(0)
+            yield from rest
+
+
+def covered_runs(cover: Cover, window: Window) -> Replay[CoveredRuns]:
+    return Replay(partial(cover.runs, window))
+
+
+class LabelledTile:
+    """The cells that a tile's zones cover, with the labels of the groupers."""
+
+    def __init__(self, covered: Replay[CoveredRuns], groupers: Sequence[Grouper], window: Window) -> None:
+        classified = [grouper.classify(grouper.raster.read_band(window)) for grouper in groupers]
+        self._covered, self._shape = covered, window.shape
+        self._key_rasters = [raster for one in classified for raster in one.keys]
+        self._unlabelled = [one.unlabelled for one in classified]
+        self._unwanted = either(one.unwanted for one in classified)
+
+    def groupings(self, valueless: np.ndarray | None) -> Replay[Grouping]:
+        """Of the cells that take part. `valueless` are those that have no value, or None if there are none."""
+        left_out = either([valueless, self._unwanted, *self._unlabelled])
+        is_kept = np.ones(self._shape, bool) if left_out is None else ~left_out
+        return Replay(partial(self._grouped, Splitter(self._key_rasters, is_kept)))
+
+    def unlabelled_counts(self, valueless: np.ndarray | None) -> np.ndarray:
+        """For each grouper, how many cells are left out only for lack of a label, where it is the first to lack one.
+
+        A cell counts once for each zone that covers it.
+        """
+        counts = np.zeros(len(self._unlabelled), np.int64)
+        accounted = either([valueless, self._unwanted])
+        for place, unlabelled in enumerate(self._unlabelled):
+            if unlabelled is not None:
+                is_lost = unlabelled if accounted is None else unlabelled & ~accounted
+                counts[place] = sum(count_under(covered.runs, is_lost) for covered in self._covered)
+                accounted = either([accounted, unlabelled])
+        return counts
+
+    def _grouped(self, splitter: Splitter) -> Iterator[Grouping]:
+        for covered in self._covered:
+            for runs, first_cells in splitter.split_in_portions(covered.runs, MOST_PIECES):
+                if len(runs):
+                    yield self._numbered(covered, runs, first_cells)
+
+    def _numbered(self, covered: CoveredRuns, runs: np.ndarray, first_cells: np.ndarray) -> Grouping:
+        """Number the distinct combinations of keys among pieces of the covered runs. Changes `runs`."""
+        columns = [gather(raster.ravel(), first_cells) for raster in self._key_rasters]
+        weights = UNWEIGHTED
+        if covered.keys:
+            origins = np.ascontiguousarray(runs[:, ID])  # The covered run that each is a piece of.
+            columns = [gather(column, origins) for column in covered.keys] + columns
+            weights = _weights_at(covered.weights, origins)
+        group_of_run, first_runs = number(pack(columns))
+        runs[:, ID] = group_of_run  # Until here, it was the covered run.
+        return Grouping(runs, weights, [gather(column, first_runs) for column in columns])
+
+
+def _weights_at(weights: np.ndarray, index: np.ndarray) -> np.ndarray:
+    return gather(weights, index) if len(weights) else UNWEIGHTED
