@@ -21,14 +21,15 @@ CACHE = Path(os.environ.get("TERRABURN_CACHE", "."))
 LONG_SECONDS = 30  # A run of this length evens out the load by itself.
 
 
-def inputs(folder: Path, size: int) -> str:
-    place = folder.absolute() / str(size)
+def inputs(folder: Path, size: int, recipe: str = "inputs") -> str:
+    """The folder that the module `recipe` fills for a size."""
+    place = folder.absolute() / f"{recipe}-{size}"
     # Named after the code that writes the inputs, so that a folder from before a change to it is written again.
-    recipe = b"".join((Path(__file__).parent / name).read_bytes() for name in ("inputs.py", "workloads.py"))
-    marker = place / f"complete-{zlib.crc32(recipe):08x}"
+    code = b"".join((Path(__file__).parent / name).read_bytes() for name in (f"{recipe}.py", "workloads.py"))
+    marker = place / f"complete-{zlib.crc32(code):08x}"
     if not marker.exists():
         print(f"Writing the workloads of size {size} to {place}", file=sys.stderr)
-        subprocess.run([sys.executable, "-m", f"{__package__}.inputs", str(place), str(size)], check=True)
+        subprocess.run([sys.executable, "-m", f"{__package__}.{recipe}", str(place), str(size)], check=True)
         marker.touch()
     return str(place)
 
@@ -42,7 +43,8 @@ def measure(row: Row, folder: Path) -> dict[str, Any]:
     job = json.dumps([row.contender, row.options, row.state == "warm"])
 
     def run(size: int) -> dict[str, Any]:
-        command = [python, "-m", f"{__package__}.measure", inputs(folder, size), inputs(folder, SMALL), job]
+        folders = inputs(folder, size, row.recipe), inputs(folder, SMALL, row.recipe)
+        command = [python, "-m", f"{__package__}.measure", *folders, job]
         output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
         return json.loads(output.splitlines()[-1])
 

@@ -28,6 +28,18 @@ def footprints() -> Timed:
     return lambda: core.burn_features("dem.tif", "footprints.gpkg", "out/dem.tif", threads=THREADS).region_count
 
 
+def river(method: str, width: float) -> Timed:
+    options: dict[str, Any] = {"method": method, "width": width, "threads": THREADS}
+    if method == "relative":
+        options["burn_value"] = 2
+    return lambda: core.burn_features("dem.tif", "river.gpkg", "out/dem.tif", **options).burned_cells
+
+
+def buffers(count: int, **options: Any) -> Timed:
+    options |= {"zones": f"buffers{count}.gpkg", "threads": THREADS}
+    return lambda: len(core.zonal_statistics(groupers="cover.tif", **options))
+
+
 def read_features(path: str, fields: list[str]) -> Timed:
     return lambda: len(open_features(path).read(fields, Feedback()).geometries)
 

@@ -5,9 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from . import growth
 from .inputs import DAYS, STACKS
 
 SMALL, USUAL, DOUBLE, TENFOLD = 1024, 8192, 16384, 25600
+GROWTH_TENFOLD = 6480
+WIDE_RIVER_CELLS = 7  # The river covers at least so many times the cells with ten times the width.
 MASKS = ("lakes", "buildings", "speckle")
 ADMIN = ["adm0", "adm1", "adm2"]
 
@@ -22,6 +25,7 @@ class Row:
     megabytes: list[dict[str, float]] = field(default_factory=list)
     size: int = USUAL
     state: str = "warm"  # "new": the first run of a process. "uncompiled": the first run ever.
+    recipe: str = "inputs"  # The module that writes its inputs.
 
 
 def _burn_rows() -> list[Row]:
@@ -111,6 +115,34 @@ def _band_rows() -> list[Row]:
     return rows
 
 
+def _growth_rows(size: int) -> list[Row]:
+    """Time and memory are to follow the cells covered. A river grows with the grid, in width too."""
+
+    def named(job: str) -> str:
+        return f"growth, {job}, size {size}"
+
+    def row(job: str, contender: str, options: dict[str, Any], **limits: Any) -> Row:
+        return Row(named(job), f"ours.{contender}", options, **limits, size=size, recipe="growth")
+
+    def dissolved(rule: str) -> dict[str, Any]:
+        return {"count": 2000, "zone_fields": "kind", "cell_rule": rule}
+
+    def river(method: str, width: int) -> dict[str, Any]:
+        return {"method": method, "width": width * size / growth.USUAL_SIZE}
+
+    rows = [row(f"{count} buffers", "buffers", {"count": count}, megabytes=[{"": 500}]) for count in (500, 5000)]
+    rows.append(row("dissolved, center", "buffers", dissolved("center")))
+    for rule in ("fraction", "touched"):
+        rows.append(row(f"dissolved, {rule}", "buffers", dissolved(rule), seconds=[{named("dissolved, center"): 3}]))
+    for width in (200, 600):
+        relative = f"relative, width {width}"
+        rows.append(row(relative, "river", river("relative", width)))
+        limits = {"seconds": [{named(relative): 3.0}], "megabytes": [{"": 400.0}]}
+        rows.append(row(f"z, width {width}", "river", river("z", width), **limits))
+    linear = [{named("relative, width 200"): WIDE_RIVER_CELLS}]
+    return [*rows, row("relative, width 2000", "river", river("relative", 2000), seconds=linear)]
+
+
 def _dask_rows() -> list[Row]:
     rows = []
     for job, options in (("burn", {"mask": "lakes", "output": "vrt"}), ("zonal", {})):
@@ -123,3 +155,4 @@ def _dask_rows() -> list[Row]:
 
 
 ROWS = [*_burn_rows(), *_zonal_rows(), *_geography_rows(), *_band_rows(), *_dask_rows()]
+ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD)]

@@ -75,15 +75,17 @@ def noise(seed: int, size: int, top: int, patch: int = 1) -> np.ndarray:
     return coarse.repeat(patch, 0).repeat(patch, 1)
 
 
-def burn_workloads(folder: Path, size: int) -> None:
-    def dem(top: int) -> np.ndarray:
-        z = 200 + noise(0, size, top) * 0.05
-        for wavelength in (1024, 256, 64):
-            z += smooth(wavelength, wavelength, size, top) * (wavelength / 8)
-        z = z.round(2)
-        z[np.arange(top, top + STRIP)[:, None] + np.arange(size) < size // 8] = -9999
-        return z
+def terrain(size: int, top: int) -> np.ndarray:
+    """One strip of the DEM."""
+    z = 200 + noise(0, size, top) * 0.05
+    for wavelength in (1024, 256, 64):
+        z += smooth(wavelength, wavelength, size, top) * (wavelength / 8)
+    z = z.round(2)
+    z[np.arange(top, top + STRIP)[:, None] + np.arange(size) < size // 8] = -9999
+    return z
 
+
+def burn_workloads(folder: Path, size: int) -> None:
     def lakes(top: int) -> np.ndarray:
         wet = smooth(1, 1024, size, top) + 0.06 * smooth(2, 64, size, top) > 0.86
         return wet * (1 + (smooth(3, 1024, size, top) > 0.5)).astype("u1")
@@ -92,7 +94,7 @@ def burn_workloads(folder: Path, size: int) -> None:
         inside = (np.arange(STRIP) % 16 < 10)[:, None] & (np.arange(size) % 16 < 12)
         return (inside & (noise(4, size, top, 16) < 0.64)).astype("u1")
 
-    write(folder / "dem.tif", size, gdal.GDT_Float32, UTM, -9999, dem)
+    write(folder / "dem.tif", size, gdal.GDT_Float32, UTM, -9999, partial(terrain, size))
     write(folder / "lakes.tif", size, gdal.GDT_Byte, UTM, 255, lakes)
     write(folder / "buildings.tif", size, gdal.GDT_Byte, UTM, 255, buildings)
     write(folder / "speckle.tif", size, gdal.GDT_Byte, UTM, 255, lambda top: (noise(5, size, top) * 3).astype("u1"))

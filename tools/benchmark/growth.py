@@ -1,0 +1,84 @@
+"""Inputs on which a careless algorithm blows up. `growth.py FOLDER SIZE`.
+
+At a SIZE of 2048, on cells of 1 m:
+  cover.tif            5 classes at random, in patches of 2 x 2 cells
+  dem.tif              the terrain of the burn workloads
+  buffers500.gpkg      so many circles of 400 m radius at random places, all of one `kind`; also 2000 and 5000
+  river.gpkg           a meandering line with Z and a vertex every 2 m, from west to east
+Another SIZE has as many circles for each cell, and a river of the same shape.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from osgeo import gdal, ogr
+
+from . import workloads
+
+USUAL_SIZE = 2048
+BUFFER_COUNTS = (500, 2000, 5000)
+BUFFER_RADIUS, SEGMENTS_PER_QUARTER = 400, 16
+VERTEX_SPACING = 2
+
+
+def write_all(folder: Path, size: int) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    _rasters(folder, size)
+    _, (left, _, _, top, _, _) = workloads.UTM
+    for count in BUFFER_COUNTS:
+        places = np.random.default_rng(count).uniform(0, size, (round(count * (size / USUAL_SIZE) ** 2), 2))
+        points = (ogr.CreateGeometryFromWkt(f"POINT ({left + x} {top - y})") for x, y in places)
+        circles = (point.Buffer(BUFFER_RADIUS, SEGMENTS_PER_QUARTER) for point in points)
+        _layer(folder / f"buffers{count}.gpkg", ogr.wkbPolygon, circles)
+    vertices = ",".join(f"{left + x} {top - y} {z}" for x, y, z in _river(size))
+    _layer(folder / "river.gpkg", ogr.wkbLineString25D, [ogr.CreateGeometryFromWkt(f"LINESTRING Z ({vertices})")])
+
+
+def _rasters(folder: Path, size: int) -> None:
+    """The workloads come in whole strips, so they are made a little larger and then cut to size."""
+    whole = -(-size // workloads.STRIP) * workloads.STRIP
+    draft = folder / "draft.tif"
+    strips = {
+        "cover": (gdal.GDT_Byte, 255, lambda top: (1 + workloads.noise(7, whole, top, patch=2) * 5).astype("u1")),
+        "dem": (gdal.GDT_Float32, -9999, lambda top: workloads.terrain(whole, top)),
+    }
+    for name, (kind, nodata, strip_at) in strips.items():
+        workloads.write(draft, whole, kind, workloads.UTM, nodata, strip_at)
+        options = workloads.OPTIONS + (["PREDICTOR=3"] if kind == gdal.GDT_Float32 else [])
+        gdal.Translate(str(folder / f"{name}.tif"), str(draft), srcWin=(0, 0, size, size), creationOptions=options)
+    draft.unlink()
+
+
+def _river(size: int) -> np.ndarray:
+    """A row of x, y and z for each vertex."""
+    share = np.linspace(0, 1, 10 * size)
+    x = share * size
+    y = size * (0.5 + 0.1 * np.sin(4 * np.pi * share) + 0.01 * np.sin(22 * np.pi * share))
+    travelled = np.append(0, np.cumsum(np.hypot(np.diff(x), np.diff(y))))
+    stations = np.arange(0, travelled[-1], VERTEX_SPACING)
+    return np.column_stack(
+        [np.interp(stations, travelled, x), np.interp(stations, travelled, y), 200 - stations / 1000]
+    )
+
+
+def _layer(path: Path, kind: int, geometries: Iterable[ogr.Geometry]) -> None:
+    path.unlink(missing_ok=True)
+    with ogr.GetDriverByName("GPKG").CreateDataSource(str(path)) as source:
+        layer = source.CreateLayer(path.stem, workloads.crs(workloads.UTM[0]), kind)
+        layer.CreateField(ogr.FieldDefn("kind", ogr.OFTInteger))
+        layer.StartTransaction()
+        for geometry in geometries:
+            feature = ogr.Feature(layer.GetLayerDefn())
+            feature.SetGeometry(geometry)
+            feature["kind"] = 1
+            layer.CreateFeature(feature)
+        layer.CommitTransaction()
+
+
+if __name__ == "__main__":
+    gdal.UseExceptions()
+    write_all(Path(sys.argv[1]), int(sys.argv[2]))
