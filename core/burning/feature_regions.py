@@ -56,7 +56,7 @@ class FeatureFinder:
 
     def _polygon_runs(self, shapes: Shapes, window: Window) -> np.ndarray:
         if self.takes_touched:
-            return coverage.fractions(shapes, window).runs
+            return coverage.touched(shapes, window)
         return polygons.centres(shapes, window)
 
     @staticmethod

@@ -21,7 +21,7 @@ def lost_in_the_grids_crs(own: Shapes, grid: Grid) -> np.ndarray:
     is_lost = ~np.isfinite(boxes).all(axis=1)
     with np.errstate(over="ignore", invalid="ignore"):
         is_far = _is_far(*grid.to_cells(boxes[:, [LOW_X, HIGH_X]], boxes[:, [LOW_Y, HIGH_Y]])).any(axis=1)
-        for path in np.flatnonzero(is_far & ~is_lost):
+        for path in np.flatnonzero(is_far & ~is_lost).tolist():
             vertices = own.path(path)
             columns, rows = grid.to_cells(vertices[:, X], vertices[:, Y])
             is_far_vertex = _is_far(columns, rows)

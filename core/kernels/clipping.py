@@ -18,7 +18,6 @@ from .shapes import FIRST, MARGIN, OPEN, PART, PATH_COLUMNS, STOP, Point, Shapes
 
 _NO_SIDE = 0
 _LEFT, _TOP, _RIGHT, _BOTTOM = 1, 2, 4, 8
-_APART, _CROSSES, _ENCLOSES = range(3)  # How a path lies to a box.
 _SLACK = 1  # In cells. An edge that passes the box this closely counts as crossing it, so that rounding loses none.
 
 
@@ -155,39 +154,11 @@ def _has_vertex_in(points: np.ndarray, first: int, stop: int, box: _Box) -> bool
 
 
 @kernel
-def is_inside_a_part(points: np.ndarray, paths: np.ndarray, top: int, left: int, bottom: int, right: int) -> bool:
-    """Whether a window lies wholly inside one of the polygons, with no edge of that polygon in or very near it."""
-    box = _grown_box(top, left, bottom, right, 0)
-    is_enclosed = False
-    is_crossed = False
-    for path in range(len(paths)):
-        first = paths[path, FIRST]
-        stop = paths[path, STOP]
-        position = _CROSSES if _has_vertex_in(points, first, stop, box) else _position(points, first, stop, box)
-        is_crossed |= position == _CROSSES
-        is_enclosed ^= position == _ENCLOSES
-        is_last_of_part = path + 1 == len(paths) or paths[path + 1, PART] != paths[path, PART]
-        if is_last_of_part:
-            if is_enclosed and not is_crossed and paths[path, PART] != OPEN:
-                return True
-            is_enclosed = False
-            is_crossed = False
-    return False
-
-
-@kernel
 def _crosses_or_encloses(points: np.ndarray, first: int, stop: int, box: _Box, is_ring: bool) -> bool:
-    """Whether the path `points[first:stop]`, which has no vertex in the box, crosses it or is a ring around it."""
-    position = _position(points, first, stop, box)
-    return position == _CROSSES or (is_ring and position == _ENCLOSES)
-
-
-@kernel
-def _position(points: np.ndarray, first: int, stop: int, box: _Box) -> int:
-    """Whether the path `points[first:stop]`, which has no vertex in the box, _CROSSES it, _ENCLOSES it or is _APART.
+    """Whether the path `points[first:stop]`, which has no vertex in the box, crosses it or is a ring around it.
 
     An edge misses the box only if a side of the box or the edge's own line separates the two. If all edges miss, the
-    box is wholly inside or outside a ring, and the even-odd rule at its centre tells which.
+    box is wholly inside or outside the ring, and the even-odd rule at its centre tells which.
     """
     centre = Point((box.left + box.right) / 2, (box.top + box.bottom) / 2)
     half_width = (box.right - box.left) / 2 + _SLACK
@@ -203,9 +174,9 @@ def _position(points: np.ndarray, first: int, stop: int, box: _Box) -> int:
         box_reach = abs(dx) * half_height + abs(dy) * half_width
         common_sides = _sides_beyond(start, box) & _sides_beyond(end, box)
         if common_sides == _NO_SIDE and abs(centre_offset) <= box_reach:
-            return _CROSSES
+            return True
         spans_centre_row = (start.y > centre.y) != (end.y > centre.y)
         is_right_of_centre = (centre_offset > 0) == (dy > 0)
         if spans_centre_row and is_right_of_centre:
             encloses_centre = not encloses_centre
-    return _ENCLOSES if encloses_centre else _APART
+    return is_ring and encloses_centre

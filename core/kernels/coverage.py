@@ -1,8 +1,8 @@
 """The exact share of each cell that polygons cover, in a time that follows their edges and rows.
 
-Most owners are done by one sweep, which `slabs` explains. One that the sweep gives up on, such as thousands of
-overlapping buffers, is done in the halves of the window. A half that lies inside a single polygon needs no sweep, and
-any other has fewer edges side by side. A window of one cell is magnified, so that it can be halved further.
+Most owners are done by one sweep, which `slabs` explains. If the sweep gives up on an owner, there are two remedies.
+Polygons that lie in many layers, such as dissolved buffers, are first united (see `unions`). For anything else, such as
+a ragged coast, the window is halved, so that fewer edges lie side by side.
 """
 
 from __future__ import annotations
@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..stopping import stop_if_over
-from .clipping import clip, is_inside_a_part
-from .runs import END, ID, START, move, no_runs, sorting_order, whole_rows
-from .shapes import OWNER, Shapes, Window, X, Y
-from .slabs import NOISE, sweep
+from .clipping import clip
+from .portions import portions_of_shapes, sides_in
+from .runs import move, no_runs, sorting_order, union
+from .shapes import OWNER, Shapes, Window
+from .slabs import ready_to_sweep, sweep
+from .unions import simplified
 
-MAGNIFICATION = 16  # A power of two, by which coordinates multiply without rounding.
-MOST_MAGNIFICATIONS = 3  # Edges that are still tangled then all but coincide, and dividing would not part them.
+MANY_LAYERS = 4  # Uniting is tried if the boxes around an owner's rings would cover the window so many times.
 
 
 class Coverage(NamedTuple):
@@ -29,65 +30,53 @@ class Coverage(NamedTuple):
 
 def fractions(shapes: Shapes, window: Window) -> Coverage:
     """The cells that share some area with an owner, as runs of equal coverage, sorted by owner, row and column."""
-    swept = sweep(shapes, window, may_give_up=True)
+    _, _, height, width = window
+    swept = sweep(ready_to_sweep(shapes, window), height, width, may_give_up=True)
     found = [Coverage(swept.runs, swept.shares)]
     if not len(swept.given_up):
         return found[0]
     for owner in swept.given_up:
         first, stop = np.searchsorted(shapes.paths[:, OWNER], [owner, owner + 1])
-        found.append(_divided(shapes.select(np.arange(first, stop)), window, magnifications=0))
+        found.append(_of_tangled(shapes.select(np.arange(first, stop)), window))
     runs, shares = _joined(found)
-    _, _, height, width = window
     order = sorting_order(runs, (height, width))
     return Coverage(runs.take(order, axis=0), shares.take(order))
 
 
-def _divided(shapes: Shapes, window: Window, magnifications: int) -> Coverage:
-    """Of one owner, by dividing the window. The runs are in no order."""
+def touched(shapes: Shapes, window: Window) -> np.ndarray:
+    """The `union` of the cells that share some area with an owner."""
+    _, _, height, width = window
+    found = [union(fractions(some, window).runs, (height, width)) for some in portions_of_shapes(shapes, window, OWNER)]
+    return np.concatenate([no_runs(), *found])
+
+
+def _of_tangled(shapes: Shapes, window: Window) -> Coverage:
+    """Of one owner that a sweep has given up on. The runs are in no order."""
     top, left, height, width = window
-    if height == width == 1:
-        return _magnified(shapes, window, magnifications + 1)
+    is_one_cell = height == width == 1
+    heights, widths = sides_in(shapes, window)
+    if is_one_cell or heights @ widths >= MANY_LAYERS * height * width:
+        outlines = ready_to_sweep(shapes, window)
+        swept = sweep(simplified(outlines, height) or outlines, height, width, may_give_up=not is_one_cell)
+        if not len(swept.given_up):
+            return Coverage(swept.runs, swept.shares)
+
     found = []
     for half in _halves(window):
         half_top, half_left, _, _ = half
-        found.append(_of_one_owner(shapes, half, magnifications))
+        found.append(_of_one_owner(shapes, half))
         move(found[-1].runs, half_top - top, half_left - left)
     return _joined(found)
 
 
-def _of_one_owner(shapes: Shapes, window: Window, magnifications: int) -> Coverage:
-    """By the cheapest way that works."""
+def _of_one_owner(shapes: Shapes, window: Window) -> Coverage:
     stop_if_over()
     top, left, height, width = window
     near = clip(shapes, top, left, top + height, left + width)
     if near is None:
         return Coverage(no_runs(), np.empty(0))
-    if is_inside_a_part(near.points, near.paths, top, left, top + height, left + width):
-        return _evenly(near, window, 1.0)
-    swept = sweep(near, window, may_give_up=magnifications < MOST_MAGNIFICATIONS)
-    if len(swept.given_up):
-        return _divided(near, window, magnifications)
-    return Coverage(swept.runs, swept.shares)
-
-
-def _magnified(shapes: Shapes, cell: Window, magnifications: int) -> Coverage:
-    """Of one owner in one cell, as the mean of its coverage on a finer grid."""
-    top, left, _, _ = cell
-    points = (shapes.points[:, [X, Y]] - (left, top)) * MAGNIFICATION
-    finer = Shapes(np.ascontiguousarray(points), shapes.paths)
-    runs, shares = _divided(finer, (0, 0, MAGNIFICATION, MAGNIFICATION), magnifications)
-    share = float(shares @ (runs[:, END] - runs[:, START])) / MAGNIFICATION**2
-    if share < NOISE:
-        return Coverage(no_runs(), np.empty(0))
-    return _evenly(shapes, cell, 1.0 if share > 1 - NOISE else share)
-
-
-def _evenly(shapes: Shapes, window: Window, share: float) -> Coverage:
-    """The one owner of the shapes covers this share of every cell."""
-    _, _, height, width = window
-    runs = whole_rows((height, width))
-    runs[:, ID] = shapes.paths[0, OWNER]
-    return Coverage(runs, np.full(height, share))
+    swept = sweep(ready_to_sweep(near, window), height, width, may_give_up=True)
+    return _of_tangled(near, window) if len(swept.given_up) else Coverage(swept.runs, swept.shares)
 
 
 def _halves(window: Window) -> tuple[Window, Window]:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .jit import kernel
-from .runs import END, ID, ROW, RUN_FIELDS, START, union
+from .portions import portions_of_shapes
+from .runs import END, ID, ROW, RUN_FIELDS, START, no_runs, union
 from .shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Window, X, Y
 
 # The columns of an array of edges. The upper end has the lower y, and the slope is the change of x per unit of y.
@@ -43,6 +44,15 @@ def centres(shapes: Shapes, window: Window) -> np.ndarray:
     A centre on an edge goes to the polygon left of or below it, as in GDAL. This is a scanline fill: along a row of
     centres, a part's inside lies between its first crossing and its second, its third and its fourth, and so on.
     """
+    found = [_centres(some, window) for some in portions_of_shapes(shapes, window, PART)]
+    if len(found) == 1:
+        return found[0]
+    _, _, height, width = window
+    return union(np.concatenate([no_runs(), *found]), (height, width))
+
+
+def _centres(shapes: Shapes, window: Window) -> np.ndarray:
+    """As `centres`, all at once."""
     top, left, height, width = window
     edges, parts, owners = outlines_in(shapes, window)
     crossings = _crossings(edges, parts, len(owners), top, left, height, width)

@@ -8,6 +8,9 @@ import numpy as np
 
 from ..stopping import stop_if_over
 from .runs import END, START
+from .shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, Shapes, Window
+
+MOST_EXTENT = 2**18  # The rows plus the columns of all the paths that are scanned at once. Their runs follow that.
 
 
 def portions(costs: np.ndarray, most: float) -> Iterator[slice]:
@@ -26,3 +29,22 @@ def portions_of_runs(runs: np.ndarray, most_cells: int) -> Iterator[np.ndarray]:
     """The runs in order, as views of at most so many cells."""
     for portion in portions(runs[:, END] - runs[:, START], most_cells):
         yield runs[portion]
+
+
+def portions_of_shapes(shapes: Shapes, window: Window, together: int) -> Iterator[Shapes]:
+    """The shapes in order. `together` is OWNER or PART, and paths that share that stay in one portion."""
+    heights, widths = sides_in(shapes, window)
+    is_first = np.diff(shapes.paths[:, together], prepend=np.inf) != 0
+    firsts = np.append(np.flatnonzero(is_first), len(is_first))
+    extents = np.bincount(np.cumsum(is_first) - 1, weights=heights + widths)
+    for portion in portions(extents, MOST_EXTENT):
+        yield shapes.select(np.arange(firsts[portion.start], firsts[portion.stop]))
+
+
+def sides_in(shapes: Shapes, window: Window) -> tuple[np.ndarray, np.ndarray]:
+    """For each path, the height and the width of what its box has of a window."""
+    top, left, height, width = window
+    boxes = shapes.boxes()
+    heights = boxes[:, HIGH_Y].clip(top, top + height) - boxes[:, LOW_Y].clip(top, top + height)
+    widths = boxes[:, HIGH_X].clip(left, left + width) - boxes[:, LOW_X].clip(left, left + width)
+    return heights, widths

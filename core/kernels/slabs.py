@@ -17,7 +17,7 @@ each cell to the next, of which an edge changes only those that it passes. Their
 rasterisers accumulate signed areas in this way; the slabs are what keeps it exact where rings cross or overlap.
 
 Each slab costs as much as it has edges. Where many edges lie side by side and many of them end or cross, that is far
-more than the edges and rows would suggest. The sweep then gives up on the owner, and `coverage` divides the window.
+more than the edges and rows would suggest. The sweep then gives up on the owner, and `coverage` finds another way.
 
 The kernels measure in cells from the window's corner, with y pointing down, so a floor has a higher y than its ceiling.
 """
@@ -40,8 +40,8 @@ _GUESSED_RUNS = 8  # For each edge and for each row. If there are more, the swee
 _SPARE_STEPS = 2  # An edge right of the window counts as in the column after the last, and changes the next one too.
 _AT_CEILING, _AT_FLOOR = range(2)  # The columns of `spans`.
 # The work that an owner may take, where one edge in one slab counts as 1: at first, for each edge, and for each row
-# that an edge passes. Each is a few times what dividing the window would cost.
-_FIRST_ALLOWANCE, _ALLOWANCE_PER_EDGE, _ALLOWANCE_PER_ROW = 50_000, 64, 4
+# that an edge passes. Each is a few times what another way would cost.
+FIRST_ALLOWANCE, ALLOWANCE_PER_EDGE, ALLOWANCE_PER_ROW = 50_000, 64, 4
 
 
 class Swept(NamedTuple):
@@ -57,11 +57,10 @@ class _Touched(NamedTuple):
     last: int
 
 
-def sweep(shapes: Shapes, window: Window, may_give_up: bool) -> Swept:
-    """The cells that share some area with an owner, as runs of equal coverage."""
-    _, _, height, width = window
-    edges, parts, owners = _ready_to_sweep(shapes, window)
-    allowance = float(_FIRST_ALLOWANCE) if may_give_up else np.inf
+def sweep(outlines: Outlines, height: int, width: int, may_give_up: bool) -> Swept:
+    """The cells that share some area with an owner, as runs of equal coverage. The outlines are `ready_to_sweep`."""
+    edges, parts, owners = outlines
+    allowance = float(FIRST_ALLOWANCE) if may_give_up else np.inf
     capacity = _GUESSED_RUNS * (len(edges) + height)
     while True:
         runs = np.empty((capacity, RUN_FIELDS), np.int32)
@@ -72,11 +71,17 @@ def sweep(shapes: Shapes, window: Window, may_give_up: bool) -> Swept:
         capacity = count
 
 
-def _ready_to_sweep(shapes: Shapes, window: Window) -> Outlines:
-    """The outlines, measured from the window's corner, and sorted by owner and then by the y of their upper ends."""
+def ready_to_sweep(shapes: Shapes, window: Window) -> Outlines:
+    """The outlines, measured from the window's corner, and `in_sweeping_order`."""
     top, left, _, _ = window
-    edges, parts, owners = outlines_in(shapes, window)
-    edges[:, UPPER_X : LOWER_Y + 1] -= (left, top, left, top)
+    outlines = outlines_in(shapes, window)
+    outlines.edges[:, UPPER_X : LOWER_Y + 1] -= (left, top, left, top)
+    return in_sweeping_order(outlines)
+
+
+def in_sweeping_order(outlines: Outlines) -> Outlines:
+    """With the edges sorted by owner, and then by the y of their upper ends."""
+    edges, parts, owners = outlines
     by_height = np.argsort(edges[:, UPPER_Y])
     # numpy sorts integers of up to 16 bits by radix, which is much faster.
     narrowest_type = np.min_scalar_type(owners.max(initial=0))
@@ -96,7 +101,7 @@ def _sweep(
     runs: np.ndarray,
     shares: np.ndarray,
 ) -> tuple[int, np.ndarray]:
-    """Sweep each owner of the outlines from `_ready_to_sweep` over a window of `height` by `width` cells.
+    """Sweep each owner of the outlines from `ready_to_sweep` over a window of `height` by `width` cells.
 
     Fills `runs`, and `shares` with a float64 for each, as far as they have room. Returns the number of runs, which may
     be more than fitted, and the owners whose work went beyond their allowance.
@@ -123,7 +128,7 @@ def _sweep(
         ceiling = max(edges[waiting, UPPER_Y], 0.0)
         while ceiling < height and allowance >= 0:  # Once for each row.
             row = int(ceiling)
-            allowance += _ALLOWANCE_PER_ROW * size
+            allowance += ALLOWANCE_PER_ROW * size
             touched = _Touched(width, 0)  # No step yet, since the first lies beyond the last.
             while ceiling < row + 1 and allowance >= 0:  # Once for each slab.
                 # The edges that have begun become active.
@@ -131,14 +136,14 @@ def _sweep(
                     active[size] = waiting
                     size += 1
                     waiting += 1
-                    allowance += _ALLOWANCE_PER_EDGE
+                    allowance += ALLOWANCE_PER_EDGE
                 allowance -= size
 
                 # The slab ends with its row, or sooner where an edge begins, ends or crosses another.
                 next_start = edges[waiting, UPPER_Y] if waiting < stop else float(height)
                 floor = min(row + 1.0, next_start)
-                floor = _first_end(edges, active, size, floor)
-                floor = _untangle(edges, active, spans, size, ceiling, floor)
+                floor = first_end(edges, active, size, floor)
+                floor = untangle(edges, active, spans, size, ceiling, floor)
 
                 # The sides of its trapezoids enter and leave by turns, so they add and take away by turns.
                 side_count = _keep_sides(parts, active, spans, size, is_in_part)
@@ -149,7 +154,7 @@ def _sweep(
                     signed_thickness = -signed_thickness
 
                 # If no edge goes on below the floor, there is nothing to add until the next one begins.
-                size = _drop_ended(edges, active, size, floor)
+                size = drop_ended(edges, active, size, floor)
                 ceiling = floor if size else next_start
             count = _emit_row(steps, touched, row, owner, runs, shares, count)
         if allowance < 0:
@@ -160,16 +165,16 @@ def _sweep(
 
 
 @kernel
-def _first_end(edges: np.ndarray, active: np.ndarray, size: int, limit: float) -> float:
+def first_end(edges: np.ndarray, active: np.ndarray, size: int, limit: float) -> float:
     """The y at which the first of the edges `active[:size]` ends, or `limit` if that comes before."""
-    first_end = limit
+    earliest = limit
     for k in range(size):
-        first_end = min(first_end, edges[active[k], LOWER_Y])
-    return first_end
+        earliest = min(earliest, edges[active[k], LOWER_Y])
+    return earliest
 
 
 @kernel
-def _drop_ended(edges: np.ndarray, active: np.ndarray, size: int, floor: float) -> int:
+def drop_ended(edges: np.ndarray, active: np.ndarray, size: int, floor: float) -> int:
     """Move those of the edges `active[:size]` that go on below `floor` to the front, in order. Returns their number."""
     remaining = 0
     for k in range(size):
@@ -180,7 +185,7 @@ def _drop_ended(edges: np.ndarray, active: np.ndarray, size: int, floor: float) 
 
 
 @kernel
-def _untangle(
+def untangle(
     edges: np.ndarray, active: np.ndarray, spans: np.ndarray, size: int, ceiling: float, floor: float
 ) -> float:
     """Raise a slab's floor until none of the edges `active[:size]` crosses another in it, and return that floor.

@@ -13,16 +13,15 @@ from ..engine.geometry import Placer, locally_owned, shapes_of, within
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..kernels import coverage, keys, polygons
-from ..kernels.portions import portions
+from ..kernels.portions import portions_of_shapes
 from ..kernels.runs import ID, whole_rows
-from ..kernels.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, OPEN, OWNER, PART, Shapes
+from ..kernels.shapes import OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import UNWEIGHTED
 from ..tables.columns import ranks
 from .plan import ZonesPlan
 from .result import Zones
 
 ZONE_TYPE = np.int32
-MOST_EXTENT = 2**18  # The rows plus the columns of all the rings that are scanned at once. Their runs follow that.
 
 
 class CoveredRuns(NamedTuple):
@@ -64,9 +63,7 @@ class PolygonCover:
 
     def runs(self, window: Window) -> Iterator[CoveredRuns]:
         shapes, zones = locally_owned(self.shapes)
-        first_paths = np.searchsorted(shapes.paths[:, OWNER], np.arange(len(zones) + 1))
-        for portion in portions(_extents(shapes, window), MOST_EXTENT):
-            some = shapes.select(np.arange(first_paths[portion.start], first_paths[portion.stop]))
+        for some in portions_of_shapes(shapes, window, OWNER):
             covered = self._scanned(some, zones, window)
             if len(covered.runs):
                 yield covered
@@ -75,19 +72,13 @@ class PolygonCover:
         """`zones[owner]` is the zone of each of the shapes."""
         if self.cell_rule == "center":
             runs, shares = polygons.centres(shapes, window), UNWEIGHTED
+        elif self.cell_rule == "touched":
+            runs, shares = coverage.touched(shapes, window), UNWEIGHTED
         else:
             runs, shares = coverage.fractions(shapes, window)
         zone_of_run = zones.astype(ZONE_TYPE)[runs[:, ID]]
         runs[:, ID] = np.arange(len(runs))
-        return CoveredRuns(runs, shares if self.cell_rule == "fraction" else UNWEIGHTED, [zone_of_run])
-
-
-def _extents(shapes: Shapes, window: Window) -> np.ndarray:
-    """For each owner, the rows plus the columns of the window that its rings span."""
-    boxes = shapes.boxes()
-    columns = np.diff(boxes[:, [LOW_X, HIGH_X]].clip(window.left, window.right))
-    rows = np.diff(boxes[:, [LOW_Y, HIGH_Y]].clip(window.top, window.bottom))
-    return np.bincount(shapes.paths[:, OWNER], weights=(rows + columns).ravel())
+        return CoveredRuns(runs, shares, [zone_of_run])
 
 
 def read_zones(plan: ZonesPlan, grid: Grid, feedback: Feedback) -> tuple[Zones, Cover]:

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.kernels import coverage, slabs
-from terraburn.core.kernels.clipping import is_inside_a_part
+from terraburn.core.kernels import coverage, polygons, portions, slabs
 from terraburn.core.kernels.coverage import fractions
 from terraburn.core.kernels.runs import ID, ROW, START
 from terraburn.core.kernels.wkb import from_wkb
@@ -43,31 +42,50 @@ def test_lines_and_polygons_in_other_rows_cover_nothing():
 
 
 @pytest.fixture
-def divided(monkeypatch):
-    """The windows that are divided, by a sweep that gives up early enough for small inputs."""
-    windows, divide = [], coverage._divided
-    monkeypatch.setattr(slabs, "_FIRST_ALLOWANCE", 0)
-    monkeypatch.setattr(coverage, "_divided", lambda *given, **more: windows.append(given[1]) or divide(*given, **more))
-    return windows
+def remedies(monkeypatch):
+    """The names of the remedies that are used, for a sweep that gives up early enough for small inputs."""
+    used = set()
+    monkeypatch.setattr(slabs, "FIRST_ALLOWANCE", 0)
+    for name in ("simplified", "_halves"):
+        remedy = getattr(coverage, name)
+        monkeypatch.setattr(coverage, name, lambda *given, name=name, remedy=remedy: used.add(name) or remedy(*given))
+    return used
 
 
-def overlapping_rings(random, count, spread, radius):
+def rings(random, count, spread, radius):
     centres = shapely.points(random.uniform(0, spread, (count, 2)) * (1, -1))
-    return shapely.difference(
-        shapely.buffer(centres, radius, quad_segs=2), shapely.buffer(centres, radius / 4, quad_segs=1)
-    )
+    return shapely.buffer(centres, radius, quad_segs=2) - shapely.buffer(centres, radius / 4, quad_segs=1)
 
 
 @pytest.mark.parametrize(("spread", "radius", "side"), [(12, 4, 12), (1, 0.4, 1)])
-def test_an_owner_of_many_overlapping_parts_is_divided_and_stays_exact(spread, radius, side, divided):
-    parts = overlapping_rings(np.random.default_rng(0), 45, spread, radius)
+def test_an_owner_of_many_layers_is_united_and_stays_exact(spread, radius, side, remedies):
+    parts = rings(np.random.default_rng(0), 45, spread, radius)
     small = shapely.box(0.25, -0.5, 0.5, -0.25)
-    assert_equals_shapely([small, shapely.MultiPolygon(list(parts)), small], 0, 0, side, side)
-    assert divided
+    assert_equals_shapely([small, shapely.MultiPolygon([*parts, *parts[:5]]), small], 0, 0, side, side)
+    assert "simplified" in remedies
 
 
-def test_a_window_in_a_hole_is_not_inside_its_polygon():
-    ring = shapely.box(0, 0, 30, 30).difference(shapely.box(5, 5, 15, 15))
-    shapes = from_wkb([shapely.MultiPolygon([ring, shapely.box(40, 0, 50, 9)]).wkb], 2)
-    windows = [(8, 8, 12, 12), (20, 20, 25, 25), (12, 12, 25, 25), (2, 2, 20, 20), (3, 43, 6, 46), (40, 40, 45, 45)]
-    assert [is_inside_a_part(*shapes, *window) for window in windows] == [False, True, False, False, True, False]
+def test_a_ragged_owner_is_done_in_halves_and_stays_exact(remedies):
+    teeth = np.column_stack([np.linspace(0.3, 8, 180), -np.random.default_rng(0).uniform(0, 1, 180)])
+    teeth[::2, 1] -= 3
+    assert_equals_shapely([shapely.Polygon([*teeth, (8, -5), (0, -5)])], 0, 1, 5, 8)
+    assert "_halves" in remedies
+
+
+def test_thin_polygons_that_cross_stay_exact_although_uniting_does_not_help(remedies):
+    ends = np.random.default_rng(0).uniform(0, 3, (45, 2))
+    sticks = shapely.buffer([shapely.LineString([(a, 0), (b, -3)]) for a, b in ends], 0.002, cap_style="flat")
+    assert_equals_shapely([shapely.MultiPolygon(list(sticks))], 0, 0, 3, 3)
+    assert remedies == {"simplified", "_halves"}
+
+
+@pytest.mark.parametrize(("rule", "scan"), [("center", polygons.centres), ("touched", coverage.touched)])
+def test_scanning_in_portions_gives_each_cell_once(rule, scan, monkeypatch):
+    monkeypatch.setattr(portions, "MOST_EXTENT", 20)
+    owners = [shapely.MultiPolygon(list(rings(np.random.default_rng(seed), 5, 12, 4))) for seed in range(3)]
+    shapes = from_wkb([owner.wkb for owner in owners], 2)
+    shapes.points[:, 1] *= -1
+    found = np.zeros((3, 12, 12))
+    for row, start, end, owner in scan(shapes, (0, 0, 12, 12)):
+        found[owner, row, start:end] += 1
+    assert (found == [oracles.coverage(shapely.union_all(owner.geoms), (12, 12), rule) for owner in owners]).all()

@@ -7,9 +7,10 @@ import shapely
 from terraburn.core import zonal_statistics
 from terraburn.core.choices import ZONAL_CELL_RULES
 from terraburn.core.engine import order
+from terraburn.core.kernels import portions
 from terraburn.core.rasters import stack
 from terraburn.core.statistics import STATISTICS
-from terraburn.core.zonal import grouping, zones
+from terraburn.core.zonal import grouping
 
 import oracles
 from helpers import raster, vector
@@ -19,7 +20,7 @@ from helpers import raster, vector
 @pytest.mark.parametrize("cell_rule", ZONAL_CELL_RULES)
 @pytest.mark.parametrize(("most_extent", "most_pieces"), [(1, 10**6), (10**6, 7), (60, 25)])
 def test_portions_add_up_to_what_pandas_finds(most_extent, most_pieces, cell_rule, batch_bytes, monkeypatch):
-    monkeypatch.setattr(zones, "MOST_EXTENT", most_extent)
+    monkeypatch.setattr(portions, "MOST_EXTENT", most_extent)
     monkeypatch.setattr(grouping, "MOST_PIECES", most_pieces)
     monkeypatch.setattr(order, "MOST_CELLS", 5)
     monkeypatch.setattr(stack, "BATCH_BYTES", batch_bytes)
