@@ -9,7 +9,9 @@ import math
 import numbers
 import os
 import re
+import sys
 from collections.abc import Collection, Iterable, Mapping, Sized
+from decimal import Decimal
 from typing import NamedTuple, Union
 
 from .errors import TerraburnError
@@ -17,7 +19,9 @@ from .errors import TerraburnError
 Number = Union[int, float]
 Interval = tuple[Number, Number]  # Both ends included.
 
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+LAYER_MARK = "|layername="  # Between a file and one of its layers, as in QGIS.
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_WHOLE_NUMBERS = range(-(2**63), 2**64)  # All that a cell can hold.
 _DASHES = str.maketrans("\u2212\u2013", "--")  # The minus sign and the en dash, as word processors write them.
 
 
@@ -52,6 +56,12 @@ def file_name(name: str, value: object) -> str:
     return str(os.fspath(value))
 
 
+def file_and_layer(source: str) -> tuple[str, str]:
+    """The parts of `file.gpkg|layername=lakes`. The layer is empty if none is named."""
+    path, _, layer = source.partition(LAYER_MARK)
+    return path, layer
+
+
 def absolute(path: str) -> str:
     """A name that holds in any working directory. GDAL's connection strings keep their form."""
     if os.path.exists(os.path.expanduser(path)):
@@ -67,19 +77,16 @@ def names(value: object) -> list[str]:
 
 
 def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Number:
-    """A finite number. Whole numbers stay `int`, since a 64-bit label does not survive `float`."""
-    if isinstance(value, str):
-        text = value.translate(_DASHES).strip()
-        if re.fullmatch(r"[-+]?\d+,\d+", text):
-            raise _decimal_comma(name, text)
-        if re.fullmatch(_NUMBER, text):
-            value = int(text) if text.lstrip("+-").isdigit() else float(text)
-    if not isinstance(value, numbers.Real) or not math.isfinite(value):
+    """A finite number. Whole numbers of up to 64 bits stay `int`, since such a label does not survive `float`."""
+    parsed = _read_number(name, value) if isinstance(value, str) else value
+    if isinstance(parsed, int) and abs(parsed) > sys.float_info.max:
+        raise TerraburnError(f"{name} has a number that is too large to compute with. Give one below 1e308.")
+    if not isinstance(parsed, numbers.Real) or not math.isfinite(parsed):
         raise TerraburnError(f"{name}: '{value}' is not a number. Write one like 12 or -0.5.")
-    if not low <= float(value) <= high:
+    if not low <= float(parsed) <= high:
         valid = f"from {low:g} to {high:g}" if high < math.inf else f"{low:g} or more"
-        raise TerraburnError(f"{name} is {value}, but must be {valid}.")
-    return int(value) if isinstance(value, numbers.Integral) else float(value)
+        raise TerraburnError(f"{name} is {parsed}, but must be {valid}.")
+    return int(parsed) if isinstance(parsed, numbers.Integral) and int(parsed) in _WHOLE_NUMBERS else float(parsed)
 
 
 def whole_number(name: str, value: object, low: float, high: float = math.inf) -> int:
@@ -136,6 +143,17 @@ def by_name(name: str, value: object) -> dict[str, object]:
     return entries
 
 
+def _read_number(name: str, typed: str) -> Number | None:
+    """None if the text is no number."""
+    text = typed.translate(_DASHES).strip()
+    if re.fullmatch(r"[-+]?\d+,\d+", text):
+        raise _decimal_comma(name, text)
+    if not re.fullmatch(_NUMBER, text):
+        return None
+    # `int` itself refuses text of thousands of digits.
+    return int(Decimal(text)) if text.lstrip("+-").isdigit() else float(text)
+
+
 def _pairs(name: str, text: str) -> list[tuple[str, str]]:
     """The class and the value of each item of `1:225.5,3:210`."""
     pairs = []
@@ -168,14 +186,18 @@ def _several(value: object) -> Iterable[object]:
     """From no value, one, or a collection."""
     if value is None:
         return []
-    return value if isinstance(value, Iterable) else [value]
+    # Bytes would be taken for a list of their codes, and an array of no dimensions cannot be iterated.
+    is_single = isinstance(value, (bytes, bytearray)) or getattr(value, "ndim", None) == 0
+    return value if isinstance(value, Iterable) and not is_single else [value]
 
 
 def _interval(name: str, item: object) -> Interval:
     ends = (item, item)
     if isinstance(item, range) and item.step == 1:
         ends = (item.start, item.stop - 1)
-    elif isinstance(item, str) and (match := re.fullmatch(rf"\s*({_NUMBER})\s*-\s*({_NUMBER})\s*", item)):
+    elif isinstance(item, str) and (
+        match := re.fullmatch(rf"\s*({_NUMBER})\s*-\s*({_NUMBER})\s*", item.translate(_DASHES))
+    ):
         ends = (match[1], match[2])
     low, high = (number(name, end) for end in ends)
     if low > high:

@@ -9,17 +9,21 @@ from typing import Union
 from ..errors import TerraburnError
 
 CreationOptions = Union[str, Iterable[str], Mapping[str, object], None]
+_KEY = re.compile(r"[^\s\0\ud800-\udfff,;]+")
+_UNFIT = re.compile(r"[\0\ud800-\udfff]")
 
 
 def parse_options(given: CreationOptions) -> dict[str, str]:
     options = {}
     for item in _items(given):
-        if not item.strip():
+        if isinstance(item, str) and not item.strip():
             continue
-        key, equals, value = item.partition("=")
-        if not equals:
-            raise TerraburnError(f"CREATION_OPTIONS: cannot read '{item}'. Write them like COMPRESS=ZSTD|PREDICTOR=2.")
-        options[key.strip().upper()] = value.strip()
+        key, equals, value = (part.strip() for part in str(item).partition("="))
+        # GDAL would end a value at a zero byte, and cannot be given what is not UTF-8.
+        is_option = isinstance(item, str) and equals and _KEY.fullmatch(key) and not _UNFIT.search(value)
+        if not is_option:
+            raise TerraburnError(f"CREATION_OPTIONS: cannot read {item!r}. Write them like COMPRESS=ZSTD|PREDICTOR=2.")
+        options[key.upper()] = value
     return options
 
 
@@ -27,11 +31,13 @@ def as_list(options: Mapping[str, object]) -> list[str]:
     return [f"{key}={value}" for key, value in options.items()]
 
 
-def _items(given: CreationOptions) -> Iterable[str]:
+def _items(given: CreationOptions) -> Iterable[object]:
     if isinstance(given, Mapping):
         return as_list(given)
     if isinstance(given, str):
         without_flags = re.sub(r"(^|\s)-co\s", " ", given.rstrip(",; "))  # As copied from a command line.
         # QGIS puts bars between options. Other separators count only before a key, since a value may hold them.
         return re.split(r"\||[,;\s]+(?=\w+\s*=)", without_flags)
-    return given or []
+    if given is None:
+        return []
+    return given if isinstance(given, Iterable) else [given]
