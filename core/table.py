@@ -26,6 +26,7 @@ class Table:
         """`inputs` are the files that `write` must not overwrite."""
         self.warnings = warnings
         self._contents = contents
+        self._in_numpy = contents.without_zones()  # What a script gets, while files keep the zones.
         self._inputs = inputs
 
     @property
@@ -38,7 +39,7 @@ class Table:
     def __getitem__(self, name: str) -> np.ndarray:
         if name not in self:
             raise KeyError(f"No column '{name}'. The columns are: {', '.join(self.columns)}.")
-        return self._contents.columns[name]
+        return self._in_numpy.columns[name]
 
     def __contains__(self, name: str) -> bool:
         return name in self._contents.columns
@@ -47,18 +48,21 @@ class Table:
         return f"<Table of {len(self):,} rows: {', '.join(self.columns)}>"
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Save as CSV, GeoPackage, Parquet or another table format of GDAL's, chosen by the extension."""
+        """Save as CSV, GeoPackage, Parquet or another table format of GDAL's, chosen by the extension.
+
+        In a GeoPackage it replaces one layer, named as in `file.gpkg|layername=name`, or else as the file.
+        """
         destination = table_destination("The path", path, self._inputs, spatial=self._contents.geometries is not None)
         with staged([destination]) as (stage,):
             write_table(stage, self._contents, Feedback())
 
     def to_pandas(self) -> DataFrame:
         """A DataFrame. Integer columns that hold NULL get pandas' nullable types."""
-        return as_data_frame(self._contents)
+        return as_data_frame(self._in_numpy)
 
     def to_xarray(self) -> Dataset:
         """A Dataset with a dimension per zone field and grouper, and a sparse.COO variable per numeric column."""
-        return as_dataset(self._contents)
+        return as_dataset(self._in_numpy)
 
 
 def contents_of(table: Table) -> Contents:

@@ -1,6 +1,7 @@
 """Reading well-known binary (WKB), the geometry format of OGC Simple Features, into shapes.
 
-A geometry starts with a byte for the byte order and a 32-bit type code. What follows depends on its kind:
+A geometry, and each of its members, starts with a byte for its byte order and a 32-bit type code. What follows depends
+on its kind:
 
     point       one vertex
     line        a 32-bit count, and that many vertices
@@ -9,7 +10,8 @@ A geometry starts with a byte for the byte order and a 32-bit type code. What fo
 
 A vertex is two to four float64: x and y, and then Z and M if the type code says so.
 
-The data comes from the user's files, so every count is checked against the end of its geometry before it is used.
+The data comes from the user's files, so every count is checked against the end of its geometry before it is used, and
+a geometry must end exactly where its bytes do.
 """
 
 from __future__ import annotations
@@ -25,7 +27,7 @@ from .integers import unsigned
 from .jit import kernel
 from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, X, Y, Z
 
-_LITTLE_ENDIAN = 1
+_BIG_ENDIAN, _LITTLE_ENDIAN = range(2)
 _ORDER_BYTES = 1
 _INTEGER_BYTES = 4
 _FLOAT_BYTES = 8
@@ -39,6 +41,7 @@ _XY, _XYZ, _XYM, _XYZM = range(4)
 _OLD_Z_FLAG = 2**31
 
 _UNREADABLE = -1  # In place of a kind.
+_ANY_KIND = 0
 _NO_OWNER = -1
 
 
@@ -46,6 +49,8 @@ class _Header(NamedTuple):
     """What a geometry says of itself before its first path or member."""
 
     kind: int  # _POINT, _LINE, _POLYGON, _COLLECTION or _UNREADABLE. Kinds with the same layout count as one.
+    member_kind: int  # What its members must be, or _ANY_KIND.
+    is_big_endian: bool
     has_z: bool
     stride: int  # How many numbers a vertex has.
     path_count: int
@@ -54,10 +59,11 @@ class _Header(NamedTuple):
 
 
 def from_wkb(geometries: Sequence[bytes], dimensions: int) -> Shapes:
-    """Shapes in map units, from little-endian WKB without curves. A path's owner is its geometry's index.
+    """Shapes in map units, from WKB without curves. A path's owner is its geometry's index.
 
     `dimensions` is 2, or 3 to keep Z, which is NaN where a geometry has none. Rings are closed if they are not yet.
-    An empty geometry gives no path, and neither does `b""`. Raises TerraburnError if a geometry cannot be read.
+    An empty geometry gives no path, and neither does `b""`. Any other NaN is kept. Raises TerraburnError if a geometry
+    cannot be read.
     """
     data = np.frombuffer(b"".join(geometries), np.uint8)
     offsets = np.cumsum([0, *map(len, geometries)], dtype=np.int64)
@@ -89,26 +95,33 @@ def _parse(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, paths: np.
         at = offsets[owner]
         end = offsets[owner + 1]
         # Members simply follow their collection's header, so counting them takes the place of recursion.
-        members_due = 0
-        while at < end or members_due > 0:
+        geometries_due = 1 if at < end else 0
+        kind_due = _ANY_KIND
+        typed_members_due = 0  # How many of the next geometries must be of that kind.
+        while geometries_due > 0:
             header = _read_header(data, at, end)
-            if header.kind == _UNREADABLE:
+            if header.kind == _UNREADABLE or (typed_members_due > 0 and header.kind != kind_due):
                 return vertex_count, path_count, owner
             at = header.stop
-            members_due = max(members_due - 1, 0) + header.member_count
+            geometries_due += header.member_count - 1
+            typed_members_due -= 1
+            if header.member_kind != _ANY_KIND:
+                kind_due = header.member_kind
+                typed_members_due = header.member_count
             part += 1
             for _ in range(header.path_count):
                 size = 1  # In vertices.
                 if header.kind != _POINT:
-                    size = _read_integer(data, at, end)
+                    size = _read_integer(data, at, end, header.is_big_endian)
                     at += _INTEGER_BYTES
                 start = at
                 at += size * header.stride * _FLOAT_BYTES
                 if at > end:
                     return vertex_count, path_count, owner
-                numbers = data[start:at].view(np.float64)
+                numbers = _swapped(data[start:at]) if header.is_big_endian else data[start:at].view(np.float64)
                 # A point has no count that could be 0, so WKB writes an empty one as NaN.
-                if size == 0 or math.isnan(numbers[X]):
+                is_empty_point = header.kind == _POINT and math.isnan(numbers[X]) and math.isnan(numbers[Y])
+                if size == 0 or is_empty_point:
                     continue
                 paths[path_count, FIRST] = vertex_count
                 vertex_count = _write_vertices(numbers, size, header, points, vertex_count)
@@ -117,16 +130,19 @@ def _parse(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, paths: np.
                 paths[path_count, PART] = part if header.kind == _POLYGON else OPEN
                 paths[path_count, MARGIN] = 0
                 path_count += 1
+        if at != end:  # Some count was too low.
+            return vertex_count, path_count, owner
     return vertex_count, path_count, _NO_OWNER
 
 
 @kernel
 def _read_header(data: np.ndarray, at: int, end: int) -> _Header:
-    """The header at the offset `at`. It is _UNREADABLE if it passes `end`, is big-endian, or has an unknown code."""
-    is_little_endian = at < end and data[at] == _LITTLE_ENDIAN
-    code = _read_integer(data, at + _ORDER_BYTES, end)
+    """The header at the offset `at`. It is _UNREADABLE if it passes `end`, or has an unknown code or byte order."""
+    has_order = at < end and data[at] <= _LITTLE_ENDIAN
+    is_big_endian = has_order and data[at] == _BIG_ENDIAN
+    code = _read_integer(data, at + _ORDER_BYTES, end, is_big_endian)
     stop = at + _ORDER_BYTES + _INTEGER_BYTES
-    count = _read_integer(data, stop, end)  # It is part of the header only for polygons and collections.
+    count = _read_integer(data, stop, end, is_big_endian)  # Part of the header only for polygons and collections.
 
     iso_code = code % _OLD_Z_FLAG
     kind = _layout_of(iso_code % 1000)
@@ -145,9 +161,11 @@ def _read_header(data: np.ndarray, at: int, end: int) -> _Header:
         member_count = count
         stop += _INTEGER_BYTES
 
-    if stop > end or not is_little_endian or coordinates > _XYZM:
+    if stop > end or not has_order or coordinates > _XYZM:
         kind = _UNREADABLE
-    return _Header(kind, has_z, stride, path_count, member_count, stop)
+    return _Header(
+        kind, _layout_of_members(iso_code % 1000), is_big_endian, has_z, stride, path_count, member_count, stop
+    )
 
 
 @kernel
@@ -163,8 +181,27 @@ def _layout_of(kind: int) -> int:
 
 
 @kernel
-def _read_integer(data: np.ndarray, at: int, end: int) -> int:
-    """The unsigned, little-endian 32-bit integer at the offset `at`.
+def _layout_of_members(kind: int) -> int:
+    """What the members of a kind are laid out like, or _ANY_KIND if it does not say."""
+    if kind == _MULTIPOINT:
+        return _POINT
+    if kind == _MULTILINE:
+        return _LINE
+    if kind in (_MULTIPOLYGON, _POLYHEDRAL_SURFACE, _TIN):
+        return _POLYGON
+    return _ANY_KIND
+
+
+@kernel
+def _swapped(data: np.ndarray) -> np.ndarray:
+    """The float64 that `data` (uint8) holds big-endian. Reversing all bytes mends each, but turns their order."""
+    backwards = data[::-1].copy().view(np.float64)
+    return backwards[::-1].copy()
+
+
+@kernel
+def _read_integer(data: np.ndarray, at: int, end: int, is_big_endian: bool) -> int:
+    """The unsigned 32-bit integer at the offset `at`.
 
     One that passes `end` is not read and counts as 0. The caller notices when it steps over it and is past the end.
     """
@@ -172,7 +209,8 @@ def _read_integer(data: np.ndarray, at: int, end: int) -> int:
         return 0
     value = 0
     for place in range(_INTEGER_BYTES):
-        value += int(data[unsigned(at + place)]) << (8 * place)
+        significance = _INTEGER_BYTES - 1 - place if is_big_endian else place
+        value += int(data[unsigned(at + place)]) << (8 * significance)
     return value
 
 

@@ -1,8 +1,12 @@
-"""Attribute columns as numpy arrays. The dtype is the field's type; NULL is NaN, NaT, None or masked."""
+"""Attribute columns as numpy arrays. The dtype is the field's type; NULL is NaN, NaT, None or masked.
+
+A column of objects holds text, blobs as `bytes`, or `datetime` objects if any of its date-times has a time zone.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from datetime import datetime, timezone
 from enum import Enum, auto
 
 import numpy as np
@@ -16,6 +20,7 @@ class FieldType(Enum):
     INTEGER = auto()
     REAL = auto()
     TEXT = auto()
+    BINARY = auto()
     DATE = auto()
     DATE_TIME = auto()
 
@@ -25,12 +30,16 @@ _FIELD_TYPES = {
     "i": FieldType.INTEGER,
     "u": FieldType.INTEGER,
     "f": FieldType.REAL,
-    "O": FieldType.TEXT,
     "M": FieldType.DATE_TIME,
 }
 
 
 def field_type(column: np.ndarray) -> FieldType:
+    if column.dtype.kind == "O":
+        first = next((item for item in column if item is not None), "")
+        if isinstance(first, datetime):
+            return FieldType.DATE_TIME
+        return FieldType.BINARY if isinstance(first, bytes) else FieldType.TEXT
     return FieldType.DATE if column.dtype == "M8[D]" else _FIELD_TYPES[column.dtype.kind]
 
 
@@ -40,10 +49,32 @@ def column_of(items: Sequence[object], dtype: DTypeLike) -> np.ndarray:
     if kind == "O":
         texts = [item if item is None or isinstance(item, (str, bytes)) else str(item) for item in items]
         return np.array(texts, dtype)
+    if kind == "M" and any(isinstance(item, datetime) and item.tzinfo for item in items):
+        return np.array(items, object)  # numpy's own date-times have no zone.
     if kind in "fM":  # numpy turns None into NaN or NaT.
         return np.array(items, dtype)
     absent = np.array([item is None for item in items], bool)
     return with_nulls(np.array([item or 0 for item in items], dtype), absent)
+
+
+def moments_of(texts: Iterable[str | None]) -> np.ndarray:
+    """A column from date-times in ISO 8601. Empty text is NULL, as is a day that does not exist."""
+    return column_of(list(map(_moment, texts)), "M8[ms]")
+
+
+def _moment(text: str | None) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text.replace("Z", "+00:00")) if text else None
+    except ValueError:
+        return None
+
+
+def without_zones(column: np.ndarray) -> np.ndarray:
+    """Date-times that have a zone as numpy's, in UTC. Any other column is returned as it is."""
+    if column.dtype.kind != "O" or field_type(column) is not FieldType.DATE_TIME:
+        return column
+    in_utc = [item.astimezone(timezone.utc).replace(tzinfo=None) if item and item.tzinfo else item for item in column]
+    return np.array(in_utc, "M8[ms]")
 
 
 def with_nulls(column: np.ndarray, absent: np.ndarray) -> np.ndarray:
@@ -73,6 +104,7 @@ def python_values(column: np.ndarray) -> list[object]:
 
 def ranks(column: np.ndarray) -> np.ndarray:
     """Each entry's place among the column's distinct values, with NULL last."""
+    column = without_zones(column)
     absent = nulls(column)
     distinct, places = np.unique(np.ma.getdata(column)[~absent], return_inverse=True)
     result = np.full(len(column), len(distinct))

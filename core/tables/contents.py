@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from .columns import without_zones
 from .geometries import Geometries
 
 
@@ -24,3 +25,9 @@ class Contents:
     @property
     def row_count(self) -> int:
         return len(next(iter(self.columns.values())))
+
+    def without_zones(self) -> Contents:
+        """With numpy's date-times, in UTC, for those that have a time zone."""
+        columns = {title: without_zones(column) for title, column in self.columns.items()}
+        dimensions = {title: without_zones(labels) for title, labels in self.dimensions.items()}
+        return replace(self, columns=columns, dimensions=dimensions)

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from osgeo import gdal, ogr
+from osgeo import ogr
+
+from ..guard import guarded
 
 _HEADER_BYTES = 5  # WKB begins with its byte order and its type.
 _WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
+# An empty geometry ends in a count of 0 or in a NaN, here little-endian. Few others do.
+_EMPTY_ENDINGS = (b"\0\0\0\0", b"\xf8\x7f", b"\xf8\xff")
+# Hardly any format has these types, so they become the ones that have the same rings.
+_PLAIN_TYPES = {
+    ogr.wkbTriangle: ogr.wkbPolygon,
+    ogr.wkbTIN: ogr.wkbMultiPolygon,
+    ogr.wkbPolyhedralSurface: ogr.wkbMultiPolygon,
+}
 
 
-class Geometries(NamedTuple):
+@dataclass(frozen=True)
+class Geometries:
     wkbs: Sequence[bytes | None]
     crs: str
 
@@ -24,18 +36,56 @@ class Geometries(NamedTuple):
         points["x"], points["y"] = x, y
         return Geometries(points.view(f"V{points.itemsize}").tolist(), crs)
 
+    @cached_property
+    def examples(self) -> list[bytes]:
+        """One geometry for each type, in each way in which it is encoded."""
+        return list({wkb[:_HEADER_BYTES]: wkb for wkb in self.wkbs if wkb}.values())
+
+    @cached_property
+    def empty(self) -> set[bytes]:
+        """The geometries that have no vertex. They must be little-endian, as `uniform` makes them."""
+        suspects = {wkb for wkb in self.wkbs if wkb and wkb.endswith(_EMPTY_ENDINGS)}
+        with guarded("read a geometry"):
+            return {wkb for wkb in suspects if ogr.CreateGeometryFromWkb(wkb).IsEmpty()}
+
     def types(self) -> set[int]:
         """The OGR types that occur."""
-        examples = {wkb[:_HEADER_BYTES]: wkb for wkb in self.wkbs if wkb}
-        with gdal.ExceptionMgr(), ogr.ExceptionMgr():
-            return {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in examples.values()}
+        with guarded("read a geometry"):
+            return {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in self.examples}
 
     def common_type(self) -> int:
-        """The OGR type that covers all of them."""
+        """The narrowest OGR type that all can be given without a loss. It has Z or M if any geometry has."""
         types = self.types()
-        if len(types) > 1:
-            types = {_as_collection(kind) for kind in types}
-        return types.pop() if len(types) == 1 else int(ogr.wkbUnknown)
+        has_z = any(map(ogr.GT_HasZ, types))
+        has_m = any(map(ogr.GT_HasM, types))
+        plain = set(map(_as_plain, types))
+        collections = set(map(_as_collection, plain))
+        candidates = [plain, set(map(ogr.GT_GetCurve, plain)), collections, set(map(ogr.GT_GetCurve, collections))]
+        common = next((kinds.pop() for kinds in candidates if len(kinds) == 1), ogr.wkbUnknown)
+        return int(ogr.GT_SetModifier(common, has_z, has_m))
+
+    def uniform(self) -> Geometries:
+        """As little-endian ISO WKB of the common type, if there is one. Each keeps its vertices, with or without Z."""
+        common = ogr.GT_Flatten(self.common_type())
+        with guarded("read a geometry"):
+            headers = {wkb[:_HEADER_BYTES]: _as_type(wkb, common)[:_HEADER_BYTES] for wkb in self.examples}
+            odd_headers = tuple(header for header, wanted in headers.items() if header != wanted)
+            if not odd_headers:
+                return self
+            wkbs = [_as_type(wkb, common) if wkb and wkb.startswith(odd_headers) else wkb for wkb in self.wkbs]
+        return Geometries(wkbs, self.crs)
+
+
+def _as_type(wkb: bytes, flat_type: int) -> bytes:
+    geometry = ogr.CreateGeometryFromWkb(wkb)
+    wanted = _as_plain(geometry.GetGeometryType()) if flat_type == ogr.wkbUnknown else flat_type
+    converted = ogr.ForceTo(geometry, ogr.GT_SetModifier(wanted, geometry.Is3D(), geometry.IsMeasured()))
+    return bytes(converted.ExportToIsoWkb(ogr.wkbNDR))
+
+
+def _as_plain(kind: int) -> int:
+    flat = ogr.GT_Flatten(kind)
+    return int(_PLAIN_TYPES.get(flat, flat))
 
 
 def _as_collection(kind: int) -> int:

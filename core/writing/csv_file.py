@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ _CSVT_TYPES = {
     FieldType.INTEGER: "Integer64",
     FieldType.REAL: "Real",
     FieldType.TEXT: "String",
+    FieldType.BINARY: "String",
     FieldType.DATE: "Date",
     FieldType.DATE_TIME: "DateTime",
 }
@@ -45,10 +47,10 @@ def _formatted(column: np.ndarray, end: str) -> np.ndarray:
     return formatted
 
 
-def _text(item: str | bytes | None) -> str:
+def _text(item: str | bytes | datetime | None) -> str:
     if item is None:
         return ""
-    text = item.hex() if isinstance(item, bytes) else item
+    text = item.hex() if isinstance(item, bytes) else str(item)
     looks_like_a_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+]?[\d.]*", text)
     if looks_like_a_formula:  # A spreadsheet would run it.
         text = "'" + text

@@ -9,6 +9,7 @@ from terraburn.core.errors import TerraburnError
 from terraburn.core.features.wkb import linear_wkb
 from terraburn.core.kernels.shapes import FIRST, MARGIN, OPEN, OWNER, PART, STOP
 from terraburn.core.kernels.wkb import from_wkb
+from terraburn.core.tables.geometries import Geometries
 
 VALID = [
     "POINT (1 2)",
@@ -136,8 +137,39 @@ def test_refuses_unknown_type_codes(code):
     assert_second_is_refused(header(ogr.wkbGeometryCollection, 1) + header(code, 0))
 
 
-def test_refuses_a_big_endian_member():
-    assert_second_is_refused(header(ogr.wkbMultiPoint, 1) + wkb_of("POINT (1 2)", ogr.wkbXDR))
+@pytest.mark.parametrize("wkt", VALID)
+def test_big_endian_equals_little_endian(wkt):
+    little, big = (from_wkb([wkb_of(wkt, order)], 3) for order in (ogr.wkbNDR, ogr.wkbXDR))
+    np.testing.assert_array_equal(big.points, little.points)
+    np.testing.assert_array_equal(big.paths, little.paths)
+
+
+def test_each_member_has_its_own_byte_order():
+    wkb = header(ogr.wkbMultiPoint, 2) + wkb_of("POINT (1 2)", ogr.wkbXDR) + wkb_of("POINT (3 4)")
+    assert from_wkb([linear_wkb(wkb)], 2).points.tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("code", [ogr.wkbMultiPoint, ogr.wkbGeometryCollection])
+def test_refuses_a_count_that_leaves_members_over(code):
+    assert_second_is_refused(linear_wkb(header(code, 1) + wkb_of("POINT (1 2)") * 2))
+
+
+def test_refuses_a_member_of_the_wrong_kind():
+    wrong = header(ogr.wkbMultiPolygon, 1) + wkb_of("LINESTRING (1 2, 3 4)")
+    assert_second_is_refused(wrong)
+    assert_second_is_refused(linear_wkb(header(ogr.wkbGeometryCollection, 1) + wrong))
+
+
+@pytest.mark.parametrize("first", [(np.nan, 2), (1, np.nan), (np.nan, np.nan)])
+def test_nan_in_a_first_vertex_is_kept(first):
+    vertices = struct.pack("<6d", *first, 3, 4, 5, 6)
+    line = header(ogr.wkbLineString, 3) + vertices
+    polygon = header(ogr.wkbPolygon, 1) + struct.pack("<I", 3) + vertices
+    for wkb in (line, polygon, header(ogr.wkbGeometryCollection, 1) + line):
+        np.testing.assert_array_equal(from_wkb([linear_wkb(wkb)], 2).points[:2], [first, (3, 4)])
+    point = struct.pack("<BI2d", 1, ogr.wkbPoint, *first)
+    for wkb in (point, header(ogr.wkbGeometryCollection, 1) + point):
+        assert len(from_wkb([linear_wkb(wkb)], 2).paths) == (0 if np.isnan(first).all() else 1)
 
 
 def mutated(wkb, random):
@@ -169,3 +201,41 @@ def test_a_mutated_geometry_is_refused_or_read_without_harm_to_its_neighbours(se
         assert [*shapes.paths[:, FIRST], len(shapes.points)] == [0, *shapes.paths[:, STOP]]
         assert (shapes.paths[:, FIRST] < shapes.paths[:, STOP]).all()
     assert 500 < refused < 950
+
+
+def vertices_of(geometry):
+    """As OGR reads them, without the repeats that closing a ring adds."""
+    members = [geometry.GetGeometryRef(index) for index in range(geometry.GetGeometryCount())]
+    if members:
+        return set().union(*map(vertices_of, members))
+    is_path = ogr.GT_Flatten(geometry.GetGeometryType()) in (ogr.wkbPoint, ogr.wkbLineString)
+    return {point[:2] for point in geometry.GetPoints() or []} if is_path and not geometry.IsEmpty() else set()
+
+
+@pytest.mark.parametrize("order", [ogr.wkbNDR, ogr.wkbXDR])
+def test_a_mutated_geometry_of_any_kind_is_refused_or_read_and_reported_as_ogr_reads_it(order):
+    random = np.random.default_rng(order)
+    others = [
+        "CURVEPOLYGON (COMPOUNDCURVE (CIRCULARSTRING (0 0, 1 1, 2 0), (2 0, 0 0)))",
+        "MULTICURVE Z (CIRCULARSTRING Z (0 0 1, 1 1 2, 2 0 3), (4 4 4, 5 5 5))",
+        "TIN (((0 0, 2 0, 0 2, 0 0)))",
+    ]
+    valid = [wkb_of(wkt, order) for wkt in VALID + others]
+    point = wkb_of("POINT (1 2)")
+    taken = 0
+    for trial in range(3000):
+        wkb = mutated(valid[trial % len(valid)], random)
+        if not wkb:
+            continue
+        try:
+            shapes = from_wkb([linear_wkb(wkb)], 2)
+        except TerraburnError:
+            assert_second_is_refused(linear_wkb(wkb))
+            continue
+        taken += 1
+        reported, _ = Geometries([wkb, point], "").uniform().wkbs
+        if np.isfinite(shapes.points).all():
+            for same in (wkb, reported):
+                expected = vertices_of(ogr.CreateGeometryFromWkb(same).GetLinearGeometry(1))
+                assert set(map(tuple, shapes.points.tolist())) == expected
+    assert 300 < taken < 1500
