@@ -16,6 +16,7 @@ from ..core import Cancelled, TerraburnError
 from ..core.feedback import Feedback
 from .parameters import Keywords, Parameters, given_value, is_null, tr
 from .rasters import has_provider_raster, with_files
+from .sinks import reload_layers
 
 ROOT = Path(__file__).parents[1]
 _PLAIN_TYPES = ("enum", "string", "number", "band")
@@ -125,9 +126,16 @@ class Algorithm(QgsProcessingAlgorithm):
                 keywords = self.output_keywords(parameters, context)
                 keywords |= with_files(self._prepared, context, progress, cleanup)
                 result = type(self).function(**keywords, progress=progress)
-                return self.results(result, context, progress)
+                self._results = self.results(result, context, progress)
+                return self._results
         finally:
             del self._prepared
+
+    def postProcessAlgorithm(self, context: QgsProcessingContext, _: QgsProcessingFeedback) -> dict[str, Any]:
+        for definition in self.destinationParameterDefinitions():
+            if definition.type() == "sink" and definition.name() in self._results:
+                reload_layers(self._results[definition.name()], context)
+        return self._results
 
     def _input_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         keywords: Keywords = {}

@@ -184,5 +184,8 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
                 "gives a COG."
             ),
         ),
-        described(regions, regions_help + " " + tr("Sort it by max_cut to find what went wrong.")),
+        described(
+            regions,
+            regions_help + " " + tr("Sort it by max_cut to find what went wrong. A GeoPackage keeps its other layers."),
+        ),
     ]

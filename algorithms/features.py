@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import timedelta, timezone
 from typing import NamedTuple
 
 from qgis.core import (
@@ -19,7 +20,9 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
-from ..core.features.source import Features
+from ..core.features.damage import damaged_geometry, damaged_in_geopackage, read_failures
+from ..core.features.source import Features, with_layers
+from ..core.features.vector_file import layer_name
 from ..core.feedback import Feedback
 from ..core.tables.columns import column_of
 from .parameters import Parameters, is_null, tr
@@ -42,6 +45,7 @@ class _Storage(NamedTuple):
 
     files: list[str]
     table: str  # Its name in the files, if they may hold several.
+    is_geopackage_table: bool = False  # And not a query, so the features' ids are the table's.
 
 
 class QgisFeatures:
@@ -73,7 +77,9 @@ class QgisFeatures:
         self.name = source.sourceName()
         self.attributes = source.fields().names()
         self.computed = list(expressions)
-        self.files, self.table = _storage(algorithm, parameters, name, context)
+        self._storage = _storage(algorithm, parameters, name, context)
+        self.table = self._storage.table
+        self.files = with_layers(self._storage.files, self.table if self._storage.is_geopackage_table else "")
         self._scope = algorithm.createExpressionContext(parameters, context, source)
         self._expressions = {title: self._prepared(title, text) for title, text in expressions.items()}
         self._crs = crs_text(source.sourceCrs())
@@ -86,26 +92,52 @@ class QgisFeatures:
             request.setSubsetOfAttributes(list(fields), definitions)
         readers = [self._reader(name) for name in fields]
         geometries: list[bytes | None] = []
+        ids = []
         rows = []
         total = max(self._source.featureCount(), 1)
-        for done, feature in enumerate(self._source.getFeatures(request)):
-            geometry = feature.geometry()
-            if self._refuses_invalid and not geometry.isNull() and not geometry.isGeosValid():
-                message = tr(
-                    "Feature {} of '{}' has an invalid geometry. Repair it with Fix geometries, or change "
-                    "'Invalid features filtering' for this input or in the Processing settings."
-                )
-                raise QgsProcessingException(message.format(feature.id(), self.name))
-            geometries.append(bytes(geometry.asWkb()) or None)
-            rows.append([read(feature) for read in readers])
-            if done % FEATURES_PER_REPORT == 0:
-                feedback.advance(min(done / total, 1))
+        with read_failures() as failures:
+            for done, feature in enumerate(self._whole_features(request, failures)):
+                geometry = feature.geometry()
+                ids.append(feature.id())
+                geometries.append(bytes(geometry.asWkb()) or None)
+                if self._refuses_invalid and not geometry.isEmpty() and not geometry.isGeosValid():
+                    self._refuse_damaged(ids, geometries)  # Which may be the cause.
+                    message = tr(
+                        "Feature {} of '{}' has an invalid geometry. Repair it with Fix geometries, or change "
+                        "'Invalid features filtering' for this input or in the Processing settings."
+                    )
+                    raise QgsProcessingException(message.format(feature.id(), self.name))
+                rows.append([read(feature) for read in readers])
+                if done % FEATURES_PER_REPORT == 0:
+                    feedback.advance(min(done / total, 1))
+        self._refuse_damaged(ids, geometries)
         columns = {}
         for place, name in enumerate(fields):
             field_type = definitions.field(name).type() if name in self.attributes else None
             dtype = _DTYPES.get(field_type, "O")
             columns[name] = column_of([_plain(row[place]) for row in rows], dtype)
         return Features(geometries, columns, self._crs, self._operation)
+
+    def _whole_features(self, request: QgsFeatureRequest, failures: list[str]) -> Iterator[QgsFeature]:
+        """Where GDAL adds to `failures`, QGIS gives a feature without its geometry or ends early, and says nothing."""
+        features = self._source.getFeatures(request)
+        failures.clear()
+        for number, feature in enumerate(features, 1):
+            if failures and not feature.hasGeometry():
+                raise damaged_geometry(self.name, number, feature.id(), failures[0])
+            yield feature
+            failures.clear()
+        if failures:
+            message = tr("Cannot read all of '{}': {}. Check that its file is whole.")
+            raise QgsProcessingException(message.format(self.name, failures[0].rstrip(".")))
+
+    def _refuse_damaged(self, ids: list[int], geometries: list[bytes | None]) -> None:
+        """Where a count in a GeoPackage's geometry is too low, QGIS gives a part of it, and GDAL has no complaint."""
+        if self._storage.is_geopackage_table:
+            sizes = {feature_id: len(wkb or b"") for feature_id, wkb in zip(ids, geometries)}
+            damaged = damaged_in_geopackage(self._storage.files[0], self.table, sizes)
+            if damaged is not None:
+                raise damaged_geometry(self.name, ids.index(damaged) + 1, damaged)
 
     def _reader(self, name: str) -> Callable[[QgsFeature], object]:
         if name in self.attributes:
@@ -146,7 +178,9 @@ def _plain(value: object) -> object:
     if isinstance(value, QDate):
         return value.toPyDate()
     if isinstance(value, QDateTime):
-        return value.toPyDateTime()
+        has_zone = value.timeSpec() != Qt.TimeSpec.LocalTime
+        zone = timezone(timedelta(seconds=value.offsetFromUtc())) if has_zone else None
+        return value.toPyDateTime().replace(tzinfo=zone)
     if isinstance(value, QTime):
         return value.toString(Qt.DateFormat.ISODate)
     return bytes(value) if isinstance(value, QByteArray) else value
@@ -164,4 +198,12 @@ def _storage(
     if not parts.get("path"):
         return _Storage([], "")
     files = [parts["path"], *metadata.sidecarFilesForUri(layer.source())]
-    return _Storage(files, str(_plain(parts.get("layerName")) or ""))
+    table = str(_plain(parts.get("layerName")) or "")
+    if layer.storageType() != "GPKG" or layer.providerType() != "ogr":
+        return _Storage(files, table)
+    is_query = layer.subsetString().lstrip().lower().startswith("select ")
+    if is_query or _plain(parts.get("vsiPrefix")):
+        return _Storage(files, table)
+    # A source may give the layer by its number, or not at all, which means the first.
+    table = table or layer_name(parts["path"], int(parts.get("layerId") or 0))
+    return _Storage(files, table, is_geopackage_table=True)

@@ -1,9 +1,11 @@
-"""A table on its way to a Processing sink. `core` writes plain files in bulk; the rest goes through QGIS."""
+"""A table on its way to a Processing sink. `core` writes files and GeoPackage layers; the rest goes through QGIS."""
 
 from __future__ import annotations
 
 import os
 import re
+from datetime import datetime
+from pathlib import Path
 
 import numpy as np
 from qgis.core import (
@@ -22,13 +24,17 @@ from qgis.core import (
     QgsProperty,
     QgsWkbTypes,
 )
-from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType
+from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, QTime, QTimeZone
 
 from ..core.feedback import Feedback
+from ..core.parsing import LAYER_MARK, file_and_layer
 from ..core.table import Table, contents_of
 from ..core.tables.columns import FieldType, field_type, python_values
 from ..core.tables.contents import Contents
 from ..core.tables.geometries import Geometries
+from ..core.writing.containers import same_name
+from ..core.writing.staging import is_same_file
+from ..core.writing.table_destination import TableDestination
 from ..core.writing.table_file import chunks
 from .features import QgisFeatures
 from .parameters import Parameters, is_null, tr
@@ -39,6 +45,7 @@ _QT_TYPES = {
     FieldType.INTEGER: QMetaType.Type.LongLong,
     FieldType.REAL: QMetaType.Type.Double,
     FieldType.TEXT: QMetaType.Type.QString,
+    FieldType.BINARY: QMetaType.Type.QByteArray,
     FieldType.DATE: QMetaType.Type.QDate,
     FieldType.DATE_TIME: QMetaType.Type.QDateTime,
 }
@@ -57,19 +64,28 @@ class TableSink:
         given = parameters.get(name)
         target = "" if is_null(given) else self._target(given, context)
         self.is_wanted = bool(target)  # The batch dialog wraps even an empty name in a definition.
-        self.path: str | None = None  # Set if it is a plain file.
+        self.path: str | None = None  # Set if `core` writes it: a file, perhaps with the name of a layer.
         self._is_memory = target.startswith("memory:") or target in ("", "TEMPORARY_OUTPUT")
-        remaps = isinstance(given, QgsProcessingOutputLayerDefinition) and given.useRemapping()
-        names_a_provider = re.match(r"\w\w+:|/vsi", target)  # One letter before a colon is a drive.
-        if not self._is_memory and not remaps and not names_a_provider:
-            self.path = self._file_path(context)
-        elif source and source.files and target.startswith("ogr:"):
-            self._refuse_input(QgsDataSourceUri(target.removeprefix("ogr:")), source)
+        self._known_as = ""  # The name under which QGIS is to load that file.
+        if self._is_memory:
+            return
+        definition = given if isinstance(given, QgsProcessingOutputLayerDefinition) else None
+        file, layer = _file_and_layer(target)
+        if definition:
+            layer = layer or str(definition.createOptions.get("layerName") or "")
+        appends = definition is not None and definition.useRemapping()
+        # QGIS can replace one table of a SQLite database, say, and `core` only that of a GeoPackage.
+        is_database_table = target.startswith("ogr:") and layer and not file.lower().endswith(".gpkg")
+        if file and not appends and not is_database_table:
+            self._known_as = algorithm.parameterAsOutputLayer(parameters, name, context)
+            self.path = self._with_extension(file) + (LAYER_MARK + layer if layer else "")
+        elif file and source and source.files:
+            self._refuse_input(file, layer, source)
 
     def deliver(self, table: Table, context: QgsProcessingContext, feedback: Feedback) -> str:
         """The sink's identifier, after filling it unless `core` has written the file."""
         if self.path:
-            return os.path.expanduser(self.path)
+            return self._written(self.path, context)
         contents = contents_of(table)
         fields = QgsFields()
         for title, column in contents.columns.items():
@@ -100,28 +116,54 @@ class TableSink:
             value, _ = value.valueAsString(context.expressionContext())
         return str(value)
 
-    def _file_path(self, context: QgsProcessingContext) -> str:
+    def _with_extension(self, path: str) -> str:
         """With the default extension if it has none, which QGIS's own sinks add too."""
-        path: str = self._algorithm.parameterAsOutputLayer(self._parameters, self._name, context)
         _, extension = os.path.splitext(path)
-        if extension:
-            return path
-        extended = f"{path}.{self._algorithm.parameterDefinition(self._name).defaultFileExtension()}"
+        return path if extension else f"{path}.{self._algorithm.parameterDefinition(self._name).defaultFileExtension()}"
+
+    def _written(self, path: str, context: QgsProcessingContext) -> str:
+        """The source of the layer that `core` has written, which QGIS is told to load if the user asked for that."""
+        file, _ = file_and_layer(path)
+        _, layer = file_and_layer(TableDestination(self._name, path, []).source)
+        source = os.path.expanduser(file) + (LAYER_MARK + layer if layer else "")
         to_load = context.layersToLoadOnCompletion()
-        if path in to_load:
-            to_load[extended] = to_load.pop(path)
+        if self._known_as != source and self._known_as in to_load:
+            to_load[source] = to_load.pop(self._known_as)
             context.setLayersToLoadOnCompletion(to_load)
-        return extended
+        return source
 
     def _write_error(self, sink: QgsFeatureSink) -> QgsProcessingException:
         return QgsProcessingException(self._algorithm.writeFeatureError(sink, self._parameters, self._name))
 
-    def _refuse_input(self, target: QgsDataSourceUri, source: QgisFeatures) -> None:
-        same_file = os.path.realpath(target.database()) == os.path.realpath(source.files[0])
-        if same_file and target.table().lower() == (source.table or source.name).lower():
+    def _refuse_input(self, file: str, layer: str, source: QgisFeatures) -> None:
+        same_file = os.path.realpath(file) == os.path.realpath(source.files[0])
+        if same_file and layer.lower() in ("", (source.table or source.name).lower()):
             raise QgsProcessingException(
                 tr("{} would overwrite the input layer '{}'. Choose another name.").format(self._name, source.name)
             )
+
+
+def reload_layers(source: str, context: QgsProcessingContext) -> None:
+    """Have the open layers of a table that was replaced show the new one. QGIS uses them rather than load it again."""
+    stores = [store for store in (context.project(), context.temporaryLayerStore()) if store is not None]
+    file, table = file_and_layer(source)
+    for layer in (layer for store in stores for layer in store.mapLayers().values()):
+        its_file, its_table = file_and_layer(layer.source())
+        may_be_it = not table or not its_table or same_name(table, its_table)
+        if layer.providerType() == "ogr" and may_be_it and is_same_file(Path(file), Path(its_file)):
+            layer.reload()
+            layer.triggerRepaint()
+
+
+def _file_and_layer(target: str) -> tuple[str, str]:
+    """Either may be empty. The file is, if the target is not on a disk."""
+    if target.startswith("ogr:"):
+        target = target.removeprefix("ogr:")
+        uri = QgsDataSourceUri(target)
+        if uri.database():
+            target = uri.database() + LAYER_MARK + uri.table()
+    names_a_provider = re.match(r"\w\w+:|/vsi", target)  # One letter before a colon is a drive.
+    return ("", "") if names_a_provider else file_and_layer(target)
 
 
 def _features(table: Contents, rows: slice, fields: QgsFields, kind: Qgis.WkbType) -> list[QgsFeature]:
@@ -142,10 +184,20 @@ def _attributes(column: np.ndarray) -> list[object]:
     kind = field_type(column)
     if kind is FieldType.TEXT:
         return [value.hex() if isinstance(value, bytes) else value for value in values]
-    if kind in (FieldType.DATE, FieldType.DATE_TIME):
-        qt_type = QDate if kind is FieldType.DATE else QDateTime
-        return [None if value is None else qt_type(value) for value in values]
+    if kind is FieldType.BINARY:
+        return [QByteArray(value) if isinstance(value, bytes) else value for value in values]
+    if kind is FieldType.DATE:
+        return [None if value is None else QDate(value) for value in values]
+    if kind is FieldType.DATE_TIME:
+        return [_qt_moment(value) if isinstance(value, datetime) else None for value in values]
     return values
+
+
+def _qt_moment(moment: datetime) -> QDateTime:
+    offset = moment.utcoffset()
+    if offset is None:
+        return QDateTime(moment)
+    return QDateTime(QDate(moment.date()), QTime(moment.time()), QTimeZone(int(offset.total_seconds())))
 
 
 def _layer_type(geometries: Geometries) -> Qgis.WkbType:

@@ -20,12 +20,15 @@ from ..rasters.aligned import AlignedRaster
 from ..rasters.opening import open_raster
 from ..rasters.source import RasterSource
 from ..rasters.tiling import Tiling
+from ..writing.containers import refuse_losing_rasters
 from ..writing.raster_format import TIFF_BLOCK_STEP, RasterFormat
-from ..writing.staging import Destination
-from ..writing.table_file import table_destination
+from ..writing.staging import Destination, is_same_file
+from ..writing.table_destination import TableDestination
+from ..writing.table_file import check_table, table_destination
 from .feature_values import FeatureValues
 from .methods import FEATURE_METHODS, MASK_METHODS
 from .options import BurnOptions, FeatureBurnOptions, MaskBurnOptions
+from .report_outline import ReportedFeatures, outline_on_grid
 from .rule import Rule
 from .selection import Selection
 
@@ -76,7 +79,7 @@ class BurnPlan:
     output: Destination
     format: RasterFormat
     reports: bool
-    report_destination: Destination | None  # A report may also be wanted only in the summary.
+    report_destination: TableDestination | None  # A report may also be wanted only in the summary.
     input_files: tuple[str, ...]
     threads: int
     warnings: tuple[str, ...] = ()
@@ -94,6 +97,8 @@ def plan_mask_burn(options: MaskBurnOptions) -> BurnPlan:
         mask = AlignedRaster(source, dem, options.align, feedback)
     selection = Selection(mask.band, rule.method, options)
     plan = _plan(options, rule, dem, MaskPlan(mask, selection), feedback)
+    if plan.report_destination:
+        check_table(plan.report_destination, outline_on_grid(["mask_value"], dem.grid))
     rule.warn_of_unused(options, "BURN_VALUES", options.burn_values, feedback)
     rule.warn_of_rounding(selection.possible_amounts, plan.format.band, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
@@ -107,6 +112,9 @@ def plan_feature_burn(options: FeatureBurnOptions) -> BurnPlan:
     features = FeaturePlan(source, FeatureValues(source, rule.method, options), takes_touched)
     with closing(_open_dem(options)) as dem:
         plan = _plan(options, rule, dem, features, feedback)
+    if plan.report_destination:
+        check_table(plan.report_destination, outline_on_grid(source.attributes, dem.grid))
+        plan = replace(plan, regions=replace(features, source=ReportedFeatures(source, plan.report_destination)))
     rule.warn_of_unused(options, "BURN_VALUE", options.burn_value, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
 
@@ -135,6 +143,7 @@ def _plan(
     )
     if report_destination:
         _refuse_shared_files(output, plan.format, report_destination)
+    refuse_losing_rasters(output, plan.format.driver, plan.format.options.get("RASTER_TABLE"))
     _warn_of_undeclared_voids(dem, feedback)
     return plan
 
@@ -149,14 +158,14 @@ def _nodata(options: BurnOptions) -> float | None:
     return None if is_empty(given) or is_nan else number("NODATA", given)
 
 
-def _report_destination(options: BurnOptions, input_files: Iterable[str]) -> Destination | None:
+def _report_destination(options: BurnOptions, input_files: Iterable[str]) -> TableDestination | None:
     if isinstance(options.regions, bool) or is_empty(options.regions):
         return None
     return table_destination("REGIONS", options.regions, input_files, spatial=True)
 
 
 def _refuse_shared_files(output: Destination, form: RasterFormat, report: Destination) -> None:
-    if output.path == report.path:
+    if is_same_file(output.path, report.path):
         raise TerraburnError("OUTPUT and REGIONS name the same file. Give each its own.")
     have_one_stem = output.path.with_suffix("") == report.path.with_suffix("")
     both_may_have_prj = report.path.suffix.lower() == ".shp" and form.driver not in _DRIVERS_WITHOUT_PRJ

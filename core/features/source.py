@@ -11,6 +11,7 @@ import numpy as np
 from ..earth.transformation import Operation
 from ..errors import TerraburnError
 from ..feedback import Feedback
+from ..parsing import LAYER_MARK
 
 
 @dataclass
@@ -28,12 +29,20 @@ class FeatureSource(Protocol):
     """A vector layer that can be checked before it is read. QGIS brings its own."""
 
     name: str
-    files: list[str]  # No output may overwrite one of these.
+    files: list[str]  # No output may overwrite one of these. They come from `with_layers`.
     attributes: list[str]
     computed: list[str]  # Can be read like attributes, but are not copied to outputs.
 
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
         """All features, with a column for each of the fields. Reports its progress as the current phase."""
+
+
+def with_layers(files: Sequence[str], layer: str) -> list[str]:
+    """The files of a source, each also with the layer that is read in it. An empty name stands for any layer.
+
+    A table may be written to another layer of a GeoPackage that is among them.
+    """
+    return [*files, *(f"{file}{LAYER_MARK}{layer}" for file in files)]
 
 
 def find_field(source: FeatureSource, parameter: str, name: str) -> str:

@@ -22,4 +22,4 @@ def writable_driver(path: Path, capability: str, named: str | None = None) -> st
 
 def _has_extension(driver: gdal.Driver, path: Path) -> bool:
     extensions = (driver.GetMetadataItem(gdal.DMD_EXTENSIONS) or "").split()
-    return path.suffix[1:].lower() in extensions
+    return path.name.lower().endswith(tuple(f".{extension}" for extension in extensions))  # Such as .gpkg.zip.

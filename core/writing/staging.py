@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import re
 import shutil
@@ -24,6 +25,7 @@ _COMPANIONS_BY_TYPE = {
     ".asc": (".prj",),
     ".bil": (".prj", ".stx"),
 }
+_LONGEST_ENDING = ".aux.xml"  # That GDAL or SQLite adds to an output's name while writing it.
 
 _Identity = Union[tuple[int, int], str]  # Equal for two names of one file.
 
@@ -37,18 +39,45 @@ class Destination:
         if not given.strip() or given.startswith("/vsi"):
             raise TerraburnError(f"{parameter} is '{given}', but must be a file on a disk.")
         self.path = Path(os.path.abspath(os.path.expanduser(given)))
+        self._refuse_impossible_name()
         self._inputs = frozenset(identity for name in inputs for identity in _containers(name))
         if self.path.is_dir() and not _is_zarr(self.path):
             raise TerraburnError(f"{parameter} '{self.path}' is a folder. Name a file.")
-        self.refuse_input(self.path)
+        self.refuse_harm()
         if not self.path.parent.is_dir():
             raise TerraburnError(f"The folder of {parameter} '{self.path}' does not exist. Create it first.")
+
+    def refuse_harm(self) -> None:
+        """Raise if writing the output would destroy what must stay."""
+        self.refuse_input(self.path)
+
+    def merge(self, finished: Path) -> bool:
+        """Put a finished output into the file that is there, if it is to be kept. Returns whether that was done."""
+        return False
+
+    def refuse_replacing(self, path: Path) -> None:
+        """Raise unless a file of the output may take this place."""
+        self.refuse_input(path)
+        if path.is_dir() and not _is_zarr(path) and not path.name.endswith(TILES_SUFFIX):
+            raise TerraburnError(f"{self.parameter} would replace the folder '{path}'. Choose another name.")
 
     def refuse_input(self, path: Path) -> None:
         if _identity(path) in self._inputs:
             raise TerraburnError(
                 f"{self.parameter} would overwrite '{path}', which is an input or part of one. Choose another name."
             )
+
+    def _refuse_impossible_name(self) -> None:
+        try:
+            os.lstat(f"{self.path}{_LONGEST_ENDING}".encode())  # GDAL takes names as UTF-8.
+        except ValueError:
+            message = f"{self.parameter} {str(self.path)!r} holds a character that no name can have. Remove it."
+            raise TerraburnError(message) from None
+        except OSError as error:
+            if error.errno == errno.ENAMETOOLONG:
+                raise TerraburnError(
+                    f"{self.parameter} '{self.path}' has a name that is too long for the disk. Shorten it."
+                ) from None
 
 
 class Stage:
@@ -70,12 +99,14 @@ class Stage:
         """Move the files into place, the main one last. `undo` learns how to bring back the earlier ones."""
         if not self.path.exists():
             raise TerraburnError(f"GDAL wrote no file for '{self.name}'. Choose another format.")
+        if self.destination.merge(self.path):
+            return
         target = self.destination.path
         new_files = sorted(self.finished.iterdir(), key=lambda path: path == self.path)
         places = [target.with_name(path.name) for path in new_files]
         for number, earlier in enumerate(dict.fromkeys(_companions(target) + places)):
             if os.path.lexists(earlier):
-                self.destination.refuse_input(earlier)
+                self.destination.refuse_replacing(earlier)
                 _move(earlier, self.scratch / f"earlier-{number}", undo)
         for path, place in zip(new_files, places):
             _move(path, place, undo)
@@ -90,7 +121,10 @@ class Stage:
 
 @contextmanager
 def staged(destinations: Sequence[Destination]) -> Iterator[list[Stage]]:
-    """If the block ends well, all outputs are moved into place; otherwise none is."""
+    """If the block ends well, all outputs are moved into place; otherwise none is.
+
+    A merge cannot be taken back, so only the last of the destinations may be one that merges.
+    """
     with ExitStack() as cleanup:
         stages = []
         for destination in destinations:
@@ -102,6 +136,13 @@ def staged(destinations: Sequence[Destination]) -> Iterator[list[Stage]]:
                 with writing(stage.name):
                     stage.publish(undo)
             undo.pop_all()
+
+
+def is_same_file(first: Path, second: Path) -> bool:
+    """Also through links, and for files that are yet to be written."""
+    if _identity(first) is None:
+        return os.path.normcase(os.path.realpath(first)) == os.path.normcase(os.path.realpath(second))
+    return _identity(first) == _identity(second)
 
 
 def _move(source: Path, target: Path, undo: ExitStack) -> None:

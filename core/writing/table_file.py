@@ -4,62 +4,87 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-from osgeo import gdal
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..guard import collected_warnings, gdal_progress, writing
+from ..guard import writing
 from ..tables.columns import nulls
 from ..tables.contents import Contents
+from .containers import refuse_losing_layers
 from .csv_file import write_csv
-from .drivers import writable_driver
-from .geopackage import write_geopackage
-from .staging import Destination, Stage
+from .geopackage import MOST_COLUMNS, write_geopackage
+from .staging import Stage
+from .table_conversion import DRAFT_LAYER, convert, rehearse
+from .table_destination import TableDestination
 
 ROWS_PER_CHUNK = 32_768
 MOST_WARNINGS = 10
 _ROW_LIMITS = {"XLSX": 1_048_575, "ODS": 1_048_575}
 _LOWER_CASE_DRIVERS = ("ESRI Shapefile", "MapInfo File")
-# FlatGeobuf's index takes no row without a geometry, and would change the rows' order.
-_LAYER_OPTIONS = {"ESRI Shapefile": ["ENCODING=UTF-8"], "FlatGeobuf": ["SPATIAL_INDEX=NO"]}
 
 
-def table_destination(parameter: str, path: object, inputs: Iterable[str], spatial: bool) -> Destination:
-    destination = Destination(parameter, path, inputs)
+def table_destination(parameter: str, path: object, inputs: Iterable[str], spatial: bool) -> TableDestination:
+    destination = TableDestination(parameter, path, inputs)
     suffix = destination.path.suffix
-    if _driver(destination) in _LOWER_CASE_DRIVERS and not suffix.islower():
+    if destination.driver in _LOWER_CASE_DRIVERS and not suffix.islower():
         raise TerraburnError(f"{parameter}: GDAL names such files in lower case. End the name in {suffix.lower()}.")
     if not spatial and suffix == ".shp":
         raise TerraburnError(f"{parameter}: a shapefile needs geometries, and this table has none. Use .gpkg or .dbf.")
     return destination
 
 
+def check_table(destination: TableDestination, table: Contents) -> list[str]:
+    """Refuse a table that cannot be written there, and return warnings of what the format loses.
+
+    Only its titles, the types of its columns and its geometries count, so a job can ask before it has the numbers.
+    """
+    if destination.driver == "CSV":
+        destination.refuse_input(destination.path.with_suffix(".csvt"))
+        return []
+    if len(table.columns) > MOST_COLUMNS:
+        raise TerraburnError(
+            f"{destination.parameter} would have {len(table.columns):,} columns, but only a .csv can have more than "
+            f"{MOST_COLUMNS:,}. Write one, or ask for fewer bands, statistics or fields."
+        )
+    if destination.is_geopackage:
+        return []
+    rehearsal = rehearse(_with_uniform_geometries(table), destination)
+    for name in rehearsal.files:
+        destination.refuse_replacing(destination.path.with_name(name))
+    refuse_losing_layers(destination, destination.driver, rehearsal.layers)
+    return rehearsal.warnings
+
+
 def write_table(stage: Stage, table: Contents, feedback: Feedback) -> None:
-    driver = _driver(stage.destination)
+    destination = stage.destination
+    if not isinstance(destination, TableDestination):
+        raise TypeError("The stage of a table is made from a `table_destination`.")
+    driver = destination.driver
     rows = table.row_count
     if rows > _ROW_LIMITS.get(driver, rows):
         raise TerraburnError(
             f"'{stage.name}' would have {rows:,} rows, more than a spreadsheet holds. Write a .gpkg or .csv instead."
         )
+    if driver != "CSV":
+        table = _with_uniform_geometries(table)
+    warnings = check_table(destination, table)
     if driver == "MapInfo File" and any(nulls(column).any() for column in table.columns.values()):
-        feedback.warn(f"{stage.path.name}: MapInfo has no NULL, so it holds 0 or empty text there. A .gpkg keeps them.")
+        warnings.append("MapInfo has no NULL, so it holds 0 or empty text there. A .gpkg keeps them.")
     if driver == "ODS":
         table = replace(table, columns={name: _without_formulas(column) for name, column in table.columns.items()})
+    if destination.is_hidden_by_others:
+        warnings.append(f"It keeps its other layers, so open this table as '{destination.source}'.")
 
-    feedback.phase("Writing the table", 0.9 if driver in ("CSV", "GPKG") else 0.45)
+    feedback.phase("Writing the table", 0.45 if destination.is_converted else 0.9)
     with writing(stage.name):
         if driver == "CSV":
             write_csv(stage.path, table.columns, chunks(rows, feedback))
-            return
-        draft = stage.scratch / "table"  # No extension until it is whole.
-        write_geopackage(draft, stage.path.stem, table, chunks(rows, feedback))
-        if driver == "GPKG":
-            draft.rename(stage.path)
         else:
-            _convert(draft.rename(draft.with_suffix(".gpkg")), stage.path, driver, feedback)
+            warnings += _write_through_geopackage(stage, destination, table, feedback)
+    for warning in list(dict.fromkeys(warnings))[:MOST_WARNINGS]:
+        feedback.warn(f"{stage.path.name}: {warning}")
 
 
 def chunks(rows: int, feedback: Feedback) -> Iterator[slice]:
@@ -69,25 +94,22 @@ def chunks(rows: int, feedback: Feedback) -> Iterator[slice]:
         yield slice(start, start + ROWS_PER_CHUNK)
 
 
-def _driver(destination: Destination) -> str:
-    driver = writable_driver(destination.path, gdal.DCAP_VECTOR)
-    if driver is None:
-        raise TerraburnError(
-            f"{destination.parameter}: GDAL cannot write tables that end in '{destination.path.suffix}'. "
-            "Use .gpkg or .csv, for example."
-        )
-    return driver
-
-
-def _convert(package: Path, target: Path, driver: str, feedback: Feedback) -> None:
+def _write_through_geopackage(
+    stage: Stage, destination: TableDestination, table: Contents, feedback: Feedback
+) -> list[str]:
+    """Returns GDAL's warnings."""
+    draft = stage.scratch / "table"  # No extension until it is whole.
+    layer = destination.layer if destination.is_geopackage else DRAFT_LAYER
+    write_geopackage(draft, layer, table, chunks(table.row_count, feedback))
+    if destination.is_geopackage:
+        draft.rename(stage.path)
+        return []
     feedback.phase("Converting the table", 0.9)
-    with gdal_progress(feedback.advance) as callback, collected_warnings() as warnings:
-        options = gdal.VectorTranslateOptions(
-            ["-unsetFid"], format=driver, layerCreationOptions=_LAYER_OPTIONS.get(driver, []), callback=callback
-        )
-        gdal.VectorTranslate(str(target), str(package), options=options)
-    for warning in warnings[:MOST_WARNINGS]:
-        feedback.warn(f"{target.name}: {warning}")
+    return convert(draft.rename(draft.with_suffix(".gpkg")), table, destination, stage.finished, feedback.advance)
+
+
+def _with_uniform_geometries(table: Contents) -> Contents:
+    return replace(table, geometries=table.geometries and table.geometries.uniform())
 
 
 def _without_formulas(column: np.ndarray) -> np.ndarray:

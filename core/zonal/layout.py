@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from ..rasters.stack import BandStack
+from ..statistics import Statistic
 from ..tables.columns import distinct_names, with_nulls
 from ..tables.contents import Contents
-from .result import ZonalResult
+from .grouper import Grouper
+from .result import BandResult, ZonalResult, Zones
 
 NULL = math.nan
 
@@ -52,6 +56,37 @@ def as_table(result: ZonalResult) -> Contents:
         dimensions[title] = rows.zone_of_row + 1
     dimensions.update({column.title: column.values for column in labels if column.is_dimension})
     return Contents(columns, dimensions, totals=frozenset(column.title for column in measures if column.is_total))
+
+
+def outline(
+    zone_fields: Sequence[str], groupers: Sequence[Grouper], values: BandStack, statistics: Sequence[Statistic]
+) -> Contents:
+    """The table without rows, as far as it is known before the work. The zones' fields are taken for text."""
+    nothing = np.empty(0)
+    result = ZonalResult(
+        zones=Zones(0, dict.fromkeys(zone_fields, np.empty(0, object)), are_features=False),
+        zone_of_group=np.empty(0, int),
+        labels=[grouper.labels(grouper.no_keys()) for grouper in groupers],
+        cells=nothing,
+        area_m2=nothing,
+        statistics=statistics,
+        bands=[BandResult(title, [nothing] * len(statistics)) for title in band_titles(values)],
+        is_weighted=False,
+        has_areas=True,
+    )
+    return as_table(result)
+
+
+def band_titles(values: BandStack) -> list[str]:
+    """A raster's name, followed by the band's number if it has several."""
+    sources = [raster.source for raster in values.rasters]
+    titles = []
+    for name, source in zip(distinct_names(source.name for source in sources), sources):
+        if len(source.bands) == 1:
+            titles.append(name)
+        else:
+            titles += [f"{name}_b{band.number}" for band in source.bands]
+    return titles
 
 
 def _labels(result: ZonalResult, rows: _Rows) -> list[_Column]:

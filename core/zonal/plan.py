@@ -23,9 +23,10 @@ from ..rasters.stack import BandStack
 from ..rasters.tiling import Tiling
 from ..statistics import STATISTICS, Statistic, percentile
 from ..tables.columns import distinct_names
-from ..writing.staging import Destination
-from ..writing.table_file import table_destination
+from ..writing.table_destination import TableDestination
+from ..writing.table_file import check_table, table_destination
 from .grouper import Grouper
+from .layout import outline
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class ZonalPlan:
     groupers: tuple[Grouper, ...]
     zones: ZonesPlan | None
     statistics: tuple[Statistic, ...]
-    destination: Destination | None
+    destination: TableDestination | None
     input_files: tuple[str, ...]
     threads: int
     warnings: tuple[str, ...]
@@ -96,7 +97,7 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
     input_files.update(zones.source.files if zones else ())
     # A task holds all groupers at once. If no cells are read at all, the tiles are fitted to the reference.
     held = label_sources if value_sources or label_sources else [reference]
-    return ZonalPlan(
+    plan = ZonalPlan(
         grid=reference.grid,
         earth=Earth(reference.grid, options.measure, feedback),
         values=BandStack(values),
@@ -109,6 +110,19 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
         input_files=tuple(sorted(input_files)),
         warnings=tuple(feedback.warnings),
     )
+    if plan.destination:
+        _check_output(plan, plan.destination)
+    return plan
+
+
+def _check_output(plan: ZonalPlan, destination: TableDestination) -> None:
+    zone_fields: Sequence[str] = ()
+    if plan.zones:
+        zone_fields = plan.zones.fields or plan.zones.source.attributes or ["zone"]
+    with ExitStack() as cleanup:
+        for grouper in plan.groupers:  # They are opened again, for the names of their classes.
+            cleanup.callback(grouper.raster.source.close)
+        check_table(destination, outline(zone_fields, plan.groupers, plan.values, plan.statistics))
 
 
 def _statistics(options: ZonalOptions) -> tuple[Statistic, ...]:
@@ -158,16 +172,22 @@ def _groupers(rasters: Sequence[AlignedRaster], options: ZonalOptions) -> tuple[
 
 
 def _by_grouper(parameter: str, given: object, titles: list[str]) -> dict[str, object]:
-    """The entries of a parameter like `year=1-22;driver=1,2`, by the grouper's title in lower case."""
-    entries = by_name(parameter, given)
-    for name in entries:
-        if str(name).lower() not in map(str.lower, titles):
+    """The entries of a parameter like `year=1-22;#2=1,2`, by the grouper's title in lower case."""
+    by_place = {f"#{place}": title.lower() for place, title in enumerate(titles, 1)}
+    by_title = {title.lower(): title.lower() for title in titles}
+    entries = {}
+    for name, entry in by_name(parameter, given).items():
+        title = (by_place | by_title).get(str(name).lower())
+        if title is None:
             known = ", ".join(titles) or "none"
             raise TerraburnError(f"{parameter} names '{name}', which is not a grouper. The groupers are: {known}.")
-    return {str(name).lower(): entry for name, entry in entries.items()}
+        if title in entries:
+            raise TerraburnError(f"{parameter} names '{title}' twice. Put its numbers in one list.")
+        entries[title] = entry
+    return entries
 
 
-def _destination(options: ZonalOptions, input_files: Iterable[str]) -> Destination | None:
+def _destination(options: ZonalOptions, input_files: Iterable[str]) -> TableDestination | None:
     if options.output is None:
         return None
     return table_destination("OUTPUT", options.output, input_files, spatial=False)

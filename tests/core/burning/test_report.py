@@ -3,6 +3,8 @@ import pytest
 from osgeo import gdal, ogr
 
 from terraburn.core import burn, burn_features
+from terraburn.core.burning.report_outline import outline_on_grid
+from terraburn.core.earth.grid import Grid
 
 from helpers import SMALL_TILES, box, raster, rows, vector
 
@@ -50,3 +52,12 @@ def test_features_keep_their_geometry_and_attributes(report):
     dataset = ogr.Open(report)
     assert [feature.geometry() and feature.geometry().Area() for feature in dataset.GetLayer()] == [2, None, 1]
     assert np.array_equal(summary.regions["max_cut"], [2, 0, 0])
+
+
+def test_the_outline_has_the_columns_of_the_report():
+    dem, grid = raster("dem.tif", [4.0]), Grid(1, 1, TEN_METRES, "")
+    features = vector("f.gpkg", [box(0, 0, 1, 1)], level=[1])
+    of_mask = burn(dem, dem, "out.tif", regions=True).regions
+    of_features = burn_features(dem, features, "out.tif", regions=True).regions
+    assert set(outline_on_grid(["mask_value"], grid).columns) == set(of_mask.columns)
+    assert set(outline_on_grid(["fid", "level"], grid).columns) == set(of_features.columns)

@@ -92,17 +92,17 @@ def test_an_exception_in_a_worker_comes_through(monkeypatch):
 
 
 def test_if_the_report_cannot_be_moved_into_place_the_earlier_dem_comes_back(monkeypatch):
-    burn("dem.tif", "mask.tif", "out.vrt", regions="regions.gpkg")
+    burn("dem.tif", "mask.tif", "out.vrt", regions="regions.shp")
     before, replace = snapshot(), os.replace
 
     def locked(source, target):
-        if Path(source).name == "regions.gpkg":
+        if Path(source).name == "regions.shp":
             raise PermissionError(13, "It is open in another program")
         replace(source, target)
 
     monkeypatch.setattr(staging.os, "replace", locked)
-    with pytest.raises(TerraburnError, match=r"regions\.gpkg.*another program"):
-        burn("dem.tif", "mask.tif", "out.vrt", offset=1, regions="regions.gpkg")
+    with pytest.raises(TerraburnError, match=r"regions\.shp.*another program"):
+        burn("dem.tif", "mask.tif", "out.vrt", offset=1, regions="regions.shp")
     assert snapshot() == before
 
 
