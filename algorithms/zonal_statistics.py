@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
 from typing import Any
 
 from qgis.core import (
@@ -22,8 +23,9 @@ from qgis.core import QgsProcessingParameterDefinition as Definition
 from .. import core
 from ..core import choices
 from ..core.feedback import Feedback
-from ..core.parsing import is_empty
+from ..core.parsing import by_name, is_empty
 from ..core.statistics import STATISTICS
+from ..core.tables.columns import distinct_names
 from ..core.zonal.plan import ZonalOptions, ZonalPlan, plan_zonal_statistics
 from . import parameters as define
 from .base import Algorithm
@@ -115,7 +117,7 @@ class ZonalStatistics(Algorithm):
                 QgsProcessingParameterFeatureSink("OUTPUT", tr("Zonal statistics"), kinds.Vector),
                 tr(
                     "A large table is written much faster to a GeoPackage, CSV or Parquet file than to a temporary "
-                    "layer."
+                    "layer. A GeoPackage keeps its other layers."
                 ),
             ),
         ]
@@ -151,6 +153,33 @@ class ZonalStatistics(Algorithm):
         feedback.note(summary)
         return {"OUTPUT": output, "GROUP_COUNT": len(result)}
 
+    def asQgisProcessCommand(self, parameters: Parameters, context: QgsProcessingContext) -> tuple[str, bool]:
+        command, is_possible = super().asQgisProcessCommand(self._portable(parameters, context), context)
+        return command, is_possible
+
+    def asPythonCommand(self, parameters: Parameters, context: QgsProcessingContext) -> str:
+        return str(super().asPythonCommand(self._portable(parameters, context), context))
+
+    def asMap(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, Any]:
+        return dict(super().asMap(self._portable(parameters, context), context))
+
+    def _portable(self, parameters: Parameters, context: QgsProcessingContext) -> Parameters:
+        """A copied command has the groupers' files and not their layers' names, so it must call them by place."""
+        named = [name for name in ("GROUP_VALUES", "BINS") if isinstance(parameters.get(name), str)]
+        try:
+            entries = {name: by_name(name, parameters[name]) for name in named}
+            groupers = self._rasters(parameters, "GROUPERS", context) if any(entries.values()) else []
+        except (core.TerraburnError, QgsProcessingException):
+            return parameters  # The run will say what is wrong with them.
+        if all(layer.name() == PurePath(layer.source()).stem for layer in groupers):
+            return parameters
+        titles = distinct_names(layer.name() for layer in groupers)
+        places = {title.lower(): f"#{place}" for place, title in enumerate(titles, 1)}
+        portable = dict(parameters)
+        for name, by_title in entries.items():
+            portable[name] = ";".join(f"{places.get(title.lower(), title)}={text}" for title, text in by_title.items())
+        return portable
+
     @staticmethod
     def _is_given(parameters: Parameters, name: str) -> bool:
         given = parameters.get(name)
@@ -177,7 +206,7 @@ def _rare_options() -> list[Definition]:
         define.text(
             "GROUP_VALUES",
             tr("Keep only these labels, like year=1-22;driver=1,2"),
-            tr("Each name is that of a raster to group by. Cells with other labels are left out."),
+            tr("Name each raster to group by, or give its place, like #1. Cells with other labels are left out."),
         ),
         define.text(
             "BINS",

@@ -1,5 +1,10 @@
+import json
+import os
+import subprocess
+from functools import partial
+
 import pytest
-from qgis.core import QgsProcessingException
+from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingException, QgsRasterLayer
 
 from helpers import rows, vector
 
@@ -38,3 +43,25 @@ def test_errors(processing, dem, mask):
         run(processing, VALUES=[dem])
     with pytest.raises(QgsProcessingException, match=r"lost\.tif"):
         run(processing, GROUPERS=[mask, "lost.tif"])
+
+
+def test_copied_commands_find_groupers_whose_layers_have_other_names(processing, project, dem, mask, child_environment):
+    # Each layer has the name of the other's file.
+    groupers = [project.addMapLayer(QgsRasterLayer(*names)).id() for names in ((dem, "mask"), (mask, "dem"))]
+    output = os.path.abspath("out.csv")
+    parameters = {"GROUPERS": groupers, "BINS": "Mask=0,5,10", "GROUP_VALUES": "dem=1;2", "OUTPUT": output}
+    algorithm = QgsApplication.processingRegistry().createAlgorithmById("terraburn:zonalstatistics")
+    context = QgsProcessingContext()
+    context.setProject(project)
+    command, _ = algorithm.asQgisProcessCommand(parameters, context)
+    as_json = json.dumps(algorithm.asMap(parameters, context))
+    shell = partial(subprocess.run, shell=True, env=child_environment, check=True, capture_output=True, text=True)
+    shell("qgis_process plugins enable terraburn")
+    for copied in (
+        partial(shell, command),
+        partial(shell, "qgis_process run terraburn:zonalstatistics -", input=as_json),
+        partial(exec, algorithm.asPythonCommand(parameters, context), {"processing": processing}),
+    ):
+        copied()
+        assert [list(row.values())[:3] for row in rows(output)] == [[0, 1, 1], [0, 2, 1], [5, 1, 1]]
+        os.remove(output)
