@@ -113,6 +113,7 @@ class Algorithm(QgsProcessingAlgorithm):
     @_reporting_errors
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, _: QgsProcessingFeedback) -> bool:
         self._prepared = self._input_keywords(parameters, context)
+        self._results: dict[str, Any] = {}
         return True
 
     @_reporting_errors

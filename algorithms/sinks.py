@@ -11,6 +11,7 @@ import numpy as np
 from qgis.core import (
     Qgis,
     QgsDataSourceUri,
+    QgsExpressionContext,
     QgsFeature,
     QgsFeatureSink,
     QgsField,
@@ -94,9 +95,15 @@ class TableSink:
         kind = _layer_type(geometries) if geometries else Qgis.WkbType.NoGeometry
         crs = qgis_crs(geometries.crs if geometries else "")
         flags = QgsFeatureSink.SinkFlag.RegeneratePrimaryKey
-        sink, identifier = self._algorithm.parameterAsSink(
-            self._parameters, self._name, context, fields, kind, crs, flags
-        )
+        # A sink that appends to a layer looks up the fields of its mapping in a copy of this context.
+        expressions = QgsExpressionContext(context.expressionContext())
+        context.expressionContext().setFields(fields)
+        try:
+            sink, identifier = self._algorithm.parameterAsSink(
+                self._parameters, self._name, context, fields, kind, crs, flags
+            )
+        finally:
+            context.setExpressionContext(expressions)
         if sink is None:
             raise QgsProcessingException(self._algorithm.invalidSinkError(self._parameters, self._name))
         if self._is_memory:  # QGIS makes a temporary layer without its CRS's epoch.
@@ -158,7 +165,7 @@ def reload_layers(source: str, context: QgsProcessingContext) -> None:
 def _file_and_layer(target: str) -> tuple[str, str]:
     """Either may be empty. The file is, if the target is not on a disk."""
     if target.startswith("ogr:"):
-        target = target.removeprefix("ogr:")
+        target = target.removeprefix("ogr:").removeprefix("//")  # The dialog's Append to Layer gives ogr://source.
         uri = QgsDataSourceUri(target)
         if uri.database():
             target = uri.database() + LAYER_MARK + uri.table()

@@ -7,6 +7,9 @@ from qgis.core import (
     QgsGeometry,
     QgsProcessingException,
     QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
+    QgsProperty,
+    QgsRemappingSinkDefinition,
     QgsVectorLayer,
     QgsWkbTypes,
 )
@@ -138,3 +141,28 @@ def test_a_table_in_a_sqlite_database_keeps_the_others(processing, dem, polygons
     run(processing, dem, polygons, "all.sqlite")
     run(processing, dem, polygons, "ogr:dbname='all.sqlite' table=\"more\"")
     assert [QgsVectorLayer(f"all.sqlite|layername={name}").featureCount() for name in ("all", "more")] == [2, 2]
+
+
+def test_a_report_in_a_geopackage_loads_with_its_style(processing, project, dem, polygons):
+    regions = WAYS_TO_NAME["uri"](polygons, "report", project)
+    parameters = {"INPUT": dem, "FEATURES": polygons, "OUTPUT": "out.tif", "REGIONS": regions}
+    processing.runAndLoadResults("terraburn:burnfeatures", parameters)
+    (layer,) = (layer for layer in project.mapLayers().values() if isinstance(layer, QgsVectorLayer))
+    assert [row["level"] for row in layer.getFeatures()] == [4, 3]
+    assert layer.renderer().classAttribute() == "max_cut"
+
+
+def test_rows_can_be_appended_to_a_layer_but_not_to_the_input(processing, dem, polygons):
+    def appending_to(source):
+        remapping = QgsRemappingSinkDefinition()
+        remapping.setDestinationFields(QgsVectorLayer(source).fields())
+        remapping.addMappedField("name", QgsProperty.fromField("name"))
+        definition = QgsProcessingOutputLayerDefinition(QgsProcessingUtils.encodeProviderKeyAndUri("ogr", source))
+        definition.setRemappingDefinition(remapping)
+        return definition
+
+    run(processing, dem, polygons, "out.gpkg")
+    run(processing, dem, polygons, appending_to("out.gpkg|layername=out"))
+    assert [row["name"] for row in rows("out.gpkg")] == ["west", "east"] * 2
+    with pytest.raises(QgsProcessingException, match="would overwrite the input layer"):
+        run(processing, dem, polygons, appending_to(f"{polygons}|layername=features"))
