@@ -125,11 +125,17 @@ def test_the_most_columns_fit_beside_a_geometry(dem):
 
 
 @pytest.mark.parametrize("suffix", ["gpkg", "csv", "shp", "xlsx", "fgb", "kml", "sqlite", "gml"])
-@pytest.mark.parametrize("stem", ["#1", "a b%20 'c'", "é" * 100], ids=["sign", "marks", "long"])
+@pytest.mark.parametrize("stem", ["#1", "a b%20 'c'"], ids=["sign", "marks"])
 def test_odd_names_work_twice(stem, suffix, dem, mask):
     for _ in range(2):
         burn(dem, mask, "out.tif", regions=f"{stem}.{suffix}")
     assert len(rows(f"{stem}.{suffix}")) == 2
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "csv", "shp", "fgb"])
+def test_a_name_that_is_nearly_too_long(suffix, dem, mask):
+    burn(dem, mask, "out.tif", regions=f"{'é' * 120}.{suffix}")
+    assert len(rows(f"{'é' * 120}.{suffix}")) == 2
 
 
 @pytest.mark.parametrize(

@@ -55,7 +55,8 @@ def test_copied_commands_find_groupers_whose_layers_have_other_names(processing,
     context.setProject(project)
     command, _ = algorithm.asQgisProcessCommand(parameters, context)
     as_json = json.dumps(algorithm.asMap(parameters, context))
-    shell = partial(subprocess.run, shell=True, env=child_environment, check=True, capture_output=True, text=True)
+    environment = child_environment | {"QGIS_CUSTOM_CONFIG_PATH": os.path.abspath("profile")}
+    shell = partial(subprocess.run, shell=True, env=environment, check=True, capture_output=True, text=True)
     shell("qgis_process plugins enable terraburn")
     for copied in (
         partial(shell, command),
