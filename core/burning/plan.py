@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterable
 from contextlib import closing
 from dataclasses import dataclass, replace
-from numbers import Real
 
 from .. import choices
 from ..earth.measures import Earth
@@ -32,6 +30,7 @@ from .report_outline import ReportedFeatures, outline_on_grid
 from .rule import Rule
 from .selection import Selection
 
+_INFINITIES = ("inf", "+inf", "-inf")
 _DRIVERS_WITHOUT_PRJ = ("GTiff", "COG", "VRT")
 
 
@@ -154,8 +153,10 @@ def _open_dem(options: BurnOptions) -> RasterSource:
 
 def _nodata(options: BurnOptions) -> float | None:
     given = options.nodata
-    is_nan = isinstance(given, Real) and math.isnan(given)  # NaN is missing anyway.
-    return None if is_empty(given) or is_nan else number("NODATA", given)
+    text = str(given).strip().lower()
+    if is_empty(given) or text == "nan":  # NaN is missing anyway.
+        return None
+    return float(text) if text in _INFINITIES else number("NODATA", given)
 
 
 def _report_destination(options: BurnOptions, input_files: Iterable[str]) -> TableDestination | None:

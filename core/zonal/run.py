@@ -14,14 +14,12 @@ from ..engine.groups import Groups
 from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
 from ..kernels import keys
-from ..rasters.stack import BandStack
 from ..rasters.tiling import Tile
 from ..statistics import SUM, WEIGHT, order_needs
 from ..table import Table
-from ..tables.columns import distinct_names
 from ..writing.staging import staged
 from ..writing.table_file import write_table
-from .layout import as_table
+from .layout import as_table, band_titles
 from .plan import ZonalPlan
 from .remarks import tell_of_unlabelled, warn_of_strays
 from .result import BandResult, ZonalResult, Zones
@@ -126,19 +124,7 @@ def _result(plan: ZonalPlan, zones: Zones | None, found: Groups, columns: list[l
         cells=found.subjects[COVERAGE][WEIGHT],
         area_m2=found.subjects[COVERAGE][SUM],
         statistics=plan.statistics,
-        bands=[BandResult(title, own) for title, own in zip(_band_titles(plan.values), columns)],
+        bands=[BandResult(title, own) for title, own in zip(band_titles(plan.values), columns)],
         is_weighted=plan.zones is not None and plan.zones.cell_rule == "fraction",
         has_areas=bool(plan.grid.crs),
     )
-
-
-def _band_titles(values: BandStack) -> list[str]:
-    """A raster's name, followed by the band's number if it has several."""
-    sources = [raster.source for raster in values.rasters]
-    titles = []
-    for name, source in zip(distinct_names(source.name for source in sources), sources):
-        if len(source.bands) == 1:
-            titles.append(name)
-        else:
-            titles += [f"{name}_b{band.number}" for band in source.bands]
-    return titles
