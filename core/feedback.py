@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable
 
 from .errors import Cancelled
+from .redaction import without_secrets
 
 Progress = Callable[[float, str], object]  # A script's callback, which is given the fraction done and the phase.
 Advance = Callable[[float], None]  # Reports how much of the current phase is done.
@@ -47,11 +48,13 @@ class Feedback:
         self.advance()
 
     def warn(self, text: str) -> None:
+        text = without_secrets(text)
         if text not in self.warnings:
             self.warnings.append(text)
             self.show_warning(text)
 
     def note(self, text: str) -> None:
+        text = without_secrets(text)
         if text not in self._notes:
             self._notes.add(text)
             self.show_note(text)

@@ -10,17 +10,20 @@ from osgeo import gdal, ogr, osr
 
 from .errors import TerraburnError
 from .feedback import Advance
+from .gdal_threads import safe_after_fork
+from .redaction import secrets_in
 
 
 @contextmanager
 def guarded(action: str, cure: str = "") -> Iterator[None]:
     """Raise 'Cannot <action>: <cause>. <cure>' for a failure inside. The managers are thread-local."""
     try:
-        with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
+        with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr(), safe_after_fork():
             yield
     except (RuntimeError, OSError, sqlite3.Error) as error:
         cause = getattr(error, "strerror", None) or str(error).strip()
-        raise TerraburnError(f"Cannot {action}: {cause.rstrip('.')}. {cure}".strip()) from error
+        origin = None if secrets_in(str(error)) else error  # A traceback would show it.
+        raise TerraburnError(f"Cannot {action}: {cause.rstrip('.')}. {cure}".strip()) from origin
 
 
 def reading(path: str) -> AbstractContextManager[None]:

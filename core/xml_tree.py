@@ -21,14 +21,19 @@ def elements_in(node: Node) -> Iterator[Node]:
         yield from elements_in(element)
 
 
+def child(node: Node, name: str) -> Node | None:
+    """The first element of that name directly below a node."""
+    return next((element for element in node[2:] if element[1] == name and element[0] == gdal.CXT_Element), None)
+
+
 def text_of(node: Node) -> str:
     return "".join(text[1] for text in _children(node, gdal.CXT_Text))
 
 
 def attribute(element: Node, name: str) -> str:
     """Empty if the element has no such attribute."""
-    return "".join(text_of(child) for child in _children(element, gdal.CXT_Attribute) if child[1] == name)
+    return "".join(text_of(item) for item in _children(element, gdal.CXT_Attribute) if item[1] == name)
 
 
 def _children(node: Node, node_type: int) -> list[Node]:
-    return [child for child in node[2:] if child[0] == node_type]
+    return [item for item in node[2:] if item[0] == node_type]

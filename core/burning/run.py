@@ -13,6 +13,7 @@ from ..engine import groups
 from ..engine.runner import Runner, fold, start_runner
 from ..feedback import Feedback
 from ..rasters.tiling import Tile
+from ..rasters.watching import watching
 from ..table import Table
 from ..tables.contents import Contents
 from ..writing.raster_sink import RasterSink, open_sink
@@ -57,12 +58,11 @@ def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
             cleanup.callback(source.close)
         folders = [str(raster_stage.scratch)]
         runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, folders, feedback))
-        sink = cleanup.enter_context(open_sink(plan.format, raster_stage, plan.tiling.shape, runner, feedback))
-
-        if isinstance(plan.regions, MaskPlan):
-            outcome = _burn(plan, MaskSurvey(plan, plan.regions, runner, feedback), sink, runner, feedback)
-        else:
-            outcome = _burn(plan, FeatureSurvey(plan, plan.regions, feedback), sink, runner, feedback)
+        with watching(plan.sources), open_sink(plan.format, raster_stage, plan.tiling.shape, runner, feedback) as sink:
+            if isinstance(plan.regions, MaskPlan):
+                outcome = _burn(plan, MaskSurvey(plan, plan.regions, runner, feedback), sink, runner, feedback)
+            else:
+                outcome = _burn(plan, FeatureSurvey(plan, plan.regions, feedback), sink, runner, feedback)
         if outcome.report and report_stages:
             write_table(report_stages[0], outcome.report, feedback)
         feedback.finish()

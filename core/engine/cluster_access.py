@@ -14,6 +14,7 @@ from pathlib import Path
 
 import distributed
 
+from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..installation import PACKAGE, VERSION, checksum, require_numba
@@ -45,7 +46,7 @@ def connected(scheduler: object, feedback: Feedback) -> Iterator[distributed.Cli
 def check_workers(client: distributed.Client, rasters: Sequence[RasterSource], folders: Sequence[str]) -> None:
     """Refuse a cluster whose workers lack this release, or cannot read the rasters or write to the folders."""
     _check_releases(client)
-    shapes = {raster.file.path: raster.grid.window.shape for raster in rasters if raster.file}
+    shapes = {raster.file.address: raster.grid.window.shape for raster in rasters if raster.file}
     for worker, unseen in client.run(_first_unseen, shapes, list(folders)).items():
         if unseen:
             raise TerraburnError(
@@ -77,14 +78,14 @@ def _release() -> str:
     return f"{PACKAGE} {VERSION} (source {checksum()})"
 
 
-def _first_unseen(shapes: dict[str, tuple[int, int]], folders: list[str]) -> str | None:
+def _first_unseen(shapes: dict[Address, tuple[int, int]], folders: list[str]) -> str | None:
     """Runs on a worker. In words, the first thing that it cannot do."""
-    for path, shape in shapes.items():
+    for address, shape in shapes.items():
         try:
-            if GdalRaster(path).grid.window.shape != shape:
-                return f"see the same raster at '{path}'"
+            if GdalRaster(address).grid.window.shape != shape:
+                return f"see the same raster at '{address}'"
         except TerraburnError:
-            return f"open '{path}'"
+            return f"open '{address}'"
     for folder in folders:
         if not os.access(folder, os.W_OK):
             return f"write to '{Path(folder).parent}'"

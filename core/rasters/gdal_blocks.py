@@ -14,7 +14,7 @@ from ..earth.grid import Window
 from . import netcdf
 from .band import Band, buffer_type
 from .source import Block
-from .vrt import local_sources
+from .vrt import parts_of, rasters_on_disk
 
 # A piece must stay in netCDF's cache of decoded chunks while its bands are read, even if it straddles twice as many.
 PIECE_BYTES = netcdf.SMALLEST_CACHE_BYTES // 2
@@ -44,6 +44,17 @@ def read_stored(dataset: gdal.Dataset, bands: Sequence[Band], window: Window, bl
     for _, alike in groupby(bands, key=lambda band: band.dtype):
         stored.extend(_read_together(dataset, list(alike), window, block))
     return stored
+
+
+def read_uncached(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarray:
+    """As `read_stored` for one band. A GeoTIFF's whole block is decoded in place, which spares a copy in the cache."""
+    theirs = dataset.GetRasterBand(band.number)
+    width, height = theirs.GetBlockSize()
+    is_one_block = window.shape == (height, width) and window.top % height == 0 and window.left % width == 0
+    if not is_one_block or dataset.GetDriver().ShortName != "GTiff":
+        return _read_alone(dataset, band, window)
+    decoded = theirs.ReadBlock(window.left // width, window.top // height)
+    return np.frombuffer(decoded, band.dtype).reshape(window.shape).astype(buffer_type(band.dtype), copy=False)
 
 
 def _read_alone(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarray:
@@ -81,7 +92,7 @@ def _pieces(window: Window, block: Block, blocks_per_piece: int) -> Iterator[Win
 
 def _block_behind_vrt(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block | None:
     """The blocks of a VRT's first source, if they hold several bands. A VRT's own blocks say nothing of that."""
-    sources = local_sources(dataset)
+    sources = rasters_on_disk(parts_of(dataset))
     if not sources:
         return None
     with gdal.Open(sources[0]) as source:

@@ -7,22 +7,26 @@ import re
 import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import PurePath
 
 from osgeo import gdal
 
+from ..address import Address
 from ..earth.crs import as_reference, as_text
 from ..earth.grid import Grid, Window
 from ..errors import TerraburnError
-from ..guard import close, guarded, reading
-from ..parsing import absolute, file_name, whole_number
+from ..guard import close
+from ..parsing import file_name, whole_number
 from .band import Band, Cells
 from .categories import read_categories
 from .gdal_band import GdalBand
 from .gdal_blocks import block_of, read_stored
+from .huge_blocks import HugeBlocks
+from .huge_reading import HugeRead
 from .layer import Layer, picture_service_error
-from .source import Category, RasterFile
-from .vrt import files_behind
+from .source import Block, Category, RasterFile
+from .stamps import Stamps
+from .unpacking import Unpacker
+from .vrt import Part, files_behind, parts_of
 
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
@@ -34,34 +38,49 @@ class GdalRaster:
 
     @staticmethod
     def accepts(given: object) -> bool:
-        return isinstance(given, (str, os.PathLike, Layer))
+        return isinstance(given, (str, os.PathLike, Layer, Address))
 
     def __init__(self, given: object, band: int | None = None, nodata: float | None = None) -> None:
-        layer = given if isinstance(given, Layer) else Layer(file_name("A raster", given))
-        self._path = absolute(layer.path)
+        layer = given if isinstance(given, Layer) else Layer("")
+        self._address = _address_of(given)
+        self._stamps = Stamps(self._address)
         self._idle: dict[int, list[gdal.Dataset]] = {}  # The handles that are not in use, by who may use them.
+        self._unpacker = Unpacker(self._address)
         self.driver = ""
-        self.name = layer.name or _stem(self._path)
+        self.name = _name_of(layer, self._address)
         self.operation = layer.operation
         with self.handle() as dataset:
             self.driver = dataset.GetDriver().ShortName
             self._refuse_unsuitable(dataset, band)
+            parts = parts_of(dataset)
+            own_files = self._files_of(dataset, parts)
+            self._stamps.add(own_files)
+            self.files: Collection[str] = own_files | {Address.parse(source).path for source in layer.made_from}
             numbers = range(1, dataset.RasterCount + 1) if band is None else [int(band)]
             self._bands = [GdalBand.of(dataset, number, layer, nodata) for number in numbers]
             self.bands: Sequence[Band] = [one.band for one in self._bands]
             self.grid = self._grid_of(dataset, layer)
-            self.files: Collection[str] = self._files_of(dataset, layer)
-            self.block = block_of(dataset, self.bands)
+            self._stored_block = block_of(dataset, self.bands)
+            self._huge_blocks = HugeBlocks(dataset, self._address, parts)
+            # Once a huge block is unpacked, any window of it is as cheap as any other.
+            self.block = Block(1, 1, self._stored_block.bands) if self._huge_blocks.are_its_own else self._stored_block
             self.file: RasterFile | None = self._file_of(dataset, layer)
 
     def __getstate__(self) -> dict[str, object]:
-        # A mosaic has many files, and tasks need none of their names.
-        return {**self.__dict__, "_idle": {}, "files": ()}
+        # Only planning needs `files`.
+        return {**self.__dict__, "_idle": {}, "_unpacker": None, "files": ()}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update(state)
+        self._unpacker = Unpacker(self._address)
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        if huge_blocks := self._huge_blocks.within(window):
+            huge_read = HugeRead(window, huge_blocks, self._unpacker, self.handle)
+            return huge_read.cells(self._bands, places, self._stored_block)
         wanted = [self._bands[place] for place in places]
         with self.handle() as dataset:
-            stored = read_stored(dataset, [one.band for one in wanted], window, self.block)
+            stored = read_stored(dataset, [one.band for one in wanted], window, self._stored_block)
             masked = [one.read_masked(dataset, window) for one in wanted]
             dataset.FlushCache()  # The block cache is the host's: leave nothing in it.
         return [one.band.cells(values, hidden) for one, values, hidden in zip(wanted, stored, masked)]
@@ -75,10 +94,25 @@ class GdalRaster:
     def categories(self) -> list[Category]:
         with self.handle() as dataset:
             dataset.GetGeoTransform()  # Until then, a GeoTIFF has not loaded the .aux.xml that holds the names.
-            return read_categories(dataset.GetRasterBand(self.bands[0].number), self._path)
+            return read_categories(dataset.GetRasterBand(self.bands[0].number), self._address.path)
+
+    def check_unchanged(self) -> None:
+        changed = self._stamps.first_changed()
+        if changed is None:
+            return
+        part = "" if changed == self._address.path else f"'{changed}', a part of "
+        raise TerraburnError(
+            f"{part}'{self._address}' was changed, replaced or deleted during the run, so the result could mix old "
+            "cells with new ones. Run again once nothing is writing to it."
+        )
+
+    def stop_reading(self) -> None:
+        self._unpacker.stop()
 
     def close(self) -> None:
         self._idle.clear()
+        self._unpacker.close()
+        self._unpacker = Unpacker(self._address)
 
     @contextmanager
     def handle(self) -> Iterator[gdal.Dataset]:
@@ -87,11 +121,11 @@ class GdalRaster:
         # VRT_SHARED_SOURCE=0 is no cure: GDAL then lends any idle source of that name, even a replaced one.
         user = _ANY_THREAD if self.driver == "GTiff" else threading.get_ident()
         idle = self._idle.setdefault(user, [])
-        with reading(self._path):
+        with self._address.reading():
             try:
                 dataset = idle.pop()
             except IndexError:
-                dataset = gdal.OpenEx(self._path, gdal.OF_RASTER | gdal.OF_VERBOSE_ERROR)
+                dataset = self._address.open(gdal.OF_RASTER)
             try:
                 yield dataset
             except BaseException:
@@ -105,43 +139,55 @@ class GdalRaster:
             raise picture_service_error(self.name)
         if self.driver == "GTI" and int(gdal.VersionInfo()) < _FIRST_SOUND_GTI:
             raise TerraburnError(
-                f"'{self._path}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
+                f"'{self._address}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
                 "Build a virtual raster (VRT) of its tiles instead."
             )
         if dataset.RasterCount == 0:
             parts = ", ".join(name for name, _ in dataset.GetSubDatasets()[:10])
-            raise TerraburnError(f"'{self._path}' has no bands of its own. Name one of its subdatasets: {parts}")
+            raise TerraburnError(f"'{self._address}' has no bands of its own. Name one of its subdatasets: {parts}")
         if band is not None:
             whole_number(f"The band of '{self.name}'", band, 1, dataset.RasterCount)
-        with guarded(f"read '{self._path}'"):
-            if not _has_transform(dataset) and dataset.GetGCPCount():
-                raise TerraburnError(f"'{self._path}' is placed by control points, not on a grid. Warp it first.")
+        if not _has_transform(dataset) and dataset.GetGCPCount():
+            raise TerraburnError(f"'{self._address}' is placed by control points, not on a grid. Warp it first.")
 
     def _grid_of(self, dataset: gdal.Dataset, layer: Layer) -> Grid:
         crs = layer.crs or as_text(dataset.GetSpatialRef()) or _implied_crs(dataset)
         grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
         if not abs(grid.determinant) > 0:  # NaN fails too.
-            raise TerraburnError(f"'{self._path}' has cells of size 0. Correct its georeferencing.")
+            raise TerraburnError(f"'{self._address}' has cells of size 0. Correct its georeferencing.")
         return grid
 
-    def _files_of(self, dataset: gdal.Dataset, layer: Layer) -> set[str]:
-        files = {self._path, *layer.made_from, *(dataset.GetFileList() or [])}
-        if self.driver == "VRT":
-            files |= files_behind(self._path)
-        return files
+    def _files_of(self, dataset: gdal.Dataset, parts: Sequence[Part]) -> set[str]:
+        return {self._address.path, *(dataset.GetFileList() or []), *files_behind(parts)}
 
     def _file_of(self, dataset: gdal.Dataset, layer: Layer) -> RasterFile:
         metadata = dataset.GetMetadata()
         if self.driver != "GTiff":  # Other formats' metadata describes their own structure.
             metadata = {key: text for key, text in metadata.items() if key == "AREA_OR_POINT"}
         return RasterFile(
-            self._path,
+            self._address,
             self.driver,
-            is_temporary=layer.is_temporary or self._path.startswith("/vsimem/"),
+            is_temporary=layer.is_temporary or self._address.path.startswith("/vsimem/"),
             has_alpha=self._bands[0].alpha is not None,
             structure=dataset.GetMetadata("IMAGE_STRUCTURE"),
             metadata=metadata,
+            huge_blocks=self._huge_blocks,
         )
+
+
+def _address_of(given: object) -> Address:
+    if isinstance(given, Address):
+        return given
+    address = Address.parse(given.path if isinstance(given, Layer) else file_name("A raster", given))
+    if address.layer_name:
+        raise TerraburnError(f"|layername= picks no raster from '{address}'. Write GPKG:file:layer instead.")
+    return address.by_ranges()
+
+
+def _name_of(layer: Layer, address: Address) -> str:
+    """QGIS may name a layer after the end of its source, whatever stands there."""
+    shows_a_secret = address.hide_secrets(layer.name) != layer.name
+    return layer.name if layer.name and not shows_a_secret else address.stem
 
 
 def _has_transform(dataset: gdal.Dataset) -> bool:
@@ -157,9 +203,3 @@ def _implied_crs(dataset: gdal.Dataset) -> str:
     has_longitude = any(re.fullmatch("degrees?_?e(ast)?", unit) for unit in units)
     has_latitude = any(re.fullmatch("degrees?_?n(orth)?", unit) for unit in units)
     return as_text(as_reference("EPSG:4326")) if has_longitude and has_latitude else ""
-
-
-def _stem(path: str) -> str:
-    """A file's name without its ending, or the variable's name in a subdataset like NETCDF:"era5.nc":t2m."""
-    subdataset = re.fullmatch(r'\w+:".+":(.+)', path)
-    return PurePath(subdataset[1]).name if subdataset else PurePath(path).stem

@@ -8,9 +8,11 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ..address import Address
 from ..earth.grid import Grid, Window
 from ..earth.transformation import Operation
 from .band import Band, Cells
+from .huge_blocks import HugeBlocks
 
 
 class Block(NamedTuple):
@@ -37,12 +39,13 @@ class Category(NamedTuple):
 class RasterFile:
     """The file behind a source, which an output may refer to, copy blocks from, and take its codec from."""
 
-    path: str
+    address: Address
     driver: str
     is_temporary: bool  # It will be gone after the run.
     has_alpha: bool
     structure: Mapping[str, str]  # GDAL's IMAGE_STRUCTURE metadata, which names the codec.
     metadata: Mapping[str, str]  # What an output should keep.
+    huge_blocks: HugeBlocks
 
 
 class RasterSource(Protocol):
@@ -64,6 +67,12 @@ class RasterSource(Protocol):
 
     def categories(self) -> list[Category]:
         """The names of the first band's classes, sorted by value."""
+
+    def check_unchanged(self) -> None:
+        """Raise a `TerraburnError` if the cells may no longer be those that it had when it was made."""
+
+    def stop_reading(self) -> None:
+        """The run is over. Until `close`, a read that would take long may raise `Cancelled`."""
 
     def close(self) -> None:
         """Let go of open files. A later read opens them again."""

@@ -1,51 +1,115 @@
-"""The files that a VRT is made of."""
+"""The files that a VRT is made of, and where it shows them."""
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from osgeo import gdal
 
-from ..xml_tree import Node, attribute, elements_in, name_of, text_of
+from ..address import Address
+from ..xml_tree import Node, attribute, child, elements_in, name_of, text_of
 
-_SOURCE_ELEMENTS = ("SourceFilename", "SourceDataset")
+
+class Rectangle(NamedTuple):
+    """In cells, which a VRT may cut."""
+
+    left: float
+    top: float
+    width: float
+    height: float
 
 
-def files_behind(path: str) -> set[str]:
-    """The local files that a VRT refers to, through further VRTs at any depth.
+class Part(NamedTuple):
+    """A file that a VRT names itself."""
 
-    Raises if one is lost, which GDAL itself would report late, and without its name.
+    address: Address
+    kind: str  # The element that names it, such as SimpleSource.
+    band: str  # A number, with "mask," before it for that band's mask.
+    taken: Rectangle | None  # The file's cells that are shown; None if the VRT does not say.
+    shown: Rectangle | None  # Where they are shown.
+
+    @property
+    def is_raster_on_disk(self) -> bool:
+        path = self.address.path
+        is_bare_cells = self.kind == "VRTRasterBand"
+        # A colon after a drive letter's place marks a URL or a subdataset.
+        is_plain_name = ":" not in path[2:] or os.path.exists(path)
+        return is_plain_name and not path.startswith("/vsi") and not is_bare_cells
+
+
+def parts_of(dataset: gdal.Dataset) -> list[Part]:
+    """In the order of the document. A dataset that is no VRT has none."""
+    texts = dataset.GetMetadata("xml:VRT") if dataset.GetDriver().ShortName == "VRT" else None
+    if not texts:
+        return []
+    path = dataset.GetDescription()
+    folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
+    return list(_parts_in(gdal.ParseXMLString(texts[0]), folder))
+
+
+def rasters_on_disk(parts: Sequence[Part]) -> list[str]:
+    """In order, and each once."""
+    return list(dict.fromkeys(part.address.path for part in parts if part.is_raster_on_disk))
+
+
+def files_behind(parts: Sequence[Part]) -> set[str]:
+    """The names of these parts, and of those of further VRTs at any depth.
+
+    Raises if a file on disk is lost, which GDAL itself would report late, and without its name.
     """
     found: set[str] = set()
-    unvisited = [path]
+    visited: set[str] = set()  # By their real paths, since VRTs that refer to each other have ever longer names.
+    unvisited = [parts]
     while unvisited:
-        with gdal.Open(unvisited.pop()) as dataset:
-            sources = set(local_sources(dataset)) - found
-        found |= sources
-        unvisited += [source for source in sources if _driver_of(source) == "VRT"]
+        new_parts = [part for part in unvisited.pop() if part.address.path not in found]
+        found.update(part.address.path for part in new_parts)
+        for path in rasters_on_disk(new_parts):
+            if _driver_of(path) == "VRT" and os.path.realpath(path) not in visited:
+                visited.add(os.path.realpath(path))
+                with gdal.Open(path) as dataset:
+                    unvisited.append(parts_of(dataset))
     return found
 
 
-def local_sources(dataset: gdal.Dataset) -> list[str]:
-    """The rasters on disk that a VRT names itself, in order and each once."""
-    texts = dataset.GetMetadata("xml:VRT")
-    if not texts:
-        return []
-    elements = list(elements_in(gdal.ParseXMLString(texts[0])))
-    if any(attribute(element, "subClass") == "VRTRawRasterBand" for element in elements):
-        return []  # Its files are bare cells, which are no rasters by themselves.
-    folder = os.path.dirname(dataset.GetDescription())
-    return list(dict.fromkeys(_local_paths(elements, folder)))
+def file_in(name: str) -> str:
+    """The file of a subdataset like NETCDF:"era5.nc":t2m. Any other name is returned as it is."""
+    subdataset = gdal.GetSubdatasetInfo(name) if ":" in name[2:] else None
+    return str(subdataset.GetPathComponent()) if subdataset else name
 
 
-def _local_paths(elements: list[Node], folder: str) -> Iterator[str]:
-    for element in elements:
-        name = text_of(element) if name_of(element) in _SOURCE_ELEMENTS else ""
-        # A colon after a drive letter's place marks a URL or a subdataset.
-        if name and ":" not in name[2:] and not name.startswith("/vsi"):
-            is_relative = attribute(element, "relativeToVRT") == "1"
-            yield os.path.join(folder, name) if is_relative else name
+def with_file(name: str, file: str) -> str:
+    """The name, with another file in the place of its `file_in`."""
+    return name.replace(file_in(name), file, 1)
+
+
+def _parts_in(tree: Node, folder: str) -> Iterator[Part]:
+    for element in elements_in(tree):
+        naming = child(element, "SourceFilename") or child(element, "SourceDataset")
+        if naming is None or not text_of(naming):
+            continue
+        path = text_of(naming)
+        if attribute(naming, "relativeToVRT") == "1":
+            path = with_file(path, os.path.join(folder, file_in(path)))
+        items = elements_in(child(element, "OpenOptions") or [])
+        options = tuple(f"{attribute(item, 'key')}={text_of(item)}" for item in items)
+        yield Part(
+            Address(path, options),
+            kind=name_of(element),
+            band=text_of(child(element, "SourceBand") or []),
+            taken=_rectangle(child(element, "SrcRect")),
+            shown=_rectangle(child(element, "DstRect")),
+        )
+
+
+def _rectangle(element: Node | None) -> Rectangle | None:
+    if element is None:
+        return None
+    rectangle = Rectangle(*(float(attribute(element, name) or "nan") for name in ("xOff", "yOff", "xSize", "ySize")))
+    is_usable = all(map(math.isfinite, rectangle)) and rectangle.width > 0 and rectangle.height > 0
+    return rectangle if is_usable else None
 
 
 def _driver_of(path: str) -> str:

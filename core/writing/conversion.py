@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from functools import partial
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeVar
 
-from osgeo import gdal
-
-from ..errors import Cancelled
+from ..errors import TerraburnError
 from ..feedback import Advance, Feedback
-from ..guard import close, collected_warnings, gdal_progress, guarded
-from . import readback
-from .creation_options import as_list
+from .copying import Copy
 from .overlay import OverlaySink
 from .raster_format import RasterFormat
 from .staging import Stage
+from .trial import try_format
 
-BLOCK_SHAPE = (512, 512)
+Result = TypeVar("Result")
 
 
 class Workers(Protocol):
@@ -27,7 +22,7 @@ class Workers(Protocol):
     threads: int
     is_local: bool
 
-    def call(self, task: Callable[[Advance], list[str]]) -> list[str]: ...
+    def call(self, task: Callable[[Advance], Result]) -> Result: ...
 
 
 class ConvertingSink(OverlaySink):
@@ -36,56 +31,31 @@ class ConvertingSink(OverlaySink):
     finishing_share = 0.55
 
     def __init__(self, form: RasterFormat, stage: Stage, workers: Workers, feedback: Feedback) -> None:
-        super().__init__(form, stage, is_draft=True)
-        self._workers, self._feedback = workers, feedback
+        super().__init__(form, stage, feedback, is_draft=True)
+        self._workers = workers
+        self._copy = Copy.of(form, self.path, stage.path, stage, workers.threads)
+        is_sure_to_work = self._copy.is_tiff and not form.options
+        self._can_keep_crs = is_sure_to_work or try_format(form, stage, feedback)
 
     def finish(self, share: float) -> None:
         super().finish(share)
-        form, stage = self._form, self._stage
-        is_checked = form.driver not in readback.FAITHFUL_DRIVERS
-        self._feedback.phase(f"Writing the {form.driver} file", 0.6 * share if is_checked else share)
-        options = _copy_options(form, self._workers.threads)
-        warnings = self._workers.call(partial(_copy, self.path, stage, form.driver, options))
-        if is_checked and stage.path.exists():  # Publishing reports a missing file.
-            self._feedback.phase(f"Checking the {form.driver} file", share)
-            warnings += self._workers.call(partial(readback.check, self.path, stage.path, bool(form.options)))
+        driver = self._form.driver
+        self._feedback.phase(f"Writing the {driver} file", share if self._copy.is_tiff else 0.6 * share)
+        warnings = self._workers.call(self._copy.write)
+        if not self._copy.is_tiff:
+            self._feedback.phase(f"Checking the {driver} file", share)
+            warnings += self._read_back()
         for warning in warnings:
-            self._feedback.warn(f"{stage.path.name}: {warning}")
+            self._feedback.warn(f"{self._stage.path.name}: {warning}")
 
-
-def _copy_options(form: RasterFormat, threads: int) -> Mapping[str, str]:
-    """The user's creation options, over defaults that are fast and lose nothing."""
-    users = form.options
-    if form.driver == "GTiff":
-        return {"NUM_THREADS": str(threads), **form.geotiff_options(BLOCK_SHAPE, users)}
-    if form.driver == "COG":
-        codec = form.codec["COMPRESS"].replace("PACKBITS", "DEFLATE")  # A COG cannot have PACKBITS.
-        defaults = {"NUM_THREADS": str(threads), "BIGTIFF": "IF_SAFER", "COMPRESS": codec}
-        if "PREDICTOR" in form.codec and "COMPRESS" not in users:
-            defaults["PREDICTOR"] = "YES"
-        return {**defaults, **users}
-    if form.driver == "JP2OpenJPEG" and "QUALITY" not in users:
-        return {"REVERSIBLE": "YES", "QUALITY": "100", **users}
-    return users
-
-
-def _copy(draft: Path, stage: Stage, driver: str, options: Mapping[str, str], advance: Advance) -> list[str]:
-    """Copy the draft into the output's format, and return GDAL's warnings."""
-
-    def advance_unless_over(fraction: float) -> None:
-        if not stage.scratch.exists():  # How a cluster's worker learns that the run is over.
-            raise Cancelled
-        advance(fraction)
-
-    cure = "Check the disk, and that the format can hold this DATA_TYPE, this grid and these CREATION_OPTIONS."
-    with (
-        guarded(f"write '{stage.name}' as {driver}", cure),
-        gdal_progress(advance_unless_over) as callback,
-        collected_warnings() as warnings,
-        gdal.Open(str(draft)) as source,
-    ):
-        create_copy = gdal.GetDriverByName(driver).CreateCopy
-        copy = create_copy(str(stage.path), source, strict=True, options=as_list(options), callback=callback)
-        if copy is not None:
-            close(copy)
-    return warnings
+    def _read_back(self) -> list[str]:
+        """Returns warnings."""
+        findings = self._workers.call(self._copy.read_back)
+        if self._can_keep_crs and not findings.keeps_crs:
+            raise TerraburnError(f"Cannot write '{self._stage.name}': its CRS does not read back. Check the disk.")
+        warnings = []
+        if not findings.keeps_crs:
+            warnings.append(f"the format {self._form.driver} does not keep the CRS. Assign it when you load the file.")
+        if findings.changed_cells:
+            warnings.append(f"with these CREATION_OPTIONS, {findings.changed_cells}")
+        return warnings

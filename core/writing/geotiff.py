@@ -12,11 +12,13 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..feedback import Feedback
+from ..gdal_threads import with_threads
 from ..guard import close, collected_warnings, writing
 from .raster_format import TIFF_BLOCK_STEP, RasterFormat
 from .raster_tiles import Parcel, TileCells, write_cells
 from .staging import Stage
-from .tiff_blocks import TiffDirectory, copy_blocks
+from .tiff_blocks import TiffDirectory, UnsoundTiff, copy_blocks
+from .wholeness import check_files, check_tiff
 
 BLOCK_SIDE = 512
 LARGEST_KEPT_BLOCK_SIDE = 2048
@@ -44,7 +46,7 @@ class GeoTiffSink:
         self._form, self._stage, self._feedback = form, stage, feedback
         self._path = stage.scratch / _DRAFT_NAME
         self._blocks_to_copy: list[int] = []
-        options = {"NUM_THREADS": str(threads), **form.geotiff_options(_block_shape(form, tile_shape), form.options)}
+        options = with_threads(form.geotiff_options(_block_shape(form, tile_shape), form.options), threads)
         if "SPARSE_OK" not in options:
             # Leave out the blocks that are never written, but only those: they will be copied, or the run has failed.
             options |= {"SPARSE_OK": "YES", "@WRITE_EMPTY_TILES_SYNCHRONOUSLY": "YES"}
@@ -79,6 +81,8 @@ class GeoTiffSink:
                     for done in copy_blocks(source, target, self._blocks_to_copy):
                         self._feedback.advance(done / len(self._blocks_to_copy))
             self._give_final_names()
+            check_files(self._stage.finished)
+            check_tiff(self._stage.path)
 
     def close(self) -> None:
         is_open = getattr(self._dataset, "this", None)  # GDAL's bindings clear this on closing.
@@ -88,14 +92,20 @@ class GeoTiffSink:
 
     def _find_donor(self) -> _Donor | None:
         base = self._form.base
-        if base is None or base.file.driver != "GTiff" or not os.path.isfile(base.file.path):
+        if base is None or base.file.driver != "GTiff":
+            return None
+        path = base.file.address.path
+        if base.file.address.open_options or not os.path.isfile(path):
             return None
         if base.band.is_masked or self._form.options or not self._tiles_hold_whole_blocks:
             return None
         self._dataset.FlushCache()  # Writes the directory.
-        with open(base.file.path, "rb") as source, open(self._path, "rb") as target:
-            theirs, ours = TiffDirectory(source), TiffDirectory(target)
-        return _Donor(base.file.path, theirs.byte_counts) if theirs.has_blocks_like(ours) else None
+        try:
+            with open(path, "rb") as source, open(self._path, "rb") as target:
+                theirs, ours = TiffDirectory(source), TiffDirectory(target)
+        except UnsoundTiff:
+            return None  # GDAL may still read it, and else says why not.
+        return _Donor(path, theirs.byte_counts) if theirs.has_blocks_like(ours) else None
 
     def _write_changed_blocks(self, window: Window, cells: TileCells, donor: _Donor) -> None:
         height, width = self._block_height, self._block_width

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,12 +14,18 @@ from typing import NamedTuple
 
 from osgeo import gdal
 
+from ..address import Address
 from ..earth.grid import Window
+from ..feedback import Feedback
+from ..gdal_threads import with_threads
 from ..guard import closed, writing
+from ..rasters.vrt import file_in, with_file
 from ..xml_tree import elements_in, name_of
+from .overlay_stack import MAX_DEPTH, Shown, stack_of
 from .raster_format import Base, RasterFormat
 from .raster_tiles import Parcel, TileCells, write_cells
 from .staging import TILES_SUFFIX, Stage
+from .wholeness import check_files, check_tiff
 
 TILE_BLOCK_SHAPE = (256, 256)
 
@@ -29,13 +37,17 @@ class _Source(NamedTuple):
     is_relative: bool
     band: int
     window: Window
+    open_options: tuple[str, ...] = ()
 
     def as_xml(self, band_prefix: str) -> str:
         size = f'xSize="{self.window.width}" ySize="{self.window.height}"'
+        pairs = (option.partition("=") for option in self.open_options)
+        items = "".join(f'<OOI key="{escape(key)}">{escape(value, quote=False)}</OOI>' for key, _, value in pairs)
+        options = f"<OpenOptions>{items}</OpenOptions>" if items else ""
         return (
             "<SimpleSource>"
             f'<SourceFilename relativeToVRT="{int(self.is_relative)}">{escape(self.name, quote=False)}</SourceFilename>'
-            f"<SourceBand>{band_prefix}{self.band}</SourceBand>"
+            f"{options}<SourceBand>{band_prefix}{self.band}</SourceBand>"
             f'<SrcRect xOff="0" yOff="0" {size}/>'
             f'<DstRect xOff="{self.window.left}" yOff="{self.window.top}" {size}/>'
             "</SimpleSource>"
@@ -57,6 +69,7 @@ class _TileSaver:
         with writing(self.stage.name), gdal.config_option("GDAL_PAM_ENABLED", "NO"):
             with closed(self.form.create("GTiff", str(draft), window, self.options)) as dataset:
                 write_cells(dataset, 0, 0, cells)
+            check_tiff(draft)
             os.replace(draft, self.folder / _tile_name(window))
         return Parcel(window, None)
 
@@ -66,14 +79,15 @@ class OverlaySink:
 
     finishing_share = 0.0
 
-    def __init__(self, form: RasterFormat, stage: Stage, is_draft: bool = False) -> None:
-        self._form, self._stage, self._is_draft = form, stage, is_draft
+    def __init__(self, form: RasterFormat, stage: Stage, feedback: Feedback, is_draft: bool = False) -> None:
+        self._form, self._stage, self._feedback, self._is_draft = form, stage, feedback, is_draft
         self.path = stage.scratch / "overlay" if is_draft else stage.path
         self._folder = self.path.with_name(self.path.name + TILES_SUFFIX)
         self._saved: list[Window] = []
         self._base = form.base if form.base and self._can_show(form.base) else None
         self.needs_all_tiles = self._base is None
-        options = form.geotiff_options(TILE_BLOCK_SHAPE, users={} if is_draft else form.options)
+        users_options = {} if is_draft else form.options
+        options = with_threads(form.geotiff_options(TILE_BLOCK_SHAPE, users_options), threads=1)
         self.pack: Callable[[Window, TileCells], Parcel] = _TileSaver(form, options, stage, self._folder)
         with writing(stage.name):
             self._folder.mkdir()
@@ -83,7 +97,7 @@ class OverlaySink:
 
     def finish(self, share: float) -> None:
         sources = self._base_sources()
-        sources += [_Source(f"{self._folder.name}/{_tile_name(window)}", True, 1, window) for window in self._saved]
+        sources += [self._tile_source(_tile_name(window), window) for window in self._saved]
         with writing(self._stage.name):
             empty = self._form.create("VRT", "", self._form.grid.window, {})
             # The sources are added to the XML, since GDAL would open every tile and make the paths absolute.
@@ -92,29 +106,66 @@ class OverlaySink:
             for band, prefix in zip(bands, ("", "mask,")):  # The mask, if there is one, follows the band.
                 band.extend(gdal.ParseXMLString(source.as_xml(prefix)) for source in sources)
             self.path.write_text(gdal.SerializeXMLTree(tree), encoding="utf-8")
+            if not self._is_draft:
+                check_files(self._stage.finished)
 
     def close(self) -> None:
         """No file is kept open."""
 
     def _can_show(self, base: Base) -> bool:
-        """A VRT cannot refer to a file that will be gone, check a narrowing conversion, or make a mask of alpha."""
+        """A VRT cannot refer to a file that will be gone, check a narrowing conversion, or make a mask of alpha.
+
+        Nor may it hold the secret that opens a file. If it cannot show the base, it gets all the tiles.
+        """
         will_be_gone = base.file.is_temporary and not self._is_draft
         theirs, ours = base.band.dtype, self._form.band.dtype
         converts_exactly = theirs == ours or theirs.itemsize < ours.itemsize
-        return converts_exactly and not will_be_gone and not base.file.has_alpha
+        if will_be_gone or not converts_exactly or base.file.has_alpha or base.file.address.has_secrets:
+            return False
+        # GDAL's copy of a draft could decode a huge block again for every few rows.
+        return not (self._is_draft and base.file.huge_blocks.within(self._form.grid.window))
 
     def _base_sources(self) -> list[_Source]:
         if self._base is None:
             return []
-        path = Path(self._base.file.path)
-        folder = self._stage.destination.path.parent
-        moves_with_the_vrt = folder in path.parents and not self._is_draft
-        name = path.relative_to(folder).as_posix() if moves_with_the_vrt else self._base.file.path
-        whole = _Source(name, moves_with_the_vrt, self._base.band.number, self._form.grid.window)
-        if self._is_draft and not self._saved:
+        base = Shown(self._base.file.address, self._base.band.number, self._form.grid.window)
+        if self._is_draft:
+            whole = _Source(base.address.path, False, base.band, base.window, base.address.open_options)
             # Asked for statistics, a VRT without overlaps passes the question on, and GDAL saves them by the base.
-            return [whole, whole._replace(window=Window(0, 0, 1, 1))]
-        return [whole]
+            return [whole] if self._saved else [whole, whole._replace(window=Window(0, 0, 1, 1))]
+        stack = stack_of(base)
+        if stack.depth < MAX_DEPTH:
+            return [self._referring_to(base)]
+        bottom = [self._referring_to(stack.bottom)] if stack.bottom else []
+        return bottom + [self._taking_over(tile, f"earlier_{number}.tile") for number, tile in enumerate(stack.tiles)]
+
+    def _referring_to(self, shown: Shown) -> _Source:
+        relative = _relative_name(shown.address, self._stage.destination.path.parent)
+        name = relative or shown.address.path
+        return _Source(name, relative is not None, shown.band, shown.window, shown.address.open_options)
+
+    def _taking_over(self, tile: Shown, name: str) -> _Source:
+        """A copy, since the tiles of another overlay change whenever that one is burned again."""
+        self._feedback.advance()
+        with writing(self._stage.name):
+            shutil.copyfile(tile.address.path, self._folder / name)
+        return self._tile_source(name, tile.window)
+
+    def _tile_source(self, name: str, window: Window) -> _Source:
+        return _Source(f"{self._folder.name}/{name}", True, 1, window)
+
+
+def _relative_name(address: Address, folder: Path) -> str | None:
+    """How a VRT in the folder names a file that is likely to move with it; None for any other file."""
+    file = Path(os.path.normpath(file_in(address.path)))
+    holds_everything = file.parent in (Path(file.anchor), Path(os.path.expanduser("~")), Path(tempfile.gettempdir()))
+    lies_above = file.parent in folder.parents and not holds_everything
+    if folder not in file.parents and not lies_above:
+        return None
+    relative = Path(os.path.relpath(file, folder))
+    if (folder / relative).resolve() != file.resolve():  # From a linked folder, ".." leads elsewhere.
+        return None
+    return with_file(address.path, relative.as_posix())
 
 
 def _tile_name(window: Window) -> str:

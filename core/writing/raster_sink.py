@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Protocol
 
 from ..earth.grid import Window
@@ -18,6 +19,7 @@ from .overlay import OverlaySink
 from .raster_format import RasterFormat
 from .raster_tiles import Parcel, TileCells
 from .staging import Stage
+from .trial import try_format
 
 Pack = Callable[[Window, TileCells], Parcel]
 
@@ -46,9 +48,12 @@ def open_sink(
     form: RasterFormat, stage: Stage, tile_shape: tuple[int, int], workers: Workers, feedback: Feedback
 ) -> Iterator[RasterSink]:
     sink: RasterSink
+    writes_geotiffs_itself = form.driver == "VRT" or (form.driver == "GTiff" and workers.is_local)
+    if writes_geotiffs_itself and form.options:
+        try_format(replace(form, driver="GTiff"), stage, feedback)
     if form.driver == "VRT":
-        sink = OverlaySink(form, stage)
-    elif form.driver == "GTiff" and workers.is_local:
+        sink = OverlaySink(form, stage, feedback)
+    elif writes_geotiffs_itself:
         sink = GeoTiffSink(form, stage, tile_shape, workers.threads, feedback)
     else:
         sink = ConvertingSink(form, stage, workers, feedback)

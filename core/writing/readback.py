@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,15 +15,18 @@ from ..rasters.gdal_raster import GdalRaster
 from ..rasters.source import RasterSource, read_values
 from ..rasters.tiling import Tiling
 
-FAITHFUL_DRIVERS = ("GTiff", "COG")
 GRID_TOLERANCE = 0.01  # In cells. Text headers round their coordinates.
 VALUE_TOLERANCE = float(np.finfo(np.float32).eps)  # GDAL reads text formats as float32, however many digits they have.
 _CURE = "Write a .tif, or choose another format."
 
 
-def check(source: Path, copy: Path, has_options: bool, advance: Advance) -> list[str]:
-    """Refuse a copy that differs. Other values are only a warning if the user's options may have asked for them."""
-    warnings = []
+class Findings(NamedTuple):
+    keeps_crs: bool = True
+    changed_cells: str | None = None  # In words, if there are any.
+
+
+def check(source: Path, copy: Path, has_options: bool, advance: Advance) -> Findings:
+    """Refuse a copy that differs. Other values are let pass if the user's options may have asked for them."""
     with closing(GdalRaster(source, 1)) as expected, closing(GdalRaster(copy, 1)) as found:
         the_format = f"the format {found.driver}"
         if not _same_place(expected.grid, found.grid):
@@ -30,14 +34,14 @@ def check(source: Path, copy: Path, has_options: bool, advance: Advance) -> list
                 f"'{copy.name}' would lie elsewhere than the DEM: {the_format} cannot hold its grid, "
                 f"which may be rotated, south-up or of oblong cells. {_CURE}"
             )
-        if expected.grid.crs and not found.grid.crs:
-            warnings.append(f"{the_format} does not keep the CRS. Assign it when you load the file.")
-        if difference := _first_difference(expected, found, advance):
-            cause = f"{the_format} does not keep the cells: {difference}."
-            if not has_options:
-                raise TerraburnError(f"Cannot write '{copy.name}', since {cause} {_CURE}")
-            warnings.append(f"with these CREATION_OPTIONS, {cause}")
-    return warnings
+        keeps_crs = bool(found.grid.crs or not expected.grid.crs)
+        difference = _first_difference(expected, found, advance)
+    if difference is None:
+        return Findings(keeps_crs)
+    cause = f"{the_format} does not keep the cells: {difference}."
+    if not has_options:
+        raise TerraburnError(f"Cannot write '{copy.name}', since {cause} {_CURE}")
+    return Findings(keeps_crs, cause)
 
 
 def _same_place(expected: Grid, found: Grid) -> bool:

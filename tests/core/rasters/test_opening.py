@@ -44,6 +44,8 @@ class ArraySource:
     def close(self):
         pass
 
+    check_unchanged = stop_reading = close
+
 
 @pytest.fixture(autouse=True)
 def arrays_are_rasters(monkeypatch):

@@ -1,0 +1,122 @@
+"""Where GDAL finds a raster or features, and what it needs to open them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+
+from osgeo import gdal
+
+from .errors import TerraburnError
+from .gdal_threads import ONE_THREAD
+from .guard import reading
+from .parsing import absolute
+from .redaction import secrets_in, without_secrets
+
+_ADDITION = re.compile(r"\|(option:|credential:|layername=)([^|]*)")
+_URL = re.compile(r"(https?|ftp)://", re.IGNORECASE)
+_NETWORK_SYSTEM = re.compile(r"/vsi(curl|s3|gs|az|adls|oss|swift|hdfs|webhdfs)(_streaming)?[/?]")
+
+
+@dataclass(frozen=True, repr=False)
+class Address:
+    """Picklable. As text, it shows no secret."""
+
+    path: str
+    open_options: tuple[str, ...] = ()  # Each is KEY=VALUE.
+    credentials: tuple[str, ...] = ()  # Each is KEY=VALUE, and a configuration option of GDAL.
+    layer_name: str = ""
+
+    @staticmethod
+    def parse(source: str) -> Address:
+        """From QGIS's form, in which `|option:K=V`, `|credential:K=V` and `|layername=N` may follow the path."""
+        additions = _ADDITION.findall(source)
+        address = Address(
+            absolute(_ADDITION.sub("", source)),
+            open_options=tuple(text for kind, text in additions if kind == "option:"),
+            credentials=tuple(text for kind, text in additions if kind == "credential:"),
+            layer_name=dict(additions).get("layername=", ""),
+        )
+        if not all(re.match(r"[^=\s]+=", text) for text in address.open_options + address.credentials):
+            raise TerraburnError(f"After '{address}', write each |option: and |credential: as KEY=VALUE.")
+        return address
+
+    def __repr__(self) -> str:
+        return self.hide_secrets(self.path)
+
+    @property
+    def stem(self) -> str:
+        """A file's name without its ending, or the variable's name in a subdataset like NETCDF:"era5.nc":t2m."""
+        if subdataset := re.fullmatch(r'\w+:".+":(.+)', self.path):
+            return PurePath(subdataset[1]).name
+        if not self.has_secrets:
+            return PurePath(self.path).stem
+        without_query = without_secrets(self.path).partition("?")[0]
+        return PurePath(without_query).stem
+
+    @property
+    def has_secrets(self) -> bool:
+        return bool(self._secrets())
+
+    def hide_secrets(self, text: str) -> str:
+        return without_secrets(text, self._secrets()) if self.has_secrets else text
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """Open and read only within this. The credentials hold on this thread, and a failure becomes our error."""
+        with reading(str(self)), ExitStack() as settings:
+            if self.credentials:
+                options = dict(text.split("=", 1) for text in self.credentials)
+                # Threads that GDAL starts would not have them.
+                settings.enter_context(gdal.config_options({**options, **ONE_THREAD}))
+            if self.has_secrets:
+                settings.enter_context(self._keeping_secrets())
+            yield
+
+    def open(self, kind: int) -> gdal.Dataset:
+        """`kind` is `gdal.OF_RASTER` or `gdal.OF_VECTOR`."""
+        return gdal.OpenEx(self.path, kind | gdal.OF_VERBOSE_ERROR, open_options=list(self.open_options))
+
+    def by_ranges(self) -> Address:
+        """GDAL downloads a bare URL whole, each time that it opens it. This asks for parts if the server gives them."""
+        if not _URL.match(self.path):
+            return self
+        ranged = replace(self, path=f"/vsicurl/{self.path}")
+        with self.reading(), gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
+            return ranged if _gives_its_last_byte(ranged.path) else self
+
+    def _secrets(self) -> list[str]:
+        is_plain_file = os.path.isabs(self.path) and not self.path.startswith("/vsi")
+        texts = self.open_options if is_plain_file else (self.path, *self.open_options)
+        found = [secret for text in texts for secret in secrets_in(text)]
+        return found + [text.partition("=")[2] for text in self.credentials]
+
+    @contextmanager
+    def _keeping_secrets(self) -> Iterator[None]:
+        """GDAL quotes URLs and the answers of servers, both in its errors and in the warnings that it logs."""
+        try:
+            with gdal.quiet_errors():
+                yield
+        except RuntimeError as error:
+            raise RuntimeError(self.hide_secrets(str(error))) from None
+
+
+def is_remote(path: str) -> bool:
+    return bool(_URL.search(path) or _NETWORK_SYSTEM.search(path))
+
+
+def _gives_its_last_byte(path: str) -> bool:
+    gdal.VSICurlPartialClearCache(path)  # GDAL may remember an earlier file of that name.
+    status = gdal.VSIStatL(path)
+    file = gdal.VSIFOpenL(path, "rb") if status and status.size else None
+    if file is None:
+        return False
+    try:
+        gdal.VSIFSeekL(file, status.size - 1, os.SEEK_SET)
+        return bool(gdal.VSIFReadL(1, 1, file))
+    finally:
+        gdal.VSIFCloseL(file)

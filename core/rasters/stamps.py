@@ -1,0 +1,101 @@
+"""Telling whether the files of a raster have changed, without reading them."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from osgeo import gdal
+
+from ..address import Address, is_remote
+from .vrt import file_in
+
+Stamp = tuple[int, ...]  # Empty for a file that is not there.
+
+_STATISTICS_SUFFIX = ".aux.xml"  # QGIS rewrites these as it draws a layer. They hold no cells.
+_STAGE_PREFIX = ".terraburn-"
+
+
+class Stamps:
+    """The state of a raster's files when it was opened. Picklable."""
+
+    def __init__(self, address: Address) -> None:
+        """Make this before opening the raster, so that what is then read cannot be older than the stamp."""
+        self._address = address
+        with address.reading():
+            self._stamps = {address.path: _stamp(address.path)}
+
+    def add(self, names: Iterable[str]) -> None:
+        """Further files of the raster. Those on a server are left out: each would cost two requests."""
+        with self._address.reading():
+            for name in sorted(names):
+                if name not in self._stamps and not is_remote(name) and not name.endswith(_STATISTICS_SUFFIX):
+                    self._stamps[name] = _stamp(name)
+
+    def first_changed(self) -> str | None:
+        with self._address.reading():
+            return next((name for name, stamp in self._stamps.items() if _stamp(name) != stamp), None)
+
+
+def _stamp(name: str) -> Stamp:
+    if stamp := _stamp_on_disk(name):
+        return stamp
+    file = file_in(name)
+    if is_remote(file) or file.startswith("/vsimem/"):
+        return _virtual_stamp(file)
+    return _stamp_on_disk(_container(file))
+
+
+def _container(name: str) -> str:
+    """The file on disk in a name like /vsizip/{data.zip}/dem.tif, or ZARR:"cube.zarr":/height."""
+    if quoted := re.search(r'"([^"]+)"', name):
+        name = quoted[1]
+    if not name.startswith("/vsi"):
+        return name
+    path = Path(re.sub(r"^(/vsi\w+/\{?)+|\}", "", name))
+    return str(next((outer for outer in path.parents if os.path.isfile(outer)), path))
+
+
+def _stamp_on_disk(path: str) -> Stamp:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return ()
+    if stat.S_ISDIR(status.st_mode):
+        return _folder_stamp(path)
+    # A program can set the time of modification back, but not the time of the last change of status.
+    stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return stamp + _journal_stamp(path) if path.lower().endswith(".gpkg") else stamp
+
+
+def _journal_stamp(database: str) -> Stamp:
+    """SQLite may keep changes in a file beside the database. A mere reader makes that file too, but leaves it empty."""
+    try:
+        status = os.stat(f"{database}-wal")
+    except OSError:
+        return ()
+    return (status.st_size, status.st_mtime_ns) if status.st_size else ()
+
+
+def _folder_stamp(folder: str) -> Stamp:
+    """Of a raster that is a folder of files, such as a Zarr store."""
+    checksum = 0
+    for parent, folders, files in os.walk(folder):
+        folders[:] = sorted(name for name in folders if not name.startswith(_STAGE_PREFIX))
+        for name in sorted(files):
+            if not name.endswith(_STATISTICS_SUFFIX):
+                entry = (name, _stamp_on_disk(os.path.join(parent, name)))
+                checksum = zlib.crc32(ascii(entry).encode(), checksum)
+    return (checksum,)
+
+
+def _virtual_stamp(name: str) -> Stamp:
+    with gdal.ExceptionMgr(useExceptions=False), gdal.quiet_errors():
+        if is_remote(name) and name.startswith("/vsi"):
+            gdal.VSICurlPartialClearCache(name)  # Or GDAL would answer from memory.
+        status = gdal.VSIStatL(name)
+    return (status.size, status.mtime) if status else ()
