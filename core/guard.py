@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple
 
 from osgeo import gdal, ogr, osr
 
@@ -13,6 +14,8 @@ from .feedback import Advance
 from .gdal_threads import safe_after_fork
 from .redaction import secrets_in
 
+_LONGEST_QUOTE = 500
+
 
 @contextmanager
 def guarded(action: str, cure: str = "") -> Iterator[None]:
@@ -20,10 +23,16 @@ def guarded(action: str, cure: str = "") -> Iterator[None]:
     try:
         with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr(), safe_after_fork():
             yield
-    except (RuntimeError, OSError, sqlite3.Error) as error:
-        cause = getattr(error, "strerror", None) or str(error).strip()
+    except (RuntimeError, OSError, sqlite3.Error, UnicodeError) as error:
+        cause = _cause(error)
         origin = None if secrets_in(str(error)) else error  # A traceback would show it.
         raise TerraburnError(f"Cannot {action}: {cause.rstrip('.')}. {cure}".strip()) from origin
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):  # GDAL's own message, which quotes a damaged file.
+        return error.object.decode(errors="replace").strip()[:_LONGEST_QUOTE]
+    return getattr(error, "strerror", None) or str(error).strip()
 
 
 def reading(path: str) -> AbstractContextManager[None]:
@@ -36,25 +45,43 @@ def writing(path: str) -> AbstractContextManager[None]:
     )
 
 
-@contextmanager
-def collected_warnings() -> Iterator[list[str]]:
-    """GDAL's warnings on this thread, which it would otherwise print. A failure is raised at the end."""
-    messages: list[str] = []
-    failures: list[str] = []
+class Message(NamedTuple):
+    is_failure: bool  # Or else a warning.
+    code: int
+    text: str
 
-    def collect(level: int, _code: int, text: str) -> None:
-        if level == gdal.CE_Warning:
-            messages.append(text)
-        elif level > gdal.CE_Warning:
-            failures.append(text)
+
+@contextmanager
+def collected_messages() -> Iterator[list[Message]]:
+    """What GDAL reports on this thread, and would otherwise print."""
+    messages: list[Message] = []
+
+    def collect(level: int, code: int, text: str) -> None:
+        if level >= gdal.CE_Warning:
+            messages.append(Message(level > gdal.CE_Warning, code, text))
 
     gdal.PushErrorHandler(collect)
     try:
         yield messages
     finally:
         gdal.PopErrorHandler()
-    if failures:
-        raise RuntimeError(failures[0])
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """The list is filled with GDAL's warnings at the end, and a failure is raised then."""
+    warnings: list[str] = []
+    with collected_messages() as messages:
+        yield warnings
+    warnings += warnings_among(messages)
+
+
+def warnings_among(messages: Sequence[Message]) -> list[str]:
+    """Raises the first failure, if there is one."""
+    for message in messages:
+        if message.is_failure:
+            raise RuntimeError(message.text)
+    return [message.text for message in messages]
 
 
 def close(dataset: gdal.Dataset) -> None:

@@ -57,6 +57,12 @@ def read_uncached(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarr
     return np.frombuffer(decoded, band.dtype).reshape(window.shape).astype(buffer_type(band.dtype), copy=False)
 
 
+def release_rows(dataset: gdal.Dataset) -> None:
+    """Empty the cache band by band. A dataset that is flushed whole forgets how far it has decoded a split strip."""
+    for number in range(1, dataset.RasterCount + 1):
+        dataset.GetRasterBand(number).FlushCache()
+
+
 def _read_alone(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarray:
     stored = np.empty(window.shape, buffer_type(band.dtype))
     dataset.GetRasterBand(band.number).ReadAsArray(*window.gdal, buf_obj=stored)
@@ -75,7 +81,10 @@ def _read_together(dataset: gdal.Dataset, bands: Sequence[Band], window: Window,
         for piece in _pieces(window, block, blocks_per_piece):
             rows, columns = piece.slices_in(window)
             dataset.ReadAsArray(*piece.gdal, buf_obj=cube[:, rows, columns], band_list=numbers)
-            dataset.FlushCache()
+            if block.height == 1:
+                release_rows(dataset)
+            else:
+                dataset.FlushCache()
     return cube
 
 

@@ -46,6 +46,7 @@ class _MaskPlane:
 
     def read(self, dataset: gdal.Dataset, window: Window) -> list[np.ndarray]:
         masked = self.band.read_masked(dataset, window)
+        dataset.GetRasterBand(self.band.band.number).GetMaskBand().FlushCache()
         return [np.zeros(window.shape, bool) if masked is None else masked]
 
 

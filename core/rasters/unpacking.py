@@ -18,6 +18,7 @@ from ..address import Address
 from ..earth.grid import Window
 from ..errors import Cancelled
 from ..guard import closed, guarded
+from .gdal_blocks import release_rows
 from .huge_blocks import HugeBlock
 
 MAX_FILE_BYTES = 2**34
@@ -83,7 +84,7 @@ class Unpacker:
                 if self._is_stopped.is_set():
                     raise Cancelled
                 arrays = planes.read(dataset, step)
-                dataset.FlushCache()
+                release_rows(dataset)
                 cells_before = (step.top - block.window.top) * step.width
                 with self._using_the_file():
                     for kept, array in zip(places, arrays):

@@ -12,6 +12,9 @@ from osgeo import gdal
 from ..address import Address
 from ..xml_tree import Node, attribute, child, elements_in, name_of, text_of
 
+# The usual formats of a mosaic's many files, which so need not be opened.
+_SINGLE_FILE_DRIVERS = ("GTiff", "AAIGrid", "XYZ", "SRTMHGT", "DTED", "JP2OpenJPEG", "PNG", "JPEG", "netCDF", "GPKG")
+
 
 class Rectangle(NamedTuple):
     """In cells, which a VRT may cut."""
@@ -67,7 +70,10 @@ def files_behind(parts: Sequence[Part]) -> set[str]:
         new_parts = [part for part in unvisited.pop() if part.address.path not in found]
         found.update(part.address.path for part in new_parts)
         for path in rasters_on_disk(new_parts):
-            if _driver_of(path) == "VRT" and os.path.realpath(path) not in visited:
+            driver = _driver_of(path)
+            if driver != "VRT":
+                found.update(_side_files(path, driver))
+            elif os.path.realpath(path) not in visited:
                 visited.add(os.path.realpath(path))
                 with gdal.Open(path) as dataset:
                     unvisited.append(parts_of(dataset))
@@ -110,6 +116,14 @@ def _rectangle(element: Node | None) -> Rectangle | None:
     rectangle = Rectangle(*(float(attribute(element, name) or "nan") for name in ("xOff", "yOff", "xSize", "ySize")))
     is_usable = all(map(math.isfinite, rectangle)) and rectangle.width > 0 and rectangle.height > 0
     return rectangle if is_usable else None
+
+
+def _side_files(path: str, driver: str) -> list[str]:
+    """The files beside a raster that hold its cells or its mask, or say how to read them."""
+    if driver in _SINGLE_FILE_DRIVERS:
+        return [f"{path}.msk"] if os.path.exists(f"{path}.msk") else []
+    with gdal.Open(path) as dataset:
+        return list(dataset.GetFileList() or [])
 
 
 def _driver_of(path: str) -> str:

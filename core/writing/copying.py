@@ -12,7 +12,7 @@ from ..background import in_background
 from ..errors import Cancelled, TerraburnError
 from ..feedback import Advance
 from ..gdal_threads import with_threads
-from ..guard import close, collected_warnings, gdal_progress, guarded, writing
+from ..guard import close, closed, collected_messages, gdal_progress, guarded, warnings_among, writing
 from . import readback
 from .creation_options import as_list
 from .raster_format import RasterFormat
@@ -52,7 +52,9 @@ class Copy:
 
         warnings = in_background(self._create, advance_unless_over)
         if not self.target.exists():
-            raise TerraburnError(f"GDAL wrote no file for '{self.stage.name}'. Choose another format.")
+            raise TerraburnError(
+                f"Cannot write '{self.stage.name}': GDAL wrote no file. Check the disk, or choose another format."
+            )
         with writing(self.stage.name):
             check_files(self.target.parent)
             if self.is_tiff:
@@ -69,14 +71,18 @@ class Copy:
         with (
             guarded(f"write '{self.stage.name}' as {self.driver}", cure),
             gdal_progress(advance) as callback,
-            collected_warnings() as warnings,
-            gdal.Open(str(self.source)) as source,
+            collected_messages() as messages,
+            closed(gdal.Open(str(self.source))) as source,
+            # As an exception, a failure is lost if the driver goes on to do something that succeeds.
+            gdal.ExceptionMgr(useExceptions=False),
         ):
             create_copy = gdal.GetDriverByName(self.driver).CreateCopy
             copy = create_copy(str(self.target), source, strict=True, options=as_list(self.options), callback=callback)
-            if copy is not None:
-                close(copy)
-        return warnings
+            if copy is None:
+                return warnings_among(messages)
+            close(copy)
+            # A driver that went on after such a failure has only left out some description.
+            return warnings_among([one for one in messages if not one.is_failure or one.code != gdal.CPLE_NotSupported])
 
 
 def _options(form: RasterFormat, threads: int) -> Mapping[str, str]:

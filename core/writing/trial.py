@@ -6,10 +6,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from osgeo import gdal
 
 from ..earth.grid import Window
 from ..feedback import Feedback
-from ..guard import closed, writing
+from ..guard import close, closed, writing
 from .copying import Copy
 from .raster_format import RasterFormat
 from .raster_tiles import TileCells, write_cells
@@ -36,12 +37,14 @@ def try_format(form: RasterFormat, stage: Stage, feedback: Feedback) -> bool:
 
 
 def _write_sample(form: RasterFormat, path: Path) -> None:
-    """A GeoTIFF that is described like the output. Its few values are ones that any DEM could have."""
+    """A VRT that is described like a draft of the output. Its values are ones that any DEM could have."""
     window = form.grid.window
     if form.driver not in _DRIVERS_OF_FIXED_SIZES:
         window = Window(0, 0, min(window.height, SIDE), min(window.width, SIDE))
-    first, other, *_ = (value for value in (1, 2, 3) if value != form.band.nodata_tag)
-    stored = np.full(window.shape, other, form.band.dtype)
-    stored[0, 0] = first
-    with closed(form.create("GTiff", str(path), window, {"COMPRESS": "DEFLATE"})) as dataset:
+    values = np.array([value for value in range(1, 101) if value != form.band.nodata_tag], form.band.dtype)
+    stored = np.resize(values, window.shape)
+    cells = f"{path}-cells"
+    with closed(form.create("GTiff", cells, window, {"COMPRESS": "DEFLATE"})) as dataset:
         write_cells(dataset, 0, 0, TileCells(stored))
+    # A GeoTIFF calls its band grey, which a draft does not, and some formats refuse.
+    close(gdal.Translate(str(path), cells, options="-of VRT -colorinterp undefined"))

@@ -1,6 +1,8 @@
 import os
 
+import numpy as np
 import pytest
+from osgeo import gdal
 from qgis.core import (
     QgsCoordinateReferenceSystem,
     QgsProcessingException,
@@ -8,6 +10,7 @@ from qgis.core import (
     QgsRasterLayer,
     QgsRasterRange,
 )
+from servers import bucket_source, keep_requests_local, serving
 
 from helpers import info, raster, read
 
@@ -71,3 +74,23 @@ def test_an_xyz_layer_is_refused(processing):
     layer = QgsRasterLayer("type=xyz&url=file:///tiles/%7Bz%7D/%7Bx%7D/%7By%7D.png&zmax=1&zmin=0", "tiles", "wms")
     with pytest.raises(QgsProcessingException, match="serves pictures"):
         summary(processing, layer)
+
+
+def test_the_open_options_of_a_layer(processing):
+    with gdal.Open(raster("v.tif", np.ones((2, 8)), transform=(0, 0.5, 0, 0, 0, -0.5)), gdal.GA_Update) as dataset:
+        dataset.BuildOverviews("NEAREST", [2])
+    layer = QgsRasterLayer(os.path.abspath("v.tif") + "|option:OVERVIEW_LEVEL=0", "v")
+    assert summary(processing, layer)["v_sum"] == 4
+
+
+def test_the_secrets_of_a_layer_are_used_and_not_shown(processing, monkeypatch):
+    os.mkdir("bucket")
+    raster("bucket/v.tif", [5, 0, 0, 7], "u1")
+    with serving() as server:
+        keep_requests_local(monkeypatch, server)
+        server.password = "hushkey123"
+        signed = f"/vsicurl/http://{server.host}/bucket/v.tif?signature=a/hushkey123"
+        for source in (bucket_source(server, "bucket/v.tif", "hushkey123"), signed):
+            layer = QgsRasterLayer(source, source.rpartition("/")[2])
+            gdal.ClearPathSpecificOptions("/vsis3/bucket")  # QGIS has set them for itself.
+            assert summary(processing, layer)["v_sum"] == 12

@@ -1,3 +1,5 @@
+import numpy as np
+import pytest
 from osgeo import gdal, ogr
 
 from terraburn.core import zonal_statistics
@@ -34,3 +36,18 @@ def test_an_arcgis_table():
         feature["VALUE"], feature["LABEL"] = 11, "water"
         layer.CreateFeature(feature)
     assert names(lambda _: None) == [None, None, "water"]
+
+
+@pytest.mark.parametrize("ending", ["tif", "vrt", "img"])
+def test_names_are_found_whichever_handle_is_asked(ending):
+    with gdal.Open(raster("plain.tif", np.arange(64).reshape(8, 8) % 2, "u1"), gdal.GA_Update) as dataset:
+        table = gdal.RasterAttributeTable()
+        table.CreateColumn("Class", gdal.GFT_String, gdal.GFU_Name)
+        for row, name in enumerate(["sea", "land"]):
+            table.SetValueAsString(row, 0, name)
+        dataset.GetRasterBand(1).SetDefaultRAT(table)
+        dataset.GetRasterBand(1).SetCategoryNames(["sea", "land"])
+    gdal.Translate(f"cover.{ending}", "plain.tif")
+    for _ in range(20):
+        table = zonal_statistics(groupers=f"cover.{ending}", tile_size=2, threads=4)
+        assert table["cover_label"].tolist() == ["sea", "land"]

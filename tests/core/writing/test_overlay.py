@@ -1,10 +1,12 @@
 import os
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pytest
 from osgeo import gdal
 
-from terraburn.core import burn
+from terraburn.core import TerraburnError, burn
 
 from helpers import raster, read
 
@@ -37,3 +39,79 @@ def test_a_format_with_statistics_saves_none_beside_an_unchanged_dem():
     burn(dem, raster("mask.tif", [[0, 0], [0, 0]], "u1"), "out.rst")
     assert read("out.rst").tolist() == [[1, 2], [3, 4]]
     assert [name for name in os.listdir() if name.startswith("dem")] == ["dem.tif"]
+
+
+def overlay(dem, output):
+    for path in (dem, output):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    burn(raster(dem, [5, 5]), raster("mask.tif", [1, 0]), output, offset=1, tile_size=1)
+
+
+@pytest.mark.parametrize(
+    ("dem", "output"), [("dem.tif", "out/o.vrt"), ("dem.tif", "out/run/o.vrt"), ("data/dem.tif", "o.vrt")]
+)
+def test_a_project_moves_as_a_whole(dem, output):
+    overlay(f"A/{dem}", f"A/{output}")
+    shutil.move("A", "B")
+    assert read(f"B/{output}").tolist() == [[4, 5]]
+
+
+def test_a_subdataset_moves_with_its_project():
+    os.makedirs("A/out")
+    gdal.Translate("A/dem.nc", raster("dem.tif", [[5, 5], [5, 5]], "f4"))
+    burn('NETCDF:"A/dem.nc":Band1', raster("mask.tif", [1]), "A/out/o.vrt", offset=1, tile_size=1)
+    shutil.move("A", "B")
+    burn("B/out/o.vrt", "mask.tif", "again.tif", offset=1)
+    assert read("again.tif").tolist() == [[3, 5], [5, 5]]
+
+
+@pytest.mark.parametrize("dem", ["archive/dem.tif", "home/dem.tif"])
+def test_an_overlay_moves_away_from_an_unrelated_dem(dem, monkeypatch):
+    monkeypatch.setenv("HOME", os.path.abspath("home"))
+    overlay(dem, "home/out/o.vrt")
+    shutil.move("home/out", "moved")
+    assert read("moved/o.vrt").tolist() == [[4, 5]]
+
+
+def test_an_overlay_in_a_linked_folder():
+    os.mkdir("A")
+    os.mkdir("elsewhere")
+    os.symlink("../elsewhere", "A/out")
+    overlay("A/dem.tif", "A/out/o.vrt")
+    assert read("A/out/o.vrt").tolist() == read("elsewhere/o.vrt").tolist() == [[4, 5]]
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_forty_overlays_each_on_the_last(is_masked):
+    random = np.random.default_rng(0)
+    os.mkdir("A")
+    expected = np.full((6, 6), 100.0)
+    valid = random.random((6, 6)) > 0.2 if is_masked else np.ones((6, 6), bool)
+    last = raster("A/dem.tif", expected, "i2", valid=valid if is_masked else None)
+    for number in range(40):
+        mask = random.random((6, 6)) > 0.85
+        keywords = {"method": "relative", "burn_values": 1, "data_type": "same" if number < 10 else "float32"}
+        last = burn(last, raster("mask.tif", mask, "u1"), f"A/{number}.vrt", tile_size=3, threads=8, **keywords).output
+        expected -= mask & valid
+    shutil.move("A", "B")
+    shutil.rmtree("B/0.vrt.tiles")
+    with gdal.Open("B/39.vrt") as dataset:
+        assert (dataset.ReadAsArray() == expected).all()
+        assert (dataset.GetRasterBand(1).GetMaskBand().ReadAsArray() == valid * 255).all()
+
+
+def test_an_overlay_that_was_edited_is_not_folded_away():
+    mask = raster("mask.tif", [1, 0])
+    last = burn(raster("dem.tif", [50, 50], "f4"), mask, "first.vrt", offset=1, tile_size=1).output
+    text = Path(last).read_text().replace("SimpleSource", "ComplexSource")
+    Path(last).write_text(text.replace("</SourceBand>", "</SourceBand><ScaleRatio>2</ScaleRatio>"))
+    for number in range(8):
+        last = burn(last, mask, f"{number}.vrt", offset=1, tile_size=1).output
+    assert read(last).tolist() == [[90, 100]]
+
+
+def test_an_overlay_that_lies_on_itself():
+    overlay("A/dem.tif", "A/o.vrt")
+    Path("A/o.vrt").write_text(Path("A/o.vrt").read_text().replace("dem.tif", "../A/o.vrt"))
+    with pytest.raises(TerraburnError, match=r"o\.vrt"):
+        burn("A/o.vrt", raster("mask.tif", [0, 0]), "out.vrt")

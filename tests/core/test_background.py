@@ -1,0 +1,36 @@
+import os
+import signal
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+
+from terraburn.core import burn
+from terraburn.core.writing import copying
+
+from helpers import raster, snapshot
+
+
+@pytest.mark.parametrize("output", ["out.cog.tif", "out.asc", "out.img"])
+def test_ctrl_c_while_gdal_writes(output, monkeypatch):
+    burn(raster("dem.tif", np.eye(64), "f4", -1), "dem.tif", output)
+    before, threads = snapshot(), threading.active_count()
+    gdal_progress, phases, writers = copying.gdal_progress, [], []
+
+    @contextmanager
+    def interrupting(advance):
+        def interrupt(*arguments):
+            if phases[-1].startswith("Writing the") and not writers:
+                writers.append(threading.current_thread())
+                os.kill(os.getpid(), signal.SIGINT)
+            return callback(*arguments)
+
+        with gdal_progress(advance) as callback:
+            yield interrupt
+
+    monkeypatch.setattr(copying, "gdal_progress", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        burn("dem.tif", "dem.tif", output, offset=3, progress=lambda _, phase: phases.append(phase))
+    assert writers != [threading.main_thread()]
+    assert (snapshot(), threading.active_count()) == (before, threads)
