@@ -16,7 +16,7 @@ from .vrt import Part, Rectangle, parts_of
 
 HUGE_CELLS = 2**22  # A block is huge if it has more.
 _SEQUENTIAL_DRIVERS = ("PNG", "JPEG")
-_MOST_MAGNIFICATION = 2  # In cells. A block that a VRT enlarges further would take much more memory than its own.
+_ROUNDING = 1e-3  # In cells. GDAL, too, takes a rectangle that is this near to whole cells for those.
 _LOCK = threading.RLock()  # So that each part of a VRT is opened once, however many threads ask.
 
 
@@ -26,21 +26,21 @@ class HugeBlock(NamedTuple):
 
 
 class _LargePart(NamedTuple):
-    """A part of a VRT that has enough cells to hold a huge block."""
+    """A part of a VRT that has enough cells to hold a huge block, and is shown at its own size."""
 
     address: Address
-    taken: Rectangle
-    shown: Rectangle
+    taken: Window
+    shown: Window
 
 
 class HugeBlocks:
-    """Where a dataset has huge blocks, itself or through VRTs. This decides the speed, never a value. Picklable."""
+    """Where a dataset has huge blocks, itself or through VRTs. Picklable."""
 
     def __init__(self, dataset: gdal.Dataset, address: Address, parts: Sequence[Part]) -> None:
         self._extent = Window(0, 0, dataset.RasterYSize, dataset.RasterXSize)
         self._first = _first_block(dataset, address)
         self._parts = list(dict.fromkeys(_large_parts(parts, self._extent)))
-        self._shown = np.array([part.shown for part in self._parts]).reshape(-1, 4).T
+        self._shown = np.array([part.shown for part in self._parts], float).reshape(-1, 4).T
         self._behind: dict[Address, HugeBlocks] = {}  # A mosaic has many parts, so each is opened only when it is read.
 
     @property
@@ -53,7 +53,7 @@ class HugeBlocks:
             return list(self._own_within(window, self._first))
         if not self._parts:
             return []
-        left, top, width, height = self._shown
+        top, left, height, width = self._shown
         meets_across = (left < window.right) & (left + width > window.left)
         meets_down = (top < window.bottom) & (top + height > window.top)
         parts = [self._parts[index] for index in np.flatnonzero(meets_across & meets_down)]
@@ -71,11 +71,12 @@ class HugeBlocks:
             if part.address not in self._behind:
                 with part.address.reading(), part.address.open(gdal.OF_RASTER) as dataset:
                     self._behind[part.address] = HugeBlocks(dataset, part.address, parts_of(dataset))
-        behind = self._behind[part.address]
-        wanted = _carried(window, part.shown, part.taken, behind._extent)
-        for block in behind.within(wanted) if wanted else []:
-            if shown := _carried(block.window, part.taken, part.shown, self._extent):
-                yield block._replace(window=shown)
+        down, across = part.shown.top - part.taken.top, part.shown.left - part.taken.left
+        for block in self._behind[part.address].within(window.moved(-down, -across)):
+            visible = block.window.moved(down, across).overlap(part.shown)
+            inside = visible.overlap(self._extent) if visible else None
+            if inside and inside.overlap(window):
+                yield block._replace(window=inside)
 
 
 def _first_block(dataset: gdal.Dataset, address: Address) -> HugeBlock | None:
@@ -101,20 +102,18 @@ def _is_one_strip(address: Address) -> bool:
 
 
 def _large_parts(parts: Sequence[Part], extent: Window) -> Iterator[_LargePart]:
-    whole = Rectangle(*extent.gdal)
     for part in parts:
-        taken, shown = part.taken or whole, part.shown or whole
-        cells = taken.width * taken.height
-        is_large = cells > HUGE_CELLS and shown.width * shown.height <= _MOST_MAGNIFICATION * cells
-        is_laid_on_the_grid = part.kind.endswith("Source")  # And so neither warped, nor bare cells.
-        if is_large and is_laid_on_the_grid and not is_remote(part.address.path):
+        taken = _whole_cells(part.taken) if part.taken else extent
+        shown = _whole_cells(part.shown) if part.shown else extent
+        # What GDAL makes of a part that it resamples or warps can depend on the window that is read.
+        if taken is None or shown is None or taken.shape != shown.shape or not part.kind.endswith("Source"):
+            continue
+        if math.prod(taken.shape) > HUGE_CELLS and not is_remote(part.address.path):
             yield _LargePart(part.address, taken, shown)
 
 
-def _carried(window: Window, old: Rectangle, new: Rectangle, limits: Window) -> Window | None:
-    """Where the part of a window that lies in `old` comes to lie in `new`, to the nearest cell."""
-    across = np.clip((np.array([window.left, window.right]) - old.left) / old.width, 0, 1)
-    down = np.clip((np.array([window.top, window.bottom]) - old.top) / old.height, 0, 1)
-    left, right = map(round, new.left + across * new.width)
-    top, bottom = map(round, new.top + down * new.height)
-    return Window(top, left, bottom - top, right - left).overlap(limits)
+def _whole_cells(rectangle: Rectangle) -> Window | None:
+    """None if the rectangle cuts cells."""
+    if any(abs(number - round(number)) > _ROUNDING for number in rectangle):
+        return None
+    return Window(round(rectangle.top), round(rectangle.left), round(rectangle.height), round(rectangle.width))

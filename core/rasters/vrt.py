@@ -45,12 +45,19 @@ class Part(NamedTuple):
 
 def parts_of(dataset: gdal.Dataset) -> list[Part]:
     """In the order of the document. A dataset that is no VRT has none."""
-    texts = dataset.GetMetadata("xml:VRT") if dataset.GetDriver().ShortName == "VRT" else None
-    if not texts:
+    text = xml_of(dataset)
+    if not text:
         return []
     path = dataset.GetDescription()
     folder = os.path.dirname(os.path.realpath(path) if os.path.islink(path) else path)
-    return list(_parts_in(gdal.ParseXMLString(texts[0]), folder))
+    return list(_parts_in(gdal.ParseXMLString(text), folder))
+
+
+def xml_of(dataset: gdal.Dataset) -> str:
+    """Empty for a dataset that is no VRT."""
+    texts = dataset.GetMetadata("xml:VRT") if dataset.GetDriver().ShortName == "VRT" else None
+    text = texts[0] if texts else ""
+    return text if isinstance(text, str) else text.decode(errors="replace")  # GDAL gives bytes for what is not UTF-8.
 
 
 def rasters_on_disk(parts: Sequence[Part]) -> list[str]:

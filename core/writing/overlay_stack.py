@@ -11,7 +11,7 @@ from ..address import Address
 from ..earth.grid import Window
 from ..errors import TerraburnError
 from ..guard import reading
-from ..rasters.vrt import Part, parts_of
+from ..rasters.vrt import Part, parts_of, xml_of
 from .staging import TILES_SUFFIX
 
 # Each thread that reads a stack keeps a file open at each level, of the 100 that GDAL may allow for all of them.
@@ -55,19 +55,37 @@ def _as_overlay(raster: Shown) -> Stack | None:
         return None
     with reading(path), gdal.Open(path) as dataset:
         is_alike = dataset.RasterCount == 1 and (dataset.RasterYSize, dataset.RasterXSize) == raster.window.shape
-        is_plain_band = is_alike and "subClass" not in "".join(dataset.GetMetadata("xml:VRT") or ())
-        parts = [part for part in parts_of(dataset) if not part.band.startswith("mask,")]
+        is_plain_band = is_alike and "subClass" not in xml_of(dataset)
+        all_parts = parts_of(dataset)
+    parts = [part for part in all_parts if not part.band.startswith("mask,")]
+    of_the_mask = [part._replace(band=f"mask,{part.band}") for part in parts]
+    if not is_plain_band or all_parts not in (parts, parts + of_the_mask):
+        return None
     sources = [source for source in map(_as_shown, parts) if source]
-    if not is_plain_band or not sources or len(sources) < len(parts):
+    if not sources or len(sources) < len(parts):
         return None
     bottom = None if _is_tile(sources[0]) else sources.pop(0)
-    if not all(map(_is_tile, sources)) or (bottom and bottom.window != raster.window):
+    if not all(_is_tile(source) and source.band == 1 for source in sources):
         return None
-    return Stack(bottom, sources, 1)
+    if bottom and bottom.window != raster.window:
+        return None
+    # A type that was narrowed by hand would change the cells on their way through.
+    data_type = _data_type(raster)
+    below = [bottom, *sources[:1]] if bottom else sources[:1]
+    is_wide_enough = all(gdal.DataTypeUnion(_data_type(source), data_type) == data_type for source in below)
+    return Stack(bottom, sources, 1) if is_wide_enough else None
+
+
+def _data_type(raster: Shown) -> int:
+    with raster.address.reading(), raster.address.open(gdal.OF_RASTER) as dataset:
+        band = dataset.GetRasterBand(raster.band)
+        if band is None:
+            raise RuntimeError(f"it has no band {raster.band}")
+        return int(band.DataType)
 
 
 def _as_shown(part: Part) -> Shown | None:
-    if part.kind != "SimpleSource" or not part.band.isdigit() or part.shown is None:
+    if part.kind != "SimpleSource" or not part.band.isdecimal() or part.shown is None:
         return None
     left, top, width, height = map(int, part.shown)
     is_cell_for_cell = part.shown == (left, top, width, height) and part.taken == (0, 0, width, height)

@@ -129,10 +129,12 @@ def test_zonal_statistics_decode_their_inputs_once(decoded):
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
 @pytest.mark.parametrize("interleave", ["PIXEL", "BAND"])
-def test_several_bands_and_a_mask(interleave, dtype):
+@pytest.mark.parametrize("has_mask", [False, True])
+def test_several_bands_and_a_mask(has_mask, interleave, dtype):
     cube = np.stack([CELLS, CELLS // 2, CELLS // 3])
-    with gdal.config_option("GDAL_ENABLE_TIFF_SPLIT", "NO"):  # GDAL cannot write a mask that it splits.
-        path = raster("cube.tif", cube, dtype, options=[*ONE_STRIP, f"INTERLEAVE={interleave}"], valid=CELLS > 50)
+    strips = ["BLOCKYSIZE=1024"] if has_mask else []  # GDAL cannot write a mask of one strip.
+    options = [*strips, *ONE_STRIP, f"INTERLEAVE={interleave}"]
+    path = raster("cube.tif", cube, dtype, options=options, valid=CELLS > 50 if has_mask else None)
     source = GdalRaster(path)
 
     def read_all():
@@ -141,7 +143,7 @@ def test_several_bands_and_a_mask(interleave, dtype):
             part = window.slices_in(source.grid.window)
             for place, cells in zip((0, 2), source.read(window, [0, 2])):
                 assert (cells.stored == cube[place][part]).all()
-                assert (cells.missing == (CELLS <= 50)[part]).all()
+                assert np.array_equal(cells.missing, (CELLS <= 50)[part] if has_mask else None)
         source.close()
 
     assert bytes_read(read_all) < 1.9 * sizes_of(path)

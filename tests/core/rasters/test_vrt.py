@@ -52,11 +52,12 @@ def test_a_mutated_stack_of_overlays(victim, seed, monkeypatch):
     for _ in range(40):
         content = mutated(valid, chance)
         Path(victim).write_bytes(content)
+        change = set(content.splitlines()) ^ set(valid.splitlines())
         with gdal.quiet_errors(), suppress(TerraburnError):
             burn("top.vrt", mask, "out.tif", **keywords)
-            assert np.array_equal(read("out.tif"), read("top.vrt")), content
+            assert np.array_equal(read("out.tif"), read("top.vrt")), change
             burn("top.vrt", mask, "out.vrt", **keywords)
-            assert np.array_equal(read("out.vrt"), read("top.vrt")), content
+            assert np.array_equal(read("out.vrt"), read("top.vrt")), change
             burned += 1
     assert burned
 

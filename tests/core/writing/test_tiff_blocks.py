@@ -12,7 +12,7 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn
-from terraburn.core.writing.tiff_blocks import UnsoundTiff, check_extent
+from terraburn.core.writing.tiff_blocks import TiffDirectory, UnsoundTiff, check_extent
 
 from helpers import TILED, raster, read
 
@@ -26,13 +26,15 @@ def mutated(valid, chance):
     content = bytearray(valid)
     is_big = content[2] == 43
     first_entry, entry_size = (24, 20) if is_big else (10, 12)
+    # The blocks stay as they are: GDAL may decode a damaged one differently each time.
+    structure_size = int(TiffDirectory(io.BytesIO(valid)).offsets.min())
     for _ in range(chance.choice([1, 1, 2])):
-        entry = first_entry + entry_size * chance.randrange(17)
+        entry = first_entry + entry_size * chance.randrange(13)
         kind = chance.randrange(4)
         if kind == 0:
-            content[chance.randrange(500)] = chance.randrange(256)
+            content[chance.randrange(structure_size)] = chance.randrange(256)
         elif kind == 1:
-            content[chance.randrange(500)] ^= 1 << chance.randrange(8)
+            content[chance.randrange(structure_size)] ^= 1 << chance.randrange(8)
         elif kind == 2:  # Another tag.
             struct.pack_into("<H", content, entry, chance.choice([258, 259, 266, 273, 277, 279, 317, 324, 325, 339]))
         else:  # Another type or count.
