@@ -24,8 +24,11 @@ from qgis.core import (
 from qgis.PyQt.QtCore import Qt
 
 from ..core import Cancelled
+from ..core.address import Address
 from ..core.feedback import Feedback
 from ..core.rasters.layer import Layer, picture_service_error
+from ..core.rasters.stamps import Stamps
+from ..core.redaction import secrets_in, without_secrets
 from .parameters import Keywords, tr
 from .systems import chosen_operation, crs_text
 
@@ -36,6 +39,7 @@ class ProviderRaster:
     def __init__(self, layer: QgsRasterLayer, description: Layer) -> None:
         recipe, _ = QgsRasterDataProvider.decodeVirtualRasterProviderUri(layer.source())
         self._description = replace(description, made_from=tuple(source.uri for source in recipe.rInputLayers))
+        self._stamps = [Stamps(Address.parse(source)) for source in self._description.made_from]
         self._provider = layer.dataProvider().clone()
         self._provider.moveToThread(None)  # So that the thread of the run may use it.
 
@@ -63,6 +67,8 @@ class ProviderRaster:
             pipe, *size, provider.extent(), provider.crs(), context.transformContext(), watcher
         )
         feedback.advance(1)
+        for stamps in self._stamps:
+            stamps.check_unchanged()
         if outcome != Qgis.RasterFileWriterResult.Success or watcher.errors():
             raise QgsProcessingException(
                 tr("Cannot compute the layer '{}'. Check its sources, and the room in the temporary folder.").format(
@@ -77,10 +83,11 @@ def raster_input(
 ) -> Layer | ProviderRaster:
     """`grid_crs` is the CRS of the grid that the job works on."""
     provider = layer.dataProvider()
+    shown_name = without_secrets(layer.name(), secrets_in(layer.source()))  # QGIS may name a layer after its source.
     if not layer.isValid():
-        raise QgsProcessingException(tr("The layer '{}' cannot be read. Repair its data source.").format(layer.name()))
+        raise QgsProcessingException(tr("The layer '{}' cannot be read. Repair its data source.").format(shown_name))
     if layer.providerType() != "gdal" and not provider.capabilities() & Qgis.RasterInterfaceCapability.Size:
-        raise picture_service_error(layer.name())
+        raise picture_service_error(shown_name)
     nodata_ranges = []
     bands_ignoring_nodata = []
     for band in range(1, layer.bandCount() + 1):

@@ -97,14 +97,7 @@ class GdalRaster:
             return read_categories(dataset.GetRasterBand(self.bands[0].number), self._address.path)
 
     def check_unchanged(self) -> None:
-        changed = self._stamps.first_changed()
-        if changed is None:
-            return
-        part = "" if changed == self._address.path else f"'{changed}', a part of "
-        raise TerraburnError(
-            f"{part}'{self._address}' was changed, replaced or deleted during the run, so the result could mix old "
-            "cells with new ones. Run again once nothing is writing to it."
-        )
+        self._stamps.check_unchanged()
 
     def stop_reading(self) -> None:
         self._unpacker.stop()

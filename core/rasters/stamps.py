@@ -12,6 +12,7 @@ from pathlib import Path
 from osgeo import gdal
 
 from ..address import Address, is_remote
+from ..errors import TerraburnError
 from .vrt import file_in
 
 Stamp = tuple[int, ...]  # Empty for a file that is not there.
@@ -36,9 +37,16 @@ class Stamps:
                 if name not in self._stamps and not is_remote(name) and not name.endswith(_STATISTICS_SUFFIX):
                     self._stamps[name] = _stamp(name)
 
-    def first_changed(self) -> str | None:
+    def check_unchanged(self) -> None:
         with self._address.reading():
-            return next((name for name, stamp in self._stamps.items() if _stamp(name) != stamp), None)
+            changed = next((name for name, stamp in self._stamps.items() if _stamp(name) != stamp), None)
+        if changed is None:
+            return
+        part = "" if changed == self._address.path else f"'{changed}', a part of "
+        raise TerraburnError(
+            f"{part}'{self._address}' was changed, replaced or deleted during the run, so the result could mix old "
+            "cells with new ones. Run again once nothing is writing to it."
+        )
 
 
 def _stamp(name: str) -> Stamp:

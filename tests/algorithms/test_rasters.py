@@ -70,6 +70,13 @@ def test_a_virtual_raster(processing, mask):
         processing.run("terraburn:burn", {"INPUT": layer, "MASK": mask, "OUTPUT": source})
 
 
+def test_a_source_of_a_virtual_raster_that_is_replaced_while_that_is_computed(processing, mask, log):
+    layer = virtual(raster("dem.tif", [5, 4, -1, 9], "f4", -1), '"dem@1" * 2')
+    log.setProgressText = lambda _: os.replace(raster("new.tif", [1, 1, 1, 1], "f4", -1), "dem.tif")
+    with pytest.raises(QgsProcessingException, match=r"dem\.tif' was changed"):
+        processing.run("terraburn:burn", {"INPUT": layer, "MASK": mask, "OUTPUT": "TEMPORARY_OUTPUT"}, feedback=log)
+
+
 def test_an_xyz_layer_is_refused(processing):
     layer = QgsRasterLayer("type=xyz&url=file:///tiles/%7Bz%7D/%7Bx%7D/%7By%7D.png&zmax=1&zmin=0", "tiles", "wms")
     with pytest.raises(QgsProcessingException, match="serves pictures"):
