@@ -31,6 +31,8 @@ def in_background(task: Callable[[Advance], Result], advance: Advance) -> Result
             raise Cancelled
 
     with ThreadPoolExecutor(1, thread_name_prefix="terraburn") as thread:
+        # An executor that is interrupted while it starts its thread does not wait for it, so start it without work.
+        thread.submit(lambda: None).result()
         try:
             future = thread.submit(task, report)
             while wait([future], POLL_SECONDS).not_done:

@@ -87,7 +87,7 @@ def _first_block(dataset: gdal.Dataset, address: Address) -> HugeBlock | None:
         return None
     band = dataset.GetRasterBand(1)
     width, height = band.GetBlockSize()
-    may_be_split = driver == "GTiff" and height == 1 and gdal.GetDataTypeSizeBytes(band.DataType) == 1
+    may_be_split = driver == "GTiff" and height == 1 and band.DataType in (gdal.GDT_Byte, gdal.GDT_Int8)
     if driver in _SEQUENTIAL_DRIVERS or (may_be_split and _is_one_strip(address)):
         return HugeBlock(whole, is_sequential=True)
     cells = min(height, whole.height) * min(width, whole.width)

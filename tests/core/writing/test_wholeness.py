@@ -18,7 +18,7 @@ from helpers import TILED, raster, snapshot
 GRID = {"transform": (500_000, 10, 0, 4_000_000, 0, -10)}
 OFFERED = QgsRasterFileWriter.supportedFormatExtensions()
 # These need another grid or creation options, or hold no rasters.
-UNSUITABLE = {"gdb", "gen", "mbtiles", "pgm", "ter", "xml"}
+UNSUITABLE = {"byn", "gdb", "gen", "gsb", "mbtiles", "pgm", "ter", "xml"}
 
 
 def inputs(dtype="f4", side=24):
