@@ -15,6 +15,7 @@ from .gdal_threads import safe_after_fork
 from .redaction import secrets_in
 
 _LONGEST_QUOTE = 500
+_MOST_FAILURES = 4
 
 
 @contextmanager
@@ -77,10 +78,10 @@ def collected_warnings() -> Iterator[list[str]]:
 
 
 def warnings_among(messages: Sequence[Message]) -> list[str]:
-    """Raises the first failure, if there is one."""
-    for message in messages:
-        if message.is_failure:
-            raise RuntimeError(message.text)
+    """Raises if there are failures. Of those, the first gives the cause and a later one often names the file."""
+    failures = list(dict.fromkeys(message.text.strip().rstrip(".") for message in messages if message.is_failure))
+    if failures:
+        raise RuntimeError("; ".join(failures[:_MOST_FAILURES]))
     return [message.text for message in messages]
 
 
