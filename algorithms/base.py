@@ -14,6 +14,7 @@ from qgis.PyQt.QtGui import QIcon
 
 from ..core import Cancelled, TerraburnError
 from ..core.feedback import Feedback
+from ..core.redaction import without_secrets
 from .parameters import Keywords, Parameters, given_value, is_null, tr
 from .rasters import has_provider_raster, with_files
 from .sinks import reload_layers
@@ -50,7 +51,7 @@ def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
         try:
             return method(*arguments)
         except (TerraburnError, Cancelled, QgsProcessingException) as error:
-            message = str(error)
+            message = without_secrets(str(error))  # QGIS quotes a source that it cannot load.
         del arguments
         raise QgsProcessingException(message)
 
@@ -104,11 +105,11 @@ class Algorithm(QgsProcessingAlgorithm):
             if not has_provider_raster(keywords):  # That has no file until the run saves it.
                 self.plan(keywords)
         except (TerraburnError, QgsProcessingException) as error:
-            return False, str(error)
+            return False, without_secrets(str(error))
         # `core` checks the choices, and takes 4 and "Median" too.
         choices = {one.name(): one.defaultValue() for one in self.parameterDefinitions() if one.type() == "enum"}
         valid, message = super().checkParameterValues(parameters | choices, context)
-        return valid, message
+        return valid, without_secrets(message)
 
     @_reporting_errors
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, _: QgsProcessingFeedback) -> bool:

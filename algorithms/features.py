@@ -24,6 +24,7 @@ from ..core.features.damage import damaged_geometry, damaged_in_geopackage, read
 from ..core.features.source import Features, with_layers
 from ..core.features.vector_file import layer_name
 from ..core.feedback import Feedback
+from ..core.redaction import without_secrets
 from ..core.tables.columns import column_of
 from .parameters import Parameters, is_null, tr
 from .systems import chosen_operation, crs_text
@@ -67,14 +68,14 @@ class QgisFeatures:
             raise QgsProcessingException(algorithm.invalidSourceError(parameters, name))
         if source.wkbType() == Qgis.WkbType.NoGeometry and source.featureCount():
             message = tr("{}: '{}' holds no geometries. Choose a layer that does.")
-            raise QgsProcessingException(message.format(name, source.sourceName()))
+            raise QgsProcessingException(message.format(name, without_secrets(source.sourceName())))
         # QGIS aborts with a C++ exception, which would pass through Python's frames without cleaning up.
         aborts = source.invalidGeometryCheck() == Qgis.InvalidGeometryCheck.AbortOnInvalid
         self._refuses_invalid = checks_validity and aborts
         if aborts or not checks_validity:
             source.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
         self._source = source
-        self.name = source.sourceName()
+        self.name = without_secrets(source.sourceName())  # QGIS may name a layer after its source.
         self.attributes = source.fields().names()
         self.computed = list(expressions)
         self._storage = _storage(algorithm, parameters, name, context)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..engine import groups
 from ..engine.runner import Runner, fold, start_runner
+from ..engine.strays import spelled
 from ..feedback import Feedback
 from ..rasters.tiling import Tile
 from ..rasters.watching import watching
@@ -43,12 +44,14 @@ class _Totals:
         self.inner_regions = 0
         self.inner_unsampled = 0
         self.shared_has_cells = np.zeros(shared_count, bool)
+        self.stray: float | None = None
 
     def add(self, tile: Painted) -> None:
         self.burned_cells += tile.burned_cells
         self.inner_regions += tile.inner_regions
         self.inner_unsampled += tile.inner_unsampled
         self.shared_has_cells[tile.shared_regions] = True
+        self.stray = self.stray or tile.stray
 
 
 def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
@@ -89,6 +92,11 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], sink: RasterSink, runner: Run
     totals = _Totals(survey.shared_count)
     measured = _write_all(runner.map(painter, tiles), sink, totals)
     sink.finish(share)
+    if totals.stray:
+        feedback.warn(
+            f"'{plan.dem.name}' has cells of {spelled(totals.stray)} where it is burned, and does not declare them "
+            "missing, so they count as elevations. If they are voids, give that value as NODATA."
+        )
 
     with_cells = totals.inner_regions + int(totals.shared_has_cells.sum())
     counts = survey.account(with_cells, _unsampled(plan, totals, statistics, feedback))

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 import numpy as np
 from osgeo import gdal, ogr
 
+from ..address import Address
 from ..earth.crs import as_text
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..guard import reading
-from ..parsing import absolute, file_and_layer
 from ..tables.columns import column_of, moments_of, with_nulls
 from .damage import damaged_geometry, read_failures
 from .source import Features, with_layers
@@ -24,16 +24,20 @@ FEATURES_PER_BATCH = 8192
 class VectorFile:
     """As in QGIS, `file.gpkg|layername=lakes` picks one of several layers."""
 
-    def __init__(self, path: str) -> None:
-        path, self._layer_name = file_and_layer(path)
-        if re.search(r"\|\w+=", path + self._layer_name):
-            raise TerraburnError(f"Of QGIS's options after '{path}', only |layername= works here. Save the layer.")
-        self.name = absolute(path)
+    def __init__(self, source: str) -> None:
+        address = Address.parse(source)
+        if re.search(r"\|\w+=", address.path):
+            raise TerraburnError(
+                f"Of QGIS's additions to '{address}', only |layername=, |option: and |credential: work here. "
+                "Save the layer."
+            )
+        self._address, self._layer_name = address.by_ranges(), address.layer_name
+        self.name = str(address)
         self.computed: list[str] = []
-        with reading(self.name), gdal.OpenEx(self.name, gdal.OF_VECTOR | gdal.OF_VERBOSE_ERROR) as dataset:
+        with self._address.reading(), self._address.open(gdal.OF_VECTOR) as dataset:
             layer = self._layer(dataset)
             self._is_geopackage = dataset.GetDriver().ShortName == "GPKG"
-            files = [self.name, *(dataset.GetFileList() or [])]
+            files = [address.path, *(dataset.GetFileList() or [])]
             self.files = with_layers(files, layer.GetName() if self._is_geopackage else "")
             fields = [field.GetName() for field in layer.schema]
             # QGIS shows a GeoPackage's key as an attribute, though OGR does not count it among the fields.
@@ -109,7 +113,7 @@ class VectorFile:
     @contextmanager
     def _opened(self, fields: Sequence[str], with_geometry: bool = True) -> Iterator[ogr.Layer]:
         """The layer, which reads only these fields."""
-        with reading(self.name), gdal.OpenEx(self.name, gdal.OF_VECTOR) as dataset:
+        with self._address.reading(), self._address.open(gdal.OF_VECTOR) as dataset:
             layer = self._layer(dataset)
             ignored = [field.GetName() for field in layer.schema if field.GetName() not in fields]
             layer.SetIgnoredFields(ignored if with_geometry else [*ignored, "OGR_GEOMETRY"])

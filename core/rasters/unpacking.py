@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, suppress
 from typing import IO, NamedTuple, Protocol
 
@@ -23,6 +23,7 @@ from .huge_blocks import HugeBlock
 
 MAX_FILE_BYTES = 2**34
 STEP_CELLS = 2**20  # Of a sequential block, so many are in memory at once.
+PATIENCE_SECONDS = 0.25  # GDAL cannot be stopped within a block, so a run that is over waits no longer for it.
 
 
 class Planes(Protocol):
@@ -47,6 +48,7 @@ class Unpacker:
     def __init__(self, address: Address) -> None:
         self._address = address
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="terraburn")  # It starts at its first task.
+        self._is_used = False
         self._is_stopped = threading.Event()
         self._file: IO[bytes] | None = None
         self._size = 0
@@ -54,14 +56,29 @@ class Unpacker:
 
     def copy(self, block: HugeBlock, planes: Planes, window: Window, targets: dict[int, np.ndarray]) -> None:
         """Fill the targets, which are given by the index of their plane, with a window that lies in the block."""
-        self._thread.submit(self._copy, block, planes, window, targets).result()
+        self._is_used = True
+        copying = self._thread.submit(self._copy, block, planes, window, targets)
+        while wait([copying], PATIENCE_SECONDS).not_done:
+            self._stop_if_asked()
+        copying.result()
 
     def stop(self) -> None:
         """From now on, unpacking raises `Cancelled` at its next step."""
         self._is_stopped.set()
 
     def close(self) -> None:
-        self._thread.shutdown()
+        """If a block is still being decoded, the thread drops it and the file afterwards."""
+        if not self._is_used:
+            return
+        closing = self._thread.submit(self._close_file)
+        is_idle = not wait([closing], PATIENCE_SECONDS).not_done
+        self._thread.shutdown(wait=is_idle)
+
+    def _stop_if_asked(self) -> None:
+        if self._is_stopped.is_set():
+            raise Cancelled
+
+    def _close_file(self) -> None:
         if self._file:
             with suppress(OSError):  # It may fail to write what nobody will read.
                 self._file.close()
@@ -81,9 +98,9 @@ class Unpacker:
         # A handle of its own, since GDAL holds on to the compressed block until the file is closed.
         with self._address.reading(), closed(self._address.open(gdal.OF_RASTER)) as dataset:
             for step in _steps(block):
-                if self._is_stopped.is_set():
-                    raise Cancelled
+                self._stop_if_asked()
                 arrays = planes.read(dataset, step)
+                self._stop_if_asked()
                 release_rows(dataset)
                 cells_before = (step.top - block.window.top) * step.width
                 with self._using_the_file():

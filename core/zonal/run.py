@@ -15,6 +15,7 @@ from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
 from ..kernels import keys
 from ..rasters.tiling import Tile
+from ..rasters.watching import watching
 from ..statistics import SUM, WEIGHT, order_needs
 from ..table import Table
 from ..writing.staging import staged
@@ -45,6 +46,7 @@ def _compute(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> ZonalRes
         for source in plan.sources:
             cleanup.callback(source.close)
         runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, [], feedback))
+        cleanup.enter_context(watching(plan.sources))
         zones: Zones | None = None
         cover: Cover = WholeGrid()
         if plan.zones:

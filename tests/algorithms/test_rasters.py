@@ -10,9 +10,9 @@ from qgis.core import (
     QgsRasterLayer,
     QgsRasterRange,
 )
-from servers import bucket_source, keep_requests_local, serving
 
 from helpers import info, raster, read
+from servers import bucket_source, keep_requests_local, serving
 
 
 def summary(processing, layer, **more):

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from osgeo import gdal
-from servers import bucket_source, keep_requests_local, serving
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 from terraburn.core.address import Address
 
 from helpers import box, raster, read, snapshot, vector
+from servers import bucket_source, keep_requests_local, serving
 
 CELLS = np.random.default_rng(0).integers(1, 999, (256, 256)).astype("f4")
 SECRET = "hushkey123"

@@ -40,6 +40,19 @@ def read_rasters() -> Timed:
     return run
 
 
+def read_blocks(path: str) -> Timed:
+    """Each strip once, on one thread."""
+
+    def run() -> None:
+        with gdal.Open(path) as raster:
+            band = raster.GetRasterBand(1)
+            _, height = band.GetBlockSize()
+            for strip in range(raster.RasterYSize // height):
+                band.ReadBlock(0, strip)
+
+    return run
+
+
 def read_stack(path: str) -> Timed:
     """All bands in one call, on one thread."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from . import growth
@@ -143,6 +144,17 @@ def _growth_rows(size: int) -> list[Row]:
     return [*rows, row("relative, width 2000", "river", river("relative", 2000), seconds=linear)]
 
 
+def _strip_rows(size: int) -> list[Row]:
+    """A strip is to be decoded once in each of the burn's two passes over the DEM, at the most."""
+    tiles, strip, decode = (f"growth, LZW {job}, size {size}" for job in ("tiles", "strip", "strip, read"))
+    row = partial(Row, size=size, recipe="strips")
+    return [
+        row(decode, "peers.read_blocks", {"path": "strip.tif"}),
+        row(tiles, "ours.burn", {"mask": "lakes", "dem": "tiles"}),
+        row(strip, "ours.burn", {"mask": "lakes", "dem": "strip"}, [{tiles: 1, decode: 2}]),
+    ]
+
+
 def _dask_rows() -> list[Row]:
     rows = []
     for job, options in (("burn", {"mask": "lakes", "output": "vrt"}), ("zonal", {})):
@@ -155,4 +167,4 @@ def _dask_rows() -> list[Row]:
 
 
 ROWS = [*_burn_rows(), *_zonal_rows(), *_geography_rows(), *_band_rows(), *_dask_rows()]
-ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD)]
+ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]

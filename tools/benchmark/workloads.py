@@ -85,17 +85,19 @@ def terrain(size: int, top: int) -> np.ndarray:
     return z
 
 
-def burn_workloads(folder: Path, size: int) -> None:
-    def lakes(top: int) -> np.ndarray:
-        wet = smooth(1, 1024, size, top) + 0.06 * smooth(2, 64, size, top) > 0.86
-        return wet * (1 + (smooth(3, 1024, size, top) > 0.5)).astype("u1")
+def lakes(size: int, top: int) -> np.ndarray:
+    """One strip of the mask of lakes."""
+    wet = smooth(1, 1024, size, top) + 0.06 * smooth(2, 64, size, top) > 0.86
+    return wet * (1 + (smooth(3, 1024, size, top) > 0.5)).astype("u1")
 
+
+def burn_workloads(folder: Path, size: int) -> None:
     def buildings(top: int) -> np.ndarray:
         inside = (np.arange(STRIP) % 16 < 10)[:, None] & (np.arange(size) % 16 < 12)
         return (inside & (noise(4, size, top, 16) < 0.64)).astype("u1")
 
     write(folder / "dem.tif", size, gdal.GDT_Float32, UTM, -9999, partial(terrain, size))
-    write(folder / "lakes.tif", size, gdal.GDT_Byte, UTM, 255, lakes)
+    write(folder / "lakes.tif", size, gdal.GDT_Byte, UTM, 255, partial(lakes, size))
     write(folder / "buildings.tif", size, gdal.GDT_Byte, UTM, 255, buildings)
     write(folder / "speckle.tif", size, gdal.GDT_Byte, UTM, 255, lambda top: (noise(5, size, top) * 3).astype("u1"))
 

@@ -1,4 +1,5 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from osgeo import gdal
 from terraburn.core import TerraburnError, zonal_statistics
 
 from helpers import box, raster, rows, vector
+from servers import bucket_source, keep_requests_local, serving
 
 
 def test_one_of_several_layers_must_be_named():
@@ -39,3 +41,24 @@ def test_attributes_of_every_type_come_through(source, output):
     first, second = rows(output)
     assert [first[name] for name in full] == [2**40, 0.5, True, "é", "2020/02/29", "2020/02/29 10:30:00", "10:30:00"]
     assert not any(second[name] for name in full)
+
+
+def test_open_options_are_applied():
+    Path("zones.csv").write_text('shape,name\n"POLYGON ((0 0, 2 0, 2 -1, 0 -1, 0 0))",a\n')
+    table = zonal_statistics(raster("v.tif", [1, 2, 4]), zones="zones.csv|option:GEOM_POSSIBLE_NAMES=shape")
+    assert table["v_sum"].tolist() == [3]
+
+
+def test_features_in_a_bucket_are_read_and_the_secret_goes_nowhere(monkeypatch):
+    Path("bucket").mkdir()
+    vector("bucket/z.gpkg", [box(0, 0, 2, 1), None])
+    dem = raster("v.tif", [1, 2, 4], "f4", -1)
+    with serving() as server:
+        keep_requests_local(monkeypatch, server)
+        server.password = "KEYTOHIDE"
+        source = bucket_source(server, "bucket/z.gpkg", "KEYTOHIDE")
+        assert zonal_statistics(dem, zones=source)["cells"].tolist() == [2, 0]
+        for wrong in (f"{source}|subset=1", f"{source}|layername=none", source.replace("z.gpkg", "z.gpkg.lost")):
+            with pytest.raises(TerraburnError, match=r"bucket/z\.gpkg") as raised:
+                zonal_statistics(dem, zones=wrong)
+            assert not re.search("KEYTOHID|hush", str(raised.value))

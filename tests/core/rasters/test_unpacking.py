@@ -183,3 +183,21 @@ def test_cancelling_does_not_wait_for_the_end_of_a_split_strip(monkeypatch):
     with pytest.raises(Cancelled):
         burn(*inputs, "out.tif", tile_size=128, threads=4, progress=lambda *_: not steps)
     assert (len(steps), threading.active_count()) == (1, threads)
+
+
+def test_cancelling_does_not_wait_for_a_block_that_gdal_is_decoding(monkeypatch):
+    decoders, may_finish, read_uncached = [], threading.Event(), huge_reading.read_uncached
+
+    def slowly(*arguments):
+        decoders.append(threading.current_thread())
+        may_finish.wait(60)
+        return read_uncached(*arguments)
+
+    monkeypatch.setattr(huge_reading, "read_uncached", slowly)
+    inputs = LAYOUTS["one strip"](), raster("mask.tif", [1], "u1")
+    with pytest.raises(Cancelled):
+        burn(*inputs, "out.tif", tile_size=128, threads=4, progress=lambda *_: not decoders)
+    assert decoders[0].is_alive() and not os.path.exists("out.tif")
+    may_finish.set()
+    decoders[0].join()
+    assert len(decoders) == 1

@@ -1,9 +1,11 @@
+import os
+
 import numpy as np
 import pytest
 import shapely
 from osgeo import gdal
 
-from terraburn.core import zonal_statistics
+from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.zonal import run
 
@@ -41,3 +43,18 @@ def test_the_empty_part_of_a_global_grid_is_neither_read_nor_walked(visits):
 def test_gaps_without_nodata_are_zeros_and_count():
     sparse = raster("a.tif", np.eye(1, 64).repeat(16, 0), "u1", options=["TILED=YES", "BLOCKXSIZE=16", "SPARSE_OK=YES"])
     assert zonal_statistics(groupers=sparse, tile_size=16)["cells"].tolist() == [63 * 16, 16]
+
+
+@pytest.mark.parametrize("phase", ["Summarising", "Ranking values"])
+@pytest.mark.parametrize("victim", ["v.tif", "g.tif"])
+def test_a_raster_that_is_replaced_during_the_run_is_named(victim, phase):
+    values, grouper = raster("v.tif", [1, 2, 3], "u1"), raster("g.tif", [1, 1, 2], "u1")
+    other = raster("other.tif", [2, 1, 1], "u1")
+
+    def replace_once(_, now):
+        if now == phase and os.path.exists(other):
+            os.replace(other, victim)
+
+    with pytest.raises(TerraburnError, match=f"{victim}' was changed"):
+        zonal_statistics(values, grouper, statistics="median", output="t.csv", tile_size=1, progress=replace_once)
+    assert not os.path.exists("t.csv")
