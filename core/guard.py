@@ -12,6 +12,7 @@ from osgeo import gdal, ogr, osr
 from .errors import TerraburnError
 from .feedback import Advance
 from .gdal_threads import safe_after_fork
+from .interrupts import held_interrupts
 from .redaction import secrets_in
 
 _LONGEST_QUOTE = 500
@@ -101,7 +102,7 @@ def closed(dataset: gdal.Dataset) -> Iterator[gdal.Dataset]:
 
 @contextmanager
 def gdal_progress(advance: Advance) -> Iterator[Callable[..., bool]]:
-    """A callback for GDAL. What `advance` raises stops GDAL, and is raised again once it has returned."""
+    """A callback for GDAL. What `advance` or Ctrl-C raises stops GDAL, and is raised again once it has returned."""
     stops: list[BaseException] = []
 
     def callback(fraction: float, *_: object) -> bool:
@@ -112,7 +113,8 @@ def gdal_progress(advance: Advance) -> Iterator[Callable[..., bool]]:
         return not stops
 
     try:
-        yield callback
+        with held_interrupts(stops):
+            yield callback
     finally:
         if stops:
             raise stops[0]

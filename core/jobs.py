@@ -1,6 +1,6 @@
 """What the public functions share. Each gathers its *options*, has them checked into a *plan*, and runs the plan.
 
-Planning opens the inputs, but reads no cell, writes nothing and needs no numba, so a dialog can do it to check its
+Planning opens the inputs, but reads no cell, changes no file and needs no numba, so a dialog can do it to check its
 parameters. A plan is frozen and picklable. It keeps no file open, and holds neither the feedback nor the cluster.
 """
 

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 HIDDEN = "***"
 SHORTEST_FRAGMENT = 6  # Shorter pieces of a secret would match ordinary words and numbers.
 
-_SECRET_KEY = r"\b\w*(?:password|passwd|pwd|secret|token|api_?key|access_key)\w*"
+_TELLING_NAME = r"\b\w*(?:password|passwd|pwd|secret|token|api_?key|access_key)\w*"
 # In each pattern, the first group stays and the second is the secret.
 _PATTERNS = [
     re.compile(pattern, re.IGNORECASE)
@@ -17,7 +17,7 @@ _PATTERNS = [
         r"(\|credential:\w+=)([^|\n]*?(?=\||\n|$|['\"](?:[\s.,:]|$)))",
         r"(://)([^/\s]+)(?=@)",  # A user and a password.
         r"(\?)(?!(?:bands|a_\w+|ot|srcwin|projwin|ovr|sd\w*)=)([\w.%-]+=[^\s'\"|]*)",  # A query, but none of vrt://.
-        rf"({_SECRET_KEY}=)('[^']*'|[^\s'\"|]+)",  # As in a database's connection string.
+        rf"({_TELLING_NAME}=)('[^']*'|[^\s'\"|]+)",  # As in a database's connection string.
     )
 ]
 

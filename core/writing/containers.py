@@ -85,7 +85,9 @@ def refuse_losing_rasters(destination: Destination, driver: str, table_name: str
         _refuse_losing(destination, others)
     else:
         held = _held(path, driver)
-        _refuse_losing(destination, held.layers + held.rasters)
+        # Where nobody can add a layer, one that is there belongs to the raster, like the tracking list of a BAG.
+        takes_layers = gdal.DCAP_CREATE_LAYER in gdal.GetDriverByName(driver).GetMetadata()
+        _refuse_losing(destination, held.rasters + (held.layers if takes_layers else []))
 
 
 def _held(path: Path, driver: str) -> _Held:

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from osgeo import gdal
 
-from ..background import in_background
 from ..errors import Cancelled, TerraburnError
 from ..feedback import Advance
 from ..gdal_threads import with_threads
@@ -50,7 +49,7 @@ class Copy:
                 raise Cancelled
             advance(fraction)
 
-        warnings = in_background(self._create, advance_unless_over)
+        warnings = self._create(advance_unless_over)
         if not self.target.exists():
             raise TerraburnError(
                 f"Cannot write '{self.stage.name}': GDAL wrote no file. Check the disk, or choose another format."

@@ -78,7 +78,7 @@ def create_geopackage(path: str, name: str, table: Contents, examples: Iterable[
         for wkb in examples:
             feature = ogr.Feature(layer.GetLayerDefn())
             if wkb:
-                feature.SetGeometry(ogr.CreateGeometryFromWkb(wkb))
+                feature.SetGeometry(_example(wkb))
             for place, kind in enumerate(kinds):
                 if kind in (FieldType.INTEGER, FieldType.REAL):
                     feature.SetField(place, 1)
@@ -88,6 +88,14 @@ def create_geopackage(path: str, name: str, table: Contents, examples: Iterable[
 def quoted(name: str) -> str:
     """A name as it stands in SQL."""
     return '"' + name.replace('"', '""') + '"'
+
+
+def _example(wkb: bytes) -> ogr.Geometry:
+    """GDAL fails to note an extent that is not finite, so an empty geometry of its type stands in for such a one."""
+    geometry = ogr.CreateGeometryFromWkb(wkb)
+    if not np.isfinite(geometry.GetEnvelope()).all():
+        geometry.Empty()
+    return geometry
 
 
 def _own_titles(table: Contents) -> list[str]:

@@ -158,14 +158,20 @@ class OverlaySink:
 def _relative_name(address: Address, folder: Path) -> str | None:
     """How a VRT in the folder names a file that is likely to move with it; None for any other file."""
     file = Path(os.path.normpath(file_in(address.path)))
-    holds_everything = file.parent in (Path(file.anchor), Path(os.path.expanduser("~")), Path(tempfile.gettempdir()))
-    lies_above = file.parent in folder.parents and not holds_everything
-    if folder not in file.parents and not lies_above:
+    lies_above = file.parent in folder.parents and _may_be_a_project(file.parent)
+    lies_beside = folder.parent in file.parents and _may_be_a_project(folder.parent)
+    if not (folder in file.parents or lies_above or lies_beside):
         return None
     relative = Path(os.path.relpath(file, folder))
     if (folder / relative).resolve() != file.resolve():  # From a linked folder, ".." leads elsewhere.
         return None
     return with_file(address.path, relative.as_posix())
+
+
+def _may_be_a_project(folder: Path) -> bool:
+    """A folder that holds everything is never moved as a whole."""
+    home = Path(os.path.expanduser("~"))
+    return folder not in (Path(folder.anchor), home, *home.parents, Path(tempfile.gettempdir()))
 
 
 def _tile_name(window: Window) -> str:

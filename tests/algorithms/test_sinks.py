@@ -83,6 +83,7 @@ WAYS_TO_NAME = {
 
 @pytest.mark.parametrize("is_edited", [False, True])
 @pytest.mark.parametrize("way", WAYS_TO_NAME)
+@pytest.mark.filterwarnings("ignore:.*saveStyleToDatabase")  # Its successor is not in QGIS 3.40.
 def test_a_layer_goes_into_a_geopackage_that_is_open(way, is_edited, processing, project, dem, tmp_path):
     path = vector("sums.gpkg", [box(0, 0, 2, 1)], layer_name="lakes")
     vector(path, [box(0, 0, 1, 1)], layer_name="roads")

@@ -48,7 +48,13 @@ def overlay(dem, output):
 
 
 @pytest.mark.parametrize(
-    ("dem", "output"), [("dem.tif", "out/o.vrt"), ("dem.tif", "out/run/o.vrt"), ("data/dem.tif", "o.vrt")]
+    ("dem", "output"),
+    [
+        ("dem.tif", "out/o.vrt"),
+        ("dem.tif", "out/run/o.vrt"),
+        ("data/dem.tif", "o.vrt"),
+        ("data/raw/dem.tif", "out/o.vrt"),
+    ],
 )
 def test_a_project_moves_as_a_whole(dem, output):
     overlay(f"A/{dem}", f"A/{output}")

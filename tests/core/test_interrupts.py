@@ -16,13 +16,13 @@ from helpers import raster, snapshot
 def test_ctrl_c_while_gdal_writes(output, monkeypatch):
     burn(raster("dem.tif", np.eye(64), "f4", -1), "dem.tif", output)
     before, threads = snapshot(), threading.active_count()
-    gdal_progress, phases, writers = copying.gdal_progress, [], []
+    gdal_progress, phases, sent = copying.gdal_progress, [], []
 
     @contextmanager
     def interrupting(advance):
         def interrupt(*arguments):
-            if phases[-1].startswith("Writing the") and not writers:
-                writers.append(threading.current_thread())
+            if phases[-1].startswith("Writing the") and not sent:
+                sent.append(signal.SIGINT)
                 os.kill(os.getpid(), signal.SIGINT)
             return callback(*arguments)
 
@@ -32,5 +32,5 @@ def test_ctrl_c_while_gdal_writes(output, monkeypatch):
     monkeypatch.setattr(copying, "gdal_progress", interrupting)
     with pytest.raises(KeyboardInterrupt):
         burn("dem.tif", "dem.tif", output, offset=3, progress=lambda _, phase: phases.append(phase))
-    assert writers != [threading.main_thread()]
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
     assert (snapshot(), threading.active_count()) == (before, threads)
