@@ -14,7 +14,7 @@ from .runs import END, ID, RUN_FIELDS, START, counting_up, no_runs, put_run, uni
 from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, STOP, Point, Segment, Shapes, Window, Y, vertex, vertex_counts
 
 FROM_VERTEX, TO_VERTEX, SEGMENT_OWNER, SEGMENT_MARGIN = range(4)  # The columns of `segments`.
-MOST_ROWS = 2**20  # Of all the segments that are swept at once.
+MOST_ROWS = 2**22  # Of all the segments that are swept at once.
 _FAR, _NEAR, _UNSURE = range(3)  # The answers of `_quick_verdict`.
 _SPARE_COLUMNS = 0.01  # By which an outline is widened, so that rounding loses no cell.
 _BEYOND_ANY_GRID = 2.0**40  # Keeps the columns of an absurd width within what an integer holds.
@@ -136,17 +136,23 @@ def _swept(
         return count + 1
 
     right = left + width
+    bottom = top + height
+    first_open_row = top  # The owner has every cell above it. So a window deep inside a wide line is soon done.
     count = 0
     for piece in range(len(pieces)):
         segment = _downwards(vertex(points, pieces[piece, FROM_VERTEX]), vertex(points, pieces[piece, TO_VERTEX]))
         owner = pieces[piece, SEGMENT_OWNER]
+        if piece > 0 and owner != pieces[piece - 1, SEGMENT_OWNER]:
+            first_open_row = top
+        while first_open_row < bottom and is_known(first_open_row, left, right, owner):
+            first_open_row += 1
         margin = pieces[piece, SEGMENT_MARGIN]
         step = step_at(ruler, segment.start)
         doubt = ruler.drift * _most_cells_from_start(segment, margin)
         widened = _WideSegment(segment, radii[owner], margin, touched, step, doubt)
         outline = _outline_of(widened)
         first_row, end_row = _cells_between(segment.start.y, segment.end.y)
-        for row in range(max(first_row - margin, top), min(end_row + margin, top + height)):
+        for row in range(max(first_row - margin, first_open_row), min(end_row + margin, bottom)):
             if first_row <= row < end_row:
                 start, end = _columns_passed(segment, row, row + 1)
                 count = add(count, row, max(start, left), min(end, right), owner)
