@@ -8,7 +8,10 @@ from __future__ import annotations
 import numpy as np
 
 from ..kernels.runs import ID, whole_rows
+from ..kernels.slabs import NOISE
 from ..kernels.summaries import extremes
+from ..statistics import SUM
+from .groups import Summaries
 
 SMALLEST_STRAY = 1e20
 
@@ -17,8 +20,13 @@ def is_stray(values: np.ndarray) -> np.ndarray:
     return np.abs(values) >= SMALLEST_STRAY
 
 
+def are_sums_ordinary(found: Summaries) -> bool:
+    """Whether there are sums, and they show that no stray went into them, even with the least weight."""
+    return SUM in found and bool((np.abs(found[SUM]) < SMALLEST_STRAY * NOISE).all())
+
+
 def stray_in(values: np.ndarray) -> float | None:
-    """One of the strays in a tile's real values, if it has any. This is cheap."""
+    """One of the strays in a tile's real values, if it has any."""
     height, width = values.shape
     return stray_under(whole_rows((height, width)), values)
 

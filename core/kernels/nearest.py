@@ -16,9 +16,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .integers import unsigned
 from .jit import inlined, kernel
 from .lines import FROM_VERTEX, SEGMENT_MARGIN, SEGMENT_OWNER, TO_VERTEX
-from .rulers import MOST_DOUBT, Closest, Ruler, blend, closest_place, metres_between, step_at, step_towards
+from .rulers import MOST_DOUBT, Ruler, blend, closest_place, metres_between, step_at, step_towards
 from .runs import END, ID, ROW, START
 from .shapes import Point, Segment, Window, Z, vertex
 
@@ -203,7 +204,8 @@ def _contenders(
 
 @inlined
 def _segment(points: np.ndarray, pieces: np.ndarray, piece: int) -> Segment:
-    return Segment(vertex(points, pieces[piece, FROM_VERTEX]), vertex(points, pieces[piece, TO_VERTEX]))
+    row = unsigned(piece)
+    return Segment(vertex(points, pieces[row, FROM_VERTEX]), vertex(points, pieces[row, TO_VERTEX]))
 
 
 @inlined
@@ -232,11 +234,11 @@ def _measure(
     is_even = ruler.drift == 0
     even_step = step_at(ruler, Point(0.0, 0.0))
 
-    def level_at(piece: int, closest: Closest) -> float:
+    def level_at(piece: int, along: float) -> float:
         from_z = float(points[pieces[piece, FROM_VERTEX], Z])
         to_z = float(points[pieces[piece, TO_VERTEX], Z])
         # Blending all the way could miss the last vertex's Z by a rounding error.
-        return to_z if closest.along == 1 else blend(from_z, to_z, closest.along)
+        return to_z if along == 1 else blend(from_z, to_z, along)
 
     for i in own_runs:
         for column in range(max(runs[i, START], block.left), min(runs[i, END], block.right)):
@@ -244,19 +246,19 @@ def _measure(
             step = even_step if is_even else step_at(ruler, centre)
             best = _NO_PIECE
             least = np.inf
-            level = np.nan
+            along = 0.0
             for piece in contenders:
                 closest = closest_place(_segment(points, pieces, piece), centre, step)
-                is_lower_tie = closest.squared_metres == least and level_at(piece, closest) < level
-                if closest.squared_metres < least or is_lower_tie:
-                    best = piece
-                    least = closest.squared_metres
-                    level = level_at(piece, closest)
+                is_better = closest.squared_metres < least
+                if closest.squared_metres == least:
+                    is_better = level_at(piece, closest.along) < level_at(best, along)
+                # Choosing values, and not branches, leaves nothing to mispredict.
+                best = piece if is_better else best
+                along = closest.along if is_better else along
+                least = min(least, closest.squared_metres)
             if best != _NO_PIECE and not is_even:
                 segment = _segment(points, pieces, best)
-                closest = closest_place(segment, centre, step_towards(segment, centre, ruler))
-                least = closest.squared_metres
-                level = level_at(best, closest)
+                least, along, _, _ = closest_place(segment, centre, step_towards(segment, centre, ruler))
             cell = first_cells[i] + column - runs[i, START]
             all_metres[cell] = math.sqrt(least)
-            all_levels[cell] = level
+            all_levels[cell] = np.nan if best == _NO_PIECE else level_at(best, along)

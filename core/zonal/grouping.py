@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,8 +18,7 @@ from .grouper import Grouper
 from .zones import Cover, CoveredRuns
 
 MOST_PIECES = 2**20  # The runs that are grouped at once, at about 50 bytes each.
-
-Portion = TypeVar("Portion")
+MOST_KEPT_RUNS = 2**20
 
 
 class Grouping(NamedTuple):
@@ -44,15 +42,24 @@ class Grouping(NamedTuple):
         return Grouping(pieces, _weights_at(self.weights, origins), self.keys)
 
 
+Portion = TypeVar("Portion", CoveredRuns, Grouping)
+
+
 class Replay(Generic[Portion]):
-    """Portions that can be gone through again. Most tiles have just one, which is kept. More are made anew."""
+    """Portions that can be gone through again. They are kept if they have few runs, and are else made anew."""
 
     def __init__(self, make: Callable[[], Iterator[Portion]]) -> None:
-        self._make = make
-        self._begun: Iterator[Portion] | None = make()
-        self._first = list(islice(self._begun, 2))
+        self._make: Callable[[], Iterator[Portion]] = make
+        self._first: list[Portion] = []
+        self._is_kept = True
+        portions = make()
+        for portion in portions:
+            self._first.append(portion)
+            if sum(len(one.runs) for one in self._first) > MOST_KEPT_RUNS:
+                self._is_kept = False
+                break
+        self._begun: Iterator[Portion] | None = portions
         self.is_empty = not self._first
-        self._is_kept = len(self._first) < 2
 
     def __iter__(self) -> Iterator[Portion]:
         if self._is_kept:

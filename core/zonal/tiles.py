@@ -14,7 +14,7 @@ from ..engine import groups
 from ..engine.groups import Groups, Subject, Summaries
 from ..engine.order import Query, Tallies
 from ..engine.runner import fold
-from ..engine.strays import stray_in, stray_under
+from ..engine.strays import are_sums_ordinary, stray_in, stray_under
 from ..kernels.keys import find_rows
 from ..kernels.splitting import Splitter
 from ..rasters.stack import Batch
@@ -127,8 +127,9 @@ class TileWork:
             subjects: dict[Subject, Summaries] = {}
             for band, values in batch.values():
                 subjects[band] = groups.summarise(self._summaries, runs, weights, values, grouping.group_count)
-                may_have_strays = self._values.bands[band].dtype.kind == "f" and band not in strays
-                if may_have_strays and stray_in(values) and (stray := stray_under(runs, values)):
+                is_float = self._values.bands[band].dtype.kind == "f"
+                is_suspect = is_float and band not in strays and not are_sums_ordinary(subjects[band])
+                if is_suspect and stray_in(values) and (stray := stray_under(runs, values)):
                     strays[band] = stray
             if areas is not None:
                 subjects[COVERAGE] = groups.coverage(runs, weights, areas, grouping.group_count)

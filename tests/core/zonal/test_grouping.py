@@ -22,6 +22,7 @@ from helpers import raster, vector
 def test_portions_add_up_to_what_pandas_finds(most_extent, most_pieces, cell_rule, batch_bytes, monkeypatch):
     monkeypatch.setattr(portions, "MOST_EXTENT", most_extent)
     monkeypatch.setattr(grouping, "MOST_PIECES", most_pieces)
+    monkeypatch.setattr(grouping, "MOST_KEPT_RUNS", 30 if most_pieces < 100 else 10**6)
     monkeypatch.setattr(order, "MOST_CELLS", 5)
     monkeypatch.setattr(stack, "BATCH_BYTES", batch_bytes)
     random = np.random.default_rng(most_pieces)
