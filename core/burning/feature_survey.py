@@ -13,11 +13,13 @@ from ..kernels.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, 
 from ..kernels.summaries import lowest_by
 from ..rasters.tiling import Tile, Tiling
 from ..tables.contents import Contents
+from ..writing.table_file import check_table
 from .feature_heights import HeightJudge
 from .feature_regions import FeatureFinder
 from .plan import BurnPlan, FeaturePlan
 from .regions import Finder, RegionCounts, shared_numbers
 from .report import feature_report
+from .report_outline import outline_of_features
 
 SHORE_REACH = 1.5  # In cells: one for the shore, and a half to spare for a vertex on a cell's border.
 
@@ -50,6 +52,8 @@ class FeatureSurvey:
         given_widths = values.width.of(self._features)
 
         own = shapes_of(self._features, with_z=plan.rule.method.needs_z)
+        if plan.report_destination and plan.report_destination.is_converted:
+            check_table(plan.report_destination, outline_of_features(self._features, self._copied_fields))
         has_lines = self._owning(own.paths[own.paths[:, PART] == OPEN])
         widths = self._widths(given_widths, has_lines, has_shapes=len(own.paths) > 0)
         has_null = np.isnan(amounts) | (np.isnan(given_widths) & has_lines)

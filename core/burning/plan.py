@@ -26,7 +26,7 @@ from ..writing.table_file import check_table, table_destination
 from .feature_values import FeatureValues
 from .methods import FEATURE_METHODS, MASK_METHODS
 from .options import BurnOptions, FeatureBurnOptions, MaskBurnOptions
-from .report_outline import ReportedFeatures, outline_on_grid
+from .report_outline import outline_on_grid
 from .rule import Rule
 from .selection import Selection
 
@@ -113,7 +113,6 @@ def plan_feature_burn(options: FeatureBurnOptions) -> BurnPlan:
         plan = _plan(options, rule, dem, features, feedback)
     if plan.report_destination:
         check_table(plan.report_destination, outline_on_grid(source.attributes, dem.grid))
-        plan = replace(plan, regions=replace(features, source=ReportedFeatures(source, plan.report_destination)))
     rule.warn_of_unused(options, "BURN_VALUE", options.burn_value, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
 

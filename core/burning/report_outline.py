@@ -7,35 +7,19 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ..earth.grid import Grid
-from ..features.source import Features, FeatureSource
-from ..feedback import Feedback
+from ..features.source import Features
 from ..tables.columns import distinct_names
 from ..tables.contents import Contents
 from ..tables.geometries import Geometries
-from ..writing.table_destination import TableDestination
-from ..writing.table_file import check_table
 
 _COUNTS = ("region", "cells")
 _MEASURES = ("area_m2", "dem_min", "dem_max", "dem_mean", "level", "max_cut", "max_fill", "cut_m3", "fill_m3")
 
 
-class ReportedFeatures:
-    """A `FeatureSource` that checks the report's file against the geometries and fields, as soon as they are read."""
-
-    def __init__(self, source: FeatureSource, destination: TableDestination) -> None:
-        self._source, self._destination = source, destination
-        self.name, self.files = source.name, source.files
-        self.attributes, self.computed = source.attributes, source.computed
-
-    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        from ..engine.geometry import shapes_of  # Only now, since it needs numba.
-
-        features = self._source.read(fields, feedback)
-        if self._destination.is_converted:
-            shapes_of(features, with_z=False)  # It names a damaged feature, which must not be blamed on the format.
-            copied = {name: features.columns[name] for name in self.attributes}
-            check_table(self._destination, _outline(copied, Geometries(features.geometries, features.crs)))
-        return features
+def outline_of_features(features: Features, attributes: Sequence[str]) -> Contents:
+    """A report with the features' own geometries and fields. A damaged geometry must have been refused already."""
+    copied = {name: features.columns[name] for name in attributes}
+    return _outline(copied, Geometries(features.geometries, features.crs))
 
 
 def outline_on_grid(fields: Sequence[str], grid: Grid) -> Contents:

@@ -9,6 +9,7 @@ from osgeo import gdal, ogr
 
 from ..errors import TerraburnError
 from ..guard import collected_warnings, reading
+from ..sql import quoted
 from .wkb import whole_geometry
 
 FEATURES_PER_QUERY = 10_000
@@ -68,7 +69,7 @@ def damaged_in_geopackage(path: str, layer_name: str, sizes: Mapping[int, int]) 
 
 def _query(layer: ogr.Layer, pairs: list[str]) -> str:
     names = (layer.GetName(), layer.GetFIDColumn(), layer.GetGeometryColumn())
-    table, key, geometry = ('"' + name.replace('"', '""') + '"' for name in names)
+    table, key, geometry = map(quoted, names)
     headers = " ".join(f"WHEN '{digit}' THEN {size}" for digit, size in _HEADER_BYTES.items())
     return _ODD_GEOMETRIES.format(
         table=table, key=key, geometry=f"layer.{geometry}", sizes=",".join(pairs), headers=headers

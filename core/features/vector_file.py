@@ -14,6 +14,7 @@ from ..earth.crs import as_text
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..guard import reading
+from ..sql import quoted
 from ..tables.columns import column_of, moments_of, with_nulls
 from .damage import damaged_geometry, read_failures
 from .source import Features, with_layers
@@ -99,7 +100,7 @@ class VectorFile:
     def _count_nulls(self) -> int:
         """How many features of a GeoPackage truly have no geometry."""
         with self._opened([]) as layer:
-            layer.SetAttributeFilter('"' + layer.GetGeometryColumn().replace('"', '""') + '" IS NULL')
+            layer.SetAttributeFilter(f"{quoted(layer.GetGeometryColumn())} IS NULL")
             return int(layer.GetFeatureCount())
 
     def _refuse_damaged(self, feedback: Feedback) -> None:

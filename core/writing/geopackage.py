@@ -16,6 +16,7 @@ from osgeo import gdal, ogr
 from ..earth.crs import as_reference
 from ..errors import TerraburnError
 from ..guard import closed, collected_warnings
+from ..sql import quoted
 from ..tables.columns import FieldType, distinct_names, field_type, python_values
 from ..tables.contents import Contents
 from ..tables.geometries import Geometries
@@ -83,11 +84,6 @@ def create_geopackage(path: str, name: str, table: Contents, examples: Iterable[
                 if kind in (FieldType.INTEGER, FieldType.REAL):
                     feature.SetField(place, 1)
             layer.CreateFeature(feature)
-
-
-def quoted(name: str) -> str:
-    """A name as it stands in SQL."""
-    return '"' + name.replace('"', '""') + '"'
 
 
 def _example(wkb: bytes) -> ogr.Geometry:

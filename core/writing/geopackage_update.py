@@ -15,7 +15,7 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-from .geopackage import quoted
+from ..sql import quoted
 
 SECONDS_TO_WAIT = 10  # For another program that is reading or writing the file.
 _SYSTEMS = "gpkg_spatial_ref_sys"

@@ -70,11 +70,13 @@ class TileWork:
         if valueless is not None and valueless.all():
             return self.nothing()
         labelled = LabelledTile(covered, self._groupers, window)
-        result = Summarised(self._no_groups(), labelled.unlabelled_counts(valueless))
+        unlabelled = labelled.unlabelled_counts(valueless)
         groupings = labelled.groupings(valueless)
-        if not groupings.is_empty:
-            result.groups = self._summarised(groupings, batch, self._cell_areas(window), result.strays)
-        return result
+        if groupings.is_empty:
+            return Summarised(self._no_groups(), unlabelled)
+        strays: dict[int, float] = {}
+        found = self._summarised(groupings, batch, self._cell_areas(window), strays)
+        return Summarised(found, unlabelled, strays)
 
     def tally(self, all_keys: np.ndarray, query: Query, tile: Tile[Cover]) -> Tallies:
         """`all_keys` are those of the whole run's groups, as `keys.comparable_rows` gives them."""
@@ -110,12 +112,12 @@ class TileWork:
             is_valueless &= False if valueless_here is None else valueless_here
             del batch  # Before the next one is read.
 
-        result = Summarised(self._no_groups(), labelled.unlabelled_counts(is_valueless), strays)
-        if not groupings.is_empty:
-            covered = _merged(self._coverage(groupings, self._cell_areas(window), is_valueless))
-            found = Groups(covered.keys, subjects | covered.subjects)
-            result.groups = found.where(found.subjects[COVERAGE][WEIGHT] > 0)
-        return result
+        unlabelled = labelled.unlabelled_counts(is_valueless)
+        if groupings.is_empty:
+            return Summarised(self._no_groups(), unlabelled)
+        covered = _merged(self._coverage(groupings, self._cell_areas(window), is_valueless))
+        found = Groups(covered.keys, subjects | covered.subjects)
+        return Summarised(found.where(found.subjects[COVERAGE][WEIGHT] > 0), unlabelled, strays)
 
     def _summarised(
         self, groupings: Replay[Grouping], batch: Batch, areas: np.ndarray | None, strays: dict[int, float]
