@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 
-from .jit import inlined
+import numpy as np
+
+from .jit import inlined, kernel
 
 
 @inlined
@@ -24,3 +26,14 @@ def bank_level(level: float, terrain: float, metres: float, width: float, rise: 
     if terrain > level + leeway:
         return level + leeway
     return level - leeway if terrain < level - leeway else math.nan
+
+
+@kernel
+def bank_levels(
+    levels: np.ndarray, terrain: np.ndarray, metres: np.ndarray, widths: np.ndarray, rises: np.ndarray
+) -> np.ndarray:
+    """The `bank_level` of some cells. All arrays are float64, with an entry per cell."""
+    heights = np.empty(len(levels))
+    for cell in range(len(levels)):
+        heights[cell] = bank_level(levels[cell], terrain[cell], metres[cell], widths[cell], rises[cell])
+    return heights

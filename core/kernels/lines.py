@@ -9,7 +9,7 @@ import numpy as np
 
 from .jit import kernel
 from .portions import portions
-from .rulers import MOST_DOUBT, Ruler, Step, closest_place, step_at, step_towards
+from .rulers import MOST_DOUBT, Ruler, Step, blend, closest_place, step_at, step_towards
 from .runs import END, ID, RUN_FIELDS, START, counting_up, no_runs, put_run, union
 from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, STOP, Point, Segment, Shapes, Window, Y, vertex, vertex_counts
 
@@ -18,6 +18,8 @@ MOST_ROWS = 2**22  # Of all the segments that are swept at once.
 _FAR, _NEAR, _UNSURE = range(3)  # The answers of `_quick_verdict`.
 _SPARE_COLUMNS = 0.01  # By which an outline is widened, so that rounding loses no cell.
 _BEYOND_ANY_GRID = 2.0**40  # Keeps the columns of an absurd width within what an integer holds.
+_AT_RADIUS = 1e-9  # A centre whose distance differs from the radius by less than this share lies on the outline.
+_STRAIGHT_ABOVE = 1e-6  # In columns. A centre that is less far to the side of a place lies above or below it.
 _NO_RUN = -1
 _LEFT, _RIGHT = -1, 1
 
@@ -68,6 +70,8 @@ def swept(
 
     Near is within `radii[owner]` metres of the centre, or with `touched` of any part of the cell. The runs count from
     the window's corner, and have the owner as id.
+
+    Each cell that a line passes through shares a side with the next, so no water slips between two of them.
 
     Only the cells within a piece's margin are tried, so the caller must have set margins that cover the radii.
     """
@@ -193,7 +197,11 @@ def _cells_between(low: float, high: float) -> tuple[int, int]:
 
 @kernel
 def _columns_passed(segment: Segment, top: int, bottom: int) -> tuple[int, int]:
-    """The first and the end column that a segment, which points down, passes through between two heights."""
+    """The first and the end column that a segment, which points down, passes through between two heights.
+
+    A corner of four cells belongs to the right-hand column. So all segments that reach it, in the row above or the one
+    below, have cells there that share a side.
+    """
     upper, lower = segment
     dx = lower.x - upper.x
     dy = lower.y - upper.y
@@ -203,7 +211,10 @@ def _columns_passed(segment: Segment, top: int, bottom: int) -> tuple[int, int]:
     exit_x = lower.x
     if max(bottom, upper.y) < lower.y:
         exit_x = upper.x + (bottom - upper.y) * dx / dy
-    return _cells_between(min(entry_x, exit_x), max(entry_x, exit_x))
+    first, end = _cells_between(min(entry_x, exit_x), max(entry_x, exit_x))
+    enters_at_corner = entry_x == end and upper.y <= top
+    leaves_at_corner = exit_x == end and (lower.y >= bottom or lower.y == top)
+    return first, (end + 1 if enters_at_corner or leaves_at_corner else end)
 
 
 @kernel
@@ -279,9 +290,27 @@ def _quick_verdict(widened: _WideSegment, column: int, row: int) -> int:
 def _is_within(segment: Segment, column: int, row: int, step: Step, radius: float, touched: bool) -> bool:
     """Whether a cell's centre, or with `touched` any part of it, is within `radius` metres of a segment."""
     centre = Point(column + 0.5, row + 0.5)
-    if closest_place(segment, centre, step).squared_metres <= radius * radius:
+    closest = closest_place(segment, centre, step)
+    if closest.squared_metres < (radius * (1 - _AT_RADIUS)) ** 2:
         return True
-    return touched and _is_outline_within(segment, column, row, step, radius)
+    if touched:
+        return _is_outline_within(segment, column, row, step, radius)
+    is_on_outline = closest.squared_metres <= (radius * (1 + _AT_RADIUS)) ** 2
+    return is_on_outline and _lies_left_or_below(segment, closest.along, centre)
+
+
+@kernel
+def _lies_left_or_below(segment: Segment, along: float, centre: Point) -> bool:
+    """Whether the place that is a share of the way along a segment lies left of a centre, or else straight below it.
+
+    A centre on the outline of a wide line is taken only then, as on the edge of a polygon. Taking it on both sides
+    would make an even width a cell too wide.
+    """
+    start, end = segment
+    columns_to_centre = centre.x - blend(start.x, end.x, along)
+    if abs(columns_to_centre) > _STRAIGHT_ABOVE:
+        return columns_to_centre > 0
+    return centre.y < blend(start.y, end.y, along)
 
 
 @kernel

@@ -25,6 +25,7 @@ from .shapes import Point, Segment, Window, Z, vertex
 
 FEW_CONTENDERS, FEW_CELLS = 2, 32  # With either, a block is measured rather than halved.
 _TIE = 1e-6  # In cells. A segment that loses by less stays a contender, so that rounding decides nothing.
+NO_VERTEX = -1
 _NO_PIECE = -1
 
 
@@ -33,6 +34,14 @@ class Nearest(NamedTuple):
 
     metres: np.ndarray  # From the cell's centre.
     levels: np.ndarray  # The Z there, interpolated along the segment.
+
+
+class Places(NamedTuple):
+    """`Nearest`, with more about each place."""
+
+    metres: np.ndarray
+    levels: np.ndarray
+    vertices: np.ndarray  # int64: the index of the point that the place is, or NO_VERTEX if it lies between two.
 
 
 class _Block(NamedTuple):
@@ -53,10 +62,16 @@ def nearest(points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, ruler: Rul
     The answer is right for a cell that lies within the margin of its nearest piece. Any other may get a further piece,
     or an infinite distance and the level NaN.
     """
+    metres, levels, _ = nearest_places(points, pieces, runs, ruler, window)
+    return Nearest(metres, levels)
+
+
+def nearest_places(points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, ruler: Ruler, window: Window) -> Places:
+    """As `nearest`, and which of the places are vertices."""
     top, left, height, width = window
     lengths = runs[:, END] - runs[:, START]
     first_cells = np.cumsum(lengths) - lengths
-    found = Nearest(np.empty(lengths.sum()), np.empty(lengths.sum()))
+    found = Places(np.empty(lengths.sum()), np.empty(lengths.sum()), np.empty(lengths.sum(), np.int64))
     owners, first_runs = np.unique(runs[:, ID], return_index=True)
     runs_of_owners = np.column_stack([first_runs, np.append(first_runs, len(runs))[1:]])
     pieces_of_owners = np.searchsorted(pieces[:, SEGMENT_OWNER], np.column_stack([owners, owners + 1]))
@@ -78,7 +93,7 @@ def _search(
     ruler: Ruler,
     whole: _Block,
     most_depth: int,
-    found: Nearest,
+    found: Places,
 ) -> None:
     """Fill `found`, in which the cells of run `i` begin at `first_cells[i]`. Here the runs count in the grid's cells.
 
@@ -227,10 +242,10 @@ def _measure(
     pieces: np.ndarray,
     contenders: np.ndarray,
     ruler: Ruler,
-    found: Nearest,
+    found: Places,
 ) -> None:
     """Try each contender for each cell that the runs `own_runs` have in the block, and write the best to `found`."""
-    all_metres, all_levels = found
+    all_metres, all_levels, all_vertices = found
     is_even = ruler.drift == 0
     even_step = step_at(ruler, Point(0.0, 0.0))
 
@@ -262,3 +277,6 @@ def _measure(
             cell = first_cells[i] + column - runs[i, START]
             all_metres[cell] = math.sqrt(least)
             all_levels[cell] = np.nan if best == _NO_PIECE else level_at(best, along)
+            all_vertices[cell] = NO_VERTEX
+            if best != _NO_PIECE and not 0 < along < 1:
+                all_vertices[cell] = pieces[best, FROM_VERTEX if along == 0 else TO_VERTEX]

@@ -98,6 +98,42 @@ def grown(runs: np.ndarray, shape: tuple[int, int], down: int, diagonal: int) ->
     return _grown(_sorted(runs, height, width), height, width, diagonal)
 
 
+def without(runs: np.ndarray, removed: np.ndarray) -> np.ndarray:
+    """The cells of `runs` that no run of the same id has in `removed`. Both are a `union`, and so is the result."""
+    return _without(runs, removed) if len(removed) else runs
+
+
+@kernel
+def _without(runs: np.ndarray, removed: np.ndarray) -> np.ndarray:
+    """As `without`. It goes through both arrays once, since they are sorted alike."""
+    result = np.empty((len(runs) + len(removed), RUN_FIELDS), np.int32)  # Each removed run splits at most one.
+    count = 0
+    gap = 0  # The first removed run that may still matter.
+    for i in range(len(runs)):
+        owner = wide(runs[i, ID])
+        row = wide(runs[i, ROW])
+        start = wide(runs[i, START])
+        end = wide(runs[i, END])
+        while gap < len(removed) and start < end:
+            gap_owner = wide(removed[gap, ID])
+            gap_row = wide(removed[gap, ROW])
+            gap_start = wide(removed[gap, START])
+            gap_end = wide(removed[gap, END])
+            if (gap_owner, gap_row, gap_end) <= (owner, row, start):
+                gap += 1
+                continue
+            if (gap_owner, gap_row, gap_start) >= (owner, row, end):
+                break
+            if start < gap_start:
+                put_run(result, count, row, start, gap_start, owner)
+                count += 1
+            start = gap_end
+        if start < end:
+            put_run(result, count, row, start, end, owner)
+            count += 1
+    return result[:count]
+
+
 def sorting_order(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """The indexes that sort the runs by id, row and start."""
     height, width = shape

@@ -71,17 +71,20 @@ def test_cells_are_those_that_shapely_finds_crossed_or_near(seed, touched):
     ("wkt", "cells"),
     [
         ("POINT (7 4)", [[1, 2]]),
-        ("LINESTRING (7 4, 9 4)", [[1, 2], [1, 3]]),
+        ("LINESTRING (7 4.5, 9 4.5)", [[1, 2], [1, 3]]),
+        ("LINESTRING (7 4, 8.5 4)", [[1, 2], [1, 3]]),
+        ("LINESTRING (7 4, 9 4)", [[1, 2], [1, 3], [1, 4]]),
+        ("LINESTRING (9 4, 7 4)", [[1, 2], [1, 3], [1, 4]]),
         ("LINESTRING (7 6, 7 4)", [[1, 2], [2, 2]]),
-        ("LINESTRING (7 4, 9 6)", [[1, 2], [2, 3]]),
+        ("LINESTRING (7 4, 9 6)", [[1, 2], [1, 3], [2, 3], [2, 4]]),
     ],
 )
 def test_what_lies_on_a_border_goes_to_the_next_cell(wkt, cells):
     assert np.argwhere(swept_cells([shapely.from_wkt(wkt)], np.zeros(1), even_ruler(SKEWED))[0]).tolist() == cells
 
 
-@pytest.mark.parametrize(("touched", "radius", "count"), [(False, 1.0, 5), (True, 0.5, 1)])
-def test_a_centre_at_just_the_radius_is_near_but_an_outline_is_not(touched, radius, count):
+@pytest.mark.parametrize(("touched", "radius", "count"), [(False, 1.0, 3), (True, 0.5, 1)])
+def test_a_centre_at_just_the_radius_is_near_on_one_side_and_an_outline_on_none(touched, radius, count):
     assert swept_cells([shapely.Point(9.5, 9.5)], np.array([radius]), even_ruler(np.eye(2)), touched).sum() == count
 
 

@@ -155,3 +155,13 @@ def test_cells_are_found_in_their_own_runs_and_counted_under_all(seed):
     ]
     flags = np.random.default_rng(seed).random(shape) < 0.5
     assert kernels.count_under(runs, flags) == sum(flags[row, start:end].sum() for row, start, end, _ in runs)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_without_is_the_difference_of_each_ids_cells(seed):
+    shape = (4, 30)
+    runs = kernels.union(random_runs(seed, shape, longest=20), shape)
+    removed = kernels.union(random_runs(seed + 100, shape, count=10 * seed), shape)
+    left = kernels.without(runs, removed)
+    assert sorted(cells_of(left)) == sorted(set(cells_of(runs)) - set(cells_of(removed)))
+    assert np.array_equal(left, kernels.union(left, shape))
