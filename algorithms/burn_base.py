@@ -1,4 +1,4 @@
-"""What burning a mask and burning features share: the DEM, the rule, and the outputs."""
+"""What the burns share: the DEM and the outputs, and the parameters of those that have a rule."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ from qgis.core import (
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
-from ..core import BurnSummary, choices
+from ..core import BurnSummary, Table, choices
 from ..core.burning.methods.method import Method
 from ..core.burning.rule import DEFAULT_PERCENTILE
+from ..core.burning.summary import largest_change
 from ..core.feedback import Feedback
 from . import parameters as define
 from .base import Algorithm
@@ -28,7 +29,7 @@ from .features import QgisFeatures
 from .parameters import Keywords, Parameters, advanced, described, tr
 from .rasters import raster_input
 from .sinks import TableSink
-from .styles import graduated_by_cut, like, style_on_load
+from .styles import Styler, diverging, graduated_by_cut, like, style_on_load
 
 
 class BurnAlgorithm(Algorithm):
@@ -39,6 +40,11 @@ class BurnAlgorithm(Algorithm):
         self.addOutput(QgsProcessingOutputNumber("BURNED_CELLS", tr("Cells written")))
         self.addOutput(QgsProcessingOutputNumber("REGION_COUNT", tr("Regions")))
         self.addOutput(QgsProcessingOutputNumber("SKIPPED_REGIONS", tr("Regions skipped")))
+        self.addOutput(QgsProcessingOutputNumber("CUT_M3", tr("Volume cut, in cubic metres")))
+        self.addOutput(QgsProcessingOutputNumber("FILL_M3", tr("Volume filled, in cubic metres")))
+
+    def region_style(self, regions: Table) -> Styler:
+        return graduated_by_cut(regions["max_cut"])
 
     def raster_layer(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> QgsRasterLayer:
         layer = self.parameterAsRasterLayer(parameters, name, context)
@@ -53,18 +59,25 @@ class BurnAlgorithm(Algorithm):
 
     def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         self._output = self.parameterAsOutputLayer(parameters, "OUTPUT", context)
+        self._change = self.parameterAsOutputLayer(parameters, "CHANGE", context)
         self._regions = TableSink(self, parameters, "REGIONS", context, self.features)
-        return {"output": self._output, "regions": self._regions.path or self._regions.is_wanted}
+        return {"output": self._output, "change": self._change or None, "regions": self._regions.keyword}
 
     def results(self, result: BurnSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
         results: dict[str, Any] = {"OUTPUT": os.path.expanduser(self._output), "BURNED_CELLS": result.burned_cells}
         style_on_load(context, self._output, self._style)
+        if self._change:
+            results["CHANGE"] = os.path.expanduser(self._change)
+            style_on_load(context, self._change, diverging(largest_change(result)))
         if result.regions is not None:
             results["REGIONS"] = self._regions.deliver(result.regions, context, feedback)
-            style_on_load(context, results["REGIONS"], graduated_by_cut(result.regions["max_cut"]))
+            style_on_load(context, results["REGIONS"], self.region_style(result.regions))
         if result.region_count is not None:
             results |= {"REGION_COUNT": result.region_count, "SKIPPED_REGIONS": result.skipped_regions}
         feedback.note(_in_words(result))
+        if result.cut_m3 is not None:
+            results |= {"CUT_M3": result.cut_m3, "FILL_M3": result.fill_m3}
+            feedback.note(tr("Cut {:,.1f} m³ and filled {:,.1f} m³.").format(result.cut_m3, result.fill_m3))
         return results
 
 
@@ -167,12 +180,15 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
         tr("Unit of the DEM's heights"),
         choices.Z_UNITS,
         tr(
-            "It turns the volumes of the report into cubic metres, and changes no cell. <b>auto</b>: the band's unit, "
+            "It turns volumes into cubic metres, and slopes into heights. <b>auto</b>: the band's unit, "
             "or else that of the vertical CRS, or else metres. <b>us-ft</b> is the US survey foot."
         ),
     )
     regions = QgsProcessingParameterFeatureSink(
         "REGIONS", tr("Report of regions"), region_geometry, optional=True, createByDefault=False
+    )
+    change = QgsProcessingParameterRasterDestination(
+        "CHANGE", tr("Change of height"), optional=True, createByDefault=False
     )
     return [
         *map(advanced, (nodata, data_type, options, define.measure(), z_unit)),
@@ -187,5 +203,12 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
         described(
             regions,
             regions_help + " " + tr("Sort it by max_cut to find what went wrong. A GeoPackage keeps its other layers."),
+        ),
+        described(
+            change,
+            tr(
+                "The new height less the old one, so cuts are negative. It is nodata where nothing changed or a "
+                "missing cell was filled."
+            ),
         ),
     ]

@@ -6,8 +6,6 @@ from qgis.core import (
     Qgis,
     QgsProcessingContext,
     QgsProcessingParameterFeatureSource,
-    QgsProcessingParameters,
-    QgsPropertyDefinition,
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
@@ -18,6 +16,7 @@ from ..core.burning.options import FeatureBurnOptions
 from ..core.burning.plan import BurnPlan, plan_feature_burn
 from . import burn_base
 from . import parameters as define
+from .data_defined import data_defined, per_feature
 from .features import QgisFeatures
 from .parameters import Keywords, Parameters, described, tr
 
@@ -60,19 +59,22 @@ class BurnFeatures(burn_base.BurnAlgorithm):
                 tr("Polygons, lines or points. Islands in polygons are kept."),
             ),
             burn_base.method(FEATURE_METHODS),
-            _per_feature(
+            per_feature(
+                "FEATURES",
                 "BURN_VALUE",
                 tr("Burn value, for constant and relative"),
                 tr("In the DEM's units. NULL skips the feature."),
             ),
             *burn_base.statistic(),
-            _per_feature(
+            per_feature(
+                "FEATURES",
                 "OFFSET",
                 tr("Offset below the statistic or Z"),
                 tr("Negative raises. NULL skips the feature."),
                 default=0,
             ),
-            _per_feature(
+            per_feature(
+                "FEATURES",
                 "WIDTH",
                 tr("Width of lines and points in metres"),
                 tr(
@@ -94,22 +96,7 @@ class BurnFeatures(burn_base.BurnAlgorithm):
 
     def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         keywords = super().layer_keywords(parameters, context)
-        expressions = {}
-        for name in ("BURN_VALUE", "OFFSET", "WIDTH"):
-            if QgsProcessingParameters.isDynamic(parameters, name) and parameters[name].isActive():
-                # To `core`, an expression is one more field of the layer.
-                title = f"{name} (data-defined)"
-                keywords[name.lower()] = title
-                expressions[title] = parameters[name].asExpression()
+        fields, expressions = data_defined(self, parameters, "FEATURES")
         crs = self.raster_layer(parameters, "INPUT", context).crs()
         self.features = QgisFeatures(self, parameters, "FEATURES", context, crs, expressions, checks_validity=True)
-        return keywords | {"features": self.features}
-
-
-def _per_feature(name: str, label: str, help_text: str, **keywords: float) -> Definition:
-    definition = define.number(name, label, tr("A number, a field or an expression.") + " " + help_text, **keywords)
-    definition.setIsDynamic(True)
-    definition.setDynamicLayerParameterName("FEATURES")
-    template = QgsPropertyDefinition.StandardPropertyTemplate.Double
-    definition.setDynamicPropertyDefinition(QgsPropertyDefinition(name, label, template))
-    return definition
+        return keywords | fields | {"features": self.features}

@@ -83,6 +83,11 @@ class TableSink:
         elif file and source and source.files:
             self._refuse_input(file, layer, source)
 
+    @property
+    def keyword(self) -> str | bool:
+        """What a burn takes: the file to write, or else whether to return the table."""
+        return self.path or self.is_wanted
+
     def deliver(self, table: Table, context: QgsProcessingContext, feedback: Feedback) -> str:
         """The sink's identifier, after filling it unless `core` has written the file."""
         if self.path:

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from qgis.core import (
+    QgsColorRampShader,
+    QgsGradientColorRamp,
+    QgsGradientStop,
     QgsGraduatedSymbolRenderer,
     QgsMapLayer,
     QgsMapLayerStyle,
@@ -13,7 +17,9 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
     QgsRasterLayer,
+    QgsRasterShader,
     QgsRendererRange,
+    QgsSingleBandPseudoColorRenderer,
     QgsSymbol,
     QgsVectorLayer,
 )
@@ -21,6 +27,16 @@ from qgis.PyQt.QtGui import QColor
 
 Styler = Callable[[QgsMapLayer], None]
 _CUT_COLOURS = ("#fff0b3", "#fdc46b", "#f98e43", "#e04a2b", "#9c1127")
+# By the share of the largest change. Most changes are far smaller than that one, so the colours deepen early.
+_CHANGE_COLOURS = {
+    -1: "#67001f",
+    -0.3: "#ca0020",
+    -0.05: "#f4a582",
+    0: "#f7f7f7",
+    0.05: "#92c5de",
+    0.3: "#0571b0",
+    1: "#053061",
+}
 _waiting: list[QgsProcessingLayerPostProcessorInterface] = []  # QGIS does not keep the Python objects alive.
 
 
@@ -74,5 +90,30 @@ def graduated_by_cut(max_cuts: np.ndarray) -> Styler:
             symbol.setColor(QColor(colour))
             ranges.append(QgsRendererRange(low, high, symbol, f"{low:.3g} - {high:.3g}"))
         layer.setRenderer(QgsGraduatedSymbolRenderer("max_cut", ranges))
+
+    return apply
+
+
+def diverging(largest_change: float) -> Styler:
+    """Red for cuts and blue for fills, alike on both sides of 0."""
+    reach = largest_change if 0 < largest_change < math.inf else 1.0
+
+    def apply(layer: QgsRasterLayer) -> None:
+        lowest, *between, highest = [
+            QgsGradientStop((share + 1) / 2, QColor(colour)) for share, colour in _CHANGE_COLOURS.items()
+        ]
+        ramp = QgsColorRampShader(-reach, reach, QgsGradientColorRamp(lowest.color, highest.color, stops=between))
+        ramp.setColorRampItemList(
+            [
+                QgsColorRampShader.ColorRampItem(share * reach, QColor(colour), f"{share * reach:.3g}")
+                for share, colour in _CHANGE_COLOURS.items()
+            ]
+        )
+        shader = QgsRasterShader(-reach, reach)
+        shader.setRasterShaderFunction(ramp)
+        renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
+        renderer.setClassificationMin(-reach)
+        renderer.setClassificationMax(reach)
+        layer.setRenderer(renderer)
 
     return apply

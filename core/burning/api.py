@@ -39,6 +39,7 @@ def burn(
     nodata: float | None = None,
     data_type: str = "same",
     creation_options: CreationOptions = None,
+    change: OutputPath | None = None,
     regions: OutputPath | bool | None = None,
     align: bool = False,
     measure: str = "auto",
@@ -51,7 +52,8 @@ def burn(
     """Rewrite the DEM `input` inside the regions of the raster `mask`, and save it as `output`.
 
     The keywords are the parameters of `terraburn:burn` in lower case. `regions` is a path for the report, or True
-    to get it in the summary only. `progress(fraction, phase)` cancels by returning False, which raises `Cancelled`.
+    to get it in the summary only. `change` is a path for a raster of the new heights less the old ones.
+    `progress(fraction, phase)` cancels by returning False, which raises `Cancelled`.
     Bad input raises `TerraburnError`, a `ValueError`.
     """
     options = MaskBurnOptions.among(locals())
@@ -77,6 +79,7 @@ def burn_features(
     nodata: float | None = None,
     data_type: str = "same",
     creation_options: CreationOptions = None,
+    change: OutputPath | None = None,
     regions: OutputPath | bool | None = None,
     measure: str = "auto",
     z_unit: str = "auto",

@@ -8,7 +8,6 @@ from ..engine.strays import is_stray, spelled
 from ..errors import TerraburnError
 from ..kernels import paint
 from ..rasters.band import Band, Cells, buffer_type
-from .rule import Rule
 
 _FLOAT_STORAGE = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}  # By the size in bytes.
 _DIRECTIONS = {"lower": paint.ONLY_LOWER, "always": paint.BOTH_WAYS, "raise": paint.ONLY_RAISE}
@@ -17,13 +16,14 @@ _DIRECTIONS = {"lower": paint.ONLY_LOWER, "always": paint.BOTH_WAYS, "raise": pa
 class Canvas:
     """Picklable."""
 
-    def __init__(self, rule: Rule, original: Band, output: Band) -> None:
+    def __init__(self, original: Band, output: Band, *, relative: bool, apply: str, fill_voids: bool) -> None:
+        """`apply` is a choice of APPLY. A `relative` level is added to its cell, instead of replacing it."""
         self._original, self._output = original, output
-        self._limits = _limits_of(output)
+        self.limits = _limits_of(output)
         self.brush = paint.Brush(
-            relative=rule.method.is_relative,
-            direction=_DIRECTIONS[rule.apply],
-            fill_voids=rule.fill_voids,
+            relative=relative,
+            direction=_DIRECTIONS[apply],
+            fill_voids=fill_voids,
             scale=output.scale,
             offset=output.offset,
             storage=_FLOAT_STORAGE[output.dtype.itemsize] if output.dtype.kind == "f" else paint.INTEGER,
@@ -37,7 +37,7 @@ class Canvas:
         if np.can_cast(self._original.dtype, dtype):
             return stored
         has_overflowed = np.isinf(stored) & np.isfinite(cells.stored)
-        is_lost = has_overflowed | (stored == self._limits.nodata)
+        is_lost = has_overflowed | (stored == self.limits.nodata)
         misfits = cells.stored[is_lost if cells.missing is None else is_lost & ~cells.missing]
         if len(misfits) and is_stray(misfits[0]):
             raise TerraburnError(
@@ -46,29 +46,18 @@ class Canvas:
             )
         if len(misfits):
             raise TerraburnError(f"The DEM's value {misfits[0]} does not survive DATA_TYPE {dtype}. Choose float64.")
-        stored[is_lost] = self._limits.nodata  # They were all missing.
+        stored[is_lost] = self.limits.nodata  # They were all missing.
         return stored
 
-    def paint(
-        self, runs: np.ndarray, levels: np.ndarray, dem: np.ndarray, stored: np.ndarray, is_written: np.ndarray
-    ) -> int:
-        """Paint each run with `levels[id]` on `stored`, and mark that in `is_written`.
-
-        `dem` holds the original values. Returns the number of cells written.
-        """
-        count, misfit = paint.paint(runs, levels, dem, self.brush, self._limits, stored, is_written)
-        if not np.isnan(misfit):
-            raise self._misfit_error(misfit)
-        return count
-
-    def _misfit_error(self, stored: float) -> TerraburnError:
+    def misfit_error(self, stored: float) -> TerraburnError:
+        """For a stored value that breaks the `limits`."""
         value = stored * self._output.scale + self._output.offset
         if np.isinf(stored):
             return TerraburnError(
                 f"A burned cell would become {value:g}, because the DEM is infinite there and does not declare that "
                 f"value missing. Give {value:g} as NODATA."
             )
-        if stored == self._limits.nodata:
+        if stored == self.limits.nodata:
             return TerraburnError(
                 f"A burned cell would become {value:g}, which is the DEM's nodata value. Change the burn a little "
                 "(a float DATA_TYPE allows fractions), or give the DEM another nodata value."

@@ -4,27 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..jobs import Options
-from ..writing.creation_options import CreationOptions
+from .dem_plan import DemOptions
 
 
 @dataclass(frozen=True)
-class BurnOptions(Options):
-    input: object
-    band: int
-    output: object
+class BurnOptions(DemOptions):
     method: object
     statistic: object
     percentile: object
     sample: object
     offset: object
     apply: object
-    fill_voids: object
-    nodata: object
-    data_type: object
-    creation_options: CreationOptions
     regions: object
-    z_unit: object
 
 
 @dataclass(frozen=True)

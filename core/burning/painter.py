@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Generic
 
 import numpy as np
 
-from ..earth.areas import CellAreas
 from ..earth.grid import Window
 from ..engine.groups import Groups, merge
 from ..engine.strays import is_stray, spelled, stray_in, stray_under
@@ -16,21 +15,17 @@ from ..errors import TerraburnError
 from ..kernels.overlaps import Winners
 from ..kernels.runs import grown
 from ..rasters.tiling import Tile
-from ..writing.raster_sink import RasterSink
-from ..writing.raster_tiles import Parcel, TileCells
-from .canvas import Canvas
 from .plan import BurnPlan
 from .regions import NOT_SHARED, Finder, Payload, Strokes, TileRegions
 from .report import Meter
 from .sampling import tile_statistics
+from .tile_painter import PaintedTile, TilePainter
 
 
 @dataclass
-class Painted:
-    """What a task returns for a tile."""
+class Painted(PaintedTile):
+    """A painted tile, with what became of its regions."""
 
-    parcel: Parcel | None = None  # None if the sink needs nothing of this tile.
-    burned_cells: int = 0
     # Of the regions that have cells here: how many lie within the tile, and how many of those had no sample.
     inner_regions: int = 0
     inner_unsampled: int = 0
@@ -43,57 +38,32 @@ class Painter(Generic[Payload]):
     """The task of the last pass. Picklable."""
 
     def __init__(
-        self,
-        plan: BurnPlan,
-        finder: Finder[Payload],
-        shared_statistics: np.ndarray,
-        sink: RasterSink,
-        cell_areas: CellAreas | None,
+        self, plan: BurnPlan, finder: Finder[Payload], shared_statistics: np.ndarray, tile_painter: TilePainter
     ) -> None:
-        """`cell_areas` are given if there is a report."""
         self._rule, self._tiling, self._dem = plan.rule, plan.tiling, plan.dem
         self._finder = finder
         self._shared_statistics = shared_statistics
-        self._pack = sink.pack
-        self._packs_all_tiles = sink.needs_all_tiles
-        self._canvas = Canvas(plan.rule, plan.dem.bands[0], plan.format.band)
-        self._meter = Meter(plan.dem.grid, cell_areas, self._canvas.brush) if cell_areas else None
+        self._tile_painter = tile_painter
+        self._meter = Meter(plan.dem.grid, tile_painter.cell_areas, tile_painter.brush) if plan.reports else None
 
     def __call__(self, tile: Tile[Payload | None]) -> Painted:
         """A tile without a payload has no regions, and is only passed on."""
         window = self._tiling.window(tile.index)
         regions = None if tile.payload is None else self._finder.find(window, tile.payload, shared_only=False)
         if regions is None or not len(regions.runs):
-            return self._untouched(window)
-        if not self._packs_all_tiles:
-            window = regions.crop_in_place(window)
+            return Painted(**vars(self._tile_painter.untouched(window)))
         return self._burned(window, regions)
 
-    def _untouched(self, window: Window) -> Painted:
-        if not self._packs_all_tiles:
-            return Painted()
-        # Read even if its blocks will be copied as they are, so that a corrupt one is noticed.
-        (cells,) = self._dem.read(window, [0])
-        return Painted(self._pack(window, TileCells(self._canvas.unpainted(cells), cells.masked)))
-
-    def _burned(self, window: Window, regions: TileRegions) -> Painted:
-        (cells,) = self._dem.read(window, [0])
-        # To spare a copy, these two may be one array. So all that reads `dem` must come before the painting.
-        stored = self._canvas.unpainted(cells)
-        dem = self._dem.bands[0].values(cells)
+    def _burned(self, tile: Window, regions: TileRegions) -> Painted:
+        window = regions.crop_in_place(tile) if self._tile_painter.may_crop else tile
+        sheet = self._tile_painter.read(window)
+        dem = sheet.dem
         if sample := self._rule.sample:
             regions.statistics = tile_statistics(sample, self._rule.reach, regions, dem, self._shared_statistics)
         result = self._counted(regions)
         result.stray = self._stray(regions, dem)
         runs_with_levels = self._without_overlaps(self._strokes(window, regions, dem, result), window)
-
-        is_written = np.zeros(window.shape, bool)
-        for runs, levels in runs_with_levels:
-            result.burned_cells += self._canvas.paint(runs, levels, dem, stored, is_written)
-        if result.burned_cells or self._packs_all_tiles:
-            masked = None if cells.masked is None else cells.masked & ~is_written
-            result.parcel = self._pack(window, TileCells(stored, masked, is_written))
-        return result
+        return replace(result, **vars(self._tile_painter.paint(tile, sheet, runs_with_levels)))
 
     def _counted(self, regions: TileRegions) -> Painted:
         if self._finder.regions_overlap:  # A feature may reach into a tile without taking a cell there.

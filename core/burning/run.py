@@ -3,51 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 
 from ..engine import groups
-from ..engine.runner import Runner, fold, start_runner
+from ..engine.runner import fold
 from ..engine.strays import spelled
 from ..feedback import Feedback
-from ..rasters.tiling import Tile
-from ..rasters.watching import watching
-from ..table import Table
-from ..tables.contents import Contents
-from ..writing.raster_sink import RasterSink, open_sink
-from ..writing.staging import staged
 from ..writing.table_file import write_table
 from .feature_survey import FeatureSurvey
+from .frame import Frame, open_frame
 from .mask_regions import MaskSurvey
 from .painter import Painted, Painter
 from .plan import BurnPlan, MaskPlan
-from .regions import Payload, RegionCounts, Survey
+from .regions import Payload, Survey
 from .sampling import shared_statistics
 from .summary import BurnSummary
 
 
-@dataclass
-class _Outcome:
-    burned_cells: int
-    counts: RegionCounts
-    report: Contents | None
-
-
-class _Totals:
-    """What the painted tiles add up to."""
+class _RegionTotals:
+    """What became of the regions, over all painted tiles."""
 
     def __init__(self, shared_count: int) -> None:
-        self.burned_cells = 0
         self.inner_regions = 0
         self.inner_unsampled = 0
         self.shared_has_cells = np.zeros(shared_count, bool)
         self.stray: float | None = None
 
     def add(self, tile: Painted) -> None:
-        self.burned_cells += tile.burned_cells
         self.inner_regions += tile.inner_regions
         self.inner_unsampled += tile.inner_unsampled
         self.shared_has_cells[tile.shared_regions] = True
@@ -55,43 +39,21 @@ class _Totals:
 
 
 def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
-    destinations = [plan.output, plan.report_destination] if plan.report_destination else [plan.output]
-    with staged(destinations) as (raster_stage, *report_stages), ExitStack() as cleanup:
-        for source in plan.sources:
-            cleanup.callback(source.close)
-        folders = [str(raster_stage.scratch)]
-        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, folders, feedback))
-        with watching(plan.sources), open_sink(plan.format, raster_stage, plan.tiling.shape, runner, feedback) as sink:
-            if isinstance(plan.regions, MaskPlan):
-                outcome = _burn(plan, MaskSurvey(plan, plan.regions, runner, feedback), sink, runner, feedback)
-            else:
-                outcome = _burn(plan, FeatureSurvey(plan, plan.regions, feedback), sink, runner, feedback)
-        if outcome.report and report_stages:
-            write_table(report_stages[0], outcome.report, feedback)
-        feedback.finish()
-    return BurnSummary(
-        output=raster_stage.name,
-        burned_cells=outcome.burned_cells,
-        region_count=outcome.counts.total,
-        skipped_regions=outcome.counts.skipped,
-        regions=Table(outcome.report, plan.input_files, feedback.warnings) if outcome.report else None,
-        warnings=feedback.warnings,
-    )
+    with open_frame(plan, scheduler, feedback) as frame:
+        if isinstance(plan.regions, MaskPlan):
+            return _burn(plan, MaskSurvey(plan, plan.regions, frame.runner, feedback), frame, feedback)
+        return _burn(plan, FeatureSurvey(plan, plan.regions, feedback), frame, feedback)
 
 
-def _burn(plan: BurnPlan, survey: Survey[Payload], sink: RasterSink, runner: Runner, feedback: Feedback) -> _Outcome:
-    statistics = shared_statistics(plan, survey, runner, feedback)
-    cell_areas = plan.earth.areas(feedback) if plan.reports else None
-    painter = Painter(plan, survey.finder, statistics, sink, cell_areas)
-    payloads = {tile.index: tile.payload for tile in survey.tiles}
-    indexes = range(len(plan.tiling)) if sink.needs_all_tiles else payloads
-    tiles = [Tile(index, payloads.get(index)) for index in indexes]
+def _burn(plan: BurnPlan, survey: Survey[Payload], frame: Frame, feedback: Feedback) -> BurnSummary:
+    rule = plan.rule
+    statistics = shared_statistics(plan, survey, frame.runner, feedback)
+    tile_painter = frame.tile_painter(relative=rule.method.is_relative, apply=rule.apply, fill_voids=rule.fill_voids)
+    painter = Painter(plan, survey.finder, statistics, tile_painter)
 
     share = 0.7 if plan.report_destination else 0.95  # Of the progress that remains: a report may follow.
-    feedback.phase("Burning", share * (1 - sink.finishing_share))
-    totals = _Totals(survey.shared_count)
-    measured = _write_all(runner.map(painter, tiles), sink, totals)
-    sink.finish(share)
+    totals = _RegionTotals(survey.shared_count)
+    measured = _add_up(frame.paint(painter, survey.tiles, share), totals)
     if totals.stray:
         feedback.warn(
             f"'{plan.dem.name}' has cells of {spelled(totals.stray)} where it is burned, and does not declare them "
@@ -99,17 +61,23 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], sink: RasterSink, runner: Run
         )
 
     with_cells = totals.inner_regions + int(totals.shared_has_cells.sum())
-    counts = survey.account(with_cells, _unsampled(plan, totals, statistics, feedback))
-    return _Outcome(totals.burned_cells, counts, survey.report(measured) if plan.reports else None)
+    unsampled = _unsampled(plan, totals, statistics, feedback)
+    counts = survey.account(with_cells, unsampled)
+    has_levels = with_cells > unsampled  # If no region has one, the user has just been told why.
+    if has_levels and not frame.totals.changed_cells:
+        feedback.warn(f"The burn changed no cell. {_why_unchanged(plan, frame.totals.written_cells)}")
+
+    report = survey.report(measured) if plan.reports else None
+    if report and plan.report_destination:
+        write_table(frame.stage_of(plan.report_destination), report, feedback)
+    return frame.summary(counts.total, counts.skipped, report)
 
 
-def _write_all(tiles: Iterable[Painted], sink: RasterSink, totals: _Totals) -> groups.Groups | None:
-    """Give each tile to the sink and the totals as it is painted. Returns what they measured for the report, if any."""
+def _add_up(tiles: Iterable[Painted], totals: _RegionTotals) -> groups.Groups | None:
+    """Add each tile to the totals as it is painted. Returns what they measured for the report, if any."""
 
     def reports() -> Iterator[groups.Groups]:
         for tile in tiles:
-            if tile.parcel is not None:
-                sink.add(tile.parcel)
             totals.add(tile)
             if tile.report is not None:
                 yield tile.report
@@ -120,7 +88,29 @@ def _write_all(tiles: Iterable[Painted], sink: RasterSink, totals: _Totals) -> g
     return None if first is None else fold(chain([first], remaining), groups.merge)
 
 
-def _unsampled(plan: BurnPlan, totals: _Totals, shared_statistics: np.ndarray, feedback: Feedback) -> int:
+def _why_unchanged(plan: BurnPlan, written_cells: int) -> str:
+    """The likely cause, and its cure, when regions had cells and levels but left the DEM as it was."""
+    rule = plan.rule
+    if written_cells:
+        rounding = (
+            ""
+            if plan.format.band.dtype.kind == "f"
+            else " If a small change was rounded away, set DATA_TYPE to float32."
+        )
+        return f"Every cell had its new height already. Check the burn value or OFFSET.{rounding}"
+    if rule.apply == "always":
+        cure = "" if rule.method.is_relative else " To give such cells a level, set FILL_VOIDS."
+        return f"The likely cause is that the DEM is missing under all regions.{cure}"
+    if rule.method.is_relative:
+        return (
+            f"APPLY is '{rule.apply}', and METHOD '{rule.method.name}' lowers by a positive burn value and raises by a "
+            "negative one. Check its sign, or choose APPLY 'always'."
+        )
+    side = "above" if rule.apply == "raise" else "below"
+    return f"APPLY is '{rule.apply}', and no level lies {side} the DEM. Check the levels, or choose APPLY 'always'."
+
+
+def _unsampled(plan: BurnPlan, totals: _RegionTotals, shared_statistics: np.ndarray, feedback: Feedback) -> int:
     """How many regions have cells but no statistic, of which the user is told."""
     if plan.rule.sample is None:
         return 0

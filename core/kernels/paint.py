@@ -6,6 +6,7 @@ The kernels here share these arguments:
     runs    the cells to paint, with ids that index `levels`
     levels  real float64 values; NaN leaves the cells as they are
     values  the DEM's real values, as a float array of the tile's shape, with NaN in its voids
+    areas   each cell's float64 area, in the tile's shape, or as one column if a row's cells are all alike
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ import numpy as np
 from .integers import unsigned
 from .jit import inlined, kernel
 from .runs import END, ID, ROW, START
+from .summaries import two_sum
 
 INTEGER, FLOAT16, FLOAT32, FLOAT64 = range(4)
 
@@ -62,6 +64,20 @@ class Limits(NamedTuple):
     nodata: float  # NaN if there is none.
 
 
+class Work(NamedTuple):
+    """What one call of `paint` did. A volume is a change of height times an area, and a filled void adds to none."""
+
+    written_cells: int
+    changed_cells: int  # Those of the written cells that had another value, or none.
+    largest_change: float  # Up or down.
+    # Each volume comes with the error of its rounding. The two add up to the same however the cells were tiled.
+    cut: float
+    cut_error: float
+    fill: float
+    fill_error: float
+    misfit: float  # The stored value at which painting stopped, or NaN if all fit.
+
+
 @inlined
 def _target(value: float, level: float, brush: Brush) -> float:
     """The real value that a cell is to get, or _UNCHANGED."""
@@ -97,7 +113,7 @@ def _nearest_float16(number: float) -> float:
 
 
 @inlined
-def _read_back(real: float, brush: Brush) -> float:
+def read_back(real: float, brush: Brush) -> float:
     """What a real value becomes by being stored and read again."""
     return _stored(real, brush) * brush.scale + brush.offset
 
@@ -107,21 +123,26 @@ def paint(
     runs: np.ndarray,
     levels: np.ndarray,
     values: np.ndarray,
+    areas: np.ndarray,
     brush: Brush,
     limits: tuple[float, float, float],
     output: np.ndarray,
     written: np.ndarray,
-) -> tuple[int, float]:
-    """Paint each run with `levels[id]`, in the order of the runs.
+    changes: np.ndarray,
+) -> Work:
+    """Paint each run with `levels[id]`, in the order of the runs, and stop at a value that breaks the `Limits`.
 
     `output` holds stored values and `written` is a bool array. Both have the tile's shape and change in place.
     A cell that is `written` already keeps what it has, so the first run wins. `output` may be `values` itself.
 
-    Stops at the first stored value that breaks the `Limits`. Returns how many cells were written, and that value,
-    or NaN if all fit.
+    `changes` is a float32 array of the tile's shape, or an empty one if they are not wanted. A cell of it gets the new
+    real value less the old one, if there was an old one and the two differ.
     """
     lowest, highest, nodata = limits
-    count = 0
+    keeps_changes = changes.size > 0
+    last_area_column = unsigned(areas.shape[1] - 1)
+    written_cells = changed_cells = 0
+    largest = cut = cut_error = fill = fill_error = 0.0
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
         level = levels[unsigned(runs[i, ID])]
@@ -132,11 +153,28 @@ def paint(
             if is_unchanged or written[row, column]:
                 continue
             if stored < lowest or stored > highest or stored == nodata:
-                return count, stored
+                return Work(written_cells, changed_cells, largest, cut, cut_error, fill, fill_error, stored)
             output[row, column] = stored
             written[row, column] = True
-            count += 1
-    return count, _NO_MISFIT
+            written_cells += 1
+
+            change = (stored * brush.scale + brush.offset) - value
+            if change == 0:
+                continue
+            changed_cells += 1
+            if math.isnan(change):  # A void was filled.
+                continue
+            if keeps_changes:
+                changes[row, column] = change
+            largest = max(largest, abs(change))
+            volume = abs(change) * areas[row, min(column, last_area_column)]
+            if change < 0:
+                cut, error = two_sum(cut, volume)
+                cut_error += error
+            else:
+                fill, error = two_sum(fill, volume)
+                fill_error += error
+    return Work(written_cells, changed_cells, largest, cut, cut_error, fill, fill_error, _NO_MISFIT)
 
 
 @kernel
@@ -151,7 +189,6 @@ def earthworks(
 ) -> np.ndarray:
     """What painting would cut and fill for each of `n` regions, where `regions[i]` is that of run `i`.
 
-    `areas` holds each cell's area. It has the tile's shape, or one column if a row's cells are all alike.
     Returns a float64 array of shape (4, n) with the rows MAX_CUT, MAX_FILL, CUT_VOLUME and FILL_VOLUME, none negative.
     Each run counts as if no other overlapped it, and a filled void counts for nothing.
     """
@@ -163,7 +200,7 @@ def earthworks(
         region = regions[i]
         for column in range(runs[i, START], runs[i, END]):
             value = np.float64(values[row, column])
-            change = _read_back(_target(value, level, brush), brush) - value
+            change = read_back(_target(value, level, brush), brush) - value
             depth = abs(change)
             if depth > 0:  # Not so for the NaN of a void or an unchanged cell.
                 deepest = MAX_FILL if change > 0 else MAX_CUT
@@ -178,5 +215,5 @@ def as_written(levels: np.ndarray, brush: Brush) -> np.ndarray:
     """Each level as the real float64 value that the output would give back for it."""
     result = np.empty(len(levels))
     for i in range(len(levels)):
-        result[i] = _read_back(levels[i], brush)
+        result[i] = read_back(levels[i], brush)
     return result

@@ -36,7 +36,7 @@ def _weight_of(weights: np.ndarray, i: int) -> float:
 
 
 @inlined
-def _two_sum(total: float, term: float) -> tuple[float, float]:
+def two_sum(total: float, term: float) -> tuple[float, float]:
     """The rounded sum, and exactly what rounding lost (Knuth, The Art of Computer Programming, 4.2.2)."""
     rounded = total + term
     kept_of_term = rounded - total
@@ -54,7 +54,7 @@ def _corrected(total: float, error: float) -> float:
 def _accumulate(accumulator: np.ndarray, group: int, weight: float, term: float) -> None:
     """Add a weight and a term to a group's row, in place."""
     accumulator[group, _WEIGHT] += weight
-    total, error = _two_sum(accumulator[group, _SUM], term)
+    total, error = two_sum(accumulator[group, _SUM], term)
     accumulator[group, _SUM] = total
     accumulator[group, _ERROR] += error
 
@@ -170,7 +170,7 @@ def add_sorted(terms: np.ndarray, order: np.ndarray, starts: np.ndarray) -> np.n
         total = terms[unsigned(order[first])]
         errors = 0.0
         for i in range(first + unsigned(1), end):
-            total, error = _two_sum(total, terms[unsigned(order[i])])
+            total, error = two_sum(total, terms[unsigned(order[i])])
             errors += error
         totals[group] = _corrected(total, errors)
     return totals

@@ -85,7 +85,7 @@ class OverlaySink:
         self._folder = self.path.with_name(self.path.name + TILES_SUFFIX)
         self._saved: list[Window] = []
         self._base = form.base if form.base and self._can_show(form.base) else None
-        self.needs_all_tiles = self._base is None
+        self.needs_all_tiles = self._base is None and not form.starts_missing
         users_options = {} if is_draft else form.options
         options = with_threads(form.geotiff_options(TILE_BLOCK_SHAPE, users_options), threads=1)
         self.pack: Callable[[Window, TileCells], Parcel] = _TileSaver(form, options, stage, self._folder)

@@ -20,6 +20,7 @@ from ..rasters.source import Block, RasterFile, RasterSource
 from ..rasters.valueset import fit
 from .creation_options import CreationOptions, as_list, parse_options
 from .drivers import writable_driver
+from .staging import Destination
 
 TIFF_BLOCK_STEP = 16  # The sides of a TIFF's blocks must be multiples of this.
 
@@ -50,7 +51,7 @@ class Base(NamedTuple):
 
 @dataclass(frozen=True)
 class RasterFormat:
-    """An output of one band. Without a `base`, every one of its cells must be written."""
+    """An output of one band. Unless it has a `base` or `starts_missing`, every one of its cells must be written."""
 
     driver: str
     grid: Grid
@@ -58,6 +59,7 @@ class RasterFormat:
     options: Mapping[str, str] = field(default_factory=dict)  # The user's creation options.
     codec: Mapping[str, str] = field(default_factory=lambda: {"COMPRESS": "DEFLATE", "ZLEVEL": "1"})
     base: Base | None = None
+    starts_missing: bool = False  # Whether a cell that is not written is to be nodata.
 
     @staticmethod
     def like(
@@ -65,7 +67,7 @@ class RasterFormat:
     ) -> RasterFormat:
         """The format for a changed copy of a source's first band. `nodata` is the user's further missing value."""
         options = parse_options(given)
-        driver = _driver(path, options.pop("FORMAT", None))
+        driver = _driver("OUTPUT", path, options.pop("FORMAT", None))
         original = source.bands[0]
         dtype = original.dtype if data_type == "same" else np.dtype(data_type)
         band = Band(
@@ -80,6 +82,12 @@ class RasterFormat:
         )
         base = None if source.file is None else Base(source.file, original, source.block)
         return RasterFormat(driver, source.grid, band, options, _codec(base, dtype), base)
+
+    @staticmethod
+    def of_changes(source: RasterSource, parameter: str, path: Path) -> RasterFormat:
+        """The format for differences of a source's heights. Its nodata is NaN, since any number may be a difference."""
+        band = Band(1, np.dtype(np.float32), unit=source.bands[0].unit, description="change", nodata_tag=math.nan)
+        return RasterFormat(_driver(parameter, path, None), source.grid, band, starts_missing=True)
 
     def geotiff_options(self, block_shape: tuple[int, int], users: Mapping[str, str]) -> dict[str, str]:
         """Our defaults, under the options of the user where the file is one that they get."""
@@ -119,13 +127,18 @@ class RasterFormat:
         theirs.SetDescription(band.description)
 
 
-def _driver(path: Path, named: str | None) -> str:
+class RasterOutput(NamedTuple):
+    destination: Destination
+    format: RasterFormat
+
+
+def _driver(parameter: str, path: Path, named: str | None) -> str:
     name = path.name.lower()
     named = named or next((driver for endings, driver in _DRIVER_FOR.items() if name.endswith(endings)), None)
     driver = writable_driver(path, gdal.DCAP_RASTER, named)
     if driver is None:
         what = f"a raster format named '{named}'" if named else f"rasters that end in '{path.suffix}'"
-        raise TerraburnError(f"OUTPUT: GDAL cannot write {what}. Use .tif, .cog.tif or .vrt, for example.")
+        raise TerraburnError(f"{parameter}: GDAL cannot write {what}. Use .tif, .cog.tif or .vrt, for example.")
     return driver
 
 

@@ -25,7 +25,7 @@ Pack = Callable[[Window, TileCells], Parcel]
 
 
 class RasterSink(Protocol):
-    # If not, the cells of the format's base show through, and only the windows that differ from it need be given.
+    # If not, the format's base or its nodata shows through, and only the windows that differ from that need be given.
     needs_all_tiles: bool
     # Roughly the part of the time for writing that is spent in `finish`, for the progress bar.
     finishing_share: float

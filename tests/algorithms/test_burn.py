@@ -9,7 +9,7 @@ from helpers import read, rows, snapshot
 def test_two_layers_are_enough(processing, dem, mask, log):
     result = processing.run("terraburn:burn", {"INPUT": dem, "MASK": mask, "OUTPUT": "TEMPORARY_OUTPUT"}, feedback=log)
     assert read(result.pop("OUTPUT")).tolist() == [[4, 4, 3, 9]]
-    assert result == {"BURNED_CELLS": 3, "REGION_COUNT": 2, "SKIPPED_REGIONS": 0}
+    assert result == {"BURNED_CELLS": 3, "REGION_COUNT": 2, "SKIPPED_REGIONS": 0, "CUT_M3": 1, "FILL_M3": 0}
     assert "Burned 3 cell(s). Regions: 2, of which 0 were skipped." in log.infos
     assert (log.percents == sorted(log.percents), log.percents[-1], "Burning" in log.phases) == (True, 100, True)
 

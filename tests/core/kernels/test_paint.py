@@ -42,11 +42,20 @@ def test_the_first_run_to_change_a_cell_wins(relative, direction, fill_voids):
 
     output = np.full(SHAPE, np.nan)
     written = np.zeros(SHAPE, bool)
-    count, misfit = paint.paint(runs, levels, values, brush, NO_LIMITS, output, written)
+    changes = np.full(SHAPE, np.nan, "f4")
+    areas = np.random.default_rng(1).integers(1, 9, SHAPE).astype(float)
+    work = paint.paint(runs, levels, values, areas, brush, NO_LIMITS, output, written, changes)
     np.testing.assert_array_equal(output, expected)
     assert np.array_equal(written, ~np.isnan(expected))
-    assert count == written.sum() > 0
-    assert np.isnan(misfit)
+    assert work.written_cells == written.sum() > 0
+    assert np.isnan(work.misfit)
+
+    difference = (expected * 0.5 + 10) - values
+    np.testing.assert_array_equal(changes, np.where(difference == 0, np.nan, difference))
+    assert work.changed_cells == (written & (difference != 0)).sum()
+    assert work.largest_change == np.nanmax(np.abs(difference))
+    assert work.cut == -(difference * areas)[difference < 0].sum()
+    assert work.fill == (difference * areas)[difference > 0].sum()
 
 
 @pytest.mark.parametrize(("level", "expected"), [(-0.5, -1), (255.5, 256), (99.2, 99), (np.inf, np.inf)])
@@ -56,7 +65,9 @@ def test_painting_stops_at_a_value_that_does_not_fit(level, expected):
     output = np.full((1, 4), 7, "u1")
     brush = PLAIN._replace(storage=paint.INTEGER)
     limits = Limits(0.0, 255.0, nodata=99.0)
-    assert paint.paint(runs, levels, np.zeros((1, 4)), brush, limits, output, np.zeros((1, 4), bool)) == (2, expected)
+    written, no_changes = np.zeros((1, 4), bool), np.empty((0, 0), "f4")
+    work = paint.paint(runs, levels, np.zeros((1, 4)), np.ones((1, 1)), brush, limits, output, written, no_changes)
+    assert (work.written_cells, work.misfit) == (2, expected)
     assert output.tolist() == [[0, 255, 7, 7]]
 
 

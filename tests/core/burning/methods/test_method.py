@@ -47,9 +47,9 @@ def test_under_overlapping_features_with_a_value_each():
 
 def test_warnings_follow_from_what_methods_declare():
     dem = raster("dem.tif", [5, 4], "f4", -1)
-    (warning,) = burn(dem, dem, "out.tif", method="cap", burn_values=1, offset=2).warnings
+    warning, _ = burn(dem, dem, "out.tif", method="cap", burn_values=1, offset=2).warnings
     assert warning.startswith("OFFSET does nothing with METHOD 'cap'")
-    (warning,) = burn(dem, dem, "out.tif", burn_values=1).warnings
+    warning, _ = burn(dem, dem, "out.tif", burn_values=1).warnings
     assert re.search(r"choose 'constant' or 'relative' or .*'cap'\.$", warning)
 
 

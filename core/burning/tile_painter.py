@@ -1,0 +1,119 @@
+"""Painting runs with levels on one tile of the DEM, which gives its part of each raster output and of the totals."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..earth.areas import CellAreas
+from ..earth.grid import Window
+from ..kernels import paint
+from ..rasters.source import RasterSource
+from ..writing.raster_sink import Pack, RasterSink
+from ..writing.raster_tiles import Parcel, TileCells
+from .canvas import Canvas
+from .totals import Totals
+
+
+@dataclass
+class PaintedTile:
+    """What a task returns for a tile. A job that has more to tell of it extends this."""
+
+    output: Parcel | None = None  # Each parcel is None if its sink needs nothing of this tile.
+    change: Parcel | None = None
+    totals: Totals = field(default_factory=Totals)
+
+
+class Sheet(NamedTuple):
+    """A window of the DEM that is ready to be painted."""
+
+    window: Window
+    # The original heights, as floats with NaN in voids. To spare a copy, this may be the same array as `stored`.
+    # So all that reads it must come before the painting.
+    dem: np.ndarray
+    stored: np.ndarray  # In the output's type.
+    masked: np.ndarray | None
+
+
+class _Outlet(NamedTuple):
+    """The part of a sink that a task can take along."""
+
+    pack: Pack
+    needs_all_tiles: bool
+
+
+class TilePainter:
+    """Picklable. A task calls `untouched` for a tile without runs, and else `read` and then `paint`."""
+
+    def __init__(
+        self, dem: RasterSource, canvas: Canvas, cell_areas: CellAreas, output: RasterSink, change: RasterSink | None
+    ) -> None:
+        self.brush = canvas.brush
+        self.cell_areas = cell_areas
+        self._dem, self._canvas = dem, canvas
+        self._output = _Outlet(output.pack, output.needs_all_tiles)
+        self._change = _Outlet(change.pack, change.needs_all_tiles) if change else None
+
+    @property
+    def may_crop(self) -> bool:
+        """Whether it is enough to read and paint the part of a tile that has runs."""
+        return not self._output.needs_all_tiles
+
+    def read(self, window: Window) -> Sheet:
+        (cells,) = self._dem.read(window, [0])
+        stored = self._canvas.unpainted(cells)
+        return Sheet(window, self._dem.bands[0].values(cells), stored, cells.masked)
+
+    def untouched(self, tile: Window) -> PaintedTile:
+        result = PaintedTile(change=self._packed_change(tile, tile, None))
+        if self._output.needs_all_tiles:
+            # Read even if its blocks will be copied as they are, so that a corrupt one is noticed.
+            (cells,) = self._dem.read(tile, [0])
+            result.output = self._output.pack(tile, TileCells(self._canvas.unpainted(cells), cells.masked))
+        return result
+
+    def paint(self, tile: Window, sheet: Sheet, strokes: Iterable[tuple[np.ndarray, np.ndarray]]) -> PaintedTile:
+        """Paint each of the `strokes`, which are runs and the float64 levels that their ids index.
+
+        The sheet is that of the whole tile, or of a part of it if the painter `may_crop`. Runs count from the sheet's
+        corner. Where they overlap, the first that writes a cell wins.
+        """
+        window, canvas = sheet.window, self._canvas
+        areas = self.cell_areas(window)
+        is_written = np.zeros(window.shape, bool)
+        changes = _no_changes(window.shape if self._change else (0, 0))
+        result = PaintedTile()
+        for runs, levels in strokes:
+            work = paint.paint(
+                runs, levels, sheet.dem, areas, canvas.brush, canvas.limits, sheet.stored, is_written, changes
+            )
+            if not math.isnan(work.misfit):
+                raise canvas.misfit_error(work.misfit)
+            result.totals.add(Totals.of(work))
+
+        if result.totals.written_cells or self._output.needs_all_tiles:
+            masked = None if sheet.masked is None else sheet.masked & ~is_written
+            result.output = self._output.pack(window, TileCells(sheet.stored, masked, is_written))
+        result.change = self._packed_change(tile, window, changes if result.totals.changed_cells else None)
+        return result
+
+    def _packed_change(self, tile: Window, window: Window, changes: np.ndarray | None) -> Parcel | None:
+        """`changes` are those of a window of the tile, or None if there are none."""
+        if self._change is None:
+            return None
+        if changes is not None and (window == tile or not self._change.needs_all_tiles):
+            return self._change.pack(window, TileCells(changes))
+        if not self._change.needs_all_tiles:
+            return None
+        whole = _no_changes(tile.shape)
+        if changes is not None:
+            whole[window.slices_in(tile)] = changes
+        return self._change.pack(tile, TileCells(whole))
+
+
+def _no_changes(shape: tuple[int, int]) -> np.ndarray:
+    return np.full(shape, np.nan, np.float32)
