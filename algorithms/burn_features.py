@@ -6,6 +6,7 @@ from qgis.core import (
     Qgis,
     QgsProcessingContext,
     QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
@@ -34,7 +35,9 @@ class BurnFeatures(burn_base.BurnAlgorithm):
         return tr("Burn features into DEM")
 
     def tags(self) -> list[str]:
-        return tr("lake,flatten,stream,river,ditch,culvert,carve,building,footprint,levee,breakline").split(",")
+        return tr(
+            "lake,flatten,stream,river,ditch,culvert,carve,building,footprint,levee,breakline,bank,agree,bridge"
+        ).split(",")
 
     def shortDescription(self) -> str:
         return tr("Flattens, lowers or raises a DEM under polygons, lines or points.")
@@ -46,6 +49,9 @@ class BurnFeatures(burn_base.BurnAlgorithm):
             "<p><b>Flatten lakes:</b> pick the DEM and the lakes, and run. For lidar voids, take the statistic from "
             "the <i>shoreline</i> and fill missing cells.</p>"
             "<p><b>Cut streams:</b> method <i>relative</i>, with the burn value and the width from fields.</p>"
+            "<p><b>Open culverts:</b> method <i>ends</i>, changing cells only to <i>lower</i> them.</p>"
+            "<p><b>Build levees:</b> method <i>constant</i> or <i>z</i> with banks and a side slope, changing cells "
+            "only to <i>raise</i> them.</p>"
             "<p>Point at a parameter to see its help.</p>"
         )
 
@@ -58,6 +64,15 @@ class BurnFeatures(burn_base.BurnAlgorithm):
                 QgsProcessingParameterFeatureSource("FEATURES", tr("Features"), [any_geometry]),
                 tr("Polygons, lines or points. Islands in polygons are kept."),
             ),
+            described(
+                QgsProcessingParameterField(
+                    "REGION_FIELDS", tr("Region fields"), None, "FEATURES", allowMultiple=True, optional=True
+                ),
+                tr(
+                    "Features that share these values are one region with one level, like a lake that is stored in "
+                    "pieces. Without fields, or with NULL in one, a feature is a region of its own."
+                ),
+            ),
             burn_base.method(FEATURE_METHODS),
             per_feature(
                 "FEATURES",
@@ -69,21 +84,11 @@ class BurnFeatures(burn_base.BurnAlgorithm):
             per_feature(
                 "FEATURES",
                 "OFFSET",
-                tr("Offset below the statistic or Z"),
+                tr("Offset below the statistic, Z or ends"),
                 tr("Negative raises. NULL skips the feature."),
                 default=0,
             ),
-            per_feature(
-                "FEATURES",
-                "WIDTH",
-                tr("Width of lines and points in metres"),
-                tr(
-                    "The full width, in metres whatever the CRS. The cells that a line passes through are always "
-                    "burned."
-                ),
-                default=0,
-                minValue=0,
-            ),
+            *_lengths(),
             define.enum(
                 "CELL_RULE",
                 tr("Cells that a polygon or a width takes"),
@@ -99,4 +104,51 @@ class BurnFeatures(burn_base.BurnAlgorithm):
         fields, expressions = data_defined(self, parameters, "FEATURES")
         crs = self.raster_layer(parameters, "INPUT", context).crs()
         self.features = QgisFeatures(self, parameters, "FEATURES", context, crs, expressions, checks_validity=True)
-        return keywords | fields | {"features": self.features}
+        region_fields = self.parameterAsStrings(parameters, "REGION_FIELDS", context)
+        return keywords | fields | {"features": self.features, "region_fields": region_fields}
+
+
+def _lengths() -> list[Definition]:
+    """With the slope, which belongs beside the width of the banks."""
+
+    def length(name: str, label: str, help_text: str) -> Definition:
+        return per_feature("FEATURES", name, label, help_text, default=0, minValue=0)
+
+    return [
+        length(
+            "END_RADIUS",
+            tr("Search radius at the ends in metres, for ends"),
+            tr("Each end of a line takes the lowest cell within this distance, so that it finds the stream's bed."),
+        ),
+        length(
+            "WIDTH",
+            tr("Width of lines and points in metres"),
+            tr("The full width, in metres whatever the CRS. The cells that a line passes through are always burned."),
+        ),
+        length(
+            "BANK_WIDTH",
+            tr("Width of the banks in metres"),
+            tr(
+                "A band outside each shape, in which its level blends evenly into the terrain. With a side slope, "
+                "it is the furthest that the slope reaches. A bank never changes a cell inside any feature."
+            ),
+        ),
+        per_feature(
+            "FEATURES",
+            "SIDE_SLOPE",
+            tr("Side slope of the banks, horizontal per vertical"),
+            tr(
+                "With 2, a bank rises or falls by 1 m in 2 m until it meets the terrain, as in a trapezoid channel, "
+                "a levee or a platform. It needs a width of the banks."
+            ),
+            minValue=0,
+        ),
+        length(
+            "TAPER",
+            tr("Taper inside polygons in metres"),
+            tr(
+                "For lake beds. The depth, which is the offset or the burn value of <b>relative</b>, grows from 0 at "
+                "a polygon's edge to all of it at this distance."
+            ),
+        ),
+    ]

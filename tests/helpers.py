@@ -108,3 +108,13 @@ def burned(dem, mask, dtype="f4", dem_nodata=-9999, mask_type="u1", **keywords):
 
     burn(raster("dem.tif", dem, dtype, dem_nodata), raster("mask.tif", mask, mask_type), "out.tif", **keywords)
     return read("out.tif").squeeze().tolist()
+
+
+def burned_under(dem, geometries, fields=None, transform=UNIT, crs=UTM, **keywords):
+    """Burn features into an array with -9999 for nodata. Returns the result and the summary."""
+    from terraburn.core import burn_features
+
+    Path("features.gpkg").unlink(missing_ok=True)
+    features = vector("features.gpkg", geometries, crs, **(fields or {}))
+    summary = burn_features(raster("dem.tif", dem, "f8", -9999, transform, crs), features, "out.tif", **keywords)
+    return read("out.tif"), summary

@@ -74,6 +74,11 @@ def burn_features(
     offset: FeatureValue = 0,
     cell_rule: str = "center",
     width: FeatureValue = 0,
+    region_fields: str | Iterable[str] | None = None,
+    end_radius: FeatureValue = 0,
+    bank_width: FeatureValue = 0,
+    side_slope: FeatureValue | None = None,
+    taper: FeatureValue = 0,
     apply: str = "always",
     fill_voids: bool = False,
     nodata: float | None = None,
@@ -91,7 +96,8 @@ def burn_features(
     """Rewrite the DEM `input` under each polygon, line or point of `features`, and save it as `output`.
 
     The keywords are the parameters of `terraburn:burnfeatures` in lower case, and work as in `burn`.
-    `burn_value`, `offset` and `width` each take a number, a field's name, or a sequence with a number per feature.
+    `burn_value`, `offset`, `side_slope` and the lengths each take a number, a field's name, or a sequence with a
+    number per feature.
     """
     options = FeatureBurnOptions.among(locals())
     return run_burn(plan_feature_burn(options), scheduler, progress)

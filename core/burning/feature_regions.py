@@ -1,4 +1,4 @@
-"""Regions from features: each polygon, line or point is one, and they may overlap."""
+"""Regions from features: polygons, lines and points, which may overlap."""
 
 from __future__ import annotations
 
@@ -10,46 +10,62 @@ from ..earth.grid import Window
 from ..earth.measures import Lengths
 from ..engine.geometry import locally_owned
 from ..kernels import coverage, lines, polygons
-from ..kernels.runs import cut_to, move, relabelled, union
+from ..kernels.runs import cut_to, move, no_runs, relabelled, union, without
 from ..kernels.shapes import MARGIN, Shapes
+from .feature_joints import Joints
 from .regions import TileRegions
-from .tile_heights import TileHeights, TileLines
+from .tile_heights import LineLevels, TileHeights
+from .tile_segments import Owners, TileSegments, by_region
+from .tile_slopes import Slopes, TileSlopes
 
 
 @dataclass
 class FeatureFinder:
-    """A `Finder`, whose payload is the shapes that matter to a tile, each owned by the index of its feature."""
+    """A `Finder`, whose payload is the shapes that matter to a tile."""
 
     extent: Window
     lengths: Lengths
     takes_touched: bool
     halo: int  # 1 to see the cells just outside a tile, as shorelines must, and else 0.
-    # An entry per feature:
+    highest_wins: bool
+    owners: Owners
+    # An entry per region:
     amounts: np.ndarray
-    radii: np.ndarray  # Half the width, in metres.
     shared: np.ndarray
     polygon_heights: np.ndarray | None  # Given if the method needs Z. Lines carry theirs in their vertices.
-    highest_wins: bool
+    joints: Joints | None
+    slopes: Slopes | None
     regions_overlap = True
 
     def find(self, window: Window, payload: Shapes, shared_only: bool) -> TileRegions | None:
-        shapes, features = locally_owned(payload)
+        shapes, owner_numbers = locally_owned(payload)
+        owners = Owners(*(column[owner_numbers] for column in self.owners))
+        numbers, region_of_owner = np.unique(owners.regions, return_inverse=True)
+        owners = owners._replace(regions=region_of_owner)
         seen = window.grown(self.halo).overlap(self.extent) or window
-        polygon_runs = self._polygon_runs(shapes, seen)
-        regions = TileRegions(polygon_runs, self.amounts[features], self.shared[features], keys=[features])
 
-        segments = lines.segments(shapes)
-        tile_lines = None
-        if len(segments):
-            ruler = self.lengths.ruler(seen, int(shapes.paths[:, MARGIN].max()))
-            line_runs = lines.swept(shapes.points, segments, self.radii[features], ruler, self.takes_touched, seen)
+        polygon_runs = by_region(self._polygon_runs(shapes, seen), owners, seen)
+        regions = TileRegions(polygon_runs, self.amounts[numbers], self.shared[numbers], keys=[numbers])
+        segments = self._segments(shapes, owners, seen)
+        line_runs = no_runs()
+        if segments is not None:
+            radii = np.where(owners.is_outline, np.nan, owners.radii)
+            line_runs = segments.cells_within(radii, seen, self.takes_touched)
             regions.runs = union(np.concatenate([polygon_runs, line_runs]), seen.shape)
-            tile_lines = TileLines(line_runs, shapes.points, segments, ruler)
-        if not len(regions.runs):
+
+        joints = self.joints and Joints(*(_renumbered(column[numbers]) for column in self.joints))
+        if self.slopes is not None and segments is not None and not shared_only:
+            sizes = Slopes(*(column[numbers] for column in self.slopes))
+            centres = self._centres(shapes, owners, seen) if self.takes_touched and sizes.tapers.any() else None
+            regions.slopes = TileSlopes(seen, segments, sizes, joints.chains if joints else None, centres)
+            regions.bank_runs = regions.slopes.bank_runs(regions.runs)
+            regions.taper_runs = regions.slopes.taper_runs(without(regions.runs, line_runs))
+        if regions.is_empty:
             return None
         if self.polygon_heights is not None:
-            levels = self.polygon_heights[features]
-            regions.z = TileHeights(seen, polygon_runs.copy(), levels, tile_lines, self.highest_wins)
+            line_levels = segments and LineLevels(segments, shapes, joints)
+            levels = self.polygon_heights[numbers]
+            regions.z = TileHeights(seen, polygon_runs.copy(), levels, line_runs, line_levels, self.highest_wins)
         if self.halo:
             self._move_halo_beyond(regions, seen, window)
         return regions
@@ -60,9 +76,35 @@ class FeatureFinder:
         return polygons.centres(shapes, window)
 
     @staticmethod
+    def _centres(shapes: Shapes, owners: Owners, window: Window) -> np.ndarray:
+        return union(relabelled(polygons.centres(shapes, window), owners.regions), window.shape)
+
+    def _segments(self, shapes: Shapes, owners: Owners, window: Window) -> TileSegments | None:
+        pieces = lines.segments(shapes)
+        if not len(pieces):
+            return None
+        points = shapes.points
+        if self.slopes is not None and self.polygon_heights is None:  # The search for the nearest place needs some Z.
+            points = np.column_stack([points, np.zeros(len(points))])
+        return TileSegments(points, pieces, self.lengths.ruler(window, int(shapes.paths[:, MARGIN].max())), owners)
+
+    @staticmethod
     def _move_halo_beyond(regions: TileRegions, seen: Window, window: Window) -> None:
         """Keep the runs that were found in `seen` to the tile itself. What lay around it counts only for shores."""
-        runs = regions.runs
-        move(runs, seen.top - window.top, seen.left - window.left)
-        regions.runs = cut_to(runs, window.shape)
-        regions.beyond = relabelled(runs, regions.shared)
+
+        def moved(runs: np.ndarray) -> np.ndarray:
+            result = runs.copy()
+            move(result, seen.top - window.top, seen.left - window.left)
+            return result
+
+        shape_runs = moved(regions.runs)
+        regions.beyond = relabelled(shape_runs, regions.shared)
+        regions.runs = cut_to(shape_runs, window.shape)
+        regions.bank_runs = cut_to(moved(regions.bank_runs), window.shape)
+        regions.taper_runs = cut_to(moved(regions.taper_runs), window.shape)
+
+
+def _renumbered(numbers: np.ndarray) -> np.ndarray:
+    """From 0 without gaps, with equal numbers where they were equal."""
+    _, dense = np.unique(numbers, return_inverse=True)
+    return dense

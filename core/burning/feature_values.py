@@ -1,41 +1,111 @@
-"""The numbers that may differ from feature to feature: the burn value or the offset, and the width."""
+"""The numbers that may differ from feature to feature: the burn value or the offset, the lengths and the slope."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from numbers import Real
-from typing import Union
+from typing import NamedTuple, Union
 
 import numpy as np
 
 from ..errors import TerraburnError
 from ..features.source import Features, FeatureSource, find_field
+from ..feedback import Feedback
 from ..parsing import is_empty, number
 from ..tables.columns import nulls, python_values
+from .methods import methods_using
 from .methods.method import Method, Parameter
 from .options import FeatureBurnOptions
 
 FeatureValue = Union[float, str, Sequence[object], np.ndarray]
 
 
+class FeatureNumbers(NamedTuple):
+    """An entry per feature in each array, with NaN for NULL. Lengths are in metres."""
+
+    amounts: np.ndarray
+    widths: np.ndarray
+    end_radii: np.ndarray
+    bank_widths: np.ndarray
+    side_slopes: np.ndarray  # Here NaN asks for a bank that blends into the terrain.
+    tapers: np.ndarray
+
+
 class FeatureValues:
     """Picklable."""
 
-    def __init__(self, source: FeatureSource, method: Method, options: FeatureBurnOptions) -> None:
+    def __init__(self, source: FeatureSource, method: Method, options: FeatureBurnOptions, feedback: Feedback) -> None:
         name = method.amount.name
         amount = options.burn_value if method.amount is Parameter.BURN_VALUE else options.offset
         if is_empty(amount):
             raise TerraburnError(
                 f"METHOD '{method.name}' needs {name}: a number, or a field or expression that gives one."
             )
-        self.amount = PerFeature(source, name, amount)
-        self.width = PerFeature(source, "WIDTH", options.width, lowest=0)
+
+        def length_if_used(parameter: Parameter, given: object) -> PerFeature:
+            length = PerFeature(source, parameter.name, given, lowest=0)
+            if parameter not in method.uses and not length.is_zero:
+                feedback.warn(
+                    f"{parameter.name} does nothing with METHOD '{method.name}'. "
+                    f"To use it, choose {methods_using(parameter)}."
+                )
+            return length if parameter in method.uses else PerFeature(source, parameter.name, 0)
+
+        self._amount = PerFeature(source, name, amount)
+        self._width = PerFeature(source, "WIDTH", options.width, lowest=0)
+        self._end_radius = length_if_used(Parameter.END_RADIUS, options.end_radius)
+        self._taper = length_if_used(Parameter.TAPER, options.taper)
+        self._bank_width = PerFeature(source, "BANK_WIDTH", options.bank_width, lowest=0)
+        self._side_slope = _side_slope(source, options.side_slope, self._bank_width)
+        if self._amount.is_zero and not self._taper.is_zero:
+            feedback.warn(f"TAPER does nothing while {name} is 0, since that is the depth that it tapers. Set {name}.")
 
     @property
     def fields(self) -> list[str]:
         """Those that must be read."""
-        return [one.field for one in (self.amount, self.width) if one.field is not None]
+        values = (self._amount, self._width, self._end_radius, self._taper, self._bank_width, self._side_slope)
+        return [one.field for one in values if one is not None and one.field is not None]
+
+    @property
+    def has_side_slope(self) -> bool:
+        return self._side_slope is not None
+
+    def of(self, features: Features) -> FeatureNumbers:
+        count = len(features.geometries)
+        side_slopes = self._side_slope.of(features) if self._side_slope else np.full(count, np.nan)
+        _refuse_upright(side_slopes)
+        return FeatureNumbers(
+            amounts=self._amount.of(features),
+            widths=self._width.of(features),
+            end_radii=self._end_radius.of(features),
+            bank_widths=self._bank_width.of(features),
+            side_slopes=side_slopes,
+            tapers=self._taper.of(features),
+        )
+
+
+def _side_slope(source: FeatureSource, given: object, bank_width: PerFeature) -> PerFeature | None:
+    if is_empty(given):
+        return None
+    slope = PerFeature(source, "SIDE_SLOPE", given)
+    if slope.single is not None:
+        _refuse_upright(np.array([slope.single]))
+    if bank_width.is_zero:
+        raise TerraburnError(
+            "SIDE_SLOPE needs BANK_WIDTH, which is how far the slope may reach. Set that to at least the greatest "
+            "depth or height times the slope."
+        )
+    return slope
+
+
+def _refuse_upright(side_slopes: np.ndarray) -> None:
+    wrong = side_slopes[side_slopes <= 0]
+    if len(wrong):
+        raise TerraburnError(
+            f"SIDE_SLOPE is {wrong[0]:g}, but must be more than 0. It is the horizontal distance per unit of height, "
+            "in cuts and fills alike. For upright sides, set BANK_WIDTH to 0 and give no slope."
+        )
 
 
 class PerFeature:
@@ -51,6 +121,15 @@ class PerFeature:
             self._numbers = np.asanyarray(given)
         else:
             self._numbers = np.array(float(number(name, given, lowest)))
+
+    @property
+    def single(self) -> float | None:
+        """The number, if one was given for all features."""
+        return float(self._numbers) if self._numbers.ndim == 0 else None
+
+    @property
+    def is_zero(self) -> bool:
+        return self.single == 0
 
     def of(self, features: Features) -> np.ndarray:
         """A float64 for each feature, with NaN for NULL."""

@@ -34,3 +34,8 @@ class FeatureBurnOptions(BurnOptions):
     burn_value: object
     cell_rule: object
     width: object
+    region_fields: object
+    end_radius: object
+    bank_width: object
+    side_slope: object
+    taper: object

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Generic
 
@@ -13,12 +13,13 @@ from ..engine.groups import Groups, merge
 from ..engine.strays import is_stray, spelled, stray_in, stray_under
 from ..errors import TerraburnError
 from ..kernels.overlaps import Winners
-from ..kernels.runs import grown
+from ..kernels.runs import ID, grown, no_runs
 from ..rasters.tiling import Tile
 from .plan import BurnPlan
 from .regions import NOT_SHARED, Finder, Payload, Strokes, TileRegions
 from .report import Meter
 from .sampling import tile_statistics
+from .stroking import Stroker
 from .tile_painter import PaintedTile, TilePainter
 
 
@@ -32,6 +33,7 @@ class Painted(PaintedTile):
     shared_regions: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))  # The numbers of the others.
     report: Groups | None = None
     stray: float | None = None  # A value under the regions that looks like an undeclared nodata value.
+    undercut_cells: int = 0  # Those that were raised, but less than another region would have raised them.
 
 
 class Painter(Generic[Payload]):
@@ -50,7 +52,7 @@ class Painter(Generic[Payload]):
         """A tile without a payload has no regions, and is only passed on."""
         window = self._tiling.window(tile.index)
         regions = None if tile.payload is None else self._finder.find(window, tile.payload, shared_only=False)
-        if regions is None or not len(regions.runs):
+        if regions is None or regions.is_empty:
             return Painted(**vars(self._tile_painter.untouched(window)))
         return self._burned(window, regions)
 
@@ -62,12 +64,14 @@ class Painter(Generic[Payload]):
             regions.statistics = tile_statistics(sample, self._rule.reach, regions, dem, self._shared_statistics)
         result = self._counted(regions)
         result.stray = self._stray(regions, dem)
-        runs_with_levels = self._without_overlaps(self._strokes(window, regions, dem, result), window)
+        runs_with_levels = self._settled(Stroker(self._rule.method, regions, window, dem), result)
         return replace(result, **vars(self._tile_painter.paint(tile, sheet, runs_with_levels)))
 
     def _counted(self, regions: TileRegions) -> Painted:
         if self._finder.regions_overlap:  # A feature may reach into a tile without taking a cell there.
             has_cells = np.bincount(regions.region_of_run, minlength=len(regions)) > 0
+            if self._rule.sample is None:  # Then a region needs no cell of its own to give its bank a level.
+                has_cells[regions.bank_runs[:, ID]] = True
         else:
             has_cells = np.ones(len(regions), bool)
         is_inner = has_cells & (regions.shared == NOT_SHARED)
@@ -90,22 +94,39 @@ class Painter(Generic[Payload]):
             return None
         height, width = dem.shape
         looked_at = grown(regions.runs, (height, width), int(self._rule.samples_the_shore), self._rule.reach)
-        return stray_under(looked_at, dem)
+        return stray_under(np.concatenate([looked_at, regions.bank_runs]), dem)
 
-    def _strokes(self, window: Window, regions: TileRegions, dem: np.ndarray, result: Painted) -> Iterator[Strokes]:
-        """The method's strokes for each portion of the regions. What they do is added to the result's report."""
-        for portion in regions.in_portions(window):
-            strokes = self._rule.method.strokes(portion, dem)
+    def _settled(self, stroker: Stroker, result: Painted) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Runs that have each cell once, and their levels. What the strokes do is noted in the result."""
+        regions = stroker.regions
+        shapes = self._reported(stroker, result, are_banks=False)
+        if not self._finder.regions_overlap:
+            return [(strokes.runs, strokes.levels) for strokes in shapes]
+        settled = [self._winners(shapes, stroker, result, closed=no_runs())]
+        if len(regions.bank_runs):
+            banks = self._reported(stroker, result, are_banks=True)
+            settled.append(self._winners(banks, stroker, result, closed=regions.runs))
+        return settled
+
+    def _reported(self, stroker: Stroker, result: Painted, are_banks: bool) -> Iterator[Strokes]:
+        """The strokes of the shapes or of the banks, each added to the result's report as it passes."""
+        for portion, strokes in stroker.banks() if are_banks else stroker.shapes():
             if self._meter:
-                measured = self._meter.measure(window, portion, strokes, dem)
+                measure = self._meter.measure_banks if are_banks else self._meter.measure
+                measured = measure(stroker.window, portion, strokes, stroker.dem)
                 result.report = measured if result.report is None else merge([result.report, measured])
             yield strokes
 
-    def _without_overlaps(self, strokes: Iterable[Strokes], window: Window) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Runs that have each cell once, and their levels."""
-        if not self._finder.regions_overlap:
-            return [(portion.runs, portion.levels) for portion in strokes]
-        winners = Winners(window.shape, self._rule.highest_wins)
+    def _winners(
+        self, strokes: Iterator[Strokes], stroker: Stroker, result: Painted, closed: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The winning level in each cell that is not among the `closed` runs."""
+        winners = Winners(stroker.window.shape, self._rule.highest_wins)
         for portion in strokes:
             winners.add(portion.runs, portion.levels)
-        return [winners.as_runs()]
+        winners.remove(closed)
+        if self._rule.apply == "always":
+            rows, columns, levels = winners.contested()
+            terrain = 0.0 if self._rule.method.is_relative else stroker.dem[rows, columns]
+            result.undercut_cells += int(np.count_nonzero(levels > terrain))
+        return winners.as_runs()

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 
 from .. import choices
 from ..features.opening import open_features
-from ..features.source import FeatureSource
+from ..features.source import FeatureSource, find_field
 from ..feedback import Feedback, QuietFeedback
-from ..parsing import choice
+from ..parsing import choice, names
 from ..rasters.aligned import AlignedRaster
 from ..rasters.opening import open_raster
 from ..rasters.source import RasterSource
@@ -48,6 +48,13 @@ class FeaturePlan:
     source: FeatureSource
     values: FeatureValues
     takes_touched: bool  # Whether a feature takes all cells that it overlaps, and not just those whose centre it holds.
+    region_fields: tuple[str, ...]
+    measure: object  # MEASURE, for lines that are measured in their own CRS.
+
+    @property
+    def reported_fields(self) -> list[str]:
+        """The attributes that the report copies. A region of several features has no others that hold for all."""
+        return list(self.region_fields or self.source.attributes)
 
     @property
     def rasters(self) -> list[RasterSource]:
@@ -85,11 +92,13 @@ def plan_feature_burn(options: FeatureBurnOptions) -> BurnPlan:
     rule = Rule.parse(options, FEATURE_METHODS, connectivity=8)
     takes_touched = choice("CELL_RULE", options.cell_rule, choices.BURN_CELL_RULES) == "touched"
     source = open_features(options.features)
-    features = FeaturePlan(source, FeatureValues(source, rule.method, options), takes_touched)
+    values = FeatureValues(source, rule.method, options, feedback)
+    fields = dict.fromkeys(find_field(source, "REGION_FIELDS", name) for name in names(options.region_fields))
+    features = FeaturePlan(source, values, takes_touched, tuple(fields), options.measure)
     with closing(open_dem(options)) as dem:
         plan = _plan(options, rule, dem, features, feedback)
     if plan.report_destination:
-        check_table(plan.report_destination, outline_on_grid(source.attributes, dem.grid))
+        check_table(plan.report_destination, outline_on_grid(features.reported_fields, dem.grid))
     rule.warn_of_unused(options, "BURN_VALUE", options.burn_value, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
 

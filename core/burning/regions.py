@@ -15,10 +15,11 @@ import numpy as np
 from ..earth.grid import Window
 from ..engine.groups import Groups
 from ..kernels.portions import portions_of_runs
-from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, single_cells
+from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, single_cells, without
 from ..rasters.tiling import Tile
 from ..tables.contents import Contents
 from .tile_heights import TileHeights
+from .tile_slopes import TileSlopes
 
 NOT_SHARED = -1
 MOST_CELLS = 2**20  # That a method is given at once.
@@ -68,19 +69,30 @@ class TileRegions:
     heights: np.ndarray = field(default_factory=_no_numbers)
     # Runs of shared regions up to a cell outside the tile, with their shared number as id. Only shorelines need them.
     beyond: np.ndarray = field(default_factory=no_runs)
+    # If there are banks or tapers: what measures them, the cells around `runs` that a bank may reach, and the cells
+    # among `runs` that a taper may reach. All three sets of runs are then a `union`.
+    slopes: TileSlopes | None = None
+    bank_runs: np.ndarray = field(default_factory=no_runs)
+    taper_runs: np.ndarray = field(default_factory=no_runs)
 
     def __len__(self) -> int:
         return len(self.amounts)
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.runs) and not len(self.bank_runs)
 
     @property
     def region_of_run(self) -> np.ndarray:
         return self.runs[:, ID]
 
     def in_portions(self, window: Window) -> Iterator[TileRegions]:
-        """The same regions, with some of their cells at a time. `window` is the one that the runs count in."""
+        """The same regions, with some of their untapered cells at a time. The runs count in `window`."""
         if self.z is None:
-            return (replace(self, runs=runs) for runs in portions_of_runs(self.runs, MOST_CELLS))
-        return (replace(self, runs=runs, heights=heights) for runs, heights in self.z.in_portions(window))
+            untapered = without(self.runs, self.taper_runs) if len(self.taper_runs) else self.runs
+            return (replace(self, runs=runs) for runs in portions_of_runs(untapered, MOST_CELLS))
+        portions = self.z.in_portions(window, left_out=self.taper_runs)
+        return (replace(self, runs=runs, heights=heights) for runs, heights in portions)
 
     def strokes_by_region(self, levels: np.ndarray) -> Strokes:
         """From a level for each region."""
@@ -100,15 +112,15 @@ class TileRegions:
         return cells, dem[cells.runs[:, ROW], cells.runs[:, START]]
 
     def crop_in_place(self, window: Window) -> Window:
-        """Narrow the tile to the regions and their shores, so that fewer blocks are read.
+        """Narrow the tile to the regions, their shores and their banks, so that fewer blocks are read.
 
         Returns the narrower window, and changes the runs to count from its corner.
         """
-        tops, lefts, bottoms, rights = zip(bounds(self.runs), bounds(self.beyond))
+        tops, lefts, bottoms, rights = zip(bounds(self.runs), bounds(self.beyond), bounds(self.bank_runs))
         occupied = Window(min(tops), min(lefts), max(bottoms) - min(tops), max(rights) - min(lefts))
         with_shores = occupied.moved(window.top, window.left).grown(1)
         needed = with_shores.overlap(window) or window
-        for runs in (self.runs, self.beyond):
+        for runs in (self.runs, self.beyond, self.bank_runs, self.taper_runs):
             move(runs, window.top - needed.top, window.left - needed.left)
         return needed
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from ..engine.groups import Groups, Subject, Summaries
 from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels import paint
-from ..kernels.runs import ID, ROW, START
+from ..kernels.runs import ID, ROW, START, no_runs
 from ..kernels.summaries import UNWEIGHTED, lowest_by
 from ..rasters.band import Band, buffer_type
 from ..rasters.z_unit import metres_per_height
@@ -58,6 +58,12 @@ class Meter:
             _FIRST_CELL: {MIN: lowest_by(np.ascontiguousarray(regions.region_of_run), cell_indexes, count)},
         }
         return Groups(regions.keys, subjects)
+
+    def measure_banks(self, window: Window, regions: TileRegions, strokes: Strokes, dem: np.ndarray) -> Groups:
+        """A bank adds to its region's cut and fill, but neither to its cells nor to its level."""
+        measured = self.measure(window, replace(regions, runs=no_runs()), strokes, dem)
+        measured.subjects[_LEVEL] = {extreme: np.full(len(regions), np.nan) for extreme in (MIN, MAX)}
+        return measured
 
 
 def mask_report(plan: BurnPlan, mask: Band, measured: Groups | None, feedback: Feedback) -> Contents:

@@ -13,7 +13,7 @@ from ..feedback import Feedback
 from ..parsing import choice, is_empty, number, switch
 from ..rasters.band import Band
 from ..statistics import STATISTICS, percentile
-from .methods import FEATURE_METHODS
+from .methods import methods_using
 from .methods.method import Method, Parameter, Sample
 from .options import BurnOptions
 
@@ -71,7 +71,7 @@ class Rule:
         }
         for parameter, warning in _IF_UNUSED.items():
             if is_set[parameter] and parameter not in self.method.uses:
-                others = " or ".join(f"'{name}'" for name, one in FEATURE_METHODS.items() if parameter in one.uses)
+                others = methods_using(parameter)
                 feedback.warn(warning.format(method=self.method.name, burn_value=burn_name, methods_using_it=others))
 
         statistic = choice("STATISTIC", options.statistic, choices.BURN_STATISTICS)

@@ -30,19 +30,21 @@ class _RegionTotals:
         self.inner_unsampled = 0
         self.shared_has_cells = np.zeros(shared_count, bool)
         self.stray: float | None = None
+        self.undercut_cells = 0
 
     def add(self, tile: Painted) -> None:
         self.inner_regions += tile.inner_regions
         self.inner_unsampled += tile.inner_unsampled
         self.shared_has_cells[tile.shared_regions] = True
         self.stray = self.stray or tile.stray
+        self.undercut_cells += tile.undercut_cells
 
 
 def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
     with open_frame(plan, scheduler, feedback) as frame:
         if isinstance(plan.regions, MaskPlan):
             return _burn(plan, MaskSurvey(plan, plan.regions, frame.runner, feedback), frame, feedback)
-        return _burn(plan, FeatureSurvey(plan, plan.regions, feedback), frame, feedback)
+        return _burn(plan, FeatureSurvey(plan, plan.regions, frame.runner, feedback), frame, feedback)
 
 
 def _burn(plan: BurnPlan, survey: Survey[Payload], frame: Frame, feedback: Feedback) -> BurnSummary:
@@ -58,6 +60,11 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], frame: Frame, feedback: Feedb
         feedback.warn(
             f"'{plan.dem.name}' has cells of {spelled(totals.stray)} where it is burned, and does not declare them "
             "missing, so they count as elevations. If they are voids, give that value as NODATA."
+        )
+    if totals.undercut_cells:
+        feedback.warn(
+            f"In {totals.undercut_cells:,} cell(s), features overlap that raise the DEM to different heights, and the "
+            "lowest has won. That cuts a gap where levees cross. To let the highest win, set APPLY to 'raise'."
         )
 
     with_cells = totals.inner_regions + int(totals.shared_has_cells.sum())

@@ -4,24 +4,53 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from ..earth.grid import Window
-from ..earth.measures import Ruler
-from ..kernels.nearest import nearest
 from ..kernels.portions import portions_of_runs
-from ..kernels.runs import ID, cut_to, holds, move, no_runs, single_cells, union
+from ..kernels.runs import ID, cut_to, holds, move, single_cells, union, without
+from ..kernels.shapes import OPEN, OWNER, PART, Shapes
+from .feature_joints import Joints, end_vertices, place_numbers
+from .tile_segments import TileSegments
 
 MOST_CELLS = 2**17  # That get their Z at once, at about 100 bytes each.
+CLEARLY_NEARER = 1 - 1e-9  # A share of a distance that rounding does not explain.
 
 
-class TileLines(NamedTuple):
-    runs: np.ndarray  # A `union`.
-    points: np.ndarray
-    segments: np.ndarray
-    ruler: Ruler
+class LineLevels:
+    """The level of a tile's lines at any cell: the Z of the nearest place.
+
+    That place may lie on any line of the region's chain. Beyond the chain's own ends, it may lie anywhere on its
+    network. So the round end of a wide line follows the line that it meets, and cuts no shelf into it.
+    """
+
+    def __init__(self, segments: TileSegments, shapes: Shapes, joints: Joints | None) -> None:
+        """`joints` has an entry for each of the tile's regions."""
+        self._segments, self._joints = segments, joints
+        self._is_line = ~segments.owners.is_outline
+        self._loose_ends = np.empty(0, np.int64)
+        if joints is not None:
+            lines = shapes.paths[(shapes.paths[:, PART] == OPEN) & self._is_line[shapes.paths[:, OWNER]]]
+            ends = end_vertices(lines)
+            places = place_numbers(
+                shapes.points[ends], joints.chains[segments.owners.regions[lines[:, OWNER]]].repeat(2)
+            )
+            self._loose_ends = ends[np.bincount(places)[places] == 1]
+
+    def at(self, runs: np.ndarray, window: Window) -> np.ndarray:
+        """For the cells of `single_cells(runs)`."""
+        if self._joints is None:
+            return self._segments.nearest(runs, window, self._is_line).levels
+        found = self._segments.nearest(runs, window, self._is_line, self._joints.chains)
+        beyond_ends = np.flatnonzero(np.isin(found.vertices, self._loose_ends))
+        if len(beyond_ends):
+            other = self._segments.nearest(
+                single_cells(runs)[beyond_ends], window, self._is_line, self._joints.networks
+            )
+            is_nearer = other.metres < CLEARLY_NEARER * found.metres[beyond_ends]
+            found.levels[beyond_ends[is_nearer]] = other.levels[is_nearer]
+        return found.levels
 
 
 @dataclass
@@ -31,30 +60,43 @@ class TileHeights:
     seen: Window
     polygon_runs: np.ndarray
     polygon_levels: np.ndarray  # An entry per region.
-    lines: TileLines | None
+    line_runs: np.ndarray  # A `union`.
+    line_levels: LineLevels | None  # None if the tile has no segments.
     highest_wins: bool  # Where a region's polygon and its line share a cell. If not, the lower Z counts.
 
-    def in_portions(self, window: Window) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The regions' cells in a window, each once for its region, as runs and the Z of each run."""
+    def in_portions(self, window: Window, left_out: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The regions' cells in a window, each once for its region, as runs and the Z of each run.
+
+        `left_out` is a `union` of cells that only polygons have, and counts from the window's corner.
+        """
         polygon_runs = self._within(self.polygon_runs, window)
-        line_runs = self._within(self.lines.runs, window) if self.lines else no_runs()
+        if len(left_out):
+            polygon_runs = without(union(polygon_runs, window.shape), left_out)
+        line_runs = self._within(self.line_runs, window)
         has_lines = np.bincount(line_runs[:, ID], minlength=len(self.polygon_levels)) > 0
         is_beside_lines = has_lines[polygon_runs[:, ID]]
         for runs in portions_of_runs(polygon_runs[~is_beside_lines], MOST_CELLS):
             yield runs, self.polygon_levels[runs[:, ID]]
-        if self.lines is None:
+        if self.line_levels is None:
             return
 
         beside_lines = union(polygon_runs[is_beside_lines], window.shape)
         for runs in portions_of_runs(union(np.concatenate([line_runs, beside_lines]), window.shape), MOST_CELLS):
             cells = single_cells(runs)
-            levels = nearest(self.lines.points, self.lines.segments, runs, self.lines.ruler, window).levels
+            levels = self.line_levels.at(runs, window)
             if len(beside_lines):
                 of_lines = np.where(holds(line_runs, cells, window.shape), levels, np.nan)
                 is_in_polygon = holds(beside_lines, cells, window.shape)
                 of_polygons = np.where(is_in_polygon, self.polygon_levels[cells[:, ID]], np.nan)
                 levels = np.fmax(of_lines, of_polygons) if self.highest_wins else np.fmin(of_lines, of_polygons)
             yield cells, levels
+
+    def outside(self, runs: np.ndarray, window: Window, is_by_polygon: np.ndarray) -> np.ndarray:
+        """For the cells of `single_cells(runs)`, the Z of their region's polygons, or else of its lines."""
+        of_polygons = self.polygon_levels[single_cells(runs)[:, ID]]
+        if self.line_levels is None or is_by_polygon.all():
+            return of_polygons
+        return np.where(is_by_polygon, of_polygons, self.line_levels.at(runs, window))
 
     def _within(self, runs: np.ndarray, window: Window) -> np.ndarray:
         moved = runs.copy()

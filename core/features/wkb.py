@@ -1,8 +1,10 @@
-"""Reducing any geometry to the forms of WKB that the kernels read."""
+"""Reducing any geometry to the forms of WKB that the kernels read, and taking geometries apart or together."""
 
 from __future__ import annotations
 
-from osgeo import ogr
+from collections.abc import Sequence
+
+from osgeo import gdal, ogr
 
 from ..errors import TerraburnError
 from ..guard import guarded
@@ -42,3 +44,27 @@ def whole_geometry(wkb: bytes) -> ogr.Geometry | None:
     except TerraburnError:
         return None
     return geometry if geometry is not None and geometry.WkbSize() >= len(wkb) else None
+
+
+def collected(wkbs: Sequence[bytes]) -> bytes:
+    """One geometry with all parts of some whole ones, in the narrowest type. Polygons that touch are united."""
+    if len(wkbs) == 1:
+        return wkbs[0]
+    with guarded("join geometries"), gdal.quiet_errors():
+        parts = [part for wkb in wkbs for part in parts_of(ogr.CreateGeometryFromWkb(linear_wkb(wkb)))]
+        kinds = {ogr.GT_Flatten(part.GetGeometryType()) for part in parts}
+        whole = ogr.Geometry(ogr.GT_GetCollection(kinds.pop()) if len(kinds) == 1 else ogr.wkbGeometryCollection)
+        for part in parts:
+            whole.AddGeometry(part)
+        are_polygons = ogr.GT_Flatten(whole.GetGeometryType()) == ogr.wkbMultiPolygon
+        if are_polygons and not whole.IsValid() and all(part.IsValid() for part in parts):
+            whole = ogr.ForceToMultiPolygon(whole.UnionCascaded())
+        return bytes(whole.ExportToIsoWkb(ogr.wkbNDR))
+
+
+def parts_of(geometry: ogr.Geometry) -> list[ogr.Geometry]:
+    """Copies of the points, lines and polygons that a geometry consists of, without the empty ones."""
+    if not ogr.GT_IsSubClassOf(geometry.GetGeometryType(), ogr.wkbGeometryCollection):
+        return [] if geometry.IsEmpty() else [geometry.Clone()]
+    members = (geometry.GetGeometryRef(index) for index in range(geometry.GetGeometryCount()))
+    return [part for member in members for part in parts_of(member)]

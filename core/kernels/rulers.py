@@ -6,12 +6,13 @@ place, as it does on latitude and longitude, and a *ruler* tells what it is wher
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .jit import kernel
-from .shapes import Point, Segment
+from .shapes import FIRST, STOP, Point, Segment, vertex
 
 MOST_DOUBT = 0.1  # Up to here, changes of scale from cell to cell can be taken to add up.
 
@@ -81,6 +82,20 @@ def metres_between(start: Point, end: Point, step: Step) -> tuple[float, float]:
     east = step.east_per_column * columns + step.east_per_row * rows
     north = step.north_per_column * columns + step.north_per_row * rows
     return east, north
+
+
+@kernel
+def metres_along_paths(points: np.ndarray, paths: np.ndarray, ruler: Ruler) -> np.ndarray:
+    """For each vertex of some `Shapes`, the length of its path up to there, by the step in each segment's middle."""
+    metres = np.zeros(len(points))
+    for path in range(len(paths)):
+        for i in range(paths[path, FIRST] + 1, paths[path, STOP]):
+            start = vertex(points, i - 1)
+            end = vertex(points, i)
+            middle = Point((start.x + end.x) / 2, (start.y + end.y) / 2)
+            east, north = metres_between(start, end, step_at(ruler, middle))
+            metres[i] = metres[i - 1] + math.hypot(east, north)
+    return metres
 
 
 @kernel

@@ -98,14 +98,9 @@ def grown(runs: np.ndarray, shape: tuple[int, int], down: int, diagonal: int) ->
     return _grown(_sorted(runs, height, width), height, width, diagonal)
 
 
-def without(runs: np.ndarray, removed: np.ndarray) -> np.ndarray:
-    """The cells of `runs` that no run of the same id has in `removed`. Both are a `union`, and so is the result."""
-    return _without(runs, removed) if len(removed) else runs
-
-
 @kernel
-def _without(runs: np.ndarray, removed: np.ndarray) -> np.ndarray:
-    """As `without`. It goes through both arrays once, since they are sorted alike."""
+def without(runs: np.ndarray, removed: np.ndarray) -> np.ndarray:
+    """The cells of `runs` that no run of the same id has in `removed`. Both are a `union`, and so is the new array."""
     result = np.empty((len(runs) + len(removed), RUN_FIELDS), np.int32)  # Each removed run splits at most one.
     count = 0
     gap = 0  # The first removed run that may still matter.

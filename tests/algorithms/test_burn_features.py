@@ -1,9 +1,10 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
 from qgis.core import Qgis, QgsProcessingContext, QgsProcessingException, QgsProperty
 
-from helpers import box, read, vector
+from helpers import box, raster, read, vector
 
 
 def run(processing, dem, features, context=None, feedback=None, **parameters):
@@ -54,3 +55,24 @@ def test_invalid_geometries_follow_the_processing_setting(processing, dem):
     with pytest.raises(QgsProcessingException, match="invalid geometry"):
         burned(Qgis.InvalidGeometryCheck.AbortOnInvalid)
     assert not list(Path().glob(".terraburn-*"))
+
+
+def test_regions_banks_and_tapers_from_fields(processing):
+    dem = raster("flat.tif", np.full((1, 8), 10.0), nodata=-1)
+    lake = vector("lake.gpkg", [box(0, -9, 2, 9), box(2, -9, 4, 9)], name=["Mere"] * 2, size=[2.0, 2.0])
+    size = QgsProperty.fromField("size")
+    cells, result = run(processing, dem, lake, REGION_FIELDS=["name"], OFFSET=4, TAPER=size, REGIONS="TEMPORARY_OUTPUT")
+    assert cells == [9, 7, 7, 9, 10, 10, 10, 10]
+    assert [(row["name"], row.geometry().area()) for row in result["REGIONS"].getFeatures()] == [("Mere", 72)]
+    banks = {"BANK_WIDTH": QgsProperty.fromExpression("size * 2"), "SIDE_SLOPE": size}
+    assert run(processing, dem, lake, OFFSET=1, **banks)[0] == [9, 9, 9, 9, 9.25, 9.75, 10, 10]
+    with pytest.raises(QgsProcessingException, match="SIDE_SLOPE needs BANK_WIDTH"):
+        run(processing, dem, lake, SIDE_SLOPE=size)
+    with pytest.raises(QgsProcessingException, match="has no field 'title'"):
+        run(processing, dem, lake, REGION_FIELDS=["title"])
+
+
+def test_a_culvert(processing):
+    dem = raster("road.tif", [8.0, 10, 14, 9, 6], nodata=-1)
+    culvert = vector("culvert.gpkg", ["LINESTRING (1.5 -0.5, 3.5 -0.5)"], reach=[1.0])
+    assert run(processing, dem, culvert, METHOD="ends", END_RADIUS=QgsProperty.fromField("reach"))[0] == [8, 8, 7, 6, 6]

@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Parameter(Enum):
     OFFSET = auto()
     STATISTIC = auto()  # With PERCENTILE and SAMPLE.
     FILL_VOIDS = auto()
+    TAPER = auto()  # For a method whose amount is a depth. The engine shrinks that towards a polygon's edge.
+    END_RADIUS = auto()  # For a `LineMethod`.
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Method(ABC):
     name: str  # The choice of METHOD. Saved models hold it.
     help: str  # What it does, for the dialog.
     # Of BURN_VALUE and OFFSET a method uses exactly one, and gets it as each region's *amount*. The user is warned of a
-    # BURN_VALUE, OFFSET or FILL_VOIDS that they have set in vain.
+    # parameter that they have set in vain.
     uses: frozenset[Parameter]
     is_relative = False  # Whether its levels are added to the cells, instead of replacing them.
     amount_is_a_height = False  # If not, it is a change of height, and the user is warned if the DEM would round it.
@@ -66,4 +68,24 @@ class Method(ABC):
         A tile's runs may come in several calls, a region may go on in other tiles, and without a sample a mask's runs
         are not even joined into regions. So all that depends on a whole region must come from `regions.statistics`.
         APPLY, FILL_VOIDS, overlaps, rounding and the report are seen to afterwards.
+
+        For banks and tapers, the method is asked for the levels of single cells, each as a region of its own.
         """
+
+
+class AlongLines(NamedTuple):
+    """An entry for each vertex of some lines."""
+
+    at_start: np.ndarray  # The DEM at the start of the vertex's line, and at its end; NaN if it has no value there.
+    at_end: np.ndarray
+    shares: np.ndarray  # How far along that line the vertex lies, by length, from 0 to 1.
+
+
+class LineMethod(Method):
+    """A method for lines only, which gives them their Z itself."""
+
+    needs_z = True
+
+    @abstractmethod
+    def vertex_heights(self, lines: AlongLines) -> np.ndarray:
+        """The Z of each vertex. NaN skips its feature, which is reported as having an end without an elevation."""

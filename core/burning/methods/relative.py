@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Relative(Method):
     name = "relative"
     help = "lower the DEM by the burn value."
-    uses = frozenset({Parameter.BURN_VALUE})
+    uses = frozenset({Parameter.BURN_VALUE, Parameter.TAPER})
     is_relative = True
 
     def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class ByStatistic(Method):
     name = "statistic"
     help = "flatten each region to a statistic of the DEM, minus the offset."
-    uses = frozenset({Parameter.STATISTIC, Parameter.OFFSET, Parameter.FILL_VOIDS})
+    uses = frozenset({Parameter.STATISTIC, Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
 
     def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
         return regions.strokes_by_region(regions.statistics - regions.amounts)

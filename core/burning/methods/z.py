@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class FromZ(Method):
     name = "z"
     help = "write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
-    uses = frozenset({Parameter.OFFSET, Parameter.FILL_VOIDS})
+    uses = frozenset({Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
     needs_z = True
 
     def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import pytest
 
 from terraburn.core import TerraburnError, burn_features
 
-from helpers import box, raster, read, vector
+from helpers import box, burned_under, raster, read, vector
 
 
 def burned(**keywords):
@@ -34,3 +36,46 @@ def test_numbers_fields_and_sequences(given, expected):
 def test_errors(keywords, message):
     with pytest.raises(TerraburnError, match=message):
         burned(**keywords)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"side_slope": 2}, "SIDE_SLOPE needs BANK_WIDTH"),
+        ({"side_slope": 0, "bank_width": 1}, "SIDE_SLOPE is 0, but must be more than 0"),
+        ({"side_slope": "minus", "bank_width": 1}, "SIDE_SLOPE is -1, but must be more than 0"),
+        ({"bank_width": -1}, "BANK_WIDTH is -1, but must be 0 or more"),
+        ({"taper": "minus"}, "TAPER is -1.0, but must be 0 or more"),
+        ({"end_radius": -1}, "END_RADIUS is -1, but must be 0 or more"),
+        ({"bank_width": "wide"}, "BANK_WIDTH: .* has no field 'wide'. Its fields are: fid, minus"),
+        ({"region_fields": "minus,name"}, "REGION_FIELDS: .* has no field 'name'"),
+    ],
+)
+def test_a_wrong_length_slope_or_field_is_an_error(options, message):
+    with pytest.raises(TerraburnError, match=message):
+        burned_under([5, 5], [box(0, 0, 1, 1)], {"minus": [-1]}, **options)
+    assert not Path("out.tif").exists()
+
+
+@pytest.mark.parametrize(
+    ("geometry", "options", "message", "expected"),
+    [
+        (
+            box(0, 0, 1, 1),
+            {"method": "constant", "burn_value": 1, "taper": 9},
+            "TAPER does nothing with METHOD",
+            [1, 3],
+        ),
+        (box(0, 0, 2, 1), {"taper": 9}, "TAPER does nothing while OFFSET is 0", [3, 3]),
+        ("POINT (0.5 -0.5)", {"offset": 1, "taper": 9}, "TAPER shapes only the beds of polygons", [4, 3]),
+        (box(0, 0, 2, 1), {"end_radius": 2}, "END_RADIUS does nothing with METHOD 'statistic'", [3, 3]),
+        (box(0, 0, 2, 1), {"side_slope": 2, "bank_width": [0]}, "SIDE_SLOPE does nothing", [3, 3]),
+        (box(0, 0, 1, 1), {"side_slope": [None], "bank_width": 1}, "1 feature(s) have a NULL SIDE_SLOPE", [5, 4]),
+        (box(0, 0, 2, 1), {"bank_width": [None]}, "1 of 1 feature(s) were skipped because they have a NULL", [5, 3]),
+    ],
+)
+def test_a_length_or_slope_that_is_set_in_vain_is_a_warning(geometry, options, message, expected):
+    result, summary = burned_under([5, 3], [geometry], **options)
+    (warning,) = summary.warnings
+    assert warning.startswith(message)
+    assert result.tolist() == [expected]

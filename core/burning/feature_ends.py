@@ -1,0 +1,174 @@
+"""What a `LineMethod` is told of each line: the DEM at its two ends, and how far along it each vertex lies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..earth.grid import Grid, Window
+from ..earth.measures import Earth
+from ..engine.geometry import Placer, Widths, locally_owned, within
+from ..engine.runner import Runner
+from ..engine.strays import is_stray, spelled
+from ..errors import TerraburnError
+from ..features.source import Features
+from ..feedback import Feedback, QuietFeedback
+from ..kernels.lines import segments, swept
+from ..kernels.rulers import metres_along_paths
+from ..kernels.runs import bounds, move
+from ..kernels.shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes
+from ..kernels.summaries import extremes
+from ..rasters.source import RasterSource, read_values
+from ..rasters.tiling import Tile, Tiling
+from .feature_joints import end_vertices, place_numbers
+from .methods.method import AlongLines
+from .plan import BurnPlan, FeaturePlan
+
+AND_THE_RIM = 1 + 1e-8  # Widens a radius, so that it takes the centres that lie exactly on its rim.
+_CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own CRS.
+_NO_END = -1
+
+
+class _Strands(NamedTuple):
+    """A *strand* is a line, or several that continue each other within a region. An entry per path in each array."""
+
+    starts: np.ndarray  # The end at which the path's strand starts, and the one at which it stops.
+    stops: np.ndarray
+    metres: np.ndarray  # The strand's length.
+    metres_before: np.ndarray  # From the strand's start to where it enters the path.
+    is_reversed: np.ndarray  # Whether it enters at the path's last vertex.
+
+
+@dataclass
+class EndSurvey:
+    plan: BurnPlan
+    layer: FeaturePlan
+    features: Features
+    runner: Runner
+    feedback: Feedback
+
+    def along(self, lines: Shapes, region_of_feature: np.ndarray, radii: np.ndarray) -> AlongLines:
+        """For lines in their own CRS. `radii` holds each feature's END_RADIUS."""
+        owners = lines.paths[:, OWNER]
+        end_points = lines.points[end_vertices(lines.paths), :2]
+        elevations = self._lowest_around(end_points, radii[owners].repeat(2))
+
+        has_an_end = ~np.isnan(elevations).reshape(-1, 2).all(axis=1)
+        metres_along = self._metres_along(lines, has_an_end)
+        lengths = metres_along[lines.paths[:, STOP] - 1]
+        strands = _strands(place_numbers(end_points, region_of_feature[owners].repeat(2)), lengths)
+
+        from_last_vertex = lines.per_vertex(lengths) - metres_along
+        metres_in_path = np.where(lines.per_vertex(strands.is_reversed), from_last_vertex, metres_along)
+        metres = lines.per_vertex(strands.metres_before) + metres_in_path
+        totals = lines.per_vertex(strands.metres)
+        shares = np.divide(metres, totals, out=np.zeros(len(metres)), where=totals > 0)
+        at_start, at_end = (lines.per_vertex(elevations[ends]) for ends in (strands.starts, strands.stops))
+        return AlongLines(at_start, at_end, shares)
+
+    def _lowest_around(self, points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+        """For each point, the lowest value among its own cell and those within its radius; NaN if all are missing."""
+        plan, feedback = self.plan, self.feedback
+        grid = plan.dem.grid
+        lengths = plan.earth.lengths(feedback) if radii.any() else plan.earth.rough_lengths()
+        widths = Widths(radii * AND_THE_RIM, lengths)
+        placer = Placer(self.features, self.layer.source.name, grid, feedback, widths)
+        placed = placer.place_pieces(_as_points(points), np.arange(len(points)))
+        # No cell lies beyond the DEM's right and lower edge, so a point on them goes to the one before.
+        far_corner = np.array([grid.width, grid.height], np.float64)
+        placed.points[:] = np.where(placed.points == far_corner, np.nextafter(far_corner, 0), placed.points)
+
+        feedback.phase("Finding the tiles of the ends of lines", 0.01)
+        tiles = plan.tiling.search(placed, within, feedback)
+        feedback.phase("Reading the DEM at the ends of lines", 0.15)
+        lowest = np.full(len(points), np.nan)
+        for owners, found in self.runner.map(_LowestFinder(plan.dem, plan.tiling, widths), tiles):
+            lowest[owners] = np.fmin(lowest[owners], found)
+        if is_stray(lowest).any():
+            raise TerraburnError(
+                f"A line would end at a level of {spelled(lowest[is_stray(lowest)][0])}, because '{plan.dem.name}' has "
+                "cells there that are no elevations, and are not declared missing. Give their value as NODATA."
+            )
+        return lowest
+
+    def _metres_along(self, lines: Shapes, is_on_dem: np.ndarray) -> np.ndarray:
+        """For each vertex, the metres from the first of its path. `is_on_dem` marks the paths that end on the DEM.
+
+        A line may stray far from the DEM, so it is measured in its own CRS, on a grid that is laid over those paths.
+        """
+        points = lines.points[:, :2]
+        is_finite = np.isfinite(points).all(axis=1)
+        covered = points[is_finite & lines.per_vertex(is_on_dem)]
+        if not len(covered):
+            return np.zeros(len(points))
+        low, high = covered.min(axis=0), covered.max(axis=0)
+        size = float((high - low).max()) / _CELLS_PER_SIDE or 1.0
+        columns, rows = (int(extent / size) + 1 for extent in high - low)
+        grid = Grid(rows, columns, (low[0], size, 0.0, low[1], 0.0, size), self.features.crs or self.plan.dem.grid.crs)
+        quiet = QuietFeedback()
+        ruler = Earth(grid, self.layer.measure, quiet).lengths(quiet).ruler(grid.window, 0)
+        in_cells = np.where(is_finite[:, None], (points - low) / size, 0.0)  # Placing reports the lost vertices.
+        return metres_along_paths(in_cells, lines.paths, ruler)
+
+
+@dataclass
+class _LowestFinder:
+    """The task that reads the DEM around the points of a tile. Picklable."""
+
+    dem: RasterSource
+    tiling: Tiling
+    widths: Widths
+
+    def __call__(self, tile: Tile[Shapes]) -> tuple[np.ndarray, np.ndarray]:
+        """The points' owners, and the lowest value that each has in this tile."""
+        window = self.tiling.window(tile.index)
+        points, owners = locally_owned(tile.payload)
+        ruler = self.widths.lengths.ruler(window, int(points.paths[:, MARGIN].max()))
+        runs = swept(points.points, segments(points), self.widths.radii[owners], ruler, False, window)
+        if not len(runs):
+            return owners, np.full(len(owners), np.nan)
+        top, left, bottom, right = bounds(runs)
+        move(runs, -top, -left)
+        values = read_values(self.dem, Window(window.top + top, window.left + left, bottom - top, right - left))
+        lowest, _ = extremes(runs, values, len(owners))
+        return owners, lowest
+
+
+def _as_points(points: np.ndarray) -> Shapes:
+    """Each is its own owner."""
+    paths = np.zeros((len(points), PATH_COLUMNS), np.int64)
+    paths[:, OWNER] = paths[:, FIRST] = np.arange(len(points))
+    paths[:, STOP] = paths[:, FIRST] + 1
+    paths[:, PART] = OPEN
+    return Shapes(points.copy(), paths)
+
+
+def _strands(places: np.ndarray, lengths: np.ndarray) -> _Strands:
+    """From the number of each end's place, and each path's length. Two ends that are alone in a place are joined."""
+    paths = np.arange(len(lengths))
+    found = _Strands(2 * paths, 2 * paths + 1, lengths.copy(), np.zeros(len(paths)), np.zeros(len(paths), bool))
+    paired = np.flatnonzero(np.bincount(places)[places] == 2)
+    pairs = paired[np.argsort(places[paired])].reshape(-1, 2)
+    partners = np.full(len(places), _NO_END)
+    partners[pairs] = pairs[:, ::-1]
+
+    # An end's number with its last bit flipped is the other end of the same path.
+    loose_ends = np.flatnonzero((partners == _NO_END) & (partners[np.arange(len(places)) ^ 1] != _NO_END))
+    stops = set()
+    for start in loose_ends.tolist():
+        if start in stops:
+            continue
+        entries = [start]
+        while partners[entries[-1] ^ 1] != _NO_END:
+            entries.append(int(partners[entries[-1] ^ 1]))
+        stops.add(entries[-1] ^ 1)
+        members, are_last = np.divmod(entries, 2)
+        metres = np.cumsum(lengths[members])
+        found.starts[members] = start
+        found.stops[members] = entries[-1] ^ 1
+        found.metres[members] = metres[-1]
+        found.metres_before[members] = np.append(0, metres[:-1])
+        found.is_reversed[members] = are_last
+    return found

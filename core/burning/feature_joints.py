@@ -1,0 +1,101 @@
+"""Where lines meet, so that a river or a road that is stored in pieces gets the levels that it would get as one line.
+
+Lines meet where an end of one has exactly the coordinates of a vertex of another. A *network* is all that hangs
+together in this way. A *chain* is a series of lines that continue each other from end to end.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..kernels import keys
+from ..kernels.runs import counting_up
+from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, X, Y, vertex_counts
+from ..kernels.union_find import join_pairs, number_sets
+
+SHARPEST_BEND = np.cos(np.radians(30))  # Two lines that leave a place at a smaller angle run side by side.
+
+
+class Joints(NamedTuple):
+    """An entry per region, in which equal numbers stand for the same chain or network."""
+
+    chains: np.ndarray
+    networks: np.ndarray
+
+
+def lines_among(shapes: Shapes) -> Shapes:
+    """Without the polygons and the points."""
+    return shapes.select(np.flatnonzero((shapes.paths[:, PART] == OPEN) & (vertex_counts(shapes.paths) > 1)))
+
+
+def end_vertices(paths: np.ndarray) -> np.ndarray:
+    """The first and the last vertex of each path in turn. So the *ends* 2i and 2i + 1 are those of path i."""
+    return np.column_stack([paths[:, FIRST], paths[:, STOP] - 1]).ravel()
+
+
+def place_numbers(points: np.ndarray, *labels: np.ndarray) -> np.ndarray:
+    """For each point a number from 0, which it shares with those that have the same x, y and labels."""
+    numbers, _ = keys.number(keys.pack([points[:, X], points[:, Y], *labels]))
+    return numbers
+
+
+def find_joints(lines: Shapes, region_of_feature: np.ndarray, radii: np.ndarray) -> Joints | None:
+    """None if no two regions meet. `radii` has an entry per feature."""
+    ends = end_vertices(lines.paths)
+    places = place_numbers(lines.points)
+    regions = lines.per_vertex(region_of_feature[lines.paths[:, OWNER]])
+    region_ending_at = np.full(len(places), -1)
+    region_ending_at[places[ends]] = regions[ends]
+    meetings = np.column_stack([regions, region_ending_at[places]])
+    meetings = meetings[(meetings[:, 1] >= 0) & (meetings[:, 0] != meetings[:, 1])]
+    if not len(meetings):
+        return None
+    pairs = _continuing(places[ends], _headings(lines), radii[lines.paths[:, OWNER]].repeat(2))
+    count = int(region_of_feature.max()) + 1
+    return Joints(chains=_sets(regions[ends][pairs], count), networks=_sets(meetings, count))
+
+
+def _headings(lines: Shapes) -> np.ndarray:
+    """For each end, the unit vector in which its line leaves it. That is zero for a line without a length."""
+    points = lines.points[:, :2]
+    ends = end_vertices(lines.paths)
+    # A vertex may be repeated, so each end looks for the nearest segment that has a length.
+    long_segments = np.append(np.flatnonzero((np.diff(points, axis=0) != 0).any(axis=1)), len(points))
+    firsts, lasts = ends[0::2], ends[1::2]
+    after_firsts = long_segments[np.searchsorted(long_segments, firsts)] + 1
+    before_lasts = long_segments[np.searchsorted(long_segments, lasts) - 1]
+    neighbours = np.column_stack([after_firsts.clip(firsts, lasts), before_lasts.clip(firsts, lasts)]).ravel()
+    with np.errstate(invalid="ignore", over="ignore"):
+        moves = points[neighbours] - points[ends]
+        return np.nan_to_num(moves / np.hypot(*moves.T)[:, None])
+
+
+def _continuing(places: np.ndarray, headings: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """For each place, a row with the two ends that continue each other there, if any do.
+
+    At a junction they are the widest, and among those the straightest, so that a chain follows the main stream.
+    """
+    order = np.argsort(places, kind="stable")
+    ranks = np.arange(len(order))
+    later_counts = np.searchsorted(places[order], places[order], side="right") - ranks - 1
+    earlier = ranks.repeat(later_counts)
+    first, second = order[earlier], order[earlier + 1 + counting_up(later_counts)]
+
+    cosines = (headings[first] * headings[second]).sum(axis=1)
+    is_open_enough = cosines < SHARPEST_BEND
+    first, second, cosines = first[is_open_enough], second[is_open_enough], cosines[is_open_enough]
+    narrower = np.minimum(radii[first], radii[second])
+    bend_x, bend_y = (headings[first] + headings[second]).T  # Settles a tie whatever the order of the features.
+    best_first = np.lexsort((bend_y, bend_x, cosines, -narrower, places[first]))
+    _, bests = np.unique(places[first][best_first], return_index=True)
+    return np.column_stack([first, second])[best_first[bests]]
+
+
+def _sets(pairs: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` regions, the number of the set that the pairs put it in."""
+    sets = np.arange(count, dtype=np.int32)
+    join_pairs(sets, pairs)
+    number_sets(sets)
+    return sets

@@ -1,0 +1,223 @@
+"""Placing a burn's features on the DEM, with all that their widths, banks, tapers and levels need.
+
+The owner of a path is the index of its feature. Where a polygon has a bank or a taper, its outline is placed too, as
+lines whose owner is that index plus the number of features.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..earth import crs
+from ..earth.surfaces import cell_metres
+from ..engine.geometry import Placer, Widths, near_owners
+from ..engine.runner import Runner
+from ..errors import TerraburnError
+from ..features.source import Features
+from ..feedback import Feedback
+from ..kernels.shapes import OPEN, OWNER, PART, Shapes, Z, combined, vertex_counts
+from ..kernels.summaries import lowest_by
+from ..kernels.wkb import from_wkb
+from .feature_ends import EndSurvey
+from .feature_groups import FeatureGroups
+from .feature_heights import HeightJudge
+from .feature_joints import Joints, find_joints, lines_among
+from .feature_outlines import outline_of_union, outlines_of
+from .feature_sizes import FeatureSizes
+from .methods.method import LineMethod
+from .plan import BurnPlan, FeaturePlan
+from .tile_segments import Owners
+
+CRACK = 0.01  # In cells. The pieces of a region touch if they are nearer to each other than this.
+
+
+@dataclass
+class Fates:
+    """Why features may get no cell, with an entry per feature."""
+
+    has_geometry: np.ndarray
+    has_null: np.ndarray  # In a number that its burn needs.
+    is_near: np.ndarray  # To the DEM. Those that were skipped with a warning of their own do not count as near.
+    reported_count: int  # How many those are.
+
+    @property
+    def is_burned(self) -> np.ndarray:
+        return self.is_near & ~self.has_null
+
+
+@dataclass
+class PlacedFeatures:
+    shapes: Shapes  # Those that will be burned, in cells.
+    owners: Owners
+    widths: Widths  # How far from each owner's lines a tile must know of them.
+    fates: Fates
+    joints: Joints | None  # Only if lines have levels of their own, and a width or a bank.
+    polygon_heights: np.ndarray | None  # For each region, if the method needs Z.
+
+
+@dataclass
+class FeaturePlacer:
+    plan: BurnPlan
+    layer: FeaturePlan
+    features: Features
+    groups: FeatureGroups
+    sizes: FeatureSizes
+    runner: Runner
+    feedback: Feedback
+
+    def place(self, own: Shapes) -> PlacedFeatures:
+        """From the features' shapes in their own CRS, which this may change."""
+        plan, sizes = self.plan, self.sizes
+        method = plan.rule.method
+        has_geometry = self._owning(own.paths)
+        reported_count = 0
+        if isinstance(method, LineMethod):
+            own, reported_count = self._only_lines(own)
+            own = self._with_heights(own, method)
+
+        joints = self._joints(own)
+        owners, widths = self._owners(joints)
+        reaches = widths.radii.any()
+        placer = Placer(
+            self.features, self.layer.source.name, plan.dem.grid, self.feedback, widths if reaches else None
+        )
+        outlines = self._placed_outlines(outlines_of(own, sizes.has_outline), placer)
+        # Placing may overwrite the vertices, and Z is judged on the original ones.
+        shapes, failed = placer.place(Shapes(own.points.copy(), own.paths) if method.needs_z else own)
+        is_near = near_owners(shapes, plan.dem.grid, self._count) | self._near_by_outline(outlines)
+        is_near[failed] = False
+        fates = Fates(has_geometry, sizes.has_null.copy(), is_near, reported_count + len(failed))
+
+        polygon_heights = self._judge_heights(own, placer, fates) if method.needs_z else None
+        shapes = _of(shapes, fates.is_burned)
+        if len(outlines.paths):
+            outlines = _of(outlines, np.tile(fates.is_burned, 2))
+            shapes = combined(shapes, self._without_inner_edges(outlines, shapes, placer))
+        return PlacedFeatures(shapes, owners, widths, fates, joints, polygon_heights)
+
+    @property
+    def _count(self) -> int:
+        return len(self.features.geometries)
+
+    def _owning(self, paths: np.ndarray) -> np.ndarray:
+        """For each feature, whether it owns any of these paths."""
+        return np.bincount(paths[:, OWNER], minlength=self._count) > 0
+
+    def _only_lines(self, own: Shapes) -> tuple[Shapes, int]:
+        """Without the features that have a polygon or a point, and the number of those, of which the user is told."""
+        is_no_line = (own.paths[:, PART] != OPEN) | (vertex_counts(own.paths) == 1)
+        is_other = self._owning(own.paths[is_no_line])
+        lines = _of(own, ~is_other)
+        method, layer = self.plan.rule.method.name, self.layer.source.name
+        if is_other.any() and not len(lines.paths):
+            raise TerraburnError(
+                f"METHOD '{method}' needs lines, and '{layer}' has polygons or points. Draw each culvert or bridge as "
+                "a line with a WIDTH, or choose another METHOD."
+            )
+        if is_other.any():
+            self.feedback.warn(
+                f"{is_other.sum():,} of {self._count:,} feature(s) were skipped because METHOD '{method}' needs lines, "
+                "and they have polygons or points. Burn those with another METHOD."
+            )
+        return lines, int(is_other.sum())
+
+    def _with_heights(self, lines: Shapes, method: LineMethod) -> Shapes:
+        if len(lines.paths):
+            survey = EndSurvey(self.plan, self.layer, self.features, self.runner, self.feedback)
+            along = survey.along(lines, self.groups.region_of_feature, self.sizes.end_radii)
+            lines.points[:, Z] = method.vertex_heights(along)
+        return lines
+
+    def _joints(self, own: Shapes) -> Joints | None:
+        sizes = self.sizes
+        if not self.plan.rule.method.needs_z or not (sizes.radii.any() or sizes.bank_widths.any()):
+            return None
+        return find_joints(lines_among(_of(own, ~sizes.has_null)), self.groups.region_of_feature, sizes.radii)
+
+    def _owners(self, joints: Joints | None) -> tuple[Owners, Widths]:
+        sizes, earth = self.sizes, self.plan.earth
+        regions = self.groups.region_of_feature
+        has_lengths = sizes.radii.any() or sizes.has_slopes
+        lengths = earth.lengths(self.feedback) if has_lengths else earth.rough_lengths()
+        radii, bank_widths = sizes.radii, sizes.bank_widths[regions]
+        reaches = radii + bank_widths
+        if self.plan.rule.method.needs_z:
+            # A cell takes its level from the nearest segment of any line that is joined with its own, however thin.
+            # And a line takes cells whose centre is beyond its radius.
+            networks = joints.networks[regions] if joints else regions
+            reaches = _highest_among(networks, radii) + _highest_among(networks, bank_widths)
+            reaches += lengths.most_metres_to_corner()
+        owners = Owners(regions, radii, reaches, is_outline=np.zeros(self._count, bool))
+        if sizes.has_outline.any():
+            outline_reaches = np.maximum(reaches, sizes.tapers[regions])
+            of_outlines = Owners(regions, np.zeros(self._count), outline_reaches, np.ones(self._count, bool))
+            owners = Owners(*map(np.concatenate, zip(owners, of_outlines)))
+        return owners, Widths(owners.reaches, lengths)
+
+    def _placed_outlines(self, outlines: Shapes, placer: Placer) -> Shapes:
+        """From outlines in their own CRS that are owned by their features, which this changes."""
+        if not len(outlines.paths):
+            return outlines
+        outlines.paths[:, OWNER] += self._count
+        return placer.place_pieces(outlines, np.arange(2 * self._count))
+
+    def _near_by_outline(self, outlines: Shapes) -> np.ndarray:
+        return near_owners(outlines, self.plan.dem.grid, 2 * self._count)[self._count :]
+
+    def _without_inner_edges(self, outlines: Shapes, shapes: Shapes, placer: Placer) -> Shapes:
+        """Give each tapered region of several polygons the outline of their union. Both arguments are in cells."""
+        regions = self.groups.region_of_feature
+        rings = shapes.paths[shapes.paths[:, PART] != OPEN]
+        starts_part = np.diff(rings[:, PART], prepend=OPEN) != 0
+        part_counts = np.bincount(regions[rings[starts_part, OWNER]], minlength=len(self.groups))
+        is_united = ((part_counts > 1) & (self.sizes.tapers > 0))[regions]
+        pieces: dict[int, list[int]] = {}
+        for feature in np.flatnonzero(is_united & self._owning(rings)).tolist():
+            pieces.setdefault(int(regions[feature]), []).append(feature)
+        if not pieces:
+            return outlines
+
+        grid = self.plan.dem.grid
+        crack = CRACK * float(cell_metres(grid).min()) / crs.metres_per_unit(self.features.crs or grid.crs)
+        wkbs = [b""] * self._count
+        for members in pieces.values():
+            self.feedback.advance()
+            wkbs[members[0]] = outline_of_union([self.features.geometries[one] or b"" for one in members], crack)
+        united = self._placed_outlines(from_wkb(wkbs, shapes.points.shape[1]), placer)
+        return combined(_of(outlines, np.tile(~is_united, 2)), united)
+
+    def _judge_heights(self, own: Shapes, placer: Placer, fates: Fates) -> np.ndarray:
+        """Note in `fates` the features whose Z is of no use, and return the Z of each region's polygons."""
+        if isinstance(self.plan.rule.method, LineMethod):
+            has_no_level = np.zeros(self._count, bool)
+            has_no_level[own.per_vertex(own.paths[:, OWNER])[np.isnan(own.points[:, Z])]] = True
+            is_void = has_no_level & fates.is_burned
+            self._warn_of_missing_ends(np.flatnonzero(is_void))
+            levels = np.full(self._count, np.nan)
+        else:
+            heights = HeightJudge(self.plan, placer, self.layer.source.name, self.feedback).judge(own, fates.is_near)
+            fates.has_null |= heights.lacks_z
+            is_void, levels = heights.has_void, heights.polygon_levels
+        fates.is_near &= ~is_void
+        fates.reported_count += int(is_void.sum())
+        return self.groups.one_each("Z", levels, fates.is_burned & ~np.isnan(levels))
+
+    def _warn_of_missing_ends(self, features: np.ndarray) -> None:
+        if len(features):
+            self.feedback.warn(
+                f"{len(features):,} of {self._count:,} feature(s) were skipped because the DEM has no value at an end "
+                f"of theirs, the first being number {features[0] + 1}. Move such ends onto the DEM, or let END_RADIUS "
+                "reach a cell that has a value."
+            )
+
+
+def _of(shapes: Shapes, is_wanted: np.ndarray) -> Shapes:
+    """The paths of some owners."""
+    return shapes.select(np.flatnonzero(is_wanted[shapes.paths[:, OWNER]]))
+
+
+def _highest_among(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each entry, the highest value of its group. The groups are numbered from 0."""
+    return -lowest_by(groups, -values, len(groups))[groups]

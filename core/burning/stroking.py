@@ -1,0 +1,73 @@
+"""A tile's strokes, a portion at a time: those of the method, and the tapers and banks that follow from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..earth.grid import Window
+from ..kernels.banks import bank_levels
+from ..kernels.portions import portions_of_runs
+from ..kernels.runs import ID, ROW, START, single_cells
+from .methods.method import Method
+from .regions import Strokes, TileRegions
+
+MOST_CELLS = 2**16  # That get a level of their own at once, at about 300 bytes each.
+
+
+@dataclass
+class Stroker:
+    """Each of its iterators gives a portion of the regions, and the strokes for it."""
+
+    method: Method
+    regions: TileRegions
+    window: Window  # The one that the runs count in.
+    dem: np.ndarray
+
+    def shapes(self) -> Iterator[tuple[TileRegions, Strokes]]:
+        regions, slopes = self.regions, self.regions.slopes
+        for portion in regions.in_portions(self.window):
+            yield portion, self.method.strokes(portion, self.dem)
+        if slopes is None:
+            return
+        for runs in portions_of_runs(regions.taper_runs, MOST_CELLS):
+            cells = replace(regions, runs=single_cells(runs))
+            if regions.z is not None:
+                cells.heights = regions.z.polygon_levels[cells.region_of_run]
+            yield cells, cells.strokes_by_run(self._levels(cells, slopes.depth_shares(runs, self.window)))
+
+    def banks(self) -> Iterator[tuple[TileRegions, Strokes]]:
+        regions, slopes = self.regions, self.regions.slopes
+        if slopes is None:
+            return
+        bank_widths, rises, tapers = slopes.sizes
+        for runs in portions_of_runs(regions.bank_runs, MOST_CELLS):
+            cells = replace(regions, runs=single_cells(runs))
+            region_of_cell = cells.region_of_run
+            gaps = slopes.gaps(runs, self.window)
+            if regions.z is not None:
+                cells.heights = regions.z.outside(runs, self.window, gaps.is_to_outline)
+            # A tapered polygon has no depth at its edge, where its bank begins.
+            has_depth = ~gaps.is_to_outline | (tapers[region_of_cell] == 0)
+            levels = self._levels(cells, has_depth.astype(np.float64))
+            terrain = self.dem[cells.runs[:, ROW], cells.runs[:, START]].astype(np.float64)
+            if self.method.is_relative:  # Its levels count from the terrain.
+                terrain = np.zeros(len(terrain))
+            heights = bank_levels(levels, terrain, gaps.metres, bank_widths[region_of_cell], rises[region_of_cell])
+            yield cells, cells.strokes_by_run(heights)
+
+    def _levels(self, cells: TileRegions, depth_shares: np.ndarray) -> np.ndarray:
+        """The method's level for each of some single cells, if it had only a share of its region's amount."""
+        region_of_cell = cells.region_of_run
+        runs = cells.runs.copy()
+        runs[:, ID] = np.arange(len(runs))
+        amounts = cells.amounts[region_of_cell] * depth_shares
+        each_alone = TileRegions(runs, amounts, cells.shared[region_of_cell], heights=cells.heights)
+        if len(cells.statistics):
+            each_alone.statistics = cells.statistics[region_of_cell]
+        strokes = self.method.strokes(each_alone, self.dem)
+        levels = np.full(len(runs), np.nan)
+        levels[strokes.regions] = strokes.levels[strokes.runs[:, ID]]
+        return levels
