@@ -1,6 +1,6 @@
 """The choices of the enum parameters. Saved models hold these strings, and the first of each is its default.
 
-Those of METHOD are in `burning.methods`, and those of the zonal STATISTICS in `statistics`.
+Those of the other burns' METHOD are in `burning.methods`, and those of the zonal STATISTICS in `statistics`.
 """
 
 BURN_STATISTICS = ("min", "max", "mean", "median", "percentile")
@@ -12,3 +12,5 @@ MEASURES = ("auto", "ground", "map")
 Z_UNITS = ("auto", "m", "ft", "us-ft", "cm")
 BURN_CELL_RULES = ("center", "touched")
 ZONAL_CELL_RULES = (*BURN_CELL_RULES, "fraction")
+DIRECTIONS = ("auto", "drawn")
+RIVER_METHODS = ("cut", "fit")

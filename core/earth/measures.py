@@ -23,6 +23,7 @@ SAMPLES_PER_SIDE = 33
 RULER_KNOT_METRES = 5000
 CLOSEST_COSTLY_KNOTS = 8  # In cells. Across so few, a change of scale moves a width by far less than a cell.
 MOST_KNOTS_BEYOND = 256  # How far a ruler reaches out of its window. Further out, its last knots hold.
+MOST_OVERVIEW_KNOTS = 512  # Along a side, where the steps change both down and across.
 
 
 class Ruler(NamedTuple):
@@ -46,7 +47,15 @@ class Lengths:
 
     def ruler(self, window: Window, margin: int) -> Ruler:
         """For a window and `margin` cells around it. The knots are fixed to the grid, so all tiles agree."""
-        spacing = self._knot_spacing
+        return self._ruler(window, margin, self._knot_spacing)
+
+    def overview(self) -> Ruler:
+        """For the whole grid. Its knots lie further apart than those of `ruler` if there would be too many."""
+        grid = self._grid
+        closest = max(grid.height, grid.width) / MOST_OVERVIEW_KNOTS if self._surface.changes_across else 0
+        return self._ruler(grid.window, 0, max(self._knot_spacing, closest))
+
+    def _ruler(self, window: Window, margin: int, spacing: float) -> Ruler:
         reach = min(margin, MOST_KNOTS_BEYOND * spacing)
 
         def knots_along(start: int, end: int, changes: bool) -> np.ndarray:

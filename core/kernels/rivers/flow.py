@@ -127,9 +127,9 @@ def _pools(first_steps: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np
 
 @kernel
 def step_metres(flow: Flow, cells: np.ndarray, width: int, ruler: Ruler) -> np.ndarray:
-    """The length of each step, from centre to centre. It is 0 for one that leads from or to a node outside the grid.
+    """The length of each step, from centre to centre. `cells` holds row * width + column for each node that is a cell.
 
-    `cells` holds row * width + column for each node that is a cell.
+    It is 0 for a step from or to a node outside the grid, and for a jump from one edge of a world map to the other.
     """
     metres = np.zeros(len(flow.targets))
     for node in range(len(cells)):
@@ -137,6 +137,8 @@ def step_metres(flow: Flow, cells: np.ndarray, width: int, ruler: Ruler) -> np.n
         for step in range(flow.first_steps[node], flow.first_steps[node + 1]):
             if flow.targets[step] < len(cells):
                 end = _centre(cells[flow.targets[step]], width)
+                if abs(end.x - start.x) + abs(end.y - start.y) > 1:
+                    continue
                 halfway = Point((start.x + end.x) / 2, (start.y + end.y) / 2)
                 east, north = metres_between(start, end, step_at(ruler, halfway))
                 metres[step] = math.sqrt(east * east + north * north)

@@ -1,0 +1,1 @@
+"""Rivers that run downhill."""

@@ -1,0 +1,40 @@
+"""The river cells. They are few beside a DEM's cells, so all of them are held in memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..earth.grid import Window
+from ..kernels.runs import counting_up
+
+
+@dataclass(frozen=True)
+class RiverCells:
+    """A cell's index here is its number as a node."""
+
+    keys: np.ndarray  # For each cell, row * width + column, in rising order.
+    width: int
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def any_in(self, window: Window) -> bool:
+        firsts, stops = self._in_rows(window)
+        return bool((firsts < stops).any())
+
+    def within(self, window: Window) -> np.ndarray:
+        """The cells in a window of the grid, in order."""
+        firsts, stops = self._in_rows(window)
+        counts = stops - firsts
+        return firsts.repeat(counts) + counting_up(counts)
+
+    def rows_and_columns(self, cells: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = np.divmod(self.keys[cells], self.width)
+        return rows, columns
+
+    def _in_rows(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """For each row of a window, its first cell and the one after its last."""
+        row_starts = np.arange(window.top, window.bottom, dtype=np.int64) * self.width
+        return self.keys.searchsorted(row_starts + window.left), self.keys.searchsorted(row_starts + window.right)

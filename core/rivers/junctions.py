@@ -1,0 +1,79 @@
+"""Where lines meet. This decides which way they flow, and nothing else: levels pass wherever lines share a cell.
+
+Shared cells would be a poor basis for directions, since two sources in one cell would join two catchments.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..earth.grid import Grid
+from ..earth.surfaces import cell_metres
+from ..kernels.rivers.touches import touches
+from ..kernels.shapes import FIRST, STOP, Z
+from ..kernels.union_find import join_pairs, number_sets
+from .lines import Lines
+
+# An end that meets no other vertex may miss its line by the smaller of these.
+LOOSE_CELLS, LOOSE_METRES = 0.1, 1.0
+ROUNDING_CELLS = 0.002  # By which any other end may miss a line.
+
+
+class Breaks(NamedTuple):
+    """The places on lines that lie in a junction, in order. The ends of every line are among them."""
+
+    positions: np.ndarray
+    junctions: np.ndarray  # Numbered in the order of their coordinates.
+    junction_count: int
+
+
+def breaks_of(lines: Lines, grid: Grid) -> Breaks:
+    """A junction is the end of a line, a vertex that lines share, or a place where an end touches a line."""
+    is_end = np.zeros(len(lines.places), bool)
+    is_end[lines.firsts] = is_end[lines.lasts] = True
+    is_shared = np.bincount(lines.places)[lines.places] > 1
+    vertices = np.flatnonzero(is_end | is_shared)
+    touching_ends, touched = _touches(lines, is_end, _is_loose(lines, vertices), grid)
+
+    all_positions = np.concatenate([vertices, touched])
+    positions, breaks = np.unique(all_positions, return_inverse=True)
+    places, place_numbers = np.unique(lines.places[np.concatenate([vertices, touching_ends])], return_inverse=True)
+    # The places come first among the members of the sets, so they give a set its number.
+    sets = np.arange(len(places) + len(positions), dtype=np.int32)
+    join_pairs(sets, np.column_stack([place_numbers, len(places) + breaks]))
+    count = len(number_sets(sets))
+    return Breaks(positions, sets[len(places) :].astype(np.int64), count)
+
+
+def _is_loose(lines: Lines, vertices: np.ndarray) -> np.ndarray:
+    """For each place of these vertices, whether its segments all lead to one other place, as those of duplicates do."""
+    line_of_vertex = lines.at(vertices)
+    before = np.maximum(vertices - 1, lines.firsts[line_of_vertex])
+    after = np.minimum(vertices + 1, lines.lasts[line_of_vertex])
+    here = np.tile(lines.places[vertices], 2)
+    there = lines.places[np.concatenate([before, after])]
+    here, there = here[here != there], there[here != there]
+
+    one_neighbour = np.zeros(len(lines.places), np.int64)
+    one_neighbour[here] = there
+    is_loose = np.ones(len(lines.places), bool)
+    is_loose[here[there != one_neighbour[here]]] = False
+    return is_loose
+
+
+def _touches(lines: Lines, is_end: np.ndarray, is_loose: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The vertex of each end that touches a line, and the position at which it does."""
+    placed = lines.placed
+    ends = placed.points[np.concatenate([placed.paths[:, FIRST], placed.paths[:, STOP] - 1])]
+    vertices = ends[:, Z].astype(np.int64)
+    # The others are where placing has cut a line.
+    is_drawn_end = (vertices == ends[:, Z]) & is_end[vertices]
+    ends, vertices = ends[is_drawn_end], vertices[is_drawn_end]
+    places, one_per_place = np.unique(lines.places[vertices], return_index=True)
+
+    loose_cells = max(min(LOOSE_CELLS, LOOSE_METRES / float(cell_metres(grid).max())), ROUNDING_CELLS)
+    tolerances = np.where(is_loose[places], loose_cells, ROUNDING_CELLS)
+    found, positions = touches(placed, ends[one_per_place], tolerances, grid.height)
+    return vertices[one_per_place[found]], positions

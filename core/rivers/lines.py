@@ -1,0 +1,78 @@
+"""The lines of the rivers, as they were drawn and as they lie on the DEM.
+
+The vertices of all lines are numbered in one sequence. A *position* is such a number, or lies between two for a place
+between vertices. It travels as the Z of the placed lines, so a place on the DEM can be traced back to its line however
+reprojecting has cut that up.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..earth.grid import Grid
+from ..engine.geometry import Placer, Widths, near_owners, shapes_of
+from ..errors import TerraburnError
+from ..features.source import Features
+from ..feedback import Feedback
+from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, X, Y, Z, vertex_counts
+
+
+@dataclass(frozen=True)
+class Lines:
+    """Each part of a feature is a line."""
+
+    # An entry per line:
+    features: np.ndarray
+    firsts: np.ndarray  # The position of its first vertex.
+    lasts: np.ndarray
+    is_line: np.ndarray  # For each part of each feature. The others are points.
+    places: np.ndarray  # For each vertex, a number that it shares with those at the same coordinates.
+    placed: Shapes  # In cells, owned by features.
+    # An entry per feature:
+    has_line: np.ndarray
+    is_near: np.ndarray  # To the DEM.
+    has_failed: np.ndarray  # It could not be placed, which a warning has told of.
+
+    def at(self, positions: np.ndarray) -> np.ndarray:
+        """The line that each position lies on."""
+        return np.searchsorted(self.firsts, positions, side="right") - 1
+
+
+def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, feedback: Feedback) -> Lines:
+    parts = shapes_of(features, with_z=True)
+    is_line = vertex_counts(parts.paths) > 1
+    _refuse_other_shapes(parts, is_line, name)
+    own = parts.select(np.flatnonzero(is_line))
+    own.points[:, Z] = np.arange(len(own.points))
+    owners, firsts, lasts = own.paths[:, OWNER].copy(), own.paths[:, FIRST].copy(), own.paths[:, STOP] - 1
+    places = _places(own.points)  # Before placing overwrites them.
+
+    count = len(features.geometries)
+    placed, failed = Placer(features, name, grid, feedback, widths).place(own)
+    has_line = np.bincount(owners, minlength=count) > 0
+    has_failed = np.bincount(failed, minlength=count) > 0
+    return Lines(owners, firsts, lasts, is_line, places, placed, has_line, near_owners(placed, grid, count), has_failed)
+
+
+def _refuse_other_shapes(parts: Shapes, is_line: np.ndarray, name: str) -> None:
+    polygons = parts.paths[parts.paths[:, PART] != OPEN, OWNER]
+    if len(polygons):
+        raise TerraburnError(
+            f"RIVERS must be lines, and feature number {polygons[0] + 1} of '{name}' is a polygon. "
+            "Give the centre lines as RIVERS, and the polygons of wide rivers as WATER."
+        )
+    if len(is_line) and not is_line.any():
+        raise TerraburnError(f"RIVERS must be lines, and '{name}' has only points. Join them with Points to path.")
+
+
+def _places(points: np.ndarray) -> np.ndarray:
+    """The numbers follow the coordinates, so they do not depend on the order of the features."""
+    order = np.lexsort((points[:, Y], points[:, X]))
+    x, y = points[order, X], points[order, Y]
+    is_new = np.ones(len(points), bool)
+    is_new[1:] = (x[1:] != x[:-1]) | (y[1:] != y[:-1])
+    places = np.empty(len(points), np.int64)
+    places[order] = np.cumsum(is_new) - 1
+    return places
