@@ -10,7 +10,9 @@ except ImportError as error:
 from .burning.api import burn, burn_features
 from .burning.summary import BurnSummary
 from .errors import Cancelled, TerraburnError
+from .rivers.api import burn_rivers
+from .rivers.summary import RiverSummary
 from .table import Table
 from .zonal.api import zonal_statistics
 
-__all__ = ["BurnSummary", "Cancelled", "Table", "TerraburnError", "burn", "burn_features", "zonal_statistics"]
+__all__ = ["BurnSummary", "Cancelled", "RiverSummary", "Table", "TerraburnError", "burn", "burn_features", "burn_rivers", "zonal_statistics"]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..earth.grid import Window
-from ..kernels.runs import counting_up
+from ..kernels.runs import END, ID, ROW, START, counting_up
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,25 @@ class RiverCells:
         counts = stops - firsts
         return firsts.repeat(counts) + counting_up(counts)
 
-    def rows_and_columns(self, cells: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray]:
-        rows, columns = np.divmod(self.keys[cells], self.width)
+    def under(self, runs: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The cells under each run in turn, and the id of each one's run. The runs count from the window's corner."""
+        row_starts = (runs[:, ROW].astype(np.int64) + window.top) * self.width + window.left
+        firsts = self.keys.searchsorted(row_starts + runs[:, START])
+        counts = self.keys.searchsorted(row_starts + runs[:, END]) - firsts
+        return firsts.repeat(counts) + counting_up(counts), runs[:, ID].repeat(counts)
+
+    def subset(self, cells: np.ndarray) -> RiverCells:
+        """Cells can be looked up in it only if these are in order."""
+        return RiverCells(self.keys[cells], self.width)
+
+    def rows_and_columns(self) -> tuple[np.ndarray, np.ndarray]:
+        rows, columns = np.divmod(self.keys, self.width)
         return rows, columns
+
+    def centres(self) -> tuple[np.ndarray, np.ndarray]:
+        """The x and the y of each, in cells."""
+        rows, columns = self.rows_and_columns()
+        return columns + 0.5, rows + 0.5
 
     def _in_rows(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """For each row of a window, its first cell and the one after its last."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..earth.grid import Grid
-from ..engine.geometry import Placer, Widths, near_owners, shapes_of
+from ..engine.geometry import Placer, Widths, shapes_of
 from ..errors import TerraburnError
 from ..features.source import Features
 from ..feedback import Feedback
@@ -27,17 +27,23 @@ class Lines:
     features: np.ndarray
     firsts: np.ndarray  # The position of its first vertex.
     lasts: np.ndarray
-    is_line: np.ndarray  # For each part of each feature. The others are points.
+    # An entry per part of a feature:
+    is_line: np.ndarray  # If not, it is a point.
+    features_of_parts: np.ndarray
+
     places: np.ndarray  # For each vertex, a number that it shares with those at the same coordinates.
     placed: Shapes  # In cells, owned by features.
     # An entry per feature:
     has_line: np.ndarray
-    is_near: np.ndarray  # To the DEM.
     has_failed: np.ndarray  # It could not be placed, which a warning has told of.
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         """The line that each position lies on."""
         return np.searchsorted(self.firsts, positions, side="right") - 1
+
+    def features_with(self, is_such_a_line: np.ndarray) -> np.ndarray:
+        """For each feature, whether it has such a line."""
+        return np.bincount(self.features[is_such_a_line], minlength=len(self.has_line)) > 0
 
 
 def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, feedback: Feedback) -> Lines:
@@ -53,7 +59,7 @@ def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, f
     placed, failed = Placer(features, name, grid, feedback, widths).place(own)
     has_line = np.bincount(owners, minlength=count) > 0
     has_failed = np.bincount(failed, minlength=count) > 0
-    return Lines(owners, firsts, lasts, is_line, places, placed, has_line, near_owners(placed, grid, count), has_failed)
+    return Lines(owners, firsts, lasts, is_line, parts.paths[:, OWNER].copy(), places, placed, has_line, has_failed)
 
 
 def _refuse_other_shapes(parts: Shapes, is_line: np.ndarray, name: str) -> None:

@@ -1,0 +1,82 @@
+"""The new surface of a tile, cell by cell. The kernels share these arguments:
+
+    runs     cells of the tile; an array with an entry per cell follows the order of `single_cells(runs)`
+    dem      the DEM's real values, as a float array of the tile's shape, with NaN in its voids
+    surface  a float64 array of that shape, with NaN where a cell is to stay as it is
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..banks import bank_level
+from ..integers import unsigned
+from ..jit import kernel
+from ..nearest import Nearest
+from ..paint import Brush, read_back
+from ..runs import END, ID, ROW, RUN_FIELDS, START, put_run
+
+# The columns of an array of cross sections. Lengths are in metres, and RISE is as `bank_level` takes it.
+RADIUS, BANK_WIDTH, RISE = range(3)
+
+
+@kernel
+def lower_to_channels(
+    runs: np.ndarray,
+    sections: np.ndarray,
+    to_lines: np.ndarray,
+    gauges: Nearest,
+    spare_metres: float,
+    dem: np.ndarray,
+    surface: np.ndarray,
+) -> None:
+    """Lower `surface` in place to the channel and the banks of `sections[id]`, where those lie below the DEM.
+
+    For each cell, `to_lines` holds the metres to its nearest line of that section, and `gauges` its nearest river cell.
+    That counts only if it is within `spare_metres` of the section's reach, which it is unless the line is off the DEM.
+    """
+    to_gauges, levels = gauges
+    cell = 0
+    for i in range(len(runs)):
+        row = unsigned(runs[i, ROW])
+        radius = sections[runs[i, ID], RADIUS]
+        bank_width = sections[runs[i, ID], BANK_WIDTH]
+        rise = sections[runs[i, ID], RISE]
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            terrain = np.float64(dem[row, column])
+            height = levels[cell]
+            if bank_width > 0 and to_lines[cell] > radius:
+                height = bank_level(height, terrain, to_lines[cell] - radius, bank_width, rise)
+            is_lower = height < terrain or math.isnan(terrain)
+            if is_lower and to_gauges[cell] <= radius + bank_width + spare_metres:
+                surface[row, column] = np.fmin(surface[row, column], height)
+            cell += 1
+
+
+@kernel
+def lower_to_levels(runs: np.ndarray, levels: np.ndarray, surface: np.ndarray) -> None:
+    """Lower `surface` in place to a level for each cell."""
+    cell = 0
+    for i in range(len(runs)):
+        row = unsigned(runs[i, ROW])
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            surface[row, column] = np.fmin(surface[row, column], levels[cell])
+            cell += 1
+
+
+@kernel
+def changed_cells(surface: np.ndarray, dem: np.ndarray, brush: Brush) -> tuple[np.ndarray, np.ndarray]:
+    """A run for each cell that the brush would store differently, and the levels that their ids index."""
+    runs = np.empty((surface.size, RUN_FIELDS), np.int32)  # The pages that are not written take no memory.
+    levels = np.empty(surface.size)
+    count = 0
+    for row in range(surface.shape[0]):
+        for column in range(surface.shape[1]):
+            level = surface[unsigned(row), unsigned(column)]
+            if not math.isnan(level) and read_back(level, brush) != read_back(np.float64(dem[row, column]), brush):
+                put_run(runs, count, row, column, column + 1, count)
+                levels[count] = level
+                count += 1
+    return runs[:count], levels[:count]

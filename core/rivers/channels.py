@@ -1,0 +1,68 @@
+"""The channels and banks of the rivers that have a width, and what of them matters to each tile."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..earth.grid import Window
+from ..earth.measures import Ruler
+from ..engine.geometry import within
+from ..feedback import Feedback
+from ..kernels.shapes import MARGIN, OWNER, Shapes
+from ..rasters.tiling import Tile, Tiling
+from .cells import RiverCells
+from .gauges import Gauges
+from .values import Dimensions
+
+
+class TileChannels(NamedTuple):
+    lines: Shapes  # Owned by their cross section.
+    cells: RiverCells  # Those in and around the tile that may be the nearest to one of its cells.
+    levels: np.ndarray
+
+    @property
+    def margin(self) -> int:
+        return int(self.lines.paths[:, MARGIN].max())
+
+    def gauges(self) -> Gauges:
+        """All have the owner 0, since a cell takes the level of the nearest one, whatever river that is on."""
+        return Gauges.at(self.cells, self.levels, np.zeros(len(self.cells)))
+
+
+class Channels:
+    """Lines of one cross section are measured together, so a cell near many of them is measured once."""
+
+    def __init__(self, lines: Shapes, dimensions: Dimensions, metres_per_height: float) -> None:
+        """`lines` are in cells, with the margins that their reaches need."""
+        rises = 1 / (dimensions.side_slopes * metres_per_height)
+        # Finding the distinct rows would tell one NaN from another.
+        of_features = np.column_stack([dimensions.radii, dimensions.bank_widths, np.nan_to_num(rises, nan=-1)])
+        sections, section_of_feature = np.unique(of_features, axis=0, return_inverse=True)
+        self.sections = np.where(sections < 0, np.nan, sections)
+
+        wide = np.flatnonzero(dimensions.reaches[lines.paths[:, OWNER]] > 0)
+        owners = section_of_feature.ravel()[lines.paths[wide, OWNER]]
+        by_section = np.argsort(owners, kind="stable")
+        points, paths = lines.select(wide[by_section])
+        self._lines = Shapes(points, paths.copy())
+        self._lines.paths[:, OWNER] = owners[by_section]
+
+    def tiles(
+        self, cells: RiverCells, levels: np.ndarray, tiling: Tiling, ruler: Ruler, feedback: Feedback
+    ) -> list[Tile[TileChannels]]:
+        """`levels` has an entry for each river cell, and the ruler spans the grid."""
+
+        def channels_in(window: Window, lines: Shapes) -> TileChannels:
+            feedback.advance()
+            margin = int(lines.paths[:, MARGIN].max())
+            near = cells.within(window.grown(margin).overlap(tiling.extent) or window)
+            if margin > window.height + window.width:  # Many tiles would then hold most of the river cells.
+                near = near[~np.isnan(levels[near])]
+                gauges = TileChannels(lines, cells.subset(near), levels[near]).gauges()
+                near = near[gauges.may_serve(window, ruler)]
+            return TileChannels(lines, cells.subset(near), levels[near])
+
+        tiles = tiling.search(self._lines, within, feedback)
+        return [Tile(tile.index, channels_in(tiling.window(tile.index), tile.payload)) for tile in tiles]

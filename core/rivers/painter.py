@@ -1,0 +1,80 @@
+"""The last pass: one tile of the DEM, with its rivers burned."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..burning.tile_painter import PaintedTile, TilePainter
+from ..earth.grid import Window
+from ..earth.measures import Lengths
+from ..kernels import lines, polygons
+from ..kernels.nearest import nearest
+from ..kernels.portions import portions_of_runs
+from ..kernels.rivers.surface import BANK_WIDTH, RADIUS, changed_cells, lower_to_channels, lower_to_levels
+from ..kernels.runs import ID, blank_out, union
+from ..rasters.tiling import Tile, Tiling
+from .cells import RiverCells
+from .channels import TileChannels
+from .water import TileWater
+
+MOST_CELLS = 2**19  # That are measured at once, at about 40 bytes each.
+
+
+class TileRivers(NamedTuple):
+    cells: RiverCells  # Those in the tile.
+    levels: np.ndarray
+    channels: TileChannels | None
+    water: TileWater | None
+
+
+@dataclass
+class RiverPainter:
+    """A task. Picklable."""
+
+    tiling: Tiling
+    tile_painter: TilePainter
+    lengths: Lengths
+    sections: np.ndarray  # The cross sections that own the lines of the channels.
+    metres_to_corner: float  # From the centre of a cell.
+
+    def __call__(self, tile: Tile[TileRivers | None]) -> PaintedTile:
+        """Water overrides the channels, and the river cells override both, so that no step goes up."""
+        whole = self.tiling.window(tile.index)
+        rivers = tile.payload
+        if rivers is None:
+            return self.tile_painter.untouched(whole)
+        rows, columns = rivers.cells.rows_and_columns()
+        may_crop = self.tile_painter.may_crop and rivers.channels is None and rivers.water is None
+        window = Window.around(rows, columns) if may_crop else whole
+        sheet = self.tile_painter.read(window)
+
+        surface = np.full(window.shape, np.nan)
+        if rivers.channels is not None:
+            self._add_channels(rivers.channels, window, sheet.dem, surface)
+        if rivers.water is not None:
+            self._add_water(rivers.water, window, surface)
+        surface[rows - window.top, columns - window.left] = rivers.levels
+        return self.tile_painter.paint(whole, sheet, [changed_cells(surface, sheet.dem, self.tile_painter.brush)])
+
+    def _add_channels(self, channels: TileChannels, window: Window, dem: np.ndarray, surface: np.ndarray) -> None:
+        points, segments, gauges = channels.lines.points, lines.segments(channels.lines), channels.gauges()
+        ruler = self.lengths.ruler(window, channels.margin)
+        reaches = self.sections[:, RADIUS] + self.sections[:, BANK_WIDTH]
+        for runs in portions_of_runs(lines.swept(points, segments, reaches, ruler, False, window), MOST_CELLS):
+            as_one = runs.copy()
+            as_one[:, ID] = 0
+            to_gauges = gauges.nearest_to(as_one, ruler, window)
+            has_banks = self.sections[runs[:, ID], BANK_WIDTH].any()
+            to_lines = nearest(points, segments, runs, ruler, window).metres if has_banks else np.empty(0)
+            lower_to_channels(runs, self.sections, to_lines, to_gauges, self.metres_to_corner, dem, surface)
+
+    def _add_water(self, water: TileWater, window: Window, surface: np.ndarray) -> None:
+        """Where polygons overlap, the lowest level wins."""
+        all_runs = union(polygons.centres(water.shapes, window), window.shape)
+        blank_out(surface, all_runs)
+        ruler = self.lengths.ruler(window, 0)
+        for runs in portions_of_runs(all_runs, MOST_CELLS):
+            lower_to_levels(runs, water.gauges.nearest_to(runs, ruler, window).levels, surface)

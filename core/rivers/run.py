@@ -1,0 +1,147 @@
+"""Burning rivers from start to end: read the lines, find their levels, paint, report, and publish."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..burning.frame import Frame, open_frame
+from ..burning.rounding import warn_of_rounding
+from ..burning.summary import BurnSummary
+from ..burning.tile_painter import TilePainter
+from ..earth.measures import Lengths
+from ..engine.geometry import Widths
+from ..features.source import Features
+from ..feedback import Feedback
+from ..guard import writing
+from ..rasters.tiling import Tile
+from ..rasters.z_unit import metres_per_height
+from ..table import Table
+from ..tables.contents import Contents
+from ..writing.table_file import check_table, write_table
+from .channels import Channels
+from .chart import chart_page
+from .chart_facts import chart_facts
+from .lines import Lines, lines_of
+from .outlines import regions_outline
+from .painter import RiverPainter, TileRivers
+from .plan import RiverPlan, WantedTable
+from .remarks import skipped_features, tell_of_flow
+from .report import profile_table, regions_table
+from .solution import Solution, solve
+from .summary import RiverSummary
+from .values import Dimensions
+from .water import Water
+
+
+def run(plan: RiverPlan, scheduler: object, feedback: Feedback) -> RiverSummary:
+    with open_frame(plan, scheduler, feedback) as frame:
+        return _Run(plan, frame, feedback).burn()
+
+
+class _Run:
+    """Making one reads the features, and so refuses bad ones before any cell is read."""
+
+    def __init__(self, plan: RiverPlan, frame: Frame, feedback: Feedback) -> None:
+        self._plan, self._frame, self._feedback = plan, frame, feedback
+        feedback.phase("Reading the rivers", 0.1)
+        self._copied_fields = plan.rivers.attributes if plan.regions else []
+        fields = list(dict.fromkeys([*self._copied_fields, *plan.values.fields]))
+        self._features: Features = plan.rivers.read(fields, feedback)
+        self._dimensions: Dimensions = plan.values.of(self._features, feedback)
+        warn_of_rounding(self._dimensions.depths, plan.format.band, feedback)
+        self._lengths = self._needed_lengths()
+        self._lines = self._placed_lines()
+        if plan.regions and plan.regions.destination and plan.regions.destination.is_converted:
+            check_table(plan.regions.destination, regions_outline(self._features, self._copied_fields))
+        self._water = None
+        if plan.water:
+            feedback.phase("Reading the water", 0.03)
+            self._water = Water(plan.water, plan.dem.grid, feedback)
+
+    def burn(self) -> RiverSummary:
+        plan, frame, feedback, lines = self._plan, self._frame, self._feedback, self._lines
+        tile_painter = frame.tile_painter(relative=False, apply="always", fill_voids=plan.fill_voids)
+        ruler = self._lengths.overview()
+        solution = solve(plan, lines, self._dimensions.depths, tile_painter.brush, ruler, frame.runner, feedback)
+        skipped = skipped_features(lines, solution, plan.rivers.name, feedback)
+        reversed_lines = int(np.count_nonzero(lines.features_with(solution.is_turned)))
+        blocked_places = int(np.count_nonzero(solution.is_blocked))
+        tell_of_flow(reversed_lines, blocked_places, feedback)
+        self._paint(solution, tile_painter)
+
+        regions, profile = self._tables(solution)
+        summary = frame.summary(len(self._features.geometries), skipped, regions)
+        return RiverSummary(
+            **vars(summary),
+            reversed_lines=reversed_lines,
+            blocked_places=blocked_places,
+            profile=Table(profile, plan.input_files, feedback.warnings) if profile else None,
+            chart=self._write_chart(solution, summary),
+        )
+
+    def _needed_lengths(self) -> Lengths:
+        """The log tells how lengths are measured only if the user gives or sees one."""
+        plan = self._plan
+        shows_lengths = plan.regions or plan.profile or plan.chart
+        uses_lengths = plan.fall_per_metre or plan.water or plan.method == "fit" or self._dimensions.reaches.any()
+        return plan.earth.lengths(self._feedback) if shows_lengths or uses_lengths else plan.earth.rough_lengths()
+
+    def _placed_lines(self) -> Lines:
+        reaches = self._dimensions.reaches
+        widths = None
+        if reaches.any():
+            # The nearest river cell may lie further from a cell than the line does.
+            radii = np.where(reaches > 0, reaches + self._lengths.most_metres_to_corner(), 0)
+            widths = Widths(radii, self._lengths)
+        return lines_of(self._features, self._plan.rivers.name, self._plan.dem.grid, widths, self._feedback)
+
+    def _paint(self, solution: Solution, tile_painter: TilePainter) -> None:
+        plan, feedback, tiling = self._plan, self._feedback, self._plan.tiling
+        cells, levels, ruler = solution.network.cells, solution.levels, solution.streams.ruler
+        has_side_slopes = not np.isnan(self._dimensions.side_slopes).all()
+        metres = metres_per_height(plan.z_unit, plan.dem, feedback) if has_side_slopes else 1.0
+        feedback.phase("Finding the tiles of the rivers", 0.02)
+        channels = Channels(self._lines.placed, self._dimensions, metres)
+        channels_in = {tile.index: tile.payload for tile in channels.tiles(cells, levels, tiling, ruler, feedback)}
+        water_tiles = self._water.tiles(cells, levels, tiling, ruler) if self._water else []
+        water_in = {tile.index: tile.payload for tile in water_tiles}
+
+        def tile_at(index: int) -> Tile[TileRivers]:
+            feedback.advance()
+            inside = cells.within(tiling.window(index))
+            rivers = TileRivers(cells.subset(inside), levels[inside], channels_in.get(index), water_in.get(index))
+            return Tile(index, rivers)
+
+        tiles = map(tile_at, sorted({*solution.tiles, *channels_in, *water_in}))
+        corner = self._lengths.most_metres_to_corner()
+        painter = RiverPainter(tiling, tile_painter, self._lengths, channels.sections, corner)
+        share = 0.6 if plan.other_outputs else 0.95  # Of the progress that remains.
+        for _ in self._frame.paint(painter, tiles, share):
+            pass
+
+    def _tables(self, solution: Solution) -> tuple[Contents | None, Contents | None]:
+        """REGIONS and PROFILE if they are wanted, after writing those that have a file."""
+        plan, grid = self._plan, self._plan.dem.grid
+        regions = profile = None
+        if plan.regions:
+            self._feedback.phase("Measuring the lines", 0.2)
+            regions = regions_table(self._features, self._copied_fields, self._lines, solution, grid, self._feedback)
+            self._write(plan.regions, regions)
+        if plan.profile:
+            profile = profile_table(self._lines, solution, grid)
+            self._write(plan.profile, profile)
+        return regions, profile
+
+    def _write(self, wanted: WantedTable, table: Contents) -> None:
+        if wanted.destination:
+            write_table(self._frame.stage_of(wanted.destination), table, self._feedback)
+
+    def _write_chart(self, solution: Solution, summary: BurnSummary) -> str | None:
+        """Returns its path, if it is wanted."""
+        if self._plan.chart is None:
+            return None
+        stage = self._frame.stage_of(self._plan.chart)
+        page = chart_page(chart_facts(self._plan, self._lines, solution, summary))
+        with writing(stage.name):
+            stage.path.write_text(page, encoding="utf-8")
+        return stage.name

@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+import shapely
+
+from terraburn.core import TerraburnError
+
+import oracles
+from helpers import SMALL_TILES, box, vector
+from networks import VOID, along_row, burned, cells_along, hillside, line, tangle
+
+every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
+
+
+@every_tiling
+@pytest.mark.parametrize(
+    ("keywords", "outwards"),
+    [
+        ({}, [7, 7, 10, 10, 10, 10]),
+        ({"bank_width": 2}, [7, 7, 7.75, 9.25, 10, 10]),
+        ({"bank_width": 5, "side_slope": 1}, [7, 7, 7.5, 8.5, 9.5, 10]),
+        ({"bank_width": 5, "side_slope": 2, "z_unit": "cm"}, [7, 7, 10, 10, 10, 10]),
+    ],
+)
+def test_a_cross_section(keywords, outwards, tile_size):
+    cells, _ = burned(np.full((11, 3), 10), [along_row(0, 2, row=5)], depth=3, width=3, tile_size=tile_size, **keywords)
+    assert cells[5:, 1].tolist() == cells[5::-1, 1].tolist() == outwards
+
+
+def test_a_channel_only_lowers_and_fills_voids_only_inside_its_width():
+    dem = [[VOID, VOID], [3, VOID], [9, 8], [20, 20], [3, 20]]
+    cells, _ = burned(dem, [along_row(0, 1, row=2)], width=3, bank_width=1, fill_voids=True)
+    assert cells.tolist() == [[VOID, VOID], [3, 8], [9, 8], [9, 8], [3, 14]]
+
+
+def test_a_line_beside_the_dem_takes_no_level_from_a_far_river():
+    dem = np.full((9, 2), 10.0)
+    cells, _ = burned(dem, [along_row(0, 1, row=8), along_row(0, 1, row=-1)], depth=1, width=3)
+    assert cells[:, 0].tolist() == [10] * 7 + [9, 9]
+
+
+@every_tiling
+def test_water_is_level_from_bank_to_bank_and_falls_downstream(tile_size):
+    water = vector("water.gpkg", [box(0, 0, 4, 3)])
+    cells, _ = burned([[20] * 4, [9, 8, 8.5, 7], [20] * 4], [along_row(0, 3, row=1)], water=water, tile_size=tile_size)
+    assert cells.tolist() == [[9, 8, 8, 7]] * 3
+
+
+def test_water_takes_only_the_rivers_in_its_own_polygon_and_is_left_alone_without_one():
+    water = vector("water.gpkg", [box(0, 0, 1, 4), box(1, 1, 2, 4), box(500, 0, 501, 1)])
+    dem = [[9, 8], [1, 20], [20, 20], [20, 20], [5, 4]]
+    cells, summary = burned(dem, [along_row(0, 1), along_row(0, 1, row=4)], water=water)
+    assert cells.tolist() == [[9, 8], [9, 20], [9, 20], [9, 20], [5, 4]]
+    assert summary.warnings[0].startswith("1 polygon(s) of 'water', the first being number 2, hold no river cell")
+
+
+def test_lines_as_water_are_refused():
+    with pytest.raises(TerraburnError, match="WATER must be polygons, and feature number 1 of 'water' is none"):
+        burned([9, 8], [along_row(0, 1)], water=vector("water.gpkg", [along_row(0, 1)]))
+
+
+def level_of_nearest(river_cells, levels):
+    """For each cell of the grid: the distance of the nearest river cell, and the lowest level among equally near ones."""
+    rows, columns = np.indices(levels.shape)
+    squares = np.stack([(rows - row) ** 2 + (columns - column) ** 2 for row, column in river_cells])
+    of_cells = np.array([levels[cell] for cell in river_cells])[:, None, None]
+    return np.sqrt(squares.min(axis=0)), np.where(squares == squares.min(axis=0), of_cells, np.inf).min(axis=0)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_banks_and_water_equal_the_shapely_oracle(seed):
+    random = np.random.default_rng(seed)
+    shape = (30, 44)
+    dem, lines = hillside(random, shape), tangle(random, shape, count=8, beyond=-0.5)
+    widths = random.choice([0, 1.7, 4.2, 25 * (seed % 4 == 0)], len(lines))
+    banks = random.choice([0.9, 2.6, 7], len(lines))
+    slopes = random.choice([np.nan, 0.5, 3], len(lines))
+    lakes = [shapely.Point(*random.uniform((0, -25), (25, -5))).buffer(random.uniform(3, 20)) for _ in range(seed % 3)]
+    plain, _ = burned(dem, lines, depth=2)
+    water = vector("water.gpkg", lakes) if lakes else None
+    tile_size = random.choice([3, 8, 64])
+    cells, _ = burned(dem, lines, depth=2, width=widths, bank_width=banks, side_slope=slopes, water=water, tile_size=tile_size)
+
+    river = sorted({cell for one in lines for cell in cells_along(one, shape)})
+    centres = shapely.centroid(oracles.cell_boxes(shape))
+    _, level = level_of_nearest(river, plain)
+    expected = dem.copy()
+    for geometry, width, bank, slope in zip(lines, widths, banks, slopes):
+        outside = np.maximum(shapely.distance(geometry, centres) - width / 2, 0)
+        height = level + (dem - level) * outside / bank if np.isnan(slope) else level + outside / slope
+        expected = np.where(outside <= bank, np.minimum(expected, height), expected)
+    water_levels = np.full(shape, np.inf)
+    for lake in lakes:
+        is_inside = shapely.contains(lake, centres)
+        if own := [cell for cell in river if is_inside[cell]]:
+            water_levels[is_inside] = np.minimum(water_levels, level_of_nearest(own, plain)[1])[is_inside]
+    expected = np.where(np.isfinite(water_levels), water_levels, expected)
+    expected[tuple(np.array(river).T)] = plain[tuple(np.array(river).T)]
+    assert cells == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_diagonal_river_has_no_gap_and_the_same_cells_either_way():
+    dem = 20.0 - np.add.outer(np.arange(4), np.arange(4))
+    diagonal = line((0.5, 0.5), (3.5, 3.5))
+    for geometry in (diagonal, diagonal.reverse()):
+        assert np.array_equal(dem - burned(dem, [geometry], depth=1)[0], np.eye(4) + np.eye(4, k=1))
