@@ -15,4 +15,14 @@ from .rivers.summary import RiverSummary
 from .table import Table
 from .zonal.api import zonal_statistics
 
-__all__ = ["BurnSummary", "Cancelled", "RiverSummary", "Table", "TerraburnError", "burn", "burn_features", "burn_rivers", "zonal_statistics"]
+__all__ = [
+    "BurnSummary",
+    "Cancelled",
+    "RiverSummary",
+    "Table",
+    "TerraburnError",
+    "burn",
+    "burn_features",
+    "burn_rivers",
+    "zonal_statistics",
+]

@@ -73,7 +73,9 @@ def tangle(random, shape, count=14, beyond=3):
         lower = junctions[random.integers(1, len(junctions))] if lines else mouth
         moves = random.normal((1, 0), 3, (3, 2)) * random.choice([0.1, 1, 1, 1]) if lines else np.full((2, 2), 1.37)
         places = lower + moves.cumsum(axis=0)
-        places = np.clip(places, (1.2, -beyond), (width + beyond, height + beyond)) + random.uniform(0, 0.1, places.shape)
+        places = np.clip(places, (1.2, -beyond), (width + beyond, height + beyond)) + random.uniform(
+            0, 0.1, places.shape
+        )
         junctions.append(places[-1])
         lines.append(line(*places[::-1], lower))
     return lines

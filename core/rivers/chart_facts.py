@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from os.path import basename
+
 import numpy as np
 
 from ..burning.summary import BurnSummary
@@ -30,7 +32,7 @@ def chart_facts(plan: RiverPlan, lines: Lines, solution: Solution, summary: Burn
         "Blocked places": np.count_nonzero(solution.is_blocked),
     }
     return ChartFacts(
-        title=f"{plan.rivers.name} burned into {plan.dem.name}",
+        title=f"{basename(plan.rivers.name)} burned into {basename(plan.dem.name)}",
         height_unit=plan.dem.bands[0].unit if plan.z_unit == "auto" else plan.z_unit,
         crs_name=crs.describe(grid.crs) if grid.crs else "",
         to_outlet_m=solution.streams.metres_to_outlet()[longest],

@@ -61,7 +61,7 @@ def _by_most_cells(network: Network, is_reversed: np.ndarray, is_decided: np.nda
 
 
 def _lower_junctions(network: Network, end_heights: np.ndarray) -> np.ndarray:
-    """For each reach, the junction that it drains to. It is UNREACHED for a ring, and in a network without an outlet."""
+    """For each reach, the junction that it drains to. It is UNREACHED for a ring, or if there is no outlet."""
     junctions, count = network.junctions, network.junction_count
     is_link = junctions[:, START] != junctions[:, END]
     # Duplicates and the arms of a braid are one link, so they flow the same way.
@@ -78,7 +78,7 @@ def _lower_junctions(network: Network, end_heights: np.ndarray) -> np.ndarray:
 
 
 def _junction_heights(network: Network, end_heights: np.ndarray) -> np.ndarray:
-    """The DEM at each junction. One in a void or off the DEM gets the lowest of the first heights that lines lead to."""
+    """The DEM at each junction. One in a void or off the DEM gets the lowest height at which its lines come out."""
     is_blind = np.isnan(end_heights[:, START])
     blind_areas = _components(network.junctions[is_blind], network.junction_count)
     lowest = lowest_by(blind_areas[network.junctions.ravel()], end_heights.ravel(), network.junction_count)

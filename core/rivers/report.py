@@ -24,7 +24,7 @@ from .turning import turned
 def regions_table(
     features: Features, attributes: Sequence[str], lines: Lines, solution: Solution, grid: Grid, feedback: Feedback
 ) -> Contents:
-    """Every feature, also those that were skipped. One of several lines starts at its highest and ends at its lowest."""
+    """Every feature, also a skipped one. With several lines, it has their highest start and their lowest end."""
     count = len(features.geometries)
     network = solution.network
     nodes, firsts, node_count = network.courses

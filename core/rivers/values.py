@@ -37,7 +37,9 @@ class RiverValues:
         self._lengths = {
             name: PerFeature(source, name, 0 if is_empty(value) else value, lowest=0) for name, value in given.items()
         }
-        self._side_slope = None if is_empty(options.side_slope) else PerFeature(source, "SIDE_SLOPE", options.side_slope)
+        self._side_slope = (
+            None if is_empty(options.side_slope) else PerFeature(source, "SIDE_SLOPE", options.side_slope)
+        )
 
     @property
     def fields(self) -> list[str]:

@@ -50,7 +50,7 @@ def _numbered_cells(cells: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, n
 def courses(
     visited: np.ndarray, visits_of_reaches: np.ndarray, junctions: np.ndarray, cell_count: int, junction_count: int
 ) -> Courses:
-    """The courses, from each visit's node or OUTSIDE, and the visit and the junction at the START and END of each reach.
+    """From each visit's node or OUTSIDE, and the visit and the junction at the START and END of each reach.
 
     Each junction has a node, which the reaches that end there share if that is outside the grid.
     """

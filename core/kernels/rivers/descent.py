@@ -21,7 +21,9 @@ _FINEST_SHARE = 2.0**-54  # Less than the share by which any two floats differ.
 
 
 @kernel
-def descend(flow: Flow, levels: np.ndarray, falls: np.ndarray, floors: np.ndarray, brush: Brush, least: bool) -> np.ndarray:
+def descend(
+    flow: Flow, levels: np.ndarray, falls: np.ndarray, floors: np.ndarray, brush: Brush, least: bool
+) -> np.ndarray:
     """Give each node the lowest of its own level and those that flow into it, less the fall of their steps.
 
     A level below a node's entry in `floors` does not get in, and the node is then *blocked*. A floor of NaN keeps out
@@ -86,7 +88,7 @@ def _stored_below(level: float, brush: Brush) -> float:
 
 @kernel
 def extend_upstream(flow: Flow, levels: np.ndarray, falls: np.ndarray) -> None:
-    """Give each node that `descend` has left without a level the lowest from which all its steps fall, if it has any."""
+    """Give each node that `descend` has left without a level the lowest one from which all its steps fall."""
     first_steps, targets, members, first_members, pools = flow
     for pool in range(len(first_members) - 1):
         nodes = members[first_members[pool] : first_members[pool + 1]]

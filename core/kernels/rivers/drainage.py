@@ -17,8 +17,8 @@ def lower_ends(links: np.ndarray, heights: np.ndarray, outlets: np.ndarray) -> n
     `links` has an int64 row with two different junctions, and no pair occurs twice. `heights` has no NaN.
 
     Water rises from the outlets, and always goes on from the lowest fork that it has reached. A link drains to the side
-    from which the water came. That is the only way to the outlet except in loops, where the heights decide. Junctions of
-    just two links are no forks, so cutting a link in two changes nothing.
+    from which the water came. That is the only way to the outlet except in loops, where the heights decide. Junctions
+    of just two links are no forks, so cutting a link in two changes nothing.
     """
     link_ends = links.ravel()
     by_junction = np.argsort(link_ends, kind="stable")

@@ -27,8 +27,8 @@ _LEFT, _RIGHT = range(2)
 def fitted(flow: Flow, next_pools: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """A level for each pool that is at least that of `next_pools[pool]`. Of equally good answers, it is the lowest.
 
-    `wanted` has a float64 for each node, or NaN for one that costs nothing. A pool gets -infinity if nothing at or below
-    it has a wanted level.
+    `wanted` has a float64 for each node, or NaN for one that costs nothing. A pool gets -infinity if nothing at or
+    below it has a wanted level.
     """
     members, first_members = flow.members, flow.first_members
     children = np.empty((len(wanted), 2), np.int32)

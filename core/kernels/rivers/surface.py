@@ -1,8 +1,8 @@
 """The new surface of a tile, cell by cell. The kernels share these arguments:
 
-    runs     cells of the tile; an array with an entry per cell follows the order of `single_cells(runs)`
-    dem      the DEM's real values, as a float array of the tile's shape, with NaN in its voids
-    surface  a float64 array of that shape, with NaN where a cell is to stay as it is
+runs     cells of the tile; an array with an entry per cell follows the order of `single_cells(runs)`
+dem      the DEM's real values, as a float array of the tile's shape, with NaN in its voids
+surface  a float64 array of that shape, with NaN where a cell is to stay as it is
 """
 
 from __future__ import annotations

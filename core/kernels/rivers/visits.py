@@ -155,7 +155,7 @@ def metres_on_grid(points: np.ndarray, paths: np.ndarray, height: int, width: in
 
 @inlined
 def _shares_within(start: float, end: float, size: int) -> tuple[float, float]:
-    """From which share of the way to which a coordinate is between 0 and `size`. They are in order only if it ever is."""
+    """From which share of the way to which a coordinate is between 0 and `size`. They are in order if it ever is."""
     if start == end:
         return 0.0, (1.0 if 0 <= start < size else 0.0)
     at_zero = -start / (end - start)

@@ -38,7 +38,11 @@ def test_on_level_ground_the_lines_stay_as_drawn():
         [along_row(0, 4), along_row(4, 0), along_row(0, 4)],
         [shapely.MultiLineString([along_row(4, 2), along_row(0, 2)])],
         [line((x + 0.1, 0.5), (x, 0.5)) for x in np.arange(5, 45) / 10],
-        [line((0.5, 0.5), (0.5, 0.5), (2.5, 0.5), (2.5, 0.5)), line((4.5, 0.5), (2.5, 0.5)), line((1.2, 0.2), (1.2, 0.2))],
+        [
+            line((0.5, 0.5), (0.5, 0.5), (2.5, 0.5), (2.5, 0.5)),
+            line((4.5, 0.5), (2.5, 0.5)),
+            line((1.2, 0.2), (1.2, 0.2)),
+        ],
         [along_row(0, 3), along_row(4, 1)],
         [line((0.5, 0.5), (2.47, 0.5)), line((4.5, 0.5), (2.5, 0.5))],
         [None, along_row(4, 0), shapely.LineString(), shapely.Point(2.5, -0.5)],

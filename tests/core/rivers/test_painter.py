@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import shapely
@@ -50,20 +52,20 @@ def test_water_takes_only_the_rivers_in_its_own_polygon_and_is_left_alone_withou
     dem = [[9, 8], [1, 20], [20, 20], [20, 20], [5, 4]]
     cells, summary = burned(dem, [along_row(0, 1), along_row(0, 1, row=4)], water=water)
     assert cells.tolist() == [[9, 8], [9, 20], [9, 20], [9, 20], [5, 4]]
-    assert summary.warnings[0].startswith("1 polygon(s) of 'water', the first being number 2, hold no river cell")
+    assert re.match("1 polygon.*, the first being number 2, hold no river cell", summary.warnings[0])
 
 
 def test_lines_as_water_are_refused():
-    with pytest.raises(TerraburnError, match="WATER must be polygons, and feature number 1 of 'water' is none"):
+    with pytest.raises(TerraburnError, match=r"WATER must be polygons, and feature number 1 of .* is none"):
         burned([9, 8], [along_row(0, 1)], water=vector("water.gpkg", [along_row(0, 1)]))
 
 
 def level_of_nearest(river_cells, levels):
-    """For each cell of the grid: the distance of the nearest river cell, and the lowest level among equally near ones."""
+    """For each cell of the grid: the lowest level among the river cells that are nearest to it."""
     rows, columns = np.indices(levels.shape)
     squares = np.stack([(rows - row) ** 2 + (columns - column) ** 2 for row, column in river_cells])
     of_cells = np.array([levels[cell] for cell in river_cells])[:, None, None]
-    return np.sqrt(squares.min(axis=0)), np.where(squares == squares.min(axis=0), of_cells, np.inf).min(axis=0)
+    return np.where(squares == squares.min(axis=0), of_cells, np.inf).min(axis=0)
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -78,11 +80,13 @@ def test_banks_and_water_equal_the_shapely_oracle(seed):
     plain, _ = burned(dem, lines, depth=2)
     water = vector("water.gpkg", lakes) if lakes else None
     tile_size = random.choice([3, 8, 64])
-    cells, _ = burned(dem, lines, depth=2, width=widths, bank_width=banks, side_slope=slopes, water=water, tile_size=tile_size)
+    cells, _ = burned(
+        dem, lines, depth=2, width=widths, bank_width=banks, side_slope=slopes, water=water, tile_size=tile_size
+    )
 
     river = sorted({cell for one in lines for cell in cells_along(one, shape)})
     centres = shapely.centroid(oracles.cell_boxes(shape))
-    _, level = level_of_nearest(river, plain)
+    level = level_of_nearest(river, plain)
     expected = dem.copy()
     for geometry, width, bank, slope in zip(lines, widths, banks, slopes):
         outside = np.maximum(shapely.distance(geometry, centres) - width / 2, 0)
@@ -92,7 +96,7 @@ def test_banks_and_water_equal_the_shapely_oracle(seed):
     for lake in lakes:
         is_inside = shapely.contains(lake, centres)
         if own := [cell for cell in river if is_inside[cell]]:
-            water_levels[is_inside] = np.minimum(water_levels, level_of_nearest(own, plain)[1])[is_inside]
+            water_levels[is_inside] = np.minimum(water_levels, level_of_nearest(own, plain))[is_inside]
     expected = np.where(np.isfinite(water_levels), water_levels, expected)
     expected[tuple(np.array(river).T)] = plain[tuple(np.array(river).T)]
     assert cells == pytest.approx(expected, abs=1e-9)
