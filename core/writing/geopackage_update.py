@@ -1,4 +1,4 @@
-"""Replacing one layer of a GeoPackage that exists, with that of a draft.
+"""Replacing layers of a GeoPackage that exists with those of a draft.
 
 The file is changed in place, in one SQLite transaction. A changed copy could not take its place, since a program that
 has the file open, as QGIS may, would go on reading and writing the old one.
@@ -11,8 +11,8 @@ import os
 import sqlite3
 import struct
 import sys
-from collections.abc import Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from ..sql import quoted
@@ -25,8 +25,12 @@ _FIRST_OWN_SRS_ID = 100_000  # Lower numbers are taken for EPSG codes.
 _Row = Mapping[str, object]
 
 
-def replace_layer(path: Path, draft: Path, name: str) -> None:
-    """Either the file gets the draft's layer in place of any of that name, or it stays as it is. Changes the draft."""
+@contextmanager
+def replacing_layers(path: Path, draft: Path) -> Iterator[None]:
+    """Give the file the draft's layers in place of any with their names. Changes the draft.
+
+    The work is done on entering, and is committed only if the block ends well. Otherwise the file stays as it was.
+    """
     _require_room_to_roll_back(path)
     with closing(sqlite3.connect(path, SECONDS_TO_WAIT, isolation_level=None)) as database:
         database.row_factory = sqlite3.Row
@@ -34,8 +38,10 @@ def replace_layer(path: Path, draft: Path, name: str) -> None:
         database.execute("PRAGMA draft.synchronous=OFF")  # Which also keeps it out of the file's journal.
         database.execute("PRAGMA secure_delete=OFF")  # Wiping the earlier layer would take as long as writing it.
         try:
-            database.execute("BEGIN IMMEDIATE")
-            _replace(database, name)
+            database.execute("BEGIN EXCLUSIVE")  # With a weaker lock, a reader could still make the commit fail.
+            for (name,) in database.execute("SELECT table_name FROM draft.gpkg_contents ORDER BY rowid").fetchall():
+                _replace(database, name)
+            yield
             database.execute("COMMIT")
         except BaseException:
             with suppress(sqlite3.Error):
@@ -62,7 +68,9 @@ def _replace(database: sqlite3.Connection, name: str) -> None:
     _share_crs(database, name)
     # Titles must differ, and another layer may have this name as its title.
     database.execute(
-        "UPDATE draft.gpkg_contents SET identifier=NULL WHERE identifier IN (SELECT identifier FROM main.gpkg_contents)"
+        "UPDATE draft.gpkg_contents SET identifier=NULL "
+        "WHERE table_name=? AND identifier IN (SELECT identifier FROM main.gpkg_contents)",
+        [name],
     )
     _copy_registrations(database, name)
     for (place,) in places:  # A reader that is given no layer name takes the first, so the order must stay.
@@ -108,12 +116,13 @@ def _copy_registrations(database: sqlite3.Connection, table: str) -> None:
 
 def _share_crs(database: sqlite3.Connection, name: str) -> None:
     """Have the file know the layer's CRS, and the draft call it by the number that it has there."""
-    for column, draft_id in database.execute("SELECT column_name, srs_id FROM draft.gpkg_geometry_columns").fetchall():
+    query = "SELECT column_name, srs_id FROM draft.gpkg_geometry_columns WHERE table_name=?"
+    for column, draft_id in database.execute(query, [name]).fetchall():
         srs_id = _number_in_file(database, _systems(database, "draft")[draft_id])
         if srs_id == draft_id:
             continue
-        database.execute("UPDATE draft.gpkg_contents SET srs_id=?", [srs_id])
-        database.execute("UPDATE draft.gpkg_geometry_columns SET srs_id=?", [srs_id])
+        database.execute("UPDATE draft.gpkg_contents SET srs_id=? WHERE table_name=?", [srs_id, name])
+        database.execute("UPDATE draft.gpkg_geometry_columns SET srs_id=? WHERE table_name=?", [srs_id, name])
         # Each geometry has the number too, in its bytes 5 to 8.
         renumber = _sql("UPDATE draft.{0} SET {1}=CAST(substr({1}, 1, 4) || ? || substr({1}, 9) AS BLOB)", name, column)
         database.execute(renumber, [struct.pack("<i", srs_id)])

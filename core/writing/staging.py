@@ -51,8 +51,19 @@ class Destination:
         """Raise if writing the output would destroy what must stay."""
         self.refuse_input(self.path)
 
-    def merge(self, finished: Path) -> bool:
-        """Put a finished output into the file that is there, if it is to be kept. Returns whether that was done."""
+    def can_share_file_with(self, other: Destination) -> bool:
+        """Whether both outputs fit into one file. If so, `add_to` must be able to put them there."""
+        return False
+
+    def add_to(self, shared: Path, finished: Path) -> None:
+        """Put a finished output into the finished file of another, with which it can share that."""
+        raise NotImplementedError
+
+    def merge(self, finished: Path, commits: ExitStack) -> bool:
+        """Put a finished output into the file that is there, if it is to be kept. Returns whether that was done.
+
+        The change becomes final when `commits` is left without an error.
+        """
         return False
 
     def refuse_replacing(self, path: Path) -> None:
@@ -95,11 +106,16 @@ class Stage:
             self.finished.mkdir()
         self.path = self.finished / destination.path.name
 
-    def publish(self, undo: ExitStack) -> None:
+    def join(self, host: Stage) -> None:
+        """Hand the output to the stage of another in the same file, which will then publish both."""
+        self.destination.refuse_harm()  # The file may have changed during the run.
+        self.destination.add_to(host.path, self.path)
+
+    def publish(self, undo: ExitStack, commits: ExitStack) -> None:
         """Move the files into place, the main one last. `undo` learns how to bring back the earlier ones."""
         if not self.path.exists():
             raise TerraburnError(f"GDAL wrote no file for '{self.name}'. Choose another format.")
-        if self.destination.merge(self.path):
+        if self.destination.merge(self.path, commits):
             return
         target = self.destination.path
         new_files = sorted(self.finished.iterdir(), key=lambda path: path == self.path)
@@ -123,7 +139,8 @@ class Stage:
 def staged(destinations: Sequence[Destination]) -> Iterator[list[Stage]]:
     """If the block ends well, all outputs are moved into place; otherwise none is.
 
-    A merge cannot be taken back, so only the last of the destinations may be one that merges.
+    Destinations may name one file if they can share it. Merges into files that exist cannot be taken back, so they are
+    committed last, when all else has been done.
     """
     with ExitStack() as cleanup:
         stages = []
@@ -131,11 +148,26 @@ def staged(destinations: Sequence[Destination]) -> Iterator[list[Stage]]:
             stages.append(Stage(destination))
             cleanup.callback(stages[-1].discard)
         yield stages
+        hosts = _joined_by_file(stages)
         with ExitStack() as undo:
-            for stage in stages:
-                with writing(stage.name):
-                    stage.publish(undo)
+            with ExitStack() as commits:
+                for stage in hosts:
+                    with writing(stage.name):
+                        stage.publish(undo, commits)
             undo.pop_all()
+
+
+def _joined_by_file(stages: Sequence[Stage]) -> list[Stage]:
+    """The first stage of each file, after the others of that file have joined it."""
+    hosts: list[Stage] = []
+    for stage in stages:
+        host = next((one for one in hosts if is_same_file(one.destination.path, stage.destination.path)), None)
+        if host is None:
+            hosts.append(stage)
+        else:
+            with writing(stage.name):
+                stage.join(host)
+    return hosts
 
 
 def is_same_file(first: Path, second: Path) -> bool:

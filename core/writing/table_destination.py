@@ -5,15 +5,17 @@ from __future__ import annotations
 import os
 import string
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 
 from osgeo import gdal
 
 from ..errors import TerraburnError
+from ..guard import writing
 from ..parsing import LAYER_MARK, file_and_layer, file_name
 from .containers import TABLE_KINDS, geopackage_tables, same_name
 from .drivers import writable_driver
-from .geopackage_update import replace_layer
+from .geopackage_update import replacing_layers
 from .staging import Destination, is_same_file
 
 # How a layer's name may not begin in a GeoPackage. QGIS owns the last two.
@@ -87,13 +89,23 @@ class TableDestination(Destination):
             if same_name(name, self.layer):
                 self._refuse_replacing(name, kind, views=[view for view in tables if tables[view] == "view"])
 
-    def merge(self, finished: Path) -> bool:
+    def can_share_file_with(self, other: Destination) -> bool:
+        if not isinstance(other, TableDestination):
+            return False
+        return self.is_geopackage and other.is_geopackage and not same_name(self.layer, other.layer)
+
+    def add_to(self, shared: Path, finished: Path) -> None:
+        with replacing_layers(shared, finished):
+            pass  # Nothing else depends on it, since `shared` is not in place yet.
+
+    def merge(self, finished: Path, commits: ExitStack) -> bool:
         if self._tables() is None:
             return False
         self.refuse_harm()  # The file may have changed during the run.
         if self._is_only_an_earlier_result():
             return False
-        replace_layer(self.path, finished, self.layer)
+        commits.enter_context(writing(str(self.path)))  # So that a failed commit names the file.
+        commits.enter_context(replacing_layers(self.path, finished))
         return True
 
     def _is_only_an_earlier_result(self) -> bool:
