@@ -41,9 +41,10 @@ def test_a_guess_is_a_warning(crs, unit, cause):
     assert (metres, cause in warning, "Z_UNIT" in warning) == (1, True, True)
 
 
-def test_no_warning_where_no_volume_is_given():
-    dem = raster("dem.tif", [10.0], nodata=-1, crs=FEET_CRS)
-    assert burn(dem, dem, "out.tif").warnings == []
+def test_the_warning_comes_only_with_a_volume():
+    dem, mask = raster("dem.tif", [10.0, -1], nodata=-1, crs=FEET_CRS), raster("mask.tif", [1, 1], crs=FEET_CRS)
+    assert burn(dem, mask, "out.tif", fill_voids=True).warnings == []
+    assert "Z_UNIT" in burn(dem, mask, "out.tif", offset=1).warnings[0]
 
 
 def test_an_unknown_unit_is_refused():
