@@ -63,7 +63,7 @@ class FeatureFinder:
         if regions.is_empty:
             return None
         if self.polygon_heights is not None:
-            line_levels = segments and LineLevels(segments, shapes, joints)
+            line_levels = LineLevels(segments, shapes, joints) if segments else None
             levels = self.polygon_heights[numbers]
             regions.z = TileHeights(seen, polygon_runs.copy(), levels, line_runs, line_levels, self.highest_wins)
         if self.halo:

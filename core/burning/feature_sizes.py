@@ -59,7 +59,7 @@ def read_sizes(
     has_bank = is_usable & (given.bank_widths > 0)
     side_slopes = groups.one_each("SIDE_SLOPE", given.side_slopes, has_bank)
     if layer.values.has_side_slope:
-        _warn_of_unused_slopes(given.side_slopes[has_bank], is_usable.any(), feedback)
+        _warn_of_unused_slopes(given.side_slopes[has_bank], bool(is_usable.any()), feedback)
     metres = 1.0 if np.isnan(side_slopes).all() else metres_per_height(plan.z_unit, plan.dem, feedback)
     return FeatureSizes(
         has_null=has_null,
