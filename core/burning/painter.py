@@ -126,7 +126,5 @@ class Painter(Generic[Payload]):
             winners.add(portion.runs, portion.levels)
         winners.remove(closed)
         if self._rule.apply == "always":
-            rows, columns, levels = winners.contested()
-            terrain = 0.0 if self._rule.method.is_relative else stroker.dem[rows, columns]
-            result.undercut_cells += int(np.count_nonzero(levels > terrain))
+            result.undercut_cells += winners.count_undercut(stroker.dem, self._rule.method.is_relative)
         return winners.as_runs()

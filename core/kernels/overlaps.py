@@ -20,22 +20,20 @@ class Winners:
         self._highest_wins = highest_wins
         self._has_level = np.zeros(shape, bool)
         self._levels = np.empty(shape)  # Left unfilled, since most of a tile may never get a level.
-        self._is_contested = np.zeros(shape, bool)
-        self._has_contests = False
+        self._is_contested = np.zeros(shape, bool)  # Whether a cell was given different levels.
 
     def add(self, runs: np.ndarray, levels: np.ndarray) -> None:
         """Each run has the float64 `levels[id]`. NaN never wins."""
-        self._has_contests |= _add(runs, levels, self._highest_wins, self._has_level, self._levels, self._is_contested)
+        _add(runs, levels, self._highest_wins, self._has_level, self._levels, self._is_contested)
 
     def remove(self, runs: np.ndarray) -> None:
         """Take the levels that they have so far from the cells of some runs."""
         _clear(runs, self._has_level)
+        _clear(runs, self._is_contested)
 
-    def contested(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The row, the column and the winning level of each cell that was given different levels."""
-        cells = np.flatnonzero(self._is_contested & self._has_level) if self._has_contests else np.empty(0, np.int64)
-        rows, columns = np.divmod(cells, self._levels.shape[1])
-        return rows, columns, self._levels[rows, columns]
+    def count_undercut(self, terrain: np.ndarray, are_relative: bool) -> int:
+        """How many cells were given different levels, and are raised above the tile's `terrain` even by the winner."""
+        return _count_raised(np.flatnonzero(self._is_contested), self._levels.ravel(), terrain.ravel(), are_relative)
 
     def as_runs(self) -> tuple[np.ndarray, np.ndarray]:
         """Runs that do not overlap, and the levels that their ids index."""
@@ -55,25 +53,40 @@ def _add(
     has_level: np.ndarray,
     best: np.ndarray,
     is_contested: np.ndarray,
-) -> bool:
-    """Change the bool `has_level` and `is_contested` and the float64 `best`, which have the tile's shape, in place.
-
-    Returns whether any cell had another level already.
-    """
-    has_contests = False
+) -> None:
+    """Change the bool `has_level` and `is_contested` and the float64 `best`, which have the tile's shape, in place."""
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
         level = levels[unsigned(runs[i, ID])]
         if math.isnan(level):
             continue
-        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+        start = unsigned(runs[i, START])
+        end = unsigned(runs[i, END])
+        overlaps = False
+        for column in range(start, end):
+            overlaps |= has_level[row, column]
+        if not overlaps:  # Most runs do not, and this loop is much faster than the next.
+            for column in range(start, end):
+                best[row, column] = level
+                has_level[row, column] = True
+            continue
+        for column in range(start, end):
             rival = best[row, column] if has_level[row, column] else level
             best[row, column] = max(level, rival) if highest_wins else min(level, rival)
             has_level[row, column] = True
-            is_contest = abs(level - rival) > SAME_LEVEL
-            is_contested[row, column] |= is_contest
-            has_contests |= is_contest
-    return has_contests
+            is_contested[row, column] |= abs(level - rival) > SAME_LEVEL
+
+
+@kernel
+def _count_raised(cells: np.ndarray, levels: np.ndarray, terrain: np.ndarray, are_relative: bool) -> int:
+    """How many of some cells their level would raise. The cells are indexes into the other two arrays."""
+    count = 0
+    for cell in cells:
+        height = terrain[unsigned(cell)]
+        level = levels[unsigned(cell)]
+        target = (height + level) if are_relative else level
+        count += int(target > height)
+    return count
 
 
 @kernel

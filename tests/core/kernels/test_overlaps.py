@@ -24,3 +24,13 @@ def test_each_cell_gets_its_extreme_level_once(seed, highest_wins):
         assert np.isnan(found[row, start:end]).all()
         found[row, start:end] = levels[owner]
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(("are_relative", "count"), [(False, 1), (True, 2)])
+def test_a_cell_is_undercut_if_it_has_different_levels_that_all_raise_it(are_relative, count):
+    terrain = np.array([[0, 0, 5, np.nan, 0, 0]])
+    winners = Winners(terrain.shape, highest_wins=False)
+    winners.add(np.array([[0, 0, 6, 0], [0, 1, 5, 1], [0, 5, 6, 0]], np.int32), np.array([2.0, 7.0]))
+    winners.remove(np.array([[0, 4, 5, 0]], np.int32))
+    assert winners.count_undercut(terrain, are_relative) == count
+    assert winners.as_runs()[0][:, :3].tolist() == [[0, 0, 4], [0, 5, 6]]
