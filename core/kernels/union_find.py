@@ -41,6 +41,18 @@ def join_pairs(parent: np.ndarray, pairs: np.ndarray) -> None:
 
 
 @kernel
+def bridges(parent: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """As `join_pairs`, and return a bool for each pair in turn that tells whether its sets were still apart."""
+    is_bridge = np.empty(len(pairs), np.bool_)
+    for i in range(len(pairs)):
+        first = root_of(parent, wide(pairs[i, 0]))
+        second = root_of(parent, wide(pairs[i, 1]))
+        is_bridge[i] = first != second
+        join_roots(parent, first, second)
+    return is_bridge
+
+
+@kernel
 def number_sets(parent: np.ndarray) -> np.ndarray:
     """Replace each node's parent in place by its set's number, and return the int32 root of each set.
 

@@ -11,14 +11,14 @@ import numpy as np
 
 from ..earth.grid import Grid
 from ..earth.surfaces import cell_metres
-from ..kernels.rivers.touches import touches
+from ..kernels.rivers.touches import Touches, touches
 from ..kernels.shapes import FIRST, STOP, Z
-from ..kernels.union_find import join_pairs, number_sets
+from ..kernels.union_find import bridges, join_pairs, number_sets
 from .lines import Lines
 
-# An end that meets no other vertex may miss its line by the smaller of these.
+ROUNDING_CELLS = 0.002  # An end this near to a line lies on it.
+# A loose end may miss the line of another network by the smaller of these.
 LOOSE_CELLS, LOOSE_METRES = 0.1, 1.0
-ROUNDING_CELLS = 0.002  # By which any other end may miss a line.
 
 
 class Breaks(NamedTuple):
@@ -35,7 +35,7 @@ def breaks_of(lines: Lines, grid: Grid) -> Breaks:
     is_end[lines.firsts] = is_end[lines.lasts] = True
     is_shared = np.bincount(lines.places)[lines.places] > 1
     vertices = np.flatnonzero(is_end | is_shared)
-    touching_ends, touched = _touches(lines, is_end, _is_loose(lines, vertices), grid)
+    touching_ends, touched = _meant(_touches(lines, is_end, _is_loose(lines, vertices), grid), lines, vertices)
 
     all_positions = np.concatenate([vertices, touched])
     positions, breaks = np.unique(all_positions, return_inverse=True)
@@ -63,8 +63,8 @@ def _is_loose(lines: Lines, vertices: np.ndarray) -> np.ndarray:
     return is_loose
 
 
-def _touches(lines: Lines, is_end: np.ndarray, is_loose: np.ndarray, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """The vertex of each end that touches a line, and the position at which it does."""
+def _touches(lines: Lines, is_end: np.ndarray, is_loose: np.ndarray, grid: Grid) -> Touches:
+    """The ends that touch a line or nearly do, by their vertex."""
     placed = lines.placed
     ends = placed.points[np.concatenate([placed.paths[:, FIRST], placed.paths[:, STOP] - 1])]
     vertices = ends[:, Z].astype(np.int64)
@@ -75,5 +75,24 @@ def _touches(lines: Lines, is_end: np.ndarray, is_loose: np.ndarray, grid: Grid)
 
     loose_cells = max(min(LOOSE_CELLS, LOOSE_METRES / float(cell_metres(grid).max())), ROUNDING_CELLS)
     tolerances = np.where(is_loose[places], loose_cells, ROUNDING_CELLS)
-    found, positions = touches(placed, ends[one_per_place], tolerances, grid.height)
-    return vertices[one_per_place[found]], positions
+    found = touches(placed, ends[one_per_place], tolerances, grid.height)
+    return found._replace(ends=vertices[one_per_place[found.ends]])
+
+
+def _meant(found: Touches, lines: Lines, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends and positions of the touches that are junctions. `vertices` are those where lines may meet besides.
+
+    Gaps are closed from the narrowest up, and only between networks that are still apart. Otherwise an end would join
+    its own line wherever that bends or has close vertices.
+    """
+    line_of_vertex = lines.at(vertices)
+    one_line_at = np.zeros(len(lines.places), np.int64)
+    one_line_at[lines.places[vertices]] = line_of_vertex
+    networks = np.arange(len(lines.firsts), dtype=np.int32)
+    join_pairs(networks, np.column_stack([line_of_vertex, one_line_at[lines.places[vertices]]]))
+
+    order = np.argsort(found.gaps, kind="stable")
+    ends, positions, gaps = (column[order] for column in found)
+    is_bridge = bridges(networks, np.column_stack([lines.at(ends), lines.at(positions)]))
+    is_meant = is_bridge | (gaps <= ROUNDING_CELLS)
+    return ends[is_meant], positions[is_meant]

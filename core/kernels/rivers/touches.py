@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,14 @@ from ..shapes import FIRST, STOP, Segment, Shapes, X, Y, Z, vertex
 _IN_CELLS = Step(1.0, 0.0, 0.0, 1.0)
 
 
-def touches(lines: Shapes, ends: np.ndarray, tolerances: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each pair of an end and a segment within its tolerance: the end's index, and the nearest position on the segment.
+class Touches(NamedTuple):
+    ends: np.ndarray
+    positions: np.ndarray  # The nearest on the segment.
+    gaps: np.ndarray  # In cells.
+
+
+def touches(lines: Shapes, ends: np.ndarray, tolerances: np.ndarray, height: int) -> Touches:
+    """An entry for each pair of an end, by its index, and a segment within its tolerance.
 
     `ends` has a row (x, y) for each end, and those that are not in the grid's rows are passed over. So is a segment
     that has the end as a vertex.
@@ -22,17 +29,18 @@ def touches(lines: Shapes, ends: np.ndarray, tolerances: np.ndarray, height: int
     rows = np.floor(ends[:, Y])
     by_row = np.lexsort((ends[:, X], rows))
     first_in_row = np.searchsorted(rows[by_row], np.arange(height + 1))
-    found, positions = _touches(lines.points, lines.paths, ends[by_row], tolerances[by_row], first_in_row)
-    return by_row[found], positions
+    found = _touches(lines.points, lines.paths, ends[by_row], tolerances[by_row], first_in_row)
+    return found._replace(ends=by_row[found.ends])
 
 
 @kernel
 def _touches(
     points: np.ndarray, paths: np.ndarray, ends: np.ndarray, tolerances: np.ndarray, first_in_row: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Touches:
     """As `touches`, for ends that are sorted by row and then by x. `first_in_row` has one entry more than the rows."""
     found = []
     positions = []
+    gaps = []
     widest = tolerances.max() if len(tolerances) else 0.0
     height = len(first_in_row) - 1
     for path in range(len(paths)):
@@ -53,7 +61,8 @@ def _touches(
                     if closest.squared_metres <= tolerances[k] ** 2:
                         found.append(k)
                         positions.append(blend(points[i, Z], points[i + 1, Z], closest.along))
-    return np.array(found, np.int64), np.array(positions, np.float64)
+                        gaps.append(math.sqrt(closest.squared_metres))
+    return Touches(np.array(found, np.int64), np.array(positions, np.float64), np.array(gaps, np.float64))
 
 
 @inlined
