@@ -8,6 +8,7 @@ from qgis.PyQt.QtGui import QIcon
 from .algorithms.base import ROOT
 from .algorithms.burn import Burn
 from .algorithms.burn_features import BurnFeatures
+from .algorithms.burn_rivers import BurnRivers
 from .algorithms.zonal_statistics import ZonalStatistics
 from .core.installation import VERSION
 
@@ -32,7 +33,7 @@ class Provider(QgsProcessingProvider):
         return list(dict.fromkeys(["tif", "vrt", "asc", *super().supportedOutputRasterLayerExtensions()]))
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Burn, BurnFeatures, ZonalStatistics):
+        for algorithm in (Burn, BurnFeatures, BurnRivers, ZonalStatistics):
             self.addAlgorithm(algorithm())
 
 

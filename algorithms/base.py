@@ -1,4 +1,4 @@
-"""What the three algorithms share: each turns its parameters into the keywords of one `core` function."""
+"""What the algorithms share: each turns its parameters into the keywords of one `core` function."""
 
 from __future__ import annotations
 

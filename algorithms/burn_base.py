@@ -57,10 +57,14 @@ class BurnAlgorithm(Algorithm):
         self._style = like(dem, self.parameterAsInt(parameters, "BAND", context))
         return {"input": raster_input(dem, dem.crs(), context)}
 
+    def table_sink(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> TableSink:
+        """One that will not overwrite the features that are burned."""
+        return TableSink(self, parameters, name, context, self.features)
+
     def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         self._output = self.parameterAsOutputLayer(parameters, "OUTPUT", context)
         self._change = self.parameterAsOutputLayer(parameters, "CHANGE", context)
-        self._regions = TableSink(self, parameters, "REGIONS", context, self.features)
+        self._regions = self.table_sink(parameters, "REGIONS", context)
         return {"output": self._output, "change": self._change or None, "regions": self._regions.keyword}
 
     def results(self, result: BurnSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:

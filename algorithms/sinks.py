@@ -59,8 +59,9 @@ class TableSink:
         parameters: Parameters,
         name: str,
         context: QgsProcessingContext,
-        source: QgisFeatures | None,
+        *sources: QgisFeatures | None,
     ) -> None:
+        """`sources` are the inputs that the table must not overwrite."""
         self._algorithm, self._parameters, self._name = algorithm, parameters, name
         given = parameters.get(name)
         target = "" if is_null(given) else self._target(given, context)
@@ -80,8 +81,10 @@ class TableSink:
         if file and not appends and not is_database_table:
             self._known_as = algorithm.parameterAsOutputLayer(parameters, name, context)
             self.path = self._with_extension(file) + (LAYER_MARK + layer if layer else "")
-        elif file and source and source.files:
-            self._refuse_input(file, layer, source)
+        elif file:
+            for source in sources:
+                if source and source.files:
+                    self._refuse_input(file, layer, source)
 
     @property
     def keyword(self) -> str | bool:

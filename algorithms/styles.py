@@ -7,12 +7,16 @@ from collections.abc import Callable
 
 import numpy as np
 from qgis.core import (
+    Qgis,
     QgsColorRampShader,
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsGraduatedSymbolRenderer,
+    QgsLineSymbol,
     QgsMapLayer,
     QgsMapLayerStyle,
+    QgsMarkerLineSymbolLayer,
+    QgsMarkerSymbol,
     QgsProcessingContext,
     QgsProcessingFeedback,
     QgsProcessingLayerPostProcessorInterface,
@@ -76,8 +80,8 @@ def like(dem: QgsRasterLayer, band: int) -> Styler | None:
     return apply
 
 
-def graduated_by_cut(max_cuts: np.ndarray) -> Styler:
-    """Equal steps, so that the few regions that were cut far too deep stand out."""
+def graduated_by_cut(max_cuts: np.ndarray, with_arrows: bool = False) -> Styler:
+    """Equal steps, so that the few regions that were cut far too deep stand out. Arrows show the way of lines."""
     deepest = float(max_cuts.max(initial=0)) or 1
     edges = np.linspace(0, deepest, len(_CUT_COLOURS) + 1).tolist()
 
@@ -87,11 +91,23 @@ def graduated_by_cut(max_cuts: np.ndarray) -> Styler:
             symbol = QgsSymbol.defaultSymbol(layer.geometryType())
             if symbol is None:
                 return
+            if with_arrows and isinstance(symbol, QgsLineSymbol):
+                _add_arrow(symbol)
             symbol.setColor(QColor(colour))
             ranges.append(QgsRendererRange(low, high, symbol, f"{low:.3g} - {high:.3g}"))
         layer.setRenderer(QgsGraduatedSymbolRenderer("max_cut", ranges))
 
     return apply
+
+
+def _add_arrow(line: QgsLineSymbol) -> None:
+    """In its middle. Its outline shows even where the line's colour is pale."""
+    shape = {"name": "filled_arrowhead", "size": "3", "outline_color": "#333333", "outline_width": "0.15"}
+    arrow = QgsMarkerLineSymbolLayer()
+    arrow.setPlacements(Qgis.MarkerLinePlacement.CentralPoint)
+    arrow.setSubSymbol(QgsMarkerSymbol.createSimple(shape))
+    line.setWidth(0.5)
+    line.appendSymbolLayer(arrow)
 
 
 def diverging(largest_change: float) -> Styler:

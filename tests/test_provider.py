@@ -9,12 +9,15 @@ from qgis.core import QgsApplication
 from helpers import ROOT
 
 ENGINE = "MEASURE TILE_SIZE THREADS SCHEDULER OUTPUT"
-RULE = "METHOD STATISTIC PERCENTILE SAMPLE OFFSET APPLY FILL_VOIDS"
-BURN = f"INPUT BAND {RULE} NODATA DATA_TYPE CREATION_OPTIONS Z_UNIT CHANGE REGIONS {ENGINE}"
+RULE = "METHOD STATISTIC PERCENTILE SAMPLE OFFSET APPLY"
+DEM = f"INPUT BAND FILL_VOIDS NODATA DATA_TYPE CREATION_OPTIONS Z_UNIT CHANGE REGIONS {ENGINE}"
+BURN = f"{RULE} {DEM}"
 # Saved models and scripts depend on these names.
 PARAMETERS = {
     "burn": f"MASK MASK_BAND MASK_VALUES BURN_VALUES CONNECTIVITY ALIGN {BURN}",
     "burnfeatures": f"FEATURES BURN_VALUE CELL_RULE WIDTH {BURN}",
+    "burnrivers": "RIVERS DIRECTION METHOD DEPTH MIN_SLOPE MAX_CUT WIDTH BANK_WIDTH SIDE_SLOPE WATER PROFILE CHART "
+    + DEM,
     "zonalstatistics": "VALUES GROUPERS ZONES ZONE_FIELDS CELL_RULE STATISTICS PERCENTILES GROUP_VALUES BINS "
     f"KEEP_MISSING REFERENCE ALIGN {ENGINE}",
 }
@@ -37,7 +40,7 @@ def test_every_parameter_has_help_a_keyword_and_a_line_in_the_manual(name, proce
     assert not algorithm(name).icon().pixmap(24).isNull()
 
 
-@pytest.mark.parametrize("word", ["lake", "flatten", "stream", "crosstab", "tabulate area"])
+@pytest.mark.parametrize("word", ["lake", "flatten", "stream", "river", "breach", "crosstab", "tabulate area"])
 def test_searches_find_us(word, processing):
     assert any(word in algorithm(name).tags() for name in PARAMETERS)
 
@@ -49,7 +52,7 @@ def test_loading_the_plugin_imports_no_numba(child_environment):
         "print(len(plugin.provider.algorithms()), 'numba' in sys.modules); plugin.unload()"
     )
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["3", "False"]
+    assert result.stdout.split() == ["4", "False"]
 
 
 # What each package of `core` may import, beside the modules that lie directly in `core`.
