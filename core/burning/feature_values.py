@@ -57,7 +57,7 @@ class FeatureValues:
         self._end_radius = length_if_used(Parameter.END_RADIUS, options.end_radius)
         self._taper = length_if_used(Parameter.TAPER, options.taper)
         self._bank_width = PerFeature(source, "BANK_WIDTH", options.bank_width, lowest=0)
-        self._side_slope = _side_slope(source, options.side_slope, self._bank_width)
+        self._side_slope = SideSlope(source, options.side_slope, self._bank_width)
         if self._amount.is_zero and not self._taper.is_zero:
             feedback.warn(f"TAPER does nothing while {name} is 0, since that is the depth that it tapers. Set {name}.")
 
@@ -65,38 +65,43 @@ class FeatureValues:
     def fields(self) -> list[str]:
         """Those that must be read."""
         values = (self._amount, self._width, self._end_radius, self._taper, self._bank_width, self._side_slope)
-        return [one.field for one in values if one is not None and one.field is not None]
+        return [one.field for one in values if one.field is not None]
 
     @property
     def has_side_slope(self) -> bool:
-        return self._side_slope is not None
+        return self._side_slope.is_given
 
     def of(self, features: Features) -> FeatureNumbers:
-        count = len(features.geometries)
-        side_slopes = self._side_slope.of(features) if self._side_slope else np.full(count, np.nan)
-        _refuse_upright(side_slopes)
         return FeatureNumbers(
             amounts=self._amount.of(features),
             widths=self._width.of(features),
             end_radii=self._end_radius.of(features),
             bank_widths=self._bank_width.of(features),
-            side_slopes=side_slopes,
+            side_slopes=self._side_slope.of(features),
             tapers=self._taper.of(features),
         )
 
 
-def _side_slope(source: FeatureSource, given: object, bank_width: PerFeature) -> PerFeature | None:
-    if is_empty(given):
-        return None
-    slope = PerFeature(source, "SIDE_SLOPE", given)
-    if slope.single is not None:
-        _refuse_upright(np.array([slope.single]))
-    if bank_width.is_zero:
-        raise TerraburnError(
-            "SIDE_SLOPE needs BANK_WIDTH, which is how far the slope may reach. Set that to at least the greatest "
-            "depth or height times the slope."
-        )
-    return slope
+class SideSlope:
+    """SIDE_SLOPE, which need not be given. Picklable."""
+
+    def __init__(self, source: FeatureSource, given: object, bank_width: PerFeature) -> None:
+        self._slope = None if is_empty(given) else PerFeature(source, "SIDE_SLOPE", given)
+        self.is_given = self._slope is not None
+        self.field = self._slope.field if self._slope else None
+        if self._slope and self._slope.single is not None:
+            _refuse_upright(np.array([self._slope.single]))
+        if self._slope and bank_width.is_zero:
+            raise TerraburnError(
+                "SIDE_SLOPE needs BANK_WIDTH, which is how far the slope may reach. Set that to at least the greatest "
+                "depth or height times the slope."
+            )
+
+    def of(self, features: Features) -> np.ndarray:
+        """A float64 for each feature, with NaN where it has none."""
+        slopes = self._slope.of(features) if self._slope else np.full(len(features.geometries), np.nan)
+        _refuse_upright(slopes)
+        return slopes
 
 
 def _refuse_upright(side_slopes: np.ndarray) -> None:

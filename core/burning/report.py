@@ -19,7 +19,7 @@ from ..kernels.summaries import UNWEIGHTED, lowest_by
 from ..rasters.band import Band, buffer_type
 from ..rasters.z_unit import metres_per_height
 from ..statistics import MAX, MIN, STATISTICS, SUM, WEIGHT
-from ..tables.columns import distinct_names
+from ..tables.columns import side_by_side
 from ..tables.contents import Contents
 from ..tables.geometries import Geometries
 from .plan import BurnPlan
@@ -89,9 +89,10 @@ def feature_report(
     (feature_of_group,) = measured.keys
     count = len(features.geometries)
     ours = {"region": np.arange(1, count + 1)} | _measured_columns(plan, measured, feature_of_group, count, feedback)
-    titles = distinct_names(attributes, taken=ours)
-    theirs = {title: features.columns[name] for title, name in zip(titles, attributes)}
-    return Contents(theirs | ours, totals=_TOTALS, geometries=Geometries(features.geometries, features.crs))
+    copied = {name: features.columns[name] for name in attributes}
+    return Contents(
+        side_by_side(copied, ours), totals=_TOTALS, geometries=Geometries(features.geometries, features.crs)
+    )
 
 
 def _nothing_measured(no_keys: list[np.ndarray]) -> Groups:

@@ -16,6 +16,7 @@ from ..statistics import STATISTICS, percentile
 from .methods import methods_using
 from .methods.method import Method, Parameter, Sample
 from .options import BurnOptions
+from .rounding import warn_of_rounding
 
 DEFAULT_PERCENTILE = 10
 _IF_UNUSED = {
@@ -80,16 +81,8 @@ class Rule:
             feedback.warn(f"PERCENTILE does nothing with STATISTIC '{statistic}'. Choose 'percentile'.")
 
     def warn_of_rounding(self, amounts: np.ndarray, output: Band, feedback: Feedback) -> None:
-        """Half a metre cut into whole metres changes nothing."""
-        if output.dtype.kind == "f" or self.method.amount_is_a_height:
-            return
-        steps = amounts / output.scale
-        rounded = amounts[np.abs(steps - np.rint(steps)) > 1e-6]
-        if len(rounded):
-            feedback.warn(
-                f"The DEM holds heights in steps of {abs(output.scale):g}, so a change by {abs(rounded[0]):g} is "
-                "rounded. Set DATA_TYPE to float32 to keep it."
-            )
+        if not self.method.amount_is_a_height:
+            warn_of_rounding(amounts, output, feedback)
 
 
 def _is_zero(given: object) -> bool:

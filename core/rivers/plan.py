@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import choices
 from ..burning.dem_plan import DemPlan, input_files_of, open_dem, optional_table, plan_dem
+from ..burning.report_outline import outline_on_grid
 from ..errors import TerraburnError
 from ..features.opening import open_features
 from ..features.source import FeatureSource
@@ -20,8 +21,8 @@ from ..rasters.z_unit import metres_per_height
 from ..writing.staging import Destination
 from ..writing.table_destination import TableDestination
 from ..writing.table_file import check_table
+from .columns import PROFILE_COLUMNS, REGIONS_COLUMNS
 from .options import RiverBurnOptions
-from .outlines import profile_outline, regions_outline_on_grid
 from .values import RiverValues
 
 
@@ -69,9 +70,9 @@ def plan_river_burn(options: RiverBurnOptions) -> RiverPlan:
         chart=chart,
     )
     if regions:
-        check_table(regions, regions_outline_on_grid(rivers.attributes, dem.grid))
+        check_table(regions, outline_on_grid(rivers.attributes, dem.grid, REGIONS_COLUMNS))
     if profile:
-        check_table(profile, profile_outline(dem.grid))
+        check_table(profile, outline_on_grid([], dem.grid, PROFILE_COLUMNS))
     return replace(plan, warnings=tuple(feedback.warnings))
 
 

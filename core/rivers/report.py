@@ -13,10 +13,10 @@ from ..kernels.rivers.courses import END, START, Courses, highest_by_node, value
 from ..kernels.rivers.visits import metres_on_grid
 from ..kernels.shapes import OWNER
 from ..kernels.summaries import lowest_by
+from ..tables.columns import side_by_side
 from ..tables.contents import Contents
 from ..tables.geometries import Geometries
 from .lines import Lines
-from .outlines import beside
 from .solution import Solution
 from .turning import turned
 
@@ -55,7 +55,7 @@ def regions_table(
     }
     copied = {name: features.columns[name] for name in attributes}
     geometries = Geometries(_turned_downstream(features, lines, solution.is_turned, feedback), features.crs)
-    return Contents(beside(copied, ours), geometries=geometries)
+    return Contents(side_by_side(copied, ours), geometries=geometries)
 
 
 def profile_table(lines: Lines, solution: Solution, grid: Grid) -> Contents:

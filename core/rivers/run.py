@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..burning.frame import Frame, open_frame
+from ..burning.report_outline import outline_of_features
 from ..burning.rounding import warn_of_rounding
 from ..burning.summary import BurnSummary
 from ..burning.tile_painter import TilePainter
@@ -21,8 +22,8 @@ from ..writing.table_file import check_table, write_table
 from .channels import Channels
 from .chart import chart_page
 from .chart_facts import chart_facts
+from .columns import REGIONS_COLUMNS
 from .lines import Lines, lines_of
-from .outlines import regions_outline
 from .painter import RiverPainter, TileRivers
 from .plan import RiverPlan, WantedTable
 from .remarks import skipped_features, tell_of_flow
@@ -52,7 +53,8 @@ class _Run:
         self._lengths = self._needed_lengths()
         self._lines = self._placed_lines()
         if plan.regions and plan.regions.destination and plan.regions.destination.is_converted:
-            check_table(plan.regions.destination, regions_outline(self._features, self._copied_fields))
+            outline = outline_of_features(self._features, self._copied_fields, REGIONS_COLUMNS)
+            check_table(plan.regions.destination, outline)
         self._water = None
         if plan.water:
             feedback.phase("Reading the water", 0.03)

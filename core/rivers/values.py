@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..burning.feature_values import PerFeature
-from ..errors import TerraburnError
+from ..burning.feature_values import PerFeature, SideSlope
 from ..features.source import Features, FeatureSource
 from ..feedback import Feedback
 from ..parsing import is_empty
@@ -37,21 +36,17 @@ class RiverValues:
         self._lengths = {
             name: PerFeature(source, name, 0 if is_empty(value) else value, lowest=0) for name, value in given.items()
         }
-        self._side_slope = (
-            None if is_empty(options.side_slope) else PerFeature(source, "SIDE_SLOPE", options.side_slope)
-        )
+        self._side_slope = SideSlope(source, options.side_slope, self._lengths["BANK_WIDTH"])
 
     @property
     def fields(self) -> list[str]:
         """Those that must be read."""
-        return [one.field for one in (*self._lengths.values(), self._side_slope) if one and one.field is not None]
+        fields = [*(length.field for length in self._lengths.values()), self._side_slope.field]
+        return [field for field in fields if field is not None]
 
     def of(self, features: Features, feedback: Feedback) -> Dimensions:
         depths, widths, bank_widths = (self._without_nulls(name, features, feedback) for name in self._lengths)
-        side_slopes = self._side_slope.of(features) if self._side_slope else np.full(len(depths), np.nan)
-        if (side_slopes <= 0).any() or (self._side_slope and len(depths) and not bank_widths.any()):
-            raise TerraburnError("SIDE_SLOPE must be above 0 and needs BANK_WIDTH.")
-        return Dimensions(depths, widths / 2, bank_widths, side_slopes)
+        return Dimensions(depths, widths / 2, bank_widths, self._side_slope.of(features))
 
     def _without_nulls(self, name: str, features: Features, feedback: Feedback) -> np.ndarray:
         """Skipping such a line would cut its network in two."""

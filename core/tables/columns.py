@@ -5,7 +5,7 @@ A column of objects holds text, blobs as `bytes`, or `datetime` objects if any o
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from enum import Enum, auto
 
@@ -125,3 +125,9 @@ def distinct_names(wanted: Iterable[str], taken: Iterable[str] = ()) -> list[str
         used.add(candidate.lower())
         names.append(candidate)
     return names
+
+
+def side_by_side(copied: Mapping[str, np.ndarray], ours: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The user's columns and then ours. Where two have one name, ours keeps it."""
+    renamed = dict(zip(distinct_names(copied, taken=ours), copied.values()))
+    return {**renamed, **ours}
