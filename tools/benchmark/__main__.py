@@ -14,6 +14,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from . import whitebox
 from .rows import ROWS, SMALL, USUAL, Row
 
 Results = dict[str, dict[str, Any]]
@@ -103,6 +104,7 @@ def main() -> None:
         return
     rows = [row for row in ROWS if re.search(options.pattern, row.name)]
     rows = [row for row in rows if options.overflow or row.contender != "peers.overflow_burn"]
+    rows = [row for row in rows if whitebox.is_installed() or row.contender != "peers.whitebox_fill_burn"]
     results = measure_in_rounds(rows, options.folder, options.rounds)
     print("| Work | Seconds | Peak MB | Regions or rows | Target |\n|---|--:|--:|--:|---|")
     for row in rows:

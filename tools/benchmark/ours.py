@@ -35,6 +35,11 @@ def river(method: str, width: float) -> Timed:
     return lambda: core.burn_features("dem.tif", "river.gpkg", "out/dem.tif", **options).burned_cells
 
 
+def rivers(output: str = "tif", **options: Any) -> Timed:
+    options["threads"] = THREADS
+    return lambda: core.burn_rivers("dem.tif", "rivers.gpkg", f"out/dem.{output}", **options).region_count
+
+
 def buffers(count: int, **options: Any) -> Timed:
     options |= {"zones": f"buffers{count}.gpkg", "threads": THREADS}
     return lambda: len(core.zonal_statistics(groupers="cover.tif", **options))

@@ -5,10 +5,12 @@ from __future__ import annotations
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from osgeo import gdal
 
+from . import whitebox
 from .inputs import GROUPERS
 from .measure import THREADS
 from .workloads import OPTIONS
@@ -96,6 +98,11 @@ def overflow_burn(mask: str) -> Timed:
     return lambda: overflow.burn(
         "dem.tif", f"{mask}.tif", "out/dem.tif", "statistic", mask_values=values, statistic="min"
     )
+
+
+def whitebox_fill_burn() -> Timed:
+    """It reads neither ZSTD nor a GeoPackage, so it has its own copies of the inputs."""
+    return lambda: whitebox.fill_burn(Path("plain.tif"), Path("rivers.shp"), Path("out/dem.tif"))
 
 
 def flox_sum() -> Timed:

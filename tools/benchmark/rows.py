@@ -59,6 +59,24 @@ def _burn_rows() -> list[Row]:
     ]
 
 
+def _river_rows() -> list[Row]:
+    """The larger DEM has the same rivers. So it may add the time of copying its other cells, but no memory."""
+    row = partial(Row, recipe="rivers")
+    copy, cut, overlay = "rivers, copy", "rivers, cut", "rivers, cut to .vrt"
+    larger_copy, larger_cut, larger_overlay = (f"{name}, size {TENFOLD}" for name in (copy, cut, overlay))
+    return [
+        row(copy, "peers.translate"),
+        row(cut, "ours.rivers", {}, [{copy: 2}]),
+        row("rivers, fit", "ours.rivers", {"method": "fit"}, [{copy: 3}]),
+        row("rivers, WIDTH 3 and BANK_WIDTH 5", "ours.rivers", {"width": 3, "bank_width": 5}, [{copy: 4}]),
+        row(overlay, "ours.rivers", {"output": "vrt"}),
+        row("rivers, Whitebox FillBurn", "peers.whitebox_fill_burn"),
+        row(larger_copy, "peers.translate", size=TENFOLD),
+        row(larger_cut, "ours.rivers", {}, [{cut: 1, larger_copy: 1}], [{cut: 1.2}], TENFOLD),
+        row(larger_overlay, "ours.rivers", {"output": "vrt"}, [{overlay: 1.25}], [{overlay: 1.2}], TENFOLD),
+    ]
+
+
 def _zonal_rows() -> list[Row]:
     six, gigabyte = "sum by six rasters", [{"": 1000.0}]
     admin = {"zones": "admin.gpkg", "zone_fields": ADMIN, "groupers": ["year", "driver", "threshold"]}
@@ -166,5 +184,5 @@ def _dask_rows() -> list[Row]:
     return rows
 
 
-ROWS = [*_burn_rows(), *_zonal_rows(), *_geography_rows(), *_band_rows(), *_dask_rows()]
+ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_geography_rows(), *_band_rows(), *_dask_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
