@@ -44,8 +44,9 @@ class BurnFeatures(burn_base.BurnAlgorithm):
 
     def shortHelpString(self) -> str:
         return tr(
-            "<p>Rewrites a DEM under polygons, lines or points in any CRS. Each feature is one region. Where features "
-            "overlap the lowest result wins, or the highest if cells may only be raised.</p>"
+            "<p>Rewrites a DEM under polygons, lines or points in any CRS. Each feature is one region, unless region "
+            "fields join several. Where regions overlap the lowest result wins, or the highest if cells may only be "
+            "raised.</p>"
             "<p><b>Flatten lakes:</b> pick the DEM and the lakes, and run. For lidar voids, take the statistic from "
             "the <i>shoreline</i> and fill missing cells.</p>"
             "<p><b>Cut streams:</b> method <i>relative</i>, with the burn value and the width from fields.</p>"
@@ -117,7 +118,7 @@ def _lengths() -> list[Definition]:
     return [
         length(
             "END_RADIUS",
-            tr("Search radius at the ends in metres, for ends"),
+            tr("Search radius in metres, for the method ends"),
             tr("Each end of a line takes the lowest cell within this distance, so that it finds the stream's bed."),
         ),
         length(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..earth import crs
 from ..earth.grid import Grid, Window
 from ..earth.measures import Earth
 from ..engine.geometry import Placer, Widths, locally_owned, within
@@ -28,6 +29,8 @@ from .plan import BurnPlan, FeaturePlan
 
 AND_THE_RIM = 1 + 1e-8  # Widens a radius, so that it takes the centres that lie exactly on its rim.
 _CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own CRS.
+_FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one stray vertex cannot coarsen it.
+_ABSURD = 1e30
 _NO_END = -1
 
 
@@ -55,8 +58,7 @@ class EndSurvey:
         end_points = lines.points[end_vertices(lines.paths), :2]
         elevations = self._lowest_around(end_points, radii[owners].repeat(2))
 
-        has_an_end = ~np.isnan(elevations).reshape(-1, 2).all(axis=1)
-        metres_along = self._metres_along(lines, has_an_end)
+        metres_along = self._metres_along(lines, end_points[~np.isnan(elevations)])
         lengths = metres_along[lines.paths[:, STOP] - 1]
         strands = _strands(place_numbers(end_points, region_of_feature[owners].repeat(2)), lengths)
 
@@ -93,23 +95,26 @@ class EndSurvey:
             )
         return lowest
 
-    def _metres_along(self, lines: Shapes, is_on_dem: np.ndarray) -> np.ndarray:
-        """For each vertex, the metres from the first of its path. `is_on_dem` marks the paths that end on the DEM.
+    def _metres_along(self, lines: Shapes, ends_on_dem: np.ndarray) -> np.ndarray:
+        """For each vertex, the metres from the first of its path. `ends_on_dem` are the points that have an elevation.
 
-        A line may stray far from the DEM, so it is measured in its own CRS, on a grid that is laid over those paths.
+        Placing drops what strays far from the DEM. So lines are measured in their own CRS, on a grid laid over them.
         """
         points = lines.points[:, :2]
-        is_finite = np.isfinite(points).all(axis=1)
-        covered = points[is_finite & lines.per_vertex(is_on_dem)]
-        if not len(covered):
+        if not len(ends_on_dem):
             return np.zeros(len(points))
+        system = self.features.crs or self.plan.dem.grid.crs
+        leeway = _FURTHEST_METRES / crs.metres_per_unit(system)
+        is_sensible = (points >= ends_on_dem.min(axis=0) - leeway) & (points <= ends_on_dem.max(axis=0) + leeway)
+        covered = points[is_sensible.all(axis=1)]
         low, high = covered.min(axis=0), covered.max(axis=0)
         size = float((high - low).max()) / _CELLS_PER_SIDE or 1.0
         columns, rows = (int(extent / size) + 1 for extent in high - low)
-        grid = Grid(rows, columns, (low[0], size, 0.0, low[1], 0.0, size), self.features.crs or self.plan.dem.grid.crs)
+        grid = Grid(rows, columns, (low[0], size, 0.0, low[1], 0.0, size), system)
         quiet = QuietFeedback()
         ruler = Earth(grid, self.layer.measure, quiet).lengths(quiet).ruler(grid.window, 0)
-        in_cells = np.where(is_finite[:, None], (points - low) / size, 0.0)  # Placing reports the lost vertices.
+        # A vertex that is no number or absurdly far must only do no harm here, since placing reports its feature.
+        in_cells = np.nan_to_num(points - low).clip(-_ABSURD, _ABSURD) / size
         return metres_along_paths(in_cells, lines.paths, ruler)
 
 

@@ -49,4 +49,5 @@ def outline_of_union(wkbs: Sequence[bytes], crack: float) -> bytes:
 
 def _polygons_in(geometry: ogr.Geometry) -> list[ogr.Geometry]:
     geometry.FlattenTo2D()
+    geometry.CloseRings()
     return [part for part in parts_of(geometry) if part.GetGeometryType() == ogr.wkbPolygon]

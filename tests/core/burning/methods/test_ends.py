@@ -70,15 +70,20 @@ def test_equals_the_shapely_oracle(seed):
 
 @pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:4087"])
 def test_the_length_is_that_on_the_ground(crs):
-    """At 60 degrees north, a degree to the east is half as long as one to the south, in both of these."""
+    """At 60 degrees north, a degree to the east is half as long as one to the south, in both of these.
+
+    The second line is broken, which must not affect the first.
+    """
     dem = np.full((11, 11), 50.0)
     dem[0, 0], dem[10, 10] = 30, 0
     longitudes, latitudes = 10 + np.array([0.5, 10.5, 10.5]) * 1e-4, 60 - np.array([0.5, 0.5, 10.5]) * 1e-4
     east, south = pyproj.Geod(ellps="WGS84").line_lengths(longitudes, latitudes)
-    vertices = pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(longitudes, latitudes)
+    vertices = np.transpose(pyproj.Transformer.from_crs(4326, crs, always_xy=True).transform(longitudes, latitudes))
     files = (
         raster("dem.tif", dem, nodata=-1, transform=(10, 1e-4, 0, 60, 0, -1e-4), crs="EPSG:4326"),
-        vector("f.gpkg", [shapely.linestrings(*vertices)], crs),
+        vector(
+            "f.gpkg", [shapely.LineString(vertices), shapely.LineString([vertices[0], (1e300, 0), vertices[2]])], crs
+        ),
     )
     burn_features(*files, "out.tif", method="ends")
     assert read("out.tif")[0, 10] == pytest.approx(30 * south / (east + south), abs=1e-4)
