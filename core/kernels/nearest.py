@@ -7,6 +7,8 @@ A segment is out if the *leader*, which is the nearest at the block's centre, is
 from a segment is a convex function of the place, so it never falls below its tangent plane at the centre, and the
 leader's distance exceeds a plane most at a corner. Four comparisons therefore settle it. What remains are about the
 segments that lie opposite the block, however far away they are, so the cost follows the cells and not the width.
+
+Where segments reach only a few cells each, `spreading` finds the same places faster.
 """
 
 from __future__ import annotations
@@ -18,15 +20,16 @@ import numpy as np
 
 from .integers import unsigned
 from .jit import inlined, kernel
-from .lines import FROM_VERTEX, SEGMENT_MARGIN, SEGMENT_OWNER, TO_VERTEX
-from .rulers import MOST_DOUBT, Ruler, blend, closest_place, metres_between, step_at, step_towards
+from .lines import SEGMENT_MARGIN, SEGMENT_OWNER
+from .places import NO_PIECE, Picks, Places, end_levels, level_along, places_of, segment_of
+from .rulers import MOST_DOUBT, Ruler, closest_place, metres_between, step_at
 from .runs import END, ID, ROW, START
-from .shapes import Point, Segment, Window, Z, vertex
+from .shapes import Point, Segment, Window
+from .spreading import box_cells, boxes_of, spread
 
 FEW_CONTENDERS, FEW_CELLS = 2, 32  # With either, a block is measured rather than halved.
 _TIE = 1e-6  # In cells. A segment that loses by less stays a contender, so that rounding decides nothing.
-NO_VERTEX = -1
-_NO_PIECE = -1
+_TRIES_PER_CELL = 8  # Searching costs a cell at least as much as trying so many pieces for it.
 
 
 class Nearest(NamedTuple):
@@ -34,14 +37,6 @@ class Nearest(NamedTuple):
 
     metres: np.ndarray  # From the cell's centre.
     levels: np.ndarray  # The Z there, interpolated along the segment.
-
-
-class Places(NamedTuple):
-    """`Nearest`, with more about each place."""
-
-    metres: np.ndarray
-    levels: np.ndarray
-    vertices: np.ndarray  # int64: the index of the point that the place is, or NO_VERTEX if it lies between two.
 
 
 class _Block(NamedTuple):
@@ -53,7 +48,14 @@ class _Block(NamedTuple):
     right: int
 
 
-def nearest(points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, ruler: Ruler, window: Window) -> Nearest:
+def nearest(
+    points: np.ndarray,
+    pieces: np.ndarray,
+    runs: np.ndarray,
+    ruler: Ruler,
+    window: Window,
+    boxes: np.ndarray | None = None,
+) -> Nearest:
     """The nearest place on the `pieces`, which are rows of `lines.segments`, for the cells of `single_cells(runs)`.
 
     `points` has Z. The runs count from the window's corner, have the owner as id, and are sorted by it. Of two places
@@ -61,31 +63,60 @@ def nearest(points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, ruler: Rul
 
     The answer is right for a cell that lies within the margin of its nearest piece. Any other may get a further piece,
     or an infinite distance and the level NaN.
+
+    A caller that knows more may give `boxes` like those of `boxes_of`, outside which a piece is the nearest to no cell.
     """
-    metres, levels, _ = nearest_places(points, pieces, runs, ruler, window)
+    metres, levels, _ = nearest_places(points, pieces, runs, ruler, window, boxes)
     return Nearest(metres, levels)
 
 
-def nearest_places(points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, ruler: Ruler, window: Window) -> Places:
+def nearest_places(
+    points: np.ndarray,
+    pieces: np.ndarray,
+    runs: np.ndarray,
+    ruler: Ruler,
+    window: Window,
+    boxes: np.ndarray | None = None,
+) -> Places:
     """As `nearest`, and which of the places are vertices."""
     top, left, height, width = window
     lengths = runs[:, END] - runs[:, START]
-    first_cells = np.cumsum(lengths) - lengths
-    found = Places(np.empty(lengths.sum()), np.empty(lengths.sum()), np.empty(lengths.sum(), np.int64))
+    count = int(lengths.sum())
+    found = Picks(np.empty(count, np.int64), np.empty(count), np.empty(count))
     owners, first_runs = np.unique(runs[:, ID], return_index=True)
     runs_of_owners = np.column_stack([first_runs, np.append(first_runs, len(runs))[1:]])
     pieces_of_owners = np.searchsorted(pieces[:, SEGMENT_OWNER], np.column_stack([owners, owners + 1]))
     on_grid = runs + np.array([top, left, left, 0])
-    whole = _Block(top, left, top + height, left + width)
-    most_depth = int(height).bit_length() + int(width).bit_length() + 2
-    _search(points, pieces, pieces_of_owners, on_grid, runs_of_owners, first_cells, ruler, whole, most_depth, found)
-    return found
+    levels = end_levels(points, pieces)
+    boxes = boxes_of(points, pieces) if boxes is None else boxes
+    has_one_step_per_row = ruler.knots.shape[1] == 1
+    if has_one_step_per_row and box_cells(boxes, window) <= _TRIES_PER_CELL * count:
+        spread(points, pieces, levels, boxes, pieces_of_owners, runs, runs_of_owners, ruler, *window, found)
+    else:
+        first_cells = np.cumsum(lengths) - lengths
+        whole = _Block(top, left, top + height, left + width)
+        most_depth = int(height).bit_length() + int(width).bit_length() + 2
+        _search(
+            points,
+            pieces,
+            levels,
+            pieces_of_owners,
+            on_grid,
+            runs_of_owners,
+            first_cells,
+            ruler,
+            whole,
+            most_depth,
+            found,
+        )
+    return places_of(found, points, pieces, on_grid, ruler)
 
 
 @kernel
 def _search(
     points: np.ndarray,
     pieces: np.ndarray,
+    levels: np.ndarray,
     pieces_of_owners: np.ndarray,
     runs: np.ndarray,
     runs_of_owners: np.ndarray,
@@ -93,7 +124,7 @@ def _search(
     ruler: Ruler,
     whole: _Block,
     most_depth: int,
-    found: Places,
+    found: Picks,
 ) -> None:
     """Fill `found`, in which the cells of run `i` begin at `first_cells[i]`. Here the runs count in the grid's cells.
 
@@ -119,7 +150,7 @@ def _search(
             if piece_counts[depth] <= FEW_CONTENDERS or cell_count <= FEW_CELLS:
                 own_runs = run_lists[depth, : run_counts[depth]]
                 contenders = piece_lists[depth, : piece_counts[depth]]
-                _measure(block, runs, own_runs, first_cells, points, pieces, contenders, ruler, found)
+                _measure(block, runs, own_runs, first_cells, points, pieces, levels, contenders, ruler, found)
             else:
                 first_half, second_half = _halves(block)
                 pending.append((depth + 1, second_half))
@@ -177,10 +208,10 @@ def _contenders(
     centre = Point((block.left + block.right) / 2, (block.top + block.bottom) / 2)
     step = step_at(ruler, centre)
     count = 0
-    leader = _NO_PIECE
+    leader = NO_PIECE
     least = np.inf
     for piece in indexes:
-        segment = _segment(points, pieces, piece)
+        segment = segment_of(points, pieces, piece)
         if _may_reach(segment, pieces[piece, SEGMENT_MARGIN], block):
             kept[count] = piece
             count += 1
@@ -189,10 +220,10 @@ def _contenders(
                 leader = piece
                 least = squared_metres
     doubt = ruler.drift * (block.right - block.left + block.bottom - block.top)  # Of the step, within the block.
-    if leader == _NO_PIECE or doubt >= MOST_DOUBT:
+    if leader == NO_PIECE or doubt >= MOST_DOUBT:
         return count
 
-    leading = _segment(points, pieces, leader)
+    leading = segment_of(points, pieces, leader)
     tie = _TIE * math.hypot(step.east_per_column, step.north_per_column)
 
     def corner(x: float, y: float) -> tuple[float, float, float]:
@@ -205,7 +236,7 @@ def _contenders(
     corners = (corner(left, top), corner(right, top), corner(left, bottom), corner(right, bottom))
     remaining = 0
     for k in range(count):
-        closest = closest_place(_segment(points, pieces, kept[k]), centre, step)
+        closest = closest_place(segment_of(points, pieces, kept[k]), centre, step)
         metres = math.sqrt(closest.squared_metres)
         is_out = True
         for east, north, losing_metres in corners:
@@ -215,12 +246,6 @@ def _contenders(
             kept[remaining] = kept[k]
             remaining += 1
     return remaining
-
-
-@inlined
-def _segment(points: np.ndarray, pieces: np.ndarray, piece: int) -> Segment:
-    row = unsigned(piece)
-    return Segment(vertex(points, pieces[row, FROM_VERTEX]), vertex(points, pieces[row, TO_VERTEX]))
 
 
 @inlined
@@ -240,30 +265,28 @@ def _measure(
     first_cells: np.ndarray,
     points: np.ndarray,
     pieces: np.ndarray,
+    levels: np.ndarray,
     contenders: np.ndarray,
     ruler: Ruler,
-    found: Places,
+    found: Picks,
 ) -> None:
     """Try each contender for each cell that the runs `own_runs` have in the block, and write the best to `found`."""
-    all_metres, all_levels, all_vertices = found
+    picked, alongs, squares = found
     is_even = ruler.drift == 0
     even_step = step_at(ruler, Point(0.0, 0.0))
 
     def level_at(piece: int, along: float) -> float:
-        from_z = float(points[pieces[piece, FROM_VERTEX], Z])
-        to_z = float(points[pieces[piece, TO_VERTEX], Z])
-        # Blending all the way could miss the last vertex's Z by a rounding error.
-        return to_z if along == 1 else blend(from_z, to_z, along)
+        return level_along(levels[unsigned(piece), 0], levels[unsigned(piece), 1], along)
 
     for i in own_runs:
         for column in range(max(runs[i, START], block.left), min(runs[i, END], block.right)):
             centre = Point(column + 0.5, runs[i, ROW] + 0.5)
             step = even_step if is_even else step_at(ruler, centre)
-            best = _NO_PIECE
+            best = NO_PIECE
             least = np.inf
             along = 0.0
             for piece in contenders:
-                closest = closest_place(_segment(points, pieces, piece), centre, step)
+                closest = closest_place(segment_of(points, pieces, piece), centre, step)
                 is_better = closest.squared_metres < least
                 if closest.squared_metres == least:
                     is_better = level_at(piece, closest.along) < level_at(best, along)
@@ -271,12 +294,5 @@ def _measure(
                 best = piece if is_better else best
                 along = closest.along if is_better else along
                 least = min(least, closest.squared_metres)
-            if best != _NO_PIECE and not is_even:
-                segment = _segment(points, pieces, best)
-                least, along, _, _ = closest_place(segment, centre, step_towards(segment, centre, ruler))
             cell = first_cells[i] + column - runs[i, START]
-            all_metres[cell] = math.sqrt(least)
-            all_levels[cell] = np.nan if best == _NO_PIECE else level_at(best, along)
-            all_vertices[cell] = NO_VERTEX
-            if best != _NO_PIECE and not 0 < along < 1:
-                all_vertices[cell] = pieces[best, FROM_VERTEX if along == 0 else TO_VERTEX]
+            picked[cell], alongs[cell], squares[cell] = best, along, least

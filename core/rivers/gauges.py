@@ -9,8 +9,10 @@ import numpy as np
 from ..earth.grid import Window
 from ..earth.measures import Ruler
 from ..kernels.nearest import Nearest, nearest
+from ..kernels.rivers.neighbours import narrow_by_neighbours
 from ..kernels.rulers import MOST_DOUBT, step_at
 from ..kernels.shapes import Point, Z
+from ..kernels.spreading import boxes_of
 from ..kernels.summaries import lowest_by
 from .cells import RiverCells
 
@@ -49,8 +51,20 @@ class Gauges(NamedTuple):
         furthest = lowest_by(numbers, metres, len(owners))[numbers] + to_corner
         return metres - to_corner <= furthest * (1 + doubt) / (1 - doubt)
 
-    def nearest_to(self, runs: np.ndarray, ruler: Ruler, window: Window) -> Nearest:
-        """For each cell of some runs, which are sorted by their id, the owner. Of equally near gauges, the lowest."""
+    def nearest_to(self, runs: np.ndarray, ruler: Ruler, window: Window, margin: int = _ANY_DISTANCE) -> Nearest:
+        """For each cell of some runs, which are sorted by their id, the owner. Of equally near gauges, the lowest.
+
+        A gauge that is more than `margin` rows or columns from a cell may be overlooked.
+        """
         each = np.arange(len(self.owners))
-        pieces = np.column_stack([each, each, self.owners, np.full(len(each), _ANY_DISTANCE)])
-        return nearest(self.points, pieces, runs, ruler, window)
+        pieces = np.column_stack([each, each, self.owners, np.full(len(each), margin)])
+        boxes = boxes_of(self.points, pieces)
+        if _are_rectangles(ruler):
+            narrow_by_neighbours(self.points, self.owners, boxes)
+        return nearest(self.points, pieces, runs, ruler, window, boxes)
+
+
+def _are_rectangles(ruler: Ruler) -> bool:
+    """Whether rows and columns cross at right angles."""
+    along_rows, along_columns = ruler.knots[..., 0], ruler.knots[..., 1]
+    return not (along_rows * along_columns).sum(axis=-1).any()

@@ -66,7 +66,7 @@ class RiverPainter:
         for runs in portions_of_runs(lines.swept(points, segments, reaches, ruler, False, window), MOST_CELLS):
             as_one = runs.copy()
             as_one[:, ID] = 0
-            to_gauges = gauges.nearest_to(as_one, ruler, window)
+            to_gauges = gauges.nearest_to(as_one, ruler, window, channels.margin)
             has_banks = self.sections[runs[:, ID], BANK_WIDTH].any()
             to_lines = nearest(points, segments, runs, ruler, window).metres if has_banks else np.empty(0)
             lower_to_channels(runs, self.sections, to_lines, to_gauges, self.metres_to_corner, dem, surface)
