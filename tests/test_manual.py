@@ -1,20 +1,26 @@
-"""The manual's examples and links, and the example model."""
+"""The manual's examples and links, and the example models."""
 
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 from qgis.core import QgsProcessingModelAlgorithm, QgsProperty
+from scipy import ndimage
 
 from terraburn.core import burn, burn_features
+from terraburn.tools.benchmark import drainage, hydrology
+from terraburn.tools.pictures import run_examples
 from terraburn.tools.samples import write_samples
 
 from helpers import ROOT, read, rows, snapshot
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+CONDITIONING = ROOT / "docs" / "conditioning.md"
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
+    if page != CONDITIONING  # Its examples build on each other.
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL), 1)
 }
 
@@ -62,3 +68,38 @@ def test_the_example_model(processing):
     assert (read("burned.tif") == expected).all()
     counties = [expected[top : top + 200, left : left + 200] for left in (0, 200, 400) for top in (0, 200)]
     assert [row["burned_min"] for row in rows("summary.gpkg")] == [county.min() for county in counties]
+
+
+def test_the_conditioned_valley_drains(capsys):
+    summary = run_examples(CONDITIONING)["summary"]
+    assert "Turned 3 lines" in capsys.readouterr().out
+    dem, lines = Path("valley/dem.tif"), Path("report.gpkg")
+    before, after = (drainage.scores(dem, drainage.Burned("", path, lines)) for path in (dem, Path(summary.output)))
+    assert (before.uphill_steps > 100, before.share_in_pits > 0.05) == (True, True)
+    assert (after.uphill_steps, after.share_in_pits) == (0, 0)
+
+    def ponds(path):
+        """How many pits are more than a metre deep."""
+        heights = read(path).astype(float)
+        return ndimage.label(hydrology.flood(heights).filled - heights > 1)[1]
+
+    flattened, with_culverts, with_rivers = map(ponds, ("lakes.vrt", "culverts.vrt", summary.output))
+    assert flattened - len(rows("valley/culverts.gpkg")) == with_culverts > with_rivers == 0
+    is_lake = read("lakes.vrt") != read(dem)
+    assert len(np.unique(read(summary.output)[is_lake])) == 1
+
+
+def test_the_model_that_conditions_does_as_the_manual(processing):
+    model = QgsProcessingModelAlgorithm()
+    assert model.fromFile(str(ROOT / "models" / "condition_dem.model3"))
+    inputs = {name.upper(): f"valley/{name}.gpkg" for name in ("lakes", "culverts", "rivers")}
+    inputs |= {"DEM": "valley/dem.tif", "RIVER_WIDTH": 12}
+    outputs = {"conditioned_dem": "model.tif", "report_of_rivers": "model.gpkg", "chart": "model.html"}
+    processing.run(model, inputs | outputs)
+
+    page = Path("page.md")
+    page.write_text(CONDITIONING.read_text().replace('width="width"', "width=12"))
+    run_examples(page)
+    assert (read("model.tif") == read("conditioned.tif")).all()
+    assert rows("model.gpkg") == rows("report.gpkg")
+    assert "<svg" in Path("model.html").read_text("utf-8")

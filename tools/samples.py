@@ -1,4 +1,4 @@
-"""A small generated landscape, which the demo, the example model and the manual's recipes work on."""
+"""Two small generated landscapes, which the demo, the example models and the manual's recipes work on."""
 
 from __future__ import annotations
 
@@ -52,6 +52,65 @@ def write_samples(folder: Path) -> None:
         houses = [shapely.box(x, y, x + 8, y + 6) for x, y in corners]
         _vector(folder / "buildings.gpkg", houses, height=random.uniform(4, 12, len(houses)).round(1).tolist())
         _vector(folder / "counties.gpkg", counties, state=["North", "South"] * 3, county=list("ABCDEF"))
+        _write_valley(folder / "valley")
+
+
+def _write_valley(folder: Path) -> None:
+    """A DEM as lidar gives it: a lake is rough and has holes, and roads dam every stream that passes under them."""
+    folder.mkdir(exist_ok=True)
+    random = np.random.default_rng(2)
+
+    def bumps(size: float) -> np.ndarray:
+        smooth = ndimage.gaussian_filter(random.normal(size=(ROWS, COLUMNS)), size)
+        return smooth / smooth.std()
+
+    def on_river(column: Any) -> Any:
+        return 235 + 32 * np.sin(column / 48)
+
+    def bed(column: Any) -> Any:
+        return np.interp(column, [0, 130, 240, COLUMNS], [300, 294, 294, 280])  # It is level through the lake.
+
+    def tributary(source: tuple[float, float], mouth_column: float) -> Any:
+        shares = np.linspace(0, 1, 40)
+        vertices = np.linspace(source, (mouth_column, on_river(mouth_column)), len(shares))
+        vertices[:, 0] += 7 * np.sin(3 * np.pi * shares)
+        return shapely.linestrings(vertices)
+
+    def distance_from(shapes: Any) -> np.ndarray:
+        """In cells, from the cells that lines pass through."""
+        along = shapely.get_coordinates(shapely.segmentize(shapes, 0.5)).astype(int)
+        is_apart = np.ones((ROWS, COLUMNS), bool)
+        is_apart[along[:, 1].clip(0, ROWS - 1), along[:, 0].clip(0, COLUMNS - 1)] = False
+        return ndimage.distance_transform_edt(is_apart)
+
+    rows, columns = np.mgrid[:ROWS, :COLUMNS] + 0.5
+    sources = {70: (30, 60), 340: (290, 30), 410: (350, 385), 540: (500, 380)}  # By the column of their mouth.
+    junctions = [0, *sources, COLUMNS]
+    reaches = [np.arange(start, end + 1, 2.0) for start, end in zip(junctions, junctions[1:])]
+    main_river = [shapely.linestrings(reach, on_river(reach)) for reach in reaches]
+    tributaries = [tributary(source, mouth) for mouth, source in sources.items()]
+    gullies = [tributary((160, 30), 185), tributary((400, 30), 395), tributary((545, 30), 520)]  # They are on no map.
+    lake = _blob(175, 228, 62, 1)
+    is_wet = shapely.contains_xy(lake, columns, rows)
+
+    from_water = np.minimum(distance_from(main_river), ndimage.distance_transform_edt(~is_wet))
+    from_streams = np.minimum(from_water, distance_from([*tributaries, *gullies]))
+    dem = bed(columns) + 0.09 * from_water + (7 + bumps(14)) * np.tanh(from_streams / 28)
+    dem = ndimage.gaussian_filter(dem, 1.2) + 0.15 * bumps(4) + 0.04 * bumps(1)
+    dem[is_wet] += random.normal(0, 0.25, is_wet.sum())
+    from_roads = np.minimum(np.abs(rows - (100 + columns / 24)), np.abs(columns - (450 + rows / 16)))
+    embankments = ndimage.gaussian_filter(dem, 12) + 1.5 - 1.6 * np.maximum(from_roads - 1.5, 0)
+    dem = np.maximum(dem, embankments)
+    dem[is_wet & (bumps(4) > 1)] = NODATA
+
+    under_road = shapely.linestrings([0, COLUMNS], [100, 100 + COLUMNS / 24]).buffer(7)
+    rivers = [*main_river, *tributaries]
+    for drawn_upstream in (2, 6, 7):
+        rivers[drawn_upstream] = rivers[drawn_upstream].reverse()
+    _raster(folder / "dem.tif", dem.astype(np.float32), NODATA)
+    _vector(folder / "lakes.gpkg", [lake], name=["Long Water"])
+    _vector(folder / "culverts.gpkg", shapely.intersection(gullies, under_road))
+    _vector(folder / "rivers.gpkg", rivers, width=[15.0] * len(main_river) + [5.0] * len(tributaries))
 
 
 def _blob(column: float, row: float, radius: float, phase: float) -> Any:
