@@ -40,7 +40,8 @@ class Burn(burn_base.BurnAlgorithm):
             "the same mask value. All other cells stay exactly as they are, and the DEM may be far larger than "
             "memory.</p>"
             "<p><b>Flatten lakes:</b> pick the DEM and a water mask, and run. Each lake drops to its lowest cell.</p>"
-            "<p><b>Cut streams 2 m deep:</b> method <i>relative</i>, burn values <i>2</i>.</p>"
+            "<p><b>Lower a class by 2 m:</b> method <i>relative</i>, burn values <i>2</i>. To make streams drain, use "
+            "<i>Burn rivers into DEM</i> instead.</p>"
             "<p><b>Raise buildings by 6 m:</b> statistic <i>max</i>, offset <i>-6</i>.</p>"
             "<p>Point at a parameter to see its help.</p>"
         )
