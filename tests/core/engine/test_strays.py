@@ -32,7 +32,7 @@ def test_the_value_in_the_warning_cures_it(stray, mask, sample, level):
 
 
 def test_cells_that_the_burn_does_not_look_at_raise_no_warning():
-    assert not burn(*files(LOWEST, mask=(0, 0, 0, 1)), nodata=-9999).warnings
+    assert not burn(*files(LOWEST, mask=(0, 0, 0, 1)), nodata=-9999, offset=1).warnings
 
 
 def test_no_error_advises_a_wider_type_alone():

@@ -43,7 +43,7 @@ def test_voids_and_fractions_on_a_fine_lat_lon_grid_pass(output):
 def test_jpeg_2000_is_lossless_unless_asked():
     burn(*inputs(), "out.jp2")
     assert (read("out.jp2") == CELLS).all()
-    assert "reads back as" in burn(*inputs(), "out.jp2", creation_options="QUALITY=20").warnings[-1]
+    assert "reads back as" in burn(*inputs(), "out.jp2", creation_options="QUALITY=20").warnings[0]
 
 
 @pytest.mark.parametrize(("output", "is_lost"), [("out.xyz", True), ("out.asc", False)])
