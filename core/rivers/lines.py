@@ -75,8 +75,16 @@ def _refuse_other_shapes(parts: Shapes, is_line: np.ndarray, name: str) -> None:
 
 def _places(points: np.ndarray) -> np.ndarray:
     """The numbers follow the coordinates, so they do not depend on the order of the features."""
-    order = np.lexsort((points[:, Y], points[:, X]))
-    x, y = points[order, X], points[order, Y]
+    # Sorting by one number is many times faster than by two, and few vertices share their x.
+    order = np.argsort(points[:, X])
+    x = points[order, X]
+    is_tied = np.zeros(len(points), bool)
+    is_tied[1:] = x[1:] == x[:-1]
+    is_tied[:-1] |= is_tied[1:]
+    tied = order[is_tied]
+    order[is_tied] = tied[np.lexsort((points[tied, Y], points[tied, X]))]
+
+    y = points[order, Y]
     is_new = np.ones(len(points), bool)
     is_new[1:] = (x[1:] != x[:-1]) | (y[1:] != y[:-1])
     places = np.empty(len(points), np.int64)

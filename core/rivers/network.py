@@ -9,8 +9,8 @@ import numpy as np
 from ..earth.grid import Grid
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..kernels.rivers.courses import START, Courses, courses, numbered_cells
-from ..kernels.rivers.visits import OUTSIDE, Visits, most_visits, visits
+from ..kernels.rivers.courses import Courses, courses, numbered_cells
+from ..kernels.rivers.visits import Visits, most_visits, visits
 from .cells import RiverCells
 from .junctions import breaks_of
 from .lines import Lines
@@ -35,27 +35,30 @@ class Network:
 
 
 def network_of(lines: Lines, grid: Grid, feedback: Feedback) -> Network:
-    visited = _visits(lines, grid)
-    feedback.advance(0.2)
     breaks = breaks_of(lines, grid)
-    feedback.advance(0.5)
-
     line_of_break = lines.at(breaks.positions)
     first_breaks = np.flatnonzero(line_of_break[:-1] == line_of_break[1:])
     breaks_of_reaches = np.column_stack([first_breaks, first_breaks + 1])
-    visit_of_break = np.searchsorted(visited.positions, breaks.positions, side="right") - 1
     junctions = breaks.junctions[breaks_of_reaches]
+    reach_lines = line_of_break[first_breaks]
+    feedback.advance(0.3)
 
-    keys, nodes = numbered_cells(visited.cells)
-    feedback.advance(0.8)
-    reaches = courses(nodes, visit_of_break[breaks_of_reaches], junctions, len(keys), breaks.junction_count)
+    cells, positions = _visits(lines, grid)
+    visit_of_break = positions.searchsorted(breaks.positions, side="right") - 1
+    own_firsts = positions.searchsorted(lines.firsts)[reach_lines]
+    del positions  # For the sake of memory.
+    feedback.advance(0.6)
+
+    keys, nodes = numbered_cells(cells, grid.height, grid.width)
+    feedback.advance(0.9)
+    visits_of_reaches = visit_of_break[breaks_of_reaches]
+    reaches = courses(nodes, visits_of_reaches, own_firsts, junctions, len(keys), breaks.junction_count)
     cell_counts = np.add.reduceat(reaches.nodes < len(keys), reaches.firsts[:-1], dtype=np.int64)
-    reach_lines = line_of_break[breaks_of_reaches[:, START]]
     return Network(RiverCells(keys, grid.width), reaches, junctions, reach_lines, cell_counts, breaks.junction_count)
 
 
 def _visits(lines: Lines, grid: Grid) -> Visits:
-    """In the order of their positions. Each line is outside the grid just before it starts."""
+    """In the order of their positions."""
     placed = lines.placed
     room = most_visits(placed.points, placed.paths, grid.height, grid.width)
     if room > MOST_VISITS:
@@ -67,6 +70,4 @@ def _visits(lines: Lines, grid: Grid) -> Visits:
     if (positions[1:] < positions[:-1]).any():  # On a map that repeats, the pieces of a line come in any order.
         order = np.argsort(positions, kind="stable")
         cells, positions = cells[order], positions[order]
-    before_lines = lines.firsts - 0.5
-    places = np.searchsorted(positions, before_lines)
-    return Visits(np.insert(cells, places, OUTSIDE), np.insert(positions, places, before_lines))
+    return Visits(cells, positions)

@@ -13,7 +13,7 @@ from ..earth.measures import Lengths
 from ..kernels import lines, polygons
 from ..kernels.nearest import nearest
 from ..kernels.portions import portions_of_runs
-from ..kernels.rivers.surface import BANK_WIDTH, RADIUS, changed_cells, lower_to_channels, lower_to_levels
+from ..kernels.rivers.surface import BANK_WIDTH, RADIUS, changed_cells, lower_to_channels, lower_to_levels, lowerable
 from ..kernels.runs import ID, blank_out, union
 from ..rasters.tiling import Tile, Tiling
 from .cells import RiverCells
@@ -63,13 +63,16 @@ class RiverPainter:
         points, segments, gauges = channels.lines.points, lines.segments(channels.lines), channels.gauges()
         ruler = self.lengths.ruler(window, channels.margin)
         reaches = self.sections[:, RADIUS] + self.sections[:, BANK_WIDTH]
-        for runs in portions_of_runs(lines.swept(points, segments, reaches, ruler, False, window), MOST_CELLS):
-            as_one = runs.copy()
+        # A cell within reach of a line has a river cell this near, unless that part of the line is off the DEM.
+        most_to_gauges = reaches + self.metres_to_corner
+        for reached in portions_of_runs(lines.swept(points, segments, reaches, ruler, False, window), MOST_CELLS):
+            as_one = reached.copy()
             as_one[:, ID] = 0
             to_gauges = gauges.nearest_to(as_one, ruler, window, channels.margin)
+            runs, levels = lowerable(reached, to_gauges, most_to_gauges, dem)
             has_banks = self.sections[runs[:, ID], BANK_WIDTH].any()
             to_lines = nearest(points, segments, runs, ruler, window).metres if has_banks else np.empty(0)
-            lower_to_channels(runs, self.sections, to_lines, to_gauges, self.metres_to_corner, dem, surface)
+            lower_to_channels(runs, self.sections, to_lines, levels, dem, surface)
 
     def _add_water(self, water: TileWater, window: Window, surface: np.ndarray) -> None:
         """Where polygons overlap, the lowest level wins."""

@@ -25,34 +25,59 @@ class Courses(NamedTuple):
     node_count: int
 
 
-def numbered_cells(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+@kernel
+def numbered_cells(cells: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
     """From the cells of visits: the distinct ones in order, and each visit's int32 place among them, or OUTSIDE."""
-    return _numbered_cells(cells, np.argsort(cells))
+    inside = np.empty(len(cells), np.int32)
+    rows = np.empty(len(cells), np.int32)
+    columns = np.empty(len(cells), np.int32)
+    count = 0
+    for visit in range(len(cells)):
+        if cells[visit] != OUTSIDE:
+            rows[visit], columns[visit] = divmod(cells[visit], width)
+            inside[count] = visit
+            count += 1
+    in_order = _sorted_by(rows, height, _sorted_by(columns, width, inside[:count]))
+
+    places = np.full(len(cells), OUTSIDE, np.int32)
+    distinct = np.empty(count, np.int64)
+    count = 0
+    for visit in in_order:
+        if count == 0 or cells[visit] != distinct[count - 1]:
+            distinct[count] = cells[visit]
+            count += 1
+        places[visit] = count - 1
+    return distinct[:count], places
 
 
 @kernel
-def _numbered_cells(cells: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `numbered_cells`. `order` sorts the cells, and is overwritten with the distinct ones, to save memory."""
-    places = np.empty(len(cells), np.int32)
-    count = 0
-    latest = OUTSIDE
-    for i in range(len(order)):
-        visit = order[i]
-        if cells[visit] != latest:
-            latest = cells[visit]
-            order[count] = latest
-            count += 1
-        places[visit] = count - 1 if latest != OUTSIDE else OUTSIDE
-    return order[:count], places
+def _sorted_by(keys: np.ndarray, key_count: int, indexes: np.ndarray) -> np.ndarray:
+    """The indexes in the order of `keys[index]`, and otherwise as they were. This is a counting sort."""
+    firsts = np.zeros(key_count + 1, np.int32)
+    for index in indexes:
+        firsts[keys[index] + 1] += 1
+    for key in range(key_count):
+        firsts[key + 1] += firsts[key]
+    result = np.empty_like(indexes)
+    for index in indexes:
+        result[firsts[keys[index]]] = index
+        firsts[keys[index]] += 1
+    return result
 
 
 @kernel
 def courses(
-    visited: np.ndarray, visits_of_reaches: np.ndarray, junctions: np.ndarray, cell_count: int, junction_count: int
+    visited: np.ndarray,
+    visits_of_reaches: np.ndarray,
+    own_firsts: np.ndarray,
+    junctions: np.ndarray,
+    cell_count: int,
+    junction_count: int,
 ) -> Courses:
     """From each visit's node or OUTSIDE, and the visit and the junction at the START and END of each reach.
 
-    Each junction has a node, which the reaches that end there share if that is outside the grid.
+    `own_firsts` holds the first visit of each reach's line. The one before that stands for the line's start outside the
+    grid. Each junction has a node, which the reaches that end there share if that is outside the grid.
     """
     reach_count = len(junctions)
     firsts = np.zeros(reach_count + 1, np.int64)
@@ -66,7 +91,8 @@ def courses(
         first = firsts[reach]
         last = firsts[reach + 1] - 1
         for place in range(first, last + 1):
-            node = visited[min(visits_of_reaches[reach, START] + place - first, visits_of_reaches[reach, END])]
+            visit = min(visits_of_reaches[reach, START] + place - first, visits_of_reaches[reach, END])
+            node = visited[visit] if visit >= own_firsts[reach] else OUTSIDE
             if node != OUTSIDE:
                 nodes[place] = node
             elif place in (first, last):

@@ -23,21 +23,48 @@ RADIUS, BANK_WIDTH, RISE = range(3)
 
 
 @kernel
+def lowerable(
+    runs: np.ndarray, gauges: Nearest, most_metres: np.ndarray, dem: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The runs of those cells that are voids or lie above the level of their nearest river cell, and each cell's level.
+
+    `gauges` tells of that river cell, which counts only within `most_metres[id]`.
+    """
+    to_gauges, all_levels = gauges
+    kept = np.empty((len(all_levels), RUN_FIELDS), np.int32)
+    levels = np.empty(len(all_levels))
+    run_count = cell_count = cell = 0
+    for i in range(len(runs)):
+        row, owner = runs[i, ROW], runs[i, ID]
+        is_in_run = False
+        for column in range(runs[i, START], runs[i, END]):
+            is_above = not dem[unsigned(row), unsigned(column)] <= all_levels[cell]
+            is_kept = is_above and to_gauges[cell] <= most_metres[owner]
+            if is_kept:
+                if not is_in_run:
+                    put_run(kept, run_count, row, column, column, owner)
+                    run_count += 1
+                kept[run_count - 1, END] += 1
+                levels[cell_count] = all_levels[cell]
+                cell_count += 1
+            is_in_run = is_kept
+            cell += 1
+    return kept[:run_count], levels[:cell_count]
+
+
+@kernel
 def lower_to_channels(
     runs: np.ndarray,
     sections: np.ndarray,
     to_lines: np.ndarray,
-    gauges: Nearest,
-    spare_metres: float,
+    levels: np.ndarray,
     dem: np.ndarray,
     surface: np.ndarray,
 ) -> None:
-    """Lower `surface` in place to the channel and the banks of `sections[id]`, where those lie below the DEM.
+    """Lower `surface` in place to the channel and the banks of `sections[id]`. The runs and levels are `lowerable`.
 
-    For each cell, `to_lines` holds the metres to its nearest line of that section, and `gauges` its nearest river cell.
-    That counts only if it is within `spare_metres` of the section's reach, which it is unless the line is off the DEM.
+    For each cell, `to_lines` holds the metres to its nearest line of that section. It is read only for banks.
     """
-    to_gauges, levels = gauges
     cell = 0
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
@@ -49,9 +76,7 @@ def lower_to_channels(
             height = levels[cell]
             if bank_width > 0 and to_lines[cell] > radius:
                 height = bank_level(height, terrain, to_lines[cell] - radius, bank_width, rise)
-            is_lower = height < terrain or math.isnan(terrain)
-            if is_lower and to_gauges[cell] <= radius + bank_width + spare_metres:
-                surface[row, column] = np.fmin(surface[row, column], height)
+            surface[row, column] = np.fmin(surface[row, column], height)
             cell += 1
 
 

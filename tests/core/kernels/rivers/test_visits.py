@@ -60,6 +60,6 @@ def test_the_ends_that_touch_a_line_are_those_that_shapely_finds(seed):
 
 
 def test_reaches_share_the_node_of_a_junction_outside_the_grid_and_no_other():
-    keys, visited = numbered_cells(np.array([70, OUTSIDE, 30, OUTSIDE, OUTSIDE, 70]))
-    reaches = courses(visited, np.array([[0, 3], [4, 5]]), np.array([[0, 1], [1, 0]]), len(keys), 2)
-    assert (keys.tolist(), reaches.nodes.tolist(), reaches.node_count) == ([30, 70], [1, 4, 0, 3, 3, 1], 5)
+    keys, visited = numbered_cells(np.array([62, OUTSIDE, 30, OUTSIDE, 62]), HEIGHT, WIDTH)
+    reaches = courses(visited, np.array([[0, 3], [3, 4]]), np.array([0, 4]), np.array([[0, 1], [1, 0]]), len(keys), 2)
+    assert (keys.tolist(), reaches.nodes.tolist(), reaches.node_count) == ([30, 62], [1, 4, 0, 3, 3, 1], 5)
