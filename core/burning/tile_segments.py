@@ -11,7 +11,8 @@ from ..earth.grid import Window
 from ..earth.measures import Ruler
 from ..kernels import keys
 from ..kernels.lines import SEGMENT_MARGIN, SEGMENT_OWNER, swept
-from ..kernels.nearest import Places, nearest_places
+from ..kernels.nearest import nearest_places
+from ..kernels.places import Places
 from ..kernels.runs import END, ID, START, counting_up, no_runs, relabelled, union
 
 
