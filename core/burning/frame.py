@@ -5,7 +5,7 @@ A job runs like this:
     with open_frame(plan, scheduler, feedback) as frame:
         ...  # Its own passes, on `frame.runner`.
         task = ItsTask(frame.tile_painter(relative=False, apply="always", fill_voids=False))
-        for painted in frame.paint(task, tiles, share=0.9):
+        for painted in frame.paint(task, indexes, payload_at, share=0.9):
             ...
         write_table(frame.stage_of(destination), contents, feedback)
         return frame.summary(region_count, skipped_regions, report)
@@ -13,10 +13,11 @@ A job runs like this:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
+from ..engine.lazy import Lazy
 from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
 from ..rasters.tiling import Tile
@@ -59,17 +60,24 @@ class Frame:
         return TilePainter(plan.dem, canvas, plan.earth.areas(self._feedback), self._sinks[0], change)
 
     def paint(
-        self, task: Callable[[Tile[Payload | None]], Painted], tiles: Iterable[Tile[Payload]], share: float
+        self,
+        task: Callable[[Tile[Payload | None]], Painted],
+        indexes: Sequence[int],
+        payload_at: Callable[[int], Payload],
+        share: float,
     ) -> Iterator[Painted]:
         """Write the rasters with `share` of the progress that remains, and yield what the task gives for each tile.
 
-        `tiles` are those that may change, in order. If a sink needs the others too, the task gets them with None as
-        their payload. The rasters are whole, and the totals complete, only once the iterator has ended.
+        `indexes` are those of the tiles that may change, in order. If a sink needs the others too, the task gets them
+        with None as their payload. The rasters are whole, and the totals complete, only once the iterator has ended.
         """
-        payloads = {tile.index: tile.payload for tile in tiles}
+        may_change = set(indexes)
+
+        def tile_at(index: int) -> Tile[Payload | None]:
+            return Tile(index, payload_at(index) if index in may_change else None)
+
         needs_all_tiles = any(sink.needs_all_tiles for sink in self._sinks)
-        indexes = range(len(self._plan.tiling)) if needs_all_tiles else payloads
-        all_tiles = [Tile(index, payloads.get(index)) for index in indexes]
+        all_tiles = Lazy(range(len(self._plan.tiling)) if needs_all_tiles else indexes, tile_at)
 
         finishing_share = max(sink.finishing_share for sink in self._sinks)
         self._feedback.phase("Burning", share * (1 - finishing_share))

@@ -55,7 +55,8 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], frame: Frame, feedback: Feedb
 
     share = 0.7 if plan.report_destination else 0.95  # Of the progress that remains: a report may follow.
     totals = _RegionTotals(survey.shared_count)
-    measured = _add_up(frame.paint(painter, survey.tiles, share), totals)
+    payloads = {tile.index: tile.payload for tile in survey.tiles}
+    measured = _add_up(frame.paint(painter, list(payloads), payloads.__getitem__, share), totals)
     if totals.stray:
         feedback.warn(
             f"'{plan.dem.name}' has cells of {spelled(totals.stray)} where it is burned, and does not declare them "

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ..earth.grid import Window
+from ..kernels.banks import AND_THE_RIM
 from ..kernels.runs import ID, holds, move, single_cells, without
 from .tile_segments import Gaps, TileSegments
 
-_AND_THE_RIM = 1 + 1e-6  # A few cells too many do no harm, since each is then measured.
 _SAME_METRES = 1e-9
 
 
@@ -38,7 +38,7 @@ class TileSlopes:
         """The cells around the regions' own, which are a `union`, that their banks may reach."""
         owners = self.segments.owners
         widths = self.sizes.bank_widths[owners.regions]
-        radii = np.where(widths > 0, (owners.radii + widths) * _AND_THE_RIM, np.nan)
+        radii = np.where(widths > 0, (owners.radii + widths) * AND_THE_RIM, np.nan)
         return without(self.segments.cells_within(radii, self.seen), shape_runs)
 
     def taper_runs(self, polygon_runs: np.ndarray) -> np.ndarray:

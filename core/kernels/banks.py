@@ -8,6 +8,9 @@ import numpy as np
 
 from .jit import inlined, kernel
 
+# Widens the search for a bank's cells to those at just its width. A few too many do no harm, since each is measured.
+AND_THE_RIM = 1 + 1e-6
+
 
 @inlined
 def bank_level(level: float, terrain: float, metres: float, width: float, rise: float) -> float:

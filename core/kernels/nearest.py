@@ -23,13 +23,13 @@ from .jit import inlined, kernel
 from .lines import SEGMENT_MARGIN, SEGMENT_OWNER
 from .places import NO_PIECE, Picks, Places, end_levels, level_along, places_of, segment_of
 from .rulers import MOST_DOUBT, Ruler, closest_place, metres_between, step_at
-from .runs import END, ID, ROW, START
+from .runs import END, ID, ROW, START, bounds
 from .shapes import Point, Segment, Window
 from .spreading import box_cells, boxes_of, spread
 
 FEW_CONTENDERS, FEW_CELLS = 2, 32  # With either, a block is measured rather than halved.
 _TIE = 1e-6  # In cells. A segment that loses by less stays a contender, so that rounding decides nothing.
-_TRIES_PER_CELL = 8  # Searching costs a cell at least as much as trying so many pieces for it.
+_TRIES_PER_CELL = 16  # Searching costs a cell at least as much as trying so many pieces for it.
 
 
 class Nearest(NamedTuple):
@@ -79,7 +79,7 @@ def nearest_places(
     boxes: np.ndarray | None = None,
 ) -> Places:
     """As `nearest`, and which of the places are vertices."""
-    top, left, height, width = window
+    top, left, _, _ = window
     lengths = runs[:, END] - runs[:, START]
     count = int(lengths.sum())
     found = Picks(np.empty(count, np.int64), np.empty(count), np.empty(count))
@@ -87,14 +87,16 @@ def nearest_places(
     runs_of_owners = np.column_stack([first_runs, np.append(first_runs, len(runs))[1:]])
     pieces_of_owners = np.searchsorted(pieces[:, SEGMENT_OWNER], np.column_stack([owners, owners + 1]))
     on_grid = runs + np.array([top, left, left, 0])
+    whole = _Block(*bounds(on_grid)) if count else _Block(0, 0, 0, 0)
+    height, width = whole.bottom - whole.top, whole.right - whole.left
+    around = (whole.top, whole.left, height, width)
     levels = end_levels(points, pieces)
     boxes = boxes_of(points, pieces) if boxes is None else boxes
     has_one_step_per_row = ruler.knots.shape[1] == 1
-    if has_one_step_per_row and box_cells(boxes, window) <= _TRIES_PER_CELL * count:
-        spread(points, pieces, levels, boxes, pieces_of_owners, runs, runs_of_owners, ruler, *window, found)
+    if has_one_step_per_row and box_cells(boxes, around) <= _TRIES_PER_CELL * count:
+        spread(points, pieces, levels, boxes, pieces_of_owners, on_grid, runs_of_owners, ruler, *around, found)
     else:
         first_cells = np.cumsum(lengths) - lengths
-        whole = _Block(top, left, top + height, left + width)
         most_depth = int(height).bit_length() + int(width).bit_length() + 2
         _search(
             points,

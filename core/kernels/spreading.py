@@ -59,10 +59,10 @@ def spread(
     width: int,
     found: Picks,
 ) -> None:
-    """Fill `found` for the cells of the runs, which count from the window's corner. The ruler has one step per row.
+    """Fill `found` for the cells of the runs, which count in the grid's cells and lie in the window.
 
-    `levels` comes from `end_levels`. Both `..._of_owners` have a row per owner, with its first index and the one
-    after its last.
+    The ruler has one step per row. `levels` comes from `end_levels`. Both `..._of_owners` have a row per owner, with
+    its first index and the one after its last.
     """
     picked, picked_alongs, picked_squares = found
     steps = [step_at(ruler, Point(0.0, top + row + 0.5)) for row in range(height)]
@@ -101,15 +101,15 @@ def spread(
         own_runs = range(runs_of_owners[owner, 0], runs_of_owners[owner, 1])
         for i in own_runs:
             for column in range(runs[i, START], runs[i, END]):
-                least[unsigned(runs[i, ROW]), unsigned(column)] = np.inf
-                best[unsigned(runs[i, ROW]), unsigned(column)] = NO_PIECE
+                least[unsigned(runs[i, ROW] - top), unsigned(column - left)] = np.inf
+                best[unsigned(runs[i, ROW] - top), unsigned(column - left)] = NO_PIECE
         for piece in range(pieces_of_owners[owner, 0], pieces_of_owners[owner, 1]):
             offer(piece)
         for i in own_runs:
             for column in range(runs[i, START], runs[i, END]):
-                at = unsigned(runs[i, ROW]), unsigned(column)
+                at = unsigned(runs[i, ROW] - top), unsigned(column - left)
                 picked[cell], picked_alongs[cell], picked_squares[cell] = best[at], alongs[at], least[at]
                 cell += 1
         if owner + 1 < len(runs_of_owners):
             for i in own_runs:
-                least[runs[i, ROW], runs[i, START] : runs[i, END]] = _NOT_WANTED
+                least[runs[i, ROW] - top, runs[i, START] - left : runs[i, END] - left] = _NOT_WANTED

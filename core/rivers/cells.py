@@ -15,7 +15,7 @@ class RiverCells:
     """A cell's index here is its number as a node."""
 
     keys: np.ndarray  # For each cell, row * width + column, in rising order.
-    width: int
+    extent: Window  # That of the grid.
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -32,17 +32,17 @@ class RiverCells:
 
     def under(self, runs: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The cells under each run in turn, and the id of each one's run. The runs count from the window's corner."""
-        row_starts = (runs[:, ROW].astype(np.int64) + window.top) * self.width + window.left
+        row_starts = (runs[:, ROW].astype(np.int64) + window.top) * self.extent.width + window.left
         firsts = self.keys.searchsorted(row_starts + runs[:, START])
         counts = self.keys.searchsorted(row_starts + runs[:, END]) - firsts
         return firsts.repeat(counts) + counting_up(counts), runs[:, ID].repeat(counts)
 
     def subset(self, cells: np.ndarray) -> RiverCells:
         """Cells can be looked up in it only if these are in order."""
-        return RiverCells(self.keys[cells], self.width)
+        return RiverCells(self.keys[cells], self.extent)
 
     def rows_and_columns(self) -> tuple[np.ndarray, np.ndarray]:
-        rows, columns = np.divmod(self.keys, self.width)
+        rows, columns = np.divmod(self.keys, self.extent.width)
         return rows, columns
 
     def centres(self) -> tuple[np.ndarray, np.ndarray]:
@@ -52,5 +52,5 @@ class RiverCells:
 
     def _in_rows(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """For each row of a window, its first cell and the one after its last."""
-        row_starts = np.arange(window.top, window.bottom, dtype=np.int64) * self.width
+        row_starts = np.arange(window.top, window.bottom, dtype=np.int64) * self.extent.width
         return self.keys.searchsorted(row_starts + window.left), self.keys.searchsorted(row_starts + window.right)

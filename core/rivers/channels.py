@@ -11,7 +11,7 @@ from ..earth.measures import Ruler
 from ..engine.geometry import within
 from ..feedback import Feedback
 from ..kernels.shapes import MARGIN, OWNER, Shapes
-from ..rasters.tiling import Tile, Tiling
+from ..rasters.tiling import Tiling
 from .cells import RiverCells
 from .gauges import Gauges
 from .values import Dimensions
@@ -49,20 +49,16 @@ class Channels:
         self._lines = Shapes(points, paths.copy())
         self._lines.paths[:, OWNER] = owners[by_section]
 
-    def tiles(
-        self, cells: RiverCells, levels: np.ndarray, tiling: Tiling, ruler: Ruler, feedback: Feedback
-    ) -> list[Tile[TileChannels]]:
-        """`levels` has an entry for each river cell, and the ruler spans the grid."""
+    def lines_by_tile(self, tiling: Tiling, feedback: Feedback) -> dict[int, Shapes]:
+        return {tile.index: tile.payload for tile in tiling.search(self._lines, within, feedback)}
 
-        def channels_in(window: Window, lines: Shapes) -> TileChannels:
-            feedback.advance()
-            margin = int(lines.paths[:, MARGIN].max())
-            near = cells.within(window.grown(margin).overlap(tiling.extent) or window)
-            if margin > window.height + window.width:  # Many tiles would then hold most of the river cells.
-                near = near[~np.isnan(levels[near])]
-                gauges = TileChannels(lines, cells.subset(near), levels[near]).gauges()
-                near = near[gauges.may_serve(window, ruler)]
-            return TileChannels(lines, cells.subset(near), levels[near])
 
-        tiles = tiling.search(self._lines, within, feedback)
-        return [Tile(tile.index, channels_in(tiling.window(tile.index), tile.payload)) for tile in tiles]
+def channels_in(window: Window, lines: Shapes, cells: RiverCells, levels: np.ndarray, ruler: Ruler) -> TileChannels:
+    """`lines` are those of the window. `levels` has an entry for each river cell, and the ruler spans the grid."""
+    margin = int(lines.paths[:, MARGIN].max())
+    near = cells.within(window.grown(margin).overlap(cells.extent) or window)
+    if margin > window.height + window.width:  # Most of those are then behind others.
+        near = near[~np.isnan(levels[near])]
+        gauges = TileChannels(lines, cells.subset(near), levels[near]).gauges()
+        near = near[gauges.may_serve(window, ruler)]
+    return TileChannels(lines, cells.subset(near), levels[near])

@@ -7,14 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ..feedback import Feedback
-from ..kernels.rivers.courses import END, START, values_at_ends
+from ..kernels.rivers.courses import END, START, rises_and_falls, values_at_ends
 from ..kernels.rivers.drainage import UNREACHED, lower_ends
 from ..kernels.summaries import lowest_by
 from ..kernels.union_find import join_pairs, number_sets
+from .lines import Lines
 from .network import Network
 
 # Of all the height that reaches gain or lose. It is under a half, so that lines drawn at random are noticed too.
 MOST_CLIMBING = 0.4
+UPS_PER_DOWN = 1.5  # Level ground that is merely rough has about as many steps up as down.
 
 
 class Directions(NamedTuple):
@@ -24,17 +26,19 @@ class Directions(NamedTuple):
     of_lines: np.ndarray  # By most of their cells, since a junction in mid-line may take water from both sides.
 
 
-def directions_of(network: Network, terrain: np.ndarray, direction: str, name: str, feedback: Feedback) -> Directions:
+def directions_of(
+    network: Network, lines: Lines, terrain: np.ndarray, direction: str, name: str, feedback: Feedback
+) -> Directions:
     """`terrain` holds the DEM's value for each node."""
     end_heights = values_at_ends(network.courses, terrain)
-    drawn_rises = np.nan_to_num(end_heights[:, END] - end_heights[:, START])
     if direction == "drawn":
-        if _mostly_climb(drawn_rises):
+        rises = np.nan_to_num(end_heights[:, END] - end_heights[:, START])
+        if rises[rises > 0].sum() > MOST_CLIMBING * np.abs(rises).sum():
             feedback.warn(
                 f"Many lines of '{name}' climb from their first vertex to their last, so they are cut down to the "
                 "level of their lower end. If they were drawn upstream, choose DIRECTION 'auto'."
             )
-        is_reversed = np.zeros(len(drawn_rises), bool)
+        is_reversed = np.zeros(len(rises), bool)
         return Directions(is_reversed, _by_most_cells(network, is_reversed, ~is_reversed))
 
     lower = _lower_junctions(network, end_heights)
@@ -42,16 +46,28 @@ def directions_of(network: Network, terrain: np.ndarray, direction: str, name: s
     is_reversed = lower == network.junctions[:, START]
     of_lines = _by_most_cells(network, is_reversed, is_decided)
     is_reversed = np.where(is_decided, is_reversed, of_lines[network.lines])
-    if _mostly_climb(-drawn_rises[is_reversed]):
+    if len(doubtful := _wrongly_turned(network, terrain, is_reversed)):
         feedback.warn(
-            f"Many of the lines of '{name}' that were turned now climb. Their network may have several mouths, or a "
+            f"In {len(doubtful):,} network(s) of '{name}', the lines that were turned now mostly climb, like feature "
+            f"number {lines.features[network.lines[doubtful[0]]] + 1}. Such a network may have several mouths, or a "
             "source that lies lower than its mouth. If the lines were drawn downstream, choose DIRECTION 'drawn'."
         )
     return Directions(is_reversed, of_lines)
 
 
-def _mostly_climb(rises: np.ndarray) -> bool:
-    return bool(rises[rises > 0].sum() > MOST_CLIMBING * np.abs(rises).sum())
+def _wrongly_turned(network: Network, terrain: np.ndarray, is_reversed: np.ndarray) -> np.ndarray:
+    """For each network whose turned reaches go up at most of their steps, the reach that does so most.
+
+    Steps are counted and not measured, since one odd cell at a loose end is the usual cause.
+    """
+    turned = np.flatnonzero(is_reversed)
+    downs, ups = rises_and_falls(network.courses, turned, terrain).T
+    networks = _components(network.junctions, network.junction_count)[network.junctions[turned, START]]
+    is_climbing = np.bincount(networks, ups) > UPS_PER_DOWN * np.bincount(networks, downs) + 1
+    worst_first = np.argsort(downs - ups, kind="stable")
+    worst_first = worst_first[is_climbing[networks[worst_first]]]
+    _, firsts = np.unique(networks[worst_first], return_index=True)
+    return turned[worst_first[np.sort(firsts)]]
 
 
 def _by_most_cells(network: Network, is_reversed: np.ndarray, is_decided: np.ndarray) -> np.ndarray:

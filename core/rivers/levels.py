@@ -26,13 +26,12 @@ class Streams:
     cells: RiverCells
     ruler: Ruler
 
-    @cached_property
     def step_metres(self) -> np.ndarray:
-        return step_metres(self.flow, self.cells.keys, self.cells.width, self.ruler)
+        return step_metres(self.flow, self.cells.keys, self.cells.extent.width, self.ruler)
 
     @cached_property
     def main_ways(self) -> MainWays:
-        return main_ways(self.flow, self.step_metres)
+        return main_ways(self.flow, self.step_metres())
 
     def metres_to_outlet(self) -> np.ndarray:
         """For each node."""
@@ -59,8 +58,8 @@ def levels_of(streams: Streams, beds: np.ndarray, grading: Grading, feedback: Fe
     """`beds` holds the DEM less the depth for each node, or NaN."""
     flow, brush = streams.flow, grading.brush
     wanted = as_written(beds, brush)
-    floors = wanted - grading.max_cut
-    falls = streams.step_metres * grading.fall_per_metre if grading.fall_per_metre else np.zeros(len(flow.targets))
+    floors = wanted - grading.max_cut if math.isfinite(grading.max_cut) else np.empty(0)
+    falls = streams.step_metres() * grading.fall_per_metre if grading.fall_per_metre else np.zeros(len(flow.targets))
     heights = _fitted(streams, wanted, floors, grading) if grading.method == "fit" else wanted
     feedback.advance(0.7)
 
@@ -80,15 +79,17 @@ def _fitted(streams: Streams, wanted: np.ndarray, floors: np.ndarray, grading: G
     flow, next_pools = streams.flow, streams.main_ways.next_pools
     # Above a ramp of the least slope, the levels only have to keep from rising.
     ramp = streams.metres_to_outlet() * grading.fall_per_metre if grading.fall_per_metre else 0.0
-    above_ramp = wanted - ramp
+    above_ramp = wanted - ramp if grading.fall_per_metre else wanted
 
     def fitted_along(next_pools: np.ndarray) -> np.ndarray:
         found = fitted(flow, next_pools, above_ramp)[flow.pools]
         is_as_wanted = (found == above_ramp) | np.isnan(wanted)  # Adding the ramp again would round these.
-        return np.where(is_as_wanted, wanted, found + ramp)
+        found += ramp
+        np.copyto(found, wanted, where=is_as_wanted)
+        return found
 
     heights = fitted_along(next_pools)
-    if math.isinf(grading.max_cut) or not (heights < floors).any():
+    if not len(floors) or not (heights < floors).any():
         return heights
     is_dam = np.bincount(flow.pools[heights < floors], minlength=len(next_pools)) > 0
     heights = fitted_along(np.where(is_dam[next_pools], NO_POOL, next_pools))

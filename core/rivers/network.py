@@ -28,11 +28,6 @@ class Network:
     cell_counts: np.ndarray  # How often it enters a cell.
     junction_count: int
 
-    def for_nodes(self, of_cells: np.ndarray) -> np.ndarray:
-        """From a number for each river cell: one for each node, with NaN for those outside the grid."""
-        outside = np.full(self.courses.node_count - len(of_cells), np.nan)
-        return np.concatenate([of_cells, outside])
-
 
 def network_of(lines: Lines, grid: Grid, feedback: Feedback) -> Network:
     breaks = breaks_of(lines, grid)
@@ -54,7 +49,7 @@ def network_of(lines: Lines, grid: Grid, feedback: Feedback) -> Network:
     visits_of_reaches = visit_of_break[breaks_of_reaches]
     reaches = courses(nodes, visits_of_reaches, own_firsts, junctions, len(keys), breaks.junction_count)
     cell_counts = np.add.reduceat(reaches.nodes < len(keys), reaches.firsts[:-1], dtype=np.int64)
-    return Network(RiverCells(keys, grid.width), reaches, junctions, reach_lines, cell_counts, breaks.junction_count)
+    return Network(RiverCells(keys, grid.window), reaches, junctions, reach_lines, cell_counts, breaks.junction_count)
 
 
 def _visits(lines: Lines, grid: Grid) -> Visits:

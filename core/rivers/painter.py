@@ -11,6 +11,7 @@ from ..burning.tile_painter import PaintedTile, TilePainter
 from ..earth.grid import Window
 from ..earth.measures import Lengths
 from ..kernels import lines, polygons
+from ..kernels.banks import AND_THE_RIM
 from ..kernels.nearest import nearest
 from ..kernels.portions import portions_of_runs
 from ..kernels.rivers.surface import BANK_WIDTH, RADIUS, changed_cells, lower_to_channels, lower_to_levels, lowerable
@@ -20,7 +21,7 @@ from .cells import RiverCells
 from .channels import TileChannels
 from .water import TileWater
 
-MOST_CELLS = 2**19  # That are measured at once, at about 40 bytes each.
+MOST_CELLS = 2**18  # That are measured at once, at about 40 bytes each.
 
 
 class TileRivers(NamedTuple):
@@ -62,7 +63,8 @@ class RiverPainter:
     def _add_channels(self, channels: TileChannels, window: Window, dem: np.ndarray, surface: np.ndarray) -> None:
         points, segments, gauges = channels.lines.points, lines.segments(channels.lines), channels.gauges()
         ruler = self.lengths.ruler(window, channels.margin)
-        reaches = self.sections[:, RADIUS] + self.sections[:, BANK_WIDTH]
+        radii, bank_widths = self.sections[:, RADIUS], self.sections[:, BANK_WIDTH]
+        reaches = np.where(bank_widths > 0, (radii + bank_widths) * AND_THE_RIM, radii)
         # A cell within reach of a line has a river cell this near, unless that part of the line is off the DEM.
         most_to_gauges = reaches + self.metres_to_corner
         for reached in portions_of_runs(lines.swept(points, segments, reaches, ruler, False, window), MOST_CELLS):
@@ -70,7 +72,7 @@ class RiverPainter:
             as_one[:, ID] = 0
             to_gauges = gauges.nearest_to(as_one, ruler, window, channels.margin)
             runs, levels = lowerable(reached, to_gauges, most_to_gauges, dem)
-            has_banks = self.sections[runs[:, ID], BANK_WIDTH].any()
+            has_banks = bank_widths[runs[:, ID]].any()
             to_lines = nearest(points, segments, runs, ruler, window).metres if has_banks else np.empty(0)
             lower_to_channels(runs, self.sections, to_lines, levels, dem, surface)
 

@@ -14,12 +14,11 @@ from ..engine.geometry import Widths
 from ..features.source import Features
 from ..feedback import Feedback
 from ..guard import writing
-from ..rasters.tiling import Tile
 from ..rasters.z_unit import metres_per_height
 from ..table import Table
 from ..tables.contents import Contents
 from ..writing.table_file import check_table, write_table
-from .channels import Channels
+from .channels import Channels, channels_in
 from .chart import chart_page
 from .chart_facts import chart_facts
 from .columns import REGIONS_COLUMNS
@@ -70,6 +69,8 @@ class _Run:
         blocked_places = int(np.count_nonzero(solution.is_blocked))
         tell_of_flow(reversed_lines, blocked_places, feedback)
         self._paint(solution, tile_painter)
+        if not frame.totals.changed_cells and skipped < len(self._features.geometries):
+            feedback.note("No cell had to change, so the output is a copy of the DEM. To deepen the rivers, set DEPTH.")
 
         regions, profile = self._tables(solution)
         summary = frame.summary(len(self._features.geometries), skipped, regions)
@@ -104,21 +105,21 @@ class _Run:
         metres = metres_per_height(plan.z_unit, plan.dem, feedback) if has_side_slopes else 1.0
         feedback.phase("Finding the tiles of the rivers", 0.02)
         channels = Channels(self._lines.placed, self._dimensions, metres)
-        channels_in = {tile.index: tile.payload for tile in channels.tiles(cells, levels, tiling, ruler, feedback)}
+        wide_lines = channels.lines_by_tile(tiling, feedback)
         water_tiles = self._water.tiles(cells, levels, tiling, ruler) if self._water else []
-        water_in = {tile.index: tile.payload for tile in water_tiles}
+        water = {tile.index: tile.payload for tile in water_tiles}
 
-        def tile_at(index: int) -> Tile[TileRivers]:
-            feedback.advance()
-            inside = cells.within(tiling.window(index))
-            rivers = TileRivers(cells.subset(inside), levels[inside], channels_in.get(index), water_in.get(index))
-            return Tile(index, rivers)
+        def rivers_at(index: int) -> TileRivers:
+            window = tiling.window(index)
+            inside = cells.within(window)
+            wide = channels_in(window, wide_lines[index], cells, levels, ruler) if index in wide_lines else None
+            return TileRivers(cells.subset(inside), levels[inside], wide, water.get(index))
 
-        tiles = map(tile_at, sorted({*solution.tiles, *channels_in, *water_in}))
+        indexes = sorted({*solution.tiles, *wide_lines, *water})
         corner = self._lengths.most_metres_to_corner()
         painter = RiverPainter(tiling, tile_painter, self._lengths, channels.sections, corner)
         share = 0.6 if plan.other_outputs else 0.95  # Of the progress that remains.
-        for _ in self._frame.paint(painter, tiles, share):
+        for _ in self._frame.paint(painter, indexes, rivers_at, share):
             pass
 
     def _tables(self, solution: Solution) -> tuple[Contents | None, Contents | None]:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from ..earth.grid import Window
 from ..earth.measures import Ruler
 from ..engine.runner import Runner
 from ..feedback import Feedback
@@ -52,11 +51,10 @@ def solve(
     tiles = plan.tiling.indexes_without(lambda window: not cells.any_in(window), feedback)
 
     feedback.phase("Reading the DEM under the rivers", 0.2)
-    windows: list[Window] = [plan.tiling.window(index) for index in tiles]
-    terrain = network.for_nodes(terrain_under(cells, plan.dem, windows, runner))
+    terrain = terrain_under(network, plan.dem, plan.tiling, tiles, runner)
 
     feedback.phase("Finding the levels", 0.15)
-    directions = directions_of(network, terrain, plan.direction, plan.rivers.name, feedback)
+    directions = directions_of(network, lines, terrain, plan.direction, plan.rivers.name, feedback)
     feedback.advance(0.2)
     streams = Streams(flow_of(network.courses, directions.of_reaches), cells, ruler)
     feedback.advance(0.5)

@@ -7,20 +7,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..earth.grid import Window
+from ..engine.lazy import Lazy
 from ..engine.runner import Runner
 from ..engine.strays import is_stray, spelled
 from ..errors import TerraburnError
 from ..rasters.source import RasterSource, read_values
+from ..rasters.tiling import Tiling
 from .cells import RiverCells
+from .network import Network
 
 
-def terrain_under(cells: RiverCells, dem: RasterSource, windows: list[Window], runner: Runner) -> np.ndarray:
-    """A float64 for each river cell, with NaN in voids. The `windows` are the tiles that have any."""
-    in_windows = [cells.within(window) for window in windows]
-    items = [cells.subset(inside) for inside in in_windows]
-    terrain = np.empty(len(cells))
-    for inside, values in zip(in_windows, runner.map(_Reader(dem), items)):
-        terrain[inside] = values
+def terrain_under(network: Network, dem: RasterSource, tiling: Tiling, tiles: list[int], runner: Runner) -> np.ndarray:
+    """A float64 for each node, with NaN in voids and outside the grid. The `tiles` are those that have river cells."""
+    cells = network.cells
+
+    def cells_at(index: int) -> np.ndarray:
+        return cells.within(tiling.window(index))
+
+    items = Lazy(tiles, lambda index: cells.subset(cells_at(index)))
+    terrain = np.full(network.courses.node_count, np.nan)
+    for index, values in zip(tiles, runner.map(_Reader(dem), items)):
+        terrain[cells_at(index)] = values
     return terrain
 
 

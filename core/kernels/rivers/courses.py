@@ -129,3 +129,15 @@ def highest_by_node(reaches: Courses, values: np.ndarray) -> np.ndarray:
         for place in range(firsts[reach], firsts[reach + 1]):
             highest[nodes[place]] = max(highest[nodes[place]], values[reach])
     return highest
+
+
+@kernel
+def rises_and_falls(reaches: Courses, chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """A row for each of the chosen reaches: how many of its steps, as drawn, lead to a higher value and to a lower."""
+    nodes, firsts, _ = reaches
+    counts = np.zeros((len(chosen), 2), np.int64)
+    for i, reach in enumerate(chosen):
+        for place in range(firsts[reach], firsts[reach + 1] - 1):
+            counts[i, 0] += values[nodes[place + 1]] > values[nodes[place]]
+            counts[i, 1] += values[nodes[place + 1]] < values[nodes[place]]
+    return counts

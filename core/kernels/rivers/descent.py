@@ -27,7 +27,7 @@ def descend(
     """Give each node the lowest of its own level and those that flow into it, less the fall of their steps.
 
     A level below a node's entry in `floors` does not get in, and the node is then *blocked*. A floor of NaN keeps out
-    none. Returns a bool for each node that tells whether it is blocked.
+    none, and neither does an empty array. Returns a bool for each node that tells whether it is blocked.
 
     With `least`, the levels must be as the brush stores them. A step that is to fall then does so by the least that can
     be stored.
@@ -38,7 +38,7 @@ def descend(
 
     def offer(level: float, node: int) -> bool:
         """Let a level flow into a node, and tell whether that lowered the node."""
-        if level < floors[node]:
+        if len(floors) and level < floors[node]:
             is_blocked[node] = True
             return False
         if math.isnan(level) or level >= levels[node]:

@@ -85,3 +85,11 @@ def test_turned_lines_that_climb_are_told_of():
     # Two rivers part at a spring, which is no loose end.
     _, summary = burned([1, 5, 9, 6, 3], [along_row(2, 0), along_row(2, 4)])
     assert "choose DIRECTION 'drawn'" in summary.warnings[0]
+
+
+@pytest.mark.parametrize("row", [[10, 9, 8, 7, 6, 12], [1, 9, 8, 7, 6, 5]], ids=["mouth on a road", "source in a pit"])
+def test_a_river_that_one_odd_cell_turns_is_named_among_others_that_are_right(row):
+    _, summary = burned([[9, 8, 7, 6, 5, 4], row], [along_row(5, 0), along_row(0, 5, row=1)])
+    (warning,) = summary.warnings
+    assert warning.startswith("In 1 network(s)")
+    assert "feature number 2." in warning

@@ -20,6 +20,7 @@ every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
         ({}, [7, 7, 10, 10, 10, 10]),
         ({"bank_width": 2}, [7, 7, 7.75, 9.25, 10, 10]),
         ({"bank_width": 5, "side_slope": 1}, [7, 7, 7.5, 8.5, 9.5, 10]),
+        ({"bank_width": 1.5, "side_slope": 1}, [7, 7, 7.5, 8.5, 10, 10]),
         ({"bank_width": 5, "side_slope": 2, "z_unit": "cm"}, [7, 7, 10, 10, 10, 10]),
     ],
 )
