@@ -35,6 +35,10 @@ class Ruler(NamedTuple):
     spacing: float  # In cells.
     drift: float  # The most that a length changes from one cell to the next, as a share of itself.
 
+    def most_cells_per_metre(self) -> float:
+        """The most rows or columns that a metre spans anywhere on the ruler, with some to spare."""
+        return 1.01 * float(_cells_per_metre(self.knots).max())
+
 
 class Lengths:
     """Picklable. Lengths on a grid, on one surface."""

@@ -6,12 +6,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from typing import Any
 
 from ..feedback import Advance, Feedback
 from ..kernels.jit import compilations
 from ..stopping import stop_this_thread_on
-from .runner import Item, Part, Result, fold
+from .runner import Item, Part, Result, Runner, fold
 
 POLL_SECONDS = 0.1
 SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
@@ -62,3 +63,12 @@ def local_threads(threads: int, feedback: Feedback) -> Iterator[ThreadRunner]:
     finally:
         is_over.set()
         pool.shutdown(cancel_futures=True)
+
+
+def run_here(tasks: Sequence[Callable[[], Any]], runner: Runner, feedback: Feedback) -> list[Any]:
+    """The results of tasks that work on this process's own memory, while the host is kept informed.
+
+    They use the runner's threads if it has any, so that its tiles can reuse the memory that they have freed.
+    """
+    with nullcontext(runner) if runner.is_local else local_threads(len(tasks), feedback) as here:
+        return list(here.map(lambda task: task(), tasks))

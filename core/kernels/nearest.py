@@ -91,7 +91,7 @@ def nearest_places(
     height, width = whole.bottom - whole.top, whole.right - whole.left
     around = (whole.top, whole.left, height, width)
     levels = end_levels(points, pieces)
-    boxes = boxes_of(points, pieces) if boxes is None else boxes
+    boxes = boxes_of(points, pieces, pieces[:, SEGMENT_MARGIN].astype(np.float64)) if boxes is None else boxes
     has_one_step_per_row = ruler.knots.shape[1] == 1
     if has_one_step_per_row and box_cells(boxes, around) <= _TRIES_PER_CELL * count:
         spread(points, pieces, levels, boxes, pieces_of_owners, on_grid, runs_of_owners, ruler, *around, found)

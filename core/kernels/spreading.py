@@ -11,7 +11,6 @@ import numpy as np
 
 from .integers import unsigned
 from .jit import kernel
-from .lines import SEGMENT_MARGIN
 from .places import NO_PIECE, Picks, level_along, segment_of
 from .rulers import Ruler, closest_place, step_at
 from .runs import END, ROW, START
@@ -22,16 +21,16 @@ _NOT_WANTED = -1.0  # In place of the distance of a cell that is under none of t
 
 
 @kernel
-def boxes_of(points: np.ndarray, pieces: np.ndarray) -> np.ndarray:
-    """For each piece, the box of the cells whose centres are within its margin."""
+def boxes_of(points: np.ndarray, pieces: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """For each piece, the box of the cells whose centres are within its float64 margin of rows and columns."""
     boxes = np.empty((len(pieces), 4), np.int64)
     for piece in range(len(pieces)):
         start, end = segment_of(points, pieces, piece)
-        margin = pieces[piece, SEGMENT_MARGIN]
-        boxes[piece, TOP] = math.ceil(min(start.y, end.y) - 0.5) - margin
-        boxes[piece, LEFT] = math.ceil(min(start.x, end.x) - 0.5) - margin
-        boxes[piece, BOTTOM] = math.floor(max(start.y, end.y) + 0.5) + margin
-        boxes[piece, RIGHT] = math.floor(max(start.x, end.x) + 0.5) + margin
+        margin = margins[piece]
+        boxes[piece, TOP] = math.ceil(min(start.y, end.y) - 0.5 - margin)
+        boxes[piece, LEFT] = math.ceil(min(start.x, end.x) - 0.5 - margin)
+        boxes[piece, BOTTOM] = math.floor(max(start.y, end.y) + 0.5 + margin)
+        boxes[piece, RIGHT] = math.floor(max(start.x, end.x) + 0.5 + margin)
     return boxes
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..earth.grid import Window
+from ..kernels.rivers.cells import cells_in, rows_and_columns
 from ..kernels.runs import END, ID, ROW, START, counting_up
 
 
@@ -21,14 +22,11 @@ class RiverCells:
         return len(self.keys)
 
     def any_in(self, window: Window) -> bool:
-        firsts, stops = self._in_rows(window)
-        return bool((firsts < stops).any())
+        return len(self._within(window, most=1)) > 0
 
     def within(self, window: Window) -> np.ndarray:
         """The cells in a window of the grid, in order."""
-        firsts, stops = self._in_rows(window)
-        counts = stops - firsts
-        return firsts.repeat(counts) + counting_up(counts)
+        return self._within(window, most=len(self))
 
     def under(self, runs: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The cells under each run in turn, and the id of each one's run. The runs count from the window's corner."""
@@ -42,15 +40,12 @@ class RiverCells:
         return RiverCells(self.keys[cells], self.extent)
 
     def rows_and_columns(self) -> tuple[np.ndarray, np.ndarray]:
-        rows, columns = np.divmod(self.keys, self.extent.width)
-        return rows, columns
+        return rows_and_columns(self.keys, self.extent.width)
 
     def centres(self) -> tuple[np.ndarray, np.ndarray]:
         """The x and the y of each, in cells."""
         rows, columns = self.rows_and_columns()
         return columns + 0.5, rows + 0.5
 
-    def _in_rows(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """For each row of a window, its first cell and the one after its last."""
-        row_starts = np.arange(window.top, window.bottom, dtype=np.int64) * self.extent.width
-        return self.keys.searchsorted(row_starts + window.left), self.keys.searchsorted(row_starts + window.right)
+    def _within(self, window: Window, most: int) -> np.ndarray:
+        return cells_in(self.keys, self.extent.width, window.top, window.left, window.bottom, window.right, most)

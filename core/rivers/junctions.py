@@ -12,7 +12,7 @@ import numpy as np
 from ..earth.grid import Grid
 from ..earth.surfaces import cell_metres
 from ..kernels.rivers.touches import Touches, touches
-from ..kernels.shapes import FIRST, STOP, Z
+from ..kernels.shapes import FIRST, STOP, X, Y, Z
 from ..kernels.union_find import bridges, join_pairs, number_sets
 from .lines import Lines
 
@@ -31,15 +31,17 @@ class Breaks(NamedTuple):
 
 def breaks_of(lines: Lines, grid: Grid) -> Breaks:
     """A junction is the end of a line, a vertex that lines share, or a place where an end touches a line."""
-    is_end = np.zeros(len(lines.places), bool)
+    place_of = _places(lines.drawn)
+    is_end = np.zeros(len(place_of), bool)
     is_end[lines.firsts] = is_end[lines.lasts] = True
-    is_shared = np.bincount(lines.places)[lines.places] > 1
+    is_shared = np.bincount(place_of)[place_of] > 1
     vertices = np.flatnonzero(is_end | is_shared)
-    touching_ends, touched = _meant(_touches(lines, is_end, _is_loose(lines, vertices), grid), lines, vertices)
+    found = _touches(lines, place_of, is_end, _is_loose(lines, place_of, vertices), grid)
+    touching_ends, touched = _meant(found, lines, place_of, vertices)
 
     all_positions = np.concatenate([vertices, touched])
     positions, breaks = np.unique(all_positions, return_inverse=True)
-    places, place_numbers = np.unique(lines.places[np.concatenate([vertices, touching_ends])], return_inverse=True)
+    places, place_numbers = np.unique(place_of[np.concatenate([vertices, touching_ends])], return_inverse=True)
     # The places come first among the members of the sets, so they give a set its number.
     sets = np.arange(len(places) + len(positions), dtype=np.int32)
     join_pairs(sets, np.column_stack([place_numbers, len(places) + breaks]))
@@ -47,23 +49,42 @@ def breaks_of(lines: Lines, grid: Grid) -> Breaks:
     return Breaks(positions, sets[len(places) :].astype(np.int64), count)
 
 
-def _is_loose(lines: Lines, vertices: np.ndarray) -> np.ndarray:
+def _places(points: np.ndarray) -> np.ndarray:
+    """For each vertex its *place*: a number that follows the coordinates, and so not the order of the features."""
+    # Sorting by one number is many times faster than by two, and few vertices share their x.
+    order = np.argsort(points[:, X])
+    x = points[order, X]
+    is_tied = np.zeros(len(points), bool)
+    is_tied[1:] = x[1:] == x[:-1]
+    is_tied[:-1] |= is_tied[1:]
+    tied = order[is_tied]
+    order[is_tied] = tied[np.lexsort((points[tied, Y], points[tied, X]))]
+
+    y = points[order, Y]
+    is_new = np.ones(len(points), bool)
+    is_new[1:] = (x[1:] != x[:-1]) | (y[1:] != y[:-1])
+    places = np.empty(len(points), np.int64)
+    places[order] = np.cumsum(is_new) - 1
+    return places
+
+
+def _is_loose(lines: Lines, place_of: np.ndarray, vertices: np.ndarray) -> np.ndarray:
     """For each place of these vertices, whether its segments all lead to one other place, as those of duplicates do."""
     line_of_vertex = lines.at(vertices)
     before = np.maximum(vertices - 1, lines.firsts[line_of_vertex])
     after = np.minimum(vertices + 1, lines.lasts[line_of_vertex])
-    here = np.tile(lines.places[vertices], 2)
-    there = lines.places[np.concatenate([before, after])]
+    here = np.tile(place_of[vertices], 2)
+    there = place_of[np.concatenate([before, after])]
     here, there = here[here != there], there[here != there]
 
-    one_neighbour = np.zeros(len(lines.places), np.int64)
+    one_neighbour = np.zeros(len(place_of), np.int64)
     one_neighbour[here] = there
-    is_loose = np.ones(len(lines.places), bool)
+    is_loose = np.ones(len(place_of), bool)
     is_loose[here[there != one_neighbour[here]]] = False
     return is_loose
 
 
-def _touches(lines: Lines, is_end: np.ndarray, is_loose: np.ndarray, grid: Grid) -> Touches:
+def _touches(lines: Lines, place_of: np.ndarray, is_end: np.ndarray, is_loose: np.ndarray, grid: Grid) -> Touches:
     """The ends that touch a line or nearly do, by their vertex."""
     placed = lines.placed
     ends = placed.points[np.concatenate([placed.paths[:, FIRST], placed.paths[:, STOP] - 1])]
@@ -71,7 +92,7 @@ def _touches(lines: Lines, is_end: np.ndarray, is_loose: np.ndarray, grid: Grid)
     # The others are where placing has cut a line.
     is_drawn_end = (vertices == ends[:, Z]) & is_end[vertices]
     ends, vertices = ends[is_drawn_end], vertices[is_drawn_end]
-    places, one_per_place = np.unique(lines.places[vertices], return_index=True)
+    places, one_per_place = np.unique(place_of[vertices], return_index=True)
 
     loose_cells = max(min(LOOSE_CELLS, LOOSE_METRES / float(cell_metres(grid).max())), ROUNDING_CELLS)
     tolerances = np.where(is_loose[places], loose_cells, ROUNDING_CELLS)
@@ -79,17 +100,17 @@ def _touches(lines: Lines, is_end: np.ndarray, is_loose: np.ndarray, grid: Grid)
     return found._replace(ends=vertices[one_per_place[found.ends]])
 
 
-def _meant(found: Touches, lines: Lines, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _meant(found: Touches, lines: Lines, place_of: np.ndarray, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ends and positions of the touches that are junctions. `vertices` are those where lines may meet besides.
 
     Gaps are closed from the narrowest up, and only between networks that are still apart. Otherwise an end would join
     its own line wherever that bends or has close vertices.
     """
     line_of_vertex = lines.at(vertices)
-    one_line_at = np.zeros(len(lines.places), np.int64)
-    one_line_at[lines.places[vertices]] = line_of_vertex
+    one_line_at = np.zeros(len(place_of), np.int64)
+    one_line_at[place_of[vertices]] = line_of_vertex
     networks = np.arange(len(lines.firsts), dtype=np.int32)
-    join_pairs(networks, np.column_stack([line_of_vertex, one_line_at[lines.places[vertices]]]))
+    join_pairs(networks, np.column_stack([line_of_vertex, one_line_at[place_of[vertices]]]))
 
     order = np.argsort(found.gaps, kind="stable")
     ends, positions, gaps = (column[order] for column in found)

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..earth.measures import Ruler
-from ..feedback import Feedback
 from ..kernels.paint import Brush, as_written
 from ..kernels.rivers.descent import descend, extend_upstream
 from ..kernels.rivers.fitting import fitted
 from ..kernels.rivers.flow import NO_POOL, Flow, MainWays, main_ways, step_metres
+from ..stopping import stop_if_over
 from .cells import RiverCells
 
 
@@ -54,14 +54,14 @@ class Levels(NamedTuple):
     is_blocked: np.ndarray
 
 
-def levels_of(streams: Streams, beds: np.ndarray, grading: Grading, feedback: Feedback) -> Levels:
+def levels_of(streams: Streams, beds: np.ndarray, grading: Grading) -> Levels:
     """`beds` holds the DEM less the depth for each node, or NaN."""
     flow, brush = streams.flow, grading.brush
     wanted = as_written(beds, brush)
     floors = wanted - grading.max_cut if math.isfinite(grading.max_cut) else np.empty(0)
     falls = streams.step_metres() * grading.fall_per_metre if grading.fall_per_metre else np.zeros(len(flow.targets))
     heights = _fitted(streams, wanted, floors, grading) if grading.method == "fit" else wanted
-    feedback.advance(0.7)
+    stop_if_over()
 
     # After a fit, this mends the steps that lie off the main ways, and carries the levels across voids.
     is_blocked = descend(flow, heights, falls, floors, brush, False)

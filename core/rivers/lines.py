@@ -16,7 +16,7 @@ from ..engine.geometry import Placer, Widths, shapes_of
 from ..errors import TerraburnError
 from ..features.source import Features
 from ..feedback import Feedback
-from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, X, Y, Z, vertex_counts
+from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, vertex_counts
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Lines:
     is_line: np.ndarray  # If not, it is a point.
     features_of_parts: np.ndarray
 
-    places: np.ndarray  # For each vertex, a number that it shares with those at the same coordinates.
+    drawn: np.ndarray  # The x and y of each vertex, in the CRS of the features.
     placed: Shapes  # In cells, owned by features.
     # An entry per feature:
     has_line: np.ndarray
@@ -53,13 +53,13 @@ def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, f
     own = parts.select(np.flatnonzero(is_line))
     own.points[:, Z] = np.arange(len(own.points))
     owners, firsts, lasts = own.paths[:, OWNER].copy(), own.paths[:, FIRST].copy(), own.paths[:, STOP] - 1
-    places = _places(own.points)  # Before placing overwrites them.
+    drawn = own.points[:, :Z].copy()  # Placing overwrites them.
 
     count = len(features.geometries)
     placed, failed = Placer(features, name, grid, feedback, widths).place(own)
     has_line = np.bincount(owners, minlength=count) > 0
     has_failed = np.bincount(failed, minlength=count) > 0
-    return Lines(owners, firsts, lasts, is_line, parts.paths[:, OWNER].copy(), places, placed, has_line, has_failed)
+    return Lines(owners, firsts, lasts, is_line, parts.paths[:, OWNER].copy(), drawn, placed, has_line, has_failed)
 
 
 def _refuse_other_shapes(parts: Shapes, is_line: np.ndarray, name: str) -> None:
@@ -71,22 +71,3 @@ def _refuse_other_shapes(parts: Shapes, is_line: np.ndarray, name: str) -> None:
         )
     if len(is_line) and not is_line.any():
         raise TerraburnError(f"RIVERS must be lines, and '{name}' has only points. Join them with Points to path.")
-
-
-def _places(points: np.ndarray) -> np.ndarray:
-    """The numbers follow the coordinates, so they do not depend on the order of the features."""
-    # Sorting by one number is many times faster than by two, and few vertices share their x.
-    order = np.argsort(points[:, X])
-    x = points[order, X]
-    is_tied = np.zeros(len(points), bool)
-    is_tied[1:] = x[1:] == x[:-1]
-    is_tied[:-1] |= is_tied[1:]
-    tied = order[is_tied]
-    order[is_tied] = tied[np.lexsort((points[tied, Y], points[tied, X]))]
-
-    y = points[order, Y]
-    is_new = np.ones(len(points), bool)
-    is_new[1:] = (x[1:] != x[:-1]) | (y[1:] != y[:-1])
-    places = np.empty(len(points), np.int64)
-    places[order] = np.cumsum(is_new) - 1
-    return places

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from ..earth.grid import Grid
 from ..errors import TerraburnError
-from ..feedback import Feedback
-from ..kernels.rivers.courses import Courses, courses, numbered_cells
-from ..kernels.rivers.visits import Visits, most_visits, visits
+from ..kernels.rivers.cells import numbered_cells
+from ..kernels.rivers.courses import Courses, courses
+from ..kernels.rivers.visits import most_visits, visits
 from .cells import RiverCells
-from .junctions import breaks_of
+from .junctions import Breaks
 from .lines import Lines
 
 MOST_VISITS = 2**30  # Leaves room for the nodes outside the grid, within what int32 holds.
@@ -29,31 +30,31 @@ class Network:
     junction_count: int
 
 
-def network_of(lines: Lines, grid: Grid, feedback: Feedback) -> Network:
-    breaks = breaks_of(lines, grid)
+class Track(NamedTuple):
+    """The `Visits` of all lines in the order of their positions, with the cells numbered."""
+
+    cells: RiverCells
+    nodes: np.ndarray  # For each visit, or OUTSIDE.
+    positions: np.ndarray
+
+
+def network_of(lines: Lines, track: Track, breaks: Breaks) -> Network:
     line_of_break = lines.at(breaks.positions)
     first_breaks = np.flatnonzero(line_of_break[:-1] == line_of_break[1:])
     breaks_of_reaches = np.column_stack([first_breaks, first_breaks + 1])
     junctions = breaks.junctions[breaks_of_reaches]
     reach_lines = line_of_break[first_breaks]
-    feedback.advance(0.3)
 
-    cells, positions = _visits(lines, grid)
-    visit_of_break = positions.searchsorted(breaks.positions, side="right") - 1
-    own_firsts = positions.searchsorted(lines.firsts)[reach_lines]
-    del positions  # For the sake of memory.
-    feedback.advance(0.6)
-
-    keys, nodes = numbered_cells(cells, grid.height, grid.width)
-    feedback.advance(0.9)
+    visit_of_break = track.positions.searchsorted(breaks.positions, side="right") - 1
     visits_of_reaches = visit_of_break[breaks_of_reaches]
-    reaches = courses(nodes, visits_of_reaches, own_firsts, junctions, len(keys), breaks.junction_count)
-    cell_counts = np.add.reduceat(reaches.nodes < len(keys), reaches.firsts[:-1], dtype=np.int64)
-    return Network(RiverCells(keys, grid.window), reaches, junctions, reach_lines, cell_counts, breaks.junction_count)
+    own_firsts = track.positions.searchsorted(lines.firsts)[reach_lines]
+    cell_count = len(track.cells)
+    reaches = courses(track.nodes, visits_of_reaches, own_firsts, junctions, cell_count, breaks.junction_count)
+    cell_counts = np.add.reduceat(reaches.nodes < cell_count, reaches.firsts[:-1], dtype=np.int64)
+    return Network(track.cells, reaches, junctions, reach_lines, cell_counts, breaks.junction_count)
 
 
-def _visits(lines: Lines, grid: Grid) -> Visits:
-    """In the order of their positions."""
+def track_of(lines: Lines, grid: Grid) -> Track:
     placed = lines.placed
     room = most_visits(placed.points, placed.paths, grid.height, grid.width)
     if room > MOST_VISITS:
@@ -65,4 +66,5 @@ def _visits(lines: Lines, grid: Grid) -> Visits:
     if (positions[1:] < positions[:-1]).any():  # On a map that repeats, the pieces of a line come in any order.
         order = np.argsort(positions, kind="stable")
         cells, positions = cells[order], positions[order]
-    return Visits(cells, positions)
+    keys, nodes = numbered_cells(cells, grid.height, grid.width)
+    return Track(RiverCells(keys, grid.window), nodes, positions)

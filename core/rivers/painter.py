@@ -14,8 +14,18 @@ from ..kernels import lines, polygons
 from ..kernels.banks import AND_THE_RIM
 from ..kernels.nearest import nearest
 from ..kernels.portions import portions_of_runs
-from ..kernels.rivers.surface import BANK_WIDTH, RADIUS, changed_cells, lower_to_channels, lower_to_levels, lowerable
+from ..kernels.rivers.surface import (
+    BANK_WIDTH,
+    RADIUS,
+    changed_cells,
+    changed_surface,
+    lower_to_channels,
+    lower_to_levels,
+    lowerable,
+)
 from ..kernels.runs import ID, blank_out, union
+from ..kernels.shapes import OWNER
+from ..kernels.spreading import boxes_of
 from ..rasters.tiling import Tile, Tiling
 from .cells import RiverCells
 from .channels import TileChannels
@@ -48,17 +58,23 @@ class RiverPainter:
         if rivers is None:
             return self.tile_painter.untouched(whole)
         rows, columns = rivers.cells.rows_and_columns()
-        may_crop = self.tile_painter.may_crop and rivers.channels is None and rivers.water is None
-        window = Window.around(rows, columns) if may_crop else whole
+        has_width = rivers.channels is not None or rivers.water is not None
+        window = Window.around(rows, columns) if self.tile_painter.may_crop and not has_width else whole
         sheet = self.tile_painter.read(window)
+        rows -= window.top
+        columns -= window.left
+        brush = self.tile_painter.brush
+        strokes = [(changed_cells(rows, columns, rivers.levels, sheet.dem, brush), rivers.levels)]
 
-        surface = np.full(window.shape, np.nan)
-        if rivers.channels is not None:
-            self._add_channels(rivers.channels, window, sheet.dem, surface)
-        if rivers.water is not None:
-            self._add_water(rivers.water, window, surface)
-        surface[rows - window.top, columns - window.left] = rivers.levels
-        return self.tile_painter.paint(whole, sheet, [changed_cells(surface, sheet.dem, self.tile_painter.brush)])
+        if has_width:
+            surface = np.full(window.shape, np.nan)
+            if rivers.channels is not None:
+                self._add_channels(rivers.channels, window, sheet.dem, surface)
+            if rivers.water is not None:
+                self._add_water(rivers.water, window, surface)
+            surface[rows, columns] = np.nan
+            strokes.append((changed_surface(surface, sheet.dem, brush), surface.ravel()))
+        return self.tile_painter.paint(whole, sheet, strokes)
 
     def _add_channels(self, channels: TileChannels, window: Window, dem: np.ndarray, surface: np.ndarray) -> None:
         points, segments, gauges = channels.lines.points, lines.segments(channels.lines), channels.gauges()
@@ -67,13 +83,16 @@ class RiverPainter:
         reaches = np.where(bank_widths > 0, (radii + bank_widths) * AND_THE_RIM, radii)
         # A cell within reach of a line has a river cell this near, unless that part of the line is off the DEM.
         most_to_gauges = reaches + self.metres_to_corner
+        cells_per_metre = ruler.most_cells_per_metre()
+        boxes = boxes_of(points, segments, reaches[segments[:, lines.SEGMENT_OWNER]] * cells_per_metre)
+        gauge_margin = most_to_gauges[channels.lines.paths[:, OWNER]].max() * cells_per_metre
         for reached in portions_of_runs(lines.swept(points, segments, reaches, ruler, False, window), MOST_CELLS):
             as_one = reached.copy()
             as_one[:, ID] = 0
-            to_gauges = gauges.nearest_to(as_one, ruler, window, channels.margin)
+            to_gauges = gauges.nearest_to(as_one, ruler, window, gauge_margin)
             runs, levels = lowerable(reached, to_gauges, most_to_gauges, dem)
             has_banks = bank_widths[runs[:, ID]].any()
-            to_lines = nearest(points, segments, runs, ruler, window).metres if has_banks else np.empty(0)
+            to_lines = nearest(points, segments, runs, ruler, window, boxes).metres if has_banks else np.empty(0)
             lower_to_channels(runs, self.sections, to_lines, levels, dem, surface)
 
     def _add_water(self, water: TileWater, window: Window, surface: np.ndarray) -> None:

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
+from ..earth.grid import Grid
 from ..earth.measures import Ruler
 from ..engine.runner import Runner
+from ..engine.threads import run_here
 from ..feedback import Feedback
 from ..kernels.paint import Brush
 from ..kernels.rivers.courses import highest_by_node
 from ..kernels.rivers.flow import flow_of
 from .directions import directions_of
-from .levels import Grading, Streams, levels_of
+from .junctions import breaks_of
+from .levels import Grading, Levels, Streams, levels_of
 from .lines import Lines
-from .network import Network, network_of
+from .network import Network, network_of, track_of
 from .plan import RiverPlan
 from .terrain import terrain_under
 
@@ -46,21 +49,27 @@ def solve(
 ) -> Solution:
     """`depths` has an entry per feature, and the ruler spans the grid."""
     feedback.phase("Tracing the rivers", 0.1)
-    network = network_of(lines, plan.dem.grid, feedback)
-    cells = network.cells
-    tiles = plan.tiling.indexes_without(lambda window: not cells.any_in(window), feedback)
+    network = _traced(lines, plan.dem.grid, runner, feedback)
+    tiles = plan.tiling.indexes_without(lambda window: not network.cells.any_in(window), feedback)
 
     feedback.phase("Reading the DEM under the rivers", 0.2)
     terrain = terrain_under(network, plan.dem, plan.tiling, tiles, runner)
 
     feedback.phase("Finding the levels", 0.15)
     directions = directions_of(network, lines, terrain, plan.direction, plan.rivers.name, feedback)
-    feedback.advance(0.2)
-    streams = Streams(flow_of(network.courses, directions.of_reaches), cells, ruler)
-    feedback.advance(0.5)
-    beds = terrain
-    if depths.any():  # Where lines share a cell, the deepest counts.
-        beds = terrain - highest_by_node(network.courses, depths[lines.features[network.lines]])
     grading = Grading(plan.method, plan.fall_per_metre, plan.max_cut, brush)
-    levels, is_blocked = levels_of(streams, beds, grading, feedback)
+
+    def levelled() -> tuple[Streams, Levels]:
+        streams = Streams(flow_of(network.courses, directions.of_reaches), network.cells, ruler)
+        beds = terrain
+        if depths.any():  # Where lines share a cell, the deepest counts.
+            beds = terrain - highest_by_node(network.courses, depths[lines.features[network.lines]])
+        return streams, levels_of(streams, beds, grading)
+
+    ((streams, (levels, is_blocked)),) = run_here([levelled], runner, feedback)
     return Solution(network, streams, tiles, directions.of_lines, terrain, levels, is_blocked, plan.fill_voids)
+
+
+def _traced(lines: Lines, grid: Grid, runner: Runner, feedback: Feedback) -> Network:
+    track, breaks = run_here([partial(track_of, lines, grid), partial(breaks_of, lines, grid)], runner, feedback)
+    return network_of(lines, track, breaks)

@@ -26,46 +26,6 @@ class Courses(NamedTuple):
 
 
 @kernel
-def numbered_cells(cells: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray]:
-    """From the cells of visits: the distinct ones in order, and each visit's int32 place among them, or OUTSIDE."""
-    inside = np.empty(len(cells), np.int32)
-    rows = np.empty(len(cells), np.int32)
-    columns = np.empty(len(cells), np.int32)
-    count = 0
-    for visit in range(len(cells)):
-        if cells[visit] != OUTSIDE:
-            rows[visit], columns[visit] = divmod(cells[visit], width)
-            inside[count] = visit
-            count += 1
-    in_order = _sorted_by(rows, height, _sorted_by(columns, width, inside[:count]))
-
-    places = np.full(len(cells), OUTSIDE, np.int32)
-    distinct = np.empty(count, np.int64)
-    count = 0
-    for visit in in_order:
-        if count == 0 or cells[visit] != distinct[count - 1]:
-            distinct[count] = cells[visit]
-            count += 1
-        places[visit] = count - 1
-    return distinct[:count], places
-
-
-@kernel
-def _sorted_by(keys: np.ndarray, key_count: int, indexes: np.ndarray) -> np.ndarray:
-    """The indexes in the order of `keys[index]`, and otherwise as they were. This is a counting sort."""
-    firsts = np.zeros(key_count + 1, np.int32)
-    for index in indexes:
-        firsts[keys[index] + 1] += 1
-    for key in range(key_count):
-        firsts[key + 1] += firsts[key]
-    result = np.empty_like(indexes)
-    for index in indexes:
-        result[firsts[keys[index]]] = index
-        firsts[keys[index]] += 1
-    return result
-
-
-@kernel
 def courses(
     visited: np.ndarray,
     visits_of_reaches: np.ndarray,

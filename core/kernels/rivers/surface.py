@@ -13,7 +13,7 @@ import numpy as np
 
 from ..banks import bank_level
 from ..integers import unsigned
-from ..jit import kernel
+from ..jit import inlined, kernel
 from ..nearest import Nearest
 from ..paint import Brush, read_back
 from ..runs import END, ID, ROW, RUN_FIELDS, START, put_run
@@ -92,16 +92,34 @@ def lower_to_levels(runs: np.ndarray, levels: np.ndarray, surface: np.ndarray) -
 
 
 @kernel
-def changed_cells(surface: np.ndarray, dem: np.ndarray, brush: Brush) -> tuple[np.ndarray, np.ndarray]:
-    """A run for each cell that the brush would store differently, and the levels that their ids index."""
-    runs = np.empty((surface.size, RUN_FIELDS), np.int32)  # The pages that are not written take no memory.
-    levels = np.empty(surface.size)
+def changed_cells(
+    rows: np.ndarray, columns: np.ndarray, levels: np.ndarray, dem: np.ndarray, brush: Brush
+) -> np.ndarray:
+    """A run for each of some cells that its level would change in the output. The id is the cell's index."""
+    runs = np.empty((len(levels), RUN_FIELDS), np.int32)
     count = 0
-    for row in range(surface.shape[0]):
-        for column in range(surface.shape[1]):
-            level = surface[unsigned(row), unsigned(column)]
-            if not math.isnan(level) and read_back(level, brush) != read_back(np.float64(dem[row, column]), brush):
-                put_run(runs, count, row, column, column + 1, count)
-                levels[count] = level
+    for cell in range(len(levels)):
+        row, column = rows[cell], columns[cell]
+        put_run(runs, unsigned(count), row, column, column + 1, cell)
+        count += _changes(levels[cell], np.float64(dem[unsigned(row), unsigned(column)]), brush)
+    return runs[:count]
+
+
+@kernel
+def changed_surface(surface: np.ndarray, dem: np.ndarray, brush: Brush) -> np.ndarray:
+    """As `changed_cells`, for all cells of a surface. The ids are flat indexes."""
+    runs = np.empty((surface.size, RUN_FIELDS), np.int32)  # The pages that are not written take no memory.
+    height, width = surface.shape
+    count = 0
+    for row in range(height):
+        for column in range(width):
+            at = unsigned(row), unsigned(column)
+            if _changes(surface[at], np.float64(dem[at]), brush):
+                put_run(runs, unsigned(count), row, column, column + 1, row * width + column)
                 count += 1
-    return runs[:count], levels[:count]
+    return runs[:count]
+
+
+@inlined
+def _changes(level: float, terrain: float, brush: Brush) -> bool:
+    return not math.isnan(level) and read_back(level, brush) != read_back(terrain, brush)

@@ -3,7 +3,8 @@ import pytest
 import shapely
 
 from terraburn.core.earth.measures import Ruler
-from terraburn.core.kernels.rivers.courses import courses, numbered_cells
+from terraburn.core.kernels.rivers.cells import numbered_cells
+from terraburn.core.kernels.rivers.courses import courses
 from terraburn.core.kernels.rivers.touches import touches
 from terraburn.core.kernels.rivers.visits import OUTSIDE, metres_on_grid, most_visits, visits
 from terraburn.core.kernels.shapes import OPEN, Shapes
