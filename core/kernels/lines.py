@@ -64,7 +64,13 @@ def segments(shapes: Shapes) -> np.ndarray:
 
 
 def swept(
-    points: np.ndarray, pieces: np.ndarray, radii: np.ndarray, ruler: Ruler, touched: bool, window: Window
+    points: np.ndarray,
+    pieces: np.ndarray,
+    radii: np.ndarray,
+    ruler: Ruler,
+    touched: bool,
+    window: Window,
+    rough: bool = False,
 ) -> np.ndarray:
     """The `union` of the cells that the `pieces`, which are rows of `segments`, pass through or come near.
 
@@ -74,6 +80,8 @@ def swept(
     Each cell that a line passes through shares a side with the next, so no water slips between two of them.
 
     Only the cells within a piece's margin are tried, so the caller must have set margins that cover the radii.
+
+    `rough` is faster, for a caller that measures each cell anyway. It may add some cells that are not near.
     """
     top, left, height, width = window
     rises = np.abs(points[pieces[:, FROM_VERTEX], Y] - points[pieces[:, TO_VERTEX], Y])
@@ -83,7 +91,7 @@ def swept(
     for portion in portions(most_rows, MOST_ROWS):
         most_runs = 2 * (int(most_rows[portion].sum()) + 1)  # `_swept` gives up to two in a row.
         runs = np.empty((most_runs, RUN_FIELDS), np.int32)
-        count = _swept(points, pieces[portion], radii, ruler, touched, top, left, height, width, runs)
+        count = _swept(points, pieces[portion], radii, ruler, touched, rough, top, left, height, width, runs)
         found.append(runs[:count].copy())
     return union(np.concatenate(found), (height, width))
 
@@ -95,6 +103,7 @@ def _swept(
     radii: np.ndarray,
     ruler: Ruler,
     touched: bool,
+    rough: bool,
     top: int,
     left: int,
     height: int,
@@ -167,9 +176,9 @@ def _swept(
                 if is_known(row, start, end, owner):
                     continue
                 # The cells near a segment are consecutive, so only the ends need testing.
-                while start < end and not is_near(widened, start, row):
+                while not rough and start < end and not is_near(widened, start, row):
                     start += 1
-                while start < end and not is_near(widened, end - 1, row):
+                while not rough and start < end and not is_near(widened, end - 1, row):
                     end -= 1
                 count = add(count, row, start, end, owner)
     return count

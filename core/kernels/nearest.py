@@ -93,7 +93,7 @@ def nearest_places(
     levels = end_levels(points, pieces)
     boxes = boxes_of(points, pieces, pieces[:, SEGMENT_MARGIN].astype(np.float64)) if boxes is None else boxes
     has_one_step_per_row = ruler.knots.shape[1] == 1
-    if has_one_step_per_row and box_cells(boxes, around) <= _TRIES_PER_CELL * count:
+    if has_one_step_per_row and box_cells(boxes, *around) <= _TRIES_PER_CELL * count:
         spread(points, pieces, levels, boxes, pieces_of_owners, on_grid, runs_of_owners, ruler, *around, found)
     else:
         first_cells = np.cumsum(lengths) - lengths

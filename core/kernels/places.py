@@ -46,9 +46,14 @@ def level_along(from_z: float, to_z: float, along: float) -> float:
     return to_z if along == 1 else blend(from_z, to_z, along)
 
 
+@kernel
 def end_levels(points: np.ndarray, pieces: np.ndarray) -> np.ndarray:
     """A row for each piece, with the Z at its start and at its end."""
-    return np.ascontiguousarray(points[pieces[:, [FROM_VERTEX, TO_VERTEX]], Z])
+    levels = np.empty((len(pieces), 2))
+    for piece in range(len(pieces)):
+        levels[piece, 0] = points[pieces[piece, FROM_VERTEX], Z]
+        levels[piece, 1] = points[pieces[piece, TO_VERTEX], Z]
+    return levels
 
 
 @kernel

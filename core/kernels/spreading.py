@@ -14,7 +14,7 @@ from .jit import kernel
 from .places import NO_PIECE, Picks, level_along, segment_of
 from .rulers import Ruler, closest_place, step_at
 from .runs import END, ROW, START
-from .shapes import Point, Window
+from .shapes import Point
 
 TOP, LEFT, BOTTOM, RIGHT = range(4)
 _NOT_WANTED = -1.0  # In place of the distance of a cell that is under none of the owner's runs.
@@ -34,12 +34,15 @@ def boxes_of(points: np.ndarray, pieces: np.ndarray, margins: np.ndarray) -> np.
     return boxes
 
 
-def box_cells(boxes: np.ndarray, window: Window) -> int:
+@kernel
+def box_cells(boxes: np.ndarray, top: int, left: int, height: int, width: int) -> int:
     """How many cells of a window the boxes have in all."""
-    top, left, height, width = window
-    heights = boxes[:, BOTTOM].clip(top, top + height) - boxes[:, TOP].clip(top, top + height)
-    widths = boxes[:, RIGHT].clip(left, left + width) - boxes[:, LEFT].clip(left, left + width)
-    return int(heights @ widths)
+    count = 0
+    for i in range(len(boxes)):
+        rows = min(boxes[i, BOTTOM], top + height) - max(boxes[i, TOP], top)
+        columns = min(boxes[i, RIGHT], left + width) - max(boxes[i, LEFT], left)
+        count += max(rows, 0) * max(columns, 0)
+    return count
 
 
 @kernel

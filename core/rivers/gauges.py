@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -52,17 +53,18 @@ class Gauges(NamedTuple):
         furthest = lowest_by(numbers, metres, len(owners))[numbers] + to_corner
         return metres - to_corner <= furthest * (1 + doubt) / (1 - doubt)
 
-    def nearest_to(self, runs: np.ndarray, ruler: Ruler, window: Window, margin: float = _ANY_DISTANCE) -> Nearest:
-        """For each cell of some runs, which are sorted by their id, the owner. Of equally near gauges, the lowest.
+    def finder(self, ruler: Ruler, window: Window, margin: float = _ANY_DISTANCE) -> Callable[[np.ndarray], Nearest]:
+        """A function that finds the nearest gauge for each cell of some runs, and of equally near ones the lowest.
 
-        A gauge that is more than `margin` rows or columns from a cell may be overlooked.
+        The runs have the owner as id, and are sorted by it. A gauge that is more than `margin` rows or columns from a
+        cell may be overlooked.
         """
         each = np.arange(len(self.owners))
         pieces = np.column_stack([each, each, self.owners, np.full(len(each), math.ceil(margin))])
         boxes = boxes_of(self.points, pieces, np.full(len(each), float(margin)))
         if _are_rectangles(ruler):
             narrow_by_neighbours(self.points, self.owners, boxes)
-        return nearest(self.points, pieces, runs, ruler, window, boxes)
+        return lambda runs: nearest(self.points, pieces, runs, ruler, window, boxes)
 
 
 def _are_rectangles(ruler: Ruler) -> bool:

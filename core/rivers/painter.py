@@ -24,7 +24,6 @@ from ..kernels.rivers.surface import (
     lowerable,
 )
 from ..kernels.runs import ID, blank_out, union
-from ..kernels.shapes import OWNER
 from ..kernels.spreading import boxes_of
 from ..rasters.tiling import Tile, Tiling
 from .cells import RiverCells
@@ -83,13 +82,19 @@ class RiverPainter:
         reaches = np.where(bank_widths > 0, (radii + bank_widths) * AND_THE_RIM, radii)
         # A cell within reach of a line has a river cell this near, unless that part of the line is off the DEM.
         most_to_gauges = reaches + self.metres_to_corner
+        owners = segments[:, lines.SEGMENT_OWNER]
         cells_per_metre = ruler.most_cells_per_metre()
-        boxes = boxes_of(points, segments, reaches[segments[:, lines.SEGMENT_OWNER]] * cells_per_metre)
-        gauge_margin = most_to_gauges[channels.lines.paths[:, OWNER]].max() * cells_per_metre
-        for reached in portions_of_runs(lines.swept(points, segments, reaches, ruler, False, window), MOST_CELLS):
+        boxes = boxes_of(points, segments, np.minimum(reaches[owners] * cells_per_metre, channels.margin))
+        gauge_margin = min(most_to_gauges[owners].max() * cells_per_metre, channels.margin)
+        nearest_gauges = gauges.finder(ruler, window, gauge_margin)
+
+        all_reached = lines.swept(
+            points, segments, reaches, ruler, False, window, rough=bool(bank_widths[owners].all())
+        )
+        for reached in portions_of_runs(all_reached, MOST_CELLS):
             as_one = reached.copy()
             as_one[:, ID] = 0
-            to_gauges = gauges.nearest_to(as_one, ruler, window, gauge_margin)
+            to_gauges = nearest_gauges(as_one)
             runs, levels = lowerable(reached, to_gauges, most_to_gauges, dem)
             has_banks = bank_widths[runs[:, ID]].any()
             to_lines = nearest(points, segments, runs, ruler, window, boxes).metres if has_banks else np.empty(0)
@@ -99,6 +104,6 @@ class RiverPainter:
         """Where polygons overlap, the lowest level wins."""
         all_runs = union(polygons.centres(water.shapes, window), window.shape)
         blank_out(surface, all_runs)
-        ruler = self.lengths.ruler(window, 0)
+        nearest_gauges = water.gauges.finder(self.lengths.ruler(window, 0), window)
         for runs in portions_of_runs(all_runs, MOST_CELLS):
-            lower_to_levels(runs, water.gauges.nearest_to(runs, ruler, window).levels, surface)
+            lower_to_levels(runs, nearest_gauges(runs).levels, surface)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..integers import unsigned
 from ..jit import inlined, kernel
 from ..rulers import Ruler, metres_between, step_at
 from ..shapes import Point
@@ -46,24 +47,30 @@ def flow_of(reaches: Courses, is_reversed: np.ndarray) -> Flow:
 def _steps(reaches: Courses, is_reversed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first two arrays of a `Flow`. A step that several reaches take is there several times."""
     nodes, firsts, node_count = reaches
+
+    def step_from(reach: int, place: int) -> tuple[int, int]:
+        """The upper and the lower of the nodes at a place in a course and at the next."""
+        first, second = unsigned(nodes[unsigned(place)]), unsigned(nodes[unsigned(place + 1)])
+        return (second, first) if is_reversed[reach] else (first, second)
+
     first_steps = np.zeros(node_count + 1, np.int32)
     for reach in range(len(is_reversed)):
         for place in range(firsts[reach], firsts[reach + 1] - 1):
-            if nodes[place] != nodes[place + 1]:
-                first_steps[nodes[place + 1] if is_reversed[reach] else nodes[place]] += 1
-    for node in range(node_count):
-        first_steps[node + 1] += first_steps[node]
+            source, target = step_from(reach, place)
+            first_steps[source] += source != target
+    step_count = 0
+    for node in range(node_count + 1):
+        step_count += int(first_steps[node])
+        first_steps[node] = step_count
 
     # Each entry now lies after its node's last step, and moves back to the first as the steps are filled in.
-    targets = np.empty(first_steps[node_count], np.int32)
+    targets = np.empty(step_count, np.int32)
     for reach in range(len(is_reversed)):
         for place in range(firsts[reach], firsts[reach + 1] - 1):
-            source, target = nodes[place], nodes[place + 1]
-            if is_reversed[reach]:
-                source, target = target, source
+            source, target = step_from(reach, place)
             if source != target:
                 first_steps[source] -= 1
-                targets[first_steps[source]] = target
+                targets[unsigned(first_steps[source])] = target
     return first_steps, targets
 
 
