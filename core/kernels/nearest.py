@@ -83,7 +83,8 @@ def nearest_places(
     lengths = runs[:, END] - runs[:, START]
     count = int(lengths.sum())
     found = Picks(np.empty(count, np.int64), np.empty(count), np.empty(count))
-    owners, first_runs = np.unique(runs[:, ID], return_index=True)
+    first_runs = np.flatnonzero(np.diff(runs[:, ID], prepend=-1))
+    owners = runs[first_runs, ID]
     runs_of_owners = np.column_stack([first_runs, np.append(first_runs, len(runs))[1:]])
     pieces_of_owners = np.searchsorted(pieces[:, SEGMENT_OWNER], np.column_stack([owners, owners + 1]))
     on_grid = runs + np.array([top, left, left, 0])

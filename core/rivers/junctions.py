@@ -51,21 +51,26 @@ def breaks_of(lines: Lines, grid: Grid) -> Breaks:
 
 def _places(points: np.ndarray) -> np.ndarray:
     """For each vertex its *place*: a number that follows the coordinates, and so not the order of the features."""
-    # Sorting by one number is many times faster than by two, and few vertices share their x.
+    # Sorting by one number is many times faster than by two, and few places share their x with another.
     order = np.argsort(points[:, X])
-    x = points[order, X]
-    is_tied = np.zeros(len(points), bool)
-    is_tied[1:] = x[1:] == x[:-1]
-    is_tied[:-1] |= is_tied[1:]
-    tied = order[is_tied]
-    order[is_tied] = tied[np.lexsort((points[tied, Y], points[tied, X]))]
+    x, y = points[order, X], points[order, Y]
+    has_new_x = _differs_from_previous(x)
+    x_numbers = np.cumsum(has_new_x)
+    mixed = x_numbers[~has_new_x & _differs_from_previous(y)]
+    unsorted = np.flatnonzero(np.bincount(mixed, minlength=len(x) + 1)[x_numbers])
+    in_order = unsorted[np.lexsort((y[unsorted], x[unsorted]))]
+    order[unsorted], y[unsorted] = order[in_order], y[in_order]
 
-    y = points[order, Y]
-    is_new = np.ones(len(points), bool)
-    is_new[1:] = (x[1:] != x[:-1]) | (y[1:] != y[:-1])
+    is_new = has_new_x | _differs_from_previous(y)
     places = np.empty(len(points), np.int64)
     places[order] = np.cumsum(is_new) - 1
     return places
+
+
+def _differs_from_previous(numbers: np.ndarray) -> np.ndarray:
+    differs = np.ones(len(numbers), bool)
+    differs[1:] = numbers[1:] != numbers[:-1]
+    return differs
 
 
 def _is_loose(lines: Lines, place_of: np.ndarray, vertices: np.ndarray) -> np.ndarray:

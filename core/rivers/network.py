@@ -50,7 +50,8 @@ def network_of(lines: Lines, track: Track, breaks: Breaks) -> Network:
     own_firsts = track.positions.searchsorted(lines.firsts)[reach_lines]
     cell_count = len(track.cells)
     reaches = courses(track.nodes, visits_of_reaches, own_firsts, junctions, cell_count, breaks.junction_count)
-    cell_counts = np.add.reduceat(reaches.nodes < cell_count, reaches.firsts[:-1], dtype=np.int64)
+    outside = np.flatnonzero(reaches.nodes >= cell_count)
+    cell_counts = np.diff(reaches.firsts - outside.searchsorted(reaches.firsts))
     return Network(track.cells, reaches, junctions, reach_lines, cell_counts, breaks.junction_count)
 
 

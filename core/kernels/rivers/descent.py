@@ -12,6 +12,7 @@ import math
 
 import numpy as np
 
+from ..integers import unsigned
 from ..jit import inlined, kernel
 from ..paint import Brush, read_back
 from .flow import Flow
@@ -59,21 +60,23 @@ def descend(
                     count += 1
 
     for pool in range(len(first_members) - 2, -1, -1):
-        first = first_members[pool]
-        stop = first_members[pool + 1]
-        if stop - first > 1:
+        first = unsigned(first_members[pool])
+        stop = unsigned(first_members[pool + 1])
+        is_circle = stop - first > 1
+        if is_circle:
             nodes = members[first:stop]
             before = levels[nodes]
-            for place in np.argsort(before):
-                if levels[nodes[place]] == before[place]:  # If not, a lower level has spread over it already.
-                    spread_in_pool(nodes[place])
+            for i in np.argsort(before):
+                if levels[nodes[i]] == before[i]:  # If not, a lower level has spread over it already.
+                    spread_in_pool(nodes[i])
         for place in range(first, stop):
-            node = members[place]
-            for step in range(first_steps[node], first_steps[node + 1]):
-                if pools[targets[step]] != pool:
+            node = unsigned(members[place])
+            for step in range(unsigned(first_steps[node]), unsigned(first_steps[node + unsigned(1)])):
+                target = unsigned(targets[step])
+                if not is_circle or pools[target] != pool:
                     must_fall_least = least and falls[step] > 0
                     level = _stored_below(levels[node], brush) if must_fall_least else levels[node] - falls[step]
-                    offer(level, targets[step])
+                    offer(level, target)
     return is_blocked
 
 

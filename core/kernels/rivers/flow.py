@@ -99,7 +99,7 @@ def _pools(first_steps: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np
         path[0] = origin
         depth = 0
         while depth >= 0:
-            node = path[depth]
+            node = unsigned(path[depth])
             if places[node] == _UNSEEN:
                 places[node] = bounds[bound_count] = waiting_count
                 bound_count += 1
@@ -107,8 +107,8 @@ def _pools(first_steps: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np
                 waiting_count += 1
                 next_steps[depth] = first_steps[node]
 
-            if next_steps[depth] < first_steps[node + 1]:
-                target = targets[next_steps[depth]]
+            if next_steps[depth] < first_steps[node + unsigned(1)]:
+                target = unsigned(targets[unsigned(next_steps[depth])])
                 next_steps[depth] += 1
                 if places[target] == _UNSEEN:
                     depth += 1
