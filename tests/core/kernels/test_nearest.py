@@ -13,6 +13,13 @@ from terraburn.core.kernels.wkb import from_wkb
 TOP, LEFT, HEIGHT, WIDTH = WINDOW = (3, 5, 18, 22)
 SKEWED = np.array([[2.0, 0.5], [0.25, -3.0]])  # A metre spans less than a cell in any direction.
 
+TRIES_PER_CELL = "terraburn.core.kernels.nearest._TRIES_PER_CELL"
+
+
+@pytest.fixture(autouse=True, params=[-1, 10**9], ids=["searching", "spreading"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(TRIES_PER_CELL, request.param)
+
 
 def even_ruler(step):
     return Ruler(step.reshape(1, 1, 2, 2), 0.0, 0.0, 100.0, 0.0)
@@ -79,3 +86,13 @@ def test_cells_beyond_every_margin_have_no_nearest_place():
     shapes = from_wkb([shapely.Point(100, 100, 1).wkb], 3)
     found = nearest(shapes.points, lines.segments(shapes), whole_rows((2, 3)), even_ruler(np.eye(2)), WINDOW)
     assert (found.metres.tolist(), np.isnan(found.levels).all()) == ([np.inf] * 6, True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_both_ways_give_the_same_bits_where_the_scale_changes_by_row(seed, monkeypatch):
+    scales = 1 + 0.002 * np.arange(-10, 41, 5)
+    ruler = Ruler(scales[:, None, None, None] * np.diag([0.7, -1.1]), -10.0, 0.0, 5.0, 0.004)
+    geometries = [winding(np.random.default_rng(seed), vertices) for vertices in (3, 30)]
+    _, _, found = search(geometries, [2, 5], ruler)
+    monkeypatch.setattr(TRIES_PER_CELL, -1)
+    assert np.array_equal(found, search(geometries, [2, 5], ruler)[2])

@@ -3,11 +3,12 @@ import re
 import numpy as np
 import pytest
 import shapely
+from shapely.affinity import affine_transform
 
-from terraburn.core import TerraburnError
+from terraburn.core import TerraburnError, burn_rivers
 
 import oracles
-from helpers import SMALL_TILES, box, vector
+from helpers import SMALL_TILES, box, raster, read, vector
 from networks import VOID, along_row, burned, cells_along, hillside, line, tangle
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
@@ -108,3 +109,36 @@ def test_a_diagonal_river_has_no_gap_and_the_same_cells_either_way():
     diagonal = line((0.5, 0.5), (3.5, 3.5))
     for geometry in (diagonal, diagonal.reverse()):
         assert np.array_equal(dem - burned(dem, [geometry], depth=1)[0], np.eye(4) + np.eye(4, k=1))
+
+
+@pytest.mark.parametrize(
+    ("crs", "transform", "width"),
+    [
+        ("EPSG:4326", (10, 0.01, 0, 70, 0, -0.01), 5000),
+        ("EPSG:6933", (0, 1000, 0, 6e6, 0, -1000), 7000),
+        ("EPSG:3413", (0, 1000, 300, -4e6, 200, -1000), 7000),
+    ],
+)
+def test_tiles_change_no_cell_on_any_ground(crs, transform, width):
+    random, shape = np.random.default_rng(3), (40, 50)
+    left, a, b, top, c, d = transform
+
+    def on_map(geometry):
+        return affine_transform(geometry, [a, -b, c, -d, left, top])
+
+    dem = raster("dem.tif", hillside(random, shape), "f8", VOID, transform, crs)
+    rivers = vector("rivers.gpkg", map(on_map, tangle(random, shape, 20)), crs)
+    options = {"width": width, "bank_width": width, "water": vector("water.gpkg", [on_map(box(9, 2, 45, 25))], crs)}
+    for tile_size in (4, 64):
+        burn_rivers(dem, rivers, f"{tile_size}.tif", tile_size=tile_size, measure="ground", **options)
+    assert np.array_equal(read("4.tif"), read("64.tif"))
+    assert (read("4.tif") != read(dem)).sum() > 1000
+
+
+def test_a_width_on_latitude_and_longitude_is_in_metres():
+    dem = raster("dem.tif", np.full((21, 21), 10), "f8", VOID, (10, 0.001, 0, 60.0105, 0, -0.001), "EPSG:4326")
+    rivers = vector("rivers.gpkg", ["LINESTRING (10.0105 60, 10.0105 60.00001)"], "EPSG:4326")
+    burn_rivers(dem, rivers, "out.tif", width=700, depth=1)
+    is_lowered = read("out.tif") == 9
+    # A cell is 55.8 m wide and 111.4 m high.
+    assert (is_lowered[10].sum(), is_lowered[:, 10].sum()) == (13, 7)
