@@ -65,6 +65,7 @@ BELOW = {
     "writing": "earth tables rasters",
     "engine": "kernels earth tables rasters features",
     "burning": "kernels earth tables rasters features writing engine",
+    "rivers": "kernels earth tables rasters features writing engine burning",
     "zonal": "kernels earth tables rasters features writing engine",
 }
 
