@@ -27,7 +27,7 @@ from .feature_joints import end_vertices, place_numbers
 from .methods.method import AlongLines
 from .plan import BurnPlan, FeaturePlan
 
-AND_THE_RIM = 1 + 1e-8  # Widens a radius, so that it takes the centres that lie exactly on its rim.
+_ROUNDING = 1 + 1e-8  # Widens a radius, so that it takes the centres that lie exactly on its rim.
 _CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own CRS.
 _FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one stray vertex cannot coarsen it.
 _ABSURD = 1e30
@@ -75,7 +75,7 @@ class EndSurvey:
         plan, feedback = self.plan, self.feedback
         grid = plan.dem.grid
         lengths = plan.earth.lengths(feedback) if radii.any() else plan.earth.rough_lengths()
-        widths = Widths(radii * AND_THE_RIM, lengths)
+        widths = Widths(radii * _ROUNDING, lengths)
         placer = Placer(self.features, self.layer.source.name, grid, feedback, widths)
         placed = placer.place_pieces(_as_points(points), np.arange(len(points)))
         # No cell lies beyond the DEM's right and lower edge, so a point on them goes to the one before.

@@ -13,7 +13,7 @@ import numpy as np
 from ..kernels import keys
 from ..kernels.runs import counting_up
 from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, X, Y, vertex_counts
-from ..kernels.union_find import join_pairs, number_sets
+from ..kernels.union_find import components
 
 SHARPEST_BEND = np.cos(np.radians(30))  # Two lines that leave a place at a smaller angle run side by side.
 
@@ -54,7 +54,7 @@ def find_joints(lines: Shapes, region_of_feature: np.ndarray, radii: np.ndarray)
         return None
     pairs = _continuing(places[ends], _headings(lines), radii[lines.paths[:, OWNER]].repeat(2))
     count = int(region_of_feature.max()) + 1
-    return Joints(chains=_sets(regions[ends][pairs], count), networks=_sets(meetings, count))
+    return Joints(chains=components(regions[ends][pairs], count), networks=components(meetings, count))
 
 
 def _headings(lines: Shapes) -> np.ndarray:
@@ -87,15 +87,9 @@ def _continuing(places: np.ndarray, headings: np.ndarray, radii: np.ndarray) -> 
     is_open_enough = cosines < SHARPEST_BEND
     first, second, cosines = first[is_open_enough], second[is_open_enough], cosines[is_open_enough]
     narrower = np.minimum(radii[first], radii[second])
-    bend_x, bend_y = (headings[first] + headings[second]).T  # Settles a tie whatever the order of the features.
-    best_first = np.lexsort((bend_y, bend_x, cosines, -narrower, places[first]))
+    # These settle a tie whatever the order of the features. The last two tell the straight ways of a crossing apart.
+    bend_x, bend_y = (headings[first] + headings[second]).T
+    way_x, way_y = (headings[first] - headings[second]).T
+    best_first = np.lexsort((way_x * way_y, np.abs(way_x), bend_y, bend_x, cosines, -narrower, places[first]))
     _, bests = np.unique(places[first][best_first], return_index=True)
     return np.column_stack([first, second])[best_first[bests]]
-
-
-def _sets(pairs: np.ndarray, count: int) -> np.ndarray:
-    """For each of `count` regions, the number of the set that the pairs put it in."""
-    sets = np.arange(count, dtype=np.int32)
-    join_pairs(sets, pairs)
-    number_sets(sets)
-    return sets

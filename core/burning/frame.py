@@ -57,7 +57,9 @@ class Frame:
         plan = self._plan
         canvas = Canvas(plan.dem.bands[0], plan.format.band, relative=relative, apply=apply, fill_voids=fill_voids)
         change = self._sinks[1] if plan.change else None
-        return TilePainter(plan.dem, canvas, plan.earth.areas(self._feedback), self._sinks[0], change)
+        nodata = plan.change.format.band.nodata_tag if plan.change else None
+        areas = plan.earth.areas(self._feedback)
+        return TilePainter(plan.dem, canvas, areas, self._sinks[0], change, nodata)
 
     def paint(
         self,

@@ -50,11 +50,17 @@ class TilePainter:
     """Picklable. A task calls `untouched` for a tile without runs, and else `read` and then `paint`."""
 
     def __init__(
-        self, dem: RasterSource, canvas: Canvas, cell_areas: CellAreas, output: RasterSink, change: RasterSink | None
+        self,
+        dem: RasterSource,
+        canvas: Canvas,
+        cell_areas: CellAreas,
+        output: RasterSink,
+        change: RasterSink | None,
+        change_nodata: float | None,
     ) -> None:
         self.brush = canvas.brush
         self.cell_areas = cell_areas
-        self._dem, self._canvas = dem, canvas
+        self._dem, self._canvas, self._change_nodata = dem, canvas, change_nodata
         self._output = _Outlet(output.pack, output.needs_all_tiles)
         self._change = _Outlet(change.pack, change.needs_all_tiles) if change else None
 
@@ -85,7 +91,7 @@ class TilePainter:
         window, canvas = sheet.window, self._canvas
         areas = self.cell_areas(window)
         is_written = np.zeros(window.shape, bool)
-        changes = _no_changes(window.shape if self._change else (0, 0))
+        changes = self._no_changes(window.shape if self._change else (0, 0))
         result = PaintedTile()
         for runs, levels in strokes:
             work = paint.paint(
@@ -109,11 +115,10 @@ class TilePainter:
             return self._change.pack(window, TileCells(changes))
         if not self._change.needs_all_tiles:
             return None
-        whole = _no_changes(tile.shape)
+        whole = self._no_changes(tile.shape)
         if changes is not None:
             whole[window.slices_in(tile)] = changes
         return self._change.pack(tile, TileCells(whole))
 
-
-def _no_changes(shape: tuple[int, int]) -> np.ndarray:
-    return np.full(shape, np.nan, np.float32)
+    def _no_changes(self, shape: tuple[int, int]) -> np.ndarray:
+        return np.full(shape, self._change_nodata, np.float32)

@@ -12,6 +12,14 @@ from .integers import unsigned, wide
 from .jit import inlined, kernel
 
 
+def components(pairs: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` nodes, the number of the set that the pairs put it in. Sets are numbered by their roots."""
+    sets = np.arange(count, dtype=np.int32)
+    join_pairs(sets, pairs)
+    number_sets(sets)
+    return sets
+
+
 @inlined
 def root_of(parent: np.ndarray, node: int) -> int:
     """The root of a node's set. Shortens the way there in place, by path halving (Tarjan and van Leeuwen, 1984)."""

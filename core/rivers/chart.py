@@ -15,7 +15,6 @@ _WIDTH, _HEIGHT = 960, 420
 _LEFT, _RIGHT, _TOP, _BOTTOM = 76, 936, 16, 366
 _COLUMNS = 2 * (_RIGHT - _LEFT)  # A line is thinned to so many, which is enough for a screen of double density.
 _MOST_TICKS = 8
-_MOST_CUTS = 10
 _METRES_FOR_KILOMETRES = 2000  # A longer river is measured in kilometres.
 
 _STYLE = """
@@ -194,7 +193,7 @@ def _totals(totals: Sequence[tuple[str, str]]) -> str:
 
 
 def _cuts(facts: ChartFacts) -> str:
-    cuts = facts.deepest[:_MOST_CUTS]
+    cuts = facts.deepest
     if not cuts:
         return "<p>No cell was lowered.</p>"
     may_be_degrees = all(abs(cut.x) <= 360 and abs(cut.y) <= 90 for cut in cuts)

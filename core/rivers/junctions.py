@@ -13,7 +13,7 @@ from ..earth.grid import Grid
 from ..earth.surfaces import cell_metres
 from ..kernels.rivers.touches import Touches, touches
 from ..kernels.shapes import FIRST, STOP, X, Y, Z
-from ..kernels.union_find import bridges, join_pairs, number_sets
+from ..kernels.union_find import bridges, components, join_pairs
 from .lines import Lines
 
 ROUNDING_CELLS = 0.002  # An end this near to a line lies on it.
@@ -43,10 +43,8 @@ def breaks_of(lines: Lines, grid: Grid) -> Breaks:
     positions, breaks = np.unique(all_positions, return_inverse=True)
     places, place_numbers = np.unique(place_of[np.concatenate([vertices, touching_ends])], return_inverse=True)
     # The places come first among the members of the sets, so they give a set its number.
-    sets = np.arange(len(places) + len(positions), dtype=np.int32)
-    join_pairs(sets, np.column_stack([place_numbers, len(places) + breaks]))
-    count = len(number_sets(sets))
-    return Breaks(positions, sets[len(places) :].astype(np.int64), count)
+    sets = components(np.column_stack([place_numbers, len(places) + breaks]), len(places) + len(positions))
+    return Breaks(positions, sets[len(places) :].astype(np.int64), int(sets.max(initial=-1)) + 1)
 
 
 def _places(points: np.ndarray) -> np.ndarray:

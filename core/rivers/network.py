@@ -24,7 +24,7 @@ class Network:
     cells: RiverCells
     courses: Courses
     # A row per reach, in the order of the lines:
-    junctions: np.ndarray  # At its START and its END.
+    junctions: np.ndarray  # Those that it was drawn FROM and TO.
     lines: np.ndarray
     cell_counts: np.ndarray  # How often it enters a cell.
     junction_count: int

@@ -25,6 +25,8 @@ from .columns import PROFILE_COLUMNS, REGIONS_COLUMNS
 from .options import RiverBurnOptions
 from .values import RiverValues
 
+STEEPEST = 1e6
+
 
 class WantedTable(NamedTuple):
     destination: TableDestination | None  # None if it is wanted only in the summary.
@@ -82,6 +84,8 @@ def _fall_per_metre(given: object, plan: DemPlan, feedback: Feedback) -> float:
         raise TerraburnError(
             f"MIN_SLOPE is the least fall per length, and cannot be negative. For rivers that fall, give {-slope:g}."
         )
+    if slope > STEEPEST:
+        raise TerraburnError(f"MIN_SLOPE is {slope:g}, but is a fall per length: 0.001 is a metre per kilometre.")
     if not slope:
         return 0.0
     fall_per_metre = slope / metres_per_height(plan.z_unit, plan.dem, feedback)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..burning.totals import Totals
+from ..engine.strays import SMALLEST_STRAY
 from ..feedback import Feedback
 from .lines import Lines
 from .solution import Solution
@@ -28,6 +30,16 @@ def skipped_features(lines: Lines, solution: Solution, name: str, feedback: Feed
     elif has_cells.any() and np.isnan(solution.before).all():
         feedback.warn(f"The DEM has no value under the lines of '{name}', so the output is a copy of it.")
     return int(np.count_nonzero(~has_cells))
+
+
+def tell_of_changes(totals: Totals, dem_name: str, has_rivers: bool, feedback: Feedback) -> None:
+    if has_rivers and not totals.changed_cells:
+        feedback.note("No cell had to change, so the output is a copy of the DEM. To deepen the rivers, set DEPTH.")
+    if totals.largest_change >= SMALLEST_STRAY:
+        feedback.warn(
+            f"A cell beside a river changed by {totals.largest_change:.2g}, so the totals are absurd. '{dem_name}' has "
+            "cells that are no elevations, such as -3.4e38, and are not declared missing. Give their value as NODATA."
+        )
 
 
 def tell_of_flow(reversed_lines: int, blocked_places: int, feedback: Feedback) -> None:

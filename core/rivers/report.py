@@ -9,7 +9,7 @@ import numpy as np
 from ..earth.grid import Grid
 from ..features.source import Features
 from ..feedback import Feedback
-from ..kernels.rivers.courses import END, START, Courses, highest_by_node, values_at_ends
+from ..kernels.rivers.courses import FROM, TO, Courses, highest_by_node, values_at_ends
 from ..kernels.rivers.visits import metres_on_grid
 from ..kernels.shapes import OWNER
 from ..kernels.summaries import lowest_by
@@ -47,8 +47,8 @@ def regions_table(
         "region": np.arange(1, count + 1),
         "reversed": lines.features_with(solution.is_turned),
         "length_m": np.bincount(placed.paths[:, OWNER], metres, minlength=count).astype(float) * _known_scale(grid),
-        "level_start": -lowest(-downstream[:, START]),
-        "level_end": lowest(downstream[:, END].copy()),
+        "level_start": -lowest(-downstream[:, FROM]),
+        "level_end": lowest(downstream[:, TO].copy()),
         "max_cut": most_along(solution.before - solution.after),
         "max_fill": most_along(solution.after - solution.before),
         "blocked": _blocked_counts(of_lines, lines.features, solution.is_blocked, count),

@@ -25,7 +25,7 @@ from .columns import REGIONS_COLUMNS
 from .lines import Lines, lines_of
 from .painter import RiverPainter, TileRivers
 from .plan import RiverPlan, WantedTable
-from .remarks import skipped_features, tell_of_flow
+from .remarks import skipped_features, tell_of_changes, tell_of_flow
 from .report import profile_table, regions_table
 from .solution import Solution, solve
 from .summary import RiverSummary
@@ -69,8 +69,7 @@ class _Run:
         blocked_places = int(np.count_nonzero(solution.is_blocked))
         tell_of_flow(reversed_lines, blocked_places, feedback)
         self._paint(solution, tile_painter)
-        if not frame.totals.changed_cells and skipped < len(self._features.geometries):
-            feedback.note("No cell had to change, so the output is a copy of the DEM. To deepen the rivers, set DEPTH.")
+        tell_of_changes(frame.totals, plan.dem.name, len(solution.network.cells) > 0, feedback)
 
         regions, profile = self._tables(solution)
         summary = frame.summary(len(self._features.geometries), skipped, regions)

@@ -22,6 +22,7 @@ from .creation_options import CreationOptions, as_list, parse_options
 from .drivers import writable_driver
 from .staging import Destination
 
+_DRIVERS_WITH_NAN = ("GTiff", "COG", "VRT")  # Some others cannot have it as their nodata.
 TIFF_BLOCK_STEP = 16  # The sides of a TIFF's blocks must be multiples of this.
 
 # The lossless codecs, each with the options that make it fastest.
@@ -85,9 +86,11 @@ class RasterFormat:
 
     @staticmethod
     def of_changes(source: RasterSource, parameter: str, path: Path) -> RasterFormat:
-        """The format for differences of a source's heights. Its nodata is NaN, since any number may be a difference."""
-        band = Band(1, np.dtype(np.float32), unit=source.bands[0].unit, description="change", nodata_tag=math.nan)
-        return RasterFormat(_driver(parameter, path, None), source.grid, band, starts_missing=True)
+        """The format for differences of a source's heights. Its nodata is a value that no difference has."""
+        driver = _driver(parameter, path, None)
+        nodata = math.nan if driver in _DRIVERS_WITH_NAN else float(np.finfo(np.float32).min)
+        band = Band(1, np.dtype(np.float32), unit=source.bands[0].unit, description="change", nodata_tag=nodata)
+        return RasterFormat(driver, source.grid, band, starts_missing=True)
 
     def geotiff_options(self, block_shape: tuple[int, int], users: Mapping[str, str]) -> dict[str, str]:
         """Our defaults, under the options of the user where the file is one that they get."""

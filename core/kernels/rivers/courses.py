@@ -14,7 +14,7 @@ import numpy as np
 from ..jit import kernel
 from .visits import OUTSIDE
 
-START, END = range(2)  # The columns of an array that has a row for each reach, in the order in which it was drawn.
+FROM, TO = range(2)  # The columns of an array that has a row for each reach, with its two ends as they were drawn.
 
 
 class Courses(NamedTuple):
@@ -34,7 +34,7 @@ def courses(
     cell_count: int,
     junction_count: int,
 ) -> Courses:
-    """From each visit's node or OUTSIDE, and the visit and the junction at the START and END of each reach.
+    """From each visit's node or OUTSIDE, and the visit and the junction that each reach was drawn FROM and TO.
 
     `own_firsts` holds the first visit of each reach's line. The one before that stands for the line's start outside the
     grid. Each junction has a node, which the reaches that end there share if that is outside the grid.
@@ -42,7 +42,7 @@ def courses(
     reach_count = len(junctions)
     firsts = np.zeros(reach_count + 1, np.int64)
     for reach in range(reach_count):
-        visit_count = visits_of_reaches[reach, END] - visits_of_reaches[reach, START] + 1
+        visit_count = visits_of_reaches[reach, TO] - visits_of_reaches[reach, FROM] + 1
         firsts[reach + 1] = firsts[reach] + max(visit_count, 2)  # One visit outside may lead to another junction.
 
     nodes = np.empty(firsts[reach_count], np.int32)
@@ -51,12 +51,12 @@ def courses(
         first = firsts[reach]
         last = firsts[reach + 1] - 1
         for place in range(first, last + 1):
-            visit = min(visits_of_reaches[reach, START] + place - first, visits_of_reaches[reach, END])
+            visit = min(visits_of_reaches[reach, FROM] + place - first, visits_of_reaches[reach, TO])
             node = visited[visit] if visit >= own_firsts[reach] else OUTSIDE
             if node != OUTSIDE:
                 nodes[place] = node
             elif place in (first, last):
-                nodes[place] = cell_count + junctions[reach, START if place == first else END]
+                nodes[place] = cell_count + junctions[reach, FROM if place == first else TO]
             else:
                 nodes[place] = node_count
                 node_count += 1
@@ -65,17 +65,17 @@ def courses(
 
 @kernel
 def values_at_ends(reaches: Courses, values: np.ndarray) -> np.ndarray:
-    """For each reach, the value of the node nearest its START and its END that has one. NaN stands for none."""
+    """For each reach, the value of the node nearest each of its ends that has one. NaN stands for none."""
     nodes, firsts, _ = reaches
     found = np.full((len(firsts) - 1, 2), np.nan)
     for reach in range(len(found)):
         for place in range(firsts[reach], firsts[reach + 1]):
             if not math.isnan(values[nodes[place]]):
-                found[reach, START] = values[nodes[place]]
+                found[reach, FROM] = values[nodes[place]]
                 break
         for place in range(firsts[reach + 1] - 1, firsts[reach] - 1, -1):
             if not math.isnan(values[nodes[place]]):
-                found[reach, END] = values[nodes[place]]
+                found[reach, TO] = values[nodes[place]]
                 break
     return found
 

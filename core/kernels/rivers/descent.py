@@ -84,7 +84,7 @@ def descend(
 def _stored_below(level: float, brush: Brush) -> float:
     """The highest real value below a level that the brush can store. The level must be one that it can store."""
     drop = max(abs(level), _SMALLEST_LEVEL) * _FINEST_SHARE
-    while read_back(level - drop, brush) >= level:
+    while math.isfinite(drop) and read_back(level - drop, brush) >= level:
         drop *= 2
     return read_back(level - drop, brush)
 

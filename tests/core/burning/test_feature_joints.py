@@ -57,6 +57,14 @@ def test_the_order_of_the_lines_does_not_decide_an_even_fork():
     np.testing.assert_array_equal(results[1:], results[:2])
 
 
+def test_the_order_of_the_lines_does_not_decide_a_crossroads():
+    ends = [(0.5, -10.5, 20), (20.5, -10.5, 20), (10.5, -0.5, 10), (10.5, -20.5, 10)]
+    lines = [shapely.LineString([end, (10.5, -10.5, 10)]) for end in ends]
+    results = [burned_under(np.full((21, 21), 30), np.roll(lines, turn), method="z", width=7)[0] for turn in range(4)]
+    assert (results[0] < 30).any()
+    np.testing.assert_array_equal(results[1:], results[:3])
+
+
 def test_lines_that_lie_on_each_other_follow_the_rule_for_overlaps():
     lines = [f"LINESTRING Z (5 -10.5 {z}, 30 -10.5 {z})" for z in (33, 35)]
     result, _ = burned_under(GROUND, lines, method="z", width=5, apply="raise")

@@ -93,3 +93,26 @@ def test_a_river_that_one_odd_cell_turns_is_named_among_others_that_are_right(ro
     (warning,) = summary.warnings
     assert warning.startswith("In 1 network(s)")
     assert "feature number 2." in warning
+
+
+SLOPES = [[30] * 7, [20, 16, 12, 10, 13, 19, 25], [30, 30, 30, 9, 30, 30, 30]]
+
+
+@pytest.mark.parametrize("is_upstream", [False, True])
+@pytest.mark.parametrize("confluence", [2.5, 40], ids=["in the last row", "off the DEM"])
+def test_streams_that_end_in_a_confluence_at_the_edge_drain_to_it(confluence, is_upstream):
+    lines = [line((source, 1.5), (turn, 1.5), (3.5, confluence)) for source, turn in ((0.5, 3.3), (6.5, 3.7))]
+    cells, summary = burned(SLOPES, shapely.reverse(lines) if is_upstream else lines)
+    assert (cells.tolist(), summary.reversed_lines, summary.warnings) == (SLOPES, 2 * is_upstream, [])
+
+
+@pytest.mark.parametrize("is_upstream", [False, True])
+def test_a_confluence_inland_that_lies_far_below_the_outlet_is_told_of(is_upstream):
+    lines = [along_row(0, 3, row=1), along_row(6, 3, row=1)]
+    _, summary = burned(SLOPES, shapely.reverse(lines) if is_upstream else lines)
+    assert "end in a confluence" in summary.warnings[0]
+
+
+def test_a_river_that_was_drawn_through_a_junction_off_the_dem_flows_on():
+    lines = [line((0.5, 0.5), (1.5, 0.5), (2, -9)), line((2, -9), (2.5, 0.5), (3.5, 0.5))]
+    assert burned([10, 5, 9, 8], lines)[0].tolist() == [[10, 5, 5, 5]]

@@ -142,3 +142,9 @@ def test_a_width_on_latitude_and_longitude_is_in_metres():
     is_lowered = read("out.tif") == 9
     # A cell is 55.8 m wide and 111.4 m high.
     assert (is_lowered[10].sum(), is_lowered[:, 10].sum()) == (13, 7)
+
+
+def test_an_undeclared_void_in_the_water_is_told_of():
+    water = vector("water.gpkg", [box(0, 0, 3, 2)])
+    _, summary = burned([[10, 9, 8], [-3.4e38, 9, 9]], [along_row(0, 2)], "f4", water=water)
+    assert summary.warnings[0].endswith("Give their value as NODATA.")

@@ -1,7 +1,9 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import shapely
-from osgeo import ogr
+from osgeo import gdal, ogr
 
 from terraburn.core.rivers.columns import PROFILE_COLUMNS, REGIONS_COLUMNS
 from terraburn.core.rivers.turning import turned
@@ -93,3 +95,17 @@ def test_the_chart_has_the_longest_river_and_cuts_that_lie_apart(monkeypatch):
     ]
     assert dict(facts.totals)["Cut, m³"] == "17"
     assert summary.chart.endswith("chart.html")
+
+
+@pytest.mark.parametrize("ending", ["tif", "vrt", "gpkg", "asc", "img", "nc"])
+def test_the_change_is_missing_where_nothing_changed_in_any_format(ending):
+    burned([[10, 9, 14, 8], [5] * 4], [along_row(0, 3)], change=f"change.{ending}", tile_size=2)
+    with gdal.ExceptionMgr(), gdal.Open(f"change.{ending}") as change:
+        assert change.GetRasterBand(1).ReadAsMaskedArray().tolist() == [[None, None, -5, None], [None] * 4]
+
+
+def test_the_chart_lists_ten_cuts_at_most():
+    row = 500.0 - np.arange(300)
+    row[5::20] += 7
+    burned(row, [along_row(0, 299)], chart="chart.html")
+    assert Path("chart.html").read_text(encoding="utf-8").count("<td>6.00</td>") == 10

@@ -56,6 +56,7 @@ def test_progress_rises_and_a_cancel_in_any_phase_keeps_the_earlier_outputs(job)
         ([box(0, 0, 2, 1)], {}, "RIVERS must be lines.* is a polygon. Give the centre lines as RIVERS"),
         ([shapely.Point(1, -0.5)], {}, "has only points"),
         (None, {"min_slope": -0.01}, "MIN_SLOPE .* cannot be negative. For rivers that fall, give 0.01"),
+        (None, {"min_slope": 1e308}, "0.001 is a metre per kilometre"),
         (None, {"side_slope": 2}, "SIDE_SLOPE needs BANK_WIDTH"),
         (None, {"side_slope": -2, "bank_width": 3}, "SIDE_SLOPE is -2, but must be more than 0"),
         (None, {"min_slope": 0.001, "dtype": "i2"}, "fall of 0.001 .* steps of 1. Set DATA_TYPE to float32"),
