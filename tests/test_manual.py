@@ -41,8 +41,10 @@ def test_an_example_gives_a_result(name, processing, capsys, request):
     made = snapshot().keys() - before.keys()
     assert made or capsys.readouterr().out or len(names["table"])
     for path in made:
-        if path.endswith((".tif", ".vrt")):
-            assert 0 < (read(path) != read("dem.tif")).mean() < 0.2
+        if path == "change.tif":
+            assert 0 < (read(path) < 0).mean() < 0.2
+        elif path.endswith((".tif", ".vrt")):
+            assert 0 < (read(path) != read("valley/dem.tif" if "valley/" in code else "dem.tif")).mean() < 0.2
         elif path.endswith((".gpkg", ".csv")):
             assert all(float(row["cells"]) > 0 for row in rows(path) or [{}])
 

@@ -45,7 +45,9 @@ def test_the_change_is_the_difference_of_the_files(output, change, dtype, scale)
     dem, polygons = sample(dtype, scale=scale)
     summary = burn_features(dem, polygons, output, statistic="mean", fill_voids=True, change=change, tile_size=16)
     difference = heights(output) - heights(dem)
-    np.testing.assert_array_equal(read(change), np.where(difference == 0, np.nan, difference).astype("f4"))
+    nodata = np.finfo("f4").min if change.endswith(".asc") else np.nan
+    expected = np.where(np.isnan(difference) | (difference == 0), nodata, difference)
+    np.testing.assert_array_equal(read(change), expected.astype("f4"))
     assert [summary.cut_m3, summary.fill_m3] == volumes(difference, 1)
     assert min(summary.cut_m3, summary.fill_m3) > 0
     assert np.isnan(heights(output)).sum() < np.isnan(heights(dem)).sum()
