@@ -10,6 +10,7 @@ from ..earth.grid import Window
 from ..earth.measures import Ruler
 from ..engine.geometry import within
 from ..feedback import Feedback
+from ..kernels import keys
 from ..kernels.shapes import MARGIN, OWNER, Shapes
 from ..rasters.tiling import Tiling
 from .cells import RiverCells
@@ -37,13 +38,12 @@ class Channels:
     def __init__(self, lines: Shapes, dimensions: Dimensions, metres_per_height: float) -> None:
         """`lines` are in cells, with the margins that their reaches need."""
         rises = 1 / (dimensions.side_slopes * metres_per_height)
-        # Finding the distinct rows would tell one NaN from another.
-        of_features = np.column_stack([dimensions.radii, dimensions.bank_widths, np.nan_to_num(rises, nan=-1)])
-        sections, section_of_feature = np.unique(of_features, axis=0, return_inverse=True)
-        self.sections = np.where(sections < 0, np.nan, sections)
+        codes = keys.pack([dimensions.radii, dimensions.bank_widths, np.nan_to_num(rises, nan=-1)])
+        section_of_feature, examples = keys.number(codes)
+        self.sections = np.column_stack([dimensions.radii, dimensions.bank_widths, rises])[examples]
 
         wide = np.flatnonzero(dimensions.reaches[lines.paths[:, OWNER]] > 0)
-        owners = section_of_feature.ravel()[lines.paths[wide, OWNER]]
+        owners = section_of_feature[lines.paths[wide, OWNER]]
         by_section = np.argsort(owners, kind="stable")
         points, paths = lines.select(wide[by_section])
         self._lines = Shapes(points, paths.copy())

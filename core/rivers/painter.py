@@ -76,26 +76,29 @@ class RiverPainter:
         return self.tile_painter.paint(whole, sheet, strokes)
 
     def _add_channels(self, channels: TileChannels, window: Window, dem: np.ndarray, surface: np.ndarray) -> None:
-        points, segments, gauges = channels.lines.points, lines.segments(channels.lines), channels.gauges()
         ruler = self.lengths.ruler(window, channels.margin)
+
+        def in_cells(metres: np.ndarray) -> np.ndarray:
+            return np.minimum(metres * ruler.most_cells_per_metre(), channels.margin)
+
         radii, bank_widths = self.sections[:, RADIUS], self.sections[:, BANK_WIDTH]
         reaches = np.where(bank_widths > 0, (radii + bank_widths) * AND_THE_RIM, radii)
+        points, segments = channels.lines.points, lines.segments(channels.lines)
+        owners = segments[:, lines.SEGMENT_OWNER]
+        # The lines came with margins that reach the gauges, which is more than they need themselves.
+        margins = in_cells(reaches[owners])
+        segments[:, lines.SEGMENT_MARGIN] = np.ceil(margins)
+        boxes = boxes_of(points, segments, margins)
         # A cell within reach of a line has a river cell this near, unless that part of the line is off the DEM.
         most_to_gauges = reaches + self.metres_to_corner
-        owners = segments[:, lines.SEGMENT_OWNER]
-        cells_per_metre = ruler.most_cells_per_metre()
-        boxes = boxes_of(points, segments, np.minimum(reaches[owners] * cells_per_metre, channels.margin))
-        gauge_margin = min(most_to_gauges[owners].max() * cells_per_metre, channels.margin)
-        nearest_gauges = gauges.finder(ruler, window, gauge_margin)
+        nearest_gauges = channels.gauges().finder(ruler, window, in_cells(most_to_gauges[owners]).max())
 
-        all_reached = lines.swept(
-            points, segments, reaches, ruler, False, window, rough=bool(bank_widths[owners].all())
-        )
+        all_have_banks = bool(bank_widths[owners].all())
+        all_reached = lines.swept(points, segments, reaches, ruler, False, window, rough=all_have_banks)
         for reached in portions_of_runs(all_reached, MOST_CELLS):
             as_one = reached.copy()
             as_one[:, ID] = 0
-            to_gauges = nearest_gauges(as_one)
-            runs, levels = lowerable(reached, to_gauges, most_to_gauges, dem)
+            runs, levels = lowerable(reached, nearest_gauges(as_one), most_to_gauges, dem)
             has_banks = bank_widths[runs[:, ID]].any()
             to_lines = nearest(points, segments, runs, ruler, window, boxes).metres if has_banks else np.empty(0)
             lower_to_channels(runs, self.sections, to_lines, levels, dem, surface)

@@ -52,7 +52,8 @@ def test_the_change_is_the_difference_of_the_files(output, change, dtype, scale)
     assert min(summary.cut_m3, summary.fill_m3) > 0
     assert np.isnan(heights(output)).sum() < np.isnan(heights(dem)).sum()
     described = info(change)
-    assert (described["bands"][0]["noDataValue"], described["geoTransform"]) == ("NaN", info(dem)["geoTransform"])
+    np.testing.assert_equal(np.float32(described["bands"][0]["noDataValue"]), nodata)
+    assert described["geoTransform"] == info(dem)["geoTransform"]
 
 
 def test_overlays_hold_only_the_tiles_that_changed():
