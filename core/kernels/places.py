@@ -60,7 +60,7 @@ def end_levels(points: np.ndarray, pieces: np.ndarray) -> np.ndarray:
 def places_of(picks: Picks, points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, ruler: Ruler) -> Places:
     """From the picks for the cells of some runs, which count in the grid's cells. Their arrays are reused."""
     picked, alongs, squares = picks
-    cell = 0
+    cell = unsigned(0)
     for i in range(len(runs)):
         for column in range(runs[i, START], runs[i, END]):
             piece, along, squared_metres = picked[cell], alongs[cell], squares[cell]
@@ -76,5 +76,5 @@ def places_of(picks: Picks, points: np.ndarray, pieces: np.ndarray, runs: np.nda
                 nearer_end = start if along == 0 else end
                 point = NO_VERTEX if 0 < along < 1 else nearer_end
             picked[cell], alongs[cell], squares[cell] = point, level, math.sqrt(squared_metres)
-            cell += 1
+            cell += unsigned(1)
     return Places(squares, alongs, picked)

@@ -83,6 +83,8 @@ def spread(
         segment = segment_of(points, pieces, piece)
         first_column = max(boxes[piece, LEFT] - left, 0)
         end_column = min(boxes[piece, RIGHT] - left, width)
+        if first_column >= end_column:
+            return
         for row in range(max(boxes[piece, TOP] - top, 0), min(boxes[piece, BOTTOM] - top, height)):
             step = steps[row]
             for column in range(first_column, end_column):
@@ -98,20 +100,29 @@ def spread(
                     alongs[at] = along
                     best[at] = piece
 
-    cell = 0
+    def cells_of(run: int) -> tuple[int, range]:
+        """Its row and its columns in the window."""
+        return unsigned(runs[run, ROW] - top), range(unsigned(runs[run, START] - left), unsigned(runs[run, END] - left))
+
+    cell = unsigned(0)
     for owner in range(len(runs_of_owners)):
         own_runs = range(runs_of_owners[owner, 0], runs_of_owners[owner, 1])
-        for i in own_runs:
-            for column in range(runs[i, START], runs[i, END]):
-                least[unsigned(runs[i, ROW] - top), unsigned(column - left)] = np.inf
-                best[unsigned(runs[i, ROW] - top), unsigned(column - left)] = NO_PIECE
+        for run in own_runs:
+            row, columns = cells_of(run)
+            for column in columns:
+                least[row, column] = np.inf
+                best[row, column] = NO_PIECE
         for piece in range(pieces_of_owners[owner, 0], pieces_of_owners[owner, 1]):
             offer(piece)
-        for i in own_runs:
-            for column in range(runs[i, START], runs[i, END]):
-                at = unsigned(runs[i, ROW] - top), unsigned(column - left)
-                picked[cell], picked_alongs[cell], picked_squares[cell] = best[at], alongs[at], least[at]
-                cell += 1
+        for run in own_runs:
+            row, columns = cells_of(run)
+            for column in columns:
+                picked[cell] = best[row, column]
+                picked_alongs[cell] = alongs[row, column]
+                picked_squares[cell] = least[row, column]
+                cell += unsigned(1)
         if owner + 1 < len(runs_of_owners):
-            for i in own_runs:
-                least[runs[i, ROW] - top, runs[i, START] - left : runs[i, END] - left] = _NOT_WANTED
+            for run in own_runs:
+                row, columns = cells_of(run)
+                for column in columns:
+                    least[row, column] = _NOT_WANTED

@@ -33,7 +33,7 @@ def lowerable(
     to_gauges, all_levels = gauges
     kept = np.empty((len(all_levels), RUN_FIELDS), np.int32)
     levels = np.empty(len(all_levels))
-    run_count = cell_count = cell = 0
+    run_count = cell_count = cell = unsigned(0)
     for i in range(len(runs)):
         row, owner = runs[i, ROW], runs[i, ID]
         is_in_run = False
@@ -43,12 +43,12 @@ def lowerable(
             if is_kept:
                 if not is_in_run:
                     put_run(kept, run_count, row, column, column, owner)
-                    run_count += 1
-                kept[run_count - 1, END] += 1
+                    run_count += unsigned(1)
+                kept[run_count - unsigned(1), END] = column + 1
                 levels[cell_count] = all_levels[cell]
-                cell_count += 1
+                cell_count += unsigned(1)
             is_in_run = is_kept
-            cell += 1
+            cell += unsigned(1)
     return kept[:run_count], levels[:cell_count]
 
 
@@ -65,7 +65,7 @@ def lower_to_channels(
 
     For each cell, `to_lines` holds the metres to its nearest line of that section. It is read only for banks.
     """
-    cell = 0
+    cell = unsigned(0)
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
         radius = sections[runs[i, ID], RADIUS]
@@ -77,18 +77,18 @@ def lower_to_channels(
             if bank_width > 0 and to_lines[cell] > radius:
                 height = bank_level(height, terrain, to_lines[cell] - radius, bank_width, rise)
             surface[row, column] = np.fmin(surface[row, column], height)
-            cell += 1
+            cell += unsigned(1)
 
 
 @kernel
 def lower_to_levels(runs: np.ndarray, levels: np.ndarray, surface: np.ndarray) -> None:
     """Lower `surface` in place to a level for each cell."""
-    cell = 0
+    cell = unsigned(0)
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
         for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
             surface[row, column] = np.fmin(surface[row, column], levels[cell])
-            cell += 1
+            cell += unsigned(1)
 
 
 @kernel
