@@ -19,7 +19,7 @@ from ..feedback import Feedback, QuietFeedback
 from ..kernels.lines import segments, swept
 from ..kernels.rulers import metres_along_paths
 from ..kernels.runs import bounds, move
-from ..kernels.shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes
+from ..kernels.shapes import MARGIN, OWNER, STOP, Shapes, as_lines
 from ..kernels.summaries import extremes
 from ..rasters.source import RasterSource, read_values
 from ..rasters.tiling import Tile, Tiling
@@ -77,7 +77,8 @@ class EndSurvey:
         lengths = plan.earth.lengths(feedback) if radii.any() else plan.earth.rough_lengths()
         widths = Widths(radii * _ROUNDING, lengths)
         placer = Placer(self.features, self.layer.source.name, grid, feedback, widths)
-        placed = placer.place_pieces(_as_points(points), np.arange(len(points)))
+        dots = as_lines(points[:, None].copy())  # Placing overwrites them.
+        placed = placer.place_pieces(dots, np.arange(len(points)))
         # No cell lies beyond the DEM's right and lower edge, so a point on them goes to the one before.
         far_corner = np.array([grid.width, grid.height], np.float64)
         placed.points[:] = np.where(placed.points == far_corner, np.nextafter(far_corner, 0), placed.points)
@@ -139,15 +140,6 @@ class _LowestFinder:
         values = read_values(self.dem, Window(window.top + top, window.left + left, bottom - top, right - left))
         lowest, _ = extremes(runs, values, len(owners))
         return owners, lowest
-
-
-def _as_points(points: np.ndarray) -> Shapes:
-    """Each is its own owner."""
-    paths = np.zeros((len(points), PATH_COLUMNS), np.int64)
-    paths[:, OWNER] = paths[:, FIRST] = np.arange(len(points))
-    paths[:, STOP] = paths[:, FIRST] + 1
-    paths[:, PART] = OPEN
-    return Shapes(points.copy(), paths)
 
 
 def _strands(places: np.ndarray, lengths: np.ndarray) -> _Strands:

@@ -12,6 +12,7 @@ from ..features.source import Features
 from ..features.wkb import collected
 from ..feedback import Feedback
 from ..kernels import keys
+from ..kernels.summaries import occurring
 from ..tables.columns import nulls, ranks
 
 
@@ -35,7 +36,7 @@ class FeatureGroups:
 
     def with_any(self, is_such_a_feature: np.ndarray) -> np.ndarray:
         """For each region, whether it has such a feature."""
-        return np.bincount(self.region_of_feature[is_such_a_feature], minlength=len(self)) > 0
+        return occurring(self.region_of_feature[is_such_a_feature], len(self))
 
     def one_each(self, name: str, values: np.ndarray, counts: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
         """For each region, the value of those of its features that count. It is an error if they disagree."""

@@ -15,8 +15,8 @@ from ..earth.grid import Window
 from ..engine.geometry import Placer, near_owners
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..kernels.shapes import FIRST, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, Z
-from ..kernels.summaries import lowest_by
+from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines
+from ..kernels.summaries import highest_by, lowest_by, occurring
 from ..rasters.source import read_values
 from .plan import BurnPlan
 
@@ -51,12 +51,12 @@ class HeightJudge:
                 f"METHOD '{self.plan.rule.method.name}' needs Z values, and '{self.layer_name}' has none. "
                 "Set them, or choose another METHOD."
             )
-        shapes = own.select(np.flatnonzero(is_near[own.paths[:, OWNER]]))
+        shapes = own.of_owners(is_near)
         z = shapes.points[:, Z]
         owners = shapes.per_vertex(shapes.paths[:, OWNER])
 
         def features_with(is_such_a_vertex: np.ndarray) -> np.ndarray:
-            return np.bincount(owners[is_such_a_vertex], minlength=len(is_near)) > 0
+            return occurring(owners[is_such_a_vertex], len(is_near))
 
         def warn(is_such_a_vertex: np.ndarray, problem: str) -> None:
             if is_such_a_vertex.any():
@@ -111,7 +111,7 @@ class HeightJudge:
     def _is_used(self, shapes: Shapes, vertices: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """For each vertex, whether its Z bears on the DEM. On a line, one of its two edges must come near that."""
         before, after = _neighbours(shapes, vertices)
-        edge_pairs = _as_lines(shapes.points[np.column_stack([before, vertices, after]), X_AND_Y])
+        edge_pairs = as_lines(shapes.points[np.column_stack([before, vertices, after]), X_AND_Y])
         is_near = near_owners(self.placer.place_pieces(edge_pairs, owners), self.plan.dem.grid, len(vertices))
         is_on_ring = shapes.per_vertex(shapes.paths[:, PART] != OPEN)[vertices]
         return is_on_ring | is_near
@@ -120,7 +120,7 @@ class HeightJudge:
         """The DEM under points in the features' CRS; NaN where it has no value. Each tile is read at most once."""
         dem, tiling = self.plan.dem, self.plan.tiling
         terrain = np.full(len(points), np.nan)
-        placed = self.placer.place_pieces(_as_lines(points[:, None]), owners)
+        placed = self.placer.place_pieces(as_lines(points[:, None]), owners)
         columns, rows = np.floor(placed.points).astype(np.int64).T
         on_dem = np.flatnonzero(dem.grid.window.holds(rows, columns))
         if not len(on_dem):
@@ -142,7 +142,7 @@ class HeightJudge:
         rings = shapes.select(np.flatnonzero(is_usable_ring))
         lows, highs = rings.bounds(Z)
         lowest = lowest_by(rings.paths[:, OWNER], lows, len(is_unusable))
-        highest = -lowest_by(rings.paths[:, OWNER], -highs, len(is_unusable))
+        highest = highest_by(rings.paths[:, OWNER], highs, len(is_unusable))
         sloping = np.flatnonzero(highest - lowest > LEVEL_TOLERANCE)
         if len(sloping):
             first = sloping[0]
@@ -167,17 +167,6 @@ def _other_z_beside(shapes: Shapes, vertices: np.ndarray) -> np.ndarray:
     before, after = _neighbours(shapes, vertices)
     other = np.where(z[before] != z[vertices], z[before], z[after])
     return np.where(other != z[vertices], other, np.nan)
-
-
-def _as_lines(points: np.ndarray) -> Shapes:
-    """From an array of lines by vertices by x and y. Each line is its own owner."""
-    count, length, _ = points.shape
-    paths = np.zeros((count, PATH_COLUMNS), np.int64)
-    paths[:, OWNER] = np.arange(count)
-    paths[:, PART] = OPEN
-    paths[:, FIRST] = np.arange(count) * length
-    paths[:, STOP] = paths[:, FIRST] + length
-    return Shapes(points.reshape(-1, 2), paths)
 
 
 def _listed(owners: np.ndarray, z: np.ndarray) -> str:

@@ -18,7 +18,7 @@ from ..errors import TerraburnError
 from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes, Z, combined, vertex_counts
-from ..kernels.summaries import lowest_by
+from ..kernels.summaries import highest_by, occurring
 from ..kernels.wkb import from_wkb
 from .feature_ends import EndSurvey
 from .feature_groups import FeatureGroups
@@ -91,9 +91,9 @@ class FeaturePlacer:
         fates = Fates(has_geometry, sizes.has_null.copy(), is_near, reported_count + len(failed))
 
         polygon_heights = self._judge_heights(own, placer, fates) if method.needs_z else None
-        shapes = _of(shapes, fates.is_burned)
+        shapes = shapes.of_owners(fates.is_burned)
         if len(outlines.paths):
-            outlines = _of(outlines, np.tile(fates.is_burned, 2))
+            outlines = outlines.of_owners(np.tile(fates.is_burned, 2))
             shapes = combined(shapes, self._without_inner_edges(outlines, shapes, placer))
         return PlacedFeatures(shapes, owners, widths, fates, joints, polygon_heights)
 
@@ -103,13 +103,13 @@ class FeaturePlacer:
 
     def _owning(self, paths: np.ndarray) -> np.ndarray:
         """For each feature, whether it owns any of these paths."""
-        return np.bincount(paths[:, OWNER], minlength=self._count) > 0
+        return occurring(paths[:, OWNER], self._count)
 
     def _only_lines(self, own: Shapes) -> tuple[Shapes, int]:
         """Without the features that have a polygon or a point, and the number of those, of which the user is told."""
         is_no_line = (own.paths[:, PART] != OPEN) | (vertex_counts(own.paths) == 1)
         is_other = self._owning(own.paths[is_no_line])
-        lines = _of(own, ~is_other)
+        lines = own.of_owners(~is_other)
         method, layer = self.plan.rule.method.name, self.layer.source.name
         if is_other.any() and not len(lines.paths):
             raise TerraburnError(
@@ -134,7 +134,7 @@ class FeaturePlacer:
         sizes = self.sizes
         if not self.plan.rule.method.needs_z or not (sizes.radii.any() or sizes.bank_widths.any()):
             return None
-        return find_joints(lines_among(_of(own, ~sizes.has_null)), self.groups.region_of_feature, sizes.radii)
+        return find_joints(lines_among(own.of_owners(~sizes.has_null)), self.groups.region_of_feature, sizes.radii)
 
     def _owners(self, joints: Joints | None) -> tuple[Owners, Widths]:
         sizes, earth = self.sizes, self.plan.earth
@@ -186,7 +186,7 @@ class FeaturePlacer:
             self.feedback.advance()
             wkbs[members[0]] = outline_of_union([self.features.geometries[one] or b"" for one in members], crack)
         united = self._placed_outlines(from_wkb(wkbs, shapes.points.shape[1]), placer)
-        return combined(_of(outlines, np.tile(~is_united, 2)), united)
+        return combined(outlines.of_owners(np.tile(~is_united, 2)), united)
 
     def _judge_heights(self, own: Shapes, placer: Placer, fates: Fates) -> np.ndarray:
         """Note in `fates` the features whose Z is of no use, and return the Z of each region's polygons."""
@@ -213,11 +213,6 @@ class FeaturePlacer:
             )
 
 
-def _of(shapes: Shapes, is_wanted: np.ndarray) -> Shapes:
-    """The paths of some owners."""
-    return shapes.select(np.flatnonzero(is_wanted[shapes.paths[:, OWNER]]))
-
-
 def _highest_among(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each entry, the highest value of its group. The groups are numbered from 0."""
-    return -lowest_by(groups, -values, len(groups))[groups]
+    return highest_by(groups, values, len(groups))[groups]

@@ -10,7 +10,7 @@ from ..earth.grid import Window
 from ..earth.measures import Lengths
 from ..engine.geometry import locally_owned
 from ..kernels import coverage, lines, polygons
-from ..kernels.runs import cut_to, move, no_runs, relabelled, union, without
+from ..kernels.runs import cut_to, moved, no_runs, relabelled, union, without
 from ..kernels.shapes import MARGIN, Shapes
 from .feature_joints import Joints
 from .regions import TileRegions
@@ -91,17 +91,12 @@ class FeatureFinder:
     @staticmethod
     def _move_halo_beyond(regions: TileRegions, seen: Window, window: Window) -> None:
         """Keep the runs that were found in `seen` to the tile itself. What lay around it counts only for shores."""
-
-        def moved(runs: np.ndarray) -> np.ndarray:
-            result = runs.copy()
-            move(result, seen.top - window.top, seen.left - window.left)
-            return result
-
-        shape_runs = moved(regions.runs)
+        shift = seen.top - window.top, seen.left - window.left
+        shape_runs = moved(regions.runs, *shift)
         regions.beyond = relabelled(shape_runs, regions.shared)
         regions.runs = cut_to(shape_runs, window.shape)
-        regions.bank_runs = cut_to(moved(regions.bank_runs), window.shape)
-        regions.taper_runs = cut_to(moved(regions.taper_runs), window.shape)
+        regions.bank_runs = cut_to(moved(regions.bank_runs, *shift), window.shape)
+        regions.taper_runs = cut_to(moved(regions.taper_runs, *shift), window.shape)
 
 
 def _renumbered(numbers: np.ndarray) -> np.ndarray:

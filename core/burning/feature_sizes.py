@@ -9,8 +9,9 @@ import numpy as np
 from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
-from ..rasters.z_unit import metres_per_height
+from ..kernels.summaries import occurring
 from .feature_groups import FeatureGroups
+from .feature_values import rises_of
 from .plan import BurnPlan, FeaturePlan
 
 
@@ -40,8 +41,8 @@ def read_sizes(
     """`own` are the shapes of the features."""
     given = layer.values.of(features)
     is_open = own.paths[:, PART] == OPEN
-    has_lines = np.bincount(own.paths[is_open, OWNER], minlength=len(given.amounts)) > 0
-    has_polygons = np.bincount(own.paths[~is_open, OWNER], minlength=len(given.amounts)) > 0
+    has_lines = occurring(own.paths[is_open, OWNER], len(given.amounts))
+    has_polygons = occurring(own.paths[~is_open, OWNER], len(given.amounts))
     widths = np.where(has_lines, given.widths, 0.0)
     tapers = np.where(has_polygons, given.tapers, 0.0)
     has_null = np.isnan([given.amounts, widths, given.end_radii, given.bank_widths, tapers]).any(axis=0)
@@ -60,7 +61,7 @@ def read_sizes(
     side_slopes = groups.one_each("SIDE_SLOPE", given.side_slopes, has_bank)
     if layer.values.has_side_slope:
         _warn_of_unused_slopes(given.side_slopes[has_bank], bool(is_usable.any()), feedback)
-    metres = 1.0 if np.isnan(side_slopes).all() else metres_per_height(plan.z_unit, plan.dem, feedback)
+    rises = rises_of(side_slopes, plan, feedback)
     return FeatureSizes(
         has_null=has_null,
         has_outline=is_usable & has_polygons & (has_bank | (tapers > 0)),
@@ -68,7 +69,7 @@ def read_sizes(
         end_radii=np.nan_to_num(given.end_radii),
         amounts=groups.one_each(plan.rule.method.amount.name, given.amounts, is_usable),
         bank_widths=groups.one_each("BANK_WIDTH", given.bank_widths, is_usable, otherwise=0),
-        rises=1 / (side_slopes * metres),
+        rises=rises,
         tapers=groups.one_each("TAPER", tapers, is_usable & has_polygons, otherwise=0),
     )
 

@@ -9,7 +9,7 @@ from ..engine.groups import Groups
 from ..engine.runner import Runner
 from ..feedback import Feedback
 from ..kernels.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OWNER, Shapes
-from ..kernels.summaries import lowest_by
+from ..kernels.summaries import highest_by, lowest_by
 from ..rasters.tiling import Tile, Tiling
 from ..tables.contents import Contents
 from ..writing.table_file import check_table
@@ -121,6 +121,6 @@ def _spans_tiles(shapes: Shapes, region_of_owner: np.ndarray, count: int, tiling
     spans = np.zeros(count, bool)
     for low, high, tile_side in ((LOW_X, HIGH_X, tiling.width), (LOW_Y, HIGH_Y, tiling.height)):
         lowest = lowest_by(regions, boxes[:, low] - reach, count)
-        highest = -lowest_by(regions, -(boxes[:, high] + reach), count)
+        highest = highest_by(regions, boxes[:, high] + reach, count)
         spans |= lowest // tile_side < highest // tile_side
     return spans

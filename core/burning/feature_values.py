@@ -13,7 +13,9 @@ from ..errors import TerraburnError
 from ..features.source import Features, FeatureSource, find_field
 from ..feedback import Feedback
 from ..parsing import is_empty, number
+from ..rasters.z_unit import metres_per_height
 from ..tables.columns import nulls, python_values
+from .dem_plan import DemPlan
 from .methods import methods_using
 from .methods.method import Method, Parameter
 from .options import FeatureBurnOptions
@@ -102,6 +104,12 @@ class SideSlope:
         slopes = self._slope.of(features) if self._slope else np.full(len(features.geometries), np.nan)
         _refuse_upright(slopes)
         return slopes
+
+
+def rises_of(side_slopes: np.ndarray, plan: DemPlan, feedback: Feedback) -> np.ndarray:
+    """Each slope in the DEM's units of height per metre. If all are NaN, the user need not hear of a guessed unit."""
+    metres = 1.0 if np.isnan(side_slopes).all() else metres_per_height(plan.z_unit, plan.dem, feedback)
+    return 1 / (side_slopes * metres)
 
 
 def _refuse_upright(side_slopes: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from ..engine.strays import is_stray, spelled, stray_in, stray_under
 from ..errors import TerraburnError
 from ..kernels.overlaps import Winners
 from ..kernels.runs import ID, grown, no_runs
+from ..kernels.summaries import occurring
 from ..rasters.tiling import Tile
 from .plan import BurnPlan
 from .regions import NOT_SHARED, Finder, Payload, Strokes, TileRegions
@@ -69,7 +70,7 @@ class Painter(Generic[Payload]):
 
     def _counted(self, regions: TileRegions) -> Painted:
         if self._finder.regions_overlap:  # A feature may reach into a tile without taking a cell there.
-            has_cells = np.bincount(regions.region_of_run, minlength=len(regions)) > 0
+            has_cells = occurring(regions.region_of_run, len(regions))
             if self._rule.sample is None:  # Then a region needs no cell of its own to give its bank a level.
                 has_cells[regions.bank_runs[:, ID]] = True
         else:

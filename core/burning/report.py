@@ -15,7 +15,7 @@ from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels import paint
 from ..kernels.runs import ID, ROW, START, no_runs
-from ..kernels.summaries import UNWEIGHTED, lowest_by
+from ..kernels.summaries import UNWEIGHTED, highest_by, lowest_by
 from ..rasters.band import Band, buffer_type
 from ..rasters.z_unit import metres_per_height
 from ..statistics import MAX, MIN, STATISTICS, SUM, WEIGHT
@@ -46,7 +46,7 @@ class Meter:
         earthworks = paint.earthworks(strokes.runs, stroke_regions, strokes.levels, dem, areas, self.brush, count)
         levels = paint.as_written(strokes.levels, self.brush)[strokes.runs[:, ID]]
         # A stroke without a level leaves its cells alone, so its region does not end at one level.
-        highest_levels = -lowest_by(stroke_regions, -np.where(np.isnan(levels), np.inf, levels), count)
+        highest_levels = highest_by(stroke_regions, np.where(np.isnan(levels), np.inf, levels), count)
         # A cell's index in the grid, as a float64, which holds it exactly up to 2**53.
         cell_indexes = (runs[:, ROW] + float(window.top)) * self.grid.width + runs[:, START] + window.left
         subjects: dict[Subject, Summaries] = {

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..kernels.portions import portions_of_runs
-from ..kernels.runs import ID, cut_to, holds, move, single_cells, union, without
+from ..kernels.runs import ID, cut_to, holds, moved, single_cells, union, without
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
+from ..kernels.summaries import occurring
 from .feature_joints import Joints, end_vertices, place_numbers
 from .tile_segments import TileSegments
 
@@ -73,7 +74,7 @@ class TileHeights:
         if len(left_out):
             polygon_runs = without(union(polygon_runs, window.shape), left_out)
         line_runs = self._within(self.line_runs, window)
-        has_lines = np.bincount(line_runs[:, ID], minlength=len(self.polygon_levels)) > 0
+        has_lines = occurring(line_runs[:, ID], len(self.polygon_levels))
         is_beside_lines = has_lines[polygon_runs[:, ID]]
         for runs in portions_of_runs(polygon_runs[~is_beside_lines], MOST_CELLS):
             yield runs, self.polygon_levels[runs[:, ID]]
@@ -99,6 +100,4 @@ class TileHeights:
         return np.where(is_by_polygon, of_polygons, self.line_levels.at(runs, window))
 
     def _within(self, runs: np.ndarray, window: Window) -> np.ndarray:
-        moved = runs.copy()
-        move(moved, self.seen.top - window.top, self.seen.left - window.left)
-        return cut_to(moved, window.shape)
+        return cut_to(moved(runs, self.seen.top - window.top, self.seen.left - window.left), window.shape)

@@ -11,9 +11,10 @@ from ..earth.grid import Window
 from ..earth.measures import Ruler
 from ..kernels import keys
 from ..kernels.lines import SEGMENT_MARGIN, SEGMENT_OWNER, swept
-from ..kernels.nearest import nearest_places
+from ..kernels.nearest import nearest
 from ..kernels.places import Places
 from ..kernels.runs import END, ID, START, counting_up, no_runs, relabelled, union
+from ..kernels.summaries import occurring
 
 
 class Owners(NamedTuple):
@@ -62,9 +63,9 @@ class TileSegments:
         pieces = pieces[np.argsort(pieces[:, SEGMENT_OWNER], kind="stable")]
         of_groups = runs if groups is None else relabelled(runs, groups)
         if (np.diff(of_groups[:, ID]) >= 0).all():
-            return nearest_places(self.points, pieces, of_groups, self.ruler, window)
+            return nearest(self.points, pieces, of_groups, self.ruler, window)
         order = np.argsort(of_groups[:, ID], kind="stable")
-        found = nearest_places(self.points, pieces, of_groups[order], self.ruler, window)
+        found = nearest(self.points, pieces, of_groups[order], self.ruler, window)
         original_order = _cells_of(runs[order], np.argsort(order))
         return Places(*(column[original_order] for column in found))
 
@@ -79,7 +80,7 @@ class TileSegments:
         found = Gaps(np.full(lengths.sum(), np.inf), np.zeros(lengths.sum(), bool))
         group_of_owner = _grouped(owners.regions, groups)
         group_of_run = _grouped(runs[:, ID], groups)
-        has_segments = np.bincount(self.pieces[:, SEGMENT_OWNER], minlength=len(owners.radii)) > 0
+        has_segments = occurring(self.pieces[:, SEGMENT_OWNER], len(owners.radii))
         is_asked = has_segments & np.isin(group_of_owner, group_of_run)
         rounds = np.full(len(is_asked), -1)
         rounds[is_asked] = _ranks_within(group_of_owner[is_asked], owners.is_outline[is_asked], owners.radii[is_asked])

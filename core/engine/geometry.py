@@ -16,6 +16,7 @@ from ..features.wkb import linear_wkb
 from ..feedback import Feedback
 from ..kernels.clipping import clip, reaching
 from ..kernels.shapes import HIGH_Y, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes
+from ..kernels.summaries import occurring
 from ..kernels.wkb import from_wkb
 from .lost_paths import lost_in_another_crs, lost_in_the_grids_crs, oddest_vertex
 from .repeats import repeats_within
@@ -136,7 +137,7 @@ def near_owners(shapes: Shapes, grid: Grid, count: int) -> np.ndarray:
     """For each of `count` owners of placed shapes, whether it lies on the grid or within NEAR_CELLS of it."""
     near = grid.window.grown(NEAR_CELLS)
     is_near = reaching(shapes.points, shapes.paths, near.top, near.left, near.bottom, near.right)
-    return np.bincount(shapes.paths[is_near, OWNER], minlength=count) > 0
+    return occurring(shapes.paths[is_near, OWNER], count)
 
 
 def within(window: Window, shapes: Shapes) -> Shapes | None:

@@ -32,13 +32,6 @@ _TIE = 1e-6  # In cells. A segment that loses by less stays a contender, so that
 _TRIES_PER_CELL = 16  # Searching costs a cell at least as much as trying so many pieces for it.
 
 
-class Nearest(NamedTuple):
-    """Two float64 arrays with an entry for each cell."""
-
-    metres: np.ndarray  # From the cell's centre.
-    levels: np.ndarray  # The Z there, interpolated along the segment.
-
-
 class _Block(NamedTuple):
     """A rectangle of the grid's cells. Bottom and right lie just outside it."""
 
@@ -55,7 +48,7 @@ def nearest(
     ruler: Ruler,
     window: Window,
     boxes: np.ndarray | None = None,
-) -> Nearest:
+) -> Places:
     """The nearest place on the `pieces`, which are rows of `lines.segments`, for the cells of `single_cells(runs)`.
 
     `points` has Z. The runs count from the window's corner, have the owner as id, and are sorted by it. Of two places
@@ -66,19 +59,6 @@ def nearest(
 
     A caller that knows more may give `boxes` like those of `boxes_of`, outside which a piece is the nearest to no cell.
     """
-    metres, levels, _ = nearest_places(points, pieces, runs, ruler, window, boxes)
-    return Nearest(metres, levels)
-
-
-def nearest_places(
-    points: np.ndarray,
-    pieces: np.ndarray,
-    runs: np.ndarray,
-    ruler: Ruler,
-    window: Window,
-    boxes: np.ndarray | None = None,
-) -> Places:
-    """As `nearest`, and which of the places are vertices."""
     top, left, _, _ = window
     lengths = runs[:, END] - runs[:, START]
     count = int(lengths.sum())

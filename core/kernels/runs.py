@@ -258,6 +258,13 @@ def move(runs: np.ndarray, down: int, across: int) -> None:
         runs += shift
 
 
+def moved(runs: np.ndarray, down: int, across: int) -> np.ndarray:
+    """As `move`, on a copy."""
+    result = runs.copy()
+    move(result, down, across)
+    return result
+
+
 def cut_to(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """A copy of the parts of runs that lie inside the shape."""
     height, width = shape

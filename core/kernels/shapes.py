@@ -91,6 +91,21 @@ class Shapes(NamedTuple):
             return self
         return _packed(self.points, self.paths[index])
 
+    def of_owners(self, is_wanted: np.ndarray) -> Shapes:
+        """The paths of some owners. `is_wanted` has a bool per owner."""
+        return self.select(np.flatnonzero(is_wanted[self.paths[:, OWNER]]))
+
+
+def as_lines(points: np.ndarray) -> Shapes:
+    """From an array of lines by vertices by x and y, which may share its memory. Each line is its own owner."""
+    count, length, _ = points.shape
+    paths = np.zeros((count, PATH_COLUMNS), np.int64)
+    paths[:, OWNER] = np.arange(count)
+    paths[:, PART] = OPEN
+    paths[:, FIRST] = np.arange(count) * length
+    paths[:, STOP] = paths[:, FIRST] + length
+    return Shapes(points.reshape(-1, 2), paths)
+
 
 def combined(first: Shapes, second: Shapes) -> Shapes:
     """The paths of both, sorted by owner. Within an owner, those of `first` come first."""

@@ -183,6 +183,16 @@ def lowest_by(ids: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
     return lowest
 
 
+def highest_by(ids: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
+    """As `lowest_by`, for the highest."""
+    return -lowest_by(ids, -terms, count)
+
+
+def occurring(ids: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` ids, a bool that tells whether it is among these."""
+    return np.bincount(ids, minlength=count) > 0
+
+
 @kernel
 def _lower(ids: np.ndarray, terms: np.ndarray, lowest: np.ndarray) -> None:
     """Set `lowest[ids[i]]` in place to `terms[i]`, where it is higher or still NaN."""

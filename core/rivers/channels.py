@@ -35,9 +35,8 @@ class TileChannels(NamedTuple):
 class Channels:
     """Lines of one cross section are measured together, so a cell near many of them is measured once."""
 
-    def __init__(self, lines: Shapes, dimensions: Dimensions, metres_per_height: float) -> None:
-        """`lines` are in cells, with the margins that their reaches need."""
-        rises = 1 / (dimensions.side_slopes * metres_per_height)
+    def __init__(self, lines: Shapes, dimensions: Dimensions, rises: np.ndarray) -> None:
+        """`lines` are in cells, with the margins that their reaches need. `rises` has an entry per feature."""
         codes = keys.pack([dimensions.radii, dimensions.bank_widths, np.nan_to_num(rises, nan=-1)])
         section_of_feature, examples = keys.number(codes)
         self.sections = np.column_stack([dimensions.radii, dimensions.bank_widths, rises])[examples]

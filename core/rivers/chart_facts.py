@@ -6,7 +6,6 @@ from os.path import basename
 
 import numpy as np
 
-from ..burning.summary import BurnSummary
 from ..earth import crs
 from ..earth.grid import Grid
 from ..kernels.rivers.flow import nodes_down_from
@@ -15,12 +14,13 @@ from .lines import Lines
 from .plan import RiverPlan
 from .report import first_regions
 from .solution import Solution
+from .summary import RiverSummary
 
 DEEPEST_CUTS = 10
 CELLS_BETWEEN_CUTS = 10  # Without a gap, the deepest cuts would all be cells of one place.
 
 
-def chart_facts(plan: RiverPlan, lines: Lines, solution: Solution, summary: BurnSummary) -> ChartFacts:
+def chart_facts(plan: RiverPlan, lines: Lines, solution: Solution, summary: RiverSummary) -> ChartFacts:
     grid = plan.dem.grid
     longest = _longest_river(solution)
     totals = {
@@ -28,8 +28,8 @@ def chart_facts(plan: RiverPlan, lines: Lines, solution: Solution, summary: Burn
         "Changed cells": summary.burned_cells,
         "Cut, m³": summary.cut_m3,
         "Fill, m³": summary.fill_m3,
-        "Reversed lines": np.count_nonzero(lines.features_with(solution.is_turned)),
-        "Blocked places": np.count_nonzero(solution.is_blocked),
+        "Reversed lines": summary.reversed_lines,
+        "Blocked places": summary.blocked_places,
     }
     return ChartFacts(
         title=f"{basename(plan.rivers.name)} burned into {basename(plan.dem.name)}",

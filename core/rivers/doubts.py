@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..kernels.rivers.courses import FROM, rises_and_falls
-from ..kernels.summaries import lowest_by
+from ..kernels.summaries import highest_by, lowest_by
 from ..kernels.union_find import components
 from .network import Network
 
@@ -28,7 +28,7 @@ def doubtful_reaches(
 def _deep_sinks(network: Network, networks: np.ndarray, heights: np.ndarray, outlets: np.ndarray) -> np.ndarray:
     """The reaches at a junction that lies far below its outlet, the deepest first."""
     count = network.junction_count
-    ranges = -lowest_by(networks, -heights, count) - lowest_by(networks, heights, count)
+    ranges = highest_by(networks, heights, count) - lowest_by(networks, heights, count)
     depths = lowest_by(networks[outlets], heights[outlets], count)[networks] - heights
     deep = np.where(depths > DEEPEST_SINK * ranges[networks], depths, 0.0)[network.junctions].max(axis=1)
     return np.argsort(-deep, kind="stable")[: np.count_nonzero(deep)]

@@ -10,7 +10,8 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..earth.measures import Ruler
-from ..kernels.nearest import Nearest, nearest
+from ..kernels.nearest import nearest
+from ..kernels.places import Places
 from ..kernels.rivers.neighbours import narrow_by_neighbours
 from ..kernels.rulers import MOST_DOUBT, step_at
 from ..kernels.shapes import Point, Z
@@ -53,7 +54,7 @@ class Gauges(NamedTuple):
         furthest = lowest_by(numbers, metres, len(owners))[numbers] + to_corner
         return metres - to_corner <= furthest * (1 + doubt) / (1 - doubt)
 
-    def finder(self, ruler: Ruler, window: Window, margin: float = _ANY_DISTANCE) -> Callable[[np.ndarray], Nearest]:
+    def finder(self, ruler: Ruler, window: Window, margin: float = _ANY_DISTANCE) -> Callable[[np.ndarray], Places]:
         """A function that finds the nearest gauge for each cell of some runs, and of equally near ones the lowest.
 
         The runs have the owner as id, and are sorted by it. A gauge that is more than `margin` rows or columns from a

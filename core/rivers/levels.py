@@ -14,6 +14,7 @@ from ..kernels.paint import Brush, as_written
 from ..kernels.rivers.descent import descend, extend_upstream
 from ..kernels.rivers.fitting import fitted
 from ..kernels.rivers.flow import NO_POOL, Flow, MainWays, main_ways, step_metres
+from ..kernels.summaries import occurring
 from ..stopping import stop_if_over
 from .cells import RiverCells
 
@@ -91,6 +92,6 @@ def _fitted(streams: Streams, wanted: np.ndarray, floors: np.ndarray, grading: G
     heights = fitted_along(next_pools)
     if not len(floors) or not (heights < floors).any():
         return heights
-    is_dam = np.bincount(flow.pools[heights < floors], minlength=len(next_pools)) > 0
+    is_dam = occurring(flow.pools[heights < floors], len(next_pools))
     heights = fitted_along(np.where(is_dam[next_pools], NO_POOL, next_pools))
     return np.where(heights < floors, wanted, heights)

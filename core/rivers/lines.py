@@ -17,6 +17,7 @@ from ..errors import TerraburnError
 from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, vertex_counts
+from ..kernels.summaries import occurring
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Lines:
 
     def features_with(self, is_such_a_line: np.ndarray) -> np.ndarray:
         """For each feature, whether it has such a line."""
-        return np.bincount(self.features[is_such_a_line], minlength=len(self.has_line)) > 0
+        return occurring(self.features[is_such_a_line], len(self.has_line))
 
 
 def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, feedback: Feedback) -> Lines:
@@ -57,8 +58,8 @@ def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, f
 
     count = len(features.geometries)
     placed, failed = Placer(features, name, grid, feedback, widths).place(own)
-    has_line = np.bincount(owners, minlength=count) > 0
-    has_failed = np.bincount(failed, minlength=count) > 0
+    has_line = occurring(owners, count)
+    has_failed = occurring(failed, count)
     return Lines(owners, firsts, lasts, is_line, parts.paths[:, OWNER].copy(), drawn, placed, has_line, has_failed)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..kernels.rivers.courses import FROM, TO
-from ..kernels.summaries import lowest_by
+from ..kernels.summaries import lowest_by, occurring
 from ..kernels.union_find import components
 from .network import Network
 
@@ -43,7 +43,7 @@ def outlets_of(network: Network, links: Links, heights: np.ndarray, terrain: np.
     ground counts as a loose end if the whole network was drawn towards it, or away from it.
     """
     count = network.junction_count
-    is_drawn_from, is_drawn_to = (np.bincount(ends, minlength=count) > 0 for ends in network.junctions[links.is_link].T)
+    is_drawn_from, is_drawn_to = (occurring(ends, count) for ends in network.junctions[links.is_link].T)
     is_loose = np.bincount(links.pairs.ravel(), minlength=count) == 1
     networks = components(links.pairs, count)
 

@@ -12,7 +12,7 @@ from ..feedback import Feedback
 from ..kernels.rivers.courses import FROM, TO, Courses, highest_by_node, values_at_ends
 from ..kernels.rivers.visits import metres_on_grid
 from ..kernels.shapes import OWNER
-from ..kernels.summaries import lowest_by
+from ..kernels.summaries import highest_by, lowest_by
 from ..tables.columns import side_by_side
 from ..tables.contents import Contents
 from ..tables.geometries import Geometries
@@ -31,13 +31,10 @@ def regions_table(
     first_reaches = network.lines.searchsorted(np.arange(len(lines.features) + 1))
     of_lines = Courses(nodes, firsts[first_reaches], node_count)
 
-    def lowest(per_line: np.ndarray) -> np.ndarray:
-        return lowest_by(lines.features, per_line, count)
-
     def most_along(per_node: np.ndarray) -> np.ndarray:
         """For each feature, the highest number among its nodes, but at least 0."""
         per_line = np.fmax.reduceat(per_node[nodes], of_lines.firsts[:-1])
-        return np.fmax(-lowest(-per_line), 0.0) + 0.0  # The sum turns -0 into 0.
+        return np.fmax(highest_by(lines.features, per_line, count), 0.0) + 0.0  # The sum turns -0 into 0.
 
     as_drawn = values_at_ends(of_lines, solution.after)
     downstream = np.where(solution.is_turned[:, None], as_drawn[:, ::-1], as_drawn)
@@ -47,8 +44,8 @@ def regions_table(
         "region": np.arange(1, count + 1),
         "reversed": lines.features_with(solution.is_turned),
         "length_m": np.bincount(placed.paths[:, OWNER], metres, minlength=count).astype(float) * _known_scale(grid),
-        "level_start": -lowest(-downstream[:, FROM]),
-        "level_end": lowest(downstream[:, TO].copy()),
+        "level_start": highest_by(lines.features, downstream[:, FROM], count),
+        "level_end": lowest_by(lines.features, downstream[:, TO].copy(), count),
         "max_cut": most_along(solution.before - solution.after),
         "max_fill": most_along(solution.after - solution.before),
         "blocked": _blocked_counts(of_lines, lines.features, solution.is_blocked, count),

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from ..burning.feature_values import rises_of
 from ..burning.frame import Frame, open_frame
 from ..burning.report_outline import outline_of_features
 from ..burning.rounding import warn_of_rounding
-from ..burning.summary import BurnSummary
 from ..burning.tile_painter import TilePainter
 from ..earth.measures import Lengths
 from ..engine.geometry import Widths
 from ..features.source import Features
 from ..feedback import Feedback
 from ..guard import writing
-from ..rasters.z_unit import metres_per_height
 from ..table import Table
 from ..tables.contents import Contents
 from ..writing.table_file import check_table, write_table
@@ -72,14 +73,14 @@ class _Run:
         tell_of_changes(frame.totals, plan.dem.name, len(solution.network.cells) > 0, feedback)
 
         regions, profile = self._tables(solution)
-        summary = frame.summary(len(self._features.geometries), skipped, regions)
-        return RiverSummary(
-            **vars(summary),
+        summary = RiverSummary(
+            **vars(frame.summary(len(self._features.geometries), skipped, regions)),
             reversed_lines=reversed_lines,
             blocked_places=blocked_places,
             profile=Table(profile, plan.input_files, feedback.warnings) if profile else None,
-            chart=self._write_chart(solution, summary),
+            chart=None,
         )
+        return replace(summary, chart=self._write_chart(solution, summary))
 
     def _needed_lengths(self) -> Lengths:
         """The log tells how lengths are measured only if the user gives or sees one."""
@@ -100,10 +101,9 @@ class _Run:
     def _paint(self, solution: Solution, tile_painter: TilePainter) -> None:
         plan, feedback, tiling = self._plan, self._feedback, self._plan.tiling
         cells, levels, ruler = solution.network.cells, solution.levels, solution.streams.ruler
-        has_side_slopes = not np.isnan(self._dimensions.side_slopes).all()
-        metres = metres_per_height(plan.z_unit, plan.dem, feedback) if has_side_slopes else 1.0
+        rises = rises_of(self._dimensions.side_slopes, plan, feedback)
         feedback.phase("Finding the tiles of the rivers", 0.02)
-        channels = Channels(self._lines.placed, self._dimensions, metres)
+        channels = Channels(self._lines.placed, self._dimensions, rises)
         wide_lines = channels.lines_by_tile(tiling, feedback)
         water_tiles = self._water.tiles(cells, levels, tiling, ruler) if self._water else []
         water = {tile.index: tile.payload for tile in water_tiles}
@@ -138,7 +138,7 @@ class _Run:
         if wanted.destination:
             write_table(self._frame.stage_of(wanted.destination), table, self._feedback)
 
-    def _write_chart(self, solution: Solution, summary: BurnSummary) -> str | None:
+    def _write_chart(self, solution: Solution, summary: RiverSummary) -> str | None:
         """Returns its path, if it is wanted."""
         if self._plan.chart is None:
             return None

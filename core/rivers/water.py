@@ -14,6 +14,7 @@ from ..features.source import FeatureSource
 from ..feedback import Feedback
 from ..kernels import polygons
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
+from ..kernels.summaries import occurring
 from ..rasters.tiling import Tile, Tiling
 from .cells import RiverCells
 from .gauges import Gauges
@@ -43,7 +44,7 @@ class Water:
     def tiles(self, cells: RiverCells, levels: np.ndarray, tiling: Tiling, ruler: Ruler) -> list[Tile[TileWater]]:
         """`levels` has an entry for each river cell, and the ruler spans the grid."""
         gauges = self._gauges(cells, levels, tiling)
-        has_river = np.bincount(gauges.owners, minlength=len(self._is_near)) > 0
+        has_river = occurring(gauges.owners, len(self._is_near))
         self._warn(has_river)
 
         def narrow(window: Window, parent: TileWater) -> TileWater | None:
@@ -53,7 +54,7 @@ class Water:
             gauges = parent.gauges.where(np.isin(parent.gauges.owners, shapes.paths[:, OWNER]))
             return TileWater(shapes, gauges.where(gauges.may_serve(window, ruler)))
 
-        with_rivers = self._shapes.select(np.flatnonzero(has_river[self._shapes.paths[:, OWNER]]))
+        with_rivers = self._shapes.of_owners(has_river)
         return tiling.search(TileWater(with_rivers, gauges), narrow, self._feedback)
 
     def _gauges(self, cells: RiverCells, levels: np.ndarray, tiling: Tiling) -> Gauges:

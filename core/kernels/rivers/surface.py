@@ -14,8 +14,8 @@ import numpy as np
 from ..banks import bank_level
 from ..integers import unsigned
 from ..jit import inlined, kernel
-from ..nearest import Nearest
 from ..paint import Brush, read_back
+from ..places import Places
 from ..runs import END, ID, ROW, RUN_FIELDS, START, put_run
 
 # The columns of an array of cross sections. Lengths are in metres, and RISE is as `bank_level` takes it.
@@ -24,13 +24,13 @@ RADIUS, BANK_WIDTH, RISE = range(3)
 
 @kernel
 def lowerable(
-    runs: np.ndarray, gauges: Nearest, most_metres: np.ndarray, dem: np.ndarray
+    runs: np.ndarray, gauges: Places, most_metres: np.ndarray, dem: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The runs of those cells that are voids or lie above the level of their nearest river cell, and each cell's level.
 
     `gauges` tells of that river cell, which counts only within `most_metres[id]`.
     """
-    to_gauges, all_levels = gauges
+    to_gauges, all_levels, _ = gauges
     kept = np.empty((len(all_levels), RUN_FIELDS), np.int32)
     levels = np.empty(len(all_levels))
     run_count = cell_count = cell = unsigned(0)
