@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from terraburn.core import burn, burn_features
 from terraburn.tools.benchmark import drainage, hydrology
-from terraburn.tools.pictures import run_examples
+from terraburn.tools.pictures import examples_in, run_examples
 from terraburn.tools.samples import write_samples
 
 from helpers import ROOT, read, rows, snapshot
@@ -21,7 +21,7 @@ EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
     if page != CONDITIONING  # Its examples build on each other.
-    for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL), 1)
+    for number, code in enumerate(examples_in(page), 1)
 }
 
 

@@ -27,10 +27,15 @@ STEPS = ("lakes", "culverts", "rivers")
 SHOWN = np.s_[70:330, 90:570]  # The rows and columns that have the lake, the culverts and the bridge.
 
 
+def examples_in(page: Path) -> list[str]:
+    """The code of each Python example on a page of the manual."""
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
 def run_examples(page: Path) -> dict[str, Any]:
     """Run a page's Python examples one after the other, in the current folder. Returns the names that they define."""
     names: dict[str, Any] = {}
-    for code in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+    for code in examples_in(page):
         exec(code, names)
     return names
 

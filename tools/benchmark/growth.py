@@ -11,7 +11,6 @@ Another SIZE has as many circles for each cell, and a river of the same shape.
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -33,9 +32,10 @@ def write_all(folder: Path, size: int) -> None:
         places = np.random.default_rng(count).uniform(0, size, (round(count * (size / USUAL_SIZE) ** 2), 2))
         points = (ogr.CreateGeometryFromWkt(f"POINT ({left + x} {top - y})") for x, y in places)
         circles = (point.Buffer(BUFFER_RADIUS, SEGMENTS_PER_QUARTER) for point in points)
-        _layer(folder / f"buffers{count}.gpkg", ogr.wkbPolygon, circles)
+        workloads.write_layer(folder / f"buffers{count}.gpkg", ogr.wkbPolygon, circles, {"kind": 1})
     vertices = ",".join(f"{left + x} {top - y} {z}" for x, y, z in _river(size))
-    _layer(folder / "river.gpkg", ogr.wkbLineString25D, [ogr.CreateGeometryFromWkt(f"LINESTRING Z ({vertices})")])
+    river = ogr.CreateGeometryFromWkt(f"LINESTRING Z ({vertices})")
+    workloads.write_layer(folder / "river.gpkg", ogr.wkbLineString25D, [river], {"kind": 1})
 
 
 def _rasters(folder: Path, size: int) -> None:
@@ -63,20 +63,6 @@ def _river(size: int) -> np.ndarray:
     return np.column_stack(
         [np.interp(stations, travelled, x), np.interp(stations, travelled, y), 200 - stations / 1000]
     )
-
-
-def _layer(path: Path, kind: int, geometries: Iterable[ogr.Geometry]) -> None:
-    path.unlink(missing_ok=True)
-    with ogr.GetDriverByName("GPKG").CreateDataSource(str(path)) as source:
-        layer = source.CreateLayer(path.stem, workloads.crs(workloads.UTM[0]), kind)
-        layer.CreateField(ogr.FieldDefn("kind", ogr.OFTInteger))
-        layer.StartTransaction()
-        for geometry in geometries:
-            feature = ogr.Feature(layer.GetLayerDefn())
-            feature.SetGeometry(geometry)
-            feature["kind"] = 1
-            layer.CreateFeature(feature)
-        layer.CommitTransaction()
 
 
 if __name__ == "__main__":

@@ -101,19 +101,13 @@ def write_netcdf(
 
 def _footprints(folder: Path, size: int) -> None:
     """The regions of buildings.tif as polygons."""
-    code, (left, _, _, top, _, _) = workloads.UTM
+    _, (left, _, _, top, _, _) = workloads.UTM
     with gdal.Open(str(folder / "buildings.tif")) as mask:
         rows, columns = np.nonzero(mask.ReadAsArray()[::16, ::16])
-    (folder / "footprints.gpkg").unlink(missing_ok=True)
-    with ogr.GetDriverByName("GPKG").CreateDataSource(str(folder / "footprints.gpkg")) as source:
-        layer = source.CreateLayer("footprints", workloads.crs(code), ogr.wkbPolygon)
-        layer.StartTransaction()
-        for x, y in zip(left + 16 * columns, top - 16 * rows):
-            ring = f"{x} {y},{x + 12} {y},{x + 12} {y - 10},{x} {y - 10},{x} {y}"
-            feature = ogr.Feature(layer.GetLayerDefn())
-            feature.SetGeometry(ogr.CreateGeometryFromWkt(f"POLYGON(({ring}))"))
-            layer.CreateFeature(feature)
-        layer.CommitTransaction()
+    corners = zip(left + 16 * columns, top - 16 * rows)
+    rings = (f"{x} {y},{x + 12} {y},{x + 12} {y - 10},{x} {y - 10},{x} {y}" for x, y in corners)
+    polygons = (ogr.CreateGeometryFromWkt(f"POLYGON(({ring}))") for ring in rings)
+    workloads.write_layer(folder / "footprints.gpkg", ogr.wkbPolygon, polygons, {})
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def write_all(folder: Path, size: int) -> None:
     workloads.write(dem, size, gdal.GDT_Float32, workloads.UTM, NODATA, strip_at)
     with gdal.Open(str(dem)) as dataset:
         heights = dataset.ReadAsArray(0, 0, side, side, buf_xsize=side // SPACING, buf_ysize=side // SPACING)
-    _write_lines(rivers, _network(heights))
+    workloads.write_layer(rivers, ogr.wkbLineString, map(_line, _network(heights)), {})
     if size == side:
         gdal.Translate(str(folder / "plain.tif"), str(dem), creationOptions=["COMPRESS=DEFLATE", "ZLEVEL=1"])
         gdal.VectorTranslate(str(folder / "rivers.shp"), str(rivers), accessMode="overwrite")
@@ -64,17 +64,9 @@ def _network(heights: np.ndarray) -> Iterator[np.ndarray]:
                 yield vertices
 
 
-def _write_lines(path: Path, lines: Iterator[np.ndarray]) -> None:
-    path.unlink(missing_ok=True)
-    with ogr.GetDriverByName("GPKG").CreateDataSource(str(path)) as source:
-        layer = source.CreateLayer(path.stem, workloads.crs(workloads.UTM[0]), ogr.wkbLineString)
-        layer.StartTransaction()
-        for vertices in lines:
-            feature = ogr.Feature(layer.GetLayerDefn())
-            text = ",".join(f"{x} {y}" for x, y in vertices)
-            feature.SetGeometry(ogr.CreateGeometryFromWkt(f"LINESTRING({text})"))
-            layer.CreateFeature(feature)
-        layer.CommitTransaction()
+def _line(vertices: np.ndarray) -> ogr.Geometry:
+    text = ",".join(f"{x} {y}" for x, y in vertices)
+    return ogr.CreateGeometryFromWkt(f"LINESTRING({text})")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ Zonal statistics (0.00025 degree cells, lat/lon):
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -57,6 +57,23 @@ def write(
     for top in range(0, size, STRIP):
         raster.GetRasterBand(1).WriteArray(strip_at(top), 0, top)
     raster.FlushCache()
+
+
+def write_layer(path: Path, kind: int, geometries: Iterable[ogr.Geometry], fields: dict[str, int]) -> None:
+    """A GeoPackage in UTM, whose features all have the same values in their `fields`."""
+    path.unlink(missing_ok=True)
+    with ogr.GetDriverByName("GPKG").CreateDataSource(str(path)) as source:
+        layer = source.CreateLayer(path.stem, crs(UTM[0]), kind)
+        for name in fields:
+            layer.CreateField(ogr.FieldDefn(name, ogr.OFTInteger))
+        layer.StartTransaction()
+        for geometry in geometries:
+            feature = ogr.Feature(layer.GetLayerDefn())
+            feature.SetGeometry(geometry)
+            for name, value in fields.items():
+                feature[name] = value
+            layer.CreateFeature(feature)
+        layer.CommitTransaction()
 
 
 def smooth(seed: int, wavelength: int, size: int, top: int) -> np.ndarray:
