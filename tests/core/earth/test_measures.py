@@ -69,6 +69,7 @@ def test_a_width_on_web_mercator(measure, across, caplog):
     line = vector("line.gpkg", ["LINESTRING (-9 8399718, 9 8399718)"], "EPSG:3857")
     assert burn_features(dem, line, "out.tif", offset=1, width=10, measure=measure).burned_cells == 3 * across
     assert ("Lengths are measured on the ground" in caplog.text) == (measure == "auto")
+    assert ("Areas are measured on the ground" in caplog.text) == (measure == "auto")  # For the cut and the fill.
 
 
 @pytest.mark.parametrize(
