@@ -20,9 +20,9 @@ GDAL_HINT = (
 
 
 @cache
-def checksum() -> str:
-    """Identifies the engine's source and import name."""
-    sources = [path.read_text(encoding="utf-8") for path in Path(__file__).parent.rglob("*.py")]
+def checksum(folder: str = "") -> str:
+    """Identifies the import name, and the source of the engine or of one of its folders."""
+    sources = [path.read_text(encoding="utf-8") for path in (Path(__file__).parent / folder).rglob("*.py")]
     return hashlib.sha256("".join([PACKAGE, *sorted(sources)]).encode()).hexdigest()[:12]
 
 

@@ -63,10 +63,10 @@ def _cache_suffix() -> str:
     """What to add to a kernel's name, after which numba names its cache file.
 
     By itself numba would notice neither an edited step in another file, nor a second import name, nor that bounds
-    checks were turned on.
+    checks were turned on. Compiled code uses nothing from outside this package, so other edits need no compiling.
     """
     checks = "_checked" if CHECKS_BOUNDS else ""
-    return f"_{checksum()}{checks}"
+    return f"_{checksum('kernels')}{checks}"
 
 
 def _without_arithmetic_warnings(function: Function) -> Function:
