@@ -13,6 +13,9 @@ dependencies:
   - pandas
   - xarray
   - sparse
+  - rioxarray
+  - geopandas-base
+  - netcdf4
   # Oracles, checks, the demo's picture and the packages
   - scipy
   - shapely
@@ -27,5 +30,6 @@ dependencies:
   - pip
   - setuptools
   - pip:
+      - exactextract
       - pytest-qgis
       - types-markdown

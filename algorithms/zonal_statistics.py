@@ -6,33 +6,26 @@ from pathlib import PurePath
 from typing import Any
 
 from qgis.core import (
-    Qgis,
     QgsCoordinateReferenceSystem,
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingOutputNumber,
-    QgsProcessingParameterFeatureSink,
-    QgsProcessingParameterFeatureSource,
-    QgsProcessingParameterField,
-    QgsProcessingParameterMultipleLayers,
-    QgsProcessingParameterRasterLayer,
     QgsRasterLayer,
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
-from ..core import choices
 from ..core.feedback import Feedback
 from ..core.parsing import by_name, is_empty
-from ..core.statistics import STATISTICS
 from ..core.tables.columns import distinct_names
-from ..core.zonal.plan import ZonalOptions, ZonalPlan, plan_zonal_statistics
-from . import parameters as define
+from ..core.zonal.options import ZonalOptions
+from ..core.zonal.plan import ZonalPlan, plan_zonal_statistics
 from .base import Algorithm
 from .features import QgisFeatures
-from .parameters import Keywords, Parameters, advanced, described, given_value, is_null, tr
+from .parameters import Keywords, Parameters, given_value, is_null, tr
 from .rasters import raster_input
 from .sinks import TableSink
+from .zonal_parameters import zonal_definitions
 
 
 class ZonalStatistics(Algorithm):
@@ -70,61 +63,12 @@ class ZonalStatistics(Algorithm):
         self.addOutput(QgsProcessingOutputNumber("GROUP_COUNT", tr("Rows")))
 
     def definitions(self) -> list[Definition]:
-        kinds = Qgis.ProcessingSourceType
-        return [
-            described(
-                QgsProcessingParameterMultipleLayers("VALUES", tr("Value rasters"), kinds.Raster, optional=True),
-                tr("Every band of these is summarised. Without any, the table has only cells and area."),
-            ),
-            described(
-                QgsProcessingParameterMultipleLayers(
-                    "GROUPERS", tr("Rasters to group by"), kinds.Raster, optional=True
-                ),
-                tr("Rasters of labels, such as land cover or year. Their first band is used."),
-            ),
-            described(
-                QgsProcessingParameterFeatureSource("ZONES", tr("Polygon zones"), [kinds.VectorPolygon], optional=True),
-                tr("In any CRS. Overlapping zones each get the cell, and a zone without cells keeps a row."),
-            ),
-            described(
-                QgsProcessingParameterField(
-                    "ZONE_FIELDS", tr("Zone fields"), None, "ZONES", allowMultiple=True, optional=True
-                ),
-                tr("Features that share these values form one zone. Without fields, each feature is a zone."),
-            ),
-            define.enum(
-                "CELL_RULE",
-                tr("Cells that a zone takes"),
-                choices.ZONAL_CELL_RULES,
-                tr(
-                    "<b>center</b>: those whose centre is inside. <b>touched</b>: all that it overlaps. "
-                    "<b>fraction</b>: the same, with cells, area, count, sum, mean and std weighted by the exact "
-                    "share covered."
-                ),
-            ),
-            define.enum(
-                "STATISTICS",
-                tr("Statistics"),
-                STATISTICS,
-                " ".join(tr(statistic.help) for statistic in STATISTICS.values() if statistic.help),
-                several=("sum", "mean"),
-            ),
-            define.text("PERCENTILES", tr("Percentiles, like 5,95"), tr("Each gives a column. They are exact.")),
-            define.align(),
-            *map(advanced, _rare_options()),
-            *define.engine(),
-            described(
-                QgsProcessingParameterFeatureSink("OUTPUT", tr("Zonal statistics"), kinds.Vector),
-                tr(
-                    "A large table is written much faster to a GeoPackage, CSV or Parquet file than to a temporary "
-                    "layer. A GeoPackage keeps its other layers."
-                ),
-            ),
-        ]
+        return zonal_definitions()
 
     def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         values = self._rasters(parameters, "VALUES", context)
         groupers = self._rasters(parameters, "GROUPERS", context)
+        weights = self._rasters(parameters, "WEIGHTS", context)
         reference = self._rasters(parameters, "REFERENCE", context)
         self._zones = None
         crs = next((layer.crs() for layer in reference + values + groupers), QgsCoordinateReferenceSystem())
@@ -134,6 +78,7 @@ class ZonalStatistics(Algorithm):
         return {
             "values": [raster_input(layer, crs, context) for layer in values],
             "groupers": [raster_input(layer, crs, context) for layer in groupers],
+            "weights": raster_input(weights[0], crs, context) if weights else None,
             "reference": raster_input(reference[0], crs, context) if reference else None,
             "zones": self._zones,
             "zone_fields": self.parameterAsStrings(parameters, "ZONE_FIELDS", context),
@@ -199,30 +144,3 @@ class ZonalStatistics(Algorithm):
                 raise QgsProcessingException(self.invalidRasterError({name: item}, name))
             layers.append(layer)
         return layers
-
-
-def _rare_options() -> list[Definition]:
-    return [
-        define.text(
-            "GROUP_VALUES",
-            tr("Keep only these labels, like year=1-22;driver=1,2"),
-            tr("Name each raster to group by, or give its place, like #1. Cells with other labels are left out."),
-        ),
-        define.text(
-            "BINS",
-            tr("Bin edges, like cover=0,30,100"),
-            tr(
-                "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes both."
-            ),
-        ),
-        define.switch(
-            "KEEP_MISSING",
-            tr("Keep cells without a label"),
-            tr("Cells where a raster to group by is missing get a NULL label, instead of being left out."),
-        ),
-        described(
-            QgsProcessingParameterRasterLayer("REFERENCE", tr("Grid to work on"), optional=True),
-            tr("If not set, that of the first value raster, or else of the first raster to group by."),
-        ),
-        define.measure(),
-    ]

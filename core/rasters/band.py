@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ class Band:
     nodata_tag: Number | None = None  # The stored value that the raster declares to be missing.
     also_missing: tuple[Interval, ...] = ()  # What the user adds to that, in real units.
     is_masked: bool = False  # Whether a mask or alpha band marks missing cells too.
+    time: datetime | None = None  # When its values hold, without a time zone.
 
     @property
     def is_scaled(self) -> bool:

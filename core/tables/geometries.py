@@ -36,6 +36,9 @@ class Geometries:
         points["x"], points["y"] = x, y
         return Geometries(points.view(f"V{points.itemsize}").tolist(), crs)
 
+    def take(self, rows: np.ndarray) -> Geometries:
+        return Geometries([self.wkbs[row] for row in rows.tolist()], self.crs)
+
     @cached_property
     def examples(self) -> list[bytes]:
         """One geometry for each type, in each way in which it is encoded."""

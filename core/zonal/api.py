@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from ..features.opening import FeatureInput
@@ -11,7 +11,8 @@ from ..feedback import Feedback, Progress
 from ..jobs import start
 from ..rasters.opening import RasterInput
 from ..table import Table
-from .plan import ZonalOptions, ZonalPlan, plan_zonal_statistics
+from .options import ZonalOptions
+from .plan import ZonalPlan, plan_zonal_statistics
 
 
 def zonal_statistics(
@@ -21,12 +22,21 @@ def zonal_statistics(
     zones: FeatureInput | None = None,
     zone_fields: str | Iterable[str] | None = None,
     cell_rule: str = "center",
+    width: float | str | Sequence[object] = 0,
+    weights: RasterInput | None = None,
+    area_weight: str = "none",
     statistics: str | Iterable[str] | None = ("sum", "mean"),
     percentiles: str | float | Iterable[float] | None = None,
     group_values: str | Mapping[str, Any] | None = None,
     bins: str | Mapping[str, Any] | None = None,
     keep_missing: bool = False,
+    bands: str | Mapping[str, Any] | None = None,
+    band_layout: str = "columns",
+    shares: bool = False,
+    pivot: str | None = None,
+    keep_geometry: bool = False,
     align: bool = False,
+    resampling: str = "nearest",
     reference: RasterInput | None = None,
     output: str | os.PathLike[str] | None = None,
     measure: str = "auto",

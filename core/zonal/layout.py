@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,12 @@ from ..rasters.stack import BandStack
 from ..statistics import Statistic
 from ..tables.columns import distinct_names, with_nulls
 from ..tables.contents import Contents
+from ..writing.table_destination import TableDestination
+from ..writing.table_file import check_table
+from .arrangement import Arrangement
 from .grouper import Grouper
 from .result import BandResult, ZonalResult, Zones
+from .zones_plan import ZonesPlan
 
 NULL = math.nan
 
@@ -43,7 +48,7 @@ class _Rows:
         return with_nulls(values, np.insert(np.ma.getmaskarray(per_group), self._places, is_null))
 
 
-def as_table(result: ZonalResult) -> Contents:
+def as_table(result: ZonalResult, arrangement: Arrangement) -> Contents:
     rows = _Rows(result)
     # Measures keep their titles, since scripts know them in advance, and labels give way.
     measures = _retitled(_measures(result, rows), taken=[])
@@ -55,18 +60,32 @@ def as_table(result: ZonalResult) -> Contents:
         (title,) = distinct_names(["feature"], columns)
         dimensions[title] = rows.zone_of_row + 1
     dimensions.update({column.title: column.values for column in labels if column.is_dimension})
-    return Contents(columns, dimensions, totals=frozenset(column.title for column in measures if column.is_total))
+    totals = frozenset(column.title for column in measures if column.is_total)
+    outlines = result.zones.geometries if result.zones else None
+    return Contents(columns, dimensions, totals, outlines and outlines.take(rows.zone_of_row))
 
 
-def outline(
-    zone_fields: Sequence[str], groupers: Sequence[Grouper], values: BandStack, statistics: Sequence[Statistic]
-) -> Contents:
-    """The table without rows, as far as it is known before the work. The zones' fields are taken for text."""
+def check_output(
+    destination: TableDestination,
+    zones: ZonesPlan | None,
+    groupers: Sequence[Grouper],
+    values: BandStack,
+    statistics: Sequence[Statistic],
+    arrangement: Arrangement,
+) -> None:
+    """Try the table without rows, as far as it is known before the work. The zones' fields are taken for text."""
+    zone_fields: Sequence[str] = ()
+    if zones:
+        zone_fields = zones.fields or zones.source.attributes or ["zone"]
+    with ExitStack() as cleanup:
+        for grouper in groupers:  # They are opened again, for the names of their classes.
+            cleanup.callback(grouper.raster.source.close)
+        labels = [grouper.labels(grouper.no_keys()) for grouper in groupers]
     nothing = np.empty(0)
     result = ZonalResult(
         zones=Zones(0, dict.fromkeys(zone_fields, np.empty(0, object)), are_features=False),
         zone_of_group=np.empty(0, int),
-        labels=[grouper.labels(grouper.no_keys()) for grouper in groupers],
+        labels=labels,
         cells=nothing,
         area_m2=nothing,
         statistics=statistics,
@@ -74,7 +93,7 @@ def outline(
         is_weighted=False,
         has_areas=True,
     )
-    return as_table(result)
+    check_table(destination, as_table(result, arrangement))
 
 
 def band_titles(values: BandStack) -> list[str]:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..statistics import Statistic
+from ..tables.geometries import Geometries
 from .grouper import Labels
 
 
@@ -21,6 +22,7 @@ class Zones:
     count: int
     columns: Mapping[str, np.ndarray]  # An entry per zone.
     are_features: bool  # If not, each stands for a distinct row of the columns.
+    geometries: Geometries | None = None  # One for each zone, if the rows are to carry them.
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,7 @@ MOST_CELLS_TO_COUNT = 2**26
 
 def run(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> Table:
     with staged([plan.destination] if plan.destination else []) as stages:
-        table = as_table(_compute(plan, scheduler, feedback))
+        table = as_table(_compute(plan, scheduler, feedback), plan.arrangement)
         for stage in stages:
             write_table(stage, table, feedback)
         feedback.finish()
@@ -50,7 +50,7 @@ def _compute(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> ZonalRes
         zones: Zones | None = None
         cover: Cover = WholeGrid()
         if plan.zones:
-            zones, cover = read_zones(plan.zones, plan.grid, feedback)
+            zones, cover = read_zones(plan.zones, plan.grid, plan.earth, feedback)
 
         feedback.phase("Looking for tiles with data", 0.02)
         unread: set[str] = set()

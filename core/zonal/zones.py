@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..earth.grid import Grid, Window
+from ..earth.measures import Earth
 from ..engine.geometry import Placer, locally_owned, shapes_of, within
 from ..errors import TerraburnError
 from ..feedback import Feedback
@@ -18,8 +19,8 @@ from ..kernels.runs import ID, whole_rows
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import UNWEIGHTED
 from ..tables.columns import ranks
-from .plan import ZonesPlan
 from .result import Zones
+from .zones_plan import ZonesPlan
 
 ZONE_TYPE = np.int32
 
@@ -81,7 +82,7 @@ class PolygonCover:
         return CoveredRuns(runs, shares, [zone_of_run])
 
 
-def read_zones(plan: ZonesPlan, grid: Grid, feedback: Feedback) -> tuple[Zones, Cover]:
+def read_zones(plan: ZonesPlan, grid: Grid, earth: Earth, feedback: Feedback) -> tuple[Zones, Cover]:
     """The zones, numbered as their rows will be sorted, and their cover of the grid."""
     source = plan.source
     feedback.phase("Reading the zones", 0.1)

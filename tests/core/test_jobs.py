@@ -17,7 +17,8 @@ from terraburn.core.rivers.api import run_river_burn
 from terraburn.core.rivers.options import RiverBurnOptions
 from terraburn.core.rivers.plan import plan_river_burn
 from terraburn.core.zonal.api import run_zonal_statistics
-from terraburn.core.zonal.plan import ZonalOptions, plan_zonal_statistics
+from terraburn.core.zonal.options import ZonalOptions
+from terraburn.core.zonal.plan import plan_zonal_statistics
 
 from helpers import box, raster, read, snapshot, vector
 

@@ -1,0 +1,179 @@
+"""The parameters of terraburn:zonalstatistics, in the order of its dialog."""
+
+from __future__ import annotations
+
+from qgis.core import (
+    Qgis,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
+    QgsProcessingParameterMultipleLayers,
+    QgsProcessingParameterRasterLayer,
+)
+from qgis.core import QgsProcessingParameterDefinition as Definition
+
+from ..core import choices
+from ..core.statistics import STATISTICS
+from . import parameters as define
+from .data_defined import per_feature
+from .parameters import advanced, described, tr
+
+
+def zonal_definitions() -> list[Definition]:
+    kinds = Qgis.ProcessingSourceType
+    return [
+        described(
+            QgsProcessingParameterMultipleLayers("VALUES", tr("Value rasters"), kinds.Raster, optional=True),
+            tr("Every band of these is summarised. Without any, the table has only cells and area."),
+        ),
+        described(
+            QgsProcessingParameterMultipleLayers("GROUPERS", tr("Rasters to group by"), kinds.Raster, optional=True),
+            tr("Rasters of labels, such as land cover or year. Their first band is used."),
+        ),
+        described(
+            QgsProcessingParameterFeatureSource("ZONES", tr("Zones"), [kinds.VectorAnyGeometry], optional=True),
+            tr(
+                "Polygons, lines or points in any CRS. Overlapping zones each get the cell, and a zone without cells "
+                "keeps a row."
+            ),
+        ),
+        described(
+            QgsProcessingParameterField(
+                "ZONE_FIELDS", tr("Zone fields"), None, "ZONES", allowMultiple=True, optional=True
+            ),
+            tr("Features that share these values form one zone. Without fields, each feature is a zone."),
+        ),
+        per_feature(
+            "ZONES",
+            "WIDTH",
+            tr("Width of lines and points in metres"),
+            tr(
+                "The full width, so 1000 takes what lies within 500 m. Without one, they take the cells that they "
+                "pass through. Polygons are not widened."
+            ),
+            default=0,
+            minValue=0,
+        ),
+        define.enum(
+            "CELL_RULE",
+            tr("Cells that a zone takes"),
+            choices.ZONAL_CELL_RULES,
+            tr(
+                "<b>center</b>: those whose centre is inside. <b>touched</b>: all that it overlaps. "
+                "<b>fraction</b>: the same, with cells, area, count, sum, mean and std weighted by the exact "
+                "share covered."
+            ),
+        ),
+        define.enum(
+            "STATISTICS",
+            tr("Statistics"),
+            STATISTICS,
+            " ".join(tr(statistic.help) for statistic in STATISTICS.values() if statistic.help),
+            several=("sum", "mean"),
+        ),
+        define.text("PERCENTILES", tr("Percentiles, like 5,95"), tr("Each gives a column. They are exact.")),
+        *_weights(),
+        *_layout(),
+        define.align(),
+        *map(advanced, _rare_options()),
+        *define.engine(),
+        described(
+            QgsProcessingParameterFeatureSink("OUTPUT", tr("Zonal statistics"), kinds.Vector),
+            tr(
+                "A large table is written much faster to a GeoPackage, CSV or Parquet file than to a temporary "
+                "layer. A GeoPackage keeps its other layers."
+            ),
+        ),
+    ]
+
+
+def _weights() -> list[Definition]:
+    return [
+        described(
+            QgsProcessingParameterRasterLayer("WEIGHTS", tr("Weights"), optional=True),
+            tr(
+                "Each cell counts by its weight in count, sum, mean, std and the weighted statistics. People per cell "
+                "give the mean that a person is exposed to. A cell without a weight has no values."
+            ),
+        ),
+        define.enum(
+            "AREA_WEIGHT",
+            tr("Weigh each cell by its area in"),
+            choices.AREA_WEIGHTS,
+            tr(
+                "The sum of a density then is a total: choose <b>ha</b> for tonnes per hectare. A mean on latitude and "
+                "longitude then is a true mean."
+            ),
+        ),
+    ]
+
+
+def _layout() -> list[Definition]:
+    return [
+        define.text(
+            "BANDS",
+            tr("Bands, like rain=1-31;cover=3"),
+            tr("If not set, all bands of a value raster, and the first of a raster to group by or of the weights."),
+        ),
+        define.enum(
+            "BAND_LAYOUT",
+            tr("Lay out the bands as"),
+            choices.BAND_LAYOUTS,
+            tr(
+                "<b>columns</b>: each band has its own. <b>rows</b>: each band has a row in every group, with its date "
+                "and time if the raster has them."
+            ),
+        ),
+        define.switch(
+            "SHARES",
+            tr("Add each row's share of its zone"),
+            tr("The column share is the row's part of the area of its zone, or of the whole table without zones."),
+        ),
+        define.text(
+            "PIVOT",
+            tr("Raster whose labels become columns"),
+            tr("The name of a raster to group by, or its place, like #1. A zone then has one row for all its labels."),
+        ),
+        define.switch(
+            "KEEP_GEOMETRY",
+            tr("Keep the geometry of the zones"),
+            tr("The result is then a map, which loads in colour if each zone has one row."),
+        ),
+    ]
+
+
+def _rare_options() -> list[Definition]:
+    return [
+        define.enum(
+            "RESAMPLING",
+            tr("Resample value rasters by"),
+            choices.RESAMPLINGS,
+            tr(
+                "For value rasters on another grid. <b>nearest</b> suits classes, <b>bilinear</b> and <b>average</b> "
+                "suit heights or densities, and <b>sum</b> keeps totals such as people per cell. Rasters to group by "
+                "and weights always take the nearest cell."
+            ),
+        ),
+        define.text(
+            "GROUP_VALUES",
+            tr("Keep only these labels, like year=1-22;driver=1,2"),
+            tr("Name each raster to group by, or give its place, like #1. Cells with other labels are left out."),
+        ),
+        define.text(
+            "BINS",
+            tr("Bin edges, like cover=0,30,100"),
+            tr(
+                "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes both."
+            ),
+        ),
+        define.switch(
+            "KEEP_MISSING",
+            tr("Keep cells without a label"),
+            tr("Cells where a raster to group by is missing get a NULL label, instead of being left out."),
+        ),
+        described(
+            QgsProcessingParameterRasterLayer("REFERENCE", tr("Grid to work on"), optional=True),
+            tr("If not set, that of the first value raster, or else of the first raster to group by."),
+        ),
+        define.measure(),
+    ]
