@@ -17,7 +17,7 @@ import numpy as np
 
 
 class Summary(Enum):
-    """Each is a float64 per group. A cell's weight is 1, or the share of it that a zone covers."""
+    """Each is a float64 per group. A cell's weight is 1, times its share in the zone, its WEIGHTS and its area."""
 
     WEIGHT = auto()  # The weights of the cells that have a value, added up.
     SUM = auto()  # The values times their weights.
@@ -28,11 +28,16 @@ class Summary(Enum):
 
 
 class Order(Enum):
-    """Figures of the sorted values, in which every cell counts once."""
+    """Figures of the sorted values. Every cell counts once, except in the weighted ones."""
 
     MEDIAN = auto()
     MAJORITY = auto()  # The most frequent value, and the lowest such on a tie.
     VARIETY = auto()  # The number of distinct values.
+    WEIGHTED_MEDIAN = auto()  # The lowest value at which the weights reach half of their total.
+    WEIGHTED_MAJORITY = auto()  # The value with the most weight, and the lowest such on a tie.
+
+
+WEIGHTED_ORDERS = (Order.WEIGHTED_MEDIAN, Order.WEIGHTED_MAJORITY)
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,13 @@ _TABLE = [
     ),
     Statistic("variety", (Order.VARIETY,), lambda found: found[Order.VARIETY], if_empty=0),
     Statistic("range", (MIN, MAX), lambda found: found[MAX] - found[MIN], help="range is max minus min."),
+    Statistic(
+        "weighted_median",
+        (Order.WEIGHTED_MEDIAN,),
+        lambda found: found[Order.WEIGHTED_MEDIAN],
+        help="weighted_median and weighted_majority count each cell by its weight, and the plain ones count it once.",
+    ),
+    Statistic("weighted_majority", (Order.WEIGHTED_MAJORITY,), lambda found: found[Order.WEIGHTED_MAJORITY]),
 ]
 STATISTICS = {statistic.name: statistic for statistic in _TABLE}
 
@@ -116,6 +128,8 @@ def _named(name: str) -> Statistic:
 
 
 def _first_pass_of(need: Need) -> tuple[Summary, ...]:
+    if need in WEIGHTED_ORDERS:
+        return CELLS, MIN, MAX, WEIGHT  # The total weight decides how finely a cell's is counted.
     if not isinstance(need, Summary):
         return CELLS, MIN, MAX  # Ranking starts from the number of values and the span they lie in.
     if need is SQUARES:
@@ -126,7 +140,7 @@ def _first_pass_of(need: Need) -> tuple[Summary, ...]:
 
 
 def _has_values(found: Found) -> np.ndarray:
-    for count in (CELLS, WEIGHT):
-        if count in found:
-            return found[count] > 0
-    return ~np.isnan(found[MIN] if MIN in found else found[MAX])
+    for extreme in (MIN, MAX):
+        if extreme in found:
+            return ~np.isnan(found[extreme])
+    return found[CELLS if CELLS in found else WEIGHT] > 0

@@ -53,33 +53,44 @@ def coverage(geometry, shape, cell_rule):
     return areas if cell_rule == "fraction" else (areas > 1e-11) * 1.0
 
 
-def zonal(values, groupers, weights=None, keep_missing=False):
-    """A pandas group-by with our column names, for one value raster named v."""
+def zonal(values, groupers, shares=None, keep_missing=False, weights=1.0):
+    """A pandas group-by with our column names, for one value raster named v. `shares` are those of a zone."""
     frame = pd.DataFrame({name: labels.ravel() for name, labels in groupers.items()})
-    frame = frame.assign(v=values.ravel(), w=1.0 if weights is None else weights.ravel())
-    frame = frame[frame.v.notna() & (frame.w > 0)]
+    frame = frame.assign(v=values.ravel(), share=1.0 if shares is None else shares.ravel())
+    frame["w"] = frame.share * np.broadcast_to(weights, values.shape).ravel()
+    frame = frame[frame.v.notna() & (frame.share > 0)]
 
     def describe(group):
-        mean = np.average(group.v, weights=group.w)
-        return pd.Series(
-            {
-                "cells": group.w.sum(),
-                "v_count": group.w.sum(),
-                "v_sum": (group.v * group.w).sum(),
-                "v_mean": mean,
-                "v_std": np.sqrt(np.average((group.v - mean) ** 2, weights=group.w)),
-                "v_min": group.v.min(),
-                "v_max": group.v.max(),
-                "v_median": group.v.median(),
-                "v_majority": group.v.mode().min(),
-                "v_variety": group.v.nunique(),
-                "v_range": group.v.max() - group.v.min(),
-                "v_p5": np.percentile(group.v, 5),
-                "v_p97_5": np.percentile(group.v, 97.5),
-            }
-        )
+        found = statistics_of(group.v.to_numpy(), group.w.to_numpy())
+        return pd.Series({"cells": group.share.sum()} | {f"v_{name}": value for name, value in found.items()})
 
-    return frame.groupby(list(groupers), dropna=not keep_missing)[["v", "w"]].apply(describe).reset_index()
+    return frame.groupby(list(groupers), dropna=not keep_missing)[["v", "w", "share"]].apply(describe).reset_index()
+
+
+def statistics_of(values, weights):
+    """Every statistic of one group. NaN in either array is missing."""
+    v, w = (pd.Series(array[~np.isnan(values + weights)], dtype=float) for array in (values, weights))
+    total = w.sum() or np.nan
+    mean = (v * w).sum() / total
+    by_value = w.groupby(v).sum()
+    is_half_reached = by_value.cumsum() >= total / 2 * (1 - 1e-12)
+    is_heaviest = by_value >= by_value.max() - total * 1e-12
+    return {
+        "count": w.sum(),
+        "sum": (v * w).sum(min_count=1),
+        "mean": mean,
+        "std": np.sqrt(((v - mean) ** 2 * w).sum() / total),
+        "min": v.min(),
+        "max": v.max(),
+        "median": v.median(),
+        "majority": v.mode().min(),
+        "variety": v.nunique(),
+        "range": v.max() - v.min(),
+        "weighted_median": by_value.index[is_half_reached].min(),
+        "weighted_majority": by_value.index[is_heaviest].min(),
+        "p5": np.percentile(v, 5) if len(v) else np.nan,
+        "p97_5": np.percentile(v, 97.5) if len(v) else np.nan,
+    }
 
 
 def spiral(shape):

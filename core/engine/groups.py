@@ -42,19 +42,36 @@ class _Sorting(NamedTuple):
 
 
 def summarise(
-    wanted: Collection[Summary], runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int
+    wanted: Collection[Summary],
+    runs: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    count: int,
+    cell_weights: np.ndarray | None = None,
 ) -> Summaries:
-    """Summaries of the values under the runs, for each of `count` ids. `weights` are per run, or `UNWEIGHTED`."""
+    """Summaries of the values under the runs, for each of `count` ids. The arguments are as in `kernels.summaries`."""
     found: Summaries = {}
-    if WEIGHT in wanted:
+    if cell_weights is not None:
+        found[WEIGHT], found[SUM], found[CELLS] = summaries.cell_weighted_sums(
+            runs, weights, values, count, cell_weights
+        )
+    elif WEIGHT in wanted:
         found[WEIGHT], found[SUM] = summaries.sums(runs, weights, values, count)
     if SQUARES in wanted:
-        found[SQUARES] = summaries.squared_deviations(runs, weights, values, _means(found))
+        means = np.where(found[WEIGHT] > 0, _means(found), 0)
+        found[SQUARES] = summaries.squared_deviations(runs, weights, values, means, cell_weights)
     if MIN in wanted or MAX in wanted:
-        found[MIN], found[MAX] = summaries.extremes(runs, values, count)
-    if CELLS in wanted:
+        found[MIN], found[MAX] = summaries.extremes(runs, with_weights(values, cell_weights), count)
+    if CELLS in wanted and CELLS not in found:
         found[CELLS], _ = summaries.sums(runs, summaries.UNWEIGHTED, values, count)
     return {summary: found[summary] for summary in wanted}
+
+
+def with_weights(values: np.ndarray, cell_weights: np.ndarray | None) -> np.ndarray:
+    """The values, with NaN in the cells that have no weight."""
+    if cell_weights is None:
+        return values
+    return np.where(np.isnan(cell_weights), values.dtype.type(np.nan), values)
 
 
 def coverage(runs: np.ndarray, weights: np.ndarray, cell_areas: np.ndarray, count: int) -> Summaries:

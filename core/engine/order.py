@@ -16,15 +16,21 @@ import numpy as np
 
 from ..kernels import tally
 from ..kernels.floats import from_ordinals
-from ..kernels.portions import portions_of_runs
+from ..kernels.portions import portions
+from ..kernels.runs import END, ID, START
+from ..kernels.summaries import UNWEIGHTED
 from ..kernels.tally import Ranges, Tally
-from ..statistics import CELLS, MAX, MIN, Need, Order, Percentile, Statistic, order_needs
+from ..statistics import CELLS, MAX, MIN, WEIGHT, WEIGHTED_ORDERS, Need, Order, Percentile, Statistic, order_needs
 from .groups import Summaries
 from .runner import fold
 
 MAX_BINS = 2**23  # Of all bands in a scan together, at 16 bytes each.
 MOST_CELLS = 2**22  # That are tallied at once, at 8 bytes each.
 BINS_PER_RANGE = 4  # With at least so many, each scan narrows every range.
+UNIT_BITS = 60  # A group's total weight is just under 2**60 units, so weights that are whole numbers stay exact.
+SLACK = 2**19  # Weights that differ by so few units, which is under a part in 10**12 of the total, count as equal.
+SMALLEST_WEIGHT = 1e-280  # The units of a smaller total weight would overflow.
+_MODES = (Order.MAJORITY, Order.VARIETY, Order.WEIGHTED_MAJORITY)
 
 
 class Query(NamedTuple):
@@ -32,10 +38,27 @@ class Query(NamedTuple):
 
     ranges: Mapping[int, Ranges]  # By band.
     limit: int  # The most bins for each band.
+    units_per_weight: Mapping[int, np.ndarray]  # By band, for each group. Empty if every cell counts once.
 
-    def tally(self, band: int, runs: np.ndarray, groups: np.ndarray, values: np.ndarray) -> Tally:
-        """Of one tile. `groups[id]` is the group of a run."""
-        parts = (tally.tally(some, groups, values, self.ranges[band]) for some in portions_of_runs(runs, MOST_CELLS))
+    def tally(
+        self,
+        band: int,
+        runs: np.ndarray,
+        groups: np.ndarray,
+        values: np.ndarray,
+        weights: np.ndarray = UNWEIGHTED,
+        cell_weights: np.ndarray | None = None,
+    ) -> Tally:
+        """Of one tile. `groups[id]` is the group of a run. The other arguments are as in `kernels.summaries`."""
+
+        def of_portion(some: slice) -> Tally:
+            run_units = None
+            if self.units_per_weight:
+                run_units = self.units_per_weight[band][groups[runs[some, ID]]]
+                run_units *= weights[some] if len(weights) else 1
+            return tally.tally(runs[some], groups, values, self.ranges[band], run_units, cell_weights)
+
+        parts = map(of_portion, portions(runs[:, END] - runs[:, START], MOST_CELLS))
         return tally.coarsened(fold(parts, partial(tally.merge, self.limit)), self.limit)
 
     def no_tallies(self) -> Tallies:
@@ -73,30 +96,36 @@ def evaluate(
 ) -> dict[int, list[np.ndarray]]:
     """For each band, each of the statistics for every group. Scans only if a statistic needs the values' order."""
     found: dict[int, dict[Need, np.ndarray]] = {band: dict(own.items()) for band, own in summaries.items()}
-    if needs := order_needs(statistics):
-        rankings = {band: _Ranking(own, needs, MAX_BINS // len(summaries)) for band, own in summaries.items()}
-        _settle(rankings, scan)
-        for band, ranking in rankings.items():
-            found[band].update({need: ranking.result(need) for need in needs})
+    weighted = [need for need in order_needs(statistics) if need in WEIGHTED_ORDERS]
+    plain = [need for need in order_needs(statistics) if need not in weighted]
+    for needs, kind in ((plain, _Ranking), (weighted, _WeightedRanking)):  # Each kind has scans of its own.
+        if needs:
+            rankings = {band: kind(own, needs, MAX_BINS // len(summaries)) for band, own in summaries.items()}
+            _settle(rankings, scan)
+            for band, ranking in rankings.items():
+                found[band].update({need: ranking.result(need) for need in needs})
     return {band: [statistic.of(own) for statistic in statistics] for band, own in found.items()}
 
 
 def _settle(rankings: Mapping[int, _Ranking], scan: Scan) -> None:
     while ranges := {band: ranking.pending.pop() for band, ranking in rankings.items() if ranking.pending}:
         limit = max(MAX_BINS // len(ranges), BINS_PER_RANGE * max(map(len, ranges.values())))
-        for band, found in scan(Query(ranges, limit)).by_band.items():
+        units = {band: own.units_per_weight for band, own in rankings.items() if isinstance(own, _WeightedRanking)}
+        for band, found in scan(Query(ranges, limit, units)).by_band.items():
             rankings[band].take(found, ranges[band])
 
 
 class _Ranking:
     """What is known so far of the order of one band's values in each group."""
 
+    _slack = 0
+
     def __init__(self, summaries: Summaries, needs: Sequence[Order | Percentile], bins: int) -> None:
         """`bins` is this band's share of MAX_BINS."""
         self._cells = summaries[CELLS]
         group_count = len(self._cells)
         # A quantile lies between two ranks, which count a group's sorted values from 0. Each has a column here.
-        self._quantiles = [need for need in needs if need not in (Order.MAJORITY, Order.VARIETY)]
+        self._quantiles = [need for need in needs if need not in _MODES]
         self._ranks = np.empty((group_count, 2 * len(self._quantiles)), np.int64)
         for place, quantile in enumerate(self._quantiles):
             position = self._position(quantile)
@@ -113,13 +142,13 @@ class _Ranking:
 
     def take(self, found: Tally, ranges: Ranges) -> None:
         """Learn from the tally of some ranges that were pending."""
-        self._look_into(tally.settle(found, ranges, self._ranks, self._ordinals_at_ranks, self._modes))
+        self._look_into(tally.settle(found, ranges, self._ranks, self._ordinals_at_ranks, self._modes, self._slack))
 
     def result(self, need: Order | Percentile) -> np.ndarray:
         """Once nothing is pending. Medians and percentiles are rounded just as numpy's are."""
         if need is Order.VARIETY:
             return self._modes[:, tally.VARIETY]
-        if need is Order.MAJORITY:
+        if need in _MODES:
             return from_ordinals(self._modes[:, tally.MODE_ORDINAL])
         place = self._quantiles.index(need)
         lower = from_ordinals(self._ordinals_at_ranks[:, 2 * place])
@@ -138,6 +167,30 @@ class _Ranking:
     def _look_into(self, ranges: Ranges) -> None:
         step = self._ranges_per_scan
         self.pending += [ranges[start : start + step] for start in range(0, len(ranges), step)]
+
+
+class _WeightedRanking(_Ranking):
+    """A rank counts units of weight here, and not values."""
+
+    _slack = SLACK
+
+    def __init__(self, summaries: Summaries, needs: Sequence[Order | Percentile], bins: int) -> None:
+        super().__init__(summaries, needs, bins)
+        self._has_weight = summaries[WEIGHT] >= SMALLEST_WEIGHT
+        _, exponents = np.frexp(summaries[WEIGHT] * self._has_weight)
+        self.units_per_weight = np.ldexp(1.0, UNIT_BITS - exponents)
+        self._are_ranks_known = False
+
+    def take(self, found: Tally, ranges: Ranges) -> None:
+        # The first tally holds every value. Its own total is halved, since each cell's units were rounded.
+        if not self._are_ranks_known:
+            totals = tally.totals(found, ranges, len(self._ranks))
+            self._ranks[:] = (totals // 2 - SLACK)[:, None]
+            self._are_ranks_known = True
+        super().take(found, ranges)
+
+    def result(self, need: Order | Percentile) -> np.ndarray:
+        return np.where(self._has_weight, super().result(need), np.nan)
 
 
 def _interpolated(lower: np.ndarray, upper: np.ndarray, fraction: np.ndarray) -> np.ndarray:

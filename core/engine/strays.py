@@ -10,7 +10,7 @@ import numpy as np
 from ..kernels.runs import ID, whole_rows
 from ..kernels.slabs import NOISE
 from ..kernels.summaries import extremes
-from ..statistics import SUM
+from ..statistics import SUM, WEIGHT
 from .groups import Summaries
 
 SMALLEST_STRAY = 1e20
@@ -21,8 +21,11 @@ def is_stray(values: np.ndarray) -> np.ndarray:
 
 
 def are_sums_ordinary(found: Summaries) -> bool:
-    """Whether there are sums, and they show that no stray went into them, even with the least weight."""
-    return SUM in found and bool((np.abs(found[SUM]) < SMALLEST_STRAY * NOISE).all())
+    """Whether there are sums, and they show that no stray went into them, even with a tiny part of the weight."""
+    if SUM not in found:
+        return False
+    least_weights = NOISE * np.minimum(found[WEIGHT], 1)
+    return bool((np.abs(found[SUM]) <= SMALLEST_STRAY * least_weights).all())
 
 
 def stray_in(values: np.ndarray) -> float | None:
@@ -33,11 +36,16 @@ def stray_in(values: np.ndarray) -> float | None:
 
 def stray_under(runs: np.ndarray, values: np.ndarray) -> float | None:
     """One of the strays under some runs, if they have any."""
-    as_one = runs.copy()
-    as_one[:, ID] = 0
-    lowest_and_highest = np.concatenate(extremes(as_one, values, 1))
+    lowest_and_highest = span_under(runs, values)
     strays = lowest_and_highest[is_stray(lowest_and_highest)]
     return float(strays[0]) if len(strays) else None
+
+
+def span_under(runs: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The lowest and the highest value under some runs, whatever their ids; NaN if there is none."""
+    as_one = runs.copy()
+    as_one[:, ID] = 0
+    return np.concatenate(extremes(as_one, values, 1))
 
 
 def spelled(stray: float) -> str:

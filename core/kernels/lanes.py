@@ -1,8 +1,8 @@
 """Reducing eight cells in one step. A plain loop over a short run spends its time mispredicting where it ends.
 
-`count_and_sum` and `low_and_high` take a flat float32 or float64 array and reduce its cells from `start` to before
-`end`, but at most LANES of them, leaving out NaN. They always load LANES cells and then mask those that do not count,
-so the array must come from `flattened`.
+`count_and_sum`, `weighted_sums` and `low_and_high` take flat float32 or float64 arrays and reduce their cells from
+`start` to before `end`, but at most LANES of them, leaving out NaN. They always load LANES cells and then mask those
+that do not count, so an array must come from `flattened`.
 
 Each is written twice: in plain Python, which is the one to read first, and as LLVM vector instructions, which give the
 same bits. The plain one is used when kernels are uncompiled, and when bounds are checked, as a vector's load cannot be.
@@ -41,13 +41,34 @@ def plain_count_and_sum(cells: np.ndarray, start: int, end: int) -> tuple[int, f
             lanes[lane] = 0.0
         else:
             count += 1
-    # Adding the upper half onto the lower half fixes the order, so the sum rounds alike on every processor.
+    return count, _plain_total(lanes)
+
+
+@inlined
+def plain_weighted_sums(cells: np.ndarray, weights: np.ndarray, start: int, end: int) -> tuple[int, float, float]:
+    """Of the cells that have both a value and a weight: their number, their weights, and their weighted values."""
+    terms = _plain_load(cells, start, end)
+    factors = _plain_load(weights, start, end)
+    count = 0
+    for lane in range(LANES):
+        if math.isnan(terms[lane]) or math.isnan(factors[lane]):
+            terms[lane] = 0.0
+            factors[lane] = 0.0
+        else:
+            terms[lane] *= factors[lane]
+            count += 1
+    return count, _plain_total(factors), _plain_total(terms)
+
+
+@inlined
+def _plain_total(lanes: np.ndarray) -> float:
+    """Adding the upper half onto the lower half, in place, fixes the order, so a sum rounds alike on any processor."""
     half = LANES // 2
     while half:
         for lane in range(half):
             lanes[lane] += lanes[half + lane]
         half //= 2
-    return count, lanes[0]
+    return lanes[0]
 
 
 @inlined
@@ -93,14 +114,28 @@ def _vector_count_and_sum(_typing: Any, cells: Any, start: Any, end: Any) -> Any
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         values, present = _vector_load(context, builder, signature.args[0], *arguments)
-        bit_per_lane = builder.bitcast(present, ir.IntType(LANES))
-        count = builder.zext(builder.ctpop(bit_per_lane), _INT64)
-        terms = builder.select(present, values, values.type(0.0))
-        total = _fold(builder, terms, builder.fadd)
-        return context.make_tuple(builder, signature.return_type, [count, total])
+        results = [_vector_count(builder, present), _vector_total(builder, values, present)]
+        return context.make_tuple(builder, signature.return_type, results)
 
     result_type = types.Tuple([types.int64, types.float64])
     return result_type(cells, types.int64, types.int64), generate
+
+
+@intrinsic
+def _vector_weighted_sums(_typing: Any, cells: Any, weights: Any, start: Any, end: Any) -> Any:
+    """As `plain_weighted_sums`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        span = arguments[2:]
+        values, has_value = _vector_load(context, builder, signature.args[0], arguments[0], *span)
+        factors, has_weight = _vector_load(context, builder, signature.args[1], arguments[1], *span)
+        present = builder.and_(has_value, has_weight)
+        weight = _vector_total(builder, factors, present)
+        total = _vector_total(builder, builder.fmul(values, factors), present)
+        return context.make_tuple(builder, signature.return_type, [_vector_count(builder, present), weight, total])
+
+    result_type = types.Tuple([types.int64, types.float64, types.float64])
+    return result_type(cells, weights, types.int64, types.int64), generate
 
 
 @intrinsic
@@ -143,6 +178,16 @@ def _vector_load(context: Any, builder: Any, array_type: Any, cells: Any, start:
     return builder.fpext(values, ir.VectorType(ir.DoubleType(), LANES)), present
 
 
+def _vector_count(builder: Any, present: Any) -> Any:
+    bit_per_lane = builder.bitcast(present, ir.IntType(LANES))
+    return builder.zext(builder.ctpop(bit_per_lane), _INT64)
+
+
+def _vector_total(builder: Any, values: Any, present: Any) -> Any:
+    terms = builder.select(present, values, values.type(0.0))
+    return _fold(builder, terms, builder.fadd)
+
+
 def _fold(builder: Any, values: Any, combine: Callable[[Any, Any], Any]) -> Any:
     """Combine a vector's lower half with its upper half until one value is left."""
     while values.type.count > 1:
@@ -167,4 +212,5 @@ def _lane_numbers(first: int, count: int) -> Any:
 
 _USES_VECTORS = IS_COMPILED and not CHECKS_BOUNDS
 count_and_sum = _vector_count_and_sum if _USES_VECTORS else plain_count_and_sum
+weighted_sums = _vector_weighted_sums if _USES_VECTORS else plain_weighted_sums
 low_and_high = _vector_low_and_high if _USES_VECTORS else plain_low_and_high

@@ -2,9 +2,10 @@
 
 The functions here share these arguments, and return float64 arrays with an entry for each id:
 
-    runs     with ids from 0 to before `count`
-    weights  a float64 for each run, by which each of its cells counts, or UNWEIGHTED
-    values   a float32 or float64 array of the tile's shape, in which NaN is a missing value
+    runs          with ids from 0 to before `count`
+    weights       a float64 for each run, by which each of its cells counts, or UNWEIGHTED
+    values        a float32 or float64 array of the tile's shape, in which NaN is a missing value
+    cell_weights  an array like `values`, which multiplies each cell's weight; a cell with NaN here has no value
 
 Sums carry their rounding error along, so they barely depend on how the cells were tiled.
 """
@@ -17,7 +18,7 @@ import numpy as np
 
 from .integers import unsigned
 from .jit import inlined, kernel
-from .lanes import LANES, count_and_sum, flattened, low_and_high
+from .lanes import LANES, count_and_sum, flattened, low_and_high, weighted_sums
 from .runs import END, ID, ROW, START, flat_span
 
 # Gives each run the weight 1. It is an array like any other weights, so one compilation of a kernel serves both.
@@ -29,10 +30,18 @@ _WEIGHT, _SUM, _ERROR = range(_ACCUMULATOR_FIELDS)
 
 
 @inlined
-def _weight_of(weights: np.ndarray, i: int) -> float:
+def run_weight(weights: np.ndarray, i: int) -> float:
     """The weight of run `i`."""
     is_weighted = len(weights) > 0
     return weights[i] if is_weighted else 1.0
+
+
+@inlined
+def cell_weight(cell_weights: np.ndarray | None, row: int, column: int) -> float:
+    """1 if there are no such weights. numba then compiles the test away."""
+    if cell_weights is None:
+        return 1.0
+    return np.float64(cell_weights[row, column])
 
 
 @inlined
@@ -91,8 +100,45 @@ def _accumulate_values(
             more_cells, more_total = count_and_sum(values, start, end)
             cells += more_cells
             total += more_total
-        weight = _weight_of(weights, i)
+        weight = run_weight(weights, i)
         _accumulate(accumulator, unsigned(runs[i, ID]), cells * weight, total * weight)
+
+
+def cell_weighted_sums(
+    runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int, cell_weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """As `sums`, and last the plain number of the values, which tells weights of 0 from no values."""
+    accumulator = np.zeros((count, _ACCUMULATOR_FIELDS))
+    counts = np.zeros(count)
+    width = values.shape[1]
+    _accumulate_weighted(runs, weights, flattened(values), flattened(cell_weights), width, accumulator, counts)
+    return *_weights_and_sums(accumulator), counts
+
+
+@kernel
+def _accumulate_weighted(
+    runs: np.ndarray,
+    weights: np.ndarray,
+    values: np.ndarray,
+    cell_weights: np.ndarray,
+    width: int,
+    accumulator: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """As `_accumulate_values`, with `flattened` cell weights. Adds the number of values to `counts[id]` too."""
+    for i in range(len(runs)):
+        start, end = flat_span(runs, i, width)
+        cells, weight, total = weighted_sums(values, cell_weights, start, end)
+        while start + LANES < end:
+            start += LANES
+            more_cells, more_weight, more_total = weighted_sums(values, cell_weights, start, end)
+            cells += more_cells
+            weight += more_weight
+            total += more_total
+        group = unsigned(runs[i, ID])
+        factor = run_weight(weights, i)
+        _accumulate(accumulator, group, weight * factor, total * factor)
+        counts[group] += cells
 
 
 def extremes(runs: np.ndarray, values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -120,7 +166,9 @@ def _widen_extremes(runs: np.ndarray, values: np.ndarray, width: int, lows: np.n
 
 
 @kernel
-def squared_deviations(runs: np.ndarray, weights: np.ndarray, values: np.ndarray, means: np.ndarray) -> np.ndarray:
+def squared_deviations(
+    runs: np.ndarray, weights: np.ndarray, values: np.ndarray, means: np.ndarray, cell_weights: np.ndarray | None
+) -> np.ndarray:
     """The weighted sum of the squares of the values' distances from the float64 `means[id]`."""
     totals = np.zeros(len(means))
     for i in range(len(runs)):
@@ -129,10 +177,11 @@ def squared_deviations(runs: np.ndarray, weights: np.ndarray, values: np.ndarray
         run_total = 0.0
         for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
             value = np.float64(values[row, column])
-            if not math.isnan(value):
+            weight = cell_weight(cell_weights, row, column)
+            if weight > 0 and not math.isnan(value):
                 deviation = value - means[group]
-                run_total += deviation * deviation
-        totals[group] += run_total * _weight_of(weights, i)
+                run_total += deviation * deviation * weight
+        totals[group] += run_total * run_weight(weights, i)
     return totals
 
 
@@ -152,7 +201,7 @@ def coverage(runs: np.ndarray, weights: np.ndarray, areas: np.ndarray, count: in
 def _accumulate_areas(runs: np.ndarray, weights: np.ndarray, row_areas: np.ndarray, accumulator: np.ndarray) -> None:
     """Add the weighted number and area of each run's cells to the accumulator. `row_areas[row]` is that of one cell."""
     for i in range(len(runs)):
-        cells = (runs[i, END] - runs[i, START]) * _weight_of(weights, i)
+        cells = (runs[i, END] - runs[i, START]) * run_weight(weights, i)
         area = cells * row_areas[unsigned(runs[i, ROW])]
         _accumulate(accumulator, unsigned(runs[i, ID]), cells, area)
 

@@ -14,6 +14,9 @@ With room for four keys, the tally is exact. With room for three, it drops the t
 leaves the bins from 0, 4 and 12 with 1, 3 and 1 values. The median is the third value, so it lies in the second bin.
 `settle` returns that bin as a range of width 2 from 104, with one value below it. `engine.order` then scans again for
 that range alone, finds 105 once and 106 twice, and so has the median 106.
+
+In a weighted tally, a value counts for its weight in whole *units*. Integers add up alike in any order, so no tiling
+can tip a tie.
 """
 
 from __future__ import annotations
@@ -29,6 +32,7 @@ from .floats import ordinal_of, ordinals
 from .integers import unsigned, wide
 from .jit import inlined, kernel
 from .runs import END, ID, ROW, START
+from .summaries import cell_weight
 
 # The columns of `modes`: a group's number of distinct values, and the count and the ordinal of the most frequent one.
 MODE_FIELDS = 3
@@ -47,6 +51,11 @@ class _RangeArrays(NamedTuple):
     low: np.ndarray
     width: np.ndarray
     below: np.ndarray
+
+
+class _Weighing(NamedTuple):
+    run_units: np.ndarray  # What a cell of each run counts for, before its own weight.
+    key_units: np.ndarray  # int64, beside the keys.
 
 
 @dataclass
@@ -87,7 +96,7 @@ class Tally:
     """The bins that hold a value. Its keys mean something only with the `Ranges` that it was made for."""
 
     keys: np.ndarray  # Distinct and ascending.
-    counts: np.ndarray  # The int64 number of values with each key.
+    counts: np.ndarray  # The int64 number of values with each key, or of their units.
     cleared_bits: int = 0  # So many low bits of each key have been set to zero.
     exact: bool = True  # Whether each key stands for one value.
 
@@ -101,19 +110,35 @@ def _place_shifts(width: int, place_bits: int) -> tuple[int, int]:
     return max(width - place_bits, 0), max(place_bits - width, 0)
 
 
-def tally(runs: np.ndarray, groups: np.ndarray, values: np.ndarray, ranges: Ranges) -> Tally:
+def tally(
+    runs: np.ndarray,
+    groups: np.ndarray,
+    values: np.ndarray,
+    ranges: Ranges,
+    run_units: np.ndarray | None = None,
+    cell_weights: np.ndarray | None = None,
+) -> Tally:
     """Count the values under the runs that lie in a range of their group, which is `groups[id]`.
 
-    `values` is a float array of the tile's shape, in which NaN is a missing value.
+    `values` is a float array of the tile's shape, in which NaN is a missing value. With `run_units`, a float64 for each
+    run, a value counts for that many units, times its entry in `cell_weights` if there are any.
     """
     first_range = np.searchsorted(ranges.group, groups, side="left")
     end_range = np.searchsorted(ranges.group, groups, side="right")
     cells = int((runs[:, END] - runs[:, START]).sum())
     keys = np.empty(cells, np.int64)
-    count, exact = _write_keys(runs, first_range, end_range, values, ranges.low, ranges.width, ranges.place_bits, keys)
+    weighing = None if run_units is None else _Weighing(run_units, np.empty(cells, np.int64))
+    count, exact = _write_keys(
+        runs, first_range, end_range, values, ranges.low, ranges.width, ranges.place_bits, keys, weighing, cell_weights
+    )
     keys = keys[:count]
-    keys.sort()
-    distinct, counts = _count_equal(keys)
+    if weighing is None:
+        keys.sort()
+        distinct, counts = _count_equal(keys)
+    else:
+        order = np.argsort(keys)
+        distinct, repeats = _count_equal(keys[order])
+        counts = np.add.reduceat(weighing.key_units[order], np.cumsum(repeats) - repeats)
     return Tally(distinct, counts, exact=exact)
 
 
@@ -127,10 +152,13 @@ def _write_keys(
     widths: np.ndarray,
     place_bits: int,
     keys: np.ndarray,
+    weighing: _Weighing | None,
+    cell_weights: np.ndarray | None,
 ) -> tuple[int, bool]:
     """Write to `keys` the key of each value in a range. Returns how many there are, and whether all are exact.
 
     The ranges of a run are those from `first_range[id]` to before `end_range[id]` in `lows` and `widths`.
+    With a `weighing`, each key's units are written too. Equal values in a row then share a key, which spares sorting.
     """
     count = unsigned(0)
     lost_bits = np.uint64(0)
@@ -147,13 +175,21 @@ def _write_keys(
             low = lows[unsigned(number)]
             width = widths[unsigned(number)]
             offset = np.uint64(ordinal - low)  # The difference may wrap around, and the cast undoes that.
-            if math.isnan(value) or ordinal < low or _is_beyond(offset, width):
+            weight = cell_weight(cell_weights, row, column)
+            if math.isnan(value) or math.isnan(weight) or ordinal < low or _is_beyond(offset, width):
                 continue
             dropped, padding = _place_shifts(width, place_bits)
             kept = offset >> np.uint64(dropped)
             lost_bits |= offset ^ (kept << np.uint64(dropped))
             place = np.int64(kept << np.uint64(padding))
-            keys[count] = (number << place_bits) | place
+            key = (number << place_bits) | place
+            if weighing is not None:
+                units = np.int64(np.rint(weighing.run_units[i] * weight))
+                if count > 0 and keys[count - unsigned(1)] == key:
+                    weighing.key_units[count - unsigned(1)] += units
+                    continue
+                weighing.key_units[count] = units
+            keys[count] = key
             count += unsigned(1)
     return wide(count), bool(lost_bits == 0)
 
@@ -282,7 +318,16 @@ def _bits_to_clear(keys: np.ndarray, limit: int) -> int:
     return enough
 
 
-def settle(found: Tally, ranges: Ranges, ranks: np.ndarray, at_ranks: np.ndarray, modes: np.ndarray) -> Ranges:
+def totals(found: Tally, ranges: Ranges, group_count: int) -> np.ndarray:
+    """The int64 sum of each group's counts."""
+    sums = np.zeros(group_count, np.int64)
+    np.add.at(sums, ranges.group[found.keys >> ranges.place_bits], found.counts)
+    return sums
+
+
+def settle(
+    found: Tally, ranges: Ranges, ranks: np.ndarray, at_ranks: np.ndarray, modes: np.ndarray, slack: int = 0
+) -> Ranges:
     """Take what a tally answers, and return as ranges the bins that need a closer look. All arrays are int64.
 
     `ranks` has a row for each group, with the wanted places among its sorted values, counted from 0. `at_ranks` has the
@@ -290,13 +335,16 @@ def settle(found: Tally, ranges: Ranges, ranks: np.ndarray, at_ranks: np.ndarray
     is left to look into.
 
     `modes` has the shape (groups, MODE_FIELDS), starts as zeros, and takes in each bin of a single value in place.
-    Give it no rows if it is not wanted, since it makes every bin of several values need a closer look.
+    Give it no rows if it is not wanted, since it makes every bin of several values need a closer look. Counts that
+    differ by no more than `slack` are a tie.
     """
     known_bits = _ORDINAL_BITS if found.exact else ranges.place_bits - found.cleared_bits
     most_unsettled = 0 if found.exact else len(found)
     unsettled = _RangeArrays(*(np.empty(most_unsettled, np.int64) for _ in _RangeArrays._fields))
     arrays = _RangeArrays(ranges.group, ranges.low, ranges.width, ranges.below)
-    count = _settle(found.keys, found.counts, arrays, ranges.place_bits, known_bits, ranks, at_ranks, modes, unsettled)
+    count = _settle(
+        found.keys, found.counts, arrays, ranges.place_bits, known_bits, ranks, at_ranks, modes, slack, unsettled
+    )
     return Ranges(*(array[:count].copy() for array in unsettled))  # Copies, so that the unused room is freed.
 
 
@@ -310,6 +358,7 @@ def _settle(
     ranks: np.ndarray,
     at_ranks: np.ndarray,
     modes: np.ndarray,
+    slack: int,
     unsettled: _RangeArrays,
 ) -> int:
     """As `settle`, where a key tells the highest `known_bits` of an offset.
@@ -339,7 +388,7 @@ def _settle(
             unsettled.below[count] = below
             count += 1
         elif wants_modes:
-            _count_value(modes, group, counts[i], ordinal)
+            _count_value(modes, group, counts[i], ordinal, slack)
         below += counts[i]
     return count
 
@@ -356,10 +405,12 @@ def _answer_ranks(ranks: np.ndarray, at_ranks: np.ndarray, group: int, below: in
 
 
 @inlined
-def _count_value(modes: np.ndarray, group: int, cells: int, ordinal: int) -> None:
+def _count_value(modes: np.ndarray, group: int, cells: int, ordinal: int, slack: int) -> None:
     """Take a distinct value that occurs in so many cells into `modes`. Of equally frequent values, the lowest wins."""
     modes[group, VARIETY] += 1
     most = modes[group, MODE_COUNT]
-    if cells > most or (cells == most and ordinal < modes[group, MODE_ORDINAL]):
+    is_tie = abs(cells - most) <= slack
+    is_better = ordinal < modes[group, MODE_ORDINAL] if is_tie else cells > most
+    if is_better or modes[group, VARIETY] == 1:
         modes[group, MODE_COUNT] = cells
         modes[group, MODE_ORDINAL] = ordinal

@@ -93,19 +93,27 @@ class LabelledTile:
         is_kept = np.ones(self._shape, bool) if left_out is None else ~left_out
         return Replay(partial(self._grouped, Splitter(self._key_rasters, is_kept)))
 
+    def count_taking_part(self, flags: np.ndarray | None, valueless: np.ndarray | None) -> int:
+        """How many of the flagged cells take part. A cell counts once for each zone that covers it."""
+        return self._count(flags, unless=[valueless, self._unwanted, *self._unlabelled])
+
     def unlabelled_counts(self, valueless: np.ndarray | None) -> np.ndarray:
         """For each grouper, how many cells are left out only for lack of a label, where it is the first to lack one.
 
         A cell counts once for each zone that covers it.
         """
-        counts = np.zeros(len(self._unlabelled), np.int64)
-        accounted = either([valueless, self._unwanted])
-        for place, unlabelled in enumerate(self._unlabelled):
-            if unlabelled is not None:
-                is_lost = unlabelled if accounted is None else unlabelled & ~accounted
-                counts[place] = sum(count_under(covered.runs, is_lost) for covered in self._covered)
-                accounted = either([accounted, unlabelled])
-        return counts
+        counts = [
+            self._count(unlabelled, unless=[valueless, self._unwanted, *self._unlabelled[:place]])
+            for place, unlabelled in enumerate(self._unlabelled)
+        ]
+        return np.array(counts, np.int64)
+
+    def _count(self, flags: np.ndarray | None, unless: list[np.ndarray | None]) -> int:
+        if flags is None:
+            return 0
+        excepted = either(unless)
+        counted = flags if excepted is None else flags & ~excepted
+        return sum(count_under(covered.runs, counted) for covered in self._covered)
 
     def _grouped(self, splitter: Splitter) -> Iterator[Grouping]:
         for covered in self._covered:

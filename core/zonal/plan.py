@@ -24,6 +24,7 @@ from .inputs import open_inputs, plan_groupers
 from .layout import check_output
 from .options import ZonalOptions
 from .resampling import aligned_values
+from .weighting import Weighting, plan_weighting
 from .zones_plan import ZonesPlan, plan_zones
 
 
@@ -35,6 +36,7 @@ class ZonalPlan:
     values: BandStack
     groupers: tuple[Grouper, ...]
     zones: ZonesPlan | None
+    weighting: Weighting
     statistics: tuple[Statistic, ...]
     arrangement: Arrangement
     destination: TableDestination | None
@@ -46,6 +48,8 @@ class ZonalPlan:
     def sources(self) -> list[RasterSource]:
         """The rasters whose cells are read."""
         rasters = [*self.values.rasters, *(grouper.raster for grouper in self.groupers)]
+        if self.weighting.raster:
+            rasters.append(self.weighting.raster)
         return [raster.source for raster in rasters]
 
 
@@ -62,14 +66,17 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
     groupers = plan_groupers(labels, options)
     input_files = {path for source in inputs.all for path in source.files}
     input_files.update(zones.source.files if zones else ())
-    # A task holds all groupers at once. If no cells are read at all, the tiles are fitted to the reference.
-    held = inputs.groupers if inputs.values or inputs.groupers else [reference]
+    # A task holds the groupers and the weights at once. If no cells are read at all, the tiles fit the reference.
+    held = [*inputs.groupers, inputs.weights] if inputs.weights else inputs.groupers
+    if not held and not inputs.values:
+        held = [reference]
     plan = ZonalPlan(
         grid=reference.grid,
         earth=Earth(reference.grid, options.measure, feedback),
         values=values,
         groupers=groupers,
         zones=zones,
+        weighting=plan_weighting(options, inputs, zones, statistics, feedback),
         statistics=statistics,
         arrangement=plan_arrangement(options, values, groupers, zones, statistics, feedback),
         tiling=Tiling.choose(reference.grid, options.tile_size, held, batched=inputs.values),

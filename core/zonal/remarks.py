@@ -8,6 +8,7 @@ import numpy as np
 
 from ..engine.strays import spelled
 from ..feedback import Feedback
+from ..rasters.aligned import AlignedRaster
 from .plan import ZonalPlan
 
 
@@ -22,11 +23,14 @@ def tell_of_unlabelled(plan: ZonalPlan, counts: np.ndarray, unread: Collection[s
     if unread:
         text += " So were any in the wide areas where it has no data at all, which were not read."
     text += " KEEP_MISSING keeps them, with a NULL label."
-    # A raster's own nodata is usually meant to leave cells out. Where it merely ends, or was resampled, it is not.
-    if all(grouper.raster.has_own_cells_in(plan.grid.window) for grouper in lacking):
-        feedback.note(text)
-    else:
-        feedback.warn(text)
+    _tell_of_gaps(text, [grouper.raster for grouper in lacking], plan, feedback)
+
+
+def tell_of_weightless(plan: ZonalPlan, count: int, feedback: Feedback) -> None:
+    raster = plan.weighting.raster
+    if raster and count:
+        text = f"{count:,} cell(s) with a value have no weight in '{raster.source.name}', so no statistic counts them."
+        _tell_of_gaps(text, [raster], plan, feedback)
 
 
 def warn_of_strays(plan: ZonalPlan, strays: Mapping[int, float], feedback: Feedback) -> None:
@@ -37,3 +41,11 @@ def warn_of_strays(plan: ZonalPlan, strays: Mapping[int, float], feedback: Feedb
             f"'{name}' has cells of {spelled(stray)}, which it does not declare missing, so they count as values. "
             "If they are missing, make that the raster's nodata value, or an additional one of the layer."
         )
+
+
+def _tell_of_gaps(text: str, rasters: list[AlignedRaster], plan: ZonalPlan, feedback: Feedback) -> None:
+    """A raster's own nodata is usually meant to leave cells out. Where it merely ends, or was resampled, it is not."""
+    if all(raster.has_own_cells_in(plan.grid.window) for raster in rasters):
+        feedback.note(text)
+    else:
+        feedback.warn(text)

@@ -22,7 +22,7 @@ from ..writing.staging import staged
 from ..writing.table_file import write_table
 from .layout import as_table, band_titles
 from .plan import ZonalPlan
-from .remarks import tell_of_unlabelled, warn_of_strays
+from .remarks import tell_of_unlabelled, tell_of_weightless, warn_of_strays
 from .result import BandResult, ZonalResult, Zones
 from .tiles import COVERAGE, Summarised, TileWork
 from .zones import ZONE_TYPE, Cover, WholeGrid, read_zones
@@ -58,6 +58,7 @@ def _compute(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> ZonalRes
         feedback.phase("Summarising", _share_of_summarising(plan))
         summarised = runner.reduce(work.summarise, Summarised.merge, tiles) if tiles else work.nothing()
         tell_of_unlabelled(plan, summarised.unlabelled, unread, feedback)
+        tell_of_weightless(plan, summarised.weightless, feedback)
         warn_of_strays(plan, summarised.strays, feedback)
         found = summarised.groups
         columns = _statistics(plan, work, runner, tiles, found, feedback)
@@ -127,6 +128,6 @@ def _result(plan: ZonalPlan, zones: Zones | None, found: Groups, columns: list[l
         area_m2=found.subjects[COVERAGE][SUM],
         statistics=plan.statistics,
         bands=[BandResult(title, own) for title, own in zip(band_titles(plan.values), columns)],
-        is_weighted=plan.zones is not None and plan.zones.cell_rule == "fraction",
+        is_weighted=(plan.zones is not None and plan.zones.cell_rule == "fraction") or plan.weighting.is_used,
         has_areas=bool(plan.grid.crs),
     )

@@ -19,9 +19,10 @@ from ..kernels.keys import find_rows
 from ..kernels.splitting import Splitter
 from ..rasters.stack import Batch
 from ..rasters.tiling import Tile
-from ..statistics import SUM, WEIGHT, summaries_for
+from ..statistics import CELLS, SUM, WEIGHT, summaries_for
 from .grouping import Grouping, LabelledTile, Replay, covered_runs
 from .plan import ZonalPlan
+from .tile_weights import TileWeights
 from .zones import ZONE_TYPE, Cover
 
 COVERAGE = "coverage"  # The subject that holds the groups' cells and area. The others are the indexes of the bands.
@@ -34,6 +35,7 @@ class Summarised:
     groups: Groups
     unlabelled: np.ndarray  # For each grouper, how many cells were left out because it has no label there.
     strays: dict[int, float] = field(default_factory=dict)  # By band, a value that looks like undeclared nodata.
+    weightless: int = 0  # How many of the cells that take part have no weight.
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -42,7 +44,8 @@ class Summarised:
     def merge(parts: Sequence[Summarised]) -> Summarised:
         unlabelled = np.sum([part.unlabelled for part in parts], axis=0)
         strays = {band: value for part in parts for band, value in part.strays.items()}
-        return Summarised(groups.merge([part.groups for part in parts]), unlabelled, strays)
+        weightless = sum(part.weightless for part in parts)
+        return Summarised(groups.merge([part.groups for part in parts]), unlabelled, strays, weightless)
 
 
 class TileWork:
@@ -52,7 +55,10 @@ class TileWork:
         self._tiling, self._values, self._groupers = plan.tiling, plan.values, plan.groupers
         self._has_zones = plan.zones is not None
         self._cell_areas = cell_areas
+        self._weighting = plan.weighting
         self._summaries = summaries_for(plan.statistics)
+        if plan.weighting.raster and CELLS not in self._summaries:
+            self._summaries.append(CELLS)  # Weights of 0 give a sum of 0, where no values give NULL.
         tile = plan.tiling.window(0)
         self.batches = plan.values.batches(tile.height * tile.width)
 
@@ -75,8 +81,9 @@ class TileWork:
         if groupings.is_empty:
             return Summarised(self._no_groups(), unlabelled)
         strays: dict[int, float] = {}
-        found = self._summarised(groupings, batch, self._cell_areas(window), strays)
-        return Summarised(found, unlabelled, strays)
+        weights = self._weights(window)
+        found = self._summarised(groupings, batch, weights, self._cell_areas(window), strays)
+        return Summarised(found, unlabelled, strays, labelled.count_taking_part(weights.missing, valueless))
 
     def tally(self, all_keys: np.ndarray, query: Query, tile: Tile[Cover]) -> Tallies:
         """`all_keys` are those of the whole run's groups, as `keys.comparable_rows` gives them."""
@@ -91,10 +98,13 @@ class TileWork:
         groupings = LabelledTile(covered, self._groupers, window).groupings(valueless)
         if groupings.is_empty:
             return query.no_tallies()
-        return fold(map(partial(_tallied, all_keys, query, batch), groupings), Tallies.merge)
+        return fold(map(partial(_tallied, all_keys, query, batch, self._weights(window)), groupings), Tallies.merge)
 
     def nothing(self) -> Summarised:
         return Summarised(self._no_groups(), np.zeros(len(self._groupers), np.int64))
+
+    def _weights(self, window: Window) -> TileWeights:
+        return TileWeights(self._weighting, self._cell_areas, window)
 
     def _summarise_in_batches(self, window: Window, labelled: LabelledTile) -> Summarised:
         """The cells without any value are known only at the end, and are then left out of the coverage."""
@@ -103,11 +113,12 @@ class TileWork:
             return self.nothing()
         subjects: dict[Subject, Summaries] = {}
         strays: dict[int, float] = {}
+        weights = self._weights(window)
         is_valueless = np.ones(window.shape, bool)
         for indexes in self.batches:
             batch = self._values.read(window, indexes)
             if not groupings.is_empty:
-                subjects.update(self._summarised(groupings, batch, None, strays).subjects)
+                subjects.update(self._summarised(groupings, batch, weights, None, strays).subjects)
             valueless_here = batch.valueless()
             is_valueless &= False if valueless_here is None else valueless_here
             del batch  # Before the next one is read.
@@ -117,24 +128,33 @@ class TileWork:
             return Summarised(self._no_groups(), unlabelled)
         covered = _merged(self._coverage(groupings, self._cell_areas(window), is_valueless))
         found = Groups(covered.keys, subjects | covered.subjects)
-        return Summarised(found.where(found.subjects[COVERAGE][WEIGHT] > 0), unlabelled, strays)
+        weightless = labelled.count_taking_part(weights.missing, is_valueless)
+        return Summarised(found.where(found.subjects[COVERAGE][WEIGHT] > 0), unlabelled, strays, weightless)
 
     def _summarised(
-        self, groupings: Replay[Grouping], batch: Batch, areas: np.ndarray | None, strays: dict[int, float]
+        self,
+        groupings: Replay[Grouping],
+        batch: Batch,
+        weights: TileWeights,
+        areas: np.ndarray | None,
+        strays: dict[int, float],
     ) -> Groups:
         """The summaries of a batch, and with `areas` the coverage too. Adds the batch's strays to `strays`."""
 
         def of_one(grouping: Grouping) -> Groups:
-            runs, weights, keys = grouping
+            runs, shares, keys = grouping
+            count = grouping.group_count
+            run_weights = weights.per_run(grouping)
             subjects: dict[Subject, Summaries] = {}
             for band, values in batch.values():
-                subjects[band] = groups.summarise(self._summaries, runs, weights, values, grouping.group_count)
+                weights.check(runs, values)
+                subjects[band] = groups.summarise(self._summaries, runs, run_weights, values, count, weights.per_cell)
                 is_float = self._values.bands[band].dtype.kind == "f"
                 is_suspect = is_float and band not in strays and not are_sums_ordinary(subjects[band])
                 if is_suspect and stray_in(values) and (stray := stray_under(runs, values)):
                     strays[band] = stray
             if areas is not None:
-                subjects[COVERAGE] = groups.coverage(runs, weights, areas, grouping.group_count)
+                subjects[COVERAGE] = groups.coverage(runs, shares, areas, count)
             return Groups(keys, subjects)
 
         return _merged(map(of_one, groupings))
@@ -157,9 +177,13 @@ class TileWork:
         return Groups(keys, subjects)
 
 
-def _tallied(all_keys: np.ndarray, query: Query, batch: Batch, grouping: Grouping) -> Tallies:
+def _tallied(all_keys: np.ndarray, query: Query, batch: Batch, weights: TileWeights, grouping: Grouping) -> Tallies:
     group_numbers = find_rows(all_keys, grouping.keys)
-    found = {band: query.tally(band, grouping.runs, group_numbers, values) for band, values in batch.values()}
+    run_weights = weights.per_run(grouping)
+    found = {
+        band: query.tally(band, grouping.runs, group_numbers, values, run_weights, weights.per_cell)
+        for band, values in batch.values()
+    }
     return Tallies(found, query.limit)
 
 

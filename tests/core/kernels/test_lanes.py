@@ -5,13 +5,18 @@ import pytest
 
 from terraburn.core.kernels import lanes
 from terraburn.core.kernels.jit import kernel
-from terraburn.core.kernels.lanes import LANES, count_and_sum, low_and_high
+from terraburn.core.kernels.lanes import LANES, count_and_sum, low_and_high, weighted_sums
 
 
 @kernel
 def reduced(cells, start, end):
     """The vector functions can be called only from a kernel."""
     return count_and_sum(cells, start, end), low_and_high(cells, start, end)
+
+
+@kernel
+def weighted(cells, weights, start, end):
+    return weighted_sums(cells, weights, start, end)
 
 
 def spans(size):
@@ -40,6 +45,19 @@ def test_the_plain_functions_give_the_same_bits(kind, dtype):
     for start, end in spans(len(cells)):
         plain = lanes.plain_count_and_sum(cells, start, end), lanes.plain_low_and_high(cells, start, end)
         assert np.array(reduced(cells, start, end)).tobytes() == np.array(plain).tobytes()
+
+
+@pytest.mark.parametrize(("value_type", "weight_type"), [("f4", "f8"), ("f8", "f4")])
+def test_a_cell_needs_a_value_and_a_weight(value_type, weight_type):
+    random = np.random.default_rng(1)
+    both = np.where(random.random((2, 21)) < 0.2, np.nan, random.random((2, 21)))
+    cells, weights = both[0].astype(value_type), both[1].astype(weight_type)
+    for start, end in spans(len(cells)):
+        terms = (cells.astype(float) * weights)[start:end][:LANES]
+        counted = weights[start:end][:LANES][~np.isnan(terms)].astype(float)
+        found = weighted(cells, weights, start, end)
+        assert found == pytest.approx((len(counted), counted.sum(), np.nansum(terms)), rel=1e-14)
+        assert found == lanes.plain_weighted_sums(cells, weights, start, end)
 
 
 def test_the_upper_half_is_added_onto_the_lower():

@@ -49,7 +49,7 @@ def test_groups_of_runs_equal_exact_sums(is_weighted, dtype):
     means = np.array([999.0, 1000.1, 1001.0, np.nan])
 
     counts, sums = summaries.sums(runs, weights, values, GROUPS)
-    squares = summaries.squared_deviations(runs, weights, values, means)
+    squares = summaries.squared_deviations(runs, weights, values, means, None)
     lows, highs = summaries.extremes(runs, values, GROUPS)
     for group, own in enumerate(cells):
         terms = [(float(values[cell]), weight) for cell, weight in own if not np.isnan(values[cell])]
