@@ -14,6 +14,8 @@ from scipy import ndimage
 ROWS, COLUMNS, CELL = 400, 600, 5
 LEFT, TOP = 500_000, 4_000_000
 NODATA = -9999
+LAND_COVER = ["", "Water", "Town", "Grass", "Forest"]  # By cell value.
+CENSUS_CELLS = 20  # A cell of people is so many of the others across.
 
 
 def write_samples(folder: Path) -> None:
@@ -41,18 +43,53 @@ def write_samples(folder: Path) -> None:
     counties = [shapely.box(x, y, x + 200, y + 200) for x in (0, 200, 400) for y in (0, 200)]
     cover = (55 + 25 * hills(12)).clip(0, 100)
 
+    town = np.exp(-((columns - 515) ** 2 + (rows - 130) ** 2) / 90**2)
+    land_cover = np.select([water > 0, town + 0.1 * hills(6) > 0.55, cover < 50], [1, 2, 3], 4)
+    by_census_cell = (ROWS // CENSUS_CELLS, CENSUS_CELLS, -1, CENSUS_CELLS)
+    people = ((water == 0) * (0.002 + 0.2 * town)).reshape(by_census_cell).sum(axis=(1, 3)).round()
+    depth = (309 - columns / 30 - dem) / 4
+
     with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
         _raster(folder / "dem.tif", dem.astype(np.float32), NODATA)
         _raster(folder / "water.tif", water)
         _raster(folder / "cover.tif", cover.astype(np.uint8))
         _raster(folder / "biomass.tif", (cover * 0.006).astype(np.float32))
         _raster(folder / "year.tif", ((hills(4) > 0.8) * (11 + 5 * hills(15)).clip(1, 22)).astype(np.uint8))
+        _raster(folder / "landcover.tif", land_cover.astype(np.uint8), categories=LAND_COVER)
+        _raster(folder / "carbon.tif", (cover * 1.2).astype(np.float32))
+        _raster(folder / "people.tif", people.astype(np.float32))
+        _raster(folder / "depth.tif", np.where(depth > 0, depth, NODATA).astype(np.float32), NODATA)
+        _write_rain(folder / "rain.nc", random)
+        divide = shapely.Polygon([(0, 0), (330, 0), (280, 180), (320, ROWS), (0, ROWS)])
+        _vector(folder / "catchments.gpkg", [divide, shapely.box(0, 0, COLUMNS, ROWS) - divide], name=["Upper", "Lower"])
+        sites = shapely.points([(150, 120), (330, 290), (480, 130)])
+        _vector(folder / "sites.gpkg", sites, name=["Lakeside", "South Farm", "Market"])
         _vector(folder / "lakes.gpkg", lakes, name=["Island Lake", "East Lake", "Tarn"])
         _vector(folder / "streams.gpkg", streams, depth=[3.0, 1.5], width=[20.0, 8.0])
         houses = [shapely.box(x, y, x + 8, y + 6) for x, y in corners]
         _vector(folder / "buildings.gpkg", houses, height=random.uniform(4, 12, len(houses)).round(1).tolist())
         _vector(folder / "counties.gpkg", counties, state=["North", "South"] * 3, county=list("ABCDEF"))
         _write_valley(folder / "valley")
+
+
+def _write_rain(path: Path, random: np.random.Generator) -> None:
+    """The days of June 2024, as a weather service gives them: on latitude and longitude, without a grid mapping."""
+    june = (np.datetime64("2024-06-01", "h") - np.datetime64("1900-01-01", "h")).astype(float)
+    axes = {
+        "time": ("hours since 1900-01-01", june + 24 * np.arange(30)),
+        "latitude": ("degrees_north", 36.155 - 0.01 * np.arange(5)),
+        "longitude": ("degrees_east", -81.005 + 0.01 * np.arange(6)),
+    }
+    rain = random.gamma(0.5, 8, (30, 1, 1)) * random.uniform(0.6, 1.4, (30, 5, 6))
+    path.unlink(missing_ok=True)
+    with gdal.GetDriverByName("netCDF").CreateMultiDimensional(str(path)) as dataset:
+        group = dataset.GetRootGroup()
+        dimensions = {name: group.CreateDimension(name, None, None, len(steps)) for name, (_, steps) in axes.items()}
+        for name, (unit, values) in {**axes, "rain": ("mm", rain)}.items():
+            own = [dimensions[name]] if name in axes else list(dimensions.values())
+            variable = group.CreateMDArray(name, own, gdal.ExtendedDataType.Create(gdal.GDT_Float64))
+            variable.SetUnit(unit)
+            variable.Write(values)
 
 
 def _write_valley(folder: Path) -> None:
@@ -123,14 +160,19 @@ def _crs() -> osr.SpatialReference:
     return osr.SpatialReference(osr.GetUserInputAsWKT("EPSG:32617"))
 
 
-def _raster(path: Path, cells: np.ndarray, nodata: float | None = None) -> None:
+def _raster(path: Path, cells: np.ndarray, nodata: float | None = None, categories: Sequence[str] = ()) -> None:
+    """It covers the landscape, however few its cells."""
+    height, width = cells.shape
+    cell = CELL * COLUMNS / width
     kind = gdal.GDT_Float32 if cells.dtype == np.float32 else gdal.GDT_Byte
     options = ["TILED=YES", "COMPRESS=DEFLATE"]
-    with gdal.GetDriverByName("GTiff").Create(str(path), COLUMNS, ROWS, 1, kind, options) as dataset:
-        dataset.SetGeoTransform((LEFT, CELL, 0, TOP, 0, -CELL))
+    with gdal.GetDriverByName("GTiff").Create(str(path), width, height, 1, kind, options) as dataset:
+        dataset.SetGeoTransform((LEFT, cell, 0, TOP, 0, -cell))
         dataset.SetSpatialRef(_crs())
         if nodata is not None:
             dataset.GetRasterBand(1).SetNoDataValue(nodata)
+        if categories:
+            dataset.GetRasterBand(1).SetCategoryNames(list(categories))
         dataset.WriteArray(cells)
 
 
