@@ -7,11 +7,13 @@ import os
 import tempfile
 from contextlib import ExitStack
 from dataclasses import replace
+from datetime import datetime
 
 import numpy as np
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
+    QgsDateTimeRange,
     QgsProcessingContext,
     QgsProcessingException,
     QgsRasterBlockFeedback,
@@ -102,6 +104,7 @@ def raster_input(
         nodata_ranges=tuple(nodata_ranges),
         bands_ignoring_nodata=tuple(bands_ignoring_nodata),
         operation=chosen_operation(layer.crs(), grid_crs, context),
+        times=_band_times(layer),
     )
     return description if layer.providerType() == "gdal" else ProviderRaster(layer, description)
 
@@ -122,6 +125,30 @@ def with_files(keywords: Keywords, context: QgsProcessingContext, feedback: Feed
         return value.save(context, feedback, cleanup) if isinstance(value, ProviderRaster) else value
 
     return {name: saved(value) for name, value in keywords.items()}
+
+
+def _band_times(layer: QgsRasterLayer) -> tuple[datetime | None, ...]:
+    """From the layer's temporal settings. One range for a layer of several bands does not date any of them."""
+    settings = layer.temporalProperties()
+    if not settings.isActive():
+        return ()
+    mode = Qgis.RasterTemporalMode(settings.mode()).name  # By name, since QGIS 3.40 has no FixedDateTime.
+    bands = range(1, layer.bandCount() + 1)
+    if mode == "FixedRangePerBand":
+        ranges = settings.fixedRangePerBand()
+        return tuple(_start(ranges[band]) if band in ranges else None for band in bands)
+    if mode in ("FixedTemporalRange", "FixedDateTime") and len(bands) == 1:
+        return (_start(settings.fixedTemporalRange()),)
+    return ()
+
+
+def _start(span: QgsDateTimeRange) -> datetime | None:
+    """In UTC. A time without a zone stays as it was typed, so that it does not depend on the computer."""
+    start = span.begin()
+    if start.timeSpec() != Qt.TimeSpec.LocalTime:
+        start = start.toUTC()
+    is_a_date = start.time().isValid() and datetime.min.year <= start.date().year() <= datetime.max.year
+    return start.toPyDateTime() if is_a_date else None
 
 
 def _interval(span: QgsRasterRange, data_type: Qgis.DataType) -> tuple[float, float]:

@@ -107,6 +107,21 @@ def intervals(name: str, value: object) -> list[Interval]:
     return [_interval(name, item) for item in _items(name, value)]
 
 
+def band_numbers(name: str, value: object, count: int) -> list[int]:
+    """`1,3,10-12` among `count` bands, each once and in the order given."""
+    if isinstance(value, range):
+        value = value[: count + 1]  # A longer one has a wrong number by then.
+    chosen: dict[int, None] = {}
+    for low, high in intervals(name, value):
+        for end in (low, high):
+            if end != int(end) or not 1 <= end <= count:
+                raise TerraburnError(f"{name}: there is no band {end}. Choose whole numbers from 1 to {count}.")
+        chosen.update(dict.fromkeys(range(int(low), int(high) + 1)))
+    if not chosen:
+        raise TerraburnError(f"{name} has no band. Give numbers like 1,3-5.")
+    return list(chosen)
+
+
 def values_by_class(name: str, value: object) -> float | list[ClassValue]:
     """One number for all classes, or `1:225.5,3:210`, or a dict. Classes come sorted."""
     pairs: Iterable[tuple[object, object]]

@@ -12,6 +12,7 @@ from ..earth.grid import Window
 from ..errors import TerraburnError
 from ..parsing import Number
 from .band import Band, buffer_type, either
+from .band_position import position_of
 from .layer import Layer
 from .valueset import fit
 
@@ -36,6 +37,9 @@ class GdalBand:
         has_mask = flags != gdal.GMF_NODATA and not (flags & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA))
         alpha = _alpha_band(dataset, number)
 
+        position = position_of(dataset, number)
+        layers_time = layer.times[number - 1] if number <= len(layer.times) else None
+
         tag = theirs.GetNoDataValue()
         band = Band(
             number,
@@ -43,10 +47,11 @@ class GdalBand:
             scale=theirs.GetScale() or 1.0,
             offset=theirs.GetOffset() or 0.0,
             unit=theirs.GetUnitType(),
-            description=theirs.GetDescription(),
+            description=theirs.GetDescription() or position.text,
             nodata_tag=None if number in layer.bands_ignoring_nodata else tag,
             also_missing=tuple(also_missing),
             is_masked=has_mask or alpha is not None,
+            time=layers_time or position.time,
         )
         return GdalBand(band, has_mask, alpha, gaps_are_missing=_is_missing(band, 0 if tag is None else tag))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from ..earth.transformation import Operation
 from ..errors import TerraburnError
@@ -21,6 +22,7 @@ class Layer:
     is_temporary: bool = False
     made_from: tuple[str, ...] = ()  # The files behind a temporary one, which are inputs too.
     operation: Operation | None = None  # From its CRS to that of the job's grid.
+    times: tuple[datetime | None, ...] = ()  # Of each band, or empty. They take the place of the file's.
 
 
 def picture_service_error(name: str) -> TerraburnError:

@@ -83,8 +83,9 @@ class BandStack:
 
     def _sharing_blocks(self) -> Iterator[list[int]]:
         def block_of(index: int) -> tuple[AlignedRaster, int]:
-            raster, place = self._homes[index]
-            return raster, place // raster.source.block.bands
+            raster = self._homes[index].raster
+            # By its number in the file, since the bands before it need not have been chosen.
+            return raster, (self.bands[index].number - 1) // raster.source.block.bands
 
         for _, indexes in groupby(range(len(self)), key=block_of):
             yield list(indexes)

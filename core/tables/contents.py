@@ -16,11 +16,12 @@ class Contents:
     """Plain data, so that rearranging a table is a function from contents to contents."""
 
     columns: Mapping[str, np.ndarray]  # Of one length, with NULL as described in `columns`.
-    # The labels that tell rows apart, which need not be columns. The rows are sorted by them.
+    # The labels that tell rows apart, which need not be columns.
     dimensions: Mapping[str, np.ndarray] = field(default_factory=dict)
     # The columns that add up, and so are 0 rather than unknown for a combination of labels that has no row.
     totals: frozenset[str] = frozenset()
     geometries: Geometries | None = None
+    headline: str | None = None  # The column to colour a map by. Only a table with one row for each zone has one.
 
     @property
     def row_count(self) -> int:

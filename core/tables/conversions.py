@@ -39,10 +39,13 @@ def as_dataset(table: Contents) -> Dataset:
         coordinates[name] = _with_nan(labels[first_rows])
     shape = tuple(len(labels) for labels in coordinates.values())
 
+    order = np.lexsort(positions[::-1])  # Bands need not be in the order of their times.
+    positions = positions[:, order]
+
     variables = {}
     for name, column in table.columns.items():
         if name not in coordinates and column.dtype.kind in "iuf":
-            values = _with_nan(column)
+            values = _with_nan(column)[order]
             can_be_unknown = values.dtype.kind == "f" and name not in table.totals
             fill = np.nan if can_be_unknown else 0
             array = sparse.COO(positions, values, shape, has_duplicates=False, sorted=True, fill_value=fill)

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..parsing import by_name, switch
 from ..rasters.aligned import AlignedRaster
+from ..rasters.chosen_bands import ChosenBands
 from ..rasters.opening import is_raster, open_raster
 from ..rasters.source import RasterSource
-from ..tables.columns import distinct_names
+from ..rasters.variables import is_dataset, maps_in
+from .band_choice import WEIGHTS_MARK, BandChoice
 from .grouper import Grouper
+from .naming import marks_of, place_of_grouper, titles_of
 from .options import ZonalOptions
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """The rasters, each on its own grid. They keep no file open."""
+    """The rasters, each on its own grid and with only the bands that are read. They keep no file open."""
 
     values: list[RasterSource]
     groupers: list[RasterSource]
@@ -32,47 +36,77 @@ class Inputs:
         return [self.reference, *self.values, *self.groupers, *weights]
 
 
+class _Whole(NamedTuple):
+    """A raster with all its bands."""
+
+    given: object
+    title: str
+    source: RasterSource
+
+    def with_band(self, number: int) -> RasterSource:
+        """Opened anew, since a source of one band knows that band's blocks, gaps and classes."""
+        return self.source if len(self.source.bands) == 1 else _opened(self.given, number)
+
+    def with_bands(self, numbers: Sequence[int] | None) -> RasterSource:
+        if numbers is None or len(self.source.bands) == 1:
+            return self.source
+        return ChosenBands(self.with_band(numbers[0]) if len(numbers) == 1 else self.source, numbers)
+
+
 def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
-    with ExitStack() as cleanup:
-        values = _open_all(options.values, cleanup, band=None)
-        groupers = _open_all(options.groupers, cleanup, band=1)
-        weights = None if options.weights is None else cleanup.enter_context(closing(open_raster(options.weights, 1)))
-        grids = _open_all(options.reference, cleanup, band=1) + values + groupers
+    values, groupers, weights = map(_open_whole, (options.values, options.groupers, options.weights))
+    if len(weights) > 1:
+        raise TerraburnError(f"WEIGHTS is one raster, but {len(weights)} were given. Choose one of them.")
+    single = [*groupers, *weights]  # Each of these gives one band.
+    marks = marks_of(groupers) + [WEIGHTS_MARK] * len(weights)
+    choice = BandChoice(options.bands, [one.title for one in values], [*(one.title for one in single), *marks])
+
+    value_sources = [one.with_bands(choice.of_values(one.title, one.source)) for one in values]
+    numbers = [choice.only_one(one.title, mark, one.source, feedback) for one, mark in zip(single, marks)]
+    single_sources = [one.with_band(number) for one, number in zip(single, numbers)]
+    grouper_sources = single_sources[: len(groupers)]
+    grids = [_opened(one, 1) for one in _listed(options.reference)] + value_sources + grouper_sources
     if not grids:
         raise TerraburnError("There is no raster to take cells from. Give VALUES, GROUPERS or REFERENCE.")
-    return Inputs(values, groupers, weights, grids[0])
+    return Inputs(value_sources, grouper_sources, single_sources[-1] if weights else None, grids[0])
 
 
-def _open_all(given: object, cleanup: ExitStack, band: int | None) -> list[RasterSource]:
-    """From no raster, one, or several. Without a `band`, all are opened."""
+def _open_whole(given: object) -> list[_Whole]:
+    rasters = _listed(given)
+    sources = [_opened(one, None) for one in rasters]
+    return list(map(_Whole, rasters, titles_of(sources), sources))
+
+
+def _opened(given: object, band: int | None) -> RasterSource:
+    with closing(open_raster(given, band)) as source:
+        return source
+
+
+def _listed(given: object) -> list[object]:
+    """From no raster, one, or several."""
     if given is None:
         return []
-    several = given if isinstance(given, Iterable) and not is_raster(given) else [given]
-    return [cleanup.enter_context(closing(open_raster(one, band))) for one in several]
+    several = given if isinstance(given, Iterable) and not is_raster(given) and not is_dataset(given) else [given]
+    return [raster for one in several for raster in (maps_in(one) if is_dataset(one) else [one])]
 
 
 def plan_groupers(rasters: Sequence[AlignedRaster], options: ZonalOptions) -> tuple[Grouper, ...]:
     keep_missing = switch("KEEP_MISSING", options.keep_missing)
-    titles = distinct_names(raster.source.name for raster in rasters)
+    titles = titles_of(raster.source for raster in rasters)
     filters = _by_grouper("GROUP_VALUES", options.group_values, titles)
     bins = _by_grouper("BINS", options.bins, titles)
     return tuple(
-        Grouper(title, raster, filters.get(title.lower()), bins.get(title.lower()), keep_missing)
-        for title, raster in zip(titles, rasters)
+        Grouper(title, raster, filters.get(place), bins.get(place), keep_missing)
+        for place, (title, raster) in enumerate(zip(titles, rasters))
     )
 
 
-def _by_grouper(parameter: str, given: object, titles: list[str]) -> dict[str, object]:
-    """The entries of a parameter like `year=1-22;#2=1,2`, by the grouper's title in lower case."""
-    by_place = {f"#{place}": title.lower() for place, title in enumerate(titles, 1)}
-    by_title = {title.lower(): title.lower() for title in titles}
+def _by_grouper(parameter: str, given: object, titles: list[str]) -> dict[int, object]:
+    """The entries of a parameter like `year=1-22;#2=1,2`, by the grouper's place."""
     entries = {}
     for name, entry in by_name(parameter, given).items():
-        title = (by_place | by_title).get(str(name).lower())
-        if title is None:
-            known = ", ".join(titles) or "none"
-            raise TerraburnError(f"{parameter} names '{name}', which is not a grouper. The groupers are: {known}.")
-        if title in entries:
-            raise TerraburnError(f"{parameter} names '{title}' twice. Put its numbers in one list.")
-        entries[title] = entry
+        place = place_of_grouper(parameter, name, titles)
+        if place in entries:
+            raise TerraburnError(f"{parameter} names '{titles[place]}' twice. Put its numbers in one list.")
+        entries[place] = entry
     return entries

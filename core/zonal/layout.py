@@ -1,68 +1,46 @@
-"""A zonal result as a table: a row per group and per zone without cells, and a column per band and statistic."""
+"""A zonal result as a table: its draft is shaped as the user asked, and the columns then get their titles."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
 import numpy as np
 
+from ..rasters.chosen_bands import ChosenBands
 from ..rasters.stack import BandStack
 from ..statistics import Statistic
-from ..tables.columns import distinct_names, with_nulls
+from ..tables.columns import distinct_names
 from ..tables.contents import Contents
 from ..writing.table_destination import TableDestination
 from ..writing.table_file import check_table
 from .arrangement import Arrangement
+from .band_rows import BandRows
+from .draft import Draft, Kind, first_draft
 from .grouper import Grouper
+from .naming import titles_of
+from .reshaping import pivoted, with_bands_as_rows
 from .result import BandResult, ZonalResult, Zones
 from .zones_plan import ZonesPlan
 
-NULL = math.nan
 
+class _Key(NamedTuple):
+    """A column that says what a row is about."""
 
-class _Column(NamedTuple):
     title: str  # It gets a number if another column has it too.
     values: np.ndarray
-    is_dimension: bool = False
-    is_total: bool = False
-
-
-class _Rows:
-    """Where the rows of zones without cells go among those of the groups."""
-
-    def __init__(self, result: ZonalResult) -> None:
-        zone_count = result.zones.count if result.zones else 0
-        empty_zones = np.flatnonzero(np.bincount(result.zone_of_group, minlength=zone_count) == 0)
-        self._places = np.searchsorted(result.zone_of_group, empty_zones)
-        self.zone_of_row = np.insert(result.zone_of_group, self._places, empty_zones)
-
-    def padded(self, per_group: np.ndarray, if_empty: float) -> np.ndarray:
-        """An entry per row, with `if_empty` for the zones without cells."""
-        if not len(self._places):
-            return per_group
-        is_null = math.isnan(if_empty)
-        values = np.insert(np.ma.getdata(per_group), self._places, 0 if is_null else if_empty)
-        return with_nulls(values, np.insert(np.ma.getmaskarray(per_group), self._places, is_null))
+    is_dimension: bool
 
 
 def as_table(result: ZonalResult, arrangement: Arrangement) -> Contents:
-    rows = _Rows(result)
-    # Measures keep their titles, since scripts know them in advance, and labels give way.
-    measures = _retitled(_measures(result, rows), taken=[])
-    labels = _retitled(_labels(result, rows), taken=[column.title for column in measures])
-    columns = {column.title: column.values for column in labels + measures}
-
-    dimensions = {}
-    if result.zones and result.zones.are_features:  # Their attributes need not tell them apart.
-        (title,) = distinct_names(["feature"], columns)
-        dimensions[title] = rows.zone_of_row + 1
-    dimensions.update({column.title: column.values for column in labels if column.is_dimension})
-    totals = frozenset(column.title for column in measures if column.is_total)
-    outlines = result.zones.geometries if result.zones else None
-    return Contents(columns, dimensions, totals, outlines and outlines.take(rows.zone_of_row))
+    table = first_draft(result, arrangement.has_shares)
+    if band_rows := arrangement.band_rows:
+        statistics = [statistic.name for statistic in result.statistics]
+        table = with_bands_as_rows(table, band_rows.titles, statistics, band_rows.count)
+    if arrangement.pivot is not None:
+        table = pivoted(table, arrangement.pivot)
+    return _as_contents(table, result, band_rows)
 
 
 def check_output(
@@ -97,44 +75,61 @@ def check_output(
 
 
 def band_titles(values: BandStack) -> list[str]:
-    """A raster's name, followed by the band's number if it has several."""
+    """A raster's name, followed by the band's number if its file has several."""
     sources = [raster.source for raster in values.rasters]
     titles = []
-    for name, source in zip(distinct_names(source.name for source in sources), sources):
-        if len(source.bands) == 1:
+    for name, source in zip(titles_of(sources), sources):
+        if len(source.bands) == 1 and not isinstance(source, ChosenBands):
             titles.append(name)
         else:
             titles += [f"{name}_b{band.number}" for band in source.bands]
     return titles
 
 
-def _labels(result: ZonalResult, rows: _Rows) -> list[_Column]:
-    columns = []
-    if zones := result.zones:
+def _as_contents(table: Draft, result: ZonalResult, band_rows: BandRows | None) -> Contents:
+    zones = result.zones
+    # Scripts know the titles of measures and bands in advance, so those of zones and labels give way.
+    measures = dict(zip(distinct_names(measure.title for measure in table.measures), table.measures))
+    band_keys = _band_keys(table, band_rows)
+    keys = _retitled(_group_keys(table, zones), taken=[*measures, *(key.title for key in band_keys)]) + band_keys
+    columns = {key.title: key.values for key in keys} | {title: measure.values for title, measure in measures.items()}
+
+    dimensions = {}
+    if zones and zones.are_features:  # Their attributes need not tell them apart.
+        (title,) = distinct_names(["feature"], columns)
+        dimensions[title] = table.zone_of_row + 1
+    dimensions.update({key.title: key.values for key in keys if key.is_dimension})
+    totals = frozenset(title for title, measure in measures.items() if measure.is_total)
+    geometries = zones.geometries.take(table.zone_of_row) if zones and zones.geometries else None
+
+    headline = None
+    if zones and zones.count == len(table):
+        kinds = [Kind.STATISTIC, Kind.SHARE, Kind.AREA if result.has_areas else Kind.CELLS]
+        headline = next(title for kind in kinds for title, measure in measures.items() if measure.kind is kind)
+    return Contents(columns, dimensions, totals, geometries, headline)
+
+
+def _group_keys(table: Draft, zones: Zones | None) -> list[_Key]:
+    keys = []
+    if zones:
         for title, per_zone in zones.columns.items():
-            columns.append(_Column(title, per_zone[rows.zone_of_row], is_dimension=not zones.are_features))
-    for labels in result.labels:
-        columns.append(_Column(labels.title, rows.padded(labels.values, NULL), is_dimension=True))
+            keys.append(_Key(title, per_zone[table.zone_of_row], is_dimension=not zones.are_features))
+    for labels in table.labels:
+        keys.append(_Key(labels.title, labels.values, is_dimension=True))
         if labels.names is not None:
-            columns.append(_Column(f"{labels.title}_label", rows.padded(labels.names, NULL)))
-    return columns
+            keys.append(_Key(f"{labels.title}_label", labels.names, is_dimension=False))
+    return keys
 
 
-def _measures(result: ZonalResult, rows: _Rows) -> list[_Column]:
-    count_type = np.float64 if result.is_weighted else np.int64
-    columns = [
-        _Column("cells", rows.padded(result.cells.astype(count_type), 0), is_total=True),
-        _Column("area_m2", rows.padded(result.area_m2, 0 if result.has_areas else NULL), is_total=True),
+def _band_keys(table: Draft, band_rows: BandRows | None) -> list[_Key]:
+    if band_rows is None:
+        return []
+    return [
+        _Key(title, per_band[table.band_of_row], is_dimension=title == band_rows.dimension)
+        for title, per_band in band_rows.columns.items()
     ]
-    for band in result.bands:
-        for statistic, values in zip(result.statistics, band.columns):
-            if statistic.counts_cells:
-                values = values.astype(count_type)
-            title = f"{band.title}_{statistic.name}"
-            columns.append(_Column(title, rows.padded(values, statistic.if_empty), is_total=statistic.adds_up))
-    return columns
 
 
-def _retitled(columns: list[_Column], taken: list[str]) -> list[_Column]:
-    titles = distinct_names((column.title for column in columns), taken)
-    return [column._replace(title=title) for column, title in zip(columns, titles)]
+def _retitled(keys: list[_Key], taken: list[str]) -> list[_Key]:
+    titles = distinct_names((key.title for key in keys), taken)
+    return [key._replace(title=title) for key, title in zip(keys, titles)]
