@@ -18,6 +18,8 @@ class ChosenBands:
         place_by_number = {band.number: place for place, band in enumerate(source.bands)}
         self._places = [place_by_number[number] for number in numbers]
         self.bands: Sequence[Band] = [source.bands[place] for place in self._places]
+        chunks = getattr(source, "chunks", None)  # A source on Dask has them, and computes only those it is told of.
+        self.chunks = chunks and chunks.of_places(self._places)
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         return self._source.read(window, [self._places[place] for place in places])

@@ -7,6 +7,7 @@ open is simply read without it.
 from __future__ import annotations
 
 import math
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -101,9 +102,12 @@ def _resize_cache(dataset: gdal.Dataset, size: int) -> None:
 
 
 def _multidimensional(dataset: gdal.Dataset) -> gdal.Dataset:
-    return gdal.OpenEx(dataset.GetFileList()[0], gdal.OF_MULTIDIM_RASTER)
+    path, *_ = dataset.GetFileList() or [""]  # A dataset on a server may have no file, and then fails to open.
+    return gdal.OpenEx(path, gdal.OF_MULTIDIM_RASTER)
 
 
 def _variable(file: gdal.Dataset, dataset: gdal.Dataset) -> gdal.MDArray | None:
-    name = dataset.GetRasterBand(1).GetMetadataItem("NETCDF_VARNAME")
-    return file.GetRootGroup().ResolveMDArray(name, "/")
+    name = dataset.GetRasterBand(1).GetMetadataItem("NETCDF_VARNAME") or ""
+    # Several groups may have a variable of that name, and only the name of the subdataset tells which it is.
+    in_group = re.fullmatch(rf'(?i:NETCDF):.+:"?/?([^:"]+)/{re.escape(name)}"?', dataset.GetDescription())
+    return file.GetRootGroup().ResolveMDArray(f"/{in_group[1]}/{name}" if in_group else name, "/")
