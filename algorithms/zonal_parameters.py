@@ -163,7 +163,8 @@ def _rare_options() -> list[Definition]:
             "BINS",
             tr("Bin edges, like cover=0,30,100"),
             tr(
-                "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes both."
+                "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes "
+                "both. The outer edges may be -inf and inf."
             ),
         ),
         define.switch(

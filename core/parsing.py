@@ -100,6 +100,11 @@ def number_list(name: str, value: object, low: float = -math.inf, high: float = 
     return [number(name, item, low, high) for item in _items(name, value)]
 
 
+def edges(name: str, value: object) -> list[Number]:
+    """Like `number_list`, but each may be `inf` or `-inf` too."""
+    return [_infinity(item) or number(name, item) for item in _items(name, value)]
+
+
 def intervals(name: str, value: object) -> list[Interval]:
     """`1,3,10-12`, or a list of numbers, such strings and ranges."""
     if isinstance(value, range) and value.step == 1:
@@ -156,6 +161,12 @@ def by_name(name: str, value: object) -> dict[str, object]:
             raise TerraburnError(f"{name} names '{key.strip()}' twice. Put its numbers in one list.")
         entries[key.strip()] = text
     return entries
+
+
+def _infinity(item: object) -> float | None:
+    """None if the item is anything else."""
+    match = re.fullmatch(r"([-+]?)(?:inf|infinity|\u221e)", str(item).translate(_DASHES).strip().lower())
+    return float(f"{match[1]}inf") if match else None
 
 
 def _read_number(name: str, typed: str) -> Number | None:

@@ -61,7 +61,9 @@ def write_samples(folder: Path) -> None:
         _raster(folder / "depth.tif", np.where(depth > 0, depth, NODATA).astype(np.float32), NODATA)
         _write_rain(folder / "rain.nc", random)
         divide = shapely.Polygon([(0, 0), (330, 0), (280, 180), (320, ROWS), (0, ROWS)])
-        _vector(folder / "catchments.gpkg", [divide, shapely.box(0, 0, COLUMNS, ROWS) - divide], name=["Upper", "Lower"])
+        _vector(
+            folder / "catchments.gpkg", [divide, shapely.box(0, 0, COLUMNS, ROWS) - divide], name=["Upper", "Lower"]
+        )
         sites = shapely.points([(150, 120), (330, 290), (480, 130)])
         _vector(folder / "sites.gpkg", sites, name=["Lakeside", "South Farm", "Market"])
         _vector(folder / "lakes.gpkg", lakes, name=["Island Lake", "East Lake", "Tarn"])

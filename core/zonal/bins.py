@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..errors import TerraburnError
-from ..parsing import Interval, number_list
+from ..parsing import Interval, edges
 from ..rasters.band import Band, Cells, either
 from ..rasters.valueset import ValueSet
 
@@ -17,8 +17,8 @@ class Bins:
     """Picklable. Bins are numbered from 0."""
 
     def __init__(self, title: str, given: object, band: Band) -> None:
-        self.edges = np.array(number_list(f"BINS of '{title}'", given))
-        is_rising = (np.diff(self.edges) > 0).all()
+        self.edges = np.array(edges(f"BINS of '{title}'", given))
+        is_rising = (self.edges[1:] > self.edges[:-1]).all()
         if not is_rising or not 2 <= len(self.edges) <= MAX_BINS + 1:
             raise TerraburnError(
                 f"BINS of '{title}' must be 2 to {MAX_BINS + 1:,} edges in rising order, like {title}=0,30,100, but is "

@@ -63,10 +63,11 @@ def first_draft(result: ZonalResult, with_shares: bool) -> Draft:
         Labels(title, rows.padded(values, NULL), None if names is None else rows.padded(names, NULL))
         for title, values, names in result.labels
     ]
-    count_type = np.float64 if result.is_weighted else np.int64
+    cells_type = np.float64 if result.has_partial_cells else np.int64
+    count_type = np.float64 if result.is_weighted else cells_type
     no_area = 0 if result.has_areas else NULL
     measures = [
-        Measure("cells", rows.padded(result.cells.astype(count_type), 0), Kind.CELLS, True, 0),
+        Measure("cells", rows.padded(result.cells.astype(cells_type), 0), Kind.CELLS, True, 0),
         Measure("area_m2", rows.padded(result.area_m2, no_area), Kind.AREA, True, no_area),
     ]
     if with_shares:

@@ -68,6 +68,7 @@ def check_output(
         area_m2=nothing,
         statistics=statistics,
         bands=[BandResult(title, [nothing] * len(statistics)) for title in band_titles(values)],
+        has_partial_cells=False,
         is_weighted=False,
         has_areas=True,
     )

@@ -8,8 +8,10 @@ import numpy as np
 
 from ..engine.strays import spelled
 from ..feedback import Feedback
+from ..kernels.summaries import occurring
 from ..rasters.aligned import AlignedRaster
 from .plan import ZonalPlan
+from .result import ZonalResult
 
 
 def tell_of_unlabelled(plan: ZonalPlan, counts: np.ndarray, unread: Collection[str], feedback: Feedback) -> None:
@@ -31,6 +33,18 @@ def tell_of_weightless(plan: ZonalPlan, count: int, feedback: Feedback) -> None:
     if raster and count:
         text = f"{count:,} cell(s) with a value have no weight in '{raster.source.name}', so no statistic counts them."
         _tell_of_gaps(text, [raster], plan, feedback)
+
+
+def warn_of_empty_zones(result: ZonalResult, feedback: Feedback) -> None:
+    count = result.zones.count if result.zones else 0
+    empty = count - int(occurring(result.zone_of_group, count).sum())
+    if empty and empty == count:
+        feedback.warn("No zone has a cell. Check that the zones lie on the rasters, and their CRS.")
+    elif empty:
+        feedback.warn(
+            f"{empty:,} zone(s) of {count:,} have no cell: they are outside the rasters, too small, or over missing "
+            "cells. They keep their rows, with 0 cells."
+        )
 
 
 def warn_of_strays(plan: ZonalPlan, strays: Mapping[int, float], feedback: Feedback) -> None:

@@ -40,5 +40,6 @@ class ZonalResult:
     area_m2: np.ndarray
     statistics: Sequence[Statistic]
     bands: Sequence[BandResult]
-    is_weighted: bool  # Whether cells count by the share of them that a zone covers.
+    has_partial_cells: bool  # Whether cells count by the share of them that a zone covers.
+    is_weighted: bool  # Whether WEIGHTS or AREA_WEIGHT multiply that in the statistics.
     has_areas: bool  # Without a CRS, they are all NaN.

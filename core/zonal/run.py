@@ -18,11 +18,12 @@ from ..rasters.tiling import Tile
 from ..rasters.watching import watching
 from ..statistics import SUM, WEIGHT, order_needs
 from ..table import Table
+from ..tables.contents import Contents
 from ..writing.staging import staged
 from ..writing.table_file import write_table
 from .layout import as_table, band_titles
 from .plan import ZonalPlan
-from .remarks import tell_of_unlabelled, tell_of_weightless, warn_of_strays
+from .remarks import tell_of_unlabelled, tell_of_weightless, warn_of_empty_zones, warn_of_strays
 from .result import BandResult, ZonalResult, Zones
 from .tiles import COVERAGE, Summarised, TileWork
 from .zones import ZONE_TYPE, Cover, WholeGrid, read_zones
@@ -33,11 +34,18 @@ MOST_CELLS_TO_COUNT = 2**26
 
 def run(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> Table:
     with staged([plan.destination] if plan.destination else []) as stages:
-        table = as_table(_compute(plan, scheduler, feedback), plan.arrangement)
+        table = _as_table(_compute(plan, scheduler, feedback), plan, feedback)
         for stage in stages:
             write_table(stage, table, feedback)
         feedback.finish()
     return Table(table, plan.input_files, feedback.warnings)
+
+
+def _as_table(result: ZonalResult, plan: ZonalPlan, feedback: Feedback) -> Contents:
+    table = as_table(result, plan.arrangement)
+    warn_of_empty_zones(result, feedback)
+    feedback.note(f"Summarised {result.cells.sum():,.0f} cell(s) in {table.row_count:,} row(s).")
+    return table
 
 
 def _compute(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> ZonalResult:
@@ -62,8 +70,6 @@ def _compute(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> ZonalRes
         warn_of_strays(plan, summarised.strays, feedback)
         found = summarised.groups
         columns = _statistics(plan, work, runner, tiles, found, feedback)
-        if zones and zones.count and not len(found):
-            feedback.warn("No zone has a cell. Check that the zones lie on the rasters, and their CRS.")
         return _result(plan, zones, found, columns)
 
 
@@ -128,6 +134,7 @@ def _result(plan: ZonalPlan, zones: Zones | None, found: Groups, columns: list[l
         area_m2=found.subjects[COVERAGE][SUM],
         statistics=plan.statistics,
         bands=[BandResult(title, own) for title, own in zip(band_titles(plan.values), columns)],
-        is_weighted=(plan.zones is not None and plan.zones.cell_rule == "fraction") or plan.weighting.is_used,
+        has_partial_cells=plan.zones is not None and plan.zones.cell_rule == "fraction",
+        is_weighted=plan.weighting.is_used,
         has_areas=bool(plan.grid.crs),
     )

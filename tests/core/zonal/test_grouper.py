@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from terraburn.core import zonal_statistics
+from terraburn.core import TerraburnError, zonal_statistics
 
 from helpers import SMALL_TILES, raster
 
@@ -22,6 +22,23 @@ def test_bins_are_half_open_and_the_last_is_closed(tile_size):
 def test_edges_compare_as_the_raster_stores_them():
     assert counts(raster("a.tif", [0.69, 0.7], "f4"), bins="a=0,0.7,1") == {0: 1, 0.7: 1}
     assert counts(raster("b.tif", [2, 3, 7], "u1", scale=(0.1, 0)), bins="b=0,0.3,0.7") == {0: 1, 0.3: 2}
+
+
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize(
+    "storage", [{"dtype": "u1"}, {"dtype": "i8"}, {"dtype": "f4"}, {"dtype": "u1", "scale": (1, 0.25)}]
+)
+def test_the_outer_bins_may_be_open(storage, tile_size):
+    cover = raster("cover.tif", [0, 29, 30, 99, 200, 255], nodata=255, **storage)
+    assert counts(cover, bins="cover=30,inf", tile_size=tile_size) == {30: 3}
+    assert counts(cover, bins="cover=\u2212Inf, 30, +\u221e", tile_size=tile_size) == {-np.inf: 2, 30: 3}
+    assert counts(cover, bins={"cover": np.array([-np.inf, np.inf])}, tile_size=tile_size) == {-np.inf: 5}
+
+
+@pytest.mark.parametrize("edges", ["0,inf,inf", "inf,0", "-inf", "0,nan"])
+def test_infinity_is_only_an_outer_edge(edges):
+    with pytest.raises(TerraburnError, match="BINS of 'a'"):
+        counts(raster("a.tif", [1]), bins=f"a={edges}")
 
 
 def test_many_bins_equal_a_histogram():

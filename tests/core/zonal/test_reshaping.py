@@ -172,6 +172,7 @@ def test_geometries_follow_the_rows():
         area_m2=np.ones(3),
         statistics=[],
         bands=[],
+        has_partial_cells=False,
         is_weighted=False,
         has_areas=True,
     )
