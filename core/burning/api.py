@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Union
 
 from ..features.opening import FeatureInput
+from ..features.per_feature import FeatureValue
 from ..feedback import Feedback, Progress
 from ..jobs import start
 from ..rasters.opening import RasterInput
 from ..writing.creation_options import CreationOptions
-from .feature_values import FeatureValue
 from .options import FeatureBurnOptions, MaskBurnOptions
 from .plan import BurnPlan, plan_feature_burn, plan_mask_burn
 from .summary import BurnSummary

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ..burning.api import OutputPath
-from ..burning.feature_values import FeatureValue
 from ..features.opening import FeatureInput
+from ..features.per_feature import FeatureValue
 from ..feedback import Feedback, Progress
 from ..jobs import start
 from ..rasters.opening import RasterInput

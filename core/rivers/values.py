@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..burning.feature_values import PerFeature, SideSlope
+from ..burning.feature_values import SideSlope
+from ..features.per_feature import PerFeature
 from ..features.source import Features, FeatureSource
 from ..feedback import Feedback
 from ..parsing import is_empty
