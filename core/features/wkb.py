@@ -52,14 +52,20 @@ def collected(wkbs: Sequence[bytes]) -> bytes:
         return wkbs[0]
     with guarded("join geometries"), gdal.quiet_errors():
         parts = [part for wkb in wkbs for part in parts_of(ogr.CreateGeometryFromWkb(linear_wkb(wkb)))]
-        kinds = {ogr.GT_Flatten(part.GetGeometryType()) for part in parts}
-        whole = ogr.Geometry(ogr.GT_GetCollection(kinds.pop()) if len(kinds) == 1 else ogr.wkbGeometryCollection)
-        for part in parts:
-            whole.AddGeometry(part)
+        whole = gathered(parts)
         are_polygons = ogr.GT_Flatten(whole.GetGeometryType()) == ogr.wkbMultiPolygon
         if are_polygons and not whole.IsValid() and all(part.IsValid() for part in parts):
             whole = ogr.ForceToMultiPolygon(whole.UnionCascaded())
         return bytes(whole.ExportToIsoWkb(ogr.wkbNDR))
+
+
+def gathered(parts: Sequence[ogr.Geometry]) -> ogr.Geometry:
+    """The narrowest kind of collection, with copies of some points, lines and polygons."""
+    kinds = {ogr.GT_Flatten(part.GetGeometryType()) for part in parts}
+    whole = ogr.Geometry(ogr.GT_GetCollection(kinds.pop()) if len(kinds) == 1 else ogr.wkbGeometryCollection)
+    for part in parts:
+        whole.AddGeometry(part)
+    return whole
 
 
 def parts_of(geometry: ogr.Geometry) -> list[ogr.Geometry]:
