@@ -154,6 +154,13 @@ def locally_owned(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
     return Shapes(shapes.points, paths), owners
 
 
+def reowned(shapes: Shapes, new_owners: np.ndarray) -> Shapes:
+    """The shapes with `new_owners[owner]` as their owners, and sorted by those."""
+    paths = shapes.paths.copy()
+    paths[:, OWNER] = new_owners[paths[:, OWNER]]
+    return Shapes(shapes.points, paths).select(np.argsort(paths[:, OWNER], kind="stable"))
+
+
 def _without(shapes: Shapes, owners: np.ndarray) -> Shapes:
     if not len(owners):
         return shapes

@@ -15,7 +15,7 @@ import numpy as np
 from ..stopping import stop_if_over
 from .clipping import clip
 from .portions import portions_of_shapes, sides_in
-from .runs import move, no_runs, sorting_order, union
+from .runs import move, no_runs, runs_before, sorting_order, union, without
 from .shapes import OWNER, Shapes, Window
 from .slabs import ready_to_sweep, sweep
 from .unions import simplified
@@ -38,7 +38,7 @@ def fractions(shapes: Shapes, window: Window) -> Coverage:
     for owner in swept.given_up:
         first, stop = np.searchsorted(shapes.paths[:, OWNER], [owner, owner + 1])
         found.append(_of_tangled(shapes.select(np.arange(first, stop)), window))
-    runs, shares = _joined(found)
+    runs, shares = joined(found)
     order = sorting_order(runs, (height, width))
     return Coverage(runs.take(order, axis=0), shares.take(order))
 
@@ -48,6 +48,16 @@ def touched(shapes: Shapes, window: Window) -> np.ndarray:
     _, _, height, width = window
     found = [union(fractions(some, window).runs, (height, width)) for some in portions_of_shapes(shapes, window, OWNER)]
     return np.concatenate([no_runs(), *found])
+
+
+def with_whole(covered: Coverage, whole: np.ndarray, shape: tuple[int, int]) -> Coverage:
+    """The coverage, with a share of 1 in the cells of the `union` named `whole`. The runs are in no order."""
+    if not len(whole):
+        return covered
+    order = sorting_order(covered.runs, shape)
+    runs, shares = covered.runs[order], covered.shares[order]
+    rest = without(runs, whole)
+    return joined([Coverage(rest, shares[runs_before(runs, rest, shape)]), Coverage(whole, np.ones(len(whole)))])
 
 
 def _of_tangled(shapes: Shapes, window: Window) -> Coverage:
@@ -62,11 +72,11 @@ def _of_tangled(shapes: Shapes, window: Window) -> Coverage:
             return Coverage(swept.runs, swept.shares)
 
     found = []
-    for half in _halves(window):
+    for half in halves(window):
         half_top, half_left, _, _ = half
         found.append(_of_one_owner(shapes, half))
         move(found[-1].runs, half_top - top, half_left - left)
-    return _joined(found)
+    return joined(found)
 
 
 def _of_one_owner(shapes: Shapes, window: Window) -> Coverage:
@@ -79,7 +89,7 @@ def _of_one_owner(shapes: Shapes, window: Window) -> Coverage:
     return _of_tangled(near, window) if len(swept.given_up) else Coverage(swept.runs, swept.shares)
 
 
-def _halves(window: Window) -> tuple[Window, Window]:
+def halves(window: Window) -> tuple[Window, Window]:
     """Cut across the longer side."""
     top, left, height, width = window
     if width >= height:
@@ -89,5 +99,5 @@ def _halves(window: Window) -> tuple[Window, Window]:
     return (top, left, half, width), (top + half, left, height - half, width)
 
 
-def _joined(parts: Sequence[Coverage]) -> Coverage:
+def joined(parts: Sequence[Coverage]) -> Coverage:
     return Coverage(np.concatenate([part.runs for part in parts]), np.concatenate([part.shares for part in parts]))

@@ -34,10 +34,14 @@ def portions_of_runs(runs: np.ndarray, most_cells: int) -> Iterator[np.ndarray]:
 def portions_of_shapes(shapes: Shapes, window: Window, together: int) -> Iterator[Shapes]:
     """The shapes in order. `together` is OWNER or PART, and paths that share that stay in one portion."""
     heights, widths = sides_in(shapes, window)
-    is_first = np.diff(shapes.paths[:, together], prepend=np.inf) != 0
+    return portions_of_paths(shapes, heights + widths, shapes.paths[:, together])
+
+
+def portions_of_paths(shapes: Shapes, extents: np.ndarray, groups: np.ndarray) -> Iterator[Shapes]:
+    """The shapes in order. Each path has an extent and a group, and neighbours of one group stay in one portion."""
+    is_first = np.diff(groups, prepend=np.inf) != 0
     firsts = np.append(np.flatnonzero(is_first), len(is_first))
-    extents = np.bincount(np.cumsum(is_first) - 1, weights=heights + widths)
-    for portion in portions(extents, MOST_EXTENT):
+    for portion in portions(np.bincount(np.cumsum(is_first) - 1, weights=extents), MOST_EXTENT):
         yield shapes.select(np.arange(firsts[portion.start], firsts[portion.stop]))
 
 

@@ -100,7 +100,10 @@ def grown(runs: np.ndarray, shape: tuple[int, int], down: int, diagonal: int) ->
 
 @kernel
 def without(runs: np.ndarray, removed: np.ndarray) -> np.ndarray:
-    """The cells of `runs` that no run of the same id has in `removed`. Both are a `union`, and so is the new array."""
+    """The cells of `runs` that no run of the same id has in `removed`. Both are a `union`, and so is the new array.
+
+    Those of `runs` may also abut, and are then not joined.
+    """
     result = np.empty((len(runs) + len(removed), RUN_FIELDS), np.int32)  # Each removed run splits at most one.
     count = 0
     gap = 0  # The first removed run that may still matter.
@@ -290,10 +293,15 @@ def counting_up(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) - offsets.repeat(lengths)
 
 
+def runs_before(runs: np.ndarray, others: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """For each of the others, the index of the last of the sorted `runs` that starts no later, or -1."""
+    height, width = shape
+    return np.searchsorted(_sort_keys(runs, height, width), _sort_keys(others, height, width), side="right") - 1
+
+
 def holds(runs: np.ndarray, cells: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """For each of some runs of one cell, whether it lies in a run of its id. `runs` must be a `union`."""
-    height, width = shape
-    before = np.searchsorted(_sort_keys(runs, height, width), _sort_keys(cells, height, width), side="right") - 1
+    before = runs_before(runs, cells, shape)
     is_held = before >= 0
     run, cell = runs[before[is_held]], cells[is_held]
     is_held[is_held] = (run[:, ID] == cell[:, ID]) & (run[:, ROW] == cell[:, ROW]) & (run[:, END] > cell[:, START])

@@ -113,13 +113,19 @@ def combined(first: Shapes, second: Shapes) -> Shapes:
         return second
     if not len(second.paths):
         return first
-    points = np.concatenate([first.points, second.points])
-    paths = np.concatenate([first.paths, second.paths])
-    second_paths = paths[len(first.paths) :]
-    second_paths[:, FIRST] += len(first.points)
-    second_paths[:, STOP] += len(first.points)
+    points, paths = concatenated([first, second])
     by_owner = np.argsort(paths[:, OWNER], kind="stable")
     return _packed(points, paths[by_owner])
+
+
+def concatenated(several: Sequence[Shapes]) -> Shapes:
+    """The paths of one or more shapes, which are sorted by owner when they follow each other."""
+    vertex_totals = [len(shapes.points) for shapes in several]
+    shifts = (np.cumsum(vertex_totals) - vertex_totals).repeat([len(shapes.paths) for shapes in several])
+    paths = np.concatenate([shapes.paths for shapes in several])
+    paths[:, FIRST] += shifts
+    paths[:, STOP] += shifts
+    return Shapes(np.concatenate([shapes.points for shapes in several]), paths)
 
 
 def vertex_counts(paths: np.ndarray) -> np.ndarray:

@@ -1,17 +1,16 @@
-"""Zones from a layer of polygons, and the cells that they cover."""
+"""Zones from a layer of polygons, lines or points, and the cells that they cover."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..earth.grid import Grid, Window
 from ..earth.measures import Earth
-from ..engine.geometry import Placer, locally_owned, shapes_of, within
-from ..errors import TerraburnError
+from ..engine.geometry import Placer, Widths, locally_owned, reowned, shapes_of, within
 from ..feedback import Feedback
 from ..kernels import coverage, keys, polygons
 from ..kernels.portions import portions_of_shapes
@@ -20,6 +19,9 @@ from ..kernels.shapes import OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import UNWEIGHTED
 from ..tables.columns import ranks
 from .result import Zones
+from .wide_shapes import WideShapes
+from .zone_geometries import with_geometries
+from .zone_widths import refuse_reaching_a_pole, with_radii
 from .zones_plan import ZonesPlan
 
 ZONE_TYPE = np.int32
@@ -77,35 +79,68 @@ class PolygonCover:
             runs, shares = coverage.touched(shapes, window), UNWEIGHTED
         else:
             runs, shares = coverage.fractions(shapes, window)
-        zone_of_run = zones.astype(ZONE_TYPE)[runs[:, ID]]
-        runs[:, ID] = np.arange(len(runs))
-        return CoveredRuns(runs, shares, [zone_of_run])
+        return _covered(runs, shares, zones[runs[:, ID]])
+
+
+@dataclass(frozen=True)
+class MixedCover:
+    """Of zones among which are lines or points."""
+
+    shapes: WideShapes
+    cell_rule: str
+
+    def within(self, window: Window) -> Cover | None:
+        clipped = self.shapes.within(window)
+        return None if clipped is None else MixedCover(clipped, self.cell_rule)
+
+    def runs(self, window: Window) -> Iterator[CoveredRuns]:
+        for some in self.shapes.in_portions(window):
+            zones, local_zones = np.unique(some.zones, return_inverse=True)
+            local = replace(some, zones=local_zones)
+            if self.cell_rule == "fraction":
+                runs, shares = local.fractions(window)
+            else:
+                runs, shares = local.cells(window, touched=self.cell_rule == "touched"), UNWEIGHTED
+            if len(runs):
+                yield _covered(runs, shares, zones[runs[:, ID]])
+
+
+def _covered(runs: np.ndarray, shares: np.ndarray, zone_of_run: np.ndarray) -> CoveredRuns:
+    """Changes `runs`."""
+    runs[:, ID] = np.arange(len(runs))
+    return CoveredRuns(runs, shares, [zone_of_run.astype(ZONE_TYPE)])
 
 
 def read_zones(plan: ZonesPlan, grid: Grid, earth: Earth, feedback: Feedback) -> tuple[Zones, Cover]:
     """The zones, numbered as their rows will be sorted, and their cover of the grid."""
     source = plan.source
     feedback.phase("Reading the zones", 0.1)
-    features = source.read(plan.fields or source.attributes, feedback)
-    own = shapes_of(features, with_z=False)
-    rings = np.flatnonzero(own.paths[:, PART] != OPEN)
-    if len(own.paths) and not len(rings):
-        raise TerraburnError(f"ZONES must be polygons, and '{source.name}' holds lines or points. Buffer them first.")
-    shapes = Placer(features, source.name, grid, feedback).place(own.select(rings)).shapes
+    titles = plan.fields or source.attributes
+    width_fields = [] if plan.width.field is None or plan.width.field in titles else [plan.width.field]
+    features = source.read([*titles, *width_fields], feedback)
+    own, radii = with_radii(shapes_of(features, with_z=False), plan.width.of(features), source.name, feedback)
+    widths = Widths(radii, earth.lengths(feedback) if radii.any() else earth.rough_lengths())
+    shapes, failed = Placer(features, source.name, grid, feedback, widths if radii.any() else None).place(own)
+    if plan.cell_rule == "fraction":
+        refuse_reaching_a_pole(shapes, radii, grid, source.name)
 
-    if plan.fields:
-        zones, shapes = _dissolved(features.columns, shapes)
-    else:
-        count = len(features.geometries)
-        zones = Zones(count, features.columns or {"zone": np.arange(1, count + 1)}, are_features=True)
-    return zones, PolygonCover(shapes, plan.cell_rule)
+    columns = {title: features.columns[title] for title in titles}
+    zones, zone_of_feature = _dissolved(columns) if plan.fields else _one_each(columns, len(features.geometries))
+    if plan.keeps_geometry:
+        zones = with_geometries(zones, features, zone_of_feature, failed, plan.map_destination, feedback)
+    if (shapes.paths[:, PART] == OPEN).any():
+        return zones, MixedCover(WideShapes.of_features(shapes, zone_of_feature, widths), plan.cell_rule)
+    return zones, PolygonCover(reowned(shapes, zone_of_feature) if plan.fields else shapes, plan.cell_rule)
 
 
-def _dissolved(columns: dict[str, np.ndarray], shapes: Shapes) -> tuple[Zones, Shapes]:
-    """A zone for each distinct row of the features' columns, and the shapes owned by those. Changes `shapes`."""
+def _one_each(columns: dict[str, np.ndarray], count: int) -> tuple[Zones, np.ndarray]:
+    """A zone for each of `count` features, and the zone of each feature."""
+    return Zones(count, columns or {"zone": np.arange(1, count + 1)}, are_features=True), np.arange(count)
+
+
+def _dissolved(columns: dict[str, np.ndarray]) -> tuple[Zones, np.ndarray]:
+    """A zone for each distinct row of the features' columns, and the zone of each feature."""
     codes = keys.pack([ranks(column) for column in columns.values()])
     zone_of_feature, first_features = keys.number(codes, sort_by=codes)
     zone_columns = {name: column[first_features] for name, column in columns.items()}
-    shapes.paths[:, OWNER] = zone_of_feature[shapes.paths[:, OWNER]]
-    by_owner = np.argsort(shapes.paths[:, OWNER], kind="stable")
-    return Zones(len(first_features), zone_columns, are_features=False), shapes.select(by_owner)
+    return Zones(len(first_features), zone_columns, are_features=False), zone_of_feature

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core import TerraburnError, zonal_statistics
+from terraburn.core import zonal_statistics
 from terraburn.core.choices import ZONAL_CELL_RULES
 from terraburn.core.statistics import STATISTICS
 
@@ -98,8 +98,3 @@ def test_zones_that_all_miss_are_warned_of():
 
 def test_no_zones_no_rows():
     assert len(zonal_statistics(raster("v.tif", [1]), zones=vector("z.gpkg", [], a=[]), zone_fields="a")) == 0
-
-
-def test_lines_are_no_zones():
-    with pytest.raises(TerraburnError, match="must be polygons"):
-        zonal_statistics(raster("v.tif", [1]), zones=vector("z.gpkg", ["LINESTRING (0 0, 1 -1)"]))

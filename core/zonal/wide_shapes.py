@@ -1,0 +1,140 @@
+"""The cells of zones that have lines or points, with or without a width, and perhaps polygons too."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..earth.grid import Window
+from ..earth.measures import Lengths
+from ..engine.geometry import Widths, locally_owned, reowned, within
+from ..kernels import coverage, keys, lines, polygons
+from ..kernels.buffers import buffered, corner_angles
+from ..kernels.coverage import Coverage
+from ..kernels.portions import portions_of_paths, sides_in
+from ..kernels.runs import END, START, move, no_runs, relabelled, union
+from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes, combined, vertex_counts
+
+MOST_RINGS = 256  # A zone whose widths make more in a window is searched for places that it covers wholly.
+SMALLEST_SIDE = 16  # In cells. That search halves no window that is as small.
+
+
+@dataclass(frozen=True)
+class WideShapes:
+    """Picklable. An owner here is all of a zone that has one width, and the owners are sorted by zone.
+
+    The runs that it gives count from their window's corner, and have the zone as id.
+    """
+
+    shapes: Shapes  # In cells, with margins.
+    zones: np.ndarray  # Of each owner.
+    radii: np.ndarray  # Half the width of each owner, in metres.
+    lengths: Lengths
+
+    @staticmethod
+    def of_features(shapes: Shapes, zone_of_feature: np.ndarray, widths: Widths) -> WideShapes:
+        """From placed shapes that their features own."""
+        codes = keys.pack([zone_of_feature, widths.radii])
+        owner_of_feature, firsts = keys.number(codes, sort_by=codes)
+        owned = reowned(shapes, owner_of_feature)
+        return WideShapes(owned, zone_of_feature[firsts], widths.radii[firsts], widths.lengths)
+
+    def within(self, window: Window) -> WideShapes | None:
+        clipped = within(window, self.shapes)
+        return None if clipped is None else self._only(clipped)
+
+    def in_portions(self, window: Window) -> Iterator[WideShapes]:
+        """Each has all that these have of some zones."""
+        zone_of_path = self.zones[self.shapes.paths[:, OWNER]]
+        return map(self._only, portions_of_paths(self.shapes, _extents(self.shapes, window), zone_of_path))
+
+    def cells(self, window: Window, touched: bool) -> np.ndarray:
+        """The `union` of the cells that a burn takes, by their centres or if they are touched."""
+        rings = self._rings()
+        inside = coverage.touched(rings, window) if touched else polygons.centres(rings, window)
+        near = self._swept(self.radii, window, touched)
+        return union(np.concatenate([inside, near]), window.shape) if len(inside) else near
+
+    def fractions(self, window: Window) -> Coverage:
+        """The share of each cell under polygons and widths. What has no width takes its cells whole."""
+        passed = self._swept(np.where(self.radii == 0, 0, np.nan), window)
+        return coverage.with_whole(self._shares(window), passed, window.shape)
+
+    def _only(self, some: Shapes) -> WideShapes:
+        shapes, owners = locally_owned(some)
+        return replace(self, shapes=shapes, zones=self.zones[owners], radii=self.radii[owners])
+
+    def _rings(self) -> Shapes:
+        """The polygons, owned by their zones."""
+        return reowned(self.shapes.select(np.flatnonzero(self.shapes.paths[:, PART] != OPEN)), self.zones)
+
+    def _lines(self, is_wanted: np.ndarray) -> Shapes:
+        """The lines and points of some owners."""
+        paths = self.shapes.paths
+        return self.shapes.select(np.flatnonzero((paths[:, PART] == OPEN) & is_wanted[paths[:, OWNER]]))
+
+    def _swept(self, radii: np.ndarray, window: Window, touched: bool = False) -> np.ndarray:
+        """The `union` of the cells on the lines and points, or within their owner's radius. NaN leaves one out."""
+        wanted = self._lines(~np.isnan(radii))
+        found = no_runs()
+        if len(wanted.paths):
+            ruler = self.lengths.ruler(window, int(wanted.paths[:, MARGIN].max()))
+            # One zone may have any number of paths, whose runs are few once they are united.
+            for some in portions_of_paths(wanted, _extents(wanted, window), np.arange(len(wanted.paths))):
+                runs = lines.swept(some.points, lines.segments(some), radii, ruler, touched, window)
+                found = union(np.concatenate([found, relabelled(runs, self.zones)]), window.shape)
+        return found
+
+    def _shares(self, window: Window) -> Coverage:
+        """Of the polygons and of what has a width. The runs are in no order."""
+        wide = self._lines(self.radii > 0)
+        if not len(wide.paths):
+            return coverage.fractions(self._rings(), window)
+        margin = int(wide.paths[:, MARGIN].max())
+        pieces = lines.segments(wide)
+        if len(pieces) > MOST_RINGS and self.zones[0] != self.zones[-1] and self._has_a_crowded_zone(pieces):
+            middle = (self.zones[0] + self.zones[-1]) / 2
+            sides = (self.shapes.of_owners(side) for side in (self.zones <= middle, self.zones > middle))
+            return coverage.joined([self._only(side)._shares(window) for side in sides])
+        if len(pieces) > MOST_RINGS and self.zones[0] == self.zones[-1]:
+            whole = self._wholly_covered(window)
+            whole_cells = (whole[:, END] - whole[:, START]).sum()
+            if whole_cells == window.height * window.width:
+                return Coverage(whole, np.ones(len(whole)))
+            if whole_cells and max(window.shape) > SMALLEST_SIDE:
+                return self._shares_by_halves(window)
+
+        # A ring's corners lie up to a knot and two margins from the window, and all tiles must agree on them.
+        knot = math.ceil(self.lengths.ruler(window, 0).spacing)
+        ruler = self.lengths.ruler(window, 2 * margin + knot)
+        first_part = int(self.shapes.paths[:, PART].max()) + 1
+        outlines = buffered(wide.points, pieces, self.radii, ruler, window, first_part)
+        return coverage.fractions(combined(self._rings(), reowned(outlines, self.zones)), window)
+
+    def _has_a_crowded_zone(self, pieces: np.ndarray) -> bool:
+        return bool(np.bincount(self.zones[pieces[:, lines.SEGMENT_OWNER]]).max() > MOST_RINGS)
+
+    def _wholly_covered(self, window: Window) -> np.ndarray:
+        """The `union` of cells that lie deep inside a width. It lacks some along the outlines."""
+        to_corner = self.lengths.most_metres_to_corner()
+        return self._swept(np.where(self.radii > 2 * to_corner, self.radii - to_corner, np.nan), window)
+
+    def _shares_by_halves(self, window: Window) -> Coverage:
+        found = [Coverage(no_runs(), np.empty(0))]
+        for half in (Window(*half) for half in coverage.halves(window)):
+            if near := self.within(half):
+                found.append(near._shares(half))
+                move(found[-1].runs, half.top - window.top, half.left - window.left)
+        return coverage.joined(found)
+
+
+def _extents(shapes: Shapes, window: Window) -> np.ndarray:
+    """For each path, about how many runs or corners it may make in a window."""
+    heights, widths = sides_in(shapes, window)
+    margins = shapes.paths[:, MARGIN]
+    around = np.minimum(2 * margins, window.height) + np.minimum(2 * margins, window.width)
+    corners = np.where(margins > 0, 2 * math.pi / corner_angles(margins), 0)
+    return heights + widths + around + corners + vertex_counts(shapes.paths)

@@ -1,0 +1,171 @@
+"""Lines and points as zones."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import shapely
+from pyproj import Geod
+
+from terraburn.core import TerraburnError, zonal_statistics
+from terraburn.core.choices import ZONAL_CELL_RULES
+
+import oracles
+from helpers import SMALL_TILES, box, burned_under, raster, vector
+
+every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
+every_rule = pytest.mark.parametrize("cell_rule", ZONAL_CELL_RULES)
+
+
+def weights_of(zones, shape, transform=(0, 1, 0, 0, 0, -1), crs="EPSG:32617", **keywords):
+    """For each zone, the weight that it gives to each cell."""
+    cells = raster("cell.tif", np.arange(np.prod(shape)).reshape(shape), "i4", transform=transform, crs=crs)
+    table = zonal_statistics(None, cells, zones=zones, **keywords).to_pandas().dropna(subset="cell")
+    found = {}
+    for name, own in table.groupby("name"):
+        found[name] = np.bincount(own.cell.astype(int), own.cells.astype(float), np.prod(shape)).reshape(shape)
+    return found
+
+
+def random_shape(random, shape):
+    vertices = random.uniform(-0.2, 1.2, (random.integers(2, 6), 2)) * (shape[1], -shape[0])
+    point, line = shapely.Point(vertices[0]), shapely.LineString(vertices.repeat(random.integers(1, 3), axis=0))
+    polygon = oracles.random_polygon(random, shape)
+    kinds = [point, line, shapely.MultiPoint(vertices), polygon, shapely.GeometryCollection([line, polygon])]
+    return kinds[random.integers(len(kinds))]
+
+
+def expected_weights(geometries, widths, shape, cell_rule):
+    areas, passed = [], np.zeros(shape, bool)
+    for geometry, width in zip(geometries, widths):
+        for part in shapely.get_parts(shapely.get_parts(geometry)):
+            if part.area:
+                areas.append(part)
+                continue
+            if not width or cell_rule != "fraction":
+                passed |= shapely.intersects(oracles.cell_boxes(shape), part)
+            vertices = shapely.get_coordinates(part)  # GEOS would simplify a whole line before it buffers it.
+            pieces = [shapely.LineString(pair) for pair in zip(vertices, vertices[1:])] or [part]
+            areas += [piece.buffer(width / 2, quad_segs=256) for piece in pieces]
+    return np.maximum(oracles.coverage(shapely.union_all(areas), shape, cell_rule), passed)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_equals_shapely_at_any_tile_size(seed):
+    random = np.random.default_rng(seed)
+    shape, cell_rule = tuple(random.integers(4, 12, 2)), ZONAL_CELL_RULES[seed % 3]
+    geometries = np.array([shapely.Point(1.3, -1.2), *(random_shape(random, shape) for _ in range(5))])
+    widths = random.choice([0, 0.3, 1.7, 4.3], 6)
+    names = random.choice(["b", "a", "c"], 6)
+    zones = vector("z.gpkg", geometries, name=names.tolist(), wide=widths.tolist())
+    keywords = {"zone_fields": "name", "width": "wide", "cell_rule": cell_rule}
+    whole = weights_of(zones, shape, **keywords)
+    tiled = weights_of(zones, shape, tile_size=seed // 3 % 3 + 1, **keywords)
+    for name in set(names):
+        expected = expected_weights(geometries[names == name], widths[names == name], shape, cell_rule)
+        np.testing.assert_allclose(whole.get(name, 0), expected, atol=1e-3)
+        np.testing.assert_allclose(tiled.get(name, 0), whole.get(name, 0), atol=1e-9)
+
+
+@every_rule
+@every_tiling
+def test_a_point_takes_its_cell_and_one_outside_keeps_a_row(cell_rule, tile_size):
+    zones = vector("z.gpkg", ["POINT (1.2 -0.9)", "POINT (9 9)", None, "MULTIPOINT (2.1 -0.5, 2.9 -0.5)"])
+    table = zonal_statistics(raster("v.tif", [5, 7, 9]), zones=zones, cell_rule=cell_rule, tile_size=tile_size)
+    assert (table["cells"].tolist(), table["v_sum"][[0, 3]].tolist()) == ([1, 0, 0, 1], [7, 9])
+
+
+@pytest.mark.parametrize("cell_rule", ["center", "touched"])
+@pytest.mark.parametrize(
+    ("crs", "transform"),
+    [("EPSG:4326", (179.9, 0.01, 0, 70, 0, -0.01)), ("EPSG:3857", (0, 1000, 0, 9e6, 0, -1000))],
+)
+def test_takes_the_cells_that_a_burn_takes(crs, transform, cell_rule):
+    left, size, _, top, _, _ = transform
+    line = shapely.LineString(np.array([(-2, -3.3), (12.2, -9), (17, -2.4)]) * size + (left, top))
+    keywords = {"width": 2500, "cell_rule": cell_rule, "transform": transform, "crs": crs}
+    burned, _ = burned_under(np.zeros((14, 20)), [line], method="constant", burn_value=1, **keywords)
+    found = weights_of(vector("z.gpkg", [line], crs, name=["a"]), (14, 20), tile_size=3, **keywords)
+    assert 0.2 < burned.mean() < 0.8
+    assert (found["a"] == burned).all()
+
+
+@pytest.mark.parametrize("tile_size", [3, None])
+def test_shares_on_latitude_and_longitude_add_up_to_the_area_on_the_ground(tile_size):
+    cells = raster("v.tif", np.ones((30, 720)), transform=(-180, 0.5, 0, 70, 0, -0.5), crs="EPSG:4326")
+    zones = vector("z.gpkg", ["POINT (179.9 62)", "LINESTRING (10.1 57, 10.1 68)"], "EPSG:4326")
+    table = zonal_statistics(cells, zones=zones, width=200_000, cell_rule="fraction", tile_size=tile_size)
+    disc = np.pi * 100_000**2
+    _, _, length = Geod(ellps="WGS84").inv(10.1, 57, 10.1, 68)
+    assert table["area_m2"] == pytest.approx([disc, disc + 200_000 * length], rel=5e-4)
+
+
+@pytest.mark.parametrize(("measure", "scale"), [("map", 1), ("ground", 2)])
+def test_widths_follow_measure(measure, scale):
+    cells = raster("v.tif", np.ones((40, 40)), transform=(0, 100, 0, 8_401_738, 0, -100), crs="EPSG:3857")
+    zones = vector("z.gpkg", ["POINT (2000 8399738)"], "EPSG:3857")  # At 60 degrees north.
+    table = zonal_statistics(cells, zones=zones, width=1000, cell_rule="fraction", measure=measure)
+    assert table["cells"] == pytest.approx([np.pi * (5 * scale) ** 2], rel=1e-9 if scale == 1 else 5e-3)
+    assert table["area_m2"] == pytest.approx([np.pi * 500**2], rel=1e-5)
+
+
+def test_crowded_zones_keep_their_exact_shares():
+    random = np.random.default_rng(1)
+    walk = np.cumsum(random.normal(0.08, 0.3, (400, 2)), axis=0) * (1, -1) + (4, -4)
+    sites = shapely.multipoints(random.uniform(8, 30, (300, 2)) * (1, -1))
+    geometries = [shapely.LineString(walk), sites, shapely.Point(3, -3)]
+    found = weights_of(vector("z.gpkg", geometries, name=list("abc")), (40, 40), width=12, cell_rule="fraction")
+    for name, geometry in zip("abc", geometries):
+        np.testing.assert_allclose(found[name], expected_weights([geometry], [12], (40, 40), "fraction"), atol=1e-3)
+
+
+@pytest.mark.parametrize("cell_rule", ["center", "fraction"])
+def test_many_overlapping_sites_take_little_memory(cell_rule):
+    sites = shapely.points(np.random.default_rng(0).uniform(100, 150, (4000, 2)) * (1, -1))
+    values, zones = raster("v.tif", np.ones((250, 250), "u1")), vector("z.shp", sites)
+    keywords = {"zones": zones, "cell_rule": cell_rule, "threads": 1}
+    zonal_statistics(values, width=1, **keywords)  # Compiles.
+    tracemalloc.start()
+    table = zonal_statistics(values, width=200, **keywords)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert table["cells"] == pytest.approx(np.full(4000, np.pi * 100**2), rel=2e-3)
+    assert peak < 150e6
+
+
+@every_rule
+def test_on_a_cluster(cluster, cell_rule):
+    values = raster("v.tif", np.arange(64).reshape(8, 8))
+    zones = vector("z.gpkg", ["POINT (3 -3)", "LINESTRING (0 -1.2, 7 -6)"])
+    keywords = {"zones": zones, "width": [3, 0], "cell_rule": cell_rule, "tile_size": 4}
+    there = zonal_statistics(values, scheduler=cluster.address, **keywords)
+    assert there["v_sum"].tolist() == zonal_statistics(values, **keywords)["v_sum"].tolist()
+
+
+def test_a_null_width_skips_only_lines_and_points():
+    zones = vector("z.gpkg", ["POINT (1.5 -0.5)"] * 2 + [box(0, 0, 2, 1)], name=list("abc"), wide=[2.5, None, None])
+    table = zonal_statistics(raster("v.tif", [1, 2, 4]), zones=zones, zone_fields="name", width="WIDE")
+    assert (table.columns[:2], table["cells"].tolist()) == (["name", "cells"], [3, 0, 2])
+    assert "WIDTH is NULL, the first being number 2" in table.warnings[0]
+
+
+def test_a_width_is_never_ignored_in_silence():
+    values = raster("v.tif", [1, 2, 4])
+    for width in (5, "wide", [1, 2]):
+        with pytest.raises(TerraburnError, match="WIDTH needs ZONES"):
+            zonal_statistics(values, values, width=width)
+    with pytest.raises(TerraburnError, match="has only polygons"):
+        zonal_statistics(values, zones=vector("p.gpkg", [box(0, 0, 1, 1)]), width=5)
+    mixed = vector("m.gpkg", [box(0, 0, 1, 1), "POINT (0.5 -0.5)"])
+    table = zonal_statistics(values, zones=mixed, width=5)
+    assert table["cells"].tolist() == [1, 3]
+    assert "are taken as they are" in table.warnings[0]
+    with pytest.raises(TerraburnError, match="WIDTH"):
+        zonal_statistics(values, zones=mixed, width=-1)
+
+
+def test_shares_around_a_pole_are_refused():
+    cells = raster("v.tif", np.ones((4, 36)), transform=(-180, 10, 0, 90, 0, -1), crs="EPSG:4326")
+    zones = vector("z.gpkg", ["POINT (0 89.5)"], "EPSG:4326")
+    with pytest.raises(TerraburnError, match="reaches a pole"):
+        zonal_statistics(cells, zones=zones, width=200_000, cell_rule="fraction")
