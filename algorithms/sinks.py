@@ -188,8 +188,10 @@ def _features(table: Contents, rows: slice, fields: QgsFields, kind: Qgis.WkbTyp
         feature.setAttributes(list(attributes))
         features.append(feature)
     if table.geometries:
-        for feature, wkb in zip(features, table.geometries.wkbs[rows]):
-            feature.setGeometry(_geometry(wkb, kind))
+        wkbs = table.geometries.wkbs[rows]
+        geometries = {wkb: _geometry(wkb, kind) for wkb in set(wkbs)}  # In QGIS too, a zone's rows then share one.
+        for feature, wkb in zip(features, wkbs):
+            feature.setGeometry(geometries[wkb])
     return features
 
 

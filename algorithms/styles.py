@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 from qgis.core import (
     Qgis,
     QgsColorRampShader,
+    QgsExpression,
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsGraduatedSymbolRenderer,
@@ -29,8 +30,12 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
+from .parameters import tr
+
 Styler = Callable[[QgsMapLayer], None]
 _CUT_COLOURS = ("#fff0b3", "#fdc46b", "#f98e43", "#e04a2b", "#9c1127")
+_MAP_COLOURS = ("#f0f3b4", "#a5d9a0", "#4fb5b0", "#2b7fb3", "#2a3f8f")
+_NULL_COLOUR = "#c8c8c8"
 # By the share of the largest change. Most changes are far smaller than that one, so the colours deepen early.
 _CHANGE_COLOURS = {
     -1: "#67001f",
@@ -98,6 +103,55 @@ def graduated_by_cut(max_cuts: np.ndarray, with_arrows: bool = False) -> Styler:
         layer.setRenderer(QgsGraduatedSymbolRenderer("max_cut", ranges))
 
     return apply
+
+
+def graduated(columns: Mapping[str, np.ndarray], title: str) -> Styler:
+    """By one of a table's columns, in classes with equally many rows, and in grey where it is NULL."""
+    values = np.ma.filled(columns[title].astype(np.float64), np.nan)
+    finite = values[np.isfinite(values)]
+    shares = np.linspace(0, 1, len(_MAP_COLOURS) + 1)[1:-1]
+    breaks = np.unique(np.quantile(finite, shares)).tolist() if len(finite) else []
+    has_nulls, has_values = bool(np.isnan(values).any()), not np.isnan(values).all()
+    from_the_end = len(columns) - list(columns).index(title)
+
+    def apply(layer: QgsVectorLayer) -> None:
+        names = layer.fields().names()
+        if QgsSymbol.defaultSymbol(layer.geometryType()) is None or len(names) < len(columns):
+            return
+        name = title if title in names else names[-from_the_end]  # A shapefile shortens names.
+        ranges = []
+        if has_values:
+            # A format may round, and what lies beyond the outer edges would not be drawn.
+            lowest, highest = map(float, layer.minimumAndMaximumValue(names.index(name)))
+            ranges = _classes(layer, [lowest, *(edge for edge in breaks if lowest <= edge < highest), highest])
+        if has_nulls:
+            # QGIS draws no NULL, so a number below all others stands in for it.
+            stand_in = float(np.floor(-2 * np.abs(finite).max(initial=0) - 1))
+            ranges.append(QgsRendererRange(stand_in, stand_in, _symbol(layer, _NULL_COLOUR), tr("No value")))
+            name = f"coalesce({QgsExpression.quotedColumnRef(name)}, {stand_in!r})"
+        layer.setRenderer(QgsGraduatedSymbolRenderer(name, ranges))
+
+    return apply
+
+
+def _classes(layer: QgsVectorLayer, edges: list[float]) -> list[QgsRendererRange]:
+    """One between each two edges. Labels have the fewest digits that tell the edges apart."""
+    digits = next(count for count in range(3, 18) if len({f"{edge:.{count}g}" for edge in edges}) == len(set(edges)))
+    texts = [f"{float(f'{edge:.{digits}g}'):,.15g}" for edge in edges]
+    colours = np.linspace(len(_MAP_COLOURS) - 1, 0, len(edges) - 1).round().astype(int)[::-1]
+    ranges = []
+    for place, colour in enumerate(colours):
+        label = " - ".join(dict.fromkeys(texts[place : place + 2]))
+        ranges.append(QgsRendererRange(edges[place], edges[place + 1], _symbol(layer, _MAP_COLOURS[colour]), label))
+    return ranges
+
+
+def _symbol(layer: QgsVectorLayer, colour: str) -> QgsSymbol:
+    symbol = QgsSymbol.defaultSymbol(layer.geometryType())
+    symbol.setColor(QColor(colour))
+    if isinstance(symbol, QgsLineSymbol):
+        symbol.setWidth(0.8)  # A hairline shows no colour.
+    return symbol
 
 
 def _add_arrow(line: QgsLineSymbol) -> None:

@@ -17,14 +17,18 @@ from qgis.core import QgsProcessingParameterDefinition as Definition
 from .. import core
 from ..core.feedback import Feedback
 from ..core.parsing import by_name, is_empty
+from ..core.table import contents_of
 from ..core.tables.columns import distinct_names
+from ..core.tables.contents import Contents
 from ..core.zonal.options import ZonalOptions
 from ..core.zonal.plan import ZonalPlan, plan_zonal_statistics
 from .base import Algorithm
+from .data_defined import data_defined
 from .features import QgisFeatures
 from .parameters import Keywords, Parameters, given_value, is_null, tr
 from .rasters import raster_input
 from .sinks import TableSink
+from .styles import graduated, style_on_load
 from .zonal_parameters import zonal_definitions
 
 
@@ -71,11 +75,12 @@ class ZonalStatistics(Algorithm):
         weights = self._rasters(parameters, "WEIGHTS", context)
         reference = self._rasters(parameters, "REFERENCE", context)
         self._zones = None
+        fields, expressions = data_defined(self, parameters, "ZONES")
         crs = next((layer.crs() for layer in reference + values + groupers), QgsCoordinateReferenceSystem())
         if self._is_given(parameters, "ZONES"):
             # Every polygon has a well-defined inside, valid or not.
-            self._zones = QgisFeatures(self, parameters, "ZONES", context, crs, {}, checks_validity=False)
-        return {
+            self._zones = QgisFeatures(self, parameters, "ZONES", context, crs, expressions, checks_validity=False)
+        return fields | {
             "values": [raster_input(layer, crs, context) for layer in values],
             "groupers": [raster_input(layer, crs, context) for layer in groupers],
             "weights": raster_input(weights[0], crs, context) if weights else None,
@@ -90,6 +95,9 @@ class ZonalStatistics(Algorithm):
 
     def results(self, result: core.Table, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
         output = self._sink.deliver(result, context, feedback)
+        contents = contents_of(result)
+        if contents.geometries and (headline := _headline(contents)):
+            style_on_load(context, output, graduated(contents.columns, headline))
         summary = tr("Summarised {:,.0f} cell(s) in {:,} row(s).").format(result["cells"].sum(), len(result))
         if empty := int((result["cells"] == 0).sum()):
             summary += " " + tr(
@@ -144,3 +152,13 @@ class ZonalStatistics(Algorithm):
                 raise QgsProcessingException(self.invalidRasterError({name: item}, name))
             layers.append(layer)
         return layers
+
+
+def _headline(contents: Contents) -> str | None:
+    """The column to colour the zones by. None if one has several rows, which would hide each other."""
+    wkbs = contents.geometries.wkbs if contents.geometries else []
+    if any(wkb and wkb is following for wkb, following in zip(wkbs, wkbs[1:])):
+        return None
+    titles = list(contents.columns)
+    statistics = titles[titles.index("area_m2") + 1 :] if "area_m2" in titles else []
+    return statistics[0] if statistics else titles[-1]

@@ -11,10 +11,12 @@ import numpy as np
 from .feedback import Feedback
 from .tables.contents import Contents
 from .tables.conversions import as_data_frame, as_dataset
+from .tables.geo_frame import as_geo_data_frame
 from .writing.staging import staged
 from .writing.table_file import table_destination, write_table
 
 if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
     from pandas import DataFrame
     from xarray import Dataset
 
@@ -59,6 +61,10 @@ class Table:
     def to_pandas(self) -> DataFrame:
         """A DataFrame. Integer columns that hold NULL get pandas' nullable types."""
         return as_data_frame(self._in_numpy)
+
+    def to_geopandas(self) -> GeoDataFrame:
+        """As `to_pandas`, with the geometries of a burn's report or of KEEP_GEOMETRY. Curves become short lines."""
+        return as_geo_data_frame(self._in_numpy)
 
     def to_xarray(self) -> Dataset:
         """A Dataset with a dimension per zone field and grouper, and a sparse.COO variable per numeric column."""

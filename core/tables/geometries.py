@@ -75,8 +75,16 @@ class Geometries:
             odd_headers = tuple(header for header, wanted in headers.items() if header != wanted)
             if not odd_headers:
                 return self
-            wkbs = [_as_type(wkb, common) if wkb and wkb.startswith(odd_headers) else wkb for wkb in self.wkbs]
-        return Geometries(wkbs, self.crs)
+            converted = {wkb: _as_type(wkb, common) for wkb in set(self.wkbs) if wkb and wkb.startswith(odd_headers)}
+        return Geometries([wkb and converted.get(wkb, wkb) for wkb in self.wkbs], self.crs)
+
+    def byte_counts(self) -> np.ndarray:
+        """The size of each row's geometry."""
+        return np.array([len(wkb or b"") for wkb in self.wkbs], np.int64)
+
+    def repeated_bytes(self) -> int:
+        """What a file spends on geometries that an earlier row has too. In memory, such rows share one."""
+        return int(self.byte_counts().sum()) - sum(len(wkb) for wkb in set(self.wkbs) if wkb)
 
 
 def _as_type(wkb: bytes, flat_type: int) -> bytes:

@@ -12,6 +12,7 @@ from ..feedback import Feedback
 from ..guard import writing
 from ..tables.columns import nulls
 from ..tables.contents import Contents
+from ..tables.geometries import Geometries
 from .containers import refuse_losing_layers
 from .csv_file import write_csv
 from .geopackage import MOST_COLUMNS, write_geopackage
@@ -20,6 +21,9 @@ from .table_conversion import DRAFT_LAYER, convert, rehearse
 from .table_destination import TableDestination
 
 ROWS_PER_CHUNK = 32_768
+GEOMETRY_BYTES_PER_CHUNK = 2**25
+MANY_REPEATED_BYTES = 10**8  # Of geometries that several rows have.
+MOST_REPEATED_BYTES = 10**9  # In a format that is converted, which happens in memory.
 MOST_WARNINGS = 10
 _ROW_LIMITS = {"XLSX": 1_048_575, "ODS": 1_048_575}
 _LOWER_CASE_DRIVERS = ("ESRI Shapefile", "MapInfo File")
@@ -50,6 +54,8 @@ def check_table(destination: TableDestination, table: Contents) -> list[str]:
         )
     if destination.is_geopackage:
         return []
+    if destination.path.suffix == ".shp" and not table.geometries:  # It will have some, which are not known yet.
+        table = replace(table, geometries=Geometries([], ""))
     rehearsal = rehearse(_with_uniform_geometries(table), destination)
     for name in rehearsal.files:
         destination.refuse_replacing(destination.path.with_name(name))
@@ -70,6 +76,8 @@ def write_table(stage: Stage, table: Contents, feedback: Feedback) -> None:
     if driver != "CSV":
         table = _with_uniform_geometries(table)
     warnings = check_table(destination, table)
+    if table.geometries and driver != "CSV":
+        _check_repeats(table.geometries, stage.name, destination.is_converted, feedback)
     if driver == "MapInfo File" and any(nulls(column).any() for column in table.columns.values()):
         warnings.append("MapInfo has no NULL, so it holds 0 or empty text there. A .gpkg keeps them.")
     if driver == "ODS":
@@ -87,11 +95,26 @@ def write_table(stage: Stage, table: Contents, feedback: Feedback) -> None:
         feedback.warn(f"{stage.path.name}: {warning}")
 
 
-def chunks(rows: int, feedback: Feedback) -> Iterator[slice]:
-    """The rows in slices, with the progress reported before each."""
-    for start in range(0, rows, ROWS_PER_CHUNK):
+def chunks(rows: int, feedback: Feedback, geometries: Geometries | None = None) -> Iterator[slice]:
+    """The rows in slices, with the progress reported before each. Large geometries make the slices shorter."""
+    starts = set(range(0, rows, ROWS_PER_CHUNK))
+    if geometries:
+        chunk_of_row = np.cumsum(geometries.byte_counts()) // GEOMETRY_BYTES_PER_CHUNK
+        starts.update((np.flatnonzero(np.diff(chunk_of_row)) + 1).tolist())
+    edges = [*sorted(starts), rows]
+    for start, stop in zip(edges, edges[1:]):
         feedback.advance(start / rows)
-        yield slice(start, start + ROWS_PER_CHUNK)
+        yield slice(start, stop)
+
+
+def _check_repeats(geometries: Geometries, name: str, is_converted: bool, feedback: Feedback) -> None:
+    repeated = geometries.repeated_bytes()
+    problem = f"'{name}' repeats each geometry in all of its rows, which takes {repeated / 1e6:,.0f} MB"
+    cure = "Give each zone one row with PIVOT, or turn KEEP_GEOMETRY off and join the table to the zones."
+    if is_converted and repeated > MOST_REPEATED_BYTES:
+        raise TerraburnError(f"{problem}. Only a .gpkg can take that much. {cure}")
+    if repeated > MANY_REPEATED_BYTES:
+        feedback.warn(f"{problem}. {cure}")
 
 
 def _write_through_geopackage(
@@ -100,7 +123,7 @@ def _write_through_geopackage(
     """Returns GDAL's warnings."""
     draft = stage.scratch / "table"  # No extension until it is whole.
     layer = destination.layer if destination.is_geopackage else DRAFT_LAYER
-    write_geopackage(draft, layer, table, chunks(table.row_count, feedback))
+    write_geopackage(draft, layer, table, chunks(table.row_count, feedback, table.geometries))
     if destination.is_geopackage:
         draft.rename(stage.path)
         return []

@@ -37,9 +37,7 @@ def plan_zones(options: ZonalOptions, feedback: Feedback) -> ZonesPlan | None:
         if given_fields:
             raise TerraburnError("ZONE_FIELDS needs ZONES. Choose a layer, or clear the fields.")
         if keeps_geometry:
-            raise TerraburnError(
-                "KEEP_GEOMETRY needs ZONES to take it from. Choose a layer, or turn it off."
-            )
+            raise TerraburnError("KEEP_GEOMETRY needs ZONES to take it from. Choose a layer, or turn it off.")
         if not _is_zero(width):
             raise TerraburnError("WIDTH needs ZONES to widen. Choose a layer of lines or points, or set it to 0.")
         return None
