@@ -34,7 +34,7 @@ from .parameters import tr
 
 Styler = Callable[[QgsMapLayer], None]
 _CUT_COLOURS = ("#fff0b3", "#fdc46b", "#f98e43", "#e04a2b", "#9c1127")
-_MAP_COLOURS = ("#f0f3b4", "#a5d9a0", "#4fb5b0", "#2b7fb3", "#2a3f8f")
+_MAP_COLOURS = ("#ecdf7a", "#9bd18f", "#4fb5b0", "#2b7fb3", "#2a3f8f")
 _NULL_COLOUR = "#c8c8c8"
 # By the share of the largest change. Most changes are far smaller than that one, so the colours deepen early.
 _CHANGE_COLOURS = {
@@ -110,7 +110,7 @@ def graduated(columns: Mapping[str, np.ndarray], title: str) -> Styler:
     values = np.ma.filled(columns[title].astype(np.float64), np.nan)
     finite = values[np.isfinite(values)]
     shares = np.linspace(0, 1, len(_MAP_COLOURS) + 1)[1:-1]
-    breaks = np.unique(np.quantile(finite, shares)).tolist() if len(finite) else []
+    breaks = np.unique(np.quantile(finite, shares, method="midpoint")).tolist() if len(finite) else []
     has_nulls, has_values = bool(np.isnan(values).any()), not np.isnan(values).all()
     from_the_end = len(columns) - list(columns).index(title)
 

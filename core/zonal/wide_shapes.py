@@ -14,12 +14,11 @@ from ..engine.geometry import Widths, locally_owned, reowned, within
 from ..kernels import coverage, keys, lines, polygons
 from ..kernels.buffers import buffered, corner_angles
 from ..kernels.coverage import Coverage
-from ..kernels.portions import portions_of_paths, sides_in
+from ..kernels.portions import MOST_EXTENT, portions_of_paths, sides_in
 from ..kernels.runs import END, START, move, no_runs, relabelled, union
 from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes, combined, vertex_counts
 
-MOST_RINGS = 256  # A zone whose widths make more in a window is searched for places that it covers wholly.
-SMALLEST_SIDE = 16  # In cells. That search halves no window that is as small.
+SMALLEST_SIDE = 64  # In cells. No window that is as small is halved, however crowded.
 
 
 @dataclass(frozen=True)
@@ -93,29 +92,20 @@ class WideShapes:
         wide = self._lines(self.radii > 0)
         if not len(wide.paths):
             return coverage.fractions(self._rings(), window)
-        margin = int(wide.paths[:, MARGIN].max())
-        pieces = lines.segments(wide)
-        if len(pieces) > MOST_RINGS and self.zones[0] != self.zones[-1] and self._has_a_crowded_zone(pieces):
-            middle = (self.zones[0] + self.zones[-1]) / 2
-            sides = (self.shapes.of_owners(side) for side in (self.zones <= middle, self.zones > middle))
-            return coverage.joined([self._only(side)._shares(window) for side in sides])
-        if len(pieces) > MOST_RINGS and self.zones[0] == self.zones[-1]:
+        is_one_zone = self.zones[0] == self.zones[-1]
+        if is_one_zone and _extents(wide, window).sum() > MOST_EXTENT:  # Most of its outlines are then hidden.
             whole = self._wholly_covered(window)
-            whole_cells = (whole[:, END] - whole[:, START]).sum()
-            if whole_cells == window.height * window.width:
+            if (whole[:, END] - whole[:, START]).sum() == window.height * window.width:
                 return Coverage(whole, np.ones(len(whole)))
-            if whole_cells and max(window.shape) > SMALLEST_SIDE:
+            if max(window.shape) > SMALLEST_SIDE:
                 return self._shares_by_halves(window)
 
         # A ring's corners lie up to a knot and two margins from the window, and all tiles must agree on them.
         knot = math.ceil(self.lengths.ruler(window, 0).spacing)
-        ruler = self.lengths.ruler(window, 2 * margin + knot)
+        ruler = self.lengths.ruler(window, 2 * int(wide.paths[:, MARGIN].max()) + knot)
         first_part = int(self.shapes.paths[:, PART].max()) + 1
-        outlines = buffered(wide.points, pieces, self.radii, ruler, window, first_part)
+        outlines = buffered(wide.points, lines.segments(wide), self.radii, ruler, window, first_part)
         return coverage.fractions(combined(self._rings(), reowned(outlines, self.zones)), window)
-
-    def _has_a_crowded_zone(self, pieces: np.ndarray) -> bool:
-        return bool(np.bincount(self.zones[pieces[:, lines.SEGMENT_OWNER]]).max() > MOST_RINGS)
 
     def _wholly_covered(self, window: Window) -> np.ndarray:
         """The `union` of cells that lie deep inside a width. It lacks some along the outlines."""

@@ -9,6 +9,7 @@ from pyproj import Geod
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.choices import ZONAL_CELL_RULES
+from terraburn.core.zonal import wide_shapes
 
 import oracles
 from helpers import SMALL_TILES, box, burned_under, raster, vector
@@ -109,7 +110,9 @@ def test_widths_follow_measure(measure, scale):
     assert table["area_m2"] == pytest.approx([np.pi * 500**2], rel=1e-5)
 
 
-def test_crowded_zones_keep_their_exact_shares():
+def test_crowded_zones_keep_their_exact_shares(monkeypatch):
+    monkeypatch.setattr(wide_shapes, "MOST_EXTENT", 500)
+    monkeypatch.setattr(wide_shapes, "SMALLEST_SIDE", 5)
     random = np.random.default_rng(1)
     walk = np.cumsum(random.normal(0.08, 0.3, (400, 2)), axis=0) * (1, -1) + (4, -4)
     sites = shapely.multipoints(random.uniform(8, 30, (300, 2)) * (1, -1))
@@ -169,3 +172,20 @@ def test_shares_around_a_pole_are_refused():
     zones = vector("z.gpkg", ["POINT (0 89.5)"], "EPSG:4326")
     with pytest.raises(TerraburnError, match="reaches a pole"):
         zonal_statistics(cells, zones=zones, width=200_000, cell_rule="fraction")
+
+
+@every_rule
+def test_a_site_in_another_crs_reaches_a_turned_grid_from_outside(cell_rule):
+    cells = raster("v.tif", np.ones((40, 40)), transform=(500_000, 8, 6, 1000, 6, -8))
+    zones = vector("z.gpkg", ["POINT (-81 0)"], "EPSG:4326")  # 1,000 m south of the grid's corner.
+    outline = shapely.Polygon([(0, 1000), (320, 1240), (560, 920), (240, 680)])
+    table = zonal_statistics(cells, zones=zones, width=2000, cell_rule=cell_rule, tile_size=16)
+    expected = (outline & shapely.Point(0, 0).buffer(1000, quad_segs=1024)).area
+    assert table["area_m2"] == pytest.approx([expected], rel=1e-5 if cell_rule == "fraction" else 0.08)
+
+
+@every_rule
+def test_a_width_far_beyond_the_grid_takes_all_of_it(cell_rule):
+    zones = vector("z.gpkg", ["POINT (1 -1)", "LINESTRING (-5 0, 1 1, 7 0)"])
+    table = zonal_statistics(raster("v.tif", np.ones((3, 3))), zones=zones, width=1e12, cell_rule=cell_rule)
+    assert table["cells"].tolist() == [9, 9]
