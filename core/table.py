@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .feedback import Feedback
+from .geo_data_frame import as_geo_data_frame
 from .tables.contents import Contents
 from .tables.conversions import as_data_frame, as_dataset
-from .tables.geo_frame import as_geo_data_frame
 from .writing.staging import staged
 from .writing.table_file import table_destination, write_table
 

@@ -32,13 +32,14 @@ def dissolved(wkbs: Sequence[bytes | None], groups: np.ndarray, count: int, adva
 
 
 def _as_one(wkbs: Sequence[bytes], report: Callable[[], None]) -> bytes | None:
-    """The union of the polygons, with the lines and points as they are."""
+    """The union of the polygons, with the lines and points beside it, all in two dimensions."""
     polygons, others = [], []
     for first in range(0, len(wkbs), POLYGONS_AT_ONCE):
         report()
         with guarded("dissolve the zones"), gdal.quiet_errors():
             for wkb in wkbs[first : first + POLYGONS_AT_ONCE]:
                 for part in parts_of(ogr.CreateGeometryFromWkb(linear_wkb(wkb))):
+                    part.FlattenTo2D()  # A union would make up the Z and M of new vertices.
                     if part.GetDimension() == 2:
                         polygons += _valid(part)
                     else:

@@ -12,6 +12,7 @@ from ..kernels.shapes import MARGIN, OPEN, OWNER, PART, Shapes, X, Y
 from ..kernels.summaries import occurring
 
 _METRES_AROUND_THE_EARTH = 4e7
+_MOST_OF_THE_WAY_TO_A_POLE = 0.25  # A disc that reaches so far comes out about 0.4% too small.
 
 
 def with_radii(own: Shapes, widths: np.ndarray, name: str, feedback: Feedback) -> tuple[Shapes, np.ndarray]:
@@ -38,8 +39,8 @@ def with_radii(own: Shapes, widths: np.ndarray, name: str, feedback: Feedback) -
     return own, np.where(has_lines & ~is_skipped, widths / 2, 0.0)
 
 
-def refuse_reaching_a_pole(placed: Shapes, radii: np.ndarray, grid: Grid, name: str) -> None:
-    """On latitude and longitude, a width that holds a pole has no closed outline from which to take shares."""
+def refuse_nearing_a_pole(placed: Shapes, radii: np.ndarray, grid: Grid, name: str) -> None:
+    """On latitude and longitude, an outline is bent too much near a pole to give true shares."""
     full_turn = crs.full_turn(grid.crs)
     if not full_turn or not radii.any():
         return
@@ -47,9 +48,10 @@ def refuse_reaching_a_pole(placed: Shapes, radii: np.ndarray, grid: Grid, name: 
     owners = wide.per_vertex(wide.paths[:, OWNER])
     _, latitudes = grid.to_map(wide.points[:, X], wide.points[:, Y])
     metres_to_pole = (1 / 4 - np.abs(latitudes) / full_turn) * _METRES_AROUND_THE_EARTH
-    reaching = owners[radii[owners] >= metres_to_pole]
+    reaching = owners[radii[owners] > _MOST_OF_THE_WAY_TO_A_POLE * metres_to_pole]
     if len(reaching):
         raise TerraburnError(
-            f"With its WIDTH, feature number {reaching[0] + 1} of '{name}' reaches a pole, where CELL_RULE 'fraction' "
-            "cannot find its shares on latitude and longitude. Use a raster in a polar CRS, or a smaller WIDTH."
+            f"With its WIDTH, feature number {reaching[0] + 1} of '{name}' reaches over a quarter of the way to a "
+            "pole, so CELL_RULE 'fraction' cannot find its shares on latitude and longitude. Use a raster in a "
+            "projected CRS, or a smaller WIDTH."
         )

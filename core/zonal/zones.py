@@ -21,7 +21,7 @@ from ..tables.columns import ranks
 from .result import Zones
 from .wide_shapes import WideShapes
 from .zone_geometries import with_geometries
-from .zone_widths import refuse_reaching_a_pole, with_radii
+from .zone_widths import refuse_nearing_a_pole, with_radii
 from .zones_plan import ZonesPlan
 
 ZONE_TYPE = np.int32
@@ -122,7 +122,7 @@ def read_zones(plan: ZonesPlan, grid: Grid, earth: Earth, feedback: Feedback) ->
     widths = Widths(radii, earth.lengths(feedback) if radii.any() else earth.rough_lengths())
     shapes, failed = Placer(features, source.name, grid, feedback, widths if radii.any() else None).place(own)
     if plan.cell_rule == "fraction":
-        refuse_reaching_a_pole(shapes, radii, grid, source.name)
+        refuse_nearing_a_pole(shapes, radii, grid, source.name)
 
     columns = {title: features.columns[title] for title in titles}
     zones, zone_of_feature = _dissolved(columns) if plan.fields else _one_each(columns, len(features.geometries))

@@ -170,7 +170,7 @@ def test_a_width_is_never_ignored_in_silence():
 def test_shares_around_a_pole_are_refused():
     cells = raster("v.tif", np.ones((4, 36)), transform=(-180, 10, 0, 90, 0, -1), crs="EPSG:4326")
     zones = vector("z.gpkg", ["POINT (0 89.5)"], "EPSG:4326")
-    with pytest.raises(TerraburnError, match="reaches a pole"):
+    with pytest.raises(TerraburnError, match="way to a pole"):
         zonal_statistics(cells, zones=zones, width=200_000, cell_rule="fraction")
 
 

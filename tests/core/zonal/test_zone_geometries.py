@@ -51,7 +51,7 @@ def test_odd_geometries_dissolve_to_what_their_cells_cover(values):
         "crossed": [BOW_TIE, box(1, 0, 3, 1), "POLYGON ((0 0, 1 0, 0 0))"],
         "curved": [DISC, box(0, 0, 1, 1), None],
         "empty": [None, "POLYGON EMPTY", "POINT EMPTY"],
-        "mixed": [box(0, 0, 1, 1), box(1, 0, 2, 1), "LINESTRING (9 9, 8 8)"],
+        "mixed": [box(0, 0, 1, 1), box(1, 0, 2, 1), "LINESTRING Z (9 9 1, 8 8 1)"],
     }
     shapes = [shape for some in members.values() for shape in some]
     zones = vector("z.gpkg", shapes, name=np.repeat(list(members), 3).tolist())
@@ -59,6 +59,7 @@ def test_odd_geometries_dissolve_to_what_their_cells_cover(values):
     frame = table.to_geopandas()
     assert frame.area.fillna(0).tolist() == pytest.approx(table["area_m2"])
     assert frame.geometry[2] is None
+    assert not frame.geometry[3].has_z
     assert [part.geom_type for part in frame.geometry[3].geoms] == ["Polygon", "LineString"]
 
 

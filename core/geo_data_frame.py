@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 from osgeo import ogr
 
-from ..errors import TerraburnError
-from ..features.wkb import linear_wkb
-from ..guard import guarded
-from .columns import distinct_names
-from .contents import Contents
-from .conversions import _optional, as_data_frame
+from .errors import TerraburnError
+from .features.wkb import linear_wkb
+from .guard import guarded
+from .tables.columns import distinct_names
+from .tables.contents import Contents
+from .tables.conversions import _optional, as_data_frame
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame
