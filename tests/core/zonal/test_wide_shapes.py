@@ -189,3 +189,10 @@ def test_a_width_far_beyond_the_grid_takes_all_of_it(cell_rule):
     zones = vector("z.gpkg", ["POINT (1 -1)", "LINESTRING (-5 0, 1 1, 7 0)"])
     table = zonal_statistics(raster("v.tif", np.ones((3, 3))), zones=zones, width=1e12, cell_rule=cell_rule)
     assert table["cells"].tolist() == [9, 9]
+
+
+def test_weights_multiply_the_shares_of_a_disc():
+    values, weights = raster("v.tif", [[1, 2], [3, 4]]), raster("w.tif", [[1, 0], [0, 3]])
+    zones = vector("z.gpkg", ["POINT (1 -1)"])
+    table = zonal_statistics(values, zones=zones, width=2, cell_rule="fraction", weights=weights)
+    assert table["v_sum"] == pytest.approx([13 * np.pi / 4], rel=1e-4)
