@@ -81,7 +81,8 @@ def align() -> Definition:
         tr("Resample rasters that are on another grid"),
         tr(
             "Rasters whose cells line up are always accepted, whatever their extents. With this, any other grid or "
-            "CRS is resampled by nearest neighbour as it is read; without it, that is an error."
+            "CRS is resampled as it is read; without it, that is an error. Each cell takes the nearest one, unless "
+            "zonal statistics are told to resample their value rasters in another way."
         ),
     )
 

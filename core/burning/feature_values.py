@@ -10,6 +10,7 @@ from typing import NamedTuple, Union
 import numpy as np
 
 from ..errors import TerraburnError
+from ..features.geo_frame import in_feature_order
 from ..features.source import Features, FeatureSource, find_field
 from ..feedback import Feedback
 from ..parsing import is_empty, number
@@ -128,6 +129,7 @@ class PerFeature:
         self._name, self._lowest = name, lowest
         self.field: str | None = None
         self._numbers = np.empty(0)  # Without dimensions if it is one number.
+        given = in_feature_order(source, name, given)
         if isinstance(given, str) and _names_a_field(given, source):
             self.field = find_field(source, name, given)
         elif np.asanyarray(given).ndim:

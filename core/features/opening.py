@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import os
-from typing import Union
+from typing import TYPE_CHECKING, Union
 
 from ..parsing import file_name
+from .geo_frame import GeoFrame
 from .source import FeatureSource
 from .vector_file import VectorFile
 
-FeatureInput = Union[str, "os.PathLike[str]", FeatureSource]
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame, GeoSeries
+
+FeatureInput = Union[str, "os.PathLike[str]", "GeoDataFrame", "GeoSeries", FeatureSource]
 
 
 def open_features(given: object) -> FeatureSource:
+    if GeoFrame.accepts(given):
+        return GeoFrame(given)
     if isinstance(given, FeatureSource):
         return given
     return VectorFile(file_name("A vector layer", given))

@@ -42,8 +42,7 @@ class AlignedRaster:
         difference = self._placement.difference()
         if difference and not switch("ALIGN", align):
             raise TerraburnError(
-                f"'{source.name}' is not on the grid of '{reference.name}': {difference}. "
-                "Turn on ALIGN to resample it by nearest neighbour."
+                f"'{source.name}' is not on the grid of '{reference.name}': {difference}. Turn on ALIGN to resample it."
             )
         if not self._placement.overlaps():
             raise TerraburnError(
@@ -110,7 +109,7 @@ class AlignedRaster:
         own_columns = columns[is_inside]
         needed = Window.around(own_rows, own_columns)
         if needed.height * needed.width > MAX_READ_CELLS:
-            for half in _halves(*rows.shape):
+            for half in halves(*rows.shape):
                 self._sample([canvas.part(*half) for canvas in canvases], places, rows[half], columns[half])
             return
         index = (own_rows - needed.top) * needed.width + (own_columns - needed.left)
@@ -119,7 +118,7 @@ class AlignedRaster:
             canvas.missing[is_inside] = False if cells.missing is None else cells.missing.take(index)
 
 
-def _halves(height: int, width: int) -> list[tuple[slice, slice]]:
+def halves(height: int, width: int) -> list[tuple[slice, slice]]:
     """The two halves of an array, cut across its longer side."""
     whole = Window(0, 0, height, width)
     return [half.slices_in(whole) for half in whole.halves(side_by_side=width > height)]

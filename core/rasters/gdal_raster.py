@@ -40,9 +40,13 @@ class GdalRaster:
     def accepts(given: object) -> bool:
         return isinstance(given, (str, os.PathLike, Layer, Address))
 
-    def __init__(self, given: object, band: int | None = None, nodata: float | None = None) -> None:
+    def __init__(
+        self, given: object, band: int | None = None, nodata: float | None = None, keeps_open: bool = True
+    ) -> None:
+        """Without `keeps_open`, each read opens the file anew."""
+        self._keeps_open = keeps_open
         layer = given if isinstance(given, Layer) else Layer("")
-        self._address = _address_of(given)
+        self._address = address_of(given)
         self._stamps = Stamps(self._address)
         self._idle: dict[int, list[gdal.Dataset]] = {}  # The handles that are not in use, by who may use them.
         self._unpacker = Unpacker(self._address)
@@ -51,7 +55,8 @@ class GdalRaster:
         self.operation = layer.operation
         with self.handle() as dataset:
             self.driver = dataset.GetDriver().ShortName
-            self._refuse_unsuitable(dataset, band)
+            refuse_unsuitable(dataset, self._address, self.name, band)
+            self.band_count = int(dataset.RasterCount)
             parts = parts_of(dataset)
             own_files = self._files_of(dataset, parts)
             self._stamps.add(own_files)
@@ -59,7 +64,7 @@ class GdalRaster:
             numbers = range(1, dataset.RasterCount + 1) if band is None else [int(band)]
             self._bands = [GdalBand.of(dataset, number, layer, nodata) for number in numbers]
             self.bands: Sequence[Band] = [one.band for one in self._bands]
-            self.grid = self._grid_of(dataset, layer)
+            self.grid = grid_of(dataset, self._address, layer.crs)
             self._stored_block = block_of(dataset, self.bands)
             self._huge_blocks = HugeBlocks(dataset, self._address, parts)
             # Once a huge block is unpacked, any window of it is as cheap as any other.
@@ -125,30 +130,10 @@ class GdalRaster:
                 with suppress(RuntimeError):
                     close(dataset)
                 raise
-            idle.append(dataset)
-
-    def _refuse_unsuitable(self, dataset: gdal.Dataset, band: int | None) -> None:
-        if self.driver in _PICTURE_SERVICES:
-            raise picture_service_error(self.name)
-        if self.driver == "GTI" and int(gdal.VersionInfo()) < _FIRST_SOUND_GTI:
-            raise TerraburnError(
-                f"'{self._address}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
-                "Build a virtual raster (VRT) of its tiles instead."
-            )
-        if dataset.RasterCount == 0:
-            parts = ", ".join(name for name, _ in dataset.GetSubDatasets()[:10])
-            raise TerraburnError(f"'{self._address}' has no bands of its own. Name one of its subdatasets: {parts}")
-        if band is not None:
-            whole_number(f"The band of '{self.name}'", band, 1, dataset.RasterCount)
-        if not _has_transform(dataset) and dataset.GetGCPCount():
-            raise TerraburnError(f"'{self._address}' is placed by control points, not on a grid. Warp it first.")
-
-    def _grid_of(self, dataset: gdal.Dataset, layer: Layer) -> Grid:
-        crs = layer.crs or as_text(dataset.GetSpatialRef()) or _implied_crs(dataset)
-        grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
-        if not abs(grid.determinant) > 0:  # NaN fails too.
-            raise TerraburnError(f"'{self._address}' has cells of size 0. Correct its georeferencing.")
-        return grid
+            if self._keeps_open:
+                idle.append(dataset)
+            else:
+                close(dataset)
 
     def _files_of(self, dataset: gdal.Dataset, parts: Sequence[Part]) -> set[str]:
         return {self._address.path, *(dataset.GetFileList() or []), *files_behind(parts)}
@@ -168,7 +153,33 @@ class GdalRaster:
         )
 
 
-def _address_of(given: object) -> Address:
+def refuse_unsuitable(dataset: gdal.Dataset, address: Address, name: str, band: int | None) -> None:
+    driver = dataset.GetDriver().ShortName
+    if driver in _PICTURE_SERVICES:
+        raise picture_service_error(name)
+    if driver == "GTI" and int(gdal.VersionInfo()) < _FIRST_SOUND_GTI:
+        raise TerraburnError(
+            f"'{address}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
+            "Build a virtual raster (VRT) of its tiles instead."
+        )
+    if dataset.RasterCount == 0:
+        parts = ", ".join(part for part, _ in dataset.GetSubDatasets()[:10])
+        raise TerraburnError(f"'{address}' has no bands of its own. Name one of its subdatasets: {parts}")
+    if band is not None:
+        whole_number(f"The band of '{name}'", band, 1, dataset.RasterCount)
+    if not _has_transform(dataset) and dataset.GetGCPCount():
+        raise TerraburnError(f"'{address}' is placed by control points, not on a grid. Warp it first.")
+
+
+def grid_of(dataset: gdal.Dataset, address: Address, assigned_crs: str = "") -> Grid:
+    crs = assigned_crs or as_text(dataset.GetSpatialRef()) or _implied_crs(dataset)
+    grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
+    if not abs(grid.determinant) > 0:  # NaN fails too.
+        raise TerraburnError(f"'{address}' has cells of size 0. Correct its georeferencing.")
+    return grid
+
+
+def address_of(given: object) -> Address:
     if isinstance(given, Address):
         return given
     address = Address.parse(given.path if isinstance(given, Layer) else file_name("A raster", given))

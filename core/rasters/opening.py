@@ -5,12 +5,16 @@ from __future__ import annotations
 import os
 from typing import Protocol, Union
 
+from osgeo import gdal
+
 from ..errors import TerraburnError
+from .gdal_dataset import GdalDataset
 from .gdal_raster import GdalRaster
 from .layer import Layer
+from .mosaic import Mosaic
 from .source import RasterSource
 
-RasterInput = Union[str, "os.PathLike[str]", Layer]
+RasterInput = Union[str, "os.PathLike[str]", Layer, gdal.Dataset]
 
 
 class RasterKind(Protocol):
@@ -21,7 +25,7 @@ class RasterKind(Protocol):
     def __call__(self, given: object, band: int | None, nodata: float | None) -> RasterSource: ...
 
 
-KINDS: list[RasterKind] = [GdalRaster]
+KINDS: list[RasterKind] = [Mosaic, GdalRaster, GdalDataset]  # The first that accepts an input opens it.
 
 
 def is_raster(given: object) -> bool:

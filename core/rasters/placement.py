@@ -22,6 +22,7 @@ class Placement:
 
     def __init__(self, source: Grid, target: Grid, operation: Operation | None = None) -> None:
         self.source, self.target = source, target
+        self.operation = operation
         self._backwards = operation.reversed() if operation else None
         self.turn = period(source.crs or target.crs)
         self.reprojects = not crs.equivalent(source.crs, target.crs) and not self._only_spelling_differs()
@@ -74,12 +75,39 @@ class Placement:
         column, row = self._interpolate(window) if self.reprojects else self._locate(columns, rows)
         return _whole_cells(row), _whole_cells(column)
 
+    def positions(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """The source's fractional column and row at each cell's centre, to within `TOLERANCE`, alike in any window."""
+        rows, columns = np.arange(window.top, window.bottom), np.arange(window.left, window.right)
+        if not self.reprojects:
+            return self._locate(columns + 0.5, rows[:, None] + 0.5)
+        # The knots are fixed to the grid. One more on each side shows how the mapping bends.
+        knot_rows, knot_columns = (
+            np.arange(cells[0] // KNOT_SPACING - 1, cells[-1] // KNOT_SPACING + 3) * KNOT_SPACING
+            for cells in (rows, columns)
+        )
+        all_knots = self._locate(knot_columns + 0.5, knot_rows[:, None] + 0.5)
+        down, across = rows - knot_rows[1], columns - knot_columns[1]
+        estimates = [between_knots(knots[1:-1, 1:-1], down, across, KNOT_SPACING) for knots in all_knots]
+        is_close = np.maximum(*map(_interpolation_errors, all_knots)) <= TOLERANCE
+        if not is_close.all():
+            doubtful = np.nonzero(~is_close[np.ix_(down // KNOT_SPACING, across // KNOT_SPACING)])
+            for estimate, exact in zip(estimates, self._locate(columns[doubtful[1]] + 0.5, rows[doubtful[0]] + 0.5)):
+                estimate[doubtful] = exact
+        return estimates[0], estimates[1]
+
+    @property
+    def source_is_a_ring(self) -> bool:
+        """Whether the source goes just once round the earth, so that its first column follows its last."""
+        if not self.turn or not self.source.rows_are_level:
+            return False
+        return abs(self.turn / abs(self.source.transform[1]) - self.source.width) <= TOLERANCE
+
     def _covers_more_a_turn_further(self) -> bool:
         """As a source from 0 to 360 degrees does, on a target that reaches west of Greenwich."""
         if not self.turn:
             return False
-        west, east = _x_range(self.source)
-        target_west, target_east = _x_range(self.target)
+        west, east = x_range(self.source)
+        target_west, target_east = x_range(self.target)
         slack = abs(self.source.transform[1]) / 2
         fills_the_west = target_west + slack < min(west, east - self.turn)
         fills_the_east = target_east - slack > max(east, west + self.turn)
@@ -91,7 +119,7 @@ class Placement:
         if self.reprojects:
             x, y = np.moveaxis(self._to_source(np.stack([x, y], axis=-1)), -1, 0)
         if self.turn:
-            west, east = np.subtract(_x_range(self.source), TIE * abs(self.source.transform[1]))
+            west, east = np.subtract(x_range(self.source), TIE * abs(self.source.transform[1]))
             # A source of more than one turn has some places twice, and then the cell that lies right there counts.
             is_on_source = (x >= west) & (x < east)
             turns = np.floor((x - west) / self.turn)
@@ -148,13 +176,19 @@ class Placement:
         return bool(np.abs(after - before).max() < TOLERANCE)
 
 
+def _interpolation_errors(knots: np.ndarray) -> np.ndarray:
+    """For each square between the inner knots, how far a bilinear value may be off; NaN at the edge of a CRS."""
+    bends = np.abs(np.diff(knots, 2, axis=0))[:, 1:-1] + np.abs(np.diff(knots, 2, axis=1))[1:-1]
+    return np.max([bends[1:, 1:], bends[1:, :-1], bends[:-1, 1:], bends[:-1, :-1]], axis=0) / 8
+
+
 def _whole_cells(fractional: np.ndarray) -> np.ndarray:
     """The columns or rows that hold these positions. NaN, and all that is far away, stays off any grid."""
     within_reach = np.nan_to_num(fractional + TIE, nan=-1).clip(-1, 2**31)
     return np.floor(within_reach).astype(np.int64)
 
 
-def _x_range(grid: Grid) -> tuple[float, float]:
+def x_range(grid: Grid) -> tuple[float, float]:
     x = [grid.to_map(column, row)[0] for column in (0, grid.width) for row in (0, grid.height)]
     return min(x), max(x)
 

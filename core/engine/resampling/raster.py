@@ -1,0 +1,33 @@
+"""A raster read on the job's grid by `bilinear`, `average` or `sum`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ...earth.grid import Window
+from ...feedback import Feedback
+from ...rasters.aligned import AlignedRaster
+from ...rasters.band import Cells
+from ...rasters.source import RasterSource
+from .real_values import RealValues
+
+
+class ResampledRaster(AlignedRaster):
+    """Picklable. Its bands are float64 in real units, and no cell depends on the window that it is read in."""
+
+    source: RealValues
+
+    def __init__(self, source: RasterSource, reference: RasterSource, method: str, feedback: Feedback) -> None:
+        super().__init__(RealValues(source), reference, True, feedback)
+        self._method = method
+
+    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        # Only now, since they need numba.
+        from .bilinear import bilinear
+        from .overlaps import by_overlap
+
+        if self._method == "bilinear":
+            cube = bilinear(self.source, self._placement, window, places)
+        else:
+            cube = by_overlap(self.source, self._placement, window, places, keeps_totals=self._method == "sum")
+        return [self.source.bands[place].cells(values) for place, values in zip(places, cube)]

@@ -1,0 +1,57 @@
+"""A raster whose bands are described as they are once resampled."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...earth.grid import Window
+from ...rasters.band import Band, Cells
+from ...rasters.source import Category, RasterSource
+
+
+class RealValues:
+    """A `RasterSource` with the cells of another, on the same grid, as float64 in real units with NaN for missing."""
+
+    def __init__(self, original: RasterSource) -> None:
+        self._original = original
+        self.name, self.grid, self.block = original.name, original.grid, original.block
+        self.operation, self.file = original.operation, original.file
+        self.files: Collection[str] = original.files
+        self.bands: Sequence[Band] = [_as_real(band) for band in original.bands]
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "files": ()}  # Only planning needs them.
+
+    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        cube = self.read_cube(window, places).astype(np.float64, copy=False)
+        return [self.bands[place].cells(values) for place, values in zip(places, cube)]
+
+    def read_cube(self, window: Window, places: Sequence[int]) -> np.ndarray:
+        """Some bands as one array, of float32 where that loses nothing."""
+        read = zip(places, self._original.read(window, places))
+        values = [self._original.bands[place].values(cells) for place, cells in read]
+        return np.ascontiguousarray(values[0][None] if len(values) == 1 else np.stack(values))
+
+    def is_empty(self, window: Window) -> bool:
+        return self._original.is_empty(window)
+
+    def categories(self) -> list[Category]:
+        return []
+
+    def check_unchanged(self) -> None:
+        self._original.check_unchanged()
+
+    def stop_reading(self) -> None:
+        self._original.stop_reading()
+
+    def close(self) -> None:
+        self._original.close()
+
+
+def _as_real(band: Band) -> Band:
+    return replace(
+        band, dtype=np.dtype(np.float64), scale=1.0, offset=0.0, nodata_tag=None, also_missing=(), is_masked=False
+    )

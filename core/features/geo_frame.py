@@ -1,0 +1,96 @@
+"""A GeoDataFrame or a GeoSeries, as a `FeatureSource`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..earth.crs import as_reference, as_text
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from ..tables.columns import distinct_names
+from .pandas_columns import column_from, is_series
+from .source import Features, FeatureSource
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame, GeoSeries
+    from pandas import Index, Series
+
+FEATURES_PER_BATCH = 8192
+
+
+class GeoFrame:
+    """Its fields are the levels of an index that means something, and the columns that hold no geometries."""
+
+    @staticmethod
+    def accepts(given: object) -> bool:
+        geopandas = sys.modules.get("geopandas")  # Whoever has such an object has imported it.
+        return geopandas is not None and isinstance(given, (geopandas.GeoDataFrame, geopandas.GeoSeries))
+
+    def __init__(self, given: GeoDataFrame | GeoSeries) -> None:
+        self.name = type(given).__name__
+        self.files: list[str] = []
+        self.computed: list[str] = []
+        try:
+            self._geometries = given.geometry
+        except AttributeError:
+            raise TerraburnError(
+                "The GeoDataFrame has no active geometry column. Choose one with set_geometry."
+            ) from None
+        self.index = given.index
+        self._columns = _fields_of(given)
+        self.attributes = list(self._columns)
+
+    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
+        geometries: list[bytes | None] = []
+        for start in range(0, len(self._geometries), FEATURES_PER_BATCH):
+            batch = self._geometries.iloc[start : start + FEATURES_PER_BATCH]
+            geometries += [wkb if isinstance(wkb, bytes) else None for wkb in batch.to_wkb(flavor="iso").tolist()]
+            feedback.advance(len(geometries) / len(self._geometries))
+        system = self._geometries.crs
+        crs = as_text(as_reference(system.to_wkt())) if system else ""
+        return Features(geometries, {name: column_from(self._columns[name]) for name in fields}, crs)
+
+
+def in_feature_order(source: FeatureSource, parameter: str, given: object) -> object:
+    """A pandas Series as a column, matched to the rows of a frame by its index. Anything else stays as it is."""
+    if not is_series(given):
+        return given
+    series: Series = given
+    if isinstance(source, GeoFrame) and not series.index.equals(source.index):
+        if not series.index.is_unique or not source.index.isin(series.index).all():
+            raise TerraburnError(
+                f"{parameter} is a Series whose index does not match that of the {source.name}. "
+                "Give it the same index, or use .to_numpy() to go by position."
+            )
+        series = series.reindex(source.index)
+    return column_from(series)
+
+
+def _fields_of(given: GeoDataFrame | GeoSeries) -> dict[str, Series]:
+    labelled = [] if is_series(given) else list(given.items())
+    columns = [(_as_name(label), column) for label, column in labelled if column.dtype.name != "geometry"]
+    column_names = {name for name, _ in columns}
+    # An index is often a copy of the column whose name it has.
+    levels = [(name, level) for name, level in _index_levels(given.index) if name not in column_names]
+    fields: dict[str, Series] = {}
+    for name, column in levels + columns:
+        fields[distinct_names([name], [*fields, *column_names])[0] if name in fields else name] = column
+    return fields
+
+
+def _index_levels(index: Index) -> list[tuple[str, Series]]:
+    """With the names that `reset_index` gives them. Whole numbers without a name merely count the rows."""
+    if index.nlevels == 1 and index.name is None and index.dtype.kind in "iu":
+        return []
+    unnamed = ["index"] if index.nlevels == 1 else [f"level_{level}" for level in range(index.nlevels)]
+    return [
+        (unnamed[level] if label is None else _as_name(label), index.get_level_values(level).to_series())
+        for level, label in enumerate(index.names)
+    ]
+
+
+def _as_name(label: object) -> str:
+    """Columns of several levels have tuples as labels."""
+    return "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
