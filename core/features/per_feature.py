@@ -12,6 +12,7 @@ import numpy as np
 from ..errors import TerraburnError
 from ..parsing import is_empty, number
 from ..tables.columns import nulls, python_values
+from .geo_frame import in_feature_order
 from .source import Features, FeatureSource, find_field
 
 FeatureValue = Union[float, str, Sequence[object], np.ndarray]
@@ -24,6 +25,7 @@ class PerFeature:
         self._name, self._lowest = name, lowest
         self.field: str | None = None
         self._numbers = np.empty(0)  # Without dimensions if it is one number.
+        given = in_feature_order(source, name, given)
         if isinstance(given, str) and _names_a_field(given, source):
             self.field = find_field(source, name, given)
         elif np.asanyarray(given).ndim:
