@@ -109,7 +109,7 @@ class FeatureSurvey:
             if len(shared_paths) and self._plan.rule.samples_the_shore:
                 found.append(tile)  # A shore leaves out the cells of every feature, so it needs them all.
             elif len(shared_paths):
-                found.append(Tile(tile.index, tile.payload.select(shared_paths)))
+                found.append(Tile(tile.index, tile.payload.select(shared_paths), tile.tiling))
         return found
 
 

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from ..engine.lazy import Lazy
+from ..engine.lazy import LazyTiles
 from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
 from ..rasters.tiling import Tile
@@ -73,17 +73,18 @@ class Frame:
         `indexes` are those of the tiles that may change, in order. If a sink needs the others too, the task gets them
         with None as their payload. The rasters are whole, and the totals complete, only once the iterator has ended.
         """
+        tiling = self._plan.tiling
         may_change = set(indexes)
 
         def tile_at(index: int) -> Tile[Payload | None]:
             return Tile(index, payload_at(index) if index in may_change else None)
 
         needs_all_tiles = any(sink.needs_all_tiles for sink in self._sinks)
-        all_tiles = Lazy(range(len(self._plan.tiling)) if needs_all_tiles else indexes, tile_at)
+        all_tiles = LazyTiles(tiling, range(len(tiling)) if needs_all_tiles else indexes, tile_at)
 
         finishing_share = max(sink.finishing_share for sink in self._sinks)
         self._feedback.phase("Burning", share * (1 - finishing_share))
-        for painted in self.runner.map(task, all_tiles):
+        for painted in self.runner.map_in_any_order(task, all_tiles):
             for sink, parcel in zip(self._sinks, (painted.output, painted.change)):
                 if parcel is not None:
                     sink.add(parcel)

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..engine.groups import Groups
+from ..engine.lazy import LazyTiles
 from ..engine.runner import Runner
 from ..feedback import Feedback
 from ..kernels import labels
@@ -114,10 +115,11 @@ class MaskSurvey:
         indexes = plan.tiling.indexes_without(regions.mask.is_empty, feedback)
         if self._tells_regions_apart:
             feedback.phase("Finding regions", 0.15)
-            perimeters = filter(None, runner.map(partial(finder.perimeter, plan.tiling), indexes))
+            items = LazyTiles(plan.tiling, indexes, int, reading=[regions.mask.source])
+            perimeters = filter(None, runner.map(partial(finder.perimeter, plan.tiling), items))
             tiles, self.shared_count = join(plan.tiling, perimeters, rule.reach, rule.samples_the_shore)
         else:
-            tiles = [Tile(index, UNJOINED) for index in indexes]
+            tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
             self.shared_count = 0
         self.tiles = [tile for tile in tiles if tile.payload.may_have_cells]
         self.shared_tiles = [tile for tile in tiles if tile.payload.has_shared_sample]

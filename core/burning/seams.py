@@ -115,7 +115,7 @@ def join(
     shared = {tile: shared_of_fragment[fragments] for tile, fragments in fragments_of.items()}
     neighbours = _neighbours(tiling, kept, shared)
     tiles = [
-        Tile(index, Joined(index in shared, shared.get(index, _NO_FRAGMENTS), neighbours.get(index, ())))
+        Tile(index, Joined(index in shared, shared.get(index, _NO_FRAGMENTS), neighbours.get(index, ())), tiling)
         for index in sorted({*shared, *neighbours})
     ]
     return tiles, int(is_shared.sum())

@@ -7,20 +7,27 @@ import warnings
 import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Generic
 
 import distributed
+import numpy as np
 from dask.utils import apply
 from distributed import Future
 from distributed.protocol.pickle import dumps, loads
 
 from ..errors import TerraburnError
 from ..feedback import Advance, Feedback
+from ..rasters.chunk_store import ChunkStore, visiting
+from ..rasters.chunks import leaving_behind
 from ..rasters.source import RasterSource
 from .cluster_access import check_workers, connected
+from .cluster_choice import check_holders
+from .cluster_chunks import ChunkFutures
+from .route import Patch, Route, in_order
 from .runner import Item, Part, Result, fold
 
 IDLE_SECONDS = 60  # How long a run waits for a cluster that has lost all its workers.
@@ -28,17 +35,35 @@ POLL_SECONDS = 0.1
 MAX_BATCH = 32  # Tiles in one Dask task.
 BATCHES_PER_SLOT = 8  # A pass is cut into at least so many for each worker's thread, so that they all end together.
 UNDER_WAY_PER_SLOT = 4
+# With rasters on Dask, a batch is a whole patch if it can be, so that its chunks go to one worker only. Fewer are
+# under way, since each keeps its chunks in memory.
+MAX_CHUNKED_BATCH, CHUNKED_UNDER_WAY_PER_SLOT = 256, 2
 FAN_IN = 8  # How many results one task merges.
+
+
+def _results(task: Callable[[Item], Result], batch: bytes, chunks: Sequence[np.ndarray]) -> Iterator[Result]:
+    """A batch comes as bytes, so the scheduler needs nothing of ours.
+
+    It holds its items, the keys of the chunks that they need, and the keys of the `chunks` that it is handed.
+    """
+    items, needs, handed = loads(batch)
+    with closing(ChunkStore([], dict.fromkeys(needs, len(items)))) as store:
+        for key, chunk in zip(handed, chunks):
+            store.put(key, chunk)
+        for item in items:
+            with visiting(store, needs):
+                result = task(item)
+            yield result
 
 
 @dataclass
 class _Mapper(Generic[Item, Result]):
-    """Sent to each worker once per pass. Its items come as bytes, so the scheduler needs nothing of ours."""
+    """Sent to each worker once per pass."""
 
     task: Callable[[Item], Result]
 
-    def __call__(self, batch: bytes) -> list[Result]:
-        return [self.task(item) for item in loads(batch)]
+    def __call__(self, batch: bytes, *chunks: np.ndarray) -> list[Result]:
+        return list(_results(self.task, batch, chunks))
 
 
 @dataclass
@@ -48,8 +73,8 @@ class _Reducer(Generic[Item, Part]):
     task: Callable[[Item], Part]
     merge: Callable[[Sequence[Part]], Part]
 
-    def __call__(self, batch: bytes) -> Part:
-        return fold(map(self.task, loads(batch)), self.merge)
+    def __call__(self, batch: bytes, *chunks: np.ndarray) -> Part:
+        return fold(_results(self.task, batch, chunks), self.merge)
 
 
 class ClusterRunner:
@@ -57,16 +82,18 @@ class ClusterRunner:
 
     is_local = False
 
-    def __init__(self, client: distributed.Client, feedback: Feedback) -> None:
-        self._client, self._feedback = client, feedback
+    def __init__(self, client: distributed.Client, feedback: Feedback, rasters: Sequence[RasterSource]) -> None:
+        self._client, self._feedback, self._rasters = client, feedback, rasters
         worker_threads = client.nthreads().values()
         self.threads: int = min(worker_threads)
         self._slots: int = sum(worker_threads)
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        for batch in self._batches(_Mapper(task), items):
-            yield from batch.result()
+        return in_order(self._with_places(task, items))
+
+    def map_in_any_order(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        return map(itemgetter(1), self._with_places(task, items))
 
     def reduce(
         self, task: Callable[[Item], Part], merge: Callable[[Sequence[Part]], Part], items: Sequence[Item]
@@ -74,7 +101,7 @@ class ClusterRunner:
         merger = self._send(merge)
         # A tree of merges grows as batches finish. Each level holds the results that wait for enough of their like.
         levels: list[list[Future]] = []
-        for future in self._batches(_Reducer(task, merge), items):
+        for _, future in self._batches(_Reducer(task, merge), items):
             for level in levels:
                 level.append(future)
                 if len(level) < FAN_IN:
@@ -94,19 +121,31 @@ class ClusterRunner:
             if self._client.status == "running":
                 self._client.cancel(list(self._futures))
 
-    def _batches(self, job: Callable[[bytes], object], items: Sequence[object]) -> Iterator[Future]:
-        """A future for each batch, in order, each once it has finished."""
-        sent = self._send(job)
-        size = max(1, min(MAX_BATCH, len(items) // (BATCHES_PER_SLOT * self._slots)))
-        starts = range(0, len(items), size)
+    def _with_places(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
+        for places, future in self._batches(_Mapper(task), items):
+            yield from zip(places, future.result())
+
+    def _batches(self, job: Callable[..., object], items: Sequence[object]) -> Iterator[tuple[Sequence[int], Future]]:
+        """For each batch, once it has finished, the places of its items and its future. The order is fixed."""
+        even_size = max(1, len(items) // (BATCHES_PER_SLOT * self._slots))
+        route = Route.of(items, self._rasters, self._feedback)
+        most_under_way = (CHUNKED_UNDER_WAY_PER_SLOT if route else UNDER_WAY_PER_SLOT) * self._slots
+        size = min(even_size, MAX_CHUNKED_BATCH if route else MAX_BATCH)
+        chunks = ChunkFutures(self._client, route or Route([], [Patch(range(len(items)), [])]), size)
+        with leaving_behind(chunks.supplied):
+            sent = self._send(job)
+
+        def submit(batch: Patch) -> Future:
+            keys, futures = chunks.take(batch)
+            own_items = [items[place] for place in batch.places]
+            return self._submit(sent, dumps((own_items, batch.needs, keys)), *futures)
+
         under_way: deque[Future] = deque()
-        for done in range(len(starts)):
-            first_unsent = done + len(under_way)
-            for start in starts[first_unsent : done + UNDER_WAY_PER_SLOT * self._slots]:
-                under_way.append(self._submit(sent, dumps(items[start : start + size])))
+        for done, batch in enumerate(chunks.batches):
+            under_way.extend(map(submit, chunks.batches[done + len(under_way) : done + most_under_way]))
             oldest = self._finished(under_way.popleft())
-            self._feedback.advance((done + 1) / len(starts))
-            yield oldest
+            self._feedback.advance((done + 1) / len(chunks.batches))
+            yield batch.places, oldest
 
     def _send(self, function: Callable[..., object]) -> Future:
         # A task rather than scattered data, so that it can be made again if its worker dies.
@@ -114,8 +153,8 @@ class ClusterRunner:
             warnings.filterwarnings("ignore", "Sending large graph")
             return self._client.submit(loads, dumps(function), pure=False)
 
-    def _submit(self, function: Future, argument: object) -> Future:
-        future = self._client.submit(apply, function, [argument], pure=False)
+    def _submit(self, function: Future, *arguments: object) -> Future:
+        future = self._client.submit(apply, function, list(arguments), pure=False)
         self._futures.add(future)
         return future
 
@@ -149,7 +188,8 @@ def dask_cluster(
 ) -> Iterator[ClusterRunner]:
     with connected(scheduler, feedback) as client:
         check_workers(client, rasters, folders)
-        runner = ClusterRunner(client, feedback)
+        check_holders(client, rasters)
+        runner = ClusterRunner(client, feedback, rasters)
         try:
             yield runner
         finally:

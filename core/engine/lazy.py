@@ -5,6 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeVar, overload
 
+from ..rasters.source import RasterSource
+from ..rasters.tiling import Tiling
+
 Item = TypeVar("Item")
 
 
@@ -27,3 +30,18 @@ class Lazy(Sequence[Item]):
         if isinstance(place, slice):
             return [self._item_at(index) for index in self._indexes[place]]
         return self._item_at(self._indexes[place])
+
+
+class LazyTiles(Lazy[Item]):
+    """An item for each of some tiles. It tells a runner where they lie, without making any."""
+
+    def __init__(
+        self,
+        tiling: Tiling,
+        indexes: Sequence[int],
+        item_at: Callable[[int], Item],
+        reading: Sequence[RasterSource] | None = None,
+    ) -> None:
+        """`reading` are the rasters that the pass reads, if not all of the job's."""
+        super().__init__(indexes, item_at)
+        self.tiling, self.indexes, self.reading = tiling, indexes, reading

@@ -11,6 +11,7 @@ from ..errors import TerraburnError
 from ..feedback import Advance, Feedback
 from ..parsing import is_empty, whole_number
 from ..rasters.source import RasterSource
+from .cluster_choice import default_client
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -29,6 +30,9 @@ class Runner(Protocol):
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Results in the order of the items, with a bounded number under way."""
+
+    def map_in_any_order(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+        """As `map`, for large results. Rasters on Dask set the order of the work, and `map` must hold results back."""
 
     def reduce(
         self, task: Callable[[Item], Part], merge: Callable[[Sequence[Part]], Part], items: Sequence[Item]
@@ -53,9 +57,11 @@ def start_runner(
 ) -> AbstractContextManager[Runner]:
     """Local threads, or a cluster whose workers must see the rasters and folders. Leaving it stops all tasks."""
     if is_empty(scheduler):
+        scheduler = default_client(rasters)
+    if scheduler is None:
         from .threads import local_threads
 
-        return local_threads(threads, feedback)
+        return local_threads(threads, feedback, rasters)
     try:
         from .cluster import dask_cluster
     except ImportError as error:

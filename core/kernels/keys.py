@@ -17,6 +17,7 @@ from .jit import inlined, kernel
 
 _INT64_END = 2**63  # The first number that an int64 cannot hold.
 _MOST_DIGITS = 2**31  # Ranks are int32, so ranking a column that spans more than this always narrows it.
+_MOST_WHOLE = np.float32(2**24)  # Up to here, a float32 holds every whole number.
 _NO_CODE = -1
 
 _FIRST_TRY_BITS = 16  # A hash table of this size stays in the processor's cache.
@@ -53,15 +54,31 @@ def pack(columns: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def _digits(column: np.ndarray) -> _Digits:
-    """The column itself if it holds integers that lie close together, and otherwise its ranks."""
+    """The column itself if it holds whole numbers that lie close together, and otherwise its ranks."""
     if column.dtype.kind == "f":
-        return _ranks(without_negative_zero(column.astype(np.float64)))
+        # Labels often come as floats, only so that NaN can mark the missing ones.
+        whole = np.empty(len(column), np.int32)
+        if not _copy_if_whole(column, whole):
+            return _ranks(without_negative_zero(column.astype(np.float64)))
+        column = whole
     low = int(column.min())
     high = int(column.max())
     span = high - low + 1
     if span > _MOST_DIGITS or high >= _INT64_END:
         return _ranks(column)
     return _Digits(column, low, span)
+
+
+@kernel
+def _copy_if_whole(floats: np.ndarray, whole: np.ndarray) -> bool:
+    """Write the floats to the int32 `whole`, and return whether each was a whole number within `_MOST_WHOLE` of 0."""
+    are_whole = True
+    for i in range(len(floats)):
+        # Converting NaN or a huge float is undefined. The loop has no early exit, so that it is vectorised.
+        value = floats[i] if abs(floats[i]) <= _MOST_WHOLE else np.float32(0.5)
+        whole[i] = np.int32(value)
+        are_whole &= np.float32(whole[i]) == value
+    return are_whole
 
 
 def _ranks(column: np.ndarray) -> _Digits:

@@ -9,6 +9,7 @@ from ..errors import TerraburnError
 from .gdal_raster import GdalRaster
 from .layer import Layer
 from .source import RasterSource
+from .xarray_raster import XarrayRaster
 
 RasterInput = Union[str, "os.PathLike[str]", Layer]
 
@@ -21,7 +22,7 @@ class RasterKind(Protocol):
     def __call__(self, given: object, band: int | None, nodata: float | None) -> RasterSource: ...
 
 
-KINDS: list[RasterKind] = [GdalRaster]
+KINDS: list[RasterKind] = [GdalRaster, XarrayRaster]
 
 
 def is_raster(given: object) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Generic, TypeVar
 
@@ -14,6 +14,7 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..parsing import whole_number
 from .band import Band
+from .chunks import chunks_of
 from .source import RasterSource
 
 MAX_TILE_SIZE = 8192
@@ -34,6 +35,7 @@ class Tile(Generic[Payload]):
 
     index: int
     payload: Payload
+    tiling: Tiling | None = field(default=None, compare=False, repr=False)  # Tells a runner where the tile lies.
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Tiling:
     extent: Window
     height: int
     width: int
+    grid: Grid | None = field(default=None, compare=False, repr=False)  # The one that it was chosen for.
+    has_gaps: bool = field(default=True, compare=False)  # Whether a raster may know of empty windows within itself.
 
     @staticmethod
     def choose(
@@ -60,7 +64,8 @@ class Tiling:
             height, width = _best_shape(grid, [*held, *batched], _most_cells(held, batched), side_step)
         else:
             height = width = whole_number("TILE_SIZE", tile_size, 1, MAX_TILE_SIZE)
-        tiling = Tiling(grid.window, height, width)
+        has_gaps = not all(chunks_of(raster) for raster in (*held, *batched))
+        tiling = Tiling(grid.window, height, width, grid, has_gaps)
         if len(tiling) > MAX_TILES:
             raise TerraburnError(
                 f"Tiles of {tiling.width} x {tiling.height} cells would number {len(tiling):,}, and the limit is "
@@ -100,11 +105,14 @@ class Tiling:
         while pending:
             tiles, inherited = pending.pop()
             payload = narrow(self._cells(tiles), inherited)
-            if payload is not None and tiles.shape != (1, 1):
+            if payload is not None and tiles.shape != (1, 1) and not self._is_needed_all_over(tiles, payload, narrow):
                 pending += [(half, payload) for half in self._halves(tiles)]
                 continue
             if payload is not None:
-                found.append(Tile(tiles.top * self.columns + tiles.left, payload))
+                for row in range(tiles.top, tiles.bottom):
+                    first = row * self.columns + tiles.left
+                    found += [Tile(index, payload, self) for index in range(first, first + tiles.width)]
+                    feedback.advance()
             tiles_passed += tiles.height * tiles.width
             feedback.advance(tiles_passed / len(self))
         return sorted(found, key=lambda tile: tile.index)
@@ -113,6 +121,15 @@ class Tiling:
         """The tiles that remain when every window that is empty is skipped."""
         tiles = self.search(self.extent, lambda window, _: None if is_empty(window) else window, feedback)
         return [tile.index for tile in tiles]
+
+    def _is_needed_all_over(
+        self, tiles: Window, payload: Payload, narrow: Callable[[Window, Payload], Payload | None]
+    ) -> bool:
+        """Whether opposite corners both need the very same payload, so that halving would find nothing to skip."""
+        if self.has_gaps:
+            return False
+        corners = Window(tiles.top, tiles.left, 1, 1), Window(tiles.bottom - 1, tiles.right - 1, 1, 1)
+        return all(narrow(self._cells(corner), payload) is payload for corner in corners)
 
     def _halves(self, tiles: Window) -> tuple[Window, Window]:
         is_wide = tiles.width * self.width > tiles.height * self.height
@@ -148,8 +165,15 @@ def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, si
     """The shape that decodes the fewest bytes twice, and among equals the nearest to a usual square."""
     usual_cells = min(USUAL_CELLS, most_cells)
     bytes_by_block: Counter[Shape] = Counter()
+    kept_blocks = (
+        set()
+    )  # A chunk on Dask is kept for all its tiles, but for longer if one of them lies across its edge.
     for raster in rasters:
-        bytes_by_block[raster.block.shape] += sum(band.dtype.itemsize for band in raster.bands)
+        chunks = chunks_of(raster)
+        if chunks:
+            kept_blocks.add(raster.block.shape)
+        block = (1, 1) if chunks and chunks.depth == 1 else raster.block.shape
+        bytes_by_block[block] += sum(band.dtype.itemsize for band in raster.bands)
 
     def cost(shape: Shape) -> float:
         height, width = shape
@@ -160,10 +184,18 @@ def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, si
         # In doublings: decoding counts eight times as much as an unusual size, and that eight times as much as a shape.
         unusual_size = abs(math.log2(height * width / usual_cells))
         oblongness = abs(math.log2(width / height))
-        return math.log2(decoded) + (unusual_size + oblongness / 8) / 8
+        crossings = sum(
+            _crosses(height, block_height, grid.height) + _crosses(width, block_width, grid.width)
+            for block_height, block_width in kept_blocks
+        )
+        return math.log2(decoded) + crossings / 4 + (unusual_size + oblongness / 8) / 8
 
-    heights = _sides(grid.height, [height for height, _ in bytes_by_block], side_step)
-    widths = _sides(grid.width, [width for _, width in bytes_by_block], side_step)
+    blocks = [*bytes_by_block, *kept_blocks]
+    heights = _sides(grid.height, [height for height, _ in blocks], side_step)
+    widths = _sides(grid.width, [width for _, width in blocks], side_step)
+    for height, width in kept_blocks:
+        heights += _divisors(height, side_step)
+        widths += _divisors(width, side_step)
     return min((shape for shape in product(heights, widths) if math.prod(shape) <= most_cells), key=cost)
 
 
@@ -172,6 +204,15 @@ def _sides(whole: int, block_sides: list[int], step: int) -> list[int]:
     bases = {step, *(math.lcm(step, side) for side in block_sides)}
     longest = math.ceil(whole / step) * step
     return sorted({min(base * 2**doublings, longest) for base in bases for doublings in range(22)})
+
+
+def _divisors(side: int, step: int) -> list[int]:
+    return [divisor for divisor in range(step, min(side, MAX_TILE_SIZE) + 1, step) if side % divisor == 0]
+
+
+def _crosses(tile: int, block: int, whole: int) -> bool:
+    """Along one axis, whether some tile holds a part of one block and some of another."""
+    return max(tile, block) < whole and max(tile, block) % min(tile, block) != 0
 
 
 def _times_decoded(tile: int, block: int, whole: int) -> float:

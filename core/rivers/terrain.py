@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..earth.grid import Window
-from ..engine.lazy import Lazy
+from ..engine.lazy import LazyTiles
 from ..engine.runner import Runner
 from ..engine.strays import is_stray, spelled
 from ..errors import TerraburnError
@@ -24,7 +24,7 @@ def terrain_under(network: Network, dem: RasterSource, tiling: Tiling, tiles: li
     def cells_at(index: int) -> np.ndarray:
         return cells.within(tiling.window(index))
 
-    items = Lazy(tiles, lambda index: cells.subset(cells_at(index)))
+    items = LazyTiles(tiling, tiles, lambda index: cells.subset(cells_at(index)))
     terrain = np.full(network.courses.node_count, np.nan)
     for index, values in zip(tiles, runner.map(_Reader(dem), items)):
         terrain[cells_at(index)] = values

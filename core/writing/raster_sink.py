@@ -1,7 +1,7 @@
 """The one way in which a job writes a raster, whatever its format and wherever the tasks run.
 
 A task passes each finished tile through the sink's `pack`, and returns the parcel. The run's own thread gives the
-parcels to `add`, in the order of the tiles, and then calls `finish`.
+parcels to `add`, in any order, and then calls `finish`.
 """
 
 from __future__ import annotations

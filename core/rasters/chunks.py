@@ -1,0 +1,147 @@
+"""The chunks of a raster on Dask: where each lies, and how it is computed."""
+
+from __future__ import annotations
+
+import copy
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import accumulate, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..earth.grid import Grid, Window
+from ..errors import TerraburnError
+from .chunk_store import ChunkStore, Key, Visit, current_visit
+from .xarray_axes import Axes
+
+_left_behind: ContextVar[Collection[str]] = ContextVar("left_behind", default=())
+
+
+class Piece(NamedTuple):
+    """A window of some neighbouring bands. A *layer* is a band of the whole array, counted from 0."""
+
+    layers: range
+    window: Window
+    cells: np.ndarray  # Upright. It may be a view of the user's data.
+
+
+class Chunks:
+    """Picklable. A source on Dask has one as its `chunks`, and a source that wraps another passes that on."""
+
+    def __init__(self, array: Any, axes: Axes, grid: Grid, layers: Sequence[int], title: str) -> None:
+        """`array` is the Dask array, `layers` are the bands that were opened, and `title` is for messages."""
+        self.array = array
+        self.name: str = array.name
+        self.grid, self.title = grid, title
+        self.largest_bytes: int = math.prod(array.chunksize) * array.dtype.itemsize
+        self._axes, self._layers, self._dtype = axes, layers, array.dtype
+        sizes = {dim: own[::-1] if dim in axes.flipped else own for dim, own in zip(axes.dims, array.chunks)}
+        self._edges = {dim: [0, *accumulate(own)] for dim, own in sizes.items()}
+        self.row_edges, self.column_edges = self._edges[axes.y], self._edges[axes.x]
+        self._layer_edges = self._edges.get(axes.band, [0, 1])
+        self._levels = self._levels_of(layers)
+        self._own_store = ChunkStore([self])  # For reads that no runner has planned.
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "array": None if self.name in _left_behind.get() else self.array, "_own_store": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        self.__dict__.update(state)
+        self._own_store = ChunkStore([self])
+
+    @property
+    def depth(self) -> int:
+        """How many chunks lie on top of each other in the bands that were opened."""
+        return len(self._levels)
+
+    def of_places(self, places: Iterable[int]) -> Chunks:
+        """For a source that shows only some of the bands, so that a cluster computes no others."""
+        chosen = copy.copy(self)
+        chosen._layers = [self._layers[place] for place in places]
+        chosen._levels = self._levels_of(chosen._layers)
+        return chosen
+
+    def keys_in(self, window: Window) -> list[Key]:
+        """Of the chunks that hold a window of the bands that were opened."""
+        return [self._key(*position) for position in product(self._levels, *self._rows_and_columns(window))]
+
+    def pieces(self, window: Window, layers: Sequence[int]) -> Iterator[Piece]:
+        """The parts of a window, each from one chunk."""
+        visit = current_visit(self.name) or Visit(self._own_store, ())
+        positions = list(product(self._levels_of(layers), *self._rows_and_columns(window)))
+        if self.depth > 1:
+            visit.move_on(self.name, [self._key(*position) for position in positions])
+        for level, row, column in positions:
+            span = range(*self._layer_edges[level : level + 2])
+            top, bottom = self.row_edges[row : row + 2]
+            left, right = self.column_edges[column : column + 2]
+            whole = Window(top, left, bottom - top, right - left)
+            if part := whole.overlap(window):
+                chunk = self._checked(visit.get(self._key(level, row, column), self), span, whole)
+                rows, columns = part.slices_in(whole)
+                yield Piece(span, part, self._axes.upright(chunk)[:, rows, columns])
+
+    def graph_of(self, keys: Iterable[Key]) -> dict[Hashable, Any]:
+        """The tasks that some chunks need. They are not fused, so that inputs still share what they have in common."""
+        return dict(self.array.__dask_graph__().cull(set(keys)))
+
+    def compute(self, key: Key, graph: Mapping[Hashable, Any]) -> np.ndarray:
+        """On this thread, whatever Dask's default scheduler is."""
+        from dask.local import get_sync
+        from dask.optimization import cull
+
+        needed, _ = cull(graph, [key])
+        return np.asanyarray(get_sync(needed, key))
+
+    def close(self) -> None:
+        self._own_store.close()
+
+    def _levels_of(self, layers: Iterable[int]) -> list[int]:
+        """A *level* is the number of a chunk along the bands."""
+        return sorted({bisect_right(self._layer_edges, layer) - 1 for layer in layers})
+
+    def _rows_and_columns(self, window: Window) -> tuple[range, range]:
+        rows = range(bisect_right(self.row_edges, window.top) - 1, bisect_left(self.row_edges, window.bottom))
+        first_column = bisect_right(self.column_edges, window.left) - 1
+        return rows, range(first_column, bisect_left(self.column_edges, window.right))
+
+    def _key(self, level: int, row: int, column: int) -> Key:
+        axes = self._axes
+        position = {axes.band: level, axes.y: row, axes.x: column}
+        for dim in axes.flipped:
+            position[dim] = len(self._edges[dim]) - 2 - position[dim]
+        return (self.name, *(position.get(dim, 0) for dim in axes.dims))
+
+    def _checked(self, chunk: np.ndarray, span: range, whole: Window) -> np.ndarray:
+        """Dask takes a function's word for what it returns."""
+        shape = tuple(part.stop - part.start for part in self._axes.index(span, whole))
+        if chunk.shape != shape or not np.can_cast(chunk.dtype, self._dtype, "same_kind"):
+            raise TerraburnError(
+                f"A chunk of '{self.title}' is {chunk.dtype} of the shape {chunk.shape}, but Dask declares it as "
+                f"{self._dtype} of the shape {shape}. Correct the dtype or the chunks where the array is made."
+            )
+        if np.ma.is_masked(chunk):
+            raise TerraburnError(
+                f"'{self.title}' has chunks that are masked arrays. Fill them with NaN or with its _FillValue, "
+                "as dask.array.ma.filled does."
+            )
+        return np.asarray(chunk)
+
+
+def chunks_of(source: object) -> Chunks | None:
+    """None for a source that is not on Dask."""
+    return getattr(source, "chunks", None)
+
+
+@contextmanager
+def leaving_behind(names: Collection[str]) -> Iterator[None]:
+    """Within this, the arrays of these names are pickled without their graphs, which may hold all their data."""
+    token = _left_behind.set(names)
+    try:
+        yield
+    finally:
+        _left_behind.reset(token)
