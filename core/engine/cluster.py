@@ -26,7 +26,7 @@ from ..rasters.chunks import leaving_behind
 from ..rasters.source import RasterSource
 from .cluster_access import check_workers, connected
 from .cluster_choice import check_holders
-from .cluster_chunks import ChunkFutures
+from .cluster_chunks import MOST_STACK_BYTES, ChunkFutures
 from .route import Patch, Route, in_order
 from .runner import Item, Part, Result, fold
 
@@ -47,7 +47,7 @@ def _results(task: Callable[[Item], Result], batch: bytes, chunks: Sequence[np.n
     It holds its items, the keys of the chunks that they need, and the keys of the `chunks` that it is handed.
     """
     items, needs, handed = loads(batch)
-    with closing(ChunkStore([], dict.fromkeys(needs, len(items)))) as store:
+    with closing(ChunkStore(MOST_STACK_BYTES, dict.fromkeys(needs, len(items)))) as store:
         for key, chunk in zip(handed, chunks):
             store.put(key, chunk)
         for item in items:
@@ -131,7 +131,7 @@ class ClusterRunner:
         route = Route.of(items, self._rasters, self._feedback)
         most_under_way = (CHUNKED_UNDER_WAY_PER_SLOT if route else UNDER_WAY_PER_SLOT) * self._slots
         size = min(even_size, MAX_CHUNKED_BATCH if route else MAX_BATCH)
-        chunks = ChunkFutures(self._client, route or Route([], [Patch(range(len(items)), [])]), size)
+        chunks = ChunkFutures(self._client, route or Route([], [Patch(range(len(items)), [])]), size, self._feedback)
         with leaving_behind(chunks.supplied):
             sent = self._send(job)
 

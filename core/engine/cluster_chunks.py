@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterator
 
 import distributed
 from distributed import Future
 
-from ..rasters.chunk_store import Key
-from .route import Patch, Route
+from ..feedback import Feedback
+from ..rasters.chunk_graph import Key
+from .route import Patch, Route, graph_of
 
 # A Dask task has all its arguments in memory. So a task computes a stack of chunks that is larger than this by itself,
 # as it goes through the bands.
@@ -20,7 +20,7 @@ MOST_STACK_BYTES = 2**30
 class ChunkFutures:
     """Holds each chunk from the first batch that needs it to the last. Dask forgets it when that batch has ended."""
 
-    def __init__(self, client: distributed.Client, route: Route, batch_size: int) -> None:
+    def __init__(self, client: distributed.Client, route: Route, batch_size: int, feedback: Feedback) -> None:
         self._client = client
         arrays = [placed.chunks for placed in route.arrays]
         too_deep = {
@@ -36,27 +36,28 @@ class ChunkFutures:
         self.batches = [
             batch for patch in route.patches for batch in _cut(patch, len(patch.places) if too_deep else batch_size)
         ]
-        self._batches_left = Counter(key for batch in self.batches for key in batch.needs)
+        self._readers = Counter(key for batch in self.batches for key in batch.needs)  # Batches, and tasks.
+        self._graph = graph_of(self._arrays.values(), self._readers, feedback)
+        self._readers += self._graph.uses
         self._held: dict[Key, Future] = {}
 
     def take(self, batch: Patch) -> tuple[list[Key], list[Future]]:
         """The chunks to hand to a batch. Call it once for each."""
         keys = [key for key in batch.needs if key[0] in self._arrays]
-        self._compute([key for key in keys if key not in self._held])
+        steps = self._graph.take(keys)
+        inputs = [key for step in steps for key in step.inputs]
+        if steps:
+            tasks = {key: self._held[key] for key in inputs if key in self._held}
+            for step in steps:
+                tasks |= step.tasks
+            ends = [step.key for step in steps]
+            self._held.update(zip(ends, self._client.get(tasks, ends, sync=False)))
         futures = [self._held[key] for key in keys]
-        for key in keys:
-            self._batches_left[key] -= 1
-            if not self._batches_left[key]:
+        for key in keys + inputs:
+            self._readers[key] -= 1
+            if not self._readers[key]:
                 del self._held[key]
         return keys, futures
-
-    def _compute(self, keys: Sequence[Key]) -> None:
-        """In one graph, so that what the chunks have in common is computed once."""
-        graph = {}
-        for name, own_keys in groupby(keys, key=lambda key: key[0]):
-            graph.update(self._arrays[name].graph_of(own_keys))
-        if keys:
-            self._held.update(zip(keys, self._client.get(graph, list(keys), sync=False)))
 
 
 def _cut(patch: Patch, size: int) -> Iterator[Patch]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..earth.grid import Grid, Window
 from ..feedback import Feedback
-from ..rasters.chunk_store import Key
+from ..rasters.chunk_graph import ChunkGraph, Key, Tasks
 from ..rasters.chunks import Chunks, chunks_of
 from ..rasters.placement import Placement
 from ..rasters.source import RasterSource
@@ -83,6 +83,18 @@ def readers_of(patches: Iterable[Patch]) -> Counter[Key]:
     for patch in patches:
         readers.update(dict.fromkeys(patch.needs, len(patch.places)))
     return readers
+
+
+def graph_of(arrays: Iterable[Chunks], keys: Iterable[Key], feedback: Feedback) -> ChunkGraph:
+    """For those of the chunks that belong to these arrays."""
+    by_name = {array.name: array for array in arrays}
+    wanted = [key for key in keys if key[0] in by_name]
+    tasks: Tasks = {}
+    for name, array in by_name.items():
+        feedback.advance()
+        if own := [key for key in wanted if key[0] == name]:
+            tasks |= array.tasks_of(own)
+    return ChunkGraph(tasks, wanted)
 
 
 def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:

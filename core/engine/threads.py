@@ -12,11 +12,12 @@ from typing import Any
 
 from ..feedback import Advance, Feedback
 from ..kernels.jit import compilations
-from ..rasters.chunk_store import ChunkStore, Key, visiting
+from ..rasters.chunk_graph import Key
+from ..rasters.chunk_store import ChunkStore, room_for, visiting
 from ..rasters.source import RasterSource
 from ..stopping import stop_this_thread_on
 from .lazy import Lazy
-from .route import Route, in_order, readers_of
+from .route import Route, graph_of, in_order, readers_of
 from .runner import Item, Part, Result, Runner, fold
 
 POLL_SECONDS = 0.1
@@ -56,15 +57,22 @@ class ThreadRunner:
         if route is None:
             yield from enumerate(self._results(task, items))
             return
-        store = ChunkStore((placed.chunks for placed in route.arrays), readers_of(route.patches), self.threads)
+        arrays = [placed.chunks for placed in route.arrays]
+        readers = readers_of(route.patches)
+        store = ChunkStore(room_for(arrays, self.threads), readers, graph_of(arrays, readers, self._feedback))
         self.stores.append(store)
         places = [place for patch in route.patches for place in patch.places]
         needs = [patch.needs for patch in route.patches for _ in patch.places]
         stops = Lazy(range(len(places)), lambda step: (items[places[step]], needs[step]))
 
+        stacks = {array.name for array in arrays if array.depth > 1}  # Their many chunks wait until they are read.
+
         def visit(stop: tuple[Item, list[Key]]) -> Result:
             item, keys = stop
             with visiting(store, keys):
+                for key in keys:  # So threads that need the same chunks each compute some, instead of waiting.
+                    if key[0] not in stacks:
+                        store.start(key)
                 return task(item)
 
         yield from zip(places, self._results(visit, stops))

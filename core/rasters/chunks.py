@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from itertools import accumulate, product
@@ -15,7 +15,8 @@ import numpy as np
 
 from ..earth.grid import Grid, Window
 from ..errors import TerraburnError
-from .chunk_store import ChunkStore, Key, Visit, current_visit
+from .chunk_graph import Key, Tasks
+from .chunk_store import ChunkStore, current_visit, room_for
 from .xarray_axes import Axes
 
 _left_behind: ContextVar[Collection[str]] = ContextVar("left_behind", default=())
@@ -44,14 +45,14 @@ class Chunks:
         self.row_edges, self.column_edges = self._edges[axes.y], self._edges[axes.x]
         self._layer_edges = self._edges.get(axes.band, [0, 1])
         self._levels = self._levels_of(layers)
-        self._own_store = ChunkStore([self])  # For reads that no runner has planned.
+        self._own_store = ChunkStore(room_for([self]))  # For reads that no runner has planned.
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "array": None if self.name in _left_behind.get() else self.array, "_own_store": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
-        self._own_store = ChunkStore([self])
+        self._own_store = ChunkStore(room_for([self]))
 
     @property
     def depth(self) -> int:
@@ -71,9 +72,9 @@ class Chunks:
 
     def pieces(self, window: Window, layers: Sequence[int]) -> Iterator[Piece]:
         """The parts of a window, each from one chunk."""
-        visit = current_visit(self.name) or Visit(self._own_store, ())
+        visit = current_visit.get()
         positions = list(product(self._levels_of(layers), *self._rows_and_columns(window)))
-        if self.depth > 1:
+        if visit and self.depth > 1:
             visit.move_on(self.name, [self._key(*position) for position in positions])
         for level, row, column in positions:
             span = range(*self._layer_edges[level : level + 2])
@@ -81,21 +82,15 @@ class Chunks:
             left, right = self.column_edges[column : column + 2]
             whole = Window(top, left, bottom - top, right - left)
             if part := whole.overlap(window):
-                chunk = self._checked(visit.get(self._key(level, row, column), self), span, whole)
+                key = self._key(level, row, column)
+                store = visit.store if visit and key in visit.needs else self._own_store
+                chunk = self._checked(store.get(key, self), span, whole)
                 rows, columns = part.slices_in(whole)
                 yield Piece(span, part, self._axes.upright(chunk)[:, rows, columns])
 
-    def graph_of(self, keys: Iterable[Key]) -> dict[Hashable, Any]:
-        """The tasks that some chunks need. They are not fused, so that inputs still share what they have in common."""
+    def tasks_of(self, keys: Iterable[Key]) -> Tasks:
+        """All that some chunks need. They are not fused, so that inputs still share what they have in common."""
         return dict(self.array.__dask_graph__().cull(set(keys)))
-
-    def compute(self, key: Key, graph: Mapping[Hashable, Any]) -> np.ndarray:
-        """On this thread, whatever Dask's default scheduler is."""
-        from dask.local import get_sync
-        from dask.optimization import cull
-
-        needed, _ = cull(graph, [key])
-        return np.asanyarray(get_sync(needed, key))
 
     def close(self) -> None:
         self._own_store.close()

@@ -13,6 +13,7 @@ from typing import Any
 from ... import core
 from ...core.features.opening import open_features
 from ...core.feedback import Feedback
+from .dataset import read_dataset
 from .inputs import GROUPERS
 from .measure import THREADS
 
@@ -54,6 +55,12 @@ def zonal(
 ) -> Timed:
     options = {"statistics": "sum", "threads": THREADS, "scheduler": _scheduler(dask), **options}
     return lambda: len(core.zonal_statistics(pattern.format(values), map(pattern.format, groupers), **options))
+
+
+def zonal_dataset(dtype: str | None = None) -> Timed:
+    dataset = read_dataset(dtype)
+    groupers = [dataset[name] for name in GROUPERS]
+    return lambda: len(core.zonal_statistics(dataset["areas"], groupers, statistics="sum", threads=THREADS))
 
 
 @cache

@@ -11,12 +11,14 @@ import numpy as np
 from osgeo import gdal
 
 from . import whitebox
+from .dataset import read_dataset
 from .inputs import GROUPERS
 from .measure import THREADS
 from .workloads import OPTIONS
 
 Timed = Callable[[], object]
 CODEC = [*OPTIONS, "PREDICTOR=3", f"NUM_THREADS={THREADS}"]
+LABELS = (np.arange(23), np.arange(1, 6), np.arange(1, 8), np.arange(248), np.arange(86), np.arange(854))
 gdal.UseExceptions()
 
 
@@ -113,12 +115,29 @@ def flox_sum() -> Timed:
     areas, *groupers = (
         dask.array.from_array(gdal.Open(f"{name}.tif").ReadAsArray(), 2048, name=False) for name in ("areas", *GROUPERS)
     )
-    labels = (np.arange(23), np.arange(1, 6), np.arange(1, 8), np.arange(248), np.arange(86), np.arange(854))
     sparse = ReindexStrategy(blockwise=False, array_type=ReindexArrayType.SPARSE_COO)
 
     def run() -> int:
-        sums = groupby_reduce(areas, *groupers, func="sum", expected_groups=labels, reindex=sparse, fill_value=0)[0]
+        sums = groupby_reduce(areas, *groupers, func="sum", expected_groups=LABELS, reindex=sparse, fill_value=0)[0]
         return int(sums.compute(scheduler="threads", num_workers=THREADS).nnz)
+
+    return run
+
+
+def flox_dataset(dtype: str | None = None) -> Timed:
+    """The Dataset is cut into chunks before the clock starts, since flox needs them to use more than one thread."""
+    from flox import ReindexArrayType, ReindexStrategy
+    from flox.xarray import xarray_reduce
+
+    dataset = read_dataset(dtype).chunk(2048)
+    groupers = [dataset[name] for name in GROUPERS]
+    sparse = ReindexStrategy(blockwise=False, array_type=ReindexArrayType.SPARSE_COO)
+
+    def run() -> int:
+        sums = xarray_reduce(
+            dataset["areas"], *groupers, func="sum", expected_groups=LABELS, reindex=sparse, fill_value=0
+        )
+        return int(sums.compute(scheduler="threads", num_workers=THREADS).data.nnz)
 
     return run
 

@@ -103,6 +103,15 @@ def _zonal_rows() -> list[Row]:
     ]
 
 
+def _array_rows() -> list[Row]:
+    """Both are given the same Dataset in memory. Its groupers are integers, or floats as in flox's own example."""
+    rows = []
+    for name, options in (("Dataset", {}), ("Dataset of float32", {"dtype": "float32"})):
+        rows.append(Row(f"{name}, flox", "peers.flox_dataset", options))
+        rows.append(Row(f"{name}, sum by six", "ours.zonal_dataset", options, [{f"{name}, flox": 1 / 12}]))
+    return rows
+
+
 def _geography_rows() -> list[Row]:
     def polygons(name: str, **options: str) -> Row:
         return Row(f"geography, {name}", "ours.zonal", {"groupers": [], "zones": "admin.gpkg", **options})
@@ -184,5 +193,6 @@ def _dask_rows() -> list[Row]:
     return rows
 
 
-ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_geography_rows(), *_band_rows(), *_dask_rows()]
+ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_array_rows(), *_geography_rows(), *_band_rows()]
+ROWS += _dask_rows()
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]

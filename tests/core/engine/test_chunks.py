@@ -55,6 +55,24 @@ def test_an_input_that_is_made_from_another_shares_its_chunks(where):
     assert_computed(values, where)
 
 
+@pytest.mark.parametrize(
+    "derive",
+    [
+        lambda array: array - array.mean(),
+        lambda array: array.chunk({"y": 7, "x": 4}),
+        lambda array: array.cumsum("y"),
+        lambda array: array.rolling(x=3, center=True, min_periods=1).max(),
+    ],
+)
+def test_what_chunks_have_in_common_is_computed_once(where, derive, monkeypatch):
+    monkeypatch.setattr(chunk_store, "SPARE_BYTES", 0)
+    values, groupers = Counted(placed(CUBE[0]), 6), placed(LABELS, "g")
+    table = zonal_statistics(derive(values.array)[::-1], groupers, tile_size=5, **where)
+    expected = derive(placed(CUBE[0]).chunk()).values
+    assert table["v_sum"] == pytest.approx([expected[label == LABELS].sum() for label in range(3)], abs=0.01)
+    assert_computed(values, where)
+
+
 def test_chunks_on_another_grid(where):
     coarse = placed(LABELS[:12, :15], "g")
     groupers = Counted(coarse.assign_coords(x=2 * coarse.x, y=2 * coarse.y), 4)

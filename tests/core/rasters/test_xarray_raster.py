@@ -228,7 +228,7 @@ def test_some_bands_of_a_pickled_source_with_dimensions_of_length_one(chunks):
     assert values_of(array, 2).tolist() == CUBE[1].tolist()
 
 
-CURVED = {name: (("j", "i"), CUBE[0]) for name in ("lat", "lon")}
+CURVED = dict.fromkeys(("lat", "lon"), (("j", "i"), CUBE[0]))
 
 
 @pytest.mark.parametrize(
