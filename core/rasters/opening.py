@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import Protocol, Union
+from typing import TYPE_CHECKING, Protocol, Union
 
 from osgeo import gdal
 
@@ -13,8 +13,12 @@ from .gdal_raster import GdalRaster
 from .layer import Layer
 from .mosaic import Mosaic
 from .source import RasterSource
+from .xarray_raster import XarrayRaster
 
-RasterInput = Union[str, "os.PathLike[str]", Layer, gdal.Dataset]
+if TYPE_CHECKING:
+    from xarray import DataArray
+
+RasterInput = Union[str, "os.PathLike[str]", Layer, gdal.Dataset, "DataArray"]
 
 
 class RasterKind(Protocol):
@@ -25,7 +29,7 @@ class RasterKind(Protocol):
     def __call__(self, given: object, band: int | None, nodata: float | None) -> RasterSource: ...
 
 
-KINDS: list[RasterKind] = [Mosaic, GdalRaster, GdalDataset]  # The first that accepts an input opens it.
+KINDS: list[RasterKind] = [Mosaic, GdalRaster, GdalDataset, XarrayRaster]  # The first that accepts an input opens it.
 
 
 def is_raster(given: object) -> bool:
