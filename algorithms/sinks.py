@@ -212,9 +212,10 @@ def _attributes(column: np.ndarray) -> list[object]:
 
 def _qt_moment(moment: datetime) -> QDateTime:
     offset = moment.utcoffset()
-    if offset is None:
+    if offset is None and QDateTime(moment).isValid():  # It is not in the hour that summer time skips.
         return QDateTime(moment)
-    return QDateTime(QDate(moment.date()), QTime(moment.time()), QTimeZone(int(offset.total_seconds())))
+    zone = QTimeZone(int(offset.total_seconds()) if offset else 0)
+    return QDateTime(QDate(moment.date()), QTime(moment.time()), zone)
 
 
 def _layer_type(geometries: Geometries) -> Qgis.WkbType:

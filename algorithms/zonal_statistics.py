@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from pathlib import PurePath
 from typing import Any
 
 from qgis.core import (
@@ -16,10 +15,8 @@ from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
 from ..core.feedback import Feedback
-from ..core.parsing import by_name, is_empty
+from ..core.parsing import is_empty
 from ..core.table import contents_of
-from ..core.tables.columns import distinct_names
-from ..core.tables.contents import Contents
 from ..core.zonal.options import ZonalOptions
 from ..core.zonal.plan import ZonalPlan, plan_zonal_statistics
 from .base import Algorithm
@@ -29,6 +26,7 @@ from .parameters import Keywords, Parameters, given_value, is_null, tr
 from .rasters import raster_input
 from .sinks import TableSink
 from .styles import graduated, style_on_load
+from .zonal_commands import naming_rasters, without_layer_names
 from .zonal_parameters import zonal_definitions
 
 
@@ -96,14 +94,8 @@ class ZonalStatistics(Algorithm):
     def results(self, result: core.Table, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
         output = self._sink.deliver(result, context, feedback)
         contents = contents_of(result)
-        if contents.geometries and (headline := _headline(contents)):
-            style_on_load(context, output, graduated(contents.columns, headline))
-        summary = tr("Summarised {:,.0f} cell(s) in {:,} row(s).").format(result["cells"].sum(), len(result))
-        if empty := int((result["cells"] == 0).sum()):
-            summary += " " + tr(
-                "{:,} zone(s) have no cell: outside the rasters, too small, or over missing cells."
-            ).format(empty)
-        feedback.note(summary)
+        if contents.geometries and contents.headline:
+            style_on_load(context, output, graduated(contents.columns, contents.headline))
         return {"OUTPUT": output, "GROUP_COUNT": len(result)}
 
     def asQgisProcessCommand(self, parameters: Parameters, context: QgsProcessingContext) -> tuple[str, bool]:
@@ -117,21 +109,15 @@ class ZonalStatistics(Algorithm):
         return dict(super().asMap(self._portable(parameters, context), context))
 
     def _portable(self, parameters: Parameters, context: QgsProcessingContext) -> Parameters:
-        """A copied command has the groupers' files and not their layers' names, so it must call them by place."""
-        named = [name for name in ("GROUP_VALUES", "BINS") if isinstance(parameters.get(name), str)]
+        """A copied command has the rasters' files and not their layers' names, so it must call them otherwise."""
+        typed = naming_rasters(parameters)
+        if not typed:
+            return parameters
         try:
-            entries = {name: by_name(name, parameters[name]) for name in named}
-            groupers = self._rasters(parameters, "GROUPERS", context) if any(entries.values()) else []
+            rasters = [self._rasters(parameters, name, context) for name in ("VALUES", "GROUPERS", "WEIGHTS")]
+            return {**parameters, **without_layer_names(typed, *rasters)}
         except (core.TerraburnError, QgsProcessingException):
             return parameters  # The run will say what is wrong with them.
-        if all(layer.name() == PurePath(layer.source()).stem for layer in groupers):
-            return parameters
-        titles = distinct_names(layer.name() for layer in groupers)
-        places = {title.lower(): f"#{place}" for place, title in enumerate(titles, 1)}
-        portable = dict(parameters)
-        for name, by_title in entries.items():
-            portable[name] = ";".join(f"{places.get(title.lower(), title)}={text}" for title, text in by_title.items())
-        return portable
 
     @staticmethod
     def _is_given(parameters: Parameters, name: str) -> bool:
@@ -152,13 +138,3 @@ class ZonalStatistics(Algorithm):
                 raise QgsProcessingException(self.invalidRasterError({name: item}, name))
             layers.append(layer)
         return layers
-
-
-def _headline(contents: Contents) -> str | None:
-    """The column to colour the zones by. None if one has several rows, which would hide each other."""
-    wkbs = contents.geometries.wkbs if contents.geometries else []
-    if any(wkb and wkb is following for wkb, following in zip(wkbs, wkbs[1:])):
-        return None
-    titles = list(contents.columns)
-    statistics = titles[titles.index("area_m2") + 1 :] if "area_m2" in titles else []
-    return statistics[0] if statistics else titles[-1]

@@ -46,7 +46,8 @@ def test_an_example_gives_a_result(name, processing, capsys, request):
         elif path.endswith((".tif", ".vrt")):
             assert 0 < (read(path) != read("valley/dem.tif" if "valley/" in code else "dem.tif")).mean() < 0.2
         elif path.endswith((".gpkg", ".csv")):
-            assert all(float(row["cells"]) > 0 for row in rows(path) or [{}])
+            cells = [sum(float(row[name]) for name in row if name.startswith("cells")) for row in rows(path)]
+            assert min(cells) > 0
 
 
 def test_links_lead_somewhere():

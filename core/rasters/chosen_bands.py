@@ -7,6 +7,7 @@ from typing import Any
 
 from ..earth.grid import Window
 from .band import Band, Cells
+from .chunks import chunks_of
 from .source import RasterSource
 
 
@@ -18,7 +19,7 @@ class ChosenBands:
         place_by_number = {band.number: place for place, band in enumerate(source.bands)}
         self._places = [place_by_number[number] for number in numbers]
         self.bands: Sequence[Band] = [source.bands[place] for place in self._places]
-        chunks = getattr(source, "chunks", None)  # A source on Dask has them, and computes only those it is told of.
+        chunks = chunks_of(source)
         self.chunks = chunks and chunks.of_places(self._places)
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:

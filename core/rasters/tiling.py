@@ -165,9 +165,8 @@ def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, si
     """The shape that decodes the fewest bytes twice, and among equals the nearest to a usual square."""
     usual_cells = min(USUAL_CELLS, most_cells)
     bytes_by_block: Counter[Shape] = Counter()
-    kept_blocks = (
-        set()
-    )  # A chunk on Dask is kept for all its tiles, but for longer if one of them lies across its edge.
+    # A chunk on Dask is kept for all its tiles, but for longer if one of them lies across its edge.
+    kept_blocks = set()
     for raster in rasters:
         chunks = chunks_of(raster)
         if chunks:

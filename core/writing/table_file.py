@@ -50,7 +50,7 @@ def check_table(destination: TableDestination, table: Contents) -> list[str]:
     if len(table.columns) > MOST_COLUMNS:
         raise TerraburnError(
             f"{destination.parameter} would have {len(table.columns):,} columns, but only a .csv can have more than "
-            f"{MOST_COLUMNS:,}. Write one, or ask for fewer bands, statistics or fields."
+            f"{MOST_COLUMNS:,}. Write one, or ask for fewer bands, statistics, fields or labels of PIVOT."
         )
     if destination.is_geopackage:
         return []

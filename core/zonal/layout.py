@@ -8,8 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..rasters.chosen_bands import ChosenBands
-from ..rasters.stack import BandStack
 from ..statistics import Statistic
 from ..tables.columns import distinct_names
 from ..tables.contents import Contents
@@ -19,7 +17,6 @@ from .arrangement import Arrangement
 from .band_rows import BandRows
 from .draft import Draft, Kind, first_draft
 from .grouper import Grouper
-from .naming import titles_of
 from .reshaping import pivoted, with_bands_as_rows
 from .result import BandResult, ZonalResult, Zones
 from .zones_plan import ZonesPlan
@@ -47,7 +44,7 @@ def check_output(
     destination: TableDestination,
     zones: ZonesPlan | None,
     groupers: Sequence[Grouper],
-    values: BandStack,
+    band_titles: Sequence[str],
     statistics: Sequence[Statistic],
     arrangement: Arrangement,
 ) -> None:
@@ -67,24 +64,12 @@ def check_output(
         cells=nothing,
         area_m2=nothing,
         statistics=statistics,
-        bands=[BandResult(title, [nothing] * len(statistics)) for title in band_titles(values)],
+        bands=[BandResult(title, [nothing] * len(statistics)) for title in band_titles],
         has_partial_cells=False,
         is_weighted=False,
         has_areas=True,
     )
     check_table(destination, as_table(result, arrangement))
-
-
-def band_titles(values: BandStack) -> list[str]:
-    """A raster's name, followed by the band's number if its file has several."""
-    sources = [raster.source for raster in values.rasters]
-    titles = []
-    for name, source in zip(titles_of(sources), sources):
-        if len(source.bands) == 1 and not isinstance(source, ChosenBands):
-            titles.append(name)
-        else:
-            titles += [f"{name}_b{band.number}" for band in source.bands]
-    return titles
 
 
 def _as_contents(table: Draft, result: ZonalResult, band_rows: BandRows | None) -> Contents:

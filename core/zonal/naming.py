@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from ..errors import TerraburnError
+from ..rasters.chosen_bands import ChosenBands
 from ..rasters.source import RasterSource
 from ..tables.columns import distinct_names
 
@@ -12,6 +13,17 @@ from ..tables.columns import distinct_names
 def titles_of(sources: Iterable[RasterSource]) -> list[str]:
     """Their names, with _2, _3, ... where one repeats."""
     return distinct_names(source.name for source in sources)
+
+
+def titles_of_bands(sources: Sequence[RasterSource]) -> list[str]:
+    """A raster's name, followed by the band's number if its file has several."""
+    titles = []
+    for name, source in zip(titles_of(sources), sources):
+        if len(source.bands) == 1 and not isinstance(source, ChosenBands):
+            titles.append(name)
+        else:
+            titles += [f"{name}_b{band.number}" for band in source.bands]
+    return titles
 
 
 def marks_of(groupers: Sequence[object]) -> list[str]:

@@ -22,6 +22,7 @@ from .arrangement import Arrangement, plan_arrangement
 from .grouper import Grouper
 from .inputs import open_inputs, plan_groupers
 from .layout import check_output
+from .naming import titles_of_bands
 from .options import ZonalOptions
 from .resampling import aligned_values
 from .weighting import Weighting, plan_weighting
@@ -34,6 +35,7 @@ class ZonalPlan:
     earth: Earth
     tiling: Tiling
     values: BandStack
+    band_titles: tuple[str, ...]
     groupers: tuple[Grouper, ...]
     zones: ZonesPlan | None
     weighting: Weighting
@@ -74,6 +76,7 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
         grid=reference.grid,
         earth=Earth(reference.grid, options.measure, feedback),
         values=values,
+        band_titles=tuple(titles_of_bands(inputs.values)),
         groupers=groupers,
         zones=zones,
         weighting=plan_weighting(options, inputs, zones, statistics, feedback),
@@ -86,7 +89,7 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
         warnings=tuple(feedback.warnings),
     )
     if plan.destination:
-        check_output(plan.destination, zones, groupers, values, statistics, plan.arrangement)
+        check_output(plan.destination, zones, groupers, plan.band_titles, statistics, plan.arrangement)
     return plan
 
 

@@ -21,7 +21,7 @@ from ..table import Table
 from ..tables.contents import Contents
 from ..writing.staging import staged
 from ..writing.table_file import write_table
-from .layout import as_table, band_titles
+from .layout import as_table
 from .plan import ZonalPlan
 from .remarks import tell_of_unlabelled, tell_of_weightless, warn_of_empty_zones, warn_of_strays
 from .result import BandResult, ZonalResult, Zones
@@ -133,7 +133,7 @@ def _result(plan: ZonalPlan, zones: Zones | None, found: Groups, columns: list[l
         cells=found.subjects[COVERAGE][WEIGHT],
         area_m2=found.subjects[COVERAGE][SUM],
         statistics=plan.statistics,
-        bands=[BandResult(title, own) for title, own in zip(band_titles(plan.values), columns)],
+        bands=[BandResult(title, own) for title, own in zip(plan.band_titles, columns)],
         has_partial_cells=plan.zones is not None and plan.zones.cell_rule == "fraction",
         is_weighted=plan.weighting.is_used,
         has_areas=bool(plan.grid.crs),

@@ -2,7 +2,7 @@ import os
 import time
 
 import pytest
-from cubes import PLACE, cube, days
+from cubes import PLACE, axis, cube, days
 from qgis.core import Qgis, QgsDateTimeRange, QgsRasterLayer
 from qgis.PyQt.QtCore import QDateTime, Qt
 
@@ -61,3 +61,8 @@ def test_one_range_dates_only_a_single_band(mode, times):
     assert times(dated(cube("one.nc", time=days(0)), may)) == ["1999-05-01 00:00"]
     assert times(dated("one.nc", QgsDateTimeRange(QDateTime(), QDateTime()))) == ["2020-01-01 00:00"]
     assert times(dated(cube("two.nc", time=days(0, 1)), may)) == ["2020-01-01 00:00", "2020-01-02 00:00"]
+
+
+def test_the_hour_that_summer_time_skips_is_kept(times):
+    hours = axis([1, 2, 3], "hours since 2020-03-29")
+    assert times(cube("v.nc", time=hours)) == [f"2020-03-29 0{hour}:00" for hour in (1, 2, 3)]

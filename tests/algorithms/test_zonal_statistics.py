@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingException, QgsRasterLayer
 
-from helpers import rows, vector
+from helpers import raster, rows, vector
 
 
 def run(processing, **parameters):
@@ -66,3 +66,22 @@ def test_copied_commands_find_groupers_whose_layers_have_other_names(processing,
         copied()
         assert [list(row.values())[:3] for row in rows(output)] == [[0, 1, 1], [0, 2, 1], [5, 1, 1]]
         os.remove(output)
+
+
+@pytest.mark.parametrize("bands", ["Heights=3", "heights=3,2;classes=2", "#1=3;people=2"])
+def test_copied_commands_keep_bands_and_pivots(processing, project, bands):
+    stack = raster("stack.tif", [[[1, 1, 2]], [[3, 4, 4]], [[5, 6, 7]]])
+    heights, classes, people = (
+        project.addMapLayer(QgsRasterLayer(stack, name)).id() for name in ("heights", "classes", "people")
+    )
+    parameters = {"VALUES": [heights], "GROUPERS": [classes], "WEIGHTS": people, "BANDS": bands, "PIVOT": "Classes"}
+    parameters["OUTPUT"] = os.path.abspath("out.csv")
+    run(processing, **parameters)
+    (expected,) = rows("out.csv")
+    algorithm = QgsApplication.processingRegistry().createAlgorithmById("terraburn:zonalstatistics")
+    context = QgsProcessingContext()
+    context.setProject(project)
+    command = algorithm.asPythonCommand(parameters, context)
+    project.removeAllMapLayers()
+    exec(command, {"processing": processing})
+    assert rows("out.csv") == [{name.replace("heights", "stack"): value for name, value in expected.items()}]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -26,11 +26,11 @@ def translate() -> Timed:
     return lambda: gdal.Translate("out/dem.tif", "dem.tif", creationOptions=CODEC).Close() or None
 
 
-def read_rasters() -> Timed:
-    """Each thread decodes its share of the 1024-cell windows of all seven rasters, and does nothing with them."""
+def read_rasters(names: Sequence[str] = ("areas", *GROUPERS)) -> Timed:
+    """Each thread decodes its share of the 1024-cell windows of all the rasters, and does nothing with them."""
 
     def read(share: int) -> None:
-        rasters = [gdal.Open(f"{name}.tif") for name in ("areas", *GROUPERS)]
+        rasters = [gdal.Open(f"{name}.tif") for name in names]
         starts = range(0, rasters[0].RasterXSize, 1024)
         for left, top in [(left, top) for top in starts for left in starts][share::THREADS]:
             for raster in rasters:

@@ -103,6 +103,22 @@ def _zonal_rows() -> list[Row]:
     ]
 
 
+def _weight_rows() -> list[Row]:
+    """Weights may add the time of reading them, and a fifth of the time without them."""
+    rows = [Row("weights, read", "peers.read_rasters", {"names": ["areas"]})]
+    for name, options in (
+        ("by six rasters", {}),
+        ("by one raster", {"groupers": ["driver"]}),
+        ("by polygons", {"groupers": [], "zones": "admin.gpkg", "cell_rule": "fraction"}),
+    ):
+        plain = f"weights, none, {name}"
+        rows.append(Row(plain, "ours.zonal", options))
+        weighted = options | {"weights": "areas.tif"}
+        rows.append(Row(f"weights, {name}", "ours.zonal", weighted, [{plain: 1.2, "weights, read": 1}]))
+        rows.append(Row(f"weights, by area, {name}", "ours.zonal", options | {"area_weight": "ha"}, [{plain: 1.2}]))
+    return rows
+
+
 def _array_rows() -> list[Row]:
     """Both are given the same Dataset in memory. Its groupers are integers, or floats as in flox's own example."""
     rows = []
@@ -193,6 +209,6 @@ def _dask_rows() -> list[Row]:
     return rows
 
 
-ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_array_rows(), *_geography_rows(), *_band_rows()]
-ROWS += _dask_rows()
+ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
+ROWS += [*_band_rows(), *_dask_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]

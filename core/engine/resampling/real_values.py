@@ -9,6 +9,7 @@ import numpy as np
 
 from ...earth.grid import Window
 from ...rasters.band import Band, Cells
+from ...rasters.chunks import chunks_of
 from ...rasters.source import Category, RasterSource
 
 
@@ -19,6 +20,7 @@ class RealValues:
         self._original = original
         self.name, self.grid, self.block = original.name, original.grid, original.block
         self.operation, self.file = original.operation, original.file
+        self.chunks = chunks_of(original)
         self.files: Collection[str] = original.files
         self.bands: Sequence[Band] = [_as_real(band) for band in original.bands]
 

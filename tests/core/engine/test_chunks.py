@@ -82,6 +82,18 @@ def test_chunks_on_another_grid(where):
     assert_computed(groupers, where)
 
 
+@pytest.mark.parametrize("resampling", ["bilinear", "average", "sum"])
+def test_chunks_that_are_resampled(where, resampling):
+    coarse = placed(CUBE[:, :12, :15])
+    coarse = coarse.assign_coords(x=2 * coarse.x, y=2 * coarse.y)
+    values, groupers = Counted(coarse, {"time": 1, "y": 4, "x": 4}), placed(LABELS, "g")
+    keywords = {"reference": groupers, "align": True, "resampling": resampling, "bands": "v=4,2", "statistics": "max"}
+    table = zonal_statistics(values.array, groupers, tile_size=5, **keywords, **where)
+    assert columns_of(table) == columns_of(zonal_statistics(coarse, groupers, **keywords))
+    assert values.times == [1] * (values.chunk_count * 2 // 5)
+    assert (os.getpid() in values.processes) == ("threads" in where)
+
+
 def test_only_the_chunks_under_the_zones_are_computed(where):
     values = Counted(placed(CUBE[0]), 6)
     table = zonal_statistics(values.array, zones=vector("z.gpkg", [box(7, 7, 16, 11)]), tile_size=3, **where)

@@ -1,0 +1,184 @@
+"""Random combinations of all that shapes a zonal run, against pandas."""
+
+import itertools
+
+import geopandas
+import numpy as np
+import pandas as pd
+import pytest
+import shapely
+from cubes import PLACE, cube, days
+from osgeo import gdal
+
+from terraburn.core import zonal_statistics
+from terraburn.core.statistics import STATISTICS
+
+import oracles
+from arrays import placed
+from helpers import UTM, box, raster, vector
+
+BAND_COUNT = 3
+
+
+def as_mosaic(name, cells, size):
+    split = cells.shape[-1] // 2
+    raster(f"{name}_1.tif", cells[..., :split], transform=(0, size, 0, 0, 0, -size))
+    raster(f"{name}_2.tif", cells[..., split:], transform=(split * size, size, 0, 0, 0, -size))
+    return f"{name}_*.tif"
+
+
+def as_array(name, cells, size):
+    array = placed(cells, name)
+    declared = array.assign_coords(x=array.x * size, y=array.y * size)
+    return declared.isel(y=slice(None, None, -1)).transpose("x", ...)
+
+
+def as_file(name, cells, size):
+    return raster(f"{name}.tif", cells, transform=(0, size, 0, 0, 0, -size))
+
+
+PORTABLE_HOLDERS = [as_file, as_mosaic, as_array, lambda *given: as_array(*given).chunk({"x": 3, "y": 5})]
+HOLDERS = [*PORTABLE_HOLDERS, lambda *given: gdal.Open(as_file(*given))]
+
+
+def with_gaps(random, cells):
+    return np.where(random.random(cells.shape) < 0.15, np.nan, cells)
+
+
+def random_zones(random, shape, cell_rule):
+    """Geometries, and the share of each cell that each takes. The last one is off the grid."""
+    polygons = [oracles.random_polygon(random, shape) | box(0.3, 0.3, 2.6, 2.6) for _ in range(2)]
+    shares = [oracles.coverage(polygon, shape, cell_rule) for polygon in polygons]
+    others = []
+    if random.random() < 0.5:
+        vertices = random.uniform(0, 1, (4, 2)) * (shape[1], -shape[0])
+        others = [shapely.LineString(vertices[:3]), shapely.Point(vertices[3])]
+        shares += [shapely.intersects(oracles.cell_boxes(shape), other) * 1.0 for other in others]
+    return [*polygons, *others, box(-9, -9, -8, -8)], [*shares, np.zeros(shape)]
+
+
+def expected_rows(values, labels, zone_shares, weights, keep_missing):
+    """A row for each zone, combination of labels and band. `values` has the chosen bands by their numbers."""
+    frames = []
+    for zone, shares in enumerate(zone_shares):
+        cells = pd.DataFrame({name: own.ravel() for name, own in labels.items()})
+        cells = cells.assign(zone=zone, part=shares.ravel(), weight=(shares * weights).ravel())
+        has_a_value = ~np.isnan(list(values.values())).all(axis=0)
+        cells = cells[has_a_value.ravel() & (cells.part > 0)]
+        frames.append(cells if keep_missing else cells.dropna(subset=list(labels)))
+    cells = pd.concat(frames)
+    area_of_zone = cells.groupby("zone").part.sum()
+    rows = []
+    for keys, group in cells.groupby(["zone", *labels], dropna=False):
+        row = dict(zip(["zone", *labels], keys))
+        row |= {"cells": group.part.sum(), "area_m2": group.part.sum()}
+        row["share"] = row["cells"] / area_of_zone[row["zone"]]
+        for band, own in values.items():
+            rows.append(row | {"band": band} | oracles.statistics_of(own.ravel()[group.index], group.weight.to_numpy()))
+    return pd.DataFrame(rows)
+
+
+def check_combination(seed, holders, **engine):
+    random = np.random.default_rng(seed)
+
+    def pick(*options):
+        return options[random.integers(len(options))]
+
+    def held(name, cells, size=1):
+        return pick(*holders)(name, cells, size)
+
+    shape = tuple(2 * random.integers(4, 9, 2))
+    resampling = pick(None, None, "nearest", "average", "sum")
+    size = 2 if resampling else 1
+    stored = with_gaps(random, random.integers(-4, 9, (BAND_COUNT, shape[0] // size, shape[1] // size)))
+    on_the_grid = stored.repeat(size, 1).repeat(size, 2) / (4 if resampling == "sum" else 1)
+    bands = pick([1, 2, 3], [3, 1], [2])
+    classes = with_gaps(random, random.integers(1, 4, shape))
+    heights = with_gaps(random, random.normal(0, 5, shape))
+    labels = {"g": classes, "h": np.select([heights < 1, heights >= 1], [-np.inf, 1], np.nan)}
+    statistics = list(random.choice(list(STATISTICS), 4, replace=False))
+    keywords = {
+        "values": held("v", stored, size),
+        "groupers": [held("g", classes), held("h", heights)],
+        "bands": {"v": bands},
+        "bins": "h=-inf,1,inf",
+        "statistics": statistics,
+        "keep_missing": pick(False, True),
+        "band_layout": pick("columns", "rows"),
+        "shares": pick(False, True),
+        "pivot": pick(None, "g"),
+        "area_weight": "none" if resampling == "sum" else pick("none", "ha"),
+        "tile_size": pick(3, 5, None),
+    }
+    if resampling:
+        keywords |= {"align": True, "resampling": resampling, "reference": keywords["groupers"][0]}
+    weights = 1e-4 if keywords["area_weight"] == "ha" else 1.0
+    if pick(False, True):
+        own_weights = with_gaps(random, random.integers(0, 5, shape))
+        keywords["weights"] = held("w", own_weights)
+        weights = weights * own_weights
+    geometries, zone_shares = [], [np.ones(shape)]
+    if cell_rule := pick(None, "center", "touched", "fraction"):
+        geometries, zone_shares = random_zones(random, shape, cell_rule)
+        numbers = list(range(len(geometries)))
+        frame = geopandas.GeoDataFrame({"zone": numbers}, geometry=geometries, crs=UTM)
+        keywords |= {"zones": pick(frame, vector("z.gpkg", geometries, zone=numbers)), "cell_rule": cell_rule}
+        keywords |= {"zone_fields": pick(None, "zone"), "keep_geometry": pick(False, True)}
+
+    table = zonal_statistics(**keywords, **engine)
+
+    values = {band: on_the_grid[band - 1] for band in bands}
+    expected = expected_rows(values, labels, zone_shares, weights, keywords["keep_missing"])
+    measures = ["cells", "area_m2", *["share"] * keywords["shares"]]
+    found = table.to_pandas()
+    if not geometries:
+        found["zone"] = 0
+    assert set(found.zone) == set(range(len(zone_shares)))
+    if keywords.get("keep_geometry"):
+        assert shapely.equals(table.to_geopandas().geometry.values, np.array(geometries)[found.zone]).all()
+    keys = ["zone", "g", "h", "band"]
+    found = as_long(found, keywords, measures, statistics, bands, expected.g.unique())
+    pd.testing.assert_frame_equal(
+        found.astype(float).sort_values(keys, ignore_index=True)[[*keys, *measures, *statistics]],
+        expected.astype(float).sort_values(keys, ignore_index=True)[[*keys, *measures, *statistics]],
+        rtol=1e-9,
+        atol=1e-11,
+    )
+
+
+def as_long(table, keywords, measures, statistics, bands, classes):
+    """Any layout, as a row for each zone, combination of labels and band that has cells."""
+    are_rows = keywords["band_layout"] == "rows"
+    parts = []
+    for band, label in itertools.product(bands, classes if keywords["pivot"] else [None]):
+        ending = "" if label is None else "_null" if np.isnan(label) else f"_{label:g}"
+        start = "v_" if are_rows else f"v_b{band}_"
+        names = {name + ending: name for name in measures} | {start + name + ending: name for name in statistics}
+        part = table[table.band == band] if are_rows else table
+        parts.append(part.rename(columns=names).assign(band=band, g=part.g if label is None else label))
+    rows = pd.concat(parts)
+    return rows[rows.cells > 0]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_equals_pandas(seed):
+    check_combination(seed, HOLDERS)
+
+
+@pytest.mark.parametrize("seed", range(60, 72))
+def test_equals_pandas_on_a_cluster(seed, cluster):
+    check_combination(seed, PORTABLE_HOLDERS, scheduler=cluster.client)
+
+
+@pytest.mark.parametrize("tile_size", [1, 2, 3, None])
+def test_a_frame_and_a_turned_array_give_what_their_files_give(tile_size):
+    cells = np.random.default_rng(0).random((3, 4, 5)).astype("f4")
+    zones = geopandas.GeoDataFrame({"name": ["a", "b"]}, geometry=[box(0, 0, 2.5, 3), box(2, 1, 5, 4)])
+    zones = zones.set_crs(PLACE["crs"])
+    array = placed(cells, crs=PLACE["crs"]).assign_coords(time=pd.date_range("2020-01-01", periods=3))
+    turned = array.isel(y=slice(None, None, -1)).transpose("x", "time", "y")
+    keywords = {"zone_fields": "name", "band_layout": "rows", "cell_rule": "fraction", "tile_size": tile_size}
+    files = cube("v.nc", cells, time=days(0, 1, 2)), vector("z.gpkg", zones.geometry, PLACE["crs"], name=["a", "b"])
+    table = zonal_statistics(turned, zones=zones, **keywords)
+    pd.testing.assert_frame_equal(table.to_pandas(), zonal_statistics(files[0], zones=files[1], **keywords).to_pandas())
+    assert (table.to_xarray().time == array.time).all()
