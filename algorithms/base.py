@@ -23,24 +23,31 @@ ROOT = Path(__file__).parents[1]
 _PLAIN_TYPES = ("enum", "string", "number", "band")
 
 
-class QgisFeedback(Feedback):
+class _ProgressBar:
+    """Apart from `QgisFeedback`, since a cycle would leave Qt's objects to be destroyed on any thread."""
+
     def __init__(self, feedback: QgsProcessingFeedback) -> None:
-        super().__init__(self._show_progress)
         self._feedback = feedback
         self._shown_phase = ""
+
+    def __call__(self, fraction: float, phase: str) -> bool:
+        if phase != self._shown_phase:
+            self._shown_phase = phase
+            self._feedback.setProgressText(tr(phase))
+        self._feedback.setProgress(100 * fraction)
+        return not self._feedback.isCanceled()
+
+
+class QgisFeedback(Feedback):
+    def __init__(self, feedback: QgsProcessingFeedback) -> None:
+        super().__init__(_ProgressBar(feedback))
+        self._feedback = feedback
 
     def show_warning(self, text: str) -> None:
         self._feedback.pushWarning(text)
 
     def show_note(self, text: str) -> None:
         self._feedback.pushInfo(text)
-
-    def _show_progress(self, fraction: float, phase: str) -> bool:
-        if phase != self._shown_phase:
-            self._shown_phase = phase
-            self._feedback.setProgressText(tr(phase))
-        self._feedback.setProgress(100 * fraction)
-        return not self._feedback.isCanceled()
 
 
 def _reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:

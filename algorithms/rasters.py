@@ -110,21 +110,19 @@ def raster_input(
 
 
 def has_provider_raster(keywords: Keywords) -> bool:
-    def holds_one(value: object) -> bool:
-        return any(map(holds_one, value)) if isinstance(value, list) else isinstance(value, ProviderRaster)
-
-    return holds_one(list(keywords.values()))
+    lists = (value if isinstance(value, list) else [value] for value in keywords.values())
+    return any(isinstance(item, ProviderRaster) for items in lists for item in items)
 
 
 def with_files(keywords: Keywords, context: QgsProcessingContext, feedback: Feedback, cleanup: ExitStack) -> Keywords:
     """The keywords with each `ProviderRaster` saved to a file, which `cleanup` removes."""
 
-    def saved(value: object) -> object:
-        if isinstance(value, list):
-            return [saved(item) for item in value]
-        return value.save(context, feedback, cleanup) if isinstance(value, ProviderRaster) else value
+    def saved(item: object) -> object:
+        return item.save(context, feedback, cleanup) if isinstance(item, ProviderRaster) else item
 
-    return {name: saved(value) for name, value in keywords.items()}
+    return {
+        name: list(map(saved, value)) if isinstance(value, list) else saved(value) for name, value in keywords.items()
+    }
 
 
 def _band_times(layer: QgsRasterLayer) -> tuple[datetime | None, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import weakref
 from datetime import datetime
 from pathlib import Path
 
@@ -62,7 +63,9 @@ class TableSink:
         *sources: QgisFeatures | None,
     ) -> None:
         """`sources` are the inputs that the table must not overwrite."""
-        self._algorithm, self._parameters, self._name = algorithm, parameters, name
+        # The algorithm keeps its sinks, and a cycle would leave Qt's objects to be destroyed on any thread.
+        self._algorithm = weakref.proxy(algorithm)
+        self._parameters, self._name = parameters, name
         given = parameters.get(name)
         target = "" if is_null(given) else self._target(given, context)
         self.is_wanted = bool(target)  # The batch dialog wraps even an empty name in a definition.

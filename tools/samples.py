@@ -72,6 +72,10 @@ def write_samples(folder: Path) -> None:
         _vector(folder / "buildings.gpkg", houses, height=random.uniform(4, 12, len(houses)).round(1).tolist())
         _vector(folder / "counties.gpkg", counties, state=["North", "South"] * 3, county=list("ABCDEF"))
         _write_valley(folder / "valley")
+        (folder / "tiles").mkdir(exist_ok=True)
+        for name, left in (("west", 0), ("east", COLUMNS // 2)):
+            tile = str(folder / "tiles" / f"dem_{name}.tif")
+            gdal.Translate(tile, str(folder / "dem.tif"), srcWin=[left, 0, COLUMNS // 2, ROWS]).Close()
 
 
 def _write_rain(path: Path, random: np.random.Generator) -> None:

@@ -14,10 +14,11 @@ from qgis.core import (
     QgsProcessingOutputLayerDefinition,
     QgsProperty,
 )
+from qgis.PyQt import sip
 
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import raster, read, rows, snapshot
+from helpers import raster, read, rows, snapshot, vector
 
 
 def algorithm(name):
@@ -132,3 +133,26 @@ def test_choices_as_people_type_them(processing, dem, mask):
     choices = {"CONNECTIVITY": 4, "STATISTIC": "Median", "DATA_TYPE": "Float32"}
     processing.run("terraburn:burn", {"INPUT": dem, "MASK": mask, "OUTPUT": "out.tif"} | choices)
     assert read("out.tif").tolist() == [[4.5, 4.5, 3, 9]]
+
+
+@pytest.mark.parametrize("name", ["burn", "burnfeatures", "burnrivers", "zonalstatistics"])
+def test_a_run_leaves_no_object_of_qgis_to_the_garbage_collector(processing, name, dem, mask, polygons):
+    """That may run on any thread, and PyQt then takes a later layer at the same address for deleted."""
+    inputs = {
+        "burn": {"INPUT": dem, "MASK": mask},
+        "burnfeatures": {"INPUT": dem, "FEATURES": polygons},
+        "burnrivers": {"INPUT": dem, "RIVERS": vector("r.gpkg", ["LINESTRING (0.5 -0.5, 3.5 -0.5)"])},
+        "zonalstatistics": {"VALUES": [dem], "ZONES": polygons},
+    }
+    parameters = inputs[name] | {"OUTPUT": "TEMPORARY_OUTPUT", "REGIONS": "TEMPORARY_OUTPUT"}
+    processing.run(f"terraburn:{name}", parameters)  # Compiling leaves garbage of its own.
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        processing.run(f"terraburn:{name}", parameters)
+        gc.collect()
+        left = {type(one).__name__ for one in gc.garbage if issubclass(type(one), sip.simplewrapper)}
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert not left

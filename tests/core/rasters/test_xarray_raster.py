@@ -245,13 +245,17 @@ CURVED = dict.fromkeys(("lat", "lon"), (("j", "i"), CUBE[0]))
         (placed(CUBE.astype(complex)), "complex128"),
         (placed(CUBE, scale_factor="half"), "scale_factor"),
         (placed(CUBE, crs=None).assign_attrs(crs="nonsense"), "CRS"),
-        (placed(CUBE).to_dataset(), r"Dataset is not a raster.*'v'"),
         (xr.DataArray(CUBE[0], CURVED, ("j", "i")), "for each cell"),
     ],
 )
 def test_refusals(array, message):
     with pytest.raises(TerraburnError, match=message):
         zonal_statistics(array, placed(LABELS, "g"))
+
+
+def test_a_burn_takes_no_dataset():
+    with pytest.raises(TerraburnError, match=r"Dataset is not a raster.*'v'"):
+        burn(placed(CUBE[0]).to_dataset(), placed(LABELS, "g"), "out.tif")
 
 
 def test_files_need_neither_xarray_nor_dask(child_environment):
