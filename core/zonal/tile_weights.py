@@ -8,7 +8,7 @@ from ..earth.areas import CellAreas
 from ..earth.grid import Window
 from ..engine.strays import SMALLEST_STRAY, span_under, spelled
 from ..errors import TerraburnError
-from ..kernels.runs import ROW, whole_rows
+from ..kernels.runs import ROW
 from .grouping import Grouping
 from .weighting import Weighting
 
@@ -24,7 +24,7 @@ class TileWeights:
         if raster := weighting.raster:
             cells = raster.read_band(window)
             self.per_cell, self.missing = raster.band.values(cells), cells.missing
-            if _impossible_under(whole_rows(window.shape), self.per_cell) is not None:
+            if (self.per_cell < 0).any() or (self.per_cell >= SMALLEST_STRAY).any():
                 self._suspect = raster.source.name, self.per_cell
         if weighting.area_unit:
             areas = cell_areas(window) / weighting.area_unit
