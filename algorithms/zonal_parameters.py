@@ -24,11 +24,11 @@ def zonal_definitions() -> list[Definition]:
     return [
         described(
             QgsProcessingParameterMultipleLayers("VALUES", tr("Value rasters"), kinds.Raster, optional=True),
-            tr("Every band of these is summarised. Without any, the table has only cells and area."),
+            tr("Their bands are summarised. Without any, the table has only cells and area."),
         ),
         described(
             QgsProcessingParameterMultipleLayers("GROUPERS", tr("Rasters to group by"), kinds.Raster, optional=True),
-            tr("Rasters of labels, such as land cover or year. Their first band is used."),
+            tr("Rasters of labels, such as land cover or year. Their first band is used, unless Bands names another."),
         ),
         described(
             QgsProcessingParameterFeatureSource("ZONES", tr("Zones"), [kinds.VectorAnyGeometry], optional=True),
