@@ -74,6 +74,7 @@ def test_a_point_takes_its_cell_and_one_outside_keeps_a_row(cell_rule, tile_size
     zones = vector("z.gpkg", ["POINT (1.2 -0.9)", "POINT (9 9)", None, "MULTIPOINT (2.1 -0.5, 2.9 -0.5)"])
     table = zonal_statistics(raster("v.tif", [5, 7, 9]), zones=zones, cell_rule=cell_rule, tile_size=tile_size)
     assert (table["cells"].tolist(), table["v_sum"][[0, 3]].tolist()) == ([1, 0, 0, 1], [7, 9])
+    assert any(warning.startswith("2 zone(s) of 4 have no cell") for warning in table.warnings)
 
 
 @pytest.mark.parametrize("cell_rule", ["center", "touched"])
