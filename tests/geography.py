@@ -74,7 +74,7 @@ def differing_cells(found, sheet, geometry, crs, among=True):
 
 
 def found_cells(sheet, geometries, crs, name="zones.gpkg", **keywords):
-    """The weight that zonal statistics gives each cell in each zone, and the run's warnings."""
+    """The weight that zonal statistics gives each cell in each zone, and its warnings but that of empty zones."""
     size = np.prod(sheet.shape)
     numbers = raster("cell.tif", np.arange(size).reshape(sheet.shape), "i4", None, sheet.transform, sheet.crs)
     zones = vector(name, geometries, crs, zone=list(range(len(geometries))))
@@ -82,7 +82,11 @@ def found_cells(sheet, geometries, crs, name="zones.gpkg", **keywords):
     has_cells = table["cells"] > 0
     weights = np.zeros((len(geometries), size))
     weights[table["zone"][has_cells], np.ma.getdata(table["cell"])[has_cells]] = table["cells"][has_cells]
-    return weights.reshape(-1, *sheet.shape), table.warnings
+    empty = np.count_nonzero(~weights.any(axis=1))
+    start = "No zone has a cell" if empty == len(geometries) else f"{empty} zone(s) of {len(geometries)} have no cell"
+    others = [warning for warning in table.warnings if not warning.startswith(start)]
+    assert len(table.warnings) - len(others) == (1 if empty else 0)
+    return weights.reshape(-1, *sheet.shape), others
 
 
 def geodesic_areas(sheet, points_per_side=16):

@@ -37,7 +37,8 @@ def assert_as_oracle(sheet, polygons, crs=LAT_LON):
 def test_of_all_countries_only_china_lies_in_china(countries):
     table = zonal_statistics(CHINA.write("v.tif", 1.0), zones=countries, zone_fields="NAME")
     has_cells = table["cells"] > 0
-    assert (table["NAME"][has_cells].tolist(), table["cells"].sum(), table.warnings) == (["China"], 10_000, [])
+    assert (table["NAME"][has_cells].tolist(), table["cells"].sum()) == (["China"], 10_000)
+    assert [warning.partition(":")[0] for warning in table.warnings] == ["238 zone(s) of 239 have no cell"]
 
 
 def test_far_countries_are_skipped_without_a_warning(countries, caplog):

@@ -75,7 +75,7 @@ def random_polygon(random, sheet, system):
         polygon = shapely.box(*vertices.min(axis=0), *vertices.max(axis=0))
     if random.random() < 0.3:
         polygon -= shapely.Polygon(random_vertices(random, sheet, system, 4)).buffer(0)
-    return polygon
+    return polygon if polygon.area else shapely.Polygon()  # A flat box leaves a line, which would take cells.
 
 
 def seeded(seed, pair):
@@ -91,7 +91,7 @@ def test_polygons_take_the_cells_whose_centres_they_hold(pair, seed):
     found, warnings = found_cells(sheet, polygons, crs, tile_size=16)
     for polygon, cells in zip(polygons, found):
         assert differing_cells(cells, sheet, polygon, crs) == 0, (sheet, polygon.wkt)
-    assert len(warnings) == (0 if found.any() else 1)
+    assert warnings == []
 
 
 def is_near_a_pole(points, crs):
