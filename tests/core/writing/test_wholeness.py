@@ -1,5 +1,6 @@
 """A write that fails, wherever it does, is an error and keeps the earlier output."""
 
+import multiprocessing
 import os
 import resource
 from contextlib import suppress
@@ -70,6 +71,12 @@ def test_a_format_is_written_whole_or_refused_before_the_work(ending):
     if ending in UNSUITABLE:
         assert phases[-1].startswith("Trying the")
         assert not os.listdir("folder")
+    elif ending == "kea":
+        # HDF5 frees a file that it fails to close, and closes it again when the process exits. A fork skips that.
+        child = multiprocessing.get_context("fork").Process(target=check_failing_writes, args=[output])
+        child.start()
+        child.join()
+        assert child.exitcode == 0
     else:
         check_failing_writes(output)
 
