@@ -20,6 +20,7 @@ GRID = {"transform": (500_000, 10, 0, 4_000_000, 0, -10)}
 OFFERED = QgsRasterFileWriter.supportedFormatExtensions()
 # These need another grid or creation options, or hold no rasters.
 UNSUITABLE = {"byn", "gdb", "gen", "gsb", "mbtiles", "pgm", "ter", "xml"}
+IN_HDF5 = {"bag", "kea", "nc"}  # netCDF only once the package netCDF4 has changed the default of its library.
 
 
 def inputs(dtype="f4", side=24):
@@ -71,7 +72,7 @@ def test_a_format_is_written_whole_or_refused_before_the_work(ending):
     if ending in UNSUITABLE:
         assert phases[-1].startswith("Trying the")
         assert not os.listdir("folder")
-    elif ending == "kea":
+    elif ending in IN_HDF5:
         # HDF5 frees a file that it fails to close, and closes it again when the process exits. A fork skips that.
         child = multiprocessing.get_context("fork").Process(target=check_failing_writes, args=[output])
         child.start()
