@@ -34,6 +34,8 @@ def write_all(folder: Path, size: int) -> None:
 def write_extras(folder: Path, size: int) -> None:
     options = ["COMPRESS=ZSTD", "ZSTD_LEVEL=1", "PREDICTOR=3"]
     gdal.Translate(str(folder / "strips.tif"), str(folder / "dem.tif"), creationOptions=options)
+    lzw = ["COMPRESS=LZW", "BIGTIFF=IF_SAFER"]
+    gdal.Translate(str(folder / "dem_lzw.tif"), str(folder / "dem.tif"), creationOptions=lzw)
     _footprints(folder, size)
     _in_other_systems(folder, size)
     for days in DAYS:
