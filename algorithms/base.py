@@ -20,7 +20,7 @@ from .rasters import has_provider_raster, with_files
 from .sinks import reload_layers
 
 ROOT = Path(__file__).parents[1]
-_PLAIN_TYPES = ("enum", "string", "number", "band")
+_PLAIN_TYPES = ("enum", "string", "number", "band", "file")
 
 
 class _ProgressBar:

@@ -11,6 +11,7 @@ from qgis.core import (
     QgsProcessingParameterBand,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFile,
     QgsProcessingParameterNumber,
     QgsProcessingParameterString,
     QgsProperty,
@@ -122,6 +123,15 @@ def engine() -> list[Definition]:
             tr(
                 "The address (tcp://host:8786) or scheduler file of a Dask cluster. If empty, this computer does the "
                 "work."
+            ),
+        ),
+        described(
+            QgsProcessingParameterFile(
+                "CHECKPOINT", tr("Checkpoint folder"), Qgis.ProcessingFileParameterBehavior.Folder, optional=True
+            ),
+            tr(
+                "A folder that keeps the finished work of a long run. If the run is cancelled or crashes, start it "
+                "again with the same parameters, and it goes on from there. Success removes what it put there."
             ),
         ),
     ]

@@ -23,6 +23,7 @@ class Options:
     measure: object
     tile_size: object
     threads: object
+    checkpoint: object
 
     @classmethod
     def among(cls: type[Self], keywords: Mapping[str, object]) -> Self:

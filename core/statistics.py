@@ -15,7 +15,10 @@ from typing import SupportsIndex, Union
 
 import numpy as np
 
+from .storable import storable
 
+
+@storable
 class Summary(Enum):
     """Each is a float64 per group. A cell's weight is 1, times its share in the zone, its WEIGHTS and its area."""
 

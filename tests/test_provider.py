@@ -8,7 +8,7 @@ from qgis.core import QgsApplication
 
 from helpers import ROOT
 
-ENGINE = "MEASURE TILE_SIZE THREADS SCHEDULER OUTPUT"
+ENGINE = "MEASURE TILE_SIZE THREADS SCHEDULER CHECKPOINT OUTPUT"
 RULE = "METHOD STATISTIC PERCENTILE SAMPLE OFFSET APPLY"
 DEM = f"INPUT BAND FILL_VOIDS NODATA DATA_TYPE CREATION_OPTIONS Z_UNIT CHANGE REGIONS {ENGINE}"
 BURN = f"{RULE} {DEM}"
@@ -65,9 +65,10 @@ BELOW = {
     "features": "earth tables",
     "writing": "earth tables rasters",
     "engine": "kernels earth tables rasters features",
-    "burning": "kernels earth tables rasters features writing engine",
+    "checkpoints": "rasters features writing engine",
+    "burning": "kernels earth tables rasters features writing engine checkpoints",
     "rivers": "kernels earth tables rasters features writing engine burning",
-    "zonal": "kernels earth tables rasters features writing engine",
+    "zonal": "kernels earth tables rasters features writing engine checkpoints",
 }
 
 

@@ -47,6 +47,7 @@ def burn(
     tile_size: int | None = None,
     threads: int | None = None,
     scheduler: object = None,
+    checkpoint: OutputPath | None = None,
     progress: Progress | Feedback | None = None,
 ) -> BurnSummary:
     """Rewrite the DEM `input` inside the regions of the raster `mask`, and save it as `output`.
@@ -91,6 +92,7 @@ def burn_features(
     tile_size: int | None = None,
     threads: int | None = None,
     scheduler: object = None,
+    checkpoint: OutputPath | None = None,
     progress: Progress | Feedback | None = None,
 ) -> BurnSummary:
     """Rewrite the DEM `input` under each polygon, line or point of `features`, and save it as `output`.

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from .. import choices
+from ..checkpoints.folder import checkpoint_folder
 from ..earth.measures import Earth
 from ..engine.runner import thread_count
 from ..feedback import Feedback
@@ -53,6 +55,7 @@ class DemPlan:
     other_outputs: tuple[Destination, ...]  # The job's tables and other files.
     input_files: tuple[str, ...]
     threads: int
+    checkpoint: Path | None
     warnings: tuple[str, ...]  # The job fills these in when it has checked everything.
 
     @property
@@ -102,6 +105,7 @@ def plan_dem(
         other_outputs=tuple(filter(None, other_outputs)),
         input_files=input_files,
         threads=thread_count(options.threads),
+        checkpoint=checkpoint_folder(options.checkpoint, input_files),
         warnings=(),
     )
     refuse_collisions(plan.rasters, plan.other_outputs)

@@ -35,6 +35,7 @@ class FeatureSurvey:
         self._copied_fields = layer.reported_fields if plan.reports else []
         fields = dict.fromkeys([*self._copied_fields, *layer.region_fields, *layer.values.fields])
         features = layer.source.read(list(fields), feedback)
+        runner.journal.depend_on(features)
         own = shapes_of(features, with_z=plan.rule.method.needs_z)
         groups = self._groups = FeatureGroups(features, layer.region_fields, feedback)
         sizes = read_sizes(plan, layer, features, own, groups, feedback)

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
+from ..checkpoints.folder import workplace
 from ..engine.lazy import LazyTiles
 from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
@@ -26,7 +27,7 @@ from ..rasters.z_unit import metres_per_height
 from ..table import Table
 from ..tables.contents import Contents
 from ..writing.raster_sink import RasterSink, open_sink
-from ..writing.staging import Destination, Stage, staged
+from ..writing.staging import Destination, Stage
 from .canvas import Canvas
 from .dem_plan import DemPlan
 from .summary import BurnSummary
@@ -121,12 +122,12 @@ class Frame:
 def open_frame(plan: DemPlan, scheduler: object, feedback: Feedback) -> Iterator[Frame]:
     """If the block ends well, all of the plan's outputs are moved into place. Otherwise none is."""
     destinations = [*(raster.destination for raster in plan.rasters), *plan.other_outputs]
-    with staged(destinations) as stages, ExitStack() as cleanup:
+    with workplace(plan, destinations, feedback) as (stages, journal, shared_folders), ExitStack() as cleanup:
         for source in plan.sources:
             cleanup.callback(source.close)
         raster_stages = stages[: len(plan.rasters)]
-        folders = [str(stage.scratch) for stage in raster_stages]
-        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, folders, feedback))
+        folders = [str(stage.scratch) for stage in raster_stages] + shared_folders
+        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, folders, journal, feedback))
         with watching(plan.sources), ExitStack() as open_sinks:
             sinks = [
                 open_sinks.enter_context(open_sink(raster.format, stage, plan.tiling.shape, runner, feedback))

@@ -16,6 +16,7 @@ from ..kernels.overlaps import Winners
 from ..kernels.runs import ID, grown, no_runs
 from ..kernels.summaries import occurring
 from ..rasters.tiling import Tile
+from ..storable import storable
 from .plan import BurnPlan
 from .regions import NOT_SHARED, Finder, Payload, Strokes, TileRegions
 from .report import Meter
@@ -24,6 +25,7 @@ from .stroking import Stroker
 from .tile_painter import PaintedTile, TilePainter
 
 
+@storable
 @dataclass
 class Painted(PaintedTile):
     """A painted tile, with what became of its regions."""

@@ -19,11 +19,13 @@ from ..kernels import labels
 from ..kernels.labels import EAST, FRAGMENT, FROM, NORTH, SIDES, SOUTH, TO, WEST
 from ..kernels.runs import END, START, counting_up
 from ..rasters.tiling import Tile, Tiling
+from ..storable import storable
 from .regions import NOT_SHARED, shared_numbers
 
 _NO_FRAGMENTS = np.empty(0, np.int32)
 
 
+@storable
 class Perimeter(NamedTuple):
     """All that leaves a tile in the survey."""
 

@@ -13,12 +13,14 @@ from ..earth.areas import CellAreas
 from ..earth.grid import Window
 from ..kernels import paint
 from ..rasters.source import RasterSource
+from ..storable import storable
 from ..writing.raster_sink import Pack, RasterSink
 from ..writing.raster_tiles import Parcel, TileCells
 from .canvas import Canvas
 from .totals import Totals
 
 
+@storable
 @dataclass
 class PaintedTile:
     """What a task returns for a tile. A job that has more to tell of it extends this."""

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..kernels.paint import Work
+from ..storable import storable
 
 
+@storable
 class Volume(NamedTuple):
     """A sum with the error of its rounding, so that its total does not depend on how its terms were grouped."""
 
@@ -26,6 +28,7 @@ class Volume(NamedTuple):
         return self.rounded + self.error
 
 
+@storable
 @dataclass
 class Totals:
     """Each cell counts once. Volumes are in square metres times the DEM's unit of height."""

@@ -7,10 +7,13 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from ..storable import storable
+
 # One coordinate, or an array of them.
 Coordinate = TypeVar("Coordinate", float, np.ndarray)
 
 
+@storable
 class Window(NamedTuple):
     """A rectangle of cells. `bottom` and `right` are the first row and column beyond it."""
 

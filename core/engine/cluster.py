@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
 from typing import Generic
 
 import distributed
@@ -27,8 +26,10 @@ from ..rasters.source import RasterSource
 from .cluster_access import check_workers, connected
 from .cluster_choice import check_holders
 from .cluster_chunks import MOST_STACK_BYTES, ChunkFutures
-from .route import Patch, Route, in_order
-from .runner import Item, Part, Result, fold
+from .cluster_merging import MergeTree
+from .journal import Folded, Folding
+from .route import Patch, Route
+from .runner import Item, Part, Result, Runner, fold
 
 IDLE_SECONDS = 60  # How long a run waits for a cluster that has lost all its workers.
 POLL_SECONDS = 0.1
@@ -38,7 +39,6 @@ UNDER_WAY_PER_SLOT = 4
 # With rasters on Dask, a batch is a whole patch if it can be, so that its chunks go to one worker only. Fewer are
 # under way, since each keeps its chunks in memory.
 MAX_CHUNKED_BATCH, CHUNKED_UNDER_WAY_PER_SLOT = 256, 2
-FAN_IN = 8  # How many results one task merges.
 
 
 def _results(task: Callable[[Item], Result], batch: bytes, chunks: Sequence[np.ndarray]) -> Iterator[Result]:
@@ -77,9 +77,7 @@ class _Reducer(Generic[Item, Part]):
         return fold(_results(self.task, batch, chunks), self.merge)
 
 
-class ClusterRunner:
-    """A `Runner`."""
-
+class ClusterRunner(Runner):
     is_local = False
 
     def __init__(self, client: distributed.Client, feedback: Feedback, rasters: Sequence[RasterSource]) -> None:
@@ -89,29 +87,24 @@ class ClusterRunner:
         self._slots: int = sum(worker_threads)
         self._futures: weakref.WeakSet[Future] = weakref.WeakSet()
 
-    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return in_order(self._with_places(task, items))
+    def with_places(
+        self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int
+    ) -> Iterator[tuple[int, Result]]:
+        for places, future in self._batches(_Mapper(task), items, skipped, self._even_size(items)):
+            yield from zip(places, future.result())
 
-    def map_in_any_order(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return map(itemgetter(1), self._with_places(task, items))
-
-    def reduce(
-        self, task: Callable[[Item], Part], merge: Callable[[Sequence[Part]], Part], items: Sequence[Item]
-    ) -> Part:
-        merger = self._send(merge)
-        # A tree of merges grows as batches finish. Each level holds the results that wait for enough of their like.
-        levels: list[list[Future]] = []
-        for _, future in self._batches(_Reducer(task, merge), items):
-            for level in levels:
-                level.append(future)
-                if len(level) < FAN_IN:
-                    break
-                future = self._submit(merger, level.copy())
-                level.clear()
-            else:
-                levels.append([future])
-        oldest_first = [future for level in reversed(levels) for future in level]
-        return self._finished(self._submit(merger, oldest_first)).result()
+    def folding(
+        self,
+        task: Callable[[Item], Part],
+        merge: Callable[[Sequence[Part]], Part],
+        items: Sequence[Item],
+        start: Folded[Part] | None,
+    ) -> Folding[Part]:
+        start = start or Folded(0, [], self._even_size(items))
+        batches = self._batches(_Reducer(task, merge), items, start.done, start.batch_size)
+        levels = [[self._send(part) for part in level] for level in start.levels]
+        merged = partial(self._submit, self._send(merge))
+        return MergeTree(batches, Folded(start.done, levels, start.batch_size), merged, self._finished)
 
     def call(self, task: Callable[[Advance], Result]) -> Result:
         return self._finished(self._submit(self._send(partial(_unobserved, task)), None)).result()
@@ -121,17 +114,18 @@ class ClusterRunner:
             if self._client.status == "running":
                 self._client.cancel(list(self._futures))
 
-    def _with_places(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
-        for places, future in self._batches(_Mapper(task), items):
-            yield from zip(places, future.result())
+    def _even_size(self, items: Sequence[object]) -> int:
+        return max(1, len(items) // (BATCHES_PER_SLOT * self._slots))
 
-    def _batches(self, job: Callable[..., object], items: Sequence[object]) -> Iterator[tuple[Sequence[int], Future]]:
+    def _batches(
+        self, job: Callable[..., object], items: Sequence[object], skipped: int, even_size: int
+    ) -> Iterator[tuple[Sequence[int], Future]]:
         """For each batch, once it has finished, the places of its items and its future. The order is fixed."""
-        even_size = max(1, len(items) // (BATCHES_PER_SLOT * self._slots))
-        route = Route.of(items, self._rasters, self._feedback)
+        route = Route.of(items, self._rasters, skipped, self._feedback)
         most_under_way = (CHUNKED_UNDER_WAY_PER_SLOT if route else UNDER_WAY_PER_SLOT) * self._slots
         size = min(even_size, MAX_CHUNKED_BATCH if route else MAX_BATCH)
-        chunks = ChunkFutures(self._client, route or Route([], [Patch(range(len(items)), [])]), size, self._feedback)
+        route = route or Route([], [Patch(range(skipped, len(items)), [])])
+        chunks = ChunkFutures(self._client, route, size, self._feedback)
         with leaving_behind(chunks.supplied):
             sent = self._send(job)
 
@@ -141,17 +135,19 @@ class ClusterRunner:
             return self._submit(sent, dumps((own_items, batch.needs, keys)), *futures)
 
         under_way: deque[Future] = deque()
+        items_done = skipped
         for done, batch in enumerate(chunks.batches):
             under_way.extend(map(submit, chunks.batches[done + len(under_way) : done + most_under_way]))
             oldest = self._finished(under_way.popleft())
-            self._feedback.advance((done + 1) / len(chunks.batches))
+            items_done += len(batch.places)
+            self._feedback.advance(items_done / len(items))
             yield batch.places, oldest
 
-    def _send(self, function: Callable[..., object]) -> Future:
+    def _send(self, value: object) -> Future:
         # A task rather than scattered data, so that it can be made again if its worker dies.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return self._client.submit(loads, dumps(function), pure=False)
+            return self._client.submit(loads, dumps(value), pure=False)
 
     def _submit(self, function: Future, *arguments: object) -> Future:
         future = self._client.submit(apply, function, list(arguments), pure=False)

@@ -50,8 +50,8 @@ def check_workers(client: distributed.Client, rasters: Sequence[RasterSource], f
     for worker, unseen in client.run(_first_unseen, shapes, list(folders)).items():
         if unseen:
             raise TerraburnError(
-                f"The Dask worker {worker} cannot {unseen}. Inputs and the output folder must have the same paths on "
-                "every machine, as on a shared drive."
+                f"The Dask worker {worker} cannot {unseen}. Inputs, the output folder and CHECKPOINT must have the "
+                "same paths on every machine, as on a shared drive."
             )
 
 

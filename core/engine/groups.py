@@ -11,6 +11,7 @@ import numpy as np
 from ..errors import TerraburnError
 from ..kernels import keys, summaries
 from ..statistics import CELLS, MAX, MIN, SQUARES, SUM, WEIGHT, Summary
+from ..storable import storable
 
 MAX_GROUPS = 60_000_000
 
@@ -18,6 +19,7 @@ Summaries = dict[Summary, np.ndarray]  # Of one subject, with an entry per group
 Subject = Union[int, str]  # What is summarised: a band by its index, or anything else by a name.
 
 
+@storable
 @dataclass
 class Groups:
     keys: list[np.ndarray]  # Columns, whose rows name the groups.

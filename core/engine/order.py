@@ -21,6 +21,7 @@ from ..kernels.runs import END, ID, START
 from ..kernels.summaries import UNWEIGHTED
 from ..kernels.tally import Ranges, Tally
 from ..statistics import CELLS, MAX, MIN, WEIGHT, WEIGHTED_ORDERS, Need, Order, Percentile, Statistic, order_needs
+from ..storable import storable
 from .groups import Summaries
 from .runner import fold
 
@@ -66,6 +67,7 @@ class Query(NamedTuple):
         return Tallies({band: tally.merge(self.limit, []) for band in self.ranges}, self.limit)
 
 
+@storable
 @dataclass
 class Tallies:
     """The answer to a query, of one tile or of several."""

@@ -59,8 +59,8 @@ class Route(NamedTuple):
     patches: list[Patch]
 
     @staticmethod
-    def of(items: Sequence[object], sources: Sequence[RasterSource], feedback: Feedback) -> Route | None:
-        """None if no source is on Dask, or the items are no tiles."""
+    def of(items: Sequence[object], sources: Sequence[RasterSource], skipped: int, feedback: Feedback) -> Route | None:
+        """Without its first `skipped` tiles. None if no source is on Dask, or the items are no tiles."""
         if isinstance(items, LazyTiles) and items.reading is not None:
             sources = items.reading
         on_dask = [(source, chunks) for source in sources if (chunks := chunks_of(source))]
@@ -69,8 +69,12 @@ class Route(NamedTuple):
             return None
         arrays = [PlacedChunks(source, chunks, tiling.grid) for source, chunks in on_dask]
         patches = []
-        for places in _grouped(np.array(indexes), tiling, arrays):
+        for all_places in _grouped(np.array(indexes), tiling, arrays):
             feedback.advance()
+            places = all_places[skipped:]
+            skipped = max(skipped - len(all_places), 0)
+            if not len(places):
+                continue
             window = tiling.window(indexes[places[0]])
             needs = dict.fromkeys(key for array in arrays for key in array.keys_under(window))
             patches.append(Patch(places.tolist(), list(needs)))

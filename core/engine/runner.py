@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from contextlib import AbstractContextManager
-from typing import Protocol, TypeVar
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from operator import itemgetter
+from typing import Generic, TypeVar
 
 from ..errors import TerraburnError
 from ..feedback import Advance, Feedback
 from ..parsing import is_empty, whole_number
 from ..rasters.source import RasterSource
+from ..shelf import Shelf
 from .cluster_choice import default_client
+from .journal import Folded, Folding, Journal
+from .route import in_order
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,25 +28,50 @@ MAX_THREADS = 1024
 BULK_PARTS, BULK_ROWS = 256, 2**21
 
 
-class Runner(Protocol):
+class Runner(ABC):
     """Tasks are picklable and pure. Each call reports its progress as the feedback's current phase."""
 
     threads: int
     is_local: bool
+    journal = Journal()
+
+    @property
+    def lasting_shelf(self) -> Shelf | None:
+        return self.journal.shelf(self.is_local)
 
     def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """Results in the order of the items, with a bounded number under way."""
+        return in_order(self.journal.results(len(items), partial(self.with_places, task, items)))
 
     def map_in_any_order(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
         """As `map`, for large results. Rasters on Dask set the order of the work, and `map` must hold results back."""
+        return map(itemgetter(1), self.journal.results(len(items), partial(self.with_places, task, items)))
 
     def reduce(
         self, task: Callable[[Item], Part], merge: Callable[[Sequence[Part]], Part], items: Sequence[Item]
     ) -> Part:
         """All results merged, in a way that does not depend on the threads. Needs at least one item."""
+        return self.journal.reduced(len(items), partial(self.folding, task, merge, items))
 
+    @abstractmethod
     def call(self, task: Callable[[Advance], Result]) -> Result:
-        """One long task, which is given a function to report its progress to."""
+        """One long task, which is given a function to report its progress to. No checkpoint keeps its result."""
+
+    @abstractmethod
+    def with_places(
+        self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int
+    ) -> Iterator[tuple[int, Result]]:
+        """Each result with the place of its item, in the fixed order that suits the rasters, less the first few."""
+
+    @abstractmethod
+    def folding(
+        self,
+        task: Callable[[Item], Part],
+        merge: Callable[[Sequence[Part]], Part],
+        items: Sequence[Item],
+        start: Folded[Part] | None,
+    ) -> Folding[Part]:
+        """The reduction, from its beginning or from a state that a runner of this kind has given."""
 
 
 def thread_count(threads: object) -> int:
@@ -52,10 +83,25 @@ def thread_count(threads: object) -> int:
     return os.cpu_count() or 1
 
 
+@contextmanager
 def start_runner(
+    threads: int,
+    scheduler: object,
+    rasters: Sequence[RasterSource],
+    folders: Sequence[str],
+    journal: Journal,
+    feedback: Feedback,
+) -> Iterator[Runner]:
+    """Local threads, or a cluster whose workers must see the rasters and folders. Leaving it stops all tasks."""
+    with _runner(threads, scheduler, rasters, folders, feedback) as runner:
+        journal.depend_on(runner.is_local)  # The two kinds merge in different orders, and keep tiles differently.
+        runner.journal = journal
+        yield runner
+
+
+def _runner(
     threads: int, scheduler: object, rasters: Sequence[RasterSource], folders: Sequence[str], feedback: Feedback
 ) -> AbstractContextManager[Runner]:
-    """Local threads, or a cluster whose workers must see the rasters and folders. Leaving it stops all tasks."""
     if is_empty(scheduler):
         scheduler = default_client(rasters)
     if scheduler is None:
@@ -72,18 +118,35 @@ def start_runner(
     return dask_cluster(scheduler, rasters, folders, feedback)
 
 
+class Fold(Generic[Part]):
+    """Merges in bulk, and then only results of like size, so that no row is merged often."""
+
+    def __init__(
+        self, merge: Callable[[Sequence[Part]], Part], merged: Iterable[Part] = (), fresh: Iterable[Part] = ()
+    ) -> None:
+        self._merge = merge
+        self.merged = list(merged)  # Each is more than twice as large as the next.
+        self.fresh = list(fresh)
+        self._fresh_rows = sum(map(len, self.fresh))
+
+    def add(self, part: Part) -> None:
+        self.fresh.append(part)
+        self._fresh_rows += len(part)
+        if len(self.fresh) < BULK_PARTS and self._fresh_rows < BULK_ROWS:
+            return
+        merged = self.merged
+        merged.append(self._merge(self.fresh))
+        self.fresh = []
+        self._fresh_rows = 0
+        while len(merged) > 1 and len(merged[-2]) <= 2 * len(merged[-1]):
+            merged[-2:] = [self._merge(merged[-2:])]
+
+    def result(self) -> Part:
+        return self._merge(self.merged + self.fresh)
+
+
 def fold(parts: Iterable[Part], merge: Callable[[Sequence[Part]], Part]) -> Part:
-    """Merge in bulk, and then only results of like size, so that no row is merged often."""
-    merged: list[Part] = []  # Each is more than twice as large as the next.
-    fresh: list[Part] = []
-    rows = 0  # Of the fresh parts.
+    folded = Fold(merge)
     for part in parts:
-        fresh.append(part)
-        rows += len(part)
-        if len(fresh) >= BULK_PARTS or rows >= BULK_ROWS:
-            merged.append(merge(fresh))
-            fresh = []
-            rows = 0
-            while len(merged) > 1 and len(merged[-2]) <= 2 * len(merged[-1]):
-                merged[-2:] = [merge(merged[-2:])]
-    return merge(merged + fresh)
+        folded.add(part)
+    return folded.result()

@@ -7,8 +7,8 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
-from operator import itemgetter
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Generic
 
 from ..feedback import Advance, Feedback
 from ..kernels.jit import compilations
@@ -16,17 +16,37 @@ from ..rasters.chunk_graph import Key
 from ..rasters.chunk_store import ChunkStore, room_for, visiting
 from ..rasters.source import RasterSource
 from ..stopping import stop_this_thread_on
+from .journal import Folded, Folding
 from .lazy import Lazy
-from .route import Route, graph_of, in_order, readers_of
-from .runner import Item, Part, Result, Runner, fold
+from .route import Route, graph_of, readers_of
+from .runner import Fold, Item, Part, Result, Runner
 
 POLL_SECONDS = 0.1
 SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
 
 
-class ThreadRunner:
-    """A `Runner`."""
+@dataclass
+class _Folding(Generic[Part]):
+    """A `Folding`."""
 
+    parts: Iterator[tuple[int, Part]]
+    fold: Fold[Part]
+    done: int
+
+    def steps(self) -> Iterator[None]:
+        for _, part in self.parts:
+            self.fold.add(part)
+            self.done += 1
+            yield
+
+    def state(self) -> Folded[Part]:
+        return Folded(self.done, [self.fold.merged, self.fold.fresh])
+
+    def result(self) -> Part:
+        return self.fold.result()
+
+
+class ThreadRunner(Runner):
     is_local = True
 
     def __init__(
@@ -37,25 +57,26 @@ class ThreadRunner:
         self.stores: list[ChunkStore] = []
         self._compiled_before = compilations()
 
-    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return in_order(self._with_places(task, items))
-
-    def map_in_any_order(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-        return map(itemgetter(1), self._with_places(task, items))
-
-    def reduce(
-        self, task: Callable[[Item], Part], merge: Callable[[Sequence[Part]], Part], items: Sequence[Item]
-    ) -> Part:
-        return fold(self.map_in_any_order(task, items), merge)
-
     def call(self, task: Callable[[Advance], Result]) -> Result:
         return task(self._feedback.advance)
 
-    def _with_places(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
-        """Each result with the place of its item, in the order that suits the rasters."""
-        route = Route.of(items, self._rasters, self._feedback)
+    def folding(
+        self,
+        task: Callable[[Item], Part],
+        merge: Callable[[Sequence[Part]], Part],
+        items: Sequence[Item],
+        start: Folded[Part] | None,
+    ) -> Folding[Part]:
+        start = start or Folded(0, [])
+        return _Folding(self.with_places(task, items, start.done), Fold(merge, *start.levels), start.done)
+
+    def with_places(
+        self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int
+    ) -> Iterator[tuple[int, Result]]:
+        route = Route.of(items, self._rasters, skipped, self._feedback)
         if route is None:
-            yield from enumerate(self._results(task, items))
+            remaining = Lazy(range(skipped, len(items)), items.__getitem__)
+            yield from enumerate(self._results(task, remaining, skipped), skipped)
             return
         arrays = [placed.chunks for placed in route.arrays]
         readers = readers_of(route.patches)
@@ -75,16 +96,17 @@ class ThreadRunner:
                         store.start(key)
                 return task(item)
 
-        yield from zip(places, self._results(visit, stops))
+        yield from zip(places, self._results(visit, stops, skipped))
 
-    def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    def _results(self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int) -> Iterator[Result]:
+        """`skipped` is how many items of the pass came before these, for the progress."""
         under_way: deque[Future[Result]] = deque()
         for done in range(len(items)):
             first_unsent = done + len(under_way)
             for item in items[first_unsent : done + self.threads + SPARE_TASKS]:
                 under_way.append(self._pool.submit(task, item))
             self._wait_for(under_way[0])
-            self._feedback.advance((done + 1) / len(items))
+            self._feedback.advance((skipped + done + 1) / (skipped + len(items)))
             yield under_way.popleft().result()
 
     def _wait_for(self, future: Future[Result]) -> None:
@@ -113,6 +135,7 @@ def run_here(tasks: Sequence[Callable[[], Any]], runner: Runner, feedback: Feedb
     """The results of tasks that work on this process's own memory, while the host is kept informed.
 
     They use the runner's threads if it has any, so that its tiles can reuse the memory that they have freed.
+    No checkpoint keeps these results.
     """
     with nullcontext(runner) if runner.is_local else local_threads(len(tasks), feedback) as here:
-        return list(here.map(lambda task: task(), tasks))
+        return [result for _, result in here.with_places(lambda task: task(), tasks, skipped=0)]

@@ -28,6 +28,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..storable import storable
 from .floats import ordinal_of, ordinals
 from .integers import unsigned, wide
 from .jit import inlined, kernel
@@ -91,6 +92,7 @@ class Ranges:
         return _KEY_BITS - len(self).bit_length()
 
 
+@storable
 @dataclass
 class Tally:
     """The bins that hold a value. Its keys mean something only with the `Ranges` that it was made for."""

@@ -73,6 +73,9 @@ class GdalDataset:
         with self._handle() as dataset:
             return read_categories(dataset.GetRasterBand(self.bands[0].number), self._address.path)
 
+    def signature(self) -> object:
+        return None
+
     def check_unchanged(self) -> None:
         """Its file tells nothing, since GDAL may save earlier changes to that at any time."""
 

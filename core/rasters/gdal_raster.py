@@ -101,6 +101,10 @@ class GdalRaster:
             dataset.GetGeoTransform()  # Until then, a GeoTIFF has not loaded the .aux.xml that holds the names.
             return read_categories(dataset.GetRasterBand(self.bands[0].number), self._address.path)
 
+    def signature(self) -> object:
+        is_made_for_each_run = self.file is not None and self.file.is_temporary
+        return None if is_made_for_each_run else self._stamps.signature()
+
     def check_unchanged(self) -> None:
         self._stamps.check_unchanged()
 

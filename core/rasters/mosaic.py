@@ -77,6 +77,10 @@ class Mosaic:
         by_values = {(one.low, one.high): one for member in self._members for one in member.categories()}
         return sorted(by_values.values())
 
+    def signature(self) -> object:
+        signatures = [member.signature() for member in self._members]
+        return None if None in signatures else (signatures, self._windows)
+
     def check_unchanged(self) -> None:
         for member in self._members:
             member.check_unchanged()

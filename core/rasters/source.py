@@ -68,6 +68,9 @@ class RasterSource(Protocol):
     def categories(self) -> list[Category]:
         """The names of the first band's classes, sorted by value."""
 
+    def signature(self) -> object:
+        """A value that is another whenever the cells are, and is known without reading them; None if there is none."""
+
     def check_unchanged(self) -> None:
         """Raise a `TerraburnError` if the cells may no longer be those that it had when it was made."""
 

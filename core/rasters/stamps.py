@@ -28,18 +28,23 @@ class Stamps:
         """Make this before opening the raster, so that what is then read cannot be older than the stamp."""
         self._address = address
         with address.reading():
-            self._stamps = {address.path: _stamp(address.path)}
+            self._stamps = {address.path: stamp_of(address.path)}
 
     def add(self, names: Iterable[str]) -> None:
         """Further files of the raster. Those on a server are left out: each would cost two requests."""
         with self._address.reading():
             for name in sorted(names):
                 if name not in self._stamps and not is_remote(name) and not name.endswith(_STATISTICS_SUFFIX):
-                    self._stamps[name] = _stamp(name)
+                    self._stamps[name] = stamp_of(name)
+
+    def signature(self) -> object:
+        """None if the stamps would miss a change between two runs, as for a database or a file in memory."""
+        are_telling = all(stamp and "/vsimem/" not in name for name, stamp in self._stamps.items())
+        return (self._address.open_options, self._stamps) if are_telling else None
 
     def check_unchanged(self) -> None:
         with self._address.reading():
-            changed = next((name for name, stamp in self._stamps.items() if _stamp(name) != stamp), None)
+            changed = next((name for name, stamp in self._stamps.items() if stamp_of(name) != stamp), None)
         if changed is None:
             return
         part = "" if changed == self._address.path else f"'{changed}', a part of "
@@ -49,7 +54,7 @@ class Stamps:
         )
 
 
-def _stamp(name: str) -> Stamp:
+def stamp_of(name: str) -> Stamp:
     if stamp := _stamp_on_disk(name):
         return stamp
     file = file_in(name)

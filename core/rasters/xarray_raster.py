@@ -18,6 +18,7 @@ from ..redaction import without_secrets
 from .band import Band, Cells
 from .chunks import Chunks, Piece
 from .source import Block, Category, RasterFile
+from .stamps import stamp_of
 from .xarray_axes import axes_of
 from .xarray_bands import bands_of, categories_of
 from .xarray_grid import grid_of
@@ -80,6 +81,12 @@ class XarrayRaster:
 
     def categories(self) -> list[Category]:
         return self._categories
+
+    def signature(self) -> object:
+        """Dask names an array after all that it is computed from, but may not notice that a file has changed."""
+        if self.chunks is None:
+            return None
+        return self.chunks.name, self._axes, [stamp_of(path) for path in self.files]
 
     def check_unchanged(self) -> None:
         """An array keeps no record of changes."""

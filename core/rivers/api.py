@@ -42,6 +42,7 @@ def burn_rivers(
     tile_size: int | None = None,
     threads: int | None = None,
     scheduler: object = None,
+    checkpoint: OutputPath | None = None,
     progress: Progress | Feedback | None = None,
 ) -> RiverSummary:
     """Make the lines of `rivers` run downhill in the DEM `input`, and save it as `output`.

@@ -48,6 +48,7 @@ class _Run:
         self._copied_fields = plan.rivers.attributes if plan.regions else []
         fields = list(dict.fromkeys([*self._copied_fields, *plan.values.fields]))
         self._features: Features = plan.rivers.read(fields, feedback)
+        frame.runner.journal.depend_on(self._features)
         self._dimensions: Dimensions = plan.values.of(self._features, feedback)
         warn_of_rounding(self._dimensions.depths, plan.format.band, feedback)
         self._lengths = self._needed_lengths()
@@ -58,7 +59,9 @@ class _Run:
         self._water = None
         if plan.water:
             feedback.phase("Reading the water", 0.03)
-            self._water = Water(plan.water, plan.dem.grid, feedback)
+            polygons = plan.water.read([], feedback)
+            frame.runner.journal.depend_on(polygons)
+            self._water = Water(polygons, plan.water.name, plan.dem.grid, feedback)
 
     def burn(self) -> RiverSummary:
         plan, frame, feedback, lines = self._plan, self._frame, self._feedback, self._lines

@@ -10,7 +10,7 @@ from ..earth.grid import Grid, Window
 from ..earth.measures import Ruler
 from ..engine.geometry import Placer, near_owners, shapes_of, within
 from ..errors import TerraburnError
-from ..features.source import FeatureSource
+from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels import polygons
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
@@ -28,17 +28,16 @@ class TileWater(NamedTuple):
 
 
 class Water:
-    def __init__(self, source: FeatureSource, grid: Grid, feedback: Feedback) -> None:
-        self._name, self._feedback = source.name, feedback
-        features = source.read([], feedback)
+    def __init__(self, features: Features, name: str, grid: Grid, feedback: Feedback) -> None:
+        self._name, self._feedback = name, feedback
         own = shapes_of(features, with_z=False)
         others = own.paths[own.paths[:, PART] == OPEN, OWNER]
         if len(others):
             raise TerraburnError(
-                f"WATER must be polygons, and feature number {others[0] + 1} of '{source.name}' is none. "
+                f"WATER must be polygons, and feature number {others[0] + 1} of '{name}' is none. "
                 "Give lines as RIVERS, with a WIDTH if they are wide."
             )
-        self._shapes = Placer(features, source.name, grid, feedback).place(own).shapes
+        self._shapes = Placer(features, name, grid, feedback).place(own).shapes
         self._is_near = near_owners(self._shapes, grid, len(features.geometries))
 
     def tiles(self, cells: RiverCells, levels: np.ndarray, tiling: Tiling, ruler: Ruler) -> list[Tile[TileWater]]:

@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Protocol, TypeVar
-
 from ..errors import TerraburnError
-from ..feedback import Advance, Feedback
+from ..feedback import Feedback
 from .copying import Copy
 from .overlay import OverlaySink
 from .raster_format import RasterFormat
+from .raster_tiles import Workers
 from .staging import Stage
 from .trial import try_format
-
-Result = TypeVar("Result")
-
-
-class Workers(Protocol):
-    """What a sink must know of the runner. On a cluster, the copy is made by a worker, near the data."""
-
-    threads: int
-    is_local: bool
-
-    def call(self, task: Callable[[Advance], Result]) -> Result: ...
 
 
 class ConvertingSink(OverlaySink):
@@ -31,7 +18,7 @@ class ConvertingSink(OverlaySink):
     finishing_share = 0.55
 
     def __init__(self, form: RasterFormat, stage: Stage, workers: Workers, feedback: Feedback) -> None:
-        super().__init__(form, stage, feedback, is_draft=True)
+        super().__init__(form, stage, workers.lasting_shelf, feedback, is_draft=True)
         self._workers = workers
         self._copy = Copy.of(form, self.path, stage.path, stage, workers.threads)
         is_sure_to_work = self._copy.is_tiff and not form.options

@@ -20,6 +20,7 @@ from ..feedback import Feedback
 from ..gdal_threads import with_threads
 from ..guard import closed, writing
 from ..rasters.vrt import file_in, with_file
+from ..shelf import Shelf
 from ..xml_tree import elements_in, name_of
 from .overlay_stack import MAX_DEPTH, Shown, stack_of
 from .raster_format import Base, RasterFormat
@@ -62,6 +63,7 @@ class _TileSaver:
     options: Mapping[str, str]
     stage: Stage
     folder: Path
+    lasting_shelf: Shelf | None
 
     def __call__(self, window: Window, cells: TileCells) -> Parcel:
         """Atomic, so that a task may die or run twice."""
@@ -70,8 +72,9 @@ class _TileSaver:
             with closed(self.form.create("GTiff", str(draft), window, self.options)) as dataset:
                 write_cells(dataset, 0, 0, cells)
             check_tiff(draft)
+            shelved = self.lasting_shelf.put(draft.read_bytes()) if self.lasting_shelf else None
             os.replace(draft, self.folder / _tile_name(window))
-        return Parcel(window, None)
+        return Parcel(window, shelved=shelved)
 
 
 class OverlaySink:
@@ -79,7 +82,10 @@ class OverlaySink:
 
     finishing_share = 0.0
 
-    def __init__(self, form: RasterFormat, stage: Stage, feedback: Feedback, is_draft: bool = False) -> None:
+    def __init__(
+        self, form: RasterFormat, stage: Stage, lasting_shelf: Shelf | None, feedback: Feedback, is_draft: bool = False
+    ) -> None:
+        self._lasting_shelf = lasting_shelf
         self._form, self._stage, self._feedback, self._is_draft = form, stage, feedback, is_draft
         self.path = stage.scratch / "overlay" if is_draft else stage.path
         self._folder = self.path.with_name(self.path.name + TILES_SUFFIX)
@@ -88,12 +94,17 @@ class OverlaySink:
         self.needs_all_tiles = self._base is None and not form.starts_missing
         users_options = {} if is_draft else form.options
         options = with_threads(form.geotiff_options(TILE_BLOCK_SHAPE, users_options), threads=1)
-        self.pack: Callable[[Window, TileCells], Parcel] = _TileSaver(form, options, stage, self._folder)
+        self.pack: Callable[[Window, TileCells], Parcel] = _TileSaver(form, options, stage, self._folder, lasting_shelf)
         with writing(stage.name):
             self._folder.mkdir()
 
     def add(self, parcel: Parcel) -> None:
         self._saved.append(parcel.window)
+        if self._lasting_shelf and parcel.shelved:
+            path = self._folder / _tile_name(parcel.window)
+            with writing(self._stage.name):
+                if not path.exists():  # An earlier run has made the tile.
+                    path.write_bytes(self._lasting_shelf.get(parcel.shelved))
 
     def finish(self, share: float) -> None:
         sources = self._base_sources()

@@ -26,7 +26,7 @@ _DRIVERS_WITH_NAN = ("GTiff", "COG", "VRT")  # Some others cannot have it as the
 TIFF_BLOCK_STEP = 16  # The sides of a TIFF's blocks must be multiples of this.
 
 # The lossless codecs, each with the options that make it fastest.
-_FAST_LOSSLESS = {
+LOSSLESS_CODECS = {
     "NONE": {},
     "LZW": {},
     "PACKBITS": {},
@@ -103,8 +103,7 @@ class RasterFormat:
 
     def create(self, driver: str, path: str, window: Window, options: Mapping[str, str]) -> gdal.Dataset:
         """An empty dataset for a window of the grid."""
-        dtype = self.band.dtype
-        data_type = gdal.GetDataTypeByName("Byte" if dtype == np.uint8 else dtype.name)
+        data_type = gdal_type(self.band.dtype)
         dataset = gdal.GetDriverByName(driver).Create(path, window.width, window.height, 1, data_type, as_list(options))
         if self.base:
             dataset.SetMetadata(dict(self.base.file.metadata))
@@ -133,6 +132,10 @@ class RasterFormat:
 class RasterOutput(NamedTuple):
     destination: Destination
     format: RasterFormat
+
+
+def gdal_type(dtype: np.dtype) -> int:
+    return int(gdal.GetDataTypeByName("Byte" if dtype == np.uint8 else dtype.name))
 
 
 def _driver(parameter: str, path: Path, named: str | None) -> str:
@@ -166,12 +169,12 @@ def _codec(base: Base | None, dtype: np.dtype) -> dict[str, str]:
     """The options for the base's own codec if it is a lossless GeoTIFF, and else for DEFLATE."""
     codec = "DEFLATE"
     predictor = _FLOAT_PREDICTOR if dtype.kind == "f" else _INTEGER_PREDICTOR
-    if base and base.file.driver == "GTiff" and base.file.structure.get("COMPRESSION", "NONE") in _FAST_LOSSLESS:
+    if base and base.file.driver == "GTiff" and base.file.structure.get("COMPRESSION", "NONE") in LOSSLESS_CODECS:
         codec = base.file.structure.get("COMPRESSION", "NONE")
         predictor = base.file.structure.get("PREDICTOR", _NO_PREDICTOR)
         if predictor != _NO_PREDICTOR and dtype != base.band.dtype:
             predictor = _FLOAT_PREDICTOR  # A type changes only to a float.
-    options = {"COMPRESS": codec, **_FAST_LOSSLESS[codec]}
+    options = {"COMPRESS": codec, **LOSSLESS_CODECS[codec]}
     if predictor != _NO_PREDICTOR:
         options["PREDICTOR"] = predictor
     return options

@@ -13,11 +13,12 @@ from typing import Protocol
 
 from ..earth.grid import Window
 from ..feedback import Feedback
-from .conversion import ConvertingSink, Workers
+from .block_sink import BlockSink
+from .conversion import ConvertingSink
 from .geotiff import GeoTiffSink
 from .overlay import OverlaySink
 from .raster_format import RasterFormat
-from .raster_tiles import Parcel, TileCells
+from .raster_tiles import Parcel, TileCells, Workers
 from .staging import Stage
 from .trial import try_format
 
@@ -48,12 +49,16 @@ def open_sink(
     form: RasterFormat, stage: Stage, tile_shape: tuple[int, int], workers: Workers, feedback: Feedback
 ) -> Iterator[RasterSink]:
     sink: RasterSink
-    writes_geotiffs_itself = form.driver == "VRT" or (form.driver == "GTiff" and workers.is_local)
-    if writes_geotiffs_itself and form.options:
+    takes_blocks = form.driver == "GTiff" and BlockSink.suits(form, tile_shape)
+    # Cells that are not compressed are too many to send from a cluster, or to keep in a checkpoint.
+    takes_cells = form.driver == "GTiff" and workers.is_local and workers.lasting_shelf is None
+    if form.options and (form.driver == "VRT" or takes_blocks or takes_cells):
         try_format(replace(form, driver="GTiff"), stage, feedback)
     if form.driver == "VRT":
-        sink = OverlaySink(form, stage, feedback)
-    elif writes_geotiffs_itself:
+        sink = OverlaySink(form, stage, workers.lasting_shelf, feedback)
+    elif takes_blocks:
+        sink = BlockSink(form, stage, tile_shape, workers, feedback)
+    elif takes_cells:
         sink = GeoTiffSink(form, stage, tile_shape, workers.threads, feedback)
     else:
         sink = ConvertingSink(form, stage, workers, feedback)

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from osgeo import gdal
 
 from ..earth.grid import Window
+from ..feedback import Advance
+from ..shelf import Shelf, Shelved
+from ..storable import storable
+
+Result = TypeVar("Result")
 
 
 class TileCells(NamedTuple):
@@ -16,11 +22,27 @@ class TileCells(NamedTuple):
     changed: np.ndarray | None = None  # The cells that differ from those of the format's base; None if none does.
 
 
+@storable
 class Parcel(NamedTuple):
     """What a task hands to the run's own thread for one tile."""
 
     window: Window
-    cells: TileCells | None  # None if the task has saved them itself.
+    cells: TileCells | None = None  # None if the task has compressed them itself.
+    shelved: Shelved | None = None  # What it has compressed them to, if the sink or a checkpoint needs that.
+    blocks: np.ndarray | None = None  # If that is a series of blocks: a row with their numbers, and one of their sizes.
+
+
+class Workers(Protocol):
+    """What a sink must know of the runner. On a cluster, a worker completes the file, near the data."""
+
+    threads: int
+    is_local: bool
+
+    @property
+    def lasting_shelf(self) -> Shelf | None:
+        """That of the checkpoint, if there is one. A parcel must then hold all that a later run needs of its tile."""
+
+    def call(self, task: Callable[[Advance], Result]) -> Result: ...
 
 
 def write_cells(dataset: gdal.Dataset, top: int, left: int, cells: TileCells) -> None:

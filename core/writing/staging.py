@@ -26,6 +26,8 @@ _COMPANIONS_BY_TYPE = {
     ".bil": (".prj", ".stx"),
 }
 _LONGEST_ENDING = ".aux.xml"  # That GDAL or SQLite adds to an output's name while writing it.
+_SCRATCH_PREFIX, _SCRATCH_SUFFIX = ".terraburn-", ".partial"
+_EARLIER = "earlier-"  # How the files of an earlier output are named in the scratch folder, while they are replaced.
 
 _Identity = Union[tuple[int, int], str]  # Equal for two names of one file.
 
@@ -98,10 +100,8 @@ class Stage:
         self.destination = destination
         self.name = str(destination.path)
         with writing(self.name):
-            self.scratch = Path(tempfile.mkdtemp(prefix=".terraburn-", suffix=".partial", dir=destination.path.parent))
-            # A cluster's workers may be other users: open the folder as far as the one around it.
-            with suppress(OSError):
-                shutil.copymode(destination.path.parent, self.scratch)
+            self.scratch = Path(tempfile.mkdtemp(_SCRATCH_SUFFIX, _SCRATCH_PREFIX, destination.path.parent))
+            share_like_parent(self.scratch)
             self.finished = self.scratch / "finished"
             self.finished.mkdir()
         self.path = self.finished / destination.path.name
@@ -123,16 +123,32 @@ class Stage:
         for number, earlier in enumerate(dict.fromkeys(_companions(target) + places)):
             if os.path.lexists(earlier):
                 self.destination.refuse_replacing(earlier)
-                _move(earlier, self.scratch / f"earlier-{number}", undo)
+                _move(earlier, self.scratch / f"{_EARLIER}{number}", undo)
         for path, place in zip(new_files, places):
             _move(path, place, undo)
 
-    def discard(self) -> None:
-        # Renamed first, so that a cluster task still at work cannot add to it.
-        doomed = self.scratch
-        with suppress(OSError):
-            doomed = doomed.rename(doomed.with_suffix(".discarded"))
-        shutil.rmtree(doomed, ignore_errors=True)
+
+def share_like_parent(folder: Path) -> None:
+    """A cluster's workers may be other users: open the folder as far as the one around it."""
+    with suppress(OSError):
+        shutil.copymode(folder.parent, folder)
+
+
+def remove_folder(folder: Path) -> None:
+    """As far as that can be done. It is renamed first, so that a cluster task still at work cannot add to it."""
+    doomed = folder.with_suffix(".discarded")
+    shutil.rmtree(doomed, ignore_errors=True)  # A run may have been killed at this point.
+    try:
+        folder.rename(doomed)
+    except OSError:
+        doomed = folder
+    shutil.rmtree(doomed, ignore_errors=True)
+
+
+def discard_abandoned(scratch: Path) -> None:
+    """Remove the scratch folder of a run that was killed, unless that may hold the only copy of an earlier output."""
+    if scratch.match(f"{_SCRATCH_PREFIX}*{_SCRATCH_SUFFIX}") and not any(scratch.glob(f"{_EARLIER}*")):
+        remove_folder(scratch)
 
 
 @contextmanager
@@ -146,7 +162,7 @@ def staged(destinations: Sequence[Destination]) -> Iterator[list[Stage]]:
         stages = []
         for destination in destinations:
             stages.append(Stage(destination))
-            cleanup.callback(stages[-1].discard)
+            cleanup.callback(remove_folder, stages[-1].scratch)
         yield stages
         hosts = _joined_by_file(stages)
         with ExitStack() as undo:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import struct
-from collections.abc import Iterator, Sequence
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -13,7 +12,8 @@ import numpy as np
 _WIDTH, _HEIGHT, _BITS, _COMPRESSION = 256, 257, 258, 259
 _STRIP_OFFSETS, _STRIP_BYTE_COUNTS = 273, 279
 _BLOCK_WIDTH, _BLOCK_HEIGHT, _OFFSETS, _BYTE_COUNTS = 322, 323, 324, 325
-_UNCOMPRESSED = 1
+_PREDICTOR = 317
+_UNCOMPRESSED, _FLOAT_PREDICTOR = 1, 3
 # The tags that decide what a block's bytes mean, and their defaults.
 _ENCODING = {
     _WIDTH: 0,
@@ -23,7 +23,7 @@ _ENCODING = {
     262: 1,  # PhotometricInterpretation
     266: 1,  # FillOrder
     277: 1,  # SamplesPerPixel
-    317: 1,  # Predictor
+    _PREDICTOR: 1,
     _BLOCK_WIDTH: 0,
     _BLOCK_HEIGHT: 0,
     339: 1,  # SampleFormat
@@ -78,6 +78,14 @@ class TiffDirectory:
     @property
     def byte_counts(self) -> np.ndarray:
         return self.tags[_BYTE_COUNTS]
+
+    @property
+    def block_shape(self) -> tuple[int, int]:
+        return int(self.tags[_BLOCK_HEIGHT][0]), int(self.tags[_BLOCK_WIDTH][0])
+
+    @property
+    def has_float_predictor(self) -> bool:
+        return _PREDICTOR in self.tags and bool(self.tags[_PREDICTOR][0] == _FLOAT_PREDICTOR)
 
     def has_blocks_like(self, other: TiffDirectory) -> bool:
         """Whether each block of this image would mean the same in the other one, which must be sound."""
@@ -154,19 +162,32 @@ def check_extent(file: BinaryIO) -> None:
         directory = TiffDirectory(file, directory.next_position)
 
 
-def copy_blocks(source: BinaryIO, target: BinaryIO, blocks: Sequence[int]) -> Iterator[int]:
-    """Append blocks that the target has left unwritten, and yield how many are done."""
-    theirs, ours = TiffDirectory(source), TiffDirectory(target)
-    largest_offset = np.iinfo(ours.offsets.dtype).max
-    target.seek(0, os.SEEK_END)
-    for done, block in enumerate(blocks):
-        size = int(theirs.byte_counts[block])
-        if target.tell() + size > largest_offset:
+class BlockAppender:
+    """Adds the blocks that a tiled TIFF has left unwritten. They count once `finish` has been called."""
+
+    def __init__(self, target: BinaryIO, donor: BinaryIO | None) -> None:
+        """The donor is a file whose blocks are like the target's."""
+        self._target, self._ours = target, TiffDirectory(target)
+        self._donor = (donor, TiffDirectory(donor)) if donor else None
+        self._largest_offset = np.iinfo(self._ours.offsets.dtype).max
+        self._end = target.seek(0, os.SEEK_END)
+
+    def append(self, block: int, data: bytes | memoryview) -> None:
+        if self._end + len(data) > self._largest_offset:
             raise OSError("it exceeds the 4 GB of a classic TIFF; add the creation option BIGTIFF=YES")
-        source.seek(int(theirs.offsets[block]))
-        ours.offsets[block] = target.tell()
-        ours.byte_counts[block] = target.write(source.read(size))
-        yield done
-    for tag in (_OFFSETS, _BYTE_COUNTS):
-        target.seek(ours.positions[tag])
-        target.write(ours.tags[tag].tobytes())
+        self._ours.offsets[block] = self._end
+        self._ours.byte_counts[block] = len(data)
+        self._end += self._target.write(data)
+
+    def copy(self, block: int) -> None:
+        """Append the donor's block as it is."""
+        if self._donor is None:
+            raise OSError("the DEM's blocks can no longer be copied")
+        file, theirs = self._donor
+        file.seek(int(theirs.offsets[block]))
+        self.append(block, file.read(int(theirs.byte_counts[block])))
+
+    def finish(self) -> None:
+        for tag in (_OFFSETS, _BYTE_COUNTS):
+            self._target.seek(self._ours.positions[tag])
+            self._target.write(self._ours.tags[tag].tobytes())

@@ -43,6 +43,7 @@ def zonal_statistics(
     tile_size: int | None = None,
     threads: int | None = None,
     scheduler: object = None,
+    checkpoint: str | os.PathLike[str] | None = None,
     progress: Progress | Feedback | None = None,
 ) -> Table:
     """Summarise the rasters `values` for each combination of zone and labels that occurs.

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 
+from ..checkpoints.folder import checkpoint_folder
 from ..earth.grid import Grid
 from ..earth.measures import Earth
 from ..engine.runner import thread_count
@@ -44,6 +46,7 @@ class ZonalPlan:
     destination: TableDestination | None
     input_files: tuple[str, ...]
     threads: int
+    checkpoint: Path | None
     warnings: tuple[str, ...]
 
     @property
@@ -84,6 +87,7 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
         arrangement=plan_arrangement(options, values, groupers, zones, statistics, feedback),
         tiling=Tiling.choose(reference.grid, options.tile_size, held, batched=inputs.values),
         threads=thread_count(options.threads),
+        checkpoint=checkpoint_folder(options.checkpoint, input_files),
         destination=_destination(options, input_files, zones),
         input_files=tuple(sorted(input_files)),
         warnings=tuple(feedback.warnings),

@@ -8,9 +8,11 @@ from functools import partial
 
 import numpy as np
 
+from ..checkpoints.folder import workplace
 from ..earth.grid import Window
 from ..engine import order
 from ..engine.groups import Groups
+from ..engine.journal import Journal
 from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
 from ..kernels import keys
@@ -19,7 +21,6 @@ from ..rasters.watching import watching
 from ..statistics import SUM, WEIGHT, order_needs
 from ..table import Table
 from ..tables.contents import Contents
-from ..writing.staging import staged
 from ..writing.table_file import write_table
 from .layout import as_table
 from .plan import ZonalPlan
@@ -33,8 +34,8 @@ MOST_CELLS_TO_COUNT = 2**26
 
 
 def run(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> Table:
-    with staged([plan.destination] if plan.destination else []) as stages:
-        table = _as_table(_compute(plan, scheduler, feedback), plan, feedback)
+    with workplace(plan, [plan.destination] if plan.destination else [], feedback) as (stages, journal, _):
+        table = _as_table(_compute(plan, scheduler, journal, feedback), plan, feedback)
         for stage in stages:
             write_table(stage, table, feedback)
         feedback.finish()
@@ -48,17 +49,17 @@ def _as_table(result: ZonalResult, plan: ZonalPlan, feedback: Feedback) -> Conte
     return table
 
 
-def _compute(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> ZonalResult:
+def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Feedback) -> ZonalResult:
     work = TileWork(plan, plan.earth.areas(feedback))
     with ExitStack() as cleanup:
         for source in plan.sources:
             cleanup.callback(source.close)
-        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, [], feedback))
+        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, [], journal, feedback))
         cleanup.enter_context(watching(plan.sources))
         zones: Zones | None = None
         cover: Cover = WholeGrid()
         if plan.zones:
-            zones, cover = read_zones(plan.zones, plan.grid, plan.earth, feedback)
+            zones, cover = read_zones(plan.zones, plan.grid, plan.earth, journal, feedback)
 
         feedback.phase("Looking for tiles with data", 0.02)
         unread: set[str] = set()

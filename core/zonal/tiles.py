@@ -20,6 +20,7 @@ from ..kernels.splitting import Splitter
 from ..rasters.stack import Batch
 from ..rasters.tiling import Tile
 from ..statistics import CELLS, SUM, WEIGHT, summaries_for
+from ..storable import storable
 from .grouping import Grouping, LabelledTile, Replay, covered_runs
 from .plan import ZonalPlan
 from .tile_weights import TileWeights
@@ -28,6 +29,7 @@ from .zones import ZONE_TYPE, Cover
 COVERAGE = "coverage"  # The subject that holds the groups' cells and area. The others are the indexes of the bands.
 
 
+@storable
 @dataclass
 class Summarised:
     """Of one tile or of several."""

@@ -11,6 +11,7 @@ import numpy as np
 from ..earth.grid import Grid, Window
 from ..earth.measures import Earth
 from ..engine.geometry import Placer, Widths, locally_owned, reowned, shapes_of, within
+from ..engine.journal import Journal
 from ..feedback import Feedback
 from ..kernels import coverage, keys, polygons
 from ..kernels.portions import portions_of_shapes
@@ -111,13 +112,14 @@ def _covered(runs: np.ndarray, shares: np.ndarray, zone_of_run: np.ndarray) -> C
     return CoveredRuns(runs, shares, [zone_of_run.astype(ZONE_TYPE)])
 
 
-def read_zones(plan: ZonesPlan, grid: Grid, earth: Earth, feedback: Feedback) -> tuple[Zones, Cover]:
+def read_zones(plan: ZonesPlan, grid: Grid, earth: Earth, journal: Journal, feedback: Feedback) -> tuple[Zones, Cover]:
     """The zones, numbered as their rows will be sorted, and their cover of the grid."""
     source = plan.source
     feedback.phase("Reading the zones", 0.1)
     titles = plan.fields or source.attributes
     width_fields = [] if plan.width.field is None or plan.width.field in titles else [plan.width.field]
     features = source.read([*titles, *width_fields], feedback)
+    journal.depend_on(features)
     own, radii = with_radii(shapes_of(features, with_z=False), plan.width.of(features), source.name, feedback)
     widths = Widths(radii, earth.lengths(feedback) if radii.any() else earth.rough_lengths())
     shapes, failed = Placer(features, source.name, grid, feedback, widths if radii.any() else None).place(own)

@@ -43,6 +43,10 @@ class RealValues:
     def categories(self) -> list[Category]:
         return []
 
+    def signature(self) -> object:
+        original = self._original.signature()
+        return None if original is None else (original, list(self._original.bands))
+
     def check_unchanged(self) -> None:
         self._original.check_unchanged()
 

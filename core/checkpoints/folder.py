@@ -1,0 +1,126 @@
+"""The folder that the user names as CHECKPOINT. Each run has a folder of its own in it, named after its plan."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..engine.journal import Journal
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from ..parsing import file_name, is_empty
+from ..writing.staging import Destination, Stage, discard_abandoned, remove_folder, share_like_parent, staged
+from .fingerprint import Fingerprint
+from .passes import SHELF_FOLDER, PassFiles, keeping_work_in
+from .records import FORMAT
+
+_PREFIX = "terraburn-"
+_OWN_FOLDERS = _PREFIX + "[0-9a-f]" * 20
+_ABOUT = "about.json"
+
+
+class Workplace(NamedTuple):
+    stages: list[Stage]
+    journal: Journal
+    shared_folders: list[str]  # Those of the checkpoint in which the workers of a burn must be able to write.
+
+
+class _About(NamedTuple):
+    """What a run notes of itself, apart from the format."""
+
+    job: str  # Its kind and its first output. A later run of the same job takes its place.
+    stages: list[str]  # Which it leaves behind if it is killed.
+
+
+def checkpoint_folder(given: object, input_files: Iterable[str]) -> Path | None:
+    """The user's CHECKPOINT, checked before any work. It need not exist yet."""
+    if is_empty(given):
+        return None
+    name = file_name("CHECKPOINT", given)
+    if name.startswith("/vsi") or "://" in name or "\0" in name:
+        raise TerraburnError(f"CHECKPOINT is {name!r}, but must be a folder on a disk.")
+    folder = Path(os.path.abspath(os.path.expanduser(name)))
+    inputs = set(input_files)
+    for place in (folder, *folder.parents):
+        if os.path.isfile(place):
+            raise TerraburnError(f"CHECKPOINT must be a folder, and '{place}' is a file. Name a folder.")
+        if str(place) in inputs:
+            raise TerraburnError(f"CHECKPOINT lies within the input '{place}'. Choose another folder.")
+    return folder
+
+
+@contextmanager
+def workplace(plan: Any, destinations: Sequence[Destination], feedback: Feedback) -> Iterator[Workplace]:
+    """As `staged`, with the checkpoint of any job's plan. That is removed once the outputs are in their place."""
+    if plan.checkpoint is None:
+        with staged(destinations) as stages:
+            yield Workplace(stages, Journal(), [])
+        return
+    folder: Path = plan.checkpoint / f"{_PREFIX}{_fingerprint(plan, feedback)}"
+    job = " ".join([type(plan).__name__, *(str(destination.path) for destination in destinations[:1])])
+    journal = PassFiles(folder, feedback)
+    with ExitStack() as unless_done:
+        unless_done.callback(_remove_if_useless, folder, journal)
+        with staged(destinations) as stages:
+            with keeping_work_in(plan.checkpoint):
+                _take_over(folder, _About(job, [str(stage.scratch) for stage in stages]), feedback)
+            yield Workplace(stages, journal, [str(folder / SHELF_FOLDER)])
+        unless_done.pop_all()
+    for other in plan.checkpoint.glob(_OWN_FOLDERS):
+        about = _read_about(other)
+        if other == folder or (about and about.job == job):
+            _remove(other)
+
+
+def _fingerprint(plan: Any, feedback: Feedback) -> Fingerprint:
+    feedback.phase("Looking for the checkpoint", 0.01)
+    fingerprint = Fingerprint(feedback)
+    # These change no result, or only repeat what the rasters and the features tell.
+    fingerprint.add(replace(plan, checkpoint=None, threads=0, warnings=(), input_files=()))
+    return fingerprint
+
+
+def _take_over(folder: Path, about: _About, feedback: Feedback) -> None:
+    """Make the run's folder ready, whatever an earlier run has left of it."""
+    place = f"CHECKPOINT '{folder.parent}'"
+    if earlier := _read_about(folder):
+        for scratch in earlier.stages:
+            discard_abandoned(Path(scratch))
+    elif (folder / _ABOUT).exists():
+        feedback.warn(f"{place} is damaged or of a format that this version cannot read, so the run starts afresh.")
+        _remove(folder)
+    elif any(other != folder for other in folder.parent.glob(_OWN_FOLDERS)):
+        feedback.warn(f"{place} holds only work with other inputs or parameters, so this run starts afresh.")
+    for needed in (folder, folder / SHELF_FOLDER):
+        needed.mkdir(parents=True, exist_ok=True)
+        share_like_parent(needed)
+    draft = folder / f"{_ABOUT}-{os.getpid()}"
+    draft.write_text(json.dumps({"format": FORMAT, **about._asdict()}), encoding="ascii")
+    os.replace(draft, folder / _ABOUT)
+
+
+def _read_about(folder: Path) -> _About | None:
+    """None if it is not there, or cannot be read."""
+    try:
+        about = json.loads((folder / _ABOUT).read_bytes())
+        return _About(about["job"], [*map(os.fspath, about["stages"])]) if about["format"] == FORMAT else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
+def _remove_if_useless(folder: Path, journal: PassFiles) -> None:
+    with suppress(OSError):
+        if not journal.has_work:
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    about = _read_about(folder)
+    for scratch in about.stages if about else ():
+        discard_abandoned(Path(scratch))
+    remove_folder(folder)

@@ -1,0 +1,130 @@
+"""Jobs of every kind on small inputs, and ways to stop them in mid-course."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+from terraburn.core import Cancelled, burn, burn_features, burn_rivers, zonal_statistics
+from terraburn.core.statistics import STATISTICS
+
+import oracles
+from helpers import TILED, UTM, raster, read, vector
+
+SHAPE = (90, 100)
+MEDIAN = {"statistic": "median", "sample": "shoreline", "regions": True, "tile_size": 16}
+
+
+def write_inputs():
+    random = np.random.default_rng(0)
+    heights = random.normal(100, 10, SHAPE)
+    raster("dem.tif", heights, nodata=-1, options=[*TILED, "PREDICTOR=3"])
+    raster("masked.tif", heights, valid=random.random(SHAPE) > 0.1)
+    raster("mask.tif", oracles.random_mask(random, SHAPE, 6), "u1")
+    vector("zones.gpkg", [oracles.random_polygon(random, SHAPE) for _ in range(8)])
+    vector("rivers.gpkg", ["LINESTRING (3 -5, 40 -50, 95 -60)", "LINESTRING (10 -85, 40 -50)"])
+
+
+def of_burn(summary, *rasters):
+    """Every result, to the bit."""
+    numbers = [summary.burned_cells, summary.region_count, summary.skipped_regions, summary.cut_m3, summary.fill_m3]
+    return [*numbers, *of_table(summary.regions), *(read(path).tobytes() for path in rasters)]
+
+
+def of_table(table):
+    return [table.to_pandas().to_csv(float_format=float.hex)]
+
+
+def mask_to(output, dem="dem.tif", **options):
+    def job(**more):
+        return of_burn(
+            burn(dem, "mask.tif", output, change="change.tif", **MEDIAN | options | more), output, "change.tif"
+        )
+
+    return job
+
+
+def polygons(**more):
+    return of_burn(burn_features("dem.tif", "zones.gpkg", "out.tif", bank_width=3, **MEDIAN | more), "out.tif")
+
+
+def culverts(**more):
+    options = {"method": "ends", "width": 4, "regions": True, "tile_size": 16}
+    return of_burn(burn_features("dem.tif", "rivers.gpkg", "out.tif", **options | more), "out.tif")
+
+
+def rivers(**more):
+    options = {"width": 3, "water": "zones.gpkg", "regions": True, "tile_size": 16}
+    return of_burn(burn_rivers("dem.tif", "rivers.gpkg", "out.tif", **options | more), "out.tif")
+
+
+def zonal(values="dem.tif", **more):
+    options = {"zones": "zones.gpkg", "statistics": list(STATISTICS), "cell_rule": "fraction", "tile_size": 8}
+    return of_table(zonal_statistics(values, "mask.tif", **options | more))
+
+
+def as_array(path):
+    height, width = SHAPE
+    coordinates = {"y": -0.5 - np.arange(height), "x": 0.5 + np.arange(width)}
+    return xr.DataArray(read(path), coordinates, name="dem", attrs={"crs": UTM})
+
+
+def zonal_on_dask(**more):
+    return zonal(as_array("dem.tif").chunk(32), **more)
+
+
+def mask_on_dask(**more):
+    return mask_to("out.tif", as_array("dem.tif").chunk(32))(**more)
+
+
+JOBS = {
+    "GeoTIFF": mask_to("out.tif"),
+    "overlay": mask_to("out.vrt"),
+    "COG": mask_to("out.cog.tif"),
+    "masked": mask_to("out.tif", "masked.tif"),
+    "odd tiles": mask_to("out.tif", tile_size=13),
+    "mask on Dask": mask_on_dask,
+    "polygons": polygons,
+    "culverts": culverts,
+    "rivers": rivers,
+    "zonal": zonal,
+    "zonal on Dask": zonal_on_dask,
+}
+
+
+def cancel(job, at, **options):
+    """Run a job until its progress reaches `at`."""
+    with pytest.raises(Cancelled):
+        job(progress=lambda fraction, _: fraction < at, **options)
+
+
+def run_until_killed(name, at, seconds, scheduler):
+    """For a process of its own. It is killed a moment after its progress has reached `at`, whatever it then does."""
+    killer = threading.Timer(seconds, os.kill, [os.getpid(), signal.SIGKILL])
+
+    def progress(fraction, _):
+        if fraction >= at and killer.ident is None:
+            killer.start()
+
+    result = JOBS[name](checkpoint="kept", scheduler=scheduler, progress=progress)
+    killer.cancel()
+    Path("result").write_bytes(pickle.dumps(result))
+
+
+if __name__ == "__main__":
+    # Forking spares each run the time of loading the kernels.
+    name, scheduler, *moments = sys.argv[1:]
+    JOBS[name]()
+    for path in Path().glob("out.*"):
+        os.rename(path, f"earlier-{path}")
+    for moment in moments:
+        if (child := os.fork()) == 0:
+            run_until_killed(name, *map(float, moment.split(",")), scheduler or None)
+            os._exit(0)
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
