@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import timedelta, timezone
+from functools import partial
 from typing import NamedTuple
 
 from qgis.core import (
@@ -20,6 +22,8 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
+from ..core.errors import TerraburnError
+from ..core.features.batches import NO_LIMIT, Batches, BatchLimit, each_within
 from ..core.features.damage import damaged_geometry, damaged_in_geopackage, read_failures
 from ..core.features.source import Features, with_layers
 from ..core.features.vector_file import layer_name
@@ -47,6 +51,17 @@ class _Storage(NamedTuple):
     files: list[str]
     table: str  # Its name in the files, if they may hold several.
     is_geopackage_table: bool = False  # And not a query, so the features' ids are the table's.
+
+
+@dataclass
+class _Rows:
+    """The features of a batch, as far as they have been read. An entry per feature in each list."""
+
+    first: int  # How many features of the layer come before these.
+    ids: list[int] = field(default_factory=list)
+    geometries: list[bytes | None] = field(default_factory=list)
+    values: list[object] = field(default_factory=list)  # Here each feature has an entry per field.
+    wkb_bytes: int = 0
 
 
 class QgisFeatures:
@@ -87,37 +102,57 @@ class QgisFeatures:
         self._operation = chosen_operation(source.sourceCrs(), grid_crs, context)
 
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        definitions = self._source.fields()
+        (features,) = self.batches(fields, feedback, NO_LIMIT)
+        return features
+
+    def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
+        failures: list[str] = []
+        return each_within(partial(read_failures, failures), self._batches(fields, feedback, limit, failures))
+
+    def _batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit, failures: list[str]) -> Batches:
+        """Each batch must be asked for while GDAL adds to `failures`."""
         request = QgsFeatureRequest()
         if not self._expressions:
-            request.setSubsetOfAttributes(list(fields), definitions)
+            request.setSubsetOfAttributes(list(fields), self._source.fields())
         readers = [self._reader(name) for name in fields]
-        geometries: list[bytes | None] = []
-        ids = []
-        rows = []
         total = max(self._source.featureCount(), 1)
-        with read_failures() as failures:
-            for done, feature in enumerate(self._whole_features(request, failures)):
-                geometry = feature.geometry()
-                ids.append(feature.id())
-                geometries.append(bytes(geometry.asWkb()) or None)
-                if self._refuses_invalid and not geometry.isEmpty() and not geometry.isGeosValid():
-                    self._refuse_damaged(ids, geometries)  # Which may be the cause.
-                    message = tr(
-                        "Feature {} of '{}' has an invalid geometry. Repair it with Fix geometries, or change "
-                        "'Invalid features filtering' for this input or in the Processing settings."
-                    )
-                    raise QgsProcessingException(message.format(feature.id(), self.name))
-                rows.append([read(feature) for read in readers])
-                if done % FEATURES_PER_REPORT == 0:
-                    feedback.advance(min(done / total, 1))
-        self._refuse_damaged(ids, geometries)
+        rows = _Rows(first=0)
+        damage = None  # It waits for the end, so that a layer's error does not depend on where its batches end.
+        for done, feature in enumerate(self._whole_features(request, failures)):
+            if limit.is_reached(len(rows.ids), rows.wkb_bytes):
+                damage = damage or self._damage_in(rows)
+                yield self._as_features(rows, fields)
+                rows = _Rows(first=done)
+            geometry = feature.geometry()
+            wkb = bytes(geometry.asWkb())
+            rows.ids.append(feature.id())
+            rows.geometries.append(wkb or None)
+            rows.wkb_bytes += len(wkb)
+            if self._refuses_invalid and not geometry.isEmpty() and not geometry.isGeosValid():
+                raise damage or self._damage_in(rows) or self._invalid(feature)  # Damage may be the cause.
+            for read in readers:
+                rows.values.append(read(feature))
+            if done % FEATURES_PER_REPORT == 0:
+                feedback.advance(min(done / total, 1))
+        if damage := damage or self._damage_in(rows):
+            raise damage
+        yield self._as_features(rows, fields)
+
+    def _as_features(self, rows: _Rows, fields: Sequence[str]) -> Features:
+        definitions = self._source.fields()
         columns = {}
         for place, name in enumerate(fields):
             field_type = definitions.field(name).type() if name in self.attributes else None
-            dtype = _DTYPES.get(field_type, "O")
-            columns[name] = column_of([_plain(row[place]) for row in rows], dtype)
-        return Features(geometries, columns, self._crs, self._operation)
+            values = rows.values[place :: len(fields)]
+            columns[name] = column_of(list(map(_plain, values)), _DTYPES.get(field_type, "O"))
+        return Features(rows.geometries, columns, self._crs, self._operation, rows.first)
+
+    def _invalid(self, feature: QgsFeature) -> QgsProcessingException:
+        message = tr(
+            "Feature {} of '{}' has an invalid geometry. Repair it with Fix geometries, or change "
+            "'Invalid features filtering' for this input or in the Processing settings."
+        )
+        return QgsProcessingException(message.format(feature.id(), self.name))
 
     def _whole_features(self, request: QgsFeatureRequest, failures: list[str]) -> Iterator[QgsFeature]:
         """Where GDAL adds to `failures`, QGIS gives a feature without its geometry or ends early, and says nothing."""
@@ -132,13 +167,15 @@ class QgisFeatures:
             message = tr("Cannot read all of '{}': {}. Check that its file is whole.")
             raise QgsProcessingException(message.format(self.name, failures[0].rstrip(".")))
 
-    def _refuse_damaged(self, ids: list[int], geometries: list[bytes | None]) -> None:
+    def _damage_in(self, rows: _Rows) -> TerraburnError | None:
         """Where a count in a GeoPackage's geometry is too low, QGIS gives a part of it, and GDAL has no complaint."""
-        if self._storage.is_geopackage_table:
-            sizes = {feature_id: len(wkb or b"") for feature_id, wkb in zip(ids, geometries)}
-            damaged = damaged_in_geopackage(self._storage.files[0], self.table, sizes)
-            if damaged is not None:
-                raise damaged_geometry(self.name, ids.index(damaged) + 1, damaged)
+        if not self._storage.is_geopackage_table:
+            return None
+        sizes = {feature_id: len(wkb or b"") for feature_id, wkb in zip(rows.ids, rows.geometries)}
+        damaged = damaged_in_geopackage(self._storage.files[0], self.table, sizes)
+        if damaged is None:
+            return None
+        return damaged_geometry(self.name, rows.first + rows.ids.index(damaged) + 1, damaged)
 
     def _reader(self, name: str) -> Callable[[QgsFeature], object]:
         if name in self.attributes:

@@ -1,7 +1,7 @@
 """Placing a burn's features on the DEM, with all that their widths, banks, tapers and levels need.
 
-The owner of a path is the index of its feature. Where a polygon has a bank or a taper, its outline is placed too, as
-lines whose owner is that index plus the number of features.
+The owner of a path is the index of its feature in the batch. Where a polygon has a bank or a taper, its outline is
+placed too, as lines whose owner is that index plus the number of features in the batch.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..earth import crs
 from ..earth.surfaces import cell_metres
-from ..engine.geometry import Placer, Widths, near_owners
+from ..engine.geometry import Failures, Placer, Widths, near_owners
 from ..engine.runner import Runner
 from ..errors import TerraburnError
 from ..features.source import Features
@@ -21,30 +21,17 @@ from ..kernels.shapes import OPEN, OWNER, PART, Shapes, Z, combined, vertex_coun
 from ..kernels.summaries import highest_by, occurring
 from ..kernels.wkb import from_wkb
 from .feature_ends import EndSurvey
+from .feature_fates import Fates
 from .feature_groups import FeatureGroups
 from .feature_heights import HeightJudge
 from .feature_joints import Joints, find_joints, lines_among
 from .feature_outlines import outline_of_union, outlines_of
-from .feature_sizes import FeatureSizes
+from .feature_sizes import FeatureSizes, LayerSizes
 from .methods.method import LineMethod
 from .plan import BurnPlan, FeaturePlan
 from .tile_segments import Owners
 
 CRACK = 0.01  # In cells. The pieces of a region touch if they are nearer to each other than this.
-
-
-@dataclass
-class Fates:
-    """Why features may get no cell, with an entry per feature."""
-
-    has_geometry: np.ndarray
-    has_null: np.ndarray  # In a number that its burn needs.
-    is_near: np.ndarray  # To the DEM. Those that were skipped with a warning of their own do not count as near.
-    reported_count: int  # How many those are.
-
-    @property
-    def is_burned(self) -> np.ndarray:
-        return self.is_near & ~self.has_null
 
 
 @dataclass
@@ -59,16 +46,19 @@ class PlacedFeatures:
 
 @dataclass
 class FeaturePlacer:
+    """For one batch. Under a method that needs Z, that must be the whole layer."""
+
     plan: BurnPlan
     layer: FeaturePlan
     features: Features
     groups: FeatureGroups
     sizes: FeatureSizes
+    layer_sizes: LayerSizes
     runner: Runner
     feedback: Feedback
 
-    def place(self, own: Shapes) -> PlacedFeatures:
-        """From the features' shapes in their own CRS, which this may change."""
+    def place(self, own: Shapes, failures: Failures, is_last: bool) -> PlacedFeatures:
+        """From the features' shapes in their own CRS, which this may change. The last batch reports the `failures`."""
         plan, sizes = self.plan, self.sizes
         method = plan.rule.method
         has_geometry = self._owning(own.paths)
@@ -79,13 +69,15 @@ class FeaturePlacer:
 
         joints = self._joints(own)
         owners, widths = self._owners(joints)
-        reaches = widths.radii.any()
+        reaches = widths.radii.any() or widths.widest > 0
         placer = Placer(
             self.features, self.layer.source.name, plan.dem.grid, self.feedback, widths if reaches else None
         )
         outlines = self._placed_outlines(outlines_of(own, sizes.has_outline), placer)
         # Placing may overwrite the vertices, and Z is judged on the original ones.
-        shapes, failed = placer.place(Shapes(own.points.copy(), own.paths) if method.needs_z else own)
+        shapes, failed = placer.place_batch(Shapes(own.points.copy(), own.paths) if method.needs_z else own, failures)
+        if is_last:
+            placer.report(failures)
         is_near = near_owners(shapes, plan.dem.grid, self._count) | self._near_by_outline(outlines)
         is_near[failed] = False
         fates = Fates(has_geometry, sizes.has_null.copy(), is_near, reported_count + len(failed))
@@ -139,8 +131,8 @@ class FeaturePlacer:
     def _owners(self, joints: Joints | None) -> tuple[Owners, Widths]:
         sizes, earth = self.sizes, self.plan.earth
         regions = self.groups.region_of_feature
-        has_lengths = sizes.radii.any() or sizes.has_slopes
-        lengths = earth.lengths(self.feedback) if has_lengths else earth.rough_lengths()
+        widest = self.layer_sizes.widest
+        lengths = earth.lengths(self.feedback) if widest > 0 else earth.rough_lengths()
         radii, bank_widths = sizes.radii, sizes.bank_widths[regions]
         reaches = radii + bank_widths
         if self.plan.rule.method.needs_z:
@@ -149,12 +141,13 @@ class FeaturePlacer:
             networks = joints.networks[regions] if joints else regions
             reaches = _highest_among(networks, radii) + _highest_among(networks, bank_widths)
             reaches += lengths.most_metres_to_corner()
+            widest = 0.0  # There is no other batch to agree with.
         owners = Owners(regions, radii, reaches, is_outline=np.zeros(self._count, bool))
         if sizes.has_outline.any():
             outline_reaches = np.maximum(reaches, sizes.tapers[regions])
             of_outlines = Owners(regions, np.zeros(self._count), outline_reaches, np.ones(self._count, bool))
             owners = Owners(*map(np.concatenate, zip(owners, of_outlines)))
-        return owners, Widths(owners.reaches, lengths)
+        return owners, Widths(owners.reaches, lengths, widest)
 
     def _placed_outlines(self, outlines: Shapes, placer: Placer) -> Shapes:
         """From outlines in their own CRS that are owned by their features, which this changes."""

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..earth.measures import Lengths
-from ..engine.geometry import locally_owned
 from ..kernels import coverage, lines, polygons
 from ..kernels.runs import cut_to, moved, no_runs, relabelled, union, without
 from ..kernels.shapes import MARGIN, Shapes
 from .feature_joints import Joints
+from .feature_records import TileFeatures
 from .regions import TileRegions
 from .tile_heights import LineLevels, TileHeights
 from .tile_segments import Owners, TileSegments, by_region
@@ -21,50 +21,43 @@ from .tile_slopes import Slopes, TileSlopes
 
 @dataclass
 class FeatureFinder:
-    """A `Finder`, whose payload is the shapes that matter to a tile."""
+    """A `Finder`, whose payload holds all that it must know of the features in a tile."""
 
     extent: Window
     lengths: Lengths
     takes_touched: bool
     halo: int  # 1 to see the cells just outside a tile, as shorelines must, and else 0.
     highest_wins: bool
-    owners: Owners
-    # An entry per region:
-    amounts: np.ndarray
-    shared: np.ndarray
-    polygon_heights: np.ndarray | None  # Given if the method needs Z. Lines carry theirs in their vertices.
-    joints: Joints | None
-    slopes: Slopes | None
     regions_overlap = True
 
-    def find(self, window: Window, payload: Shapes, shared_only: bool) -> TileRegions | None:
-        shapes, owner_numbers = locally_owned(payload)
-        owners = Owners(*(column[owner_numbers] for column in self.owners))
-        numbers, region_of_owner = np.unique(owners.regions, return_inverse=True)
-        owners = owners._replace(regions=region_of_owner)
+    def find(self, window: Window, payload: TileFeatures, shared_only: bool) -> TileRegions | None:
+        shapes, owners, of_regions = payload.numbered_locally()
         seen = window.grown(self.halo).overlap(self.extent) or window
 
         polygon_runs = by_region(self._polygon_runs(shapes, seen), owners, seen)
-        regions = TileRegions(polygon_runs, self.amounts[numbers], self.shared[numbers], keys=[numbers])
-        segments = self._segments(shapes, owners, seen)
+        regions = TileRegions(polygon_runs, of_regions["amount"], of_regions["shared"], keys=[of_regions["region"]])
+        has_slopes, has_heights = "taper" in of_regions, "height" in of_regions
+        segments = self._segments(shapes, owners, seen, lacks_z=has_slopes and not has_heights)
         line_runs = no_runs()
         if segments is not None:
             radii = np.where(owners.is_outline, np.nan, owners.radii)
             line_runs = segments.cells_within(radii, seen, self.takes_touched)
             regions.runs = union(np.concatenate([polygon_runs, line_runs]), seen.shape)
 
-        joints = self.joints and Joints(*(_renumbered(column[numbers]) for column in self.joints))
-        if self.slopes is not None and segments is not None and not shared_only:
-            sizes = Slopes(*(column[numbers] for column in self.slopes))
+        joints = None
+        if "chain" in of_regions:
+            joints = Joints(_renumbered(of_regions["chain"]), _renumbered(of_regions["network"]))
+        if has_slopes and segments is not None and not shared_only:
+            sizes = Slopes(of_regions["bank_width"], of_regions["rise"], of_regions["taper"])
             centres = self._centres(shapes, owners, seen) if self.takes_touched and sizes.tapers.any() else None
             regions.slopes = TileSlopes(seen, segments, sizes, joints.chains if joints else None, centres)
             regions.bank_runs = regions.slopes.bank_runs(regions.runs)
             regions.taper_runs = regions.slopes.taper_runs(without(regions.runs, line_runs))
         if regions.is_empty:
             return None
-        if self.polygon_heights is not None:
+        if has_heights:
             line_levels = LineLevels(segments, shapes, joints) if segments else None
-            levels = self.polygon_heights[numbers]
+            levels = of_regions["height"]
             regions.z = TileHeights(seen, polygon_runs.copy(), levels, line_runs, line_levels, self.highest_wins)
         if self.halo:
             self._move_halo_beyond(regions, seen, window)
@@ -79,12 +72,12 @@ class FeatureFinder:
     def _centres(shapes: Shapes, owners: Owners, window: Window) -> np.ndarray:
         return union(relabelled(polygons.centres(shapes, window), owners.regions), window.shape)
 
-    def _segments(self, shapes: Shapes, owners: Owners, window: Window) -> TileSegments | None:
+    def _segments(self, shapes: Shapes, owners: Owners, window: Window, lacks_z: bool) -> TileSegments | None:
         pieces = lines.segments(shapes)
         if not len(pieces):
             return None
         points = shapes.points
-        if self.slopes is not None and self.polygon_heights is None:  # The search for the nearest place needs some Z.
+        if lacks_z:  # The search for the nearest place needs some Z.
             points = np.column_stack([points, np.zeros(len(points))])
         return TileSegments(points, pieces, self.lengths.ruler(window, int(shapes.paths[:, MARGIN].max())), owners)
 

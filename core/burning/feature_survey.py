@@ -1,117 +1,160 @@
-"""Reading a burn's features, placing them on the DEM, and finding the tiles of each."""
+"""Reading a burn's features, placing them on the DEM, and finding the tiles of each.
+
+The layer goes through in batches, twice. First each batch is read and checked. Then, when all that holds for the whole
+layer is known, each is placed and cut into the pieces that its tiles need. Batches and pieces wait on disk.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
 import numpy as np
 
-from ..engine.geometry import shapes_of, within
+from ..engine.geometry import Failures, shapes_of, within
 from ..engine.groups import Groups
+from ..engine.lazy import LazyTiles
 from ..engine.runner import Runner
+from ..features.batches import batches_of
+from ..features.first_error import FirstError
 from ..feedback import Feedback
 from ..kernels.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OWNER, Shapes
 from ..kernels.summaries import highest_by, lowest_by
 from ..rasters.tiling import Tile, Tiling
 from ..tables.contents import Contents
 from ..writing.table_file import check_table
+from .feature_fates import FateCounts
 from .feature_groups import FeatureGroups
-from .feature_placing import FeaturePlacer
+from .feature_placing import FeaturePlacer, PlacedFeatures
+from .feature_queue import Batch, BatchQueue
+from .feature_records import TileFeatures, records_of
 from .feature_regions import FeatureFinder
-from .feature_sizes import read_sizes
+from .feature_sizes import LayerSizes
+from .feature_store import TileStore
+from .frame import Frame
 from .plan import BurnPlan, FeaturePlan
 from .regions import Finder, RegionCounts, shared_numbers
 from .report import feature_report
 from .report_outline import outline_of_features
-from .tile_slopes import Slopes
+from .rounding import rounded_among
 
 SHORE_REACH = 1.5  # In cells: one for the shore, and a half to spare for a vertex on a cell's border.
+
+
+@contextmanager
+def surveyed_features(plan: BurnPlan, layer: FeaturePlan, frame: Frame, feedback: Feedback) -> Iterator[FeatureSurvey]:
+    """The survey's tiles can be had until the block ends."""
+    stage = frame.stage_of(plan.output)  # The system's temporary folder may be in memory.
+    with closing(TileStore(stage)) as store:
+        yield FeatureSurvey(plan, layer, BatchQueue(stage), store, frame.runner, feedback)
 
 
 class FeatureSurvey:
     """A `Survey`. It reads all features, but of the DEM only the cells under a doubtful Z or the ends of lines."""
 
-    def __init__(self, plan: BurnPlan, layer: FeaturePlan, runner: Runner, feedback: Feedback) -> None:
-        self._plan, self._layer, self._feedback = plan, layer, feedback
-        feedback.phase("Reading the features", 0.1)
+    def __init__(
+        self,
+        plan: BurnPlan,
+        layer: FeaturePlan,
+        queue: BatchQueue,
+        store: TileStore,
+        runner: Runner,
+        feedback: Feedback,
+    ) -> None:
+        self._plan, self._layer, self._store, self._runner, self._feedback = plan, layer, store, runner, feedback
         self._copied_fields = layer.reported_fields if plan.reports else []
-        fields = dict.fromkeys([*self._copied_fields, *layer.region_fields, *layer.values.fields])
-        features = layer.source.read(list(fields), feedback)
-        runner.journal.depend_on(features)
-        own = shapes_of(features, with_z=plan.rule.method.needs_z)
-        groups = self._groups = FeatureGroups(features, layer.region_fields, feedback)
-        sizes = read_sizes(plan, layer, features, own, groups, feedback)
-        self._reported = groups.as_features(features) if plan.reports else features
-        if plan.report_destination and plan.report_destination.is_converted:
-            check_table(plan.report_destination, outline_of_features(self._reported, self._copied_fields))
+        self._halo = 1 if plan.rule.samples_the_shore else 0
+        self._sizes = LayerSizes(plan, layer)
+        self._fates = FateCounts()
+        self._feature_count = 0
+        self.shared_count = 0
 
-        placed = FeaturePlacer(plan, layer, features, groups, sizes, runner, feedback).place(own)
-        self._fates = placed.fates
-        plan.rule.warn_of_rounding(sizes.amounts[groups.with_any(placed.fates.is_near)], plan.format.band, feedback)
+        self._read(queue)
+        self._place(queue)
 
-        shapes = placed.shapes
-        is_shared = _spans_tiles(shapes, placed.owners.regions, len(groups), plan.tiling)
-        halo = 1 if plan.rule.samples_the_shore else 0
-        self.shared_count = int(is_shared.sum())
-        self.finder: Finder[Shapes] = FeatureFinder(
-            extent=plan.dem.grid.window,
-            lengths=placed.widths.lengths,
-            takes_touched=layer.takes_touched,
-            halo=halo,
-            highest_wins=plan.rule.highest_wins,
-            owners=placed.owners,
-            amounts=sizes.amounts,
-            shared=shared_numbers(is_shared),
-            polygon_heights=placed.polygon_heights,
-            joints=placed.joints,
-            slopes=Slopes(sizes.bank_widths, sizes.rises, sizes.tapers) if sizes.has_slopes else None,
+        lengths = plan.earth.lengths(feedback) if self._sizes.widest > 0 else plan.earth.rough_lengths()
+        self.finder: Finder[TileFeatures] = FeatureFinder(
+            plan.dem.grid.window, lengths, layer.takes_touched, self._halo, plan.rule.highest_wins
         )
-        feedback.phase("Finding the tiles of the features", 0.02)
-        self.tiles = plan.tiling.search(shapes, lambda window, parent: within(window.grown(halo), parent), feedback)
-        self.shared_tiles = self._tiles_sampling(is_shared[placed.owners.regions]) if plan.rule.sample else []
+        self.tiles = LazyTiles(plan.tiling, store.indexes, self._tile_at)
+        self.shared_tiles: Sequence[Tile[TileFeatures]] = LazyTiles(
+            plan.tiling, store.shared_indexes if plan.rule.sample else [], self._shared_tile_at
+        )
 
     def account(self, with_cells: int, unsampled: int) -> RegionCounts:
-        fates, groups, feedback = self._fates, self._groups, self._feedback
-        count = len(fates.is_near)
-        near_count = int(fates.is_near.sum())
-        reasons = {
-            "have no geometry": int((~fates.has_geometry).sum()),
-            "have a NULL value, offset, width or Z": near_count - int(fates.is_burned.sum()),
-        }
-        for reason, skipped in reasons.items():
-            if skipped:
-                feedback.warn(f"{skipped:,} of {count:,} feature(s) were skipped because they {reason}.")
-        if without_cells := int(groups.with_any(fates.is_burned).sum()) - with_cells:
-            unit = "region(s)" if groups.has_pieces else "feature(s)"
-            hint = "" if self._layer.takes_touched else "; CELL_RULE 'touched' reaches polygons narrower than a cell"
-            feedback.warn(
-                f"{without_cells:,} of {len(groups):,} {unit} were skipped because they got no cell: they lie outside "
-                f"the DEM or are too small{hint}."
-            )
-
-        far_count = int(fates.has_geometry.sum()) - near_count - fates.reported_count
-        if not count:
-            feedback.warn(f"'{self._layer.source.name}' has no features, so the output is a copy of the DEM.")
-        elif far_count and not near_count:
-            feedback.warn(
-                f"{far_count:,} of {count:,} feature(s) were skipped because they got no cell: they lie outside the "
-                "DEM, so the output is a copy of it. Check the CRS of both layers."
-            )
-        elif far_count:
-            feedback.note(f"{far_count:,} of {count:,} feature(s) were skipped because they are far from the DEM.")
-        return RegionCounts(len(groups), len(groups) - with_cells + unsampled)
+        self._fates.tell(with_cells, self._layer, self._feedback)
+        return RegionCounts(self._fates.regions, self._fates.regions - with_cells + unsampled)
 
     def report(self, measured: Groups | None) -> Contents:
         return feature_report(self._plan, self._reported, self._copied_fields, measured, self._feedback)
 
-    def _tiles_sampling(self, is_shared: np.ndarray) -> list[Tile[Shapes]]:
-        """The tiles that have shared regions, with the shapes that measuring those takes. `is_shared` is by owner."""
-        found = []
-        for tile in self.tiles:
-            shared_paths = np.flatnonzero(is_shared[tile.payload.paths[:, OWNER]])
-            if len(shared_paths) and self._plan.rule.samples_the_shore:
-                found.append(tile)  # A shore leaves out the cells of every feature, so it needs them all.
-            elif len(shared_paths):
-                found.append(Tile(tile.index, tile.payload.select(shared_paths), tile.tiling))
-        return found
+    def _read(self, queue: BatchQueue) -> None:
+        """Check the layer, and fill the queue with its batches."""
+        plan, layer, feedback = self._plan, self._layer, self._feedback
+        feedback.phase("Reading the features", 0.1)
+        fields = list(dict.fromkeys([*self._copied_fields, *layer.region_fields, *layer.values.fields]))
+        # The pieces of a region and the lines that meet may be anywhere in the layer, and a report copies all of it.
+        as_one = bool(layer.region_fields) or plan.rule.method.needs_z or plan.reports
+        errors = FirstError()
+        with closing(batches_of(layer.source, fields, feedback, as_one)) as batches:
+            for features in batches:  # Every feature passes here once, before the runner's first pass.
+                self._runner.journal.depend_on(features)
+                self._feature_count += len(features.geometries)
+                with errors.checking("geometries"):
+                    own = shapes_of(features, with_z=plan.rule.method.needs_z)
+                groups = FeatureGroups(features, layer.region_fields, feedback)
+                given = layer.values.of_batch(features, errors)
+                if errors.is_found:
+                    continue  # A later batch may have a fault that is to be named first.
+                with errors.checking("regions"):
+                    sizes = self._sizes.of_batch(given, own, groups)
+                if not errors.is_found:
+                    queue.add(Batch(features, own, groups, sizes))
+        layer.values.check_count(self._feature_count, errors)
+        errors.raise_if_found()
+        self._sizes.warn(feedback)
+
+        if plan.reports:
+            self._reported = groups.as_features(features)
+        if plan.report_destination and plan.report_destination.is_converted:
+            check_table(plan.report_destination, outline_of_features(self._reported, self._copied_fields))
+
+    def _place(self, queue: BatchQueue) -> None:
+        """Empty the queue into the store."""
+        plan, feedback = self._plan, self._feedback
+        failures = Failures()
+        rounded = np.empty(0)  # The first amount that the output cannot hold, if there is one.
+        batch_count = len(queue)
+        while queue:
+            features, own, groups, sizes = batch = queue.take(feedback)
+            placer = FeaturePlacer(plan, self._layer, features, groups, sizes, self._sizes, self._runner, feedback)
+            placed = placer.place(own, failures, is_last=not queue)
+            if not len(rounded):
+                rounded = rounded_among(sizes.amounts[groups.with_any(placed.fates.is_near)], plan.format.band)[:1]
+            feedback.phase("Finding the tiles of the features", 0.02 / batch_count)
+            self._store_by_tile(batch, placed)
+            self._fates.add(placed.fates, groups)
+        plan.rule.warn_of_rounding(rounded, plan.format.band, feedback)
+
+    def _store_by_tile(self, batch: Batch, placed: PlacedFeatures) -> None:
+        tiling = self._plan.tiling
+        is_shared = _spans_tiles(placed.shapes, placed.owners.regions, len(batch.groups), tiling)
+        shared = shared_numbers(is_shared, first=self.shared_count)
+        self.shared_count += int(is_shared.sum())
+        records = records_of(placed, batch.sizes, self._sizes.has_slopes, shared, first_region=self._fates.regions)
+        tiles = tiling.search(
+            placed.shapes, lambda window, parent: within(window.grown(self._halo), parent), self._feedback
+        )
+        self._store.add(tiles, records, self._feedback)
+
+    def _tile_at(self, index: int) -> Tile[TileFeatures]:
+        return Tile(index, self._store.features_in(index))
+
+    def _shared_tile_at(self, index: int) -> Tile[TileFeatures]:
+        """With the shapes that measuring its shared regions takes."""
+        features = self._store.features_in(index)
+        # A shore leaves out the cells of every feature, so it needs them all.
+        return Tile(index, features if self._plan.rule.samples_the_shore else features.only_shared())
 
 
 def _spans_tiles(shapes: Shapes, region_of_owner: np.ndarray, count: int, tiling: Tiling) -> np.ndarray:

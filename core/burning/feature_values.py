@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import TerraburnError
+from ..features.first_error import FirstError
 from ..features.per_feature import PerFeature
 from ..features.source import Features, FeatureSource
 from ..feedback import Feedback
@@ -61,22 +62,31 @@ class FeatureValues:
     @property
     def fields(self) -> list[str]:
         """Those that must be read."""
-        values = (self._amount, self._width, self._end_radius, self._taper, self._bank_width, self._side_slope)
-        return [one.field for one in values if one.field is not None]
+        return [one.field for one in self._parameters if one.field is not None]
 
     @property
     def has_side_slope(self) -> bool:
         return self._side_slope.is_given
 
-    def of(self, features: Features) -> FeatureNumbers:
+    def of_batch(self, batch: Features, errors: FirstError) -> FeatureNumbers:
+        """The numbers mean nothing until `check_count` too has added no error."""
         return FeatureNumbers(
-            amounts=self._amount.of(features),
-            widths=self._width.of(features),
-            end_radii=self._end_radius.of(features),
-            bank_widths=self._bank_width.of(features),
-            side_slopes=self._side_slope.of(features),
-            tapers=self._taper.of(features),
+            amounts=self._amount.of_batch(batch, errors),
+            widths=self._width.of_batch(batch, errors),
+            end_radii=self._end_radius.of_batch(batch, errors),
+            bank_widths=self._bank_width.of_batch(batch, errors),
+            side_slopes=self._side_slope.of_batch(batch, errors),
+            tapers=self._taper.of_batch(batch, errors),
         )
+
+    def check_count(self, count: int, errors: FirstError) -> None:
+        """Each sequence must have a number for each of the layer's `count` features."""
+        for parameter in self._parameters:
+            parameter.check_count(count, errors)
+
+    @property
+    def _parameters(self) -> list[PerFeature | SideSlope]:
+        return [self._amount, self._width, self._end_radius, self._taper, self._bank_width, self._side_slope]
 
 
 class SideSlope:
@@ -99,6 +109,17 @@ class SideSlope:
         slopes = self._slope.of(features) if self._slope else np.full(len(features.geometries), np.nan)
         _refuse_upright(slopes)
         return slopes
+
+    def of_batch(self, batch: Features, errors: FirstError) -> np.ndarray:
+        """As `PerFeature.of_batch`."""
+        slopes = self._slope.of_batch(batch, errors) if self._slope else np.full(len(batch.geometries), np.nan)
+        with errors.checking("upright slopes"):
+            _refuse_upright(slopes)
+        return slopes
+
+    def check_count(self, count: int, errors: FirstError) -> None:
+        if self._slope:
+            self._slope.check_count(count, errors)
 
 
 def rises_of(side_slopes: np.ndarray, plan: DemPlan, feedback: Feedback) -> np.ndarray:

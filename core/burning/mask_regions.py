@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -121,8 +122,9 @@ class MaskSurvey:
         else:
             tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
             self.shared_count = 0
-        self.tiles = [tile for tile in tiles if tile.payload.may_have_cells]
-        self.shared_tiles = [tile for tile in tiles if tile.payload.has_shared_sample]
+        by_index = {tile.index: tile for tile in tiles if tile.payload.may_have_cells}
+        self.tiles = LazyTiles(plan.tiling, list(by_index), by_index.__getitem__)
+        self.shared_tiles: Sequence[Tile[Joined]] = [tile for tile in tiles if tile.payload.has_shared_sample]
 
     def account(self, with_cells: int, unsampled: int) -> RegionCounts:
         if not with_cells:

@@ -6,7 +6,7 @@ a number that all of them know it by, and is measured before any is painted.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..engine.groups import Groups
+from ..engine.lazy import LazyTiles
 from ..kernels.portions import portions_of_runs
 from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, single_cells, without
 from ..rasters.tiling import Tile
@@ -28,9 +29,9 @@ Payload = TypeVar("Payload")
 Given = TypeVar("Given", contravariant=True)  # A payload, where it is only taken and never returned.
 
 
-def shared_numbers(is_shared: np.ndarray) -> np.ndarray:
-    """For each region its number among the shared ones, or NOT_SHARED."""
-    return np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) - 1, NOT_SHARED)
+def shared_numbers(is_shared: np.ndarray, first: int = 0) -> np.ndarray:
+    """For each region its number among the shared ones, counted from `first`, or NOT_SHARED."""
+    return np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) + np.int32(first - 1), NOT_SHARED)
 
 
 def _no_numbers() -> np.ndarray:
@@ -145,8 +146,8 @@ class Survey(Protocol[Payload]):
     """Where the regions are. It stays with the run's own thread, while tasks get the finder and a tile."""
 
     finder: Finder[Payload]
-    tiles: list[Tile[Payload]]  # Those that may have a region, in order.
-    shared_tiles: list[Tile[Payload]]  # Those with some of a shared region's sample.
+    tiles: LazyTiles[Tile[Payload]]  # Those that may have a region, in order.
+    shared_tiles: Sequence[Tile[Payload]]  # Those with some of a shared region's sample.
     shared_count: int
 
     def account(self, with_cells: int, unsampled: int) -> RegionCounts:

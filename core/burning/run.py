@@ -12,7 +12,7 @@ from ..engine.runner import fold
 from ..engine.strays import spelled
 from ..feedback import Feedback
 from ..writing.table_file import write_table
-from .feature_survey import FeatureSurvey
+from .feature_survey import surveyed_features
 from .frame import Frame, open_frame
 from .mask_regions import MaskSurvey
 from .painter import Painted, Painter
@@ -44,7 +44,8 @@ def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
     with open_frame(plan, scheduler, feedback) as frame:
         if isinstance(plan.regions, MaskPlan):
             return _burn(plan, MaskSurvey(plan, plan.regions, frame.runner, feedback), frame, feedback)
-        return _burn(plan, FeatureSurvey(plan, plan.regions, frame.runner, feedback), frame, feedback)
+        with surveyed_features(plan, plan.regions, frame, feedback) as survey:
+            return _burn(plan, survey, frame, feedback)
 
 
 def _burn(plan: BurnPlan, survey: Survey[Payload], frame: Frame, feedback: Feedback) -> BurnSummary:
@@ -55,8 +56,8 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], frame: Frame, feedback: Feedb
 
     share = 0.7 if plan.report_destination else 0.95  # Of the progress that remains: a report may follow.
     totals = _RegionTotals(survey.shared_count)
-    payloads = {tile.index: tile.payload for tile in survey.tiles}
-    measured = _add_up(frame.paint(painter, list(payloads), payloads.__getitem__, share), totals)
+    painted = frame.paint(painter, survey.tiles.indexes, lambda index: survey.tiles.item_at(index).payload, share)
+    measured = _add_up(painted, totals)
     if totals.stray:
         feedback.warn(
             f"'{plan.dem.name}' has cells of {spelled(totals.stray)} where it is burned, and does not declare them "

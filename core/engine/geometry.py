@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..earth.measures import Lengths
 from ..earth.transformation import period, warn_of_gaps
 from ..errors import TerraburnError
 from ..features.source import Features
-from ..features.wkb import linear_wkb
+from ..features.wkb import linear_wkbs
 from ..feedback import Feedback
 from ..kernels.clipping import clip, reaching
 from ..kernels.shapes import HIGH_Y, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes
@@ -34,17 +35,28 @@ _WIDEST = 2**30  # Cells; a width spans any number of them at a pole.
 class Widths(NamedTuple):
     radii: np.ndarray  # For each owner, how many metres its lines and points reach to either side.
     lengths: Lengths
+    # The greatest radius in the layer, if these are a batch. It sets where shapes are cropped, which must not vary.
+    widest: float = 0.0
 
 
 class Placed(NamedTuple):
     shapes: Shapes  # In cells. What is far from the grid may be left out, or drawn only roughly.
-    failed: np.ndarray  # The owners whose coordinates lead nowhere, which a warning has told of.
+    failed: np.ndarray  # The owners whose coordinates lead nowhere, of which the user is told.
+
+
+@dataclass
+class Failures:
+    """The features of a layer that could not be placed, as far as its batches have come."""
+
+    count: int = 0
+    first_number: int = 0  # Counted from 1.
+    example: str = ""  # A sentence about a vertex that leads nowhere, if there is one.
+    spare_some: bool = False  # Whether any feature with a geometry is not among them.
 
 
 def shapes_of(features: Features, with_z: bool) -> Shapes:
     """The features in their own CRS, each path owned by its feature's index."""
-    geometries = [linear_wkb(wkb) if wkb else b"" for wkb in features.geometries]
-    return from_wkb(geometries, 3 if with_z else 2)
+    return from_wkb(linear_wkbs(features.geometries), 3 if with_z else 2, features.first)
 
 
 class Placer:
@@ -56,7 +68,7 @@ class Placer:
     def __init__(
         self, features: Features, name: str, grid: Grid, feedback: Feedback, widths: Widths | None = None
     ) -> None:
-        self._crs, self._operation = features.crs, features.operation
+        self._crs, self._operation, self._first = features.crs, features.operation, features.first
         self._name, self._grid, self._feedback, self._widths = name, grid, feedback, widths
         self._reprojects = not crs.equivalent(features.crs, grid.crs)
         if bool(features.crs) != bool(grid.crs):
@@ -64,14 +76,23 @@ class Placer:
         warn_of_gaps(features.operation, name, features.crs, grid, feedback)
 
     def place(self, own: Shapes) -> Placed:
-        """The features' shapes in cells, with the margins that their widths need."""
+        """A whole layer's shapes in cells, with the margins that their widths need."""
+        failures = Failures()
+        placed = self.place_batch(own, failures)
+        self.report(failures)
+        return placed
+
+    def place_batch(self, own: Shapes, failures: Failures) -> Placed:
+        """As `place`, but it only adds to the layer's failures. Report those after the last batch."""
         lost_paths = self._lost_paths(own)
-        example = ""
-        if len(lost_paths):
-            owner = own.paths[lost_paths[0], OWNER]
-            example = f"Number {owner + 1} has a vertex at {oddest_vertex(own.path(lost_paths[0]))}. "
+        if len(lost_paths) and not failures.example:
+            number = self._first + own.paths[lost_paths[0], OWNER] + 1
+            failures.example = f"Number {number} has a vertex at {oddest_vertex(own.path(lost_paths[0]))}. "
         placed = self._place(own, lost_paths, self._widths)
-        self._report(own, placed.failed, example)
+        if len(placed.failed) and not failures.count:
+            failures.first_number = self._first + int(placed.failed[0]) + 1
+        failures.count += len(placed.failed)
+        failures.spare_some = failures.spare_some or not np.isin(own.paths[:, OWNER], placed.failed).all()
         return placed
 
     def place_pieces(self, pieces: Shapes, features: np.ndarray) -> Shapes:
@@ -113,24 +134,24 @@ class Placer:
         reach = np.zeros(2)
         if widths:
             per_metre = widths.lengths.cells_per_metre(np.array([0, grid.height])).max(axis=0)
-            reach = np.minimum(2 * widths.radii.max() * per_metre, _WIDEST)
+            reach = np.minimum(2 * max(widths.radii.max(), widths.widest) * per_metre, _WIDEST)
         columns, rows = (int(cells) + 2 * NEAR_CELLS for cells in reach)
         return Window(-rows, -columns, grid.height + 2 * rows, grid.width + 2 * columns)
 
-    def _report(self, own: Shapes, failed: np.ndarray, example: str) -> None:
-        """`example` is a sentence about a vertex that leads nowhere, or empty."""
-        if not len(failed):
+    def report(self, failures: Failures) -> None:
+        """Warn of them, or raise if no feature is left."""
+        if not failures.count:
             return
-        features = f"{len(failed):,} feature(s) of '{self._name}', the first being number {failed[0] + 1},"
+        features = f"{failures.count:,} feature(s) of '{self._name}', the first being number {failures.first_number},"
         if self._reprojects:
             problem = f"{features} could not be transformed to the raster's CRS"
             cure = "Check that the layer's CRS is right, and that their vertices lie on the Earth in it."
         else:
             problem = f"{features} have a vertex that is no number or absurdly far away"
             cure = "Correct or delete such vertices."
-        if np.isin(own.paths[:, OWNER], failed).all():
-            raise TerraburnError(f"{problem}. {example}{cure}")
-        self._feedback.warn(f"{problem}, and got no cells. {example}{cure}")
+        if not failures.spare_some:
+            raise TerraburnError(f"{problem}. {failures.example}{cure}")
+        self._feedback.warn(f"{problem}, and got no cells. {failures.example}{cure}")
 
 
 def near_owners(shapes: Shapes, grid: Grid, count: int) -> np.ndarray:

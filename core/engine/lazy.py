@@ -15,7 +15,7 @@ class Lazy(Sequence[Item]):
     """`item_at(index)` for each of the indexes."""
 
     def __init__(self, indexes: Sequence[int], item_at: Callable[[int], Item]) -> None:
-        self._indexes, self._item_at = indexes, item_at
+        self._indexes, self.item_at = indexes, item_at
 
     def __len__(self) -> int:
         return len(self._indexes)
@@ -28,8 +28,8 @@ class Lazy(Sequence[Item]):
 
     def __getitem__(self, place: int | slice) -> Item | list[Item]:
         if isinstance(place, slice):
-            return [self._item_at(index) for index in self._indexes[place]]
-        return self._item_at(self._indexes[place])
+            return [self.item_at(index) for index in self._indexes[place]]
+        return self.item_at(self._indexes[place])
 
 
 class LazyTiles(Lazy[Item]):

@@ -33,9 +33,8 @@ def damaged_geometry(source: str, number: int, feature_id: int, cause: str = "")
 
 
 @contextmanager
-def read_failures() -> Iterator[list[str]]:
-    """What GDAL fails to read on this thread, as it happens."""
-    failures: list[str] = []
+def read_failures(failures: list[str]) -> Iterator[None]:
+    """Add to a list what GDAL fails to read on this thread, as it happens."""
 
     def collect(level: int, _code: int, text: str) -> None:
         is_geojson_geometry = text.startswith("OGRGeoJSONRead")  # It drops one with no more than a warning.
@@ -44,7 +43,7 @@ def read_failures() -> Iterator[list[str]]:
 
     gdal.PushErrorHandler(collect)
     try:
-        yield failures
+        yield
     finally:
         gdal.PopErrorHandler()
 

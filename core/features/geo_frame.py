@@ -10,14 +10,16 @@ from ..earth.crs import as_reference, as_text
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..tables.columns import distinct_names
+from .batches import NO_LIMIT, Batches, BatchLimit
 from .pandas_columns import column_from, is_series
 from .source import Features, FeatureSource
+from .wkb import bytes_in
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
     from pandas import Index, Series
 
-FEATURES_PER_BATCH = 8192
+FEATURES_PER_CALL = 8192  # That are turned into WKB at once.
 
 
 class GeoFrame:
@@ -43,14 +45,37 @@ class GeoFrame:
         self.attributes = list(self._columns)
 
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        geometries: list[bytes | None] = []
-        for start in range(0, len(self._geometries), FEATURES_PER_BATCH):
-            batch = self._geometries.iloc[start : start + FEATURES_PER_BATCH]
-            geometries += [wkb if isinstance(wkb, bytes) else None for wkb in batch.to_wkb(flavor="iso").tolist()]
-            feedback.advance(len(geometries) / len(self._geometries))
+        (features,) = self.batches(fields, feedback, NO_LIMIT)
+        return features
+
+    def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
         system = self._geometries.crs
         crs = as_text(as_reference(system.to_wkt())) if system else ""
-        return Features(geometries, {name: column_from(self._columns[name]) for name in fields}, crs)
+        # The type of a column of objects follows from all of its values, so it is converted whole.
+        columns = {name: column_from(self._columns[name]) for name in fields}
+        first = 0
+        while True:
+            geometries = self._wkbs_from(first, feedback, limit)
+            stop = first + len(geometries)
+            yield Features(geometries, {name: columns[name][first:stop] for name in fields}, crs, first=first)
+            if stop == len(self._geometries):
+                return
+            first = stop
+
+    def _wkbs_from(self, first: int, feedback: Feedback, limit: BatchLimit) -> list[bytes | None]:
+        """The geometries of the batch that begins with the row `first`."""
+        geometries: list[bytes | None] = []
+        wkb_bytes = 0
+        step = min(FEATURES_PER_CALL, limit.features)
+        for start in range(first, len(self._geometries), step):
+            some = self._geometries.iloc[start : start + step]
+            wkbs = [wkb if isinstance(wkb, bytes) else None for wkb in some.to_wkb(flavor="iso").tolist()]
+            geometries += wkbs
+            wkb_bytes += bytes_in(wkbs)
+            feedback.advance((first + len(geometries)) / len(self._geometries))
+            if limit.is_reached(len(geometries), wkb_bytes):
+                break
+        return geometries
 
 
 def in_feature_order(source: FeatureSource, parameter: str, given: object) -> object:

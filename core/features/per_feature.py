@@ -12,10 +12,12 @@ import numpy as np
 from ..errors import TerraburnError
 from ..parsing import is_empty, number
 from ..tables.columns import nulls, python_values
+from .first_error import FirstError
 from .geo_frame import in_feature_order
 from .source import Features, FeatureSource, find_field
 
 FeatureValue = Union[float, str, Sequence[object], np.ndarray]
+_COUNT_STEP, _PARSING_STEP, _RANGE_STEP = range(3)  # The order in which a parameter is checked.
 
 
 class PerFeature:
@@ -43,21 +45,41 @@ class PerFeature:
         return self.single == 0
 
     def of(self, features: Features) -> np.ndarray:
-        """A float64 for each feature, with NaN for NULL."""
-        count = len(features.geometries)
-        column = self._numbers if self.field is None else features.columns[self.field]
-        if column.ndim == 0:
-            return np.full(count, column)
-        if len(column) != count:
-            raise TerraburnError(f"{self._name} has {len(column):,} numbers for {count:,} features. Give one for each.")
-        if column.dtype.kind in "iuf":
-            values = np.where(nulls(column), np.nan, np.ma.getdata(column)).astype(np.float64)
-        else:
-            values = np.array([self._parsed(item) for item in python_values(column)], np.float64)
-        wrong = values[np.isinf(values) | (values < self._lowest)]
-        if len(wrong):
-            number(self._name, wrong[0], self._lowest)  # Raises the error that a single such number would get.
+        """A float64 for each feature of a whole layer, with NaN for NULL."""
+        errors = FirstError()
+        values = self.of_batch(features, errors)
+        self.check_count(len(features.geometries), errors)
+        errors.raise_if_found()
         return values
+
+    def of_batch(self, batch: Features, errors: FirstError) -> np.ndarray:
+        """As `of`. The numbers mean nothing until `check_count` too has added no error."""
+        count = len(batch.geometries)
+        if self.single is not None:
+            return np.full(count, self.single)
+        column = self._numbers[batch.places] if self.field is None else batch.columns[self.field]
+        values = np.full(count, np.nan)
+        with errors.checking(self._name, _PARSING_STEP):
+            if len(column) == count:  # Or else the sequence has run out.
+                values = self._as_floats(column)
+        with errors.checking(self._name, _RANGE_STEP):
+            wrong = values[np.isinf(values) | (values < self._lowest)]
+            if len(wrong):
+                number(self._name, wrong[0], self._lowest)  # Raises the error that a single such number would get.
+        return values
+
+    def check_count(self, count: int, errors: FirstError) -> None:
+        """A sequence must have a number for each of the layer's `count` features."""
+        with errors.checking(self._name, _COUNT_STEP):
+            if self.field is None and self.single is None and len(self._numbers) != count:
+                raise TerraburnError(
+                    f"{self._name} has {len(self._numbers):,} numbers for {count:,} features. Give one for each."
+                )
+
+    def _as_floats(self, column: np.ndarray) -> np.ndarray:
+        if column.dtype.kind in "iuf":
+            return np.where(nulls(column), np.nan, np.ma.getdata(column)).astype(np.float64)
+        return np.array([self._parsed(item) for item in python_values(column)], np.float64)
 
     def _parsed(self, item: object) -> float:
         is_null = is_empty(item) or (isinstance(item, Real) and math.isnan(item))

@@ -16,17 +16,23 @@ from ..parsing import LAYER_MARK
 
 @dataclass
 class Features:
-    """An entry per feature in each list and column."""
+    """A layer, or a batch of its features. An entry per feature in each list and column."""
 
     geometries: list[bytes | None]  # As WKB.
     columns: dict[str, np.ndarray]
     crs: str
     operation: Operation | None = None  # From that CRS to the one of the job's grid.
+    first: int = 0  # How many features of the layer come before these.
+
+    @property
+    def places(self) -> slice:
+        """Where in the layer they are."""
+        return slice(self.first, self.first + len(self.geometries))
 
 
 @runtime_checkable
 class FeatureSource(Protocol):
-    """A vector layer that can be checked before it is read. QGIS brings its own."""
+    """A vector layer that can be checked before it is read. QGIS brings its own. See also `BatchSource`."""
 
     name: str
     files: list[str]  # No output may overwrite one of these. They come from `with_layers`.

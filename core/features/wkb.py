@@ -10,7 +10,21 @@ from ..errors import TerraburnError
 from ..guard import guarded
 
 _DEGREES_PER_SEGMENT = 1  # Of an arc.
+_HEADER_BYTES = 5  # The byte order and the type.
 _DAMAGED = b"\xff"  # No WKB begins like this.
+
+
+def bytes_in(wkbs: Sequence[bytes | None]) -> int:
+    return sum(map(len, filter(None, wkbs)))
+
+
+def linear_wkbs(wkbs: Sequence[bytes | None]) -> list[bytes]:
+    """`linear_wkb` of each geometry, and no bytes for one that is missing."""
+    # A layer has few types of geometry, and most layers have no curves, so each type is looked at only once.
+    headers = {wkb[:_HEADER_BYTES] for wkb in wkbs if wkb}
+    if all(map(_is_linear, headers)):
+        return [wkb or b"" for wkb in wkbs]
+    return [linear_wkb(wkb) if wkb else b"" for wkb in wkbs]
 
 
 def linear_wkb(wkb: bytes) -> bytes:
@@ -18,9 +32,7 @@ def linear_wkb(wkb: bytes) -> bytes:
 
     What is damaged stays so, for `from_wkb` to refuse, which knows the feature's number.
     """
-    # Z and M are marked by the highest bit of the type, or by adding thousands to it.
-    flat_type = int.from_bytes(wkb[1:5], "little" if wkb[0] == ogr.wkbNDR else "big") % 2**31 % 1000
-    if flat_type <= ogr.wkbMultiPolygon:
+    if _is_linear(wkb):
         return wkb
     geometry = whole_geometry(wkb)
     if geometry is None:
@@ -34,6 +46,13 @@ def linear_wkb(wkb: bytes) -> bytes:
             return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
     except TerraburnError:
         return _DAMAGED
+
+
+def _is_linear(wkb: bytes) -> bool:
+    """Whether its type rules out curves. The header is enough to tell."""
+    code = int.from_bytes(wkb[1:_HEADER_BYTES], "little" if wkb[0] == ogr.wkbNDR else "big")
+    # Z and M are marked by the highest bit of the type, or by adding thousands to it.
+    return bool(code % 2**31 % 1000 <= ogr.wkbMultiPolygon)
 
 
 def whole_geometry(wkb: bytes) -> ogr.Geometry | None:

@@ -58,15 +58,16 @@ class _Header(NamedTuple):
     stop: int  # The offset of the first byte after the header.
 
 
-def from_wkb(geometries: Sequence[bytes], dimensions: int) -> Shapes:
+def from_wkb(geometries: Sequence[bytes], dimensions: int, first: int = 0) -> Shapes:
     """Shapes in map units, from WKB without curves. A path's owner is its geometry's index.
 
     `dimensions` is 2, or 3 to keep Z, which is NaN where a geometry has none. Rings are closed if they are not yet.
     An empty geometry gives no path, and neither does `b""`. Any other NaN is kept. Raises TerraburnError if a geometry
-    cannot be read.
+    cannot be read, and counts `first` features before these in its message.
     """
     data = np.frombuffer(b"".join(geometries), np.uint8)
-    offsets = np.cumsum([0, *map(len, geometries)], dtype=np.int64)
+    lengths = np.fromiter(map(len, geometries), np.int64, len(geometries))
+    offsets = np.append(0, np.cumsum(lengths))
     # Closing a ring adds one vertex, which at most doubles their number.
     most_vertices = 2 * len(data) // _LEAST_VERTEX_BYTES
     most_paths = len(data) // _LEAST_PATH_BYTES
@@ -75,8 +76,8 @@ def from_wkb(geometries: Sequence[bytes], dimensions: int) -> Shapes:
     vertex_count, path_count, damaged = _parse(data, offsets, points, paths)
     if damaged != _NO_OWNER:
         raise TerraburnError(
-            f"The geometry of feature number {damaged + 1} is damaged, or is stored in a form that cannot be read. "
-            "Repair the layer with Fix geometries."
+            f"The geometry of feature number {first + damaged + 1} is damaged, or is stored in a form that cannot be "
+            "read. Repair the layer with Fix geometries."
         )
     return Shapes(points[:vertex_count], paths[:path_count].copy())
 

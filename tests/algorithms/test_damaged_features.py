@@ -13,6 +13,7 @@ from osgeo import gdal, ogr
 from qgis.core import QgsGeometry, QgsProcessingException, QgsVectorLayer
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
+from terraburn.core.features import batches
 
 from helpers import box, read, vector
 
@@ -65,6 +66,28 @@ def test_a_damaged_geometry_in_a_geopackage_is_named(damage, processing, dem):
     for run in runs(processing, dem, with_second_changed(DAMAGE[damage])):
         with pytest.raises((TerraburnError, QgsProcessingException), match=r"feature number 2 .*is damaged"):
             run()
+
+
+def errors_of_burns(processing, dem, features):
+    """In Python, where the first feature also has a wrong number, and through QGIS."""
+    with pytest.raises(TerraburnError) as in_python:
+        burn_features(dem, features, "out.tif", width=[-1, 0, 0])
+    with pytest.raises(QgsProcessingException) as in_qgis:
+        processing.run("terraburn:burnfeatures", {"INPUT": dem, "FEATURES": features, "OUTPUT": "out.tif"})
+    return [str(in_python.value), str(in_qgis.value)]
+
+
+@pytest.mark.parametrize("damage", [*DAMAGE, "short shapefile"])
+def test_damage_in_a_later_batch_gets_the_same_error(damage, processing, dem, monkeypatch):
+    if damage in DAMAGE:
+        path, number = with_second_changed(DAMAGE[damage]), 2
+    else:
+        path, number = vector("f.shp", SQUARES), 3
+        os.truncate(path, os.path.getsize(path) - 20)
+    expected = errors_of_burns(processing, dem, path)
+    assert all(f"feature number {number} " in message for message in expected)
+    monkeypatch.setattr(batches, "USUAL_LIMIT", batches.BatchLimit(1, 1))
+    assert errors_of_burns(processing, dem, path) == expected
 
 
 def test_a_shapefile_that_is_cut_short(processing, dem):
