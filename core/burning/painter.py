@@ -60,7 +60,8 @@ class Painter(Generic[Payload]):
         return self._burned(window, regions)
 
     def _burned(self, tile: Window, regions: TileRegions) -> Painted:
-        window = regions.crop_in_place(tile) if self._tile_painter.may_crop else tile
+        window = self._tile_painter.window_for(regions.needed_of(tile), tile)
+        regions.count_from(window, tile)
         sheet = self._tile_painter.read(window)
         dem = sheet.dem
         if sample := self._rule.sample:

@@ -112,18 +112,18 @@ class TileRegions:
             cells.heights = self.heights.repeat(self.runs[:, END] - self.runs[:, START])
         return cells, dem[cells.runs[:, ROW], cells.runs[:, START]]
 
-    def crop_in_place(self, window: Window) -> Window:
-        """Narrow the tile to the regions, their shores and their banks, so that fewer blocks are read.
-
-        Returns the narrower window, and changes the runs to count from its corner.
-        """
+    def needed_of(self, tile: Window) -> Window:
+        """The part of the tile with the regions, their shores and their banks. Reading only that spares blocks."""
         tops, lefts, bottoms, rights = zip(bounds(self.runs), bounds(self.beyond), bounds(self.bank_runs))
         occupied = Window(min(tops), min(lefts), max(bottoms) - min(tops), max(rights) - min(lefts))
-        with_shores = occupied.moved(window.top, window.left).grown(1)
-        needed = with_shores.overlap(window) or window
-        for runs in (self.runs, self.beyond, self.bank_runs, self.taper_runs):
-            move(runs, window.top - needed.top, window.left - needed.left)
-        return needed
+        with_shores = occupied.moved(tile.top, tile.left).grown(1)
+        return with_shores.overlap(tile) or tile
+
+    def count_from(self, part: Window, tile: Window) -> None:
+        """Change the runs to count from the corner of a part of the tile."""
+        if part != tile:
+            for runs in (self.runs, self.beyond, self.bank_runs, self.taper_runs):
+                move(runs, tile.top - part.top, tile.left - part.left)
 
 
 class Finder(Protocol[Given]):

@@ -96,11 +96,12 @@ class _SharedSampler(Generic[Payload]):
 
     def _sampled(self, tile: Tile[Payload]) -> _Sampled:
         """With one id per shared region, however many fragments it has here, and its shared number as the group."""
-        window = self.tiling.window(tile.index)
-        regions = self.finder.find(window, tile.payload, shared_only=True)
+        whole = self.tiling.window(tile.index)
+        regions = self.finder.find(whole, tile.payload, shared_only=True)
         if regions is None:
             return _Sampled(no_runs(), np.empty((0, 0), np.float32), np.empty(0, np.int32))
-        window = regions.crop_in_place(window)
+        window = regions.needed_of(whole)
+        regions.count_from(window, whole)
         # Both have shared numbers as ids. They may overlap, which does no harm to a shore, since growing unites them.
         runs = np.concatenate([relabelled(regions.runs, regions.shared), regions.beyond])
         # Few of the shared regions lie in one tile, so they are numbered anew from 0, for short arrays of summaries.

@@ -64,12 +64,12 @@ class TilePainter:
         self.cell_areas = cell_areas
         self._dem, self._canvas, self._change_nodata = dem, canvas, change_nodata
         self._output = _Outlet(output.pack, output.needs_all_tiles)
+        self._grain = output.grain
         self._change = _Outlet(change.pack, change.needs_all_tiles) if change else None
 
-    @property
-    def may_crop(self) -> bool:
-        """Whether it is enough to read and paint the part of a tile that has runs."""
-        return not self._output.needs_all_tiles
+    def window_for(self, needed: Window, tile: Window) -> Window:
+        """How much of a tile to read and paint, if only a part of it has runs."""
+        return tile if self._output.needs_all_tiles else needed.snapped(self._grain).overlap(tile) or tile
 
     def read(self, window: Window) -> Sheet:
         (cells,) = self._dem.read(window, [0])
@@ -79,7 +79,6 @@ class TilePainter:
     def untouched(self, tile: Window) -> PaintedTile:
         result = PaintedTile(change=self._packed_change(tile, tile, None))
         if self._output.needs_all_tiles:
-            # Read even if its blocks will be copied as they are, so that a corrupt one is noticed.
             (cells,) = self._dem.read(tile, [0])
             result.output = self._output.pack(tile, TileCells(self._canvas.unpainted(cells), cells.masked))
         return result
@@ -87,8 +86,8 @@ class TilePainter:
     def paint(self, tile: Window, sheet: Sheet, strokes: Iterable[tuple[np.ndarray, np.ndarray]]) -> PaintedTile:
         """Paint each of the `strokes`, which are runs and the float64 levels that their ids index.
 
-        The sheet is that of the whole tile, or of a part of it if the painter `may_crop`. Runs count from the sheet's
-        corner. Where they overlap, the first that writes a cell wins.
+        The sheet is that of the whole tile, or of a part that `window_for` gave. Runs count from the sheet's corner.
+        Where they overlap, the first that writes a cell wins.
         """
         window, canvas = sheet.window, self._canvas
         areas = self.cell_areas(window)

@@ -63,6 +63,13 @@ class Window(NamedTuple):
     def grown(self, cells: int) -> Window:
         return Window(self.top - cells, self.left - cells, self.height + 2 * cells, self.width + 2 * cells)
 
+    def snapped(self, grain: tuple[int, int]) -> Window:
+        """The smallest window around this one whose edges lie at multiples of a height and a width."""
+        height, width = grain
+        top, left = self.top - self.top % height, self.left - self.left % width
+        bottom, right = self.bottom + -self.bottom % height, self.right + -self.right % width
+        return Window(top, left, bottom - top, right - left)
+
     def overlap(self, other: Window) -> Window | None:
         """The cells that both have; None if there are none."""
         top = max(self.top, other.top)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..kernels.runs import ID, whole_rows
+from ..kernels.runs import ID
 from ..kernels.slabs import NOISE
 from ..kernels.summaries import extremes
 from ..statistics import SUM, WEIGHT
@@ -30,13 +30,15 @@ def are_sums_ordinary(found: Summaries) -> bool:
 
 def stray_in(values: np.ndarray) -> float | None:
     """One of the strays in a tile's real values, if it has any."""
-    height, width = values.shape
-    return stray_under(whole_rows((height, width)), values)
+    return _stray_among(np.array([extreme.reduce(values, None, initial=np.nan) for extreme in (np.fmin, np.fmax)]))
 
 
 def stray_under(runs: np.ndarray, values: np.ndarray) -> float | None:
     """One of the strays under some runs, if they have any."""
-    lowest_and_highest = span_under(runs, values)
+    return _stray_among(span_under(runs, values))
+
+
+def _stray_among(lowest_and_highest: np.ndarray) -> float | None:
     strays = lowest_and_highest[is_stray(lowest_and_highest)]
     return float(strays[0]) if len(strays) else None
 

@@ -14,6 +14,7 @@ import numpy as np
 from .floats import ordinals, without_negative_zero
 from .integers import unsigned, wide
 from .jit import inlined, kernel
+from .sorting import sorted_with_order
 
 _INT64_END = 2**63  # The first number that an int64 cannot hold.
 _MOST_DIGITS = 2**31  # Ranks are int32, so ranking a column that spans more than this always narrows it.
@@ -98,23 +99,23 @@ def _append_digit(codes: np.ndarray, values: np.ndarray, low: int, span: int) ->
 
 def sort(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`order` and `starts`, such that `order[starts[k] : starts[k + 1]]` are the rows with the k-th lowest code."""
-    order = np.argsort(codes)
-    return order, _starts(codes, order)
+    in_order, order = sorted_with_order(codes.copy())
+    return order, _starts(in_order)
 
 
 @kernel
-def _starts(codes: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """The int32 places in the sorted `codes[order]` where a new code begins, and lastly their length."""
-    starts = np.empty(len(order) + 1, np.int32)
+def _starts(codes: np.ndarray) -> np.ndarray:
+    """The int32 places in the sorted `codes` where a new code begins, and lastly their length."""
+    starts = np.empty(len(codes) + 1, np.int32)
     count = 0
     previous = _NO_CODE
-    for i in range(len(order)):
-        code = codes[unsigned(order[i])]
+    for i in range(len(codes)):
+        code = codes[i]
         # Every place is written but only a start is counted, which leaves no branch to mispredict.
         starts[count] = i
         count += wide(code != previous)
         previous = code
-    starts[count] = len(order)
+    starts[count] = len(codes)
     return starts[: count + 1]
 
 

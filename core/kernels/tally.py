@@ -33,6 +33,7 @@ from .floats import ordinal_of, ordinals
 from .integers import unsigned, wide
 from .jit import inlined, kernel
 from .runs import END, ID, ROW, START
+from .sorting import sorted_keys, sorted_with_order
 from .summaries import cell_weight
 
 # The columns of `modes`: a group's number of distinct values, and the count and the ordinal of the most frequent one.
@@ -135,11 +136,10 @@ def tally(
     )
     keys = keys[:count]
     if weighing is None:
-        keys.sort()
-        distinct, counts = _count_equal(keys)
+        distinct, counts = _count_equal(sorted_keys(keys))
     else:
-        order = np.argsort(keys)
-        distinct, repeats = _count_equal(keys[order])
+        keys, order = sorted_with_order(keys)
+        distinct, repeats = _count_equal(keys)
         counts = np.add.reduceat(weighing.key_units[order], np.cumsum(repeats) - repeats)
     return Tally(distinct, counts, exact=exact)
 

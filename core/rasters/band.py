@@ -60,8 +60,14 @@ class Band:
 
     def cells(self, stored: np.ndarray, masked: np.ndarray | None = None) -> Cells:
         """Find the missing cells among stored ones, which must be of the band's `buffer_type`."""
-        not_a_number = np.isnan(stored) if self.dtype.kind == "f" else None
-        tagged = self.missing_values.contains(stored) if len(self.missing_values) else None
+        not_a_number = None
+        may_be_tagged = len(self.missing_values) > 0
+        if self.dtype.kind == "f":
+            # Most windows have no missing cell, and this one pass shows it, since nodata is usually below all values.
+            lowest = stored.min(initial=np.inf)
+            not_a_number = np.isnan(stored) if np.isnan(lowest) else None
+            may_be_tagged = may_be_tagged and not lowest > self.missing_values.highs[-1]
+        tagged = self.missing_values.contains(stored) if may_be_tagged else None
         return Cells(stored, either([masked, not_a_number, tagged]), masked)
 
     def values(self, cells: Cells) -> np.ndarray:

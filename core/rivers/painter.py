@@ -58,7 +58,7 @@ class RiverPainter:
             return self.tile_painter.untouched(whole)
         rows, columns = rivers.cells.rows_and_columns()
         has_width = rivers.channels is not None or rivers.water is not None
-        window = Window.around(rows, columns) if self.tile_painter.may_crop and not has_width else whole
+        window = whole if has_width else self.tile_painter.window_for(Window.around(rows, columns), whole)
         sheet = self.tile_painter.read(window)
         rows -= window.top
         columns -= window.left

@@ -79,7 +79,7 @@ def _float_differences(block: np.ndarray) -> np.ndarray:
     planes = np.empty((height, block.itemsize, width), np.uint8)
     for plane in range(block.itemsize):
         lower_bytes = block.itemsize - 1 - plane
-        np.right_shift(bits, 8 * lower_bytes, out=planes[:, plane], casting="unsafe")
+        planes[:, plane] = bits >> (8 * lower_bytes)  # This keeps only the lowest byte.
     rows = planes.reshape(height, -1)
     differences = np.empty_like(rows)
     differences[:, 0] = rows[:, 0]

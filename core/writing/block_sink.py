@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 import numpy as np
 
@@ -18,23 +17,19 @@ from ..earth.grid import Window
 from ..errors import Cancelled
 from ..feedback import Advance, Feedback
 from ..guard import close, writing
-from ..shelf import Shelf, Shelved
+from ..shelf import Shelf
 from .block_encoding import CODEC_OPTIONS, BlockEncoder
+from .donor import Donor
 from .geotiff_draft import GeoTiffDraft, holds_whole_blocks, options_of
 from .raster_format import LOSSLESS_CODECS, RasterFormat
 from .raster_tiles import Parcel, TileCells, Workers
 from .staging import Stage
-from .tiff_blocks import BlockAppender, TiffDirectory, UnsoundTiff
+from .tiff_blocks import BlockAppender, TiffDirectory
 
 # With these, a block's bytes depend on nothing else in the file.
 _KNOWN_OPTIONS = {*CODEC_OPTIONS, "BIGTIFF", "TILED", "BLOCKXSIZE", "BLOCKYSIZE", "NUM_THREADS", "TFW"}
 
-
-class _Donor(NamedTuple):
-    """A file whose blocks are encoded just as the output's."""
-
-    path: str
-    has_block: np.ndarray  # False for one that a sparse file leaves out.
+Piece = Union[Parcel, np.ndarray]  # New blocks, or the numbers of some that are copied from the donor.
 
 
 class _BlockGrid(NamedTuple):
@@ -42,7 +37,7 @@ class _BlockGrid(NamedTuple):
     blocks_per_row: int
 
     def blocks_in(self, window: Window) -> Iterator[tuple[int, Window]]:
-        """The number and the window of each, in a tile that holds whole blocks."""
+        """The number and the window of each, in a window that holds whole blocks."""
         height, width = self.shape
         for top, left in product(range(window.top, window.bottom, height), range(window.left, window.right, width)):
             yield (top // height) * self.blocks_per_row + left // width, Window(top, left, height, width)
@@ -55,7 +50,7 @@ class _Packer:
     name: str
     grid: _BlockGrid
     encoder: BlockEncoder
-    donor: _Donor | None
+    donor: Donor | None
     shelf: Shelf
 
     def __call__(self, window: Window, cells: TileCells) -> Parcel:
@@ -69,8 +64,8 @@ class _Packer:
             return Parcel(window)
         with writing(self.name):
             encoded = self.encoder.encode(list(new_blocks.values()))
-            sizes = np.array([list(new_blocks), [len(data) for data in encoded]])
-            return Parcel(window, shelved=self.shelf.put(b"".join(encoded)), blocks=sizes)
+            shelved = self.shelf.put(b"".join(encoded))
+        return Parcel(window, shelved=shelved, block_sizes=dict(zip(new_blocks, map(len, encoded))))
 
 
 class _Assembly:
@@ -80,19 +75,19 @@ class _Assembly:
         self._packer = packer
         with ExitStack() as files:
             target = files.enter_context(open(path, "r+b"))
-            donor = files.enter_context(open(packer.donor.path, "rb")) if packer.donor else None
+            donor = files.enter_context(open(packer.donor.address.path, "rb")) if packer.donor else None
             self._appender = BlockAppender(target, donor)
             self._files = files.pop_all()
 
-    def add(self, parcel: Parcel) -> None:
-        sizes = {} if parcel.blocks is None else dict(parcel.blocks.T.tolist())
-        data = memoryview(self._packer.shelf.get(parcel.shelved or Shelved()))
-        for number, _ in self._packer.grid.blocks_in(parcel.window):
-            if number in sizes:
-                self._appender.append(number, data[: sizes[number]])
-                data = data[sizes[number] :]
-            else:
+    def add(self, piece: Piece) -> None:
+        if isinstance(piece, np.ndarray):
+            for number in piece.tolist():
                 self._appender.copy(number)
+        elif piece.shelved and piece.block_sizes:
+            data = memoryview(self._packer.shelf.get(piece.shelved))
+            for number, size in piece.block_sizes.items():
+                self._appender.append(number, data[:size])
+                data = data[size:]
 
     def finish(self) -> None:
         self._appender.finish()
@@ -105,8 +100,6 @@ class _Assembly:
 
 class BlockSink:
     """A `RasterSink`. On threads, blocks go into the file as they come. On a cluster, a worker adds all at the end."""
-
-    needs_all_tiles = True
 
     @staticmethod
     def suits(form: RasterFormat, tile_shape: tuple[int, int]) -> bool:
@@ -123,7 +116,6 @@ class BlockSink:
         self, form: RasterFormat, stage: Stage, tile_shape: tuple[int, int], workers: Workers, feedback: Feedback
     ) -> None:
         self._stage, self._workers, self._feedback = stage, workers, feedback
-        self.finishing_share = 0.0 if workers.is_local else 0.2
         options = options_of(form, tile_shape)
         self._draft = GeoTiffDraft(form, stage, options, feedback)
         with writing(stage.name):
@@ -135,21 +127,28 @@ class BlockSink:
                 name=stage.name,
                 grid=_BlockGrid(directory.block_shape, math.ceil(form.grid.width / block_width)),
                 encoder=BlockEncoder.like(directory, form.band.dtype, options),
-                donor=_find_donor(form, directory),
+                donor=Donor.find(form, directory),
                 shelf=workers.lasting_shelf or Shelf(None if workers.is_local else stage.scratch),
             )
             self._assembly = _Assembly(self._packer, self._draft.path) if workers.is_local else None
         self.pack: Callable[[Window, TileCells], Parcel] = self._packer
-        self._waiting: list[Parcel] = []
+        self.grain = directory.block_shape
+        donor = self._packer.donor
+        self.needs_all_tiles = donor is None or not donor.has_block.all()
+        self.finishing_share = 0.3 if donor or not workers.is_local else 0.0
+        self._is_new = np.zeros(len(directory.offsets), bool)  # For each block, whether a task has compressed it.
+        self._waiting: list[Piece] = []
 
     def add(self, parcel: Parcel) -> None:
-        if self._assembly is None:
-            self._waiting.append(parcel)
-            return
-        with writing(self._stage.name):
-            self._assembly.add(parcel)
+        self._is_new[list(parcel.block_sizes or ())] = True
+        self._add(parcel)
 
     def finish(self, share: float) -> None:
+        if donor := self._packer.donor:
+            self._feedback.phase("Copying the untouched blocks", share * 0.8)
+            groups = donor.in_groups(np.flatnonzero(~self._is_new))
+            for _, blocks in zip(self._workers.map(donor.check, groups), groups):
+                self._add(blocks)
         self._feedback.phase("Finishing the file", share / 2)
         if self._assembly is None:
             self._workers.call(partial(_assemble, self._packer, self._draft.path, self._waiting))
@@ -162,27 +161,19 @@ class BlockSink:
         if self._assembly:
             self._assembly.close()
 
+    def _add(self, piece: Piece) -> None:
+        if self._assembly is None:
+            self._waiting.append(piece)
+            return
+        with writing(self._stage.name):
+            self._assembly.add(piece)
 
-def _assemble(packer: _Packer, path: Path, parcels: Sequence[Parcel], _advance: Advance) -> None:
+
+def _assemble(packer: _Packer, path: Path, pieces: Sequence[Piece], _advance: Advance) -> None:
     """The task of a cluster's worker."""
     with writing(packer.name), closing(_Assembly(packer, path)) as assembly:
-        for parcel in parcels:
+        for piece in pieces:
             if not path.exists():  # How it learns that the run is over.
                 raise Cancelled
-            assembly.add(parcel)
+            assembly.add(piece)
         assembly.finish()
-
-
-def _find_donor(form: RasterFormat, ours: TiffDirectory) -> _Donor | None:
-    base = form.base
-    if base is None or base.file.driver != "GTiff" or base.band.is_masked or form.options:
-        return None
-    path = base.file.address.path
-    if base.file.address.open_options or not os.path.isfile(path):
-        return None
-    try:
-        with open(path, "rb") as file:
-            theirs = TiffDirectory(file)
-    except UnsoundTiff:
-        return None  # GDAL may still read it, and else says why not.
-    return _Donor(path, theirs.byte_counts > 0) if theirs.has_blocks_like(ours) else None

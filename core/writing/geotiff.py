@@ -18,6 +18,7 @@ class GeoTiffSink:
     """A `RasterSink`. GDAL compresses on several threads, but only the run's own may write."""
 
     needs_all_tiles = True
+    grain = (1, 1)
     finishing_share = 0.0
     pack = Parcel  # The cells travel as they are.
 

@@ -81,6 +81,7 @@ class OverlaySink:
     """A `RasterSink` for a VRT. A draft is an overlay in the scratch folder, from which another format is copied."""
 
     finishing_share = 0.0
+    grain = (1, 1)
 
     def __init__(
         self, form: RasterFormat, stage: Stage, lasting_shelf: Shelf | None, feedback: Feedback, is_draft: bool = False

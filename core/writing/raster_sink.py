@@ -28,6 +28,8 @@ Pack = Callable[[Window, TileCells], Parcel]
 class RasterSink(Protocol):
     # If not, the format's base or its nodata shows through, and only the windows that differ from that need be given.
     needs_all_tiles: bool
+    # Such a window consists of whole rectangles of this shape, counted from the grid's corner.
+    grain: tuple[int, int]
     # Roughly the part of the time for writing that is spent in `finish`, for the progress bar.
     finishing_share: float
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from ..feedback import Advance
 from ..shelf import Shelf, Shelved
 from ..storable import storable
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -29,7 +30,7 @@ class Parcel(NamedTuple):
     window: Window
     cells: TileCells | None = None  # None if the task has compressed them itself.
     shelved: Shelved | None = None  # What it has compressed them to, if the sink or a checkpoint needs that.
-    blocks: np.ndarray | None = None  # If that is a series of blocks: a row with their numbers, and one of their sizes.
+    block_sizes: dict[int, int] | None = None  # If that is a series of blocks: the bytes of each, by its number.
 
 
 class Workers(Protocol):
@@ -41,6 +42,8 @@ class Workers(Protocol):
     @property
     def lasting_shelf(self) -> Shelf | None:
         """That of the checkpoint, if there is one. A parcel must then hold all that a later run needs of its tile."""
+
+    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]: ...
 
     def call(self, task: Callable[[Advance], Result]) -> Result: ...
 

@@ -24,7 +24,7 @@ class TileWeights:
         if raster := weighting.raster:
             cells = raster.read_band(window)
             self.per_cell, self.missing = raster.band.values(cells), cells.missing
-            if (self.per_cell < 0).any() or (self.per_cell >= SMALLEST_STRAY).any():
+            if np.fmin.reduce(self.per_cell, None) < 0 or np.fmax.reduce(self.per_cell, None) >= SMALLEST_STRAY:
                 self._suspect = raster.source.name, self.per_cell
         if weighting.area_unit:
             areas = cell_areas(window) / weighting.area_unit
