@@ -33,7 +33,8 @@ from .runner import Item, Part, Result, Runner, fold
 
 IDLE_SECONDS = 60  # How long a run waits for a cluster that has lost all its workers.
 POLL_SECONDS = 0.1
-MAX_BATCH = 32  # Tiles in one Dask task.
+CENSUS_SECONDS = 1  # How often the scheduler is asked whether there are still workers.
+MAX_BATCH = 128  # Tiles in one Dask task.
 BATCHES_PER_SLOT = 8  # A pass is cut into at least so many for each worker's thread, so that they all end together.
 UNDER_WAY_PER_SLOT = 4
 # With rasters on Dask, a batch is a whole patch if it can be, so that its chunks go to one worker only. Fewer are
@@ -164,6 +165,8 @@ class ClusterRunner(Runner):
             except distributed.TimeoutError:
                 if self._client.status != "running":
                     raise OSError("the connection was lost") from None
+                if time.monotonic() - workers_seen < CENSUS_SECONDS:
+                    continue
                 if self._client.nthreads():
                     workers_seen = time.monotonic()
                 elif time.monotonic() - workers_seen > IDLE_SECONDS:

@@ -71,6 +71,12 @@ class GdalBand:
         status, _ = theirs.GetDataCoverageStatus(*window.gdal, stop_at)
         return bool(status == gdal.GDAL_DATA_COVERAGE_STATUS_EMPTY)
 
+    def may_have_gap(self, dataset: gdal.Dataset, window: Window) -> bool:
+        """Whether `is_gap` could hold for any part of the window."""
+        gap = gdal.GDAL_DATA_COVERAGE_STATUS_EMPTY
+        status, _ = dataset.GetRasterBand(self.band.number).GetDataCoverageStatus(*window.gdal, gap)
+        return bool(status != gdal.GDAL_DATA_COVERAGE_STATUS_DATA)
+
 
 def _dtype(dataset: gdal.Dataset, number: int) -> np.dtype:
     data_type = dataset.GetRasterBand(number).DataType

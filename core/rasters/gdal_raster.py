@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import threading
@@ -31,6 +32,7 @@ from .vrt import Part, files_behind, parts_of
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
 _ANY_THREAD = 0  # No thread has this identifier.
+_MOST_GAPLESS_CELLS = 2**28  # To tell if a larger window of a mosaic has data all over, GDAL may take long.
 
 
 class GdalRaster:
@@ -50,6 +52,8 @@ class GdalRaster:
         self._stamps = Stamps(self._address)
         self._idle: dict[int, list[gdal.Dataset]] = {}  # The handles that are not in use, by who may use them.
         self._unpacker = Unpacker(self._address)
+        # The last window that had data all over. A search asks for its parts next, and GDAL need not answer for those.
+        self._gapless = Window(0, 0, 0, 0)
         self.driver = ""
         self.name = _name_of(layer, self._address)
         self.operation = layer.operation
@@ -91,10 +95,14 @@ class GdalRaster:
         return [one.band.cells(values, hidden) for one, values, hidden in zip(wanted, stored, masked)]
 
     def is_empty(self, window: Window) -> bool:
-        if not all(one.gaps_are_missing for one in self._bands):
+        if window.overlap(self._gapless) == window or not all(one.gaps_are_missing for one in self._bands):
             return False
         with self.handle() as dataset:
-            return all(one.is_gap(dataset, window) for one in self._bands)
+            if all(one.is_gap(dataset, window) for one in self._bands):
+                return True
+            if math.prod(window.shape) <= _MOST_GAPLESS_CELLS and not self._bands[0].may_have_gap(dataset, window):
+                self._gapless = window
+        return False
 
     def categories(self) -> list[Category]:
         with self.handle() as dataset:

@@ -15,6 +15,7 @@ from statistics import median
 from typing import Any
 
 from . import whitebox
+from .measure import Clocks
 from .rows import ROWS, SMALL, USUAL, Row
 
 Results = dict[str, dict[str, Any]]
@@ -67,7 +68,8 @@ def measure_in_rounds(rows: list[Row], folder: Path, rounds: int) -> Results:
                 taken.append(measure(row, folder))
                 print(f"Round {number} of {rounds}, {row.name}: {taken[-1]['seconds']:.2f} s", file=sys.stderr)
     return {
-        name: taken[0] | {figure: median(sample[figure] for sample in taken) for figure in ("seconds", "megabytes")}
+        name: taken[0]
+        | {figure: median(sample[figure] for sample in taken) for figure in (*Clocks._fields, "megabytes")}
         for name, taken in samples.items()
     }
 
@@ -85,7 +87,7 @@ def verdicts(row: Row, results: Results) -> str:
 
 
 def long_runs(folder: Path) -> None:
-    print("| Job | Seconds | Million cells/s | Client CPU seconds | Client MB | Scheduler MB | Worker MB |")
+    print("| Job | Seconds | Million cells/s | Client ms per tile | Client MB | Scheduler MB | Worker MB |")
     print("|---|--:|--:|--:|--:|--:|--:|", flush=True)
     for job in ("burn", "zonal"):
         subprocess.run([sys.executable, "-m", f"{__package__}.long_run", inputs(folder, USUAL), job], check=True)
@@ -106,11 +108,14 @@ def main() -> None:
     rows = [row for row in rows if options.overflow or row.contender != "peers.overflow_burn"]
     rows = [row for row in rows if whitebox.is_installed() or row.contender != "peers.whitebox_fill_burn"]
     results = measure_in_rounds(rows, options.folder, options.rounds)
-    print("| Work | Seconds | Peak MB | Regions or rows | Target |\n|---|--:|--:|--:|---|")
+    print("| Work | Seconds | CPU seconds | Serial share | Peak MB | Regions or rows | Target |")
+    print("|---|--:|--:|--:|--:|--:|---|")
     for row in rows:
         result = results[row.name]
         answer = "" if result["answer"] is None else f"{result['answer']:,}"
-        figures = f"{result['seconds']:.2f} | {result['megabytes']:.0f} | {answer}"
+        serial_share = result["serial_seconds"] / result["cpu_seconds"]
+        times = f"{result['seconds']:.2f} | {result['cpu_seconds']:.2f} | {serial_share:.0%}"
+        figures = f"{times} | {result['megabytes']:.0f} | {answer}"
         print(f"| {row.name} | {figures} | {verdicts(row, results)} |")
 
 

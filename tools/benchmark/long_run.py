@@ -12,6 +12,7 @@ from osgeo import gdal
 from scipy import ndimage
 
 from ... import core
+from ...core.rasters.tiling import USUAL_CELLS
 from .cluster import local_cluster
 from .inputs import GROUPERS
 from .measure import THREADS, enter, peak_megabytes
@@ -77,8 +78,9 @@ def main(folder: str, job: str) -> None:
     if found != known:
         raise SystemExit(f"The long {job} run is wrong: {found[:5]} instead of {known[:5]}.")
     speed = (COPIES * USUAL) ** 2 / seconds / 1e6
-    figures = seconds, speed, client_seconds, peaks[0], peaks[1], max(peaks[2:])
-    print(f"| {job} |", *(f"{figure:.0f} |" for figure in figures))
+    client_milliseconds = 1000 * client_seconds / ((COPIES * USUAL) ** 2 / USUAL_CELLS)
+    memory = " | ".join(f"{peak:.0f}" for peak in (peaks[0], peaks[1], max(peaks[2:])))
+    print(f"| {job} | {seconds:.0f} | {speed:.0f} | {client_milliseconds:.2f} | {memory} |")
 
 
 if __name__ == "__main__":

@@ -10,9 +10,25 @@ import resource
 import shutil
 import sys
 import time
+from typing import NamedTuple
 
 THREADS = 2
 MAX_RUNS, ENOUGH_SECONDS = 15, 3
+
+
+class Clocks(NamedTuple):
+    seconds: float
+    cpu_seconds: float  # Of all threads, and of the children that have ended. A cluster's processes do not count.
+    serial_seconds: float  # The CPU time of the thread that started the job, which more threads would not divide.
+
+    @staticmethod
+    def now() -> Clocks:
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        cpu_seconds = time.process_time() + children.ru_utime + children.ru_stime
+        return Clocks(time.perf_counter(), cpu_seconds, time.thread_time())
+
+    def elapsed(self) -> Clocks:
+        return Clocks(*(end - start for start, end in zip(self, Clocks.now())))
 
 
 def peak_megabytes() -> float:
@@ -31,8 +47,8 @@ def main(folder: str, small_folder: str, row: str) -> None:
     logging.disable(logging.WARNING)
     contender, options, is_warm = json.loads(row)
     module, name = contender.split(".")
-    times: list[float] = []
-    start = time.perf_counter()
+    times: list[Clocks] = []
+    start = Clocks.now()
     prepare = getattr(importlib.import_module(f"{__package__}.{module}"), name)
     enter(small_folder)
     run = prepare(**options)
@@ -40,15 +56,15 @@ def main(folder: str, small_folder: str, row: str) -> None:
     if is_warm:
         enter(folder)
         run = prepare(**options)
-        while len(times) < MAX_RUNS and sum(times) < ENOUGH_SECONDS:
+        while len(times) < MAX_RUNS and sum(taken.seconds for taken in times) < ENOUGH_SECONDS:
             enter(folder)
-            start = time.perf_counter()
+            start = Clocks.now()
             answer = run()
-            times.append(time.perf_counter() - start)
+            times.append(start.elapsed())
     # Other load on the computer only ever adds time.
-    seconds = min(times, default=time.perf_counter() - start)
+    fastest = min(times, default=start.elapsed())
     enter(folder)
-    print(json.dumps({"seconds": seconds, "megabytes": peak_megabytes(), "answer": answer}), flush=True)
+    print(json.dumps({**fastest._asdict(), "megabytes": peak_megabytes(), "answer": answer}), flush=True)
 
 
 if __name__ == "__main__":

@@ -25,8 +25,9 @@ def burn(mask: str, dem: str = "dem", output: str = "tif", dask: bool = False, *
     return lambda: core.burn(f"{dem}.tif", f"{mask}.tif", f"out/dem.{output}", **options).region_count
 
 
-def footprints() -> Timed:
-    return lambda: core.burn_features("dem.tif", "footprints.gpkg", "out/dem.tif", threads=THREADS).region_count
+def footprints(layer: str = "footprints", **options: Any) -> Timed:
+    options["threads"] = THREADS
+    return lambda: core.burn_features("dem.tif", f"{layer}.gpkg", "out/dem.tif", **options).region_count
 
 
 def river(method: str, width: float) -> Timed:

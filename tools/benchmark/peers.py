@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,16 @@ gdal.UseExceptions()
 
 def translate() -> Timed:
     return lambda: gdal.Translate("out/dem.tif", "dem.tif", creationOptions=CODEC).Close() or None
+
+
+def translate_lzw() -> Timed:
+    options = ["TILED=YES", "BLOCKXSIZE=512", "BLOCKYSIZE=512", "COMPRESS=LZW", f"NUM_THREADS={THREADS}"]
+    return lambda: gdal.Translate("out/dem.tif", "dem_lzw.tif", creationOptions=options).Close() or None
+
+
+def import_libraries() -> Timed:
+    """For a new process, whose clock has started before this module imported GDAL."""
+    return lambda: importlib.import_module("numba") and None
 
 
 def read_rasters(names: Sequence[str] = ("areas", *GROUPERS)) -> Timed:
@@ -151,3 +162,13 @@ def exactextract_sum() -> Timed:
     from exactextract import exact_extract
 
     return lambda: len(exact_extract("areas.tif", "admin.gpkg", "sum"))
+
+
+def exactextract_bands(path: str, statistic: str) -> Timed:
+    """The polygons are dissolved into the 225 zones before the clock starts, since it cannot do that itself."""
+    from exactextract import exact_extract
+
+    query = "SELECT adm0, ST_Union(geom) AS geom FROM admin GROUP BY adm0"
+    zones = f"/vsimem/{Path.cwd().name}.gpkg"
+    gdal.VectorTranslate(zones, "admin.gpkg", SQLStatement=query, SQLDialect="SQLITE").Close()
+    return lambda: len(exact_extract(path, zones, statistic))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -34,7 +34,7 @@ def _burn_rows() -> list[Row]:
         return Row(name, "ours.burn", {"mask": mask, **options}, [{of: times}], [{"": 400}])
 
     rows = [Row("copy", "peers.translate"), Row(f"copy, size {TENFOLD}", "peers.translate", size=TENFOLD)]
-    for mask, times in zip(MASKS, (1.25, 1.6, 3)):
+    for mask, times in zip(MASKS, (0.45, 1, 2)):
         tenfold = [{mask: (TENFOLD / USUAL) ** 2}], [{mask: 1.2}]
         rows += [
             burn(mask, times, "copy", mask),
@@ -46,16 +46,21 @@ def _burn_rows() -> list[Row]:
         burn("lakes, relative", 1.25, "copy", method="relative", burn_values=1),
         burn("lakes to .vrt", 0.6, "copy", output="vrt"),
         burn("lakes, DEM in strips", 1.5, "lakes", dem="strips"),
+        Row("copy to tiled LZW", "peers.translate_lzw"),
+        burn("lakes, DEM in LZW strips", 1, "copy to tiled LZW", dem="dem_lzw"),
     ]
     for mask in MASKS[:2]:
         rows.append(burn(f"{mask}, shoreline", 1.4, mask, mask, sample="shoreline"))
         rows.append(burn(f"{mask}, median", 2, mask, mask, statistic="median"))
+    imports = "first run, imports"
+    first_run = [{"": 1.5}, {imports: 1, "": 1}]
     return [
         *rows,
         Row("read footprints", "ours.read_features", {"path": "footprints.gpkg", "fields": []}),
         Row("footprints", "ours.footprints", {}, [{"buildings": 2, "read footprints": 1}]),
         Row("first run ever", "ours.burn", {"mask": "buildings"}, [{"": 15}], size=SMALL, state="uncompiled"),
-        Row("first run of a process", "ours.burn", {"mask": "buildings"}, [{"": 1.5}], size=SMALL, state="new"),
+        Row(imports, "peers.import_libraries", size=SMALL, state="new"),
+        Row("first run of a process", "ours.burn", {"mask": "buildings"}, first_run, size=SMALL, state="new"),
     ]
 
 
@@ -86,7 +91,7 @@ def _zonal_rows() -> list[Row]:
     return [
         Row("read seven rasters", "peers.read_rasters"),
         Row("flox", "peers.flox_sum"),
-        Row(six, "ours.zonal", {}, [{"read seven rasters": 2}, {"flox": 1 / 12}], [{"": 500}]),
+        Row(six, "ours.zonal", {}, [{"read seven rasters": 1.4}, {"flox": 1 / 12}], [{"": 500}]),
         Row("Processing to GeoPackage", "ours.zonal_in_qgis", {"output": "gpkg"}, [{"flox": 1 / 3}]),
         Row("Processing to CSV", "ours.zonal_in_qgis", {"output": "csv"}, [{"flox": 1 / 3}]),
         Row("read polygons", "ours.read_features", {"path": "admin.gpkg", "fields": ADMIN}),
@@ -149,12 +154,15 @@ def _band_rows() -> list[Row]:
     rows = []
     year, years = DAYS
     for layout, ending in STACKS.items():
-        rows.append(Row(f"{year} bands {layout}, read", "peers.read_stack", {"path": f"daily{year}{ending}"}))
-        for statistic in ("mean", "median"):
+        read, path = f"{year} bands {layout}, read", f"daily{year}{ending}"
+        rows.append(Row(read, "peers.read_stack", {"path": path}))
+        for statistic, times_reading in (("mean", 4), ("median", 20)):
             short, long = (f"{days} bands {layout}, {statistic}" for days in DAYS)
             options = {"groupers": [], "zones": "admin.gpkg", "zone_fields": ["adm0"], "statistics": statistic}
             options["pattern"] = "{}" + ending
-            rows.append(Row(short, "ours.zonal", options | {"values": f"daily{year}"}))
+            rows.append(Row(short, "ours.zonal", options | {"values": f"daily{year}"}, [{read: times_reading}]))
+            theirs = {"path": path, "statistic": statistic}
+            rows.append(Row(f"{short}, exactextract", "peers.exactextract_bands", theirs))
             rows.append(Row(long, "ours.zonal", options | {"values": f"daily{years}"}, [{short: 1.5 * years / year}]))
     return rows
 
@@ -200,15 +208,32 @@ def _strip_rows(size: int) -> list[Row]:
 
 def _dask_rows() -> list[Row]:
     rows = []
-    for job, options in (("burn", {"mask": "lakes", "output": "vrt"}), ("zonal", {})):
+    for job, contender, options in (
+        ("overlay", "ours.burn", {"mask": "lakes", "output": "vrt"}),
+        ("GeoTIFF", "ours.burn", {"mask": "lakes"}),
+        ("zonal", "ours.zonal", {}),
+    ):
         local = f"{job}, size {DOUBLE}, threads"
-        rows.append(Row(local, f"ours.{job}", options, size=DOUBLE))
-        rows.append(
-            Row(f"{job}, size {DOUBLE}, Dask", f"ours.{job}", options | {"dask": True}, [{local: 1.3}], [], DOUBLE)
-        )
+        rows.append(Row(local, contender, options, size=DOUBLE))
+        rows.append(Row(f"{job}, size {DOUBLE}, Dask", contender, options | {"dask": True}, [{local: 1.2}], [], DOUBLE))
     return rows
+
+
+def _with_checkpoints(rows: list[Row]) -> list[Row]:
+    """The rows, with some of them followed at once by the same job with a checkpoint, which may add a tenth."""
+    names = ["lakes", "buildings", "lakes to .vrt", "footprints", "rivers, cut", "sum by six rasters"]
+    names += ["median by six rasters", *(f"{job}, size {DOUBLE}, Dask" for job in ("overlay", "GeoTIFF", "zonal"))]
+    all_rows = []
+    for row in rows:
+        all_rows.append(row)
+        if row.name in names:
+            options = row.options | {"checkpoint": "out/kept"}
+            limits: dict[str, Any] = {"seconds": [{row.name: 1.1}], "megabytes": []}
+            all_rows.append(replace(row, name=f"{row.name}, checkpoint", options=options, **limits))
+    return all_rows
 
 
 ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
 ROWS += [*_band_rows(), *_dask_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
+ROWS = _with_checkpoints(ROWS)
