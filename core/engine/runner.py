@@ -129,15 +129,22 @@ class Fold(Generic[Part]):
         self.fresh = list(fresh)
         self._fresh_rows = sum(map(len, self.fresh))
 
-    def add(self, part: Part) -> None:
+    def is_filled_by(self, part: Part) -> bool:
+        return len(self.fresh) + 1 >= BULK_PARTS or self._fresh_rows + len(part) >= BULK_ROWS
+
+    def collect(self, part: Part) -> list[Part]:
+        """Once there are enough fresh parts, it gives them up as a bulk, which is to be merged and stacked."""
+        if self.is_filled_by(part):
+            bulk = [*self.fresh, part]
+            self.fresh, self._fresh_rows = [], 0
+            return bulk
         self.fresh.append(part)
         self._fresh_rows += len(part)
-        if len(self.fresh) < BULK_PARTS and self._fresh_rows < BULK_ROWS:
-            return
+        return []
+
+    def stack(self, part: Part) -> None:
         merged = self.merged
-        merged.append(self._merge(self.fresh))
-        self.fresh = []
-        self._fresh_rows = 0
+        merged.append(part)
         while len(merged) > 1 and len(merged[-2]) <= 2 * len(merged[-1]):
             merged[-2:] = [self._merge(merged[-2:])]
 
@@ -148,5 +155,8 @@ class Fold(Generic[Part]):
 def fold(parts: Iterable[Part], merge: Callable[[Sequence[Part]], Part]) -> Part:
     folded = Fold(merge)
     for part in parts:
-        folded.add(part)
+        if bulk := folded.collect(part):
+            merged = merge(bulk)
+            bulk.clear()
+            folded.stack(merged)
     return folded.result()

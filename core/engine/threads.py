@@ -7,8 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
 from ..feedback import Advance, Feedback
 from ..kernels.jit import compilations
@@ -19,31 +18,11 @@ from ..stopping import stop_this_thread_on
 from .journal import Folded, Folding
 from .lazy import Lazy
 from .route import Route, graph_of, readers_of
-from .runner import Fold, Item, Part, Result, Runner
+from .runner import Item, Part, Result, Runner
+from .thread_merging import PooledFolding
 
 POLL_SECONDS = 0.1
 SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
-
-
-@dataclass
-class _Folding(Generic[Part]):
-    """A `Folding`."""
-
-    parts: Iterator[tuple[int, Part]]
-    fold: Fold[Part]
-    done: int
-
-    def steps(self) -> Iterator[None]:
-        for _, part in self.parts:
-            self.fold.add(part)
-            self.done += 1
-            yield
-
-    def state(self) -> Folded[Part]:
-        return Folded(self.done, [self.fold.merged, self.fold.fresh])
-
-    def result(self) -> Part:
-        return self.fold.result()
 
 
 class ThreadRunner(Runner):
@@ -68,7 +47,8 @@ class ThreadRunner(Runner):
         start: Folded[Part] | None,
     ) -> Folding[Part]:
         start = start or Folded(0, [])
-        return _Folding(self.with_places(task, items, start.done), Fold(merge, *start.levels), start.done)
+        parts = self.with_places(task, items, start.done)
+        return PooledFolding(parts, merge, start, self._pool, self.threads, self._wait_for)
 
     def with_places(
         self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int

@@ -18,6 +18,7 @@ from .vrt import parts_of, rasters_on_disk
 
 # A piece must stay in netCDF's cache of decoded chunks while its bands are read, even if it straddles twice as many.
 PIECE_BYTES = netcdf.SMALLEST_CACHE_BYTES // 2
+_SMALLEST_UNCACHED_CELLS = 2**16
 
 
 def block_of(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block:
@@ -47,14 +48,21 @@ def read_stored(dataset: gdal.Dataset, bands: Sequence[Band], window: Window, bl
 
 
 def read_uncached(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarray:
-    """As `read_stored` for one band. A GeoTIFF's whole block is decoded in place, which spares a copy in the cache."""
+    """As `read_stored` for one band, of a dataset without unsaved changes.
+
+    A column of a GeoTIFF's whole blocks is decoded in place, which spares a copy in the cache.
+    """
     theirs = dataset.GetRasterBand(band.number)
     width, height = theirs.GetBlockSize()
-    is_one_block = window.shape == (height, width) and window.top % height == 0 and window.left % width == 0
-    if not is_one_block or dataset.GetDriver().ShortName != "GTiff":
+    is_column = window.width == width and window.snapped((height, width)) == window
+    # Strips are usually too small to be worth a call each.
+    is_worth_it = height * width >= _SMALLEST_UNCACHED_CELLS or window.height == height
+    if not is_column or not is_worth_it or dataset.GetDriver().ShortName != "GTiff":
         return _read_alone(dataset, band, window)
-    decoded = theirs.ReadBlock(window.left // width, window.top // height)
-    return np.frombuffer(decoded, band.dtype).reshape(window.shape).astype(buffer_type(band.dtype), copy=False)
+    stored = np.empty(window.shape, band.dtype)
+    for top in range(0, window.height, height):
+        theirs.ReadBlock(window.left // width, (window.top + top) // height, stored[top : top + height].view(np.uint8))
+    return stored.astype(buffer_type(band.dtype), copy=False)
 
 
 def release_rows(dataset: gdal.Dataset) -> None:

@@ -20,7 +20,7 @@ from ..parsing import file_name, whole_number
 from .band import Band, Cells
 from .categories import read_categories
 from .gdal_band import GdalBand
-from .gdal_blocks import block_of, read_stored
+from .gdal_blocks import block_of, read_stored, read_uncached
 from .huge_blocks import HugeBlocks
 from .huge_reading import HugeRead
 from .layer import Layer, picture_service_error
@@ -89,7 +89,10 @@ class GdalRaster:
             return huge_read.cells(self._bands, places, self._stored_block)
         wanted = [self._bands[place] for place in places]
         with self.handle() as dataset:
-            stored = read_stored(dataset, [one.band for one in wanted], window, self._stored_block)
+            if self._stored_block.bands == 1:
+                stored = [read_uncached(dataset, one.band, window) for one in wanted]
+            else:
+                stored = read_stored(dataset, [one.band for one in wanted], window, self._stored_block)
             masked = [one.read_masked(dataset, window) for one in wanted]
             dataset.FlushCache()  # The block cache is the host's: leave nothing in it.
         return [one.band.cells(values, hidden) for one, values, hidden in zip(wanted, stored, masked)]

@@ -173,6 +173,7 @@ def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, si
             kept_blocks.add(raster.block.shape)
         block = (1, 1) if chunks and chunks.depth == 1 else raster.block.shape
         bytes_by_block[block] += sum(band.dtype.itemsize for band in raster.bands)
+    geotiff_widths = {raster.block.width for raster in rasters if raster.file and raster.file.driver == "GTiff"}
 
     def cost(shape: Shape) -> float:
         height, width = shape
@@ -187,7 +188,9 @@ def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, si
             _crosses(height, block_height, grid.height) + _crosses(width, block_width, grid.width)
             for block_height, block_width in kept_blocks
         )
-        return math.log2(decoded) + crossings / 4 + (unusual_size + oblongness / 8) / 8
+        # A GeoTIFF's blocks are decoded in place if the tile is one block wide, which is worth a slightly oblong tile.
+        is_copied = geotiff_widths != {width}
+        return math.log2(decoded) + crossings / 4 + (unusual_size + (oblongness + 3 * is_copied) / 8) / 8
 
     blocks = [*bytes_by_block, *kept_blocks]
     heights = _sides(grid.height, [height for height, _ in blocks], side_step)

@@ -38,28 +38,34 @@ class BlockEncoder:
 
     def encode(self, blocks: Sequence[np.ndarray]) -> list[memoryview]:
         """The compressed bytes of one or more blocks, which may be cut short by the raster's edge."""
-        whole = [_padded(block, self.shape) for block in blocks]
-        tiff = self._as_tiff([_float_differences(block) for block in whole] if self.predicts_floats else whole)
+        tiff = self._as_tiff(blocks)
         directory = TiffDirectory(io.BytesIO(tiff))
         spans = zip(directory.offsets.tolist(), directory.byte_counts.tolist())
         return [memoryview(tiff)[offset : offset + size] for offset, size in spans]
 
     def _as_tiff(self, blocks: Sequence[np.ndarray]) -> bytes:
-        height, width = blocks[0].shape
-        options = {**self.options, "TILED": "YES", "BLOCKYSIZE": height, "BLOCKXSIZE": width, "NUM_THREADS": 1}
         path = f"/vsimem/{uuid.uuid4().hex}"
-        create = gdal.GetDriverByName("GTiff").Create
-        with collected_warnings():  # The user has had them when the output was created.
-            dataset = create(path, width, height * len(blocks), 1, gdal_type(self.dtype), as_list(options))
+        dataset = self._created(path, blocks[0].itemsize, len(blocks))
         try:
             with closed(dataset):
                 band = dataset.GetRasterBand(1)
-                for place, block in enumerate(blocks):
-                    band.WriteArray(block, 0, place * height)
-                    band.FlushCache()  # While the block is still in the processor's cache.
+                for place, block in enumerate(blocks):  # Each goes through all steps while it is in the cache.
+                    whole = _padded(block, self.shape)
+                    band.WriteArray(_float_differences(whole) if self.predicts_floats else whole, 0, place * len(whole))
+                    band.FlushCache()
             return bytes(gdal.VSIGetMemFileBuffer_unsafe(path))
         finally:
             gdal.Unlink(path)
+
+    def _created(self, path: str, cell_bytes: int, block_count: int) -> gdal.Dataset:
+        height, width = self.shape
+        if self.predicts_floats:
+            width *= cell_bytes
+        options = {**self.options, "TILED": "YES", "BLOCKYSIZE": height, "BLOCKXSIZE": width, "NUM_THREADS": 1}
+        create = gdal.GetDriverByName("GTiff").Create
+        # The options were checked, and the user was warned, when the output was created.
+        with gdal.config_option("GDAL_VALIDATE_CREATION_OPTIONS", "NO"), collected_warnings():
+            return create(path, width, height * block_count, 1, gdal_type(self.dtype), as_list(options))
 
 
 def _padded(block: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
@@ -80,8 +86,7 @@ def _float_differences(block: np.ndarray) -> np.ndarray:
     for plane in range(block.itemsize):
         lower_bytes = block.itemsize - 1 - plane
         planes[:, plane] = bits >> (8 * lower_bytes)  # This keeps only the lowest byte.
-    rows = planes.reshape(height, -1)
-    differences = np.empty_like(rows)
-    differences[:, 0] = rows[:, 0]
-    np.subtract(rows[:, 1:], rows[:, :-1], out=differences[:, 1:])
+    differences = np.empty((height, block.itemsize * width), np.uint8)
+    np.subtract(planes.ravel()[1:], planes.ravel()[:-1], out=differences.ravel()[1:])
+    differences[:, 0] = planes[:, 0, 0]  # A row's first byte has none before it.
     return differences

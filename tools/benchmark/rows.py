@@ -53,7 +53,7 @@ def _burn_rows() -> list[Row]:
         rows.append(burn(f"{mask}, shoreline", 1.4, mask, mask, sample="shoreline"))
         rows.append(burn(f"{mask}, median", 2, mask, mask, statistic="median"))
     imports = "first run, imports"
-    first_run = [{"": 1.5}, {imports: 1, "": 1}]
+    first_run = [{"": 1.5}, {imports: 1.0, "": 1.0}]
     return [
         *rows,
         Row("read footprints", "ours.read_features", {"path": "footprints.gpkg", "fields": []}),

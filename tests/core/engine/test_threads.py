@@ -1,8 +1,11 @@
+import random
 import threading
+import time
 
 import pytest
 
 from terraburn.core import Cancelled
+from terraburn.core.engine import runner as runner_module
 from terraburn.core.engine.threads import local_threads
 from terraburn.core.feedback import Feedback
 from terraburn.core.stopping import stop_if_over
@@ -34,3 +37,21 @@ def test_a_busy_task_learns_that_its_run_is_over():
         list(runner.map(endless, range(3)))
     with local_threads(2, Feedback()) as runner:
         assert list(runner.map(lambda _: stop_if_over(), range(2))) == [None, None]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 8, 32])
+def test_merges_on_the_pool_keep_the_order_of_a_plain_fold(threads, monkeypatch):
+    monkeypatch.setattr(runner_module, "BULK_PARTS", 3)
+
+    def merge(parts):
+        time.sleep(random.random() / 1000)
+        return f"({'+'.join(parts)})"
+
+    with local_threads(threads, Feedback()) as runner:
+        assert runner.reduce(str, merge, range(200)) == runner_module.fold(map(str, range(200)), merge)
+
+
+def test_a_merge_that_fails_on_the_pool_ends_the_run(monkeypatch):
+    monkeypatch.setattr(runner_module, "BULK_PARTS", 3)
+    with local_threads(8, Feedback()) as runner, pytest.raises(ValueError, match="invalid literal"):
+        runner.reduce(str, lambda parts: "".join(parts) if "4" not in parts else int("x"), range(7))

@@ -11,7 +11,7 @@ from terraburn.core.rasters.tiling import Tiling
 
 
 def source(dtype, block, band_count=1):
-    return SimpleNamespace(block=Block(*block), bands=[Band(1, np.dtype(dtype))] * band_count)
+    return SimpleNamespace(block=Block(*block), bands=[Band(1, np.dtype(dtype))] * band_count, file=None)
 
 
 def choose(width, *blocks, tile_size=None, batched=()):

@@ -1,0 +1,65 @@
+"""Merging results on the threads of a pool, so that the run's own thread is free to hand out more tiles."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic
+
+from .journal import Folded
+from .runner import Fold, Part
+
+THREADS_PER_MERGE = 4  # A merge needs much more memory than a tile, so few are under way at once.
+
+
+class PooledFolding(Generic[Part]):
+    """A `Folding`. Bulks are merged side by side, but are stacked in order, so the threads change no bit."""
+
+    def __init__(
+        self,
+        parts: Iterator[tuple[int, Part]],
+        merge: Callable[[Sequence[Part]], Part],
+        start: Folded[Part],
+        pool: ThreadPoolExecutor,
+        threads: int,
+        wait_for: Callable[[Future[None]], None],
+    ) -> None:
+        """`wait_for` keeps the host informed, and raises if the run is cancelled."""
+        self._parts, self._merge, self._pool, self._wait_for = parts, merge, pool, wait_for
+        self._fold = Fold(merge, *start.levels)
+        self._done = start.done
+        self._under_way: deque[Future[None]] = deque()
+        self._most_under_way = max(threads // THREADS_PER_MERGE, 1)
+
+    def steps(self) -> Iterator[None]:
+        for _, part in self._parts:
+            if self._fold.is_filled_by(part):
+                self._wait_until(self._most_under_way - 1)
+            self._done += 1
+            if bulk := self._fold.collect(part):
+                earlier = self._under_way[-1] if self._under_way else None
+                self._under_way.append(self._pool.submit(self._merge_in, bulk, earlier))
+            yield
+        self._wait_until(0)
+
+    def state(self) -> Folded[Part]:
+        for future in self._under_way:
+            future.result()
+        return Folded(self._done, [self._fold.merged, self._fold.fresh])
+
+    def result(self) -> Part:
+        return self._fold.result()
+
+    def _wait_until(self, under_way: int) -> None:
+        while len(self._under_way) > under_way:
+            self._wait_for(self._under_way[0])
+            self._under_way.popleft().result()
+
+    def _merge_in(self, bulk: list[Part], earlier: Future[None] | None) -> None:
+        """The pool starts its tasks in order, so the earlier one is sure to end."""
+        merged = self._merge(bulk)
+        bulk.clear()
+        if earlier:
+            earlier.result()
+        self._fold.stack(merged)
