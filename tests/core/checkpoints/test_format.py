@@ -1,4 +1,4 @@
-"""Checkpoints of format 1 stay of use. `format-1.zip` holds that of a cancelled run of each job, and is never made again."""
+"""Checkpoints of format 1 stay of use. `format-1.zip` holds one of each job, and is never made again."""
 
 import os
 import shutil
