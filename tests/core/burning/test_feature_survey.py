@@ -62,7 +62,7 @@ def random_geometry(random):
         disc,
         disc.difference(centre.buffer(0.1 + random.random() / 10, 1)),
         shapely.MultiPolygon([shapely.box(x - 4, y, x, y + 6), shapely.box(x + 1, y, x + 5, y + 4)]),
-        shapely.Polygon([(x, y), (x + 900, y + random.uniform(0, 200)), (x + 700, y - random.uniform(0, 200))]),
+        shapely.Polygon([(x, y), (x + 9e4, y + random.uniform(0, 2e4)), (x + 7e4, y - random.uniform(0, 2e4))]),
         shapely.LineString(random.normal([x, y], 8, (3, 2))),
         shapely.GeometryCollection([disc, shapely.LineString([(x, y), (x + 12, y - 5)])]),
         centre,
@@ -184,9 +184,13 @@ def payloads_of(monkeypatch, features, **keywords):
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326"])
 def test_tasks_get_the_same_vertices_and_records(crs, monkeypatch, in_any_batches):
     """In another CRS, the widest feature of the whole layer decides where the large polygons are cropped."""
-    layer = random_layer(1, crs)
-    keywords = {"width": layer["width"] * 5, "bank_width": "bank"}
+    layer = random_layer(1)
+    layer.loc[0, "geometry"] = shapely.Polygon([(LEFT + 9, TOP - 9), (LEFT + 9e4, TOP), (LEFT + 7e4, TOP - 3e4)])
+    layer.loc[len(layer) - 1, "geometry"] = shapely.Point(LEFT + 30, TOP - 30)
+    layer = layer.to_crs(crs)
+    keywords = {"width": [*[1] * (len(layer) - 1), 40], "bank_width": layer["bank"].fillna(0)}
     payloads, _ = in_any_batches(lambda: payloads_of(monkeypatch, layer, threads=1, **keywords), TINY_LIMITS[-1:])
+    assert payloads
     assert payloads == payloads_of(monkeypatch, layer, threads=3, **keywords)[0]
 
 
