@@ -5,7 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cache
 from typing import Any
@@ -64,8 +64,25 @@ def zonal_dataset(dtype: str | None = None) -> Timed:
     return lambda: len(core.zonal_statistics(dataset["areas"], groupers, statistics="sum", threads=THREADS))
 
 
-@cache
 def zonal_in_qgis(output: str) -> Timed:
+    rasters = {"VALUES": ["areas.tif"], "GROUPERS": [f"{name}.tif" for name in GROUPERS]}
+    return _in_qgis("zonalstatistics", rasters | {"STATISTICS": ["sum"]}, f"out/table.{output}", "GROUP_COUNT")
+
+
+def footprints_in_qgis() -> Timed:
+    inputs = {"INPUT": os.path.abspath("dem.tif"), "FEATURES": os.path.abspath("footprints.gpkg")}
+    return _in_qgis("burnfeatures", inputs, "out/dem.tif", "REGION_COUNT")
+
+
+def _in_qgis(algorithm: str, given: Mapping[str, object], output: str, answer: str) -> Timed:
+    processing, *_ = _started_qgis()
+    parameters = {**given, "THREADS": THREADS, "OUTPUT": os.path.abspath(output)}
+    return lambda: processing.run(f"terraburn:{algorithm}", parameters)[answer]
+
+
+@cache
+def _started_qgis() -> tuple[Any, object, object]:
+    """The module `processing`, and the application and the plugin, which the cache keeps alive."""
     from qgis.core import QgsApplication
 
     from ...provider import Plugin
@@ -76,12 +93,7 @@ def zonal_in_qgis(output: str) -> Timed:
     sys.path.append(os.path.join(QgsApplication.pkgDataPath(), "python", "plugins"))
     import processing
 
-    def run(_kept: object = (application, plugin)) -> object:
-        rasters = {"VALUES": ["areas.tif"], "GROUPERS": [f"{name}.tif" for name in GROUPERS]}
-        options = {"STATISTICS": ["sum"], "THREADS": THREADS, "OUTPUT": os.path.abspath(f"out/table.{output}")}
-        return processing.run("terraburn:zonalstatistics", rasters | options)["GROUP_COUNT"]
-
-    return run
+    return processing, application, plugin
 
 
 @cache

@@ -64,6 +64,16 @@ def _burn_rows() -> list[Row]:
     ]
 
 
+def _country_rows() -> list[Row]:
+    """The time is to be linear in the number of footprints. A quarter more is allowed for the noise."""
+    row = partial(Row, recipe="country", megabytes=[{"": 1000}])
+    rows = [row("country, 10 million shuffled", "ours.footprints", {"layer": "shuffled"}, size=TENFOLD)]
+    for name, contender in (("country", "ours.footprints"), ("country in QGIS", "ours.footprints_in_qgis")):
+        linear = [{f"{name}, 1 million": 1.25 * (TENFOLD / USUAL) ** 2}]
+        rows += [row(f"{name}, 1 million", contender), row(f"{name}, 10 million", contender, {}, linear, size=TENFOLD)]
+    return rows
+
+
 def _river_rows() -> list[Row]:
     """The larger DEM has the same rivers. So it may add the time of copying its other cells, but no memory."""
     row = partial(Row, recipe="rivers")
@@ -234,6 +244,6 @@ def _with_checkpoints(rows: list[Row]) -> list[Row]:
 
 
 ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
-ROWS += [*_band_rows(), *_dask_rows()]
+ROWS += [*_band_rows(), *_dask_rows(), *_country_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
 ROWS = _with_checkpoints(ROWS)
