@@ -12,11 +12,12 @@ import numpy as np
 import pytest
 from interruptions import JOBS, cancel
 
-from terraburn.core import Cancelled
+from terraburn.core import Cancelled, burn_features
 from terraburn.core.engine import order, runner
+from terraburn.core.features import batches
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import snapshot
+from helpers import read, snapshot
 
 
 @pytest.fixture(autouse=True)
@@ -31,8 +32,8 @@ def scheduler(request):
 
 @pytest.fixture
 def reads(monkeypatch):
-    found, read = [], GdalRaster.read
-    monkeypatch.setattr(GdalRaster, "read", lambda self, *more: found.append(self.name) or read(self, *more))
+    found, real = [], GdalRaster.read
+    monkeypatch.setattr(GdalRaster, "read", lambda self, *more: found.append(self.name) or real(self, *more))
     return found
 
 
@@ -99,6 +100,19 @@ def test_many_scans_of_a_median_go_on_in_any_of_them(monkeypatch):
         cancel(JOBS["zonal"], at, checkpoint="kept", statistics="median")
     assert len(list(Path("kept").glob("*/*.result"))) > 2
     assert JOBS["zonal"](checkpoint="kept", statistics="median") == expected
+
+
+def test_features_in_several_batches_go_on(monkeypatch, caplog):
+    def job(**more):
+        summary = burn_features("dem.tif", "zones.gpkg", "out.tif", bank_width=3, tile_size=16, **more)
+        return summary.cut_m3, summary.region_count, read("out.tif").tobytes()
+
+    expected = job()
+    monkeypatch.setattr(batches, "USUAL_LIMIT", batches.BatchLimit(3, 2**20))
+    caplog.set_level("INFO", "terraburn")
+    cancel(job, 0.7, checkpoint="kept")
+    assert job(checkpoint="kept") == expected
+    assert "Going on from" in caplog.text
 
 
 def test_a_cluster_goes_on_with_more_workers_and_merges_as_before(bare_cluster, caplog):
