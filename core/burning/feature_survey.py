@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -76,9 +77,11 @@ class FeatureSurvey:
         self.finder: Finder[TileFeatures] = FeatureFinder(
             plan.dem.grid.window, lengths, layer.takes_touched, self._halo, plan.rule.highest_wins
         )
-        self.tiles = LazyTiles(plan.tiling, store.indexes, self._tile_at)
+        self.tiles = LazyTiles(plan.tiling, store.indexes, partial(_tile_at, store, only_shared=False))
+        # A shore leaves out the cells of every feature, so measuring it needs them all.
+        shared_tile_at = partial(_tile_at, store, only_shared=not plan.rule.samples_the_shore)
         self.shared_tiles: Sequence[Tile[TileFeatures]] = LazyTiles(
-            plan.tiling, store.shared_indexes if plan.rule.sample else [], self._shared_tile_at
+            plan.tiling, store.shared_indexes if plan.rule.sample else [], shared_tile_at
         )
 
     def account(self, with_cells: int, unsampled: int) -> RegionCounts:
@@ -147,14 +150,11 @@ class FeatureSurvey:
         )
         self._store.add(tiles, records, self._feedback)
 
-    def _tile_at(self, index: int) -> Tile[TileFeatures]:
-        return Tile(index, self._store.features_in(index))
 
-    def _shared_tile_at(self, index: int) -> Tile[TileFeatures]:
-        """With the shapes that measuring its shared regions takes."""
-        features = self._store.features_in(index)
-        # A shore leaves out the cells of every feature, so it needs them all.
-        return Tile(index, features if self._plan.rule.samples_the_shore else features.only_shared())
+def _tile_at(store: TileStore, index: int, only_shared: bool) -> Tile[TileFeatures]:
+    """No method of the survey, since that cycle would leave a QGIS layer to be destroyed on any thread."""
+    features = store.features_in(index)
+    return Tile(index, features.only_shared() if only_shared else features)
 
 
 def _spans_tiles(shapes: Shapes, region_of_owner: np.ndarray, count: int, tiling: Tiling) -> np.ndarray:

@@ -12,6 +12,14 @@ from terraburn.core.writing import copying
 from helpers import raster, snapshot
 
 
+@pytest.fixture(autouse=True)
+def with_pythons_own_handler():
+    """A shell starts a job in the background with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 @pytest.mark.parametrize("output", ["out.cog.tif", "out.asc", "out.img"])
 def test_ctrl_c_while_gdal_writes(output, monkeypatch):
     burn(raster("dem.tif", np.eye(64), "f4", -1), "dem.tif", output)

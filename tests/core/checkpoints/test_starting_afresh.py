@@ -177,7 +177,7 @@ def test_a_log_that_is_cut_short_is_no_damage(share, caplog):
 
 
 def test_a_log_that_two_runs_wrote_at_once(caplog):
-    cancel(JOBS["GeoTIFF"], 0.9, checkpoint="kept")
+    cancel(JOBS["GeoTIFF"], 0.65, checkpoint="kept")
     (log,) = Path("kept").glob("*/3.log")
     log.write_bytes(log.read_bytes() * 2)
     assert_starts_afresh(JOBS["GeoTIFF"], caplog)
