@@ -34,6 +34,7 @@ from .runner import Item, Part, Result, Runner, fold
 IDLE_SECONDS = 60  # How long a run waits for a cluster that has lost all its workers.
 POLL_SECONDS = 0.1
 CENSUS_SECONDS = 1  # How often the scheduler is asked whether there are still workers.
+SPREADING_SECONDS = 0.5  # How long a pass waits for a worker to fetch its task.
 MAX_BATCH = 128  # Tiles in one Dask task.
 BATCHES_PER_SLOT = 8  # A pass is cut into at least so many for each worker's thread, so that they all end together.
 UNDER_WAY_PER_SLOT = 4
@@ -129,6 +130,7 @@ class ClusterRunner(Runner):
         chunks = ChunkFutures(self._client, route, size, self._feedback)
         with leaving_behind(chunks.supplied):
             sent = self._send(job)
+        self._spread(sent)
 
         def submit(batch: Patch) -> Future:
             keys, futures = chunks.take(batch)
@@ -149,6 +151,17 @@ class ClusterRunner(Runner):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             return self._client.submit(loads, dumps(value), pure=False)
+
+    def _spread(self, future: Future) -> None:
+        """Have every worker fetch a result. Dask sends a task where its inputs are, so the others would stand idle."""
+        fetches = [
+            self._client.submit(callable, future, workers=[worker], allow_other_workers=True, pure=False)
+            for worker in self._client.nthreads()
+        ]
+        self._finished(future)
+        with suppress(distributed.TimeoutError):  # A worker may be busy with another client's tasks.
+            for fetch in fetches:
+                fetch.exception(timeout=SPREADING_SECONDS)
 
     def _submit(self, function: Future, *arguments: object) -> Future:
         future = self._client.submit(apply, function, list(arguments), pure=False)
