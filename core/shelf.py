@@ -29,13 +29,13 @@ class Shelf(NamedTuple):
             return Shelved(data)
         name = uuid.uuid4().hex  # So that a task may die or run twice.
         (self.folder / name).write_bytes(data)
-        return Shelved(name=name, checksum=zlib.crc32(data))
+        return Shelved(name=name, checksum=zlib.adler32(data))
 
     def get(self, shelved: Shelved) -> bytes:
         """Raises an `OSError` if the bytes are gone or are no longer the same."""
         if not shelved.name:
             return shelved.data
         data = (self.folder / shelved.name).read_bytes() if self.folder else b""
-        if zlib.crc32(data) != shelved.checksum:
+        if zlib.adler32(data) != shelved.checksum:
             raise OSError(f"a tile that was saved in '{self.folder}' is damaged")
         return data

@@ -22,7 +22,7 @@ from ..shelf import Shelf, Shelved
 from .fingerprint import Fingerprint
 from .records import CutShort, Unreadable, read_record, write_record
 
-WORK_PER_SAVING = 30  # A reduction works at least so many times as long as its last saving took, before it saves again.
+WORK_PER_SAVING = 100  # Before it saves again, a reduction works at least so many times as long as it last saved.
 LONGEST_WAIT_SECONDS = 10  # Unless that asks for more. The wait grows to this, as a twentieth of the time so far.
 SHELF_FOLDER = "tiles"
 

@@ -35,9 +35,9 @@ class CutShort(Unreadable):
 def write_record(file: BinaryIO, value: object) -> None:
     buffers: list[bytes | memoryview] = []
     tree = json.dumps(_as_tree(value, buffers)).encode()
-    checksum = zlib.crc32(tree)
+    checksum = zlib.adler32(tree)
     for buffer in buffers:
-        checksum = zlib.crc32(buffer, checksum)
+        checksum = zlib.adler32(buffer, checksum)
     header = _HEADER.pack(_MARK, FORMAT, len(tree), sum(map(len, buffers)), checksum)
     file.writelines([header, tree, *buffers])
     file.flush()
@@ -56,7 +56,7 @@ def read_record(file: BinaryIO, check: Callable[[object], None]) -> Any:
     if file.tell() + tree_bytes + array_bytes > os.fstat(file.fileno()).st_size:
         raise CutShort
     body = file.read(tree_bytes + array_bytes)
-    if zlib.crc32(body) != checksum:
+    if zlib.adler32(body) != checksum:
         raise Unreadable
     try:
         return _Builder(memoryview(body)[tree_bytes:], check).built(json.loads(body[:tree_bytes]))
