@@ -36,6 +36,10 @@ class _About(NamedTuple):
     job: str  # Its kind and its first output. A later run of the same job takes its place.
     stages: list[str]  # Which it leaves behind if it is killed.
 
+    def discard_stages(self) -> None:
+        for scratch in self.stages:
+            discard_abandoned(Path(scratch))
+
 
 def checkpoint_folder(given: object, input_files: Iterable[str]) -> Path | None:
     """The user's CHECKPOINT, checked before any work. It need not exist yet."""
@@ -89,8 +93,7 @@ def _take_over(folder: Path, about: _About, feedback: Feedback) -> None:
     """Make the run's folder ready, whatever an earlier run has left of it."""
     place = f"CHECKPOINT '{folder.parent}'"
     if earlier := _read_about(folder):
-        for scratch in earlier.stages:
-            discard_abandoned(Path(scratch))
+        earlier.discard_stages()
     elif (folder / _ABOUT).exists():
         feedback.warn(f"{place} is damaged or of a format that this version cannot read, so the run starts afresh.")
         _remove(folder)
@@ -120,7 +123,6 @@ def _remove_if_useless(folder: Path, journal: PassFiles) -> None:
 
 
 def _remove(folder: Path) -> None:
-    about = _read_about(folder)
-    for scratch in about.stages if about else ():
-        discard_abandoned(Path(scratch))
+    if about := _read_about(folder):
+        about.discard_stages()
     remove_folder(folder)

@@ -63,8 +63,11 @@ class PassFiles(Journal):
             for done, result in enumerate(self._logged(this, log), 1):
                 self._feedback.advance(done / count)
                 yield result
-            self._go_on(this, done)
-            for place, result in enumerate(results_after(done) if done < count else (), done):
+            self._tell_of_kept(done)
+            if done == count:
+                return
+            self._forget_after(this)
+            for place, result in enumerate(results_after(done), done):
                 with self._keeping():
                     write_record(log, (this.key, place, result))
                 yield result
@@ -76,11 +79,11 @@ class PassFiles(Journal):
         this = self._next_pass(count)
         whole: list[Result] | None = self._load(this, "result")
         if whole is not None:
-            self._go_on(this, count)
+            self._tell_of_kept(count)
             return whole[0]
         state: Folded[Result] | None = self._load(this, "state")
         self._forget_after(this)
-        self._go_on(this, state.done if state else 0)
+        self._tell_of_kept(state.done if state else 0)
         folding = folding_from(state)
         del state  # Its parts are freed as they are merged.
         self._fold(this, folding)
@@ -106,11 +109,9 @@ class PassFiles(Journal):
         self._dependencies.add(count)
         return _Pass(next(self._numbers), count, str(self._dependencies))
 
-    def _go_on(self, this: _Pass, done: int) -> None:
-        if done:
+    def _tell_of_kept(self, item_count: int) -> None:
+        if item_count:
             self._feedback.note("Going on from the work that CHECKPOINT has kept.")
-        if done < this.item_count:
-            self._forget_after(this)
 
     def _forget_after(self, this: _Pass) -> None:
         """Later passes have built on this one's result, which is now made anew."""
