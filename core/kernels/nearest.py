@@ -51,8 +51,9 @@ def nearest(
 ) -> Places:
     """The nearest place on the `pieces`, which are rows of `lines.segments`, for the cells of `single_cells(runs)`.
 
-    `points` has Z. The runs count from the window's corner, have the owner as id, and are sorted by it. Of two places
-    that are equally near, the lower counts. Where the scale changes, that of the cell picks the segment.
+    `points` has Z. The runs count from the window's corner, have the owner as id, and are sorted by it. They may
+    overlap. Of two places that are equally near, the lower counts. Where the scale changes, that of the cell picks the
+    segment.
 
     The answer is right for a cell that lies within the margin of its nearest piece. Any other may get a further piece,
     or an infinite distance and the level NaN.
@@ -114,7 +115,8 @@ def _search(
     Both `..._of_owners` have a row per owner, with its first index and the one after its last.
 
     The search is depth first, so one list of runs and one of contenders for each depth are enough. A block fills those
-    of its depth from the ones above, and the lists at depth 0 hold all that the owner has.
+    of its depth from the ones above, and the lists at depth 0 hold all that the owner has. Each step down halves a side
+    of at least two cells, so `most_depth` is enough if it is the bits of both sides of `whole`, plus 2.
     """
     run_lists = np.empty((most_depth, len(runs)), np.int32)
     piece_lists = np.empty((most_depth, len(pieces)), np.int32)
@@ -130,7 +132,9 @@ def _search(
             run_counts[depth], cell_count, block = _runs_in(half, runs, runs_above, run_lists[depth])
             pieces_above = piece_lists[depth - 1, : piece_counts[depth - 1]]
             piece_counts[depth] = _contenders(block, points, pieces, pieces_above, ruler, piece_lists[depth])
-            if piece_counts[depth] <= FEW_CONTENDERS or cell_count <= FEW_CELLS:
+            # Runs may overlap, and then have more cells than the block. A block of one cell cannot be halved.
+            area = (block.bottom - block.top) * (block.right - block.left)
+            if piece_counts[depth] <= FEW_CONTENDERS or min(cell_count, area) <= FEW_CELLS:
                 own_runs = run_lists[depth, : run_counts[depth]]
                 contenders = piece_lists[depth, : piece_counts[depth]]
                 _measure(block, runs, own_runs, first_cells, points, pieces, levels, contenders, ruler, found)

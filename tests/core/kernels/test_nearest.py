@@ -96,3 +96,12 @@ def test_both_ways_give_the_same_bits_where_the_scale_changes_by_row(seed, monke
     _, _, found = search(geometries, [2, 5], ruler)
     monkeypatch.setattr(TRIES_PER_CELL, -1)
     assert np.array_equal(found, search(geometries, [2, 5], ruler)[2])
+
+
+def test_a_cell_may_lie_under_any_number_of_runs():
+    around = shapely.LineString([(8.5, 4.5, 4), (12.5, 4.5, 3), (12.5, 8.5, 2), (8.5, 8.5, 1), (8.5, 4.5, 4)])
+    shapes = from_wkb([around.wkb], 3)
+    shapes.paths[:, MARGIN] = 5
+    runs = np.tile(np.array([3, 5, 6, 0], np.int32), (100, 1))
+    found = nearest(shapes.points, lines.segments(shapes), runs, even_ruler(np.eye(2)), WINDOW)
+    assert (found.metres.tolist(), found.levels.tolist()) == ([2] * 100, [1.5] * 100)
