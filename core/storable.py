@@ -1,7 +1,4 @@
-"""The classes that a checkpoint may hold. Reading one makes objects of these classes and of no others.
-
-Their names and fields are part of the checkpoint format, so changing one changes `checkpoints.records.FORMAT`.
-"""
+"""The classes that a checkpoint may hold. Reading one makes objects of these classes and of no others."""
 
 from __future__ import annotations
 

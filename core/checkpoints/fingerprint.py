@@ -115,12 +115,6 @@ def _taken_apart(value: Any) -> tuple[str, list[Any]]:
     if not kind.__module__.startswith(f"{PACKAGE}."):
         raise TypeError(f"A plan cannot hold a {kind.__name__}, since a checkpoint would not notice if it changed.")
     if dataclasses.is_dataclass(value):
-        # A field that is at its default is left out, so that a later version can add one and keep old checkpoints.
-        fields = [field for field in dataclasses.fields(value) if not _is_default(getattr(value, field.name), field)]
-        return kind.__name__, [(field.name, getattr(value, field.name)) for field in fields]
+        return kind.__name__, [getattr(value, field.name) for field in dataclasses.fields(value)]
     attributes = vars(value).items()
     return kind.__name__, [part for name, part in attributes if not isinstance(getattr(kind, name, 0), cached_property)]
-
-
-def _is_default(value: object, field: dataclasses.Field[object]) -> bool:
-    return type(value) in _PLAIN and repr(value) == repr(field.default)

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from ..engine.journal import Journal
 from ..errors import TerraburnError
 from ..feedback import Feedback
+from ..installation import checksum
 from ..parsing import file_name, is_empty
 from ..scratch import discard_abandoned, remove_folder, share_like_parent
 from ..writing.staging import Destination, Stage, staged
@@ -85,6 +86,7 @@ def workplace(plan: Any, destinations: Sequence[Destination], feedback: Feedback
 def _fingerprint(plan: Any, feedback: Feedback) -> Fingerprint:
     feedback.phase("Looking for the checkpoint", 0.01)
     fingerprint = Fingerprint(feedback)
+    fingerprint.add(checksum())  # Another release may compute other results from the same plan.
     # These change no result, or only repeat what the rasters and the features tell.
     fingerprint.add(replace(plan, checkpoint=None, threads=0, warnings=(), input_files=()))
     return fingerprint
@@ -99,7 +101,7 @@ def _take_over(folder: Path, about: _About, feedback: Feedback) -> None:
         feedback.warn(f"{place} is damaged or of a format that this version cannot read, so the run starts afresh.")
         _remove(folder)
     elif any(other != folder for other in folder.parent.glob(_OWN_FOLDERS)):
-        feedback.warn(f"{place} holds only work with other inputs or parameters, so this run starts afresh.")
+        feedback.warn(f"{place} holds only work with other inputs, parameters or version, so this run starts afresh.")
     for needed in (folder, folder / SHELF_FOLDER):
         needed.mkdir(parents=True, exist_ok=True)
         share_like_parent(needed)

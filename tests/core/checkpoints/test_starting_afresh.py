@@ -247,3 +247,9 @@ def test_a_bad_folder_is_refused(given, message):
     with pytest.raises(TerraburnError, match=message):
         zonal_statistics("cube.zarr", "small.tif", checkpoint=given)
     assert snapshot() == before
+
+
+def test_another_release_does_the_work_again(caplog, monkeypatch):
+    cancel(JOBS["GeoTIFF"], 0.8, checkpoint="kept")
+    monkeypatch.setattr("terraburn.core.checkpoints.folder.checksum", lambda: "another")
+    assert_starts_afresh(JOBS["GeoTIFF"], caplog)
