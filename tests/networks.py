@@ -93,3 +93,58 @@ def lattice_tree(random, shape):
             reached.append(upper)
             lines.append(line((upper[1] + 0.5, upper[0] + 0.5), (column + 0.5, row + 0.5)))
     return lines
+
+
+def lowland(random, fall, noise):
+    """A DEM and its lines, drawn downstream, and how many of those come before the coastline, which is level.
+
+    Rivers grow inland from their mouths over a lattice, and `fall` by so much per cell. Among them are deltas, canals,
+    divides, gaps and mouths on roads.
+    """
+    spacing, rows, columns = int(random.integers(5, 14)), int(random.integers(5, 9)), int(random.integers(5, 9))
+
+    def beside(junction):
+        row, column = junction
+        around = [(row - 1, column), (row + 1, column), (row, column - 1), (row, column + 1)]
+        return [one for one in around if 0 <= one[0] < rows and 0 < one[1] < columns]
+
+    def pick(items, count):
+        return [items[index] for index in random.permutation(len(items))[:count]]
+
+    mouths = [(row, 0) for row in sorted(pick(range(rows), random.integers(1, 4)))]
+    levels = dict.fromkeys(mouths, 4.0)
+    reaches = []
+
+    def grow(junctions, rise):
+        """A reach from one of the junctions to a new one, which lies higher or lower."""
+        for old, new in pick([(old, new) for old in junctions for new in beside(old) if new not in levels], 1):
+            levels[new] = levels[old] + rise
+            reaches.append((new, old) if rise > 0 else (old, new))
+
+    for _ in range(rows * (columns - 1) * 2 // 3):
+        grow(list(levels), random.uniform(0.7, 1.3))
+    sources = sorted({upper for upper, _ in reaches} - {lower for _, lower in reaches})
+    for _ in range(random.integers(3)):  # Deltas.
+        grow([one for one in levels if 4 < levels[one] < 7], -1)
+    for _ in range(random.integers(3)):  # Divides.
+        grow(sources, -1)
+    downhill = [(upper, lower) for upper in levels for lower in beside(upper) if lower in dict(reaches)]
+    downhill = [pair for pair in downhill if levels[pair[0]] > levels[pair[1]] + 0.7 and pair not in reaches]
+    reaches += pick(downhill, random.integers(4))  # Canals.
+    coast = list(pairwise(mouths)) if random.integers(2) else []
+
+    shape = (rows * spacing, columns * spacing)
+    dem = random.normal(20, noise, shape)
+    lines = []
+    for upper, lower in reaches + coast:
+        ends = np.array([upper, lower]) * spacing + (1, 0)
+        cells = np.linspace(*ends, np.ptp(ends, axis=0).sum() + 1).round().astype(int)
+        heights = np.linspace(levels[upper], levels[lower], len(cells)) * spacing * fall
+        is_coast = (upper, lower) in coast
+        dem[tuple(cells.T)] = heights + random.normal(0, 0 if is_coast else noise, len(cells))
+        is_mouth = lower not in dict(reaches) and not coast
+        if is_mouth and random.integers(2):
+            dem[tuple(cells[-1])] += 3  # A road.
+        has_gap = not is_coast and random.random() < 0.08
+        lines.append(line(*cells[[0, -2 if has_gap else -1], ::-1] + 0.5))
+    return dem, lines, len(reaches)

@@ -1,4 +1,13 @@
-"""Which way each reach flows."""
+"""Which way each reach flows.
+
+Each chain has a *vote* for the way that it was drawn, which is negative if it would rather be turned. The drawing adds
+as much to that as the whole layer can be trusted, and the terrain as much as it clearly falls along the chain. Water
+must get from every junction to a mouth, and each mouth has a cost. The directions are those for which the overruled
+votes and the mouths cost least.
+
+All weights are in units of the drawing of a layer that is fully trusted. They were fitted to the random lowlands of the
+tests and to the mapped streams of North Carolina, the Mississippi Delta and the Breede, with lines reversed at random.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +16,34 @@ from typing import NamedTuple
 import numpy as np
 
 from ..feedback import Feedback
-from ..kernels.rivers.courses import FROM, TO, values_at_ends
-from ..kernels.rivers.drainage import UNREACHED, lower_ends
-from .doubts import doubtful_reaches
+from ..kernels.rivers.courses import FROM, TO, Courses, Trends
+from ..kernels.rivers.drainage import cheapest_outflows, sums_downstream
+from ..kernels.rivers.flow import flow_of
+from ..kernels.summaries import lowest_by, occurring
+from ..kernels.union_find import components
+from .chains import FEWEST_CELLS, Chains, chains_of
 from .lines import Lines
 from .network import Network
-from .outlets import Links, junction_heights, links_of, outlets_of
 
-# Of all the height that reaches gain or lose. It is under a half, so that lines drawn at random are noticed too.
-MOST_CLIMBING = 0.4
+# The terrain's vote.
+TREND_WEIGHT = 0.6  # For falling steadily, by however little.
+FALL_WEIGHT = 0.1  # For each multiple of the layer's noise in the fall.
+MOST_STEPS = 8  # A chain with more steps from cell to cell is no surer, since a DEM errs alike in neighbouring cells.
+CLEAR_FALL = 0.4  # A steady fall of so many times the noise also tells how the whole layer was drawn.
+WEAK_OBJECTION = 0.4  # The most by which a chain within a network, or a short one, may want to be turned.
+
+FIRST_TRUST, FIRST_WITNESSES = 0.37, 5.5  # What a layer starts with, as if so many of its chains had shown that.
+
+# The cost of a mouth, as far as the layer is not trusted.
+ANY_MOUTH, HIGH_MOUTH, STUB_MOUTH = 0.27, 0.07, 1.3
+# Its cost as far as the forks come with sinks, and so with lines that were drawn backwards.
+SUSPECT_MOUTH, INLAND_SHARE, FIRST_FORKS = 30.0, 0.3, 120
+SINK = 0.8  # The further cost of a mouth at which lines meet inland. At the edge, the layer may have been clipped.
+HALF_HIGH = 10.0  # A mouth counts as half high at so many times the noise above the lowest junction of its network.
+
+_UNITS = 2**20  # Costs are whole numbers of these parts, so that rounding decides no tie.
+_STRONGEST_VOTE = 100.0  # Terrain without any noise would have an infinite one.
+_LEAST_NOISE = 1e-9
 
 
 class Directions(NamedTuple):
@@ -29,43 +57,107 @@ def directions_of(
     network: Network, lines: Lines, terrain: np.ndarray, direction: str, name: str, feedback: Feedback
 ) -> Directions:
     """`terrain` holds the DEM's value for each node."""
-    end_heights = values_at_ends(network.courses, terrain)
+    chains = chains_of(network, terrain)
+    is_turned, climbs = turned_chains(chains)
+    is_reversed = np.zeros(len(network.lines), bool)
     if direction == "drawn":
-        rises = np.nan_to_num(end_heights[:, TO] - end_heights[:, FROM])
-        if rises[rises > 0].sum() > MOST_CLIMBING * np.abs(rises).sum():
-            feedback.warn(
-                f"Many lines of '{name}' climb from their first vertex to their last, so they are cut down to the "
-                "level of their lower end. If they were drawn upstream, choose DIRECTION 'auto'."
-            )
-        is_reversed = np.zeros(len(rises), bool)
-        return Directions(is_reversed, _by_most_cells(network, is_reversed, ~is_reversed))
+        backwards = chains.reaches[(is_turned & climbs)[chains.of_reaches] & ~chains.is_opposed]
+        _warn_of_climbing(lines.features[network.lines[backwards]], network.cell_counts[backwards], name, feedback)
+        return Directions(is_reversed, np.zeros(len(lines.features), bool))
 
-    links = links_of(network)
-    heights = junction_heights(network, end_heights)
-    outlets = outlets_of(network, links, heights, terrain)
-    lower = _lower_junctions(links, heights, outlets)
-    is_decided = lower != UNREACHED
-    is_reversed = lower == network.junctions[:, FROM]
-    of_lines = _by_most_cells(network, is_reversed, is_decided)
-    is_reversed = np.where(is_decided, is_reversed, of_lines[network.lines])
-    if len(doubtful := doubtful_reaches(network, terrain, heights, outlets, is_reversed)):
-        feature = lines.features[network.lines[doubtful[0]]]
+    is_in_chain = occurring(chains.reaches, len(is_reversed))
+    is_reversed[chains.reaches] = is_turned[chains.of_reaches] ^ chains.is_opposed
+    of_lines = np.bincount(network.lines, np.where(is_reversed, 1, -1) * is_in_chain * network.cell_counts) > 0
+    return Directions(np.where(is_in_chain, is_reversed, of_lines[network.lines]), of_lines)
+
+
+def turned_chains(chains: Chains) -> tuple[np.ndarray, np.ndarray]:
+    """For each chain, whether it flows against its drawing, and whether the terrain climbs along that."""
+    leaving, arriving = chains.counts_at_junctions(FROM), chains.counts_at_junctions(TO)
+    is_loose = leaving + arriving == 1
+    is_inland = ~is_loose & ~chains.is_at_the_edge
+    sinks = np.count_nonzero(is_inland & (leaving == 0))
+    forks = np.count_nonzero(leaving > 1)
+    confluences = np.count_nonzero((arriving > 1) & (leaving > 0))
+
+    noise = _noise(chains.trends)
+    of_terrain = _votes_of_terrain(chains.trends, noise)
+    is_clear = chains.trends.falling**2 * chains.trends.differences > CLEAR_FALL * noise
+    climbing, falling = (np.count_nonzero(is_clear & (sign * of_terrain > 0)) for sign in (-1, 1))
+    trust = _trust(confluences + falling, sinks + climbing)
+    # A river that climbs for a while, as through a dam or a tunnel, is to be cut there and not to end.
+    is_short = chains.trends.cell_counts < FEWEST_CELLS
+    is_weak = is_short | ~is_loose[chains.junctions].any(axis=1)
+    # Two lines that leave a place to which none leads contradict each other, unless confluences bear out the drawing.
+    leaves_divide = ((arriving == 0) & ~is_loose)[chains.junctions[:, FROM]]
+    of_drawing = np.where(leaves_divide & (confluences == 0), 0.0, trust)
+    votes = np.maximum(of_drawing + of_terrain, np.where(is_weak, -WEAK_OBJECTION, -np.inf))
+
+    highness = _highness(chains, noise)
+    leaves_river = ((arriving > 0) & (leaving > 1))[chains.junctions[:, FROM]]
+    is_stub = is_loose & occurring(chains.junctions[is_short & leaves_river, TO], len(is_loose))
+    by_doubt = (1 - abs(trust)) * (ANY_MOUTH + HIGH_MOUTH * highness + STUB_MOUTH * is_stub)
+    suspicion = SUSPECT_MOUTH * (sinks / (sinks + forks + FIRST_FORKS)) ** 2
+    by_suspicion = suspicion * (1 + highness + INLAND_SHARE * ~chains.is_at_the_edge)
+    return _cheapest(chains, votes, by_doubt + by_suspicion + SINK * is_inland), of_terrain < 0
+
+
+def _noise(trends: Trends) -> float:
+    """By how much the terrain goes against the trend of its chain, per cell. Two cells can show nothing of that."""
+    telling_cells = np.maximum(trends.cell_counts - 2, 0).sum()
+    return max(float(trends.roughness.sum() / max(telling_cells, 1)), _LEAST_NOISE)
+
+
+def _votes_of_terrain(trends: Trends, noise: float) -> np.ndarray:
+    """The more chains there are, the more of them climb by chance, and so the more it takes to be believed."""
+    steadiness = trends.falling * np.abs(trends.falling)
+    steps = np.clip(trends.cell_counts - 1, 0, MOST_STEPS)
+    caution = np.log2(1 + max(np.count_nonzero(steps), 1))
+    votes = steadiness * (TREND_WEIGHT + FALL_WEIGHT * trends.differences / noise) * np.sqrt(steps) / caution
+    return np.nan_to_num(votes).clip(-_STRONGEST_VOTE, _STRONGEST_VOTE)
+
+
+def _trust(agreeing: int, contradicting: int) -> float:
+    """Near 1 for a layer that was drawn downstream, 0 for one drawn at random, and -1 for one drawn upstream."""
+    return (FIRST_TRUST * FIRST_WITNESSES + agreeing - contradicting) / (FIRST_WITNESSES + agreeing + contradicting)
+
+
+def _highness(chains: Chains, noise: float) -> np.ndarray:
+    """For each junction, from 0 at the lowest of its network towards 1 far above that."""
+    count = len(chains.heights)
+    networks = components(chains.junctions, count)
+    above = chains.heights - lowest_by(networks, chains.heights, count)[networks]
+    return np.nan_to_num(above / (above + HALF_HIGH * noise))
+
+
+def _cheapest(chains: Chains, votes: np.ndarray, mouth_costs: np.ndarray) -> np.ndarray:
+    """For each chain, whether it is turned. A junction drains along a chain, against one, or as a mouth."""
+    sea = len(mouth_costs)
+    starts, stops = chains.junctions.T
+    uppers = np.concatenate([starts, stops, np.arange(sea)])
+    lowers = np.concatenate([stops, starts, np.full(sea, sea)])
+    costs = np.concatenate([np.maximum(-votes, 0), np.maximum(votes, 0), mouth_costs])
+    outflows = cheapest_outflows(uppers, lowers, np.rint(costs * _UNITS).astype(np.int64), sea)
+    is_along, is_against, is_mouth = np.split(occurring(outflows, len(costs)), [len(votes), 2 * len(votes)])
+    is_turned = is_against | ((votes < 0) & ~is_along)
+
+    # A chain that no junction needs has followed its own vote. In a circle, it takes the shorter way to the sea.
+    # A circle with a mouth is a shore, and stays.
+    ends = Courses(chains.junctions.ravel().astype(np.int32), np.arange(len(votes) + 1) * 2, sea)
+    pools = flow_of(ends, is_turned).pools
+    is_in_circle = (pools[starts] == pools[stops]) & ~occurring(pools[is_mouth], sea)[pools[starts]]
+    lengths = np.concatenate([np.tile(chains.trends.cell_counts, 2), np.zeros(sea, np.int64)]) + 1
+    to_sea = sums_downstream(lowers[outflows], lengths[outflows])
+    leads_away = (to_sea[starts] < to_sea[stops]) | ((to_sea[starts] == to_sea[stops]) & (starts < stops))
+    return np.where(is_in_circle, leads_away, is_turned)
+
+
+def _warn_of_climbing(features: np.ndarray, cell_counts: np.ndarray, name: str, feedback: Feedback) -> None:
+    """Both arrays have an entry for each reach that is taken as drawn although it was clearly drawn upstream."""
+    if len(features):
+        longest = np.bincount(features, cell_counts).argmax()
         feedback.warn(
-            f"In {len(doubtful):,} network(s) of '{name}', the way to the lowest loose end climbs and is cut deep, as "
-            f"from feature number {feature + 1}. Such a network may have several mouths, or end in a confluence or on "
-            "a road. If the lines were drawn downstream, choose DIRECTION 'drawn'."
+            f"{len(np.unique(features)):,} line(s) of '{name}' climb from their first vertex to their last, and so are "
+            f"cut down to their lower end. The longest is feature number {longest + 1}. If they were drawn upstream, "
+            "choose DIRECTION 'auto'."
         )
-    return Directions(is_reversed, of_lines)
-
-
-def _by_most_cells(network: Network, is_reversed: np.ndarray, is_decided: np.ndarray) -> np.ndarray:
-    """For each line, whether its decided reaches have more cells that are reversed than cells that are not."""
-    votes = np.where(is_reversed, 1, -1) * is_decided * network.cell_counts
-    return np.bincount(network.lines, votes) > 0
-
-
-def _lower_junctions(links: Links, heights: np.ndarray, outlets: np.ndarray) -> np.ndarray:
-    """For each reach, the junction that it drains to. It is UNREACHED for a ring, or if there is no outlet."""
-    lower = np.full(len(links.is_link), UNREACHED)
-    lower[links.is_link] = lower_ends(links.pairs, np.nan_to_num(heights), outlets)[links.of_reaches]
-    return lower

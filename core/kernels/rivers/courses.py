@@ -11,10 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import kernel
+from ..integers import unsigned, wide
+from ..jit import inlined, kernel
 from .visits import OUTSIDE
 
 FROM, TO = range(2)  # The columns of an array that has a row for each reach, with its two ends as they were drawn.
+_MOST_SAMPLES = 32  # Of the cells of a chain, for its trend.
+_CELLS_TO_SPARE_THE_ENDS = 6  # Lines often end on a road or in a pit, so the trend of a longer one leaves them out.
 
 
 class Courses(NamedTuple):
@@ -23,6 +26,15 @@ class Courses(NamedTuple):
     nodes: np.ndarray  # int32.
     firsts: np.ndarray  # int64.
     node_count: int
+
+
+class Trends(NamedTuple):
+    """How the terrain runs along some chains of reaches, as they were drawn. Only cells with a height count."""
+
+    cell_counts: np.ndarray
+    falling: np.ndarray  # From 1 if every cell is lower than all before it, to -1 if every cell is higher.
+    differences: np.ndarray  # Between the medians of the two halves, or 0 if that goes against the `falling`.
+    roughness: np.ndarray  # The sum of all rises from cell to cell, or that of all falls if it is less.
 
 
 @kernel
@@ -92,12 +104,92 @@ def highest_by_node(reaches: Courses, values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def rises_and_falls(reaches: Courses, chosen: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """A row for each of the chosen reaches: how many of its steps, as drawn, lead to a higher value and to a lower."""
-    nodes, firsts, _ = reaches
-    counts = np.zeros((len(chosen), 2), np.int64)
-    for i, reach in enumerate(chosen):
-        for place in range(firsts[reach], firsts[reach + 1] - 1):
-            counts[i, 0] += values[nodes[place + 1]] > values[nodes[place]]
-            counts[i, 1] += values[nodes[place + 1]] < values[nodes[place]]
-    return counts
+def in_sequence(successors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From each item's int64 successor, or a negative number: the items sequence by sequence, and where each begins.
+
+    No two items have the same successor. A ring begins at its lowest item. The last place is the number of items.
+    """
+    count = len(successors)
+    follows = np.zeros(count, np.bool_)
+    for successor in successors:
+        if successor >= 0:
+            follows[successor] = True
+    order = np.empty(count, np.int64)
+    firsts = np.zeros(count + 1, np.int64)
+    is_placed = np.zeros(count, np.bool_)
+    place = sequence_count = 0
+    for is_ring in (False, True):
+        for first in range(count):
+            if follows[first] == is_ring and not is_placed[first]:
+                item = first
+                while item >= 0 and not is_placed[item]:
+                    is_placed[item] = True
+                    order[place] = item
+                    place += 1
+                    item = successors[item]
+                sequence_count += 1
+                firsts[sequence_count] = place
+    return order, firsts[: sequence_count + 1]
+
+
+@kernel
+def trends(reaches: Courses, order: np.ndarray, firsts: np.ndarray, heights: np.ndarray) -> Trends:
+    """Of the chains that consist of the reaches `order[firsts[i] : firsts[i + 1]]`. `heights` has an entry per node.
+
+    Nodes of NaN are passed over. The `falling` is the tau of Mann (1945) and Kendall, among evenly spaced cells.
+    """
+    nodes, first_nodes, _ = reaches
+    count = len(firsts) - 1
+    found = Trends(np.zeros(count, np.int64), np.zeros(count), np.zeros(count), np.zeros(count))
+    profile = np.empty(len(nodes))  # The pages that are not written take no memory.
+    samples = np.empty(_MOST_SAMPLES)
+    for chain in range(count):
+        length = 0
+        previous = OUTSIDE
+        for reach in order[firsts[chain] : firsts[chain + 1]]:
+            for place in range(unsigned(first_nodes[reach]), unsigned(first_nodes[reach + 1])):
+                node = wide(nodes[place])
+                profile[unsigned(length)] = heights[unsigned(node)]
+                length += wide(node != previous and not math.isnan(heights[unsigned(node)]))
+                previous = node
+        found.cell_counts[chain] = length
+        if length < 2:
+            continue
+
+        rises = falls = 0.0
+        for cell in range(unsigned(1), unsigned(length)):
+            step = profile[cell] - profile[cell - unsigned(1)]
+            rises += max(0.0, step)
+            falls += max(0.0, -step)
+        found.roughness[chain] = min(rises, falls)
+
+        left_out = 1 if length >= _CELLS_TO_SPARE_THE_ENDS else 0
+        size = min(length - 2 * left_out, _MOST_SAMPLES)
+        spacing = (length - 2 * left_out - 1) / (size - 1)
+        for sample in range(size):
+            samples[sample] = profile[unsigned(left_out + int(sample * spacing + 0.5))]
+        balance = 0
+        for upper in range(size):
+            for lower in range(unsigned(upper + 1), unsigned(size)):
+                balance += wide(samples[upper] > samples[lower]) - wide(samples[upper] < samples[lower])
+        found.falling[chain] = balance / (size * (size - 1) / 2)
+
+        # Of two middle heights, each half takes the one that makes the difference less.
+        half = size // 2
+        low_rank, high_rank = (half - 1) // 2, half // 2
+        higher, lower = (0, size - half) if balance > 0 else (size - half, 0)
+        difference = _ranked(samples, higher, half, low_rank) - _ranked(samples, lower, half, high_rank)
+        found.differences[chain] = max(0.0, difference)
+    return found
+
+
+@inlined
+def _ranked(samples: np.ndarray, first: int, count: int, rank: int) -> float:
+    """Among `count` samples from `first` on, the one with that place in rising order. Counting has no branches."""
+    ranked = -np.inf
+    for candidate in range(unsigned(first), unsigned(first + count)):
+        below = 0
+        for other in range(unsigned(first), unsigned(first + count)):
+            below += wide(samples[other] < samples[candidate])
+        ranked = max(ranked, samples[candidate] if below <= rank else -np.inf)
+    return ranked

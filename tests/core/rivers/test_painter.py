@@ -1,8 +1,10 @@
 import re
+from itertools import pairwise
 
 import numpy as np
 import pytest
 import shapely
+from shapely import ops
 from shapely.affinity import affine_transform
 
 from terraburn.core import TerraburnError, burn_rivers
@@ -148,3 +150,19 @@ def test_an_undeclared_void_in_the_water_is_told_of():
     water = vector("water.gpkg", [box(0, 0, 3, 2)])
     _, summary = burned([[10, 9, 8], [-3.4e38, 9, 9]], [along_row(0, 2)], "f4", water=water)
     assert summary.warnings[0].endswith("Give their value as NODATA.")
+
+
+@pytest.mark.parametrize("crs", ["EPSG:3413", "EPSG:32617"])
+def test_dozens_of_widths_may_reach_one_cell(crs):
+    corners = np.array([(28.5, 30.5), (33.5, 30.5), (33.5, 32.5), (28.5, 32.5)])
+    bend = shapely.LineString(corners * (30, -30) + (500_000, 1_000_000))
+    pieces = [ops.substring(bend, *shares, normalized=True) for shares in pairwise(np.linspace(0, 1, 34))]
+    dem = raster("dem.tif", np.full((64, 64), 10), "f4", VOID, (500_000, 30, 0, 1_000_000, 0, -30), crs)
+    widths = 400 + np.arange(33)
+    burn_rivers(dem, vector("rivers.gpkg", pieces, crs), "out.tif", width=widths, depth=1, measure="map")
+    rows, columns = np.indices((64, 64)) + 0.5
+    centres = shapely.points(500_000 + 30 * columns, 1_000_000 - 30 * rows)
+    beyond = np.min([shapely.distance(centres, piece) - width / 2 for piece, width in zip(pieces, widths)], axis=0)
+    assert np.array_equal(read("out.tif")[beyond != 0], np.where(beyond < 0, 9, 10)[beyond != 0])
+    burn_rivers(dem, "rivers.gpkg", "out.tif", width=widths, depth=1)
+    assert np.array_equal(read("out.tif")[abs(beyond) > 15], np.where(beyond < 0, 9, 10)[abs(beyond) > 15])

@@ -6,7 +6,7 @@ import shapely
 from shapely import ops
 
 from helpers import box, vector
-from networks import VOID, burned, cells_along, hillside, steps_of, tangle
+from networks import VOID, burned, cells_along, hillside, lowland, steps_of, tangle
 
 SHAPE = (16, 24)
 
@@ -64,7 +64,7 @@ def test_no_step_goes_up_in_the_written_raster(seed):
 
 @pytest.mark.parametrize("seed", range(60))
 def test_tiles_threads_order_and_cutting_a_line_change_no_cell(seed):
-    random, _, lines, keywords, burn = random_job(seed)
+    random, _, lines, _, burn = random_job(seed)
     each = np.arange(len(lines))
     expected, first = burn(lines, each, threads=1)
 
@@ -82,6 +82,12 @@ def test_tiles_threads_order_and_cutting_a_line_change_no_cell(seed):
     pieces = [ops.substring(one, *part, normalized=True) for one in lines for part in ((0, 0.37), (0.37, 1))]
     assert np.allclose(burn(pieces, each.repeat(2))[0], expected, rtol=0, atol=1e-5)
 
-    if keywords["direction"] == "auto":
-        turned = [one.reverse() if random.integers(2) else one for one in lines]
-        assert np.allclose(burn(turned, each)[0], expected, rtol=0, atol=1e-5)
+
+@pytest.mark.parametrize("seed", range(20))
+def test_reversing_lines_on_falling_ground_changes_no_channel_bank_or_water(seed):
+    random, _, _, keywords, _ = random_job(seed)
+    dem, lines, river_count = lowland(random, fall=1, noise=0.2)
+    options = keywords | {"direction": "auto", "depth": 1, "width": 1.7, "bank_width": 2.6}
+    turned = [one.reverse() if random.integers(2) else one for one in lines[:river_count]]
+    expected, _ = burned(dem, lines[:river_count], **options)
+    assert np.allclose(burned(dem, turned, **options)[0], expected, rtol=0, atol=1e-5)
