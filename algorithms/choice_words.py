@@ -56,18 +56,21 @@ WORDS = {
         "center": "Center: those whose centre is inside",
         "touched": "Touched: all that it overlaps",
         "fraction": "Fraction: each by the share that is covered",
+        "auto": "Automatic: fraction if a zone is small, else center",
     },
     "AREA_WEIGHT": {
         "none": "None: do not weigh by area",
         "m2": "Square metres",
         "ha": "Hectares",
         "km2": "Square kilometres",
+        "auto": "Automatic: in means, but not in sums",
     },
     "RESAMPLING": {
         "nearest": "Nearest cell",
         "bilinear": "Bilinear",
         "average": "Average",
         "sum": "Sum, which keeps totals",
+        "auto": "Automatic: keep both values and totals",
     },
     "BAND_LAYOUT": {
         "columns": "Columns: one for each band",

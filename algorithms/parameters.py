@@ -45,14 +45,14 @@ def advanced(definition: Definition) -> Definition:
 
 
 def enum(name: str, label: str, options: Collection[str], help_text: str, several: Sequence[str] = ()) -> Definition:
-    """The default is the first option, or `several` of them."""
+    """The default is 'auto' if that is an option, or else the first one, or `several` of them."""
     first, *_ = options
     definition = QgsProcessingParameterEnum(
         name,
         label,
         list(options),
         allowMultiple=bool(several),
-        defaultValue=list(several) or first,
+        defaultValue=list(several) or ("auto" if "auto" in options else first),
         optional=bool(several),
         usesStaticStrings=True,
     )
@@ -86,8 +86,8 @@ def align() -> Definition:
         tr("Resample rasters that are on another grid"),
         tr(
             "Rasters whose cells line up are always accepted, whatever their extents. With this, any other grid or "
-            "CRS is resampled as it is read; without it, that is an error. Each cell takes the nearest one, unless "
-            "zonal statistics are told to resample their value rasters in another way."
+            "CRS is resampled as it is read; without it, that is an error. A mask or a raster to group by takes the "
+            "nearest cell. Zonal statistics work on the finest grid, and keep the totals of their value rasters."
         ),
     )
 

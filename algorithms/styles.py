@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from qgis.core import (
@@ -106,6 +106,20 @@ def graduated(columns: Mapping[str, np.ndarray], title: str) -> Styler:
             ranges.append(QgsRendererRange(stand_in, stand_in, _symbol(layer, _NULL_COLOUR), tr("No value")))
             name = f"coalesce({QgsExpression.quotedColumnRef(name)}, {stand_in!r})"
         layer.setRenderer(QgsGraduatedSymbolRenderer(name, ranges))
+
+    return apply
+
+
+def with_aliases(titles: Sequence[str], aliases: Mapping[str, str], styler: Styler | None) -> Styler:
+    """Gives some of the columns `titles` their aliases, and then applies the `styler`."""
+
+    def apply(layer: QgsVectorLayer) -> None:
+        # By place, since a shapefile shortens names. A format may put a field of its own first.
+        for index, title in zip(reversed(range(layer.fields().count())), reversed(titles)):
+            if title in aliases:
+                layer.setFieldAlias(index, aliases[title])
+        if styler:
+            styler(layer)
 
     return apply
 

@@ -9,8 +9,7 @@ from qgis.core import QgsRasterLayer
 from ..core.address import Address
 from ..core.parsing import by_name, is_empty
 from ..core.tables.columns import distinct_names
-from ..core.zonal.band_choice import WEIGHTS_MARK
-from ..core.zonal.naming import marks_of
+from ..core.zonal.naming import WEIGHTS_MARK, marks_of
 from .parameters import Parameters
 
 Layers = Sequence[QgsRasterLayer]
@@ -18,7 +17,7 @@ Layers = Sequence[QgsRasterLayer]
 
 def naming_rasters(parameters: Parameters) -> dict[str, str]:
     """Those of the parameters that are typed and may name a raster."""
-    given = {name: parameters.get(name) for name in ("GROUP_VALUES", "BINS", "BANDS", "PIVOT")}
+    given = {name: parameters.get(name) for name in ("GROUP_VALUES", "BINS", "NODATA", "BANDS", "PIVOT")}
     return {name: text for name, text in given.items() if isinstance(text, str) and not is_empty(text)}
 
 
@@ -27,12 +26,15 @@ def without_layer_names(typed: dict[str, str], values: Layers, groupers: Layers,
     if all(layer.name() == _stem(layer) for layer in (*values, *groupers, *weights)):
         return typed
     marks = _by_title(groupers, marks_of(groupers))
+    all_marks = [*marks.items(), *_by_title(weights, [WEIGHTS_MARK]).items()]
     rewritten = {}
     for name, text in typed.items():
         if name == "PIVOT":
             rewritten[name] = marks.get(text.strip().lower(), text)
         elif name == "BANDS":
-            rewritten[name] = _bands(text, values, [*marks.items(), *_by_title(weights, [WEIGHTS_MARK]).items()])
+            rewritten[name] = _bands(text, values, all_marks)
+        elif name == "NODATA":
+            rewritten[name] = _nodata(text, values, all_marks)
         else:
             entries = by_name(name, text)
             rewritten[name] = ";".join(f"{marks.get(key.lower(), key)}={entry}" for key, entry in entries.items())
@@ -49,6 +51,16 @@ def _bands(text: str, values: Layers, marks: list[tuple[str, str]]) -> str:
         entry = entries.get(title, "1")
         is_only_for_values = title in stems and not entry.isdigit()
         rewritten.setdefault(mark, "1" if is_only_for_values else entry)
+    return ";".join(f"{key}={entry}" for key, entry in rewritten.items())
+
+
+def _nodata(text: str, values: Layers, marks: list[tuple[str, str]]) -> str:
+    """A title stands for every raster that has it, unless that raster's mark has an entry too."""
+    entries = {key.lower(): str(entry).strip() for key, entry in by_name("NODATA", text).items()}
+    new_names = [*_by_title(values, distinct_names(map(_stem, values))).items(), *marks]
+    titles = {title for title, _ in new_names}
+    rewritten = {name: entries[title] for title, name in new_names if title in entries}
+    rewritten |= {key: entry for key, entry in entries.items() if key not in titles}
     return ";".join(f"{key}={entry}" for key, entry in rewritten.items())
 
 

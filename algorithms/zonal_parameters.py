@@ -106,7 +106,8 @@ def _cells_and_weights() -> list[Definition]:
             tr(
                 "<b>center</b>: those whose centre is inside. <b>touched</b>: all that it overlaps. "
                 "<b>fraction</b>: the same, with cells, area, count, sum, mean and std weighted by the exact "
-                "share covered."
+                "share covered. <b>auto</b>: center, unless a polygon zone is smaller than 4 cells or too thin to hold "
+                "a centre. Then it is fraction, also for medians, majorities and percentiles. The log says which."
             ),
         ),
         per_feature(
@@ -132,8 +133,9 @@ def _cells_and_weights() -> list[Definition]:
             tr("Weigh each cell by its area in"),
             choices.AREA_WEIGHTS,
             tr(
-                "The sum of a density then is a total: choose <b>ha</b> for tonnes per hectare. A mean on latitude and "
-                "longitude then is a true mean."
+                "<b>auto</b>: where cells differ in area, as on latitude and longitude, a larger one counts for more "
+                "in mean, std and the weighted statistics, unless Weights are given. With a unit, that holds for sum "
+                "and count too, so the sum of a density is a total: choose <b>ha</b> for tonnes per hectare."
             ),
         ),
     ]
@@ -158,7 +160,11 @@ def _layout() -> list[Definition]:
         define.switch(
             "SHARES",
             tr("Add each row's share of its zone"),
-            tr("The column share is the row's part of the area of its zone, or of the whole table without zones."),
+            tr(
+                "The column share is the row's part of the area of its zone, or of the rasters without zones. Labels "
+                "and values that you leave out still count in that area, and missing cells of a raster to group by "
+                "do not."
+            ),
         ),
         define.text(
             "PIVOT",
@@ -175,10 +181,16 @@ def _rare_options() -> list[Definition]:
             tr("Resample value rasters by"),
             choices.RESAMPLINGS,
             tr(
-                "For value rasters on another grid. <b>nearest</b> suits classes, <b>bilinear</b> and <b>average</b> "
-                "suit heights or densities, and <b>sum</b> keeps totals such as people per cell. Rasters to group by "
-                "and weights always take the nearest cell."
+                "For value rasters on another grid. <b>auto</b> keeps their own values for the mean, the extremes and "
+                "the medians, and their totals for sum and count. The others give each cell one value for all "
+                "statistics: <b>nearest</b> suits classes, <b>bilinear</b> and <b>average</b> suit heights or "
+                "densities, and <b>sum</b> suits people per cell. Rasters to group by always take the nearest cell."
             ),
+        ),
+        define.text(
+            "NODATA",
+            tr("Further nodata values, like rain=-99;cover=255"),
+            tr("For each raster that you name, a value that is missing although its file does not say so."),
         ),
         define.switch(
             "KEEP_MISSING",
@@ -187,7 +199,7 @@ def _rare_options() -> list[Definition]:
         ),
         described(
             QgsProcessingParameterRasterLayer("REFERENCE", tr("Grid to work on"), optional=True),
-            tr("If not set, that of the first value raster, or else of the first raster to group by."),
+            tr("If not set, that of the raster with the finest cells, extended over those that line up with it."),
         ),
         define.measure(),
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import Any
 
 from qgis.core import (
@@ -14,11 +15,15 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
+from ..core.earth.grid import Grid
 from ..core.feedback import Feedback
 from ..core.parsing import is_empty
+from ..core.rasters.layer import Layer
+from ..core.rasters.opening import open_raster
 from ..core.table import contents_of
 from ..core.zonal.options import ZonalOptions
 from ..core.zonal.plan import ZonalPlan, plan_zonal_statistics
+from ..core.zonal.resampling import finest
 from .data_defined import data_defined
 from .features import QgisFeatures
 from .job import Job
@@ -26,7 +31,8 @@ from .loading import style_on_load
 from .parameters import Keywords, Parameters, given_value, is_null, tr
 from .rasters import raster_input, shown_name
 from .sinks import TableSink
-from .styles import graduated
+from .styles import graduated, with_aliases
+from .systems import crs_text
 from .zonal_commands import naming_rasters, without_layer_names
 from .zonal_parameters import zonal_definitions
 
@@ -75,7 +81,7 @@ class ZonalStatistics(Job):
         reference = self._rasters(parameters, "REFERENCE", context)
         self._zones = None
         fields, expressions = data_defined(self, parameters, "ZONES")
-        crs = next((layer.crs() for layer in reference + values + groupers), QgsCoordinateReferenceSystem())
+        crs = reference[0].crs() if reference else _crs_of_finest([groupers, values, weights], context)
         if self._is_given(parameters, "ZONES"):
             # Every polygon has a well-defined inside, valid or not.
             self._zones = QgisFeatures(self, parameters, "ZONES", context, crs, expressions, checks_validity=False)
@@ -96,8 +102,10 @@ class ZonalStatistics(Job):
     def results(self, result: core.Table, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
         output = self._sink.deliver(result, context, feedback)
         contents = contents_of(result)
-        if contents.geometries and contents.headline:
-            style_on_load(context, output, graduated(contents.columns, contents.headline))
+        styler = graduated(contents.columns, contents.headline) if contents.geometries and contents.headline else None
+        if contents.aliases:
+            styler = with_aliases(list(contents.columns), contents.aliases, styler)
+        style_on_load(context, output, styler)
         return {"OUTPUT": output, "GROUP_COUNT": len(result)}
 
     def layer_names(self, result: core.Table) -> dict[str, str]:
@@ -146,3 +154,22 @@ class ZonalStatistics(Job):
                 raise QgsProcessingException(self.invalidRasterError({name: item}, name))
             layers.append(layer)
         return layers
+
+
+def _crs_of_finest(roles: list[list[QgsRasterLayer]], context: QgsProcessingContext) -> QgsCoordinateReferenceSystem:
+    """That of the grid which `core` will choose, since the project's datum transformations must lead to it."""
+    systems = [layer.crs() for role in roles for layer in role]
+    if all(system == systems[0] for system in systems):
+        return systems[0] if systems else QgsCoordinateReferenceSystem()
+    return systems[finest([[_grid_of(layer, context) for layer in role] for role in roles])]
+
+
+def _grid_of(layer: QgsRasterLayer, context: QgsProcessingContext) -> Grid:
+    given = raster_input(layer, layer.crs(), context)
+    if isinstance(given, Layer):
+        with closing(open_raster(given, 1)) as source:
+            return source.grid
+    extent = layer.extent()  # It has no file yet, and will be saved on this grid.
+    across, down = extent.width() / layer.width(), -extent.height() / layer.height()
+    transform = (extent.xMinimum(), across, 0, extent.yMaximum(), 0, down)
+    return Grid(layer.height(), layer.width(), transform, crs_text(layer.crs()))

@@ -28,6 +28,7 @@ class Summary(Enum):
     MIN = auto()  # NaN for a group without values.
     MAX = auto()
     CELLS = auto()  # The number of cells that have a value, whatever their weights.
+    AREA = auto()  # The WEIGHT that the group would have if every cell had a value. No pass over the values finds it.
 
 
 class Order(Enum):
@@ -52,7 +53,8 @@ class Percentile:
 
 Need = Union[Summary, Order, Percentile]
 Found = Mapping[Need, np.ndarray]  # An entry per group in each array.
-WEIGHT, SUM, SQUARES, MIN, MAX, CELLS = Summary
+WEIGHT, SUM, SQUARES, MIN, MAX, CELLS, AREA = Summary
+_ALL_OF_IT = 1 - 1e-10  # A share of an area that lacks only what rounding has lost.
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,11 @@ class Statistic:
         if STATISTICS.get(self.name) is self:
             return _named, (self.name,)
         return super().__reduce_ex__(protocol)
+
+
+def _coverage(found: Found) -> np.ndarray:
+    share = found[WEIGHT] / found[AREA]
+    return np.where(share >= _ALL_OF_IT, 1.0, share)
 
 
 _TABLE = [
@@ -101,9 +108,12 @@ _TABLE = [
         "weighted_median",
         (Order.WEIGHTED_MEDIAN,),
         lambda found: found[Order.WEIGHTED_MEDIAN],
-        help="weighted_median and weighted_majority count each cell by its weight, and the plain ones count it once.",
+        help="weighted_median and weighted_majority count each cell by its weight.",
     ),
     Statistic("weighted_majority", (Order.WEIGHTED_MAJORITY,), lambda found: found[Order.WEIGHTED_MAJORITY]),
+    Statistic(
+        "coverage", (WEIGHT, AREA), _coverage, if_empty=0, help="coverage is the share of the area that has a value."
+    ),
 ]
 STATISTICS = {statistic.name: statistic for statistic in _TABLE}
 
@@ -139,7 +149,7 @@ def _first_pass_of(need: Need) -> tuple[Summary, ...]:
         return SQUARES, SUM, WEIGHT  # Deviations are from the mean.
     if need is SUM:
         return SUM, WEIGHT  # Only the weight tells a sum of 0 from no values.
-    return (need,)
+    return () if need is AREA else (need,)
 
 
 def _has_values(found: Found) -> np.ndarray:

@@ -58,18 +58,19 @@ def zonal(values, groupers, shares=None, keep_missing=False, weights=1.0):
     frame = pd.DataFrame({name: labels.ravel() for name, labels in groupers.items()})
     frame = frame.assign(v=values.ravel(), share=1.0 if shares is None else shares.ravel())
     frame["w"] = frame.share * np.broadcast_to(weights, values.shape).ravel()
-    frame = frame[frame.v.notna() & (frame.share > 0)]
+    frame = frame[frame.share > 0]
 
     def describe(group):
-        found = statistics_of(group.v.to_numpy(), group.w.to_numpy())
+        found = statistics_of(group.v.to_numpy(), group.w.to_numpy(), group.share.to_numpy())
         return pd.Series({"cells": group.share.sum()} | {f"v_{name}": value for name, value in found.items()})
 
     return frame.groupby(list(groupers), dropna=not keep_missing)[["v", "w", "share"]].apply(describe).reset_index()
 
 
-def statistics_of(values, weights):
-    """Every statistic of one group. NaN in either array is missing."""
-    v, w = (pd.Series(array[~np.isnan(values + weights)], dtype=float) for array in (values, weights))
+def statistics_of(values, weights, areas=None):
+    """Every statistic of one group. NaN in the values or the weights is missing. Without `areas`, cells are alike."""
+    is_present = ~np.isnan(values + weights)
+    v, w = (pd.Series(array[is_present], dtype=float) for array in (values, weights))
     total = w.sum() or np.nan
     mean = (v * w).sum() / total
     by_value = w.groupby(v).sum()
@@ -88,9 +89,22 @@ def statistics_of(values, weights):
         "range": v.max() - v.min(),
         "weighted_median": by_value.index[is_half_reached].min(),
         "weighted_majority": by_value.index[is_heaviest].min(),
+        "coverage": np.average(is_present, weights=areas),
         "p5": np.percentile(v, 5) if len(v) else np.nan,
         "p97_5": np.percentile(v, 97.5) if len(v) else np.nan,
     }
+
+
+def ranks_by_fraction(values, fractions):
+    """The statistics that CELL_RULE 'auto' takes by the fractions. Quantiles invert the distribution, averaging ties."""
+    by_value = pd.Series(fractions).groupby(values).sum()
+    reached = by_value.cumsum() / by_value.sum()
+
+    def quantile(share):
+        return (reached.index[reached >= share - 1e-12].min() + reached.index[reached > share + 1e-12].min()) / 2
+
+    majority = statistics_of(values, fractions)["weighted_majority"]
+    return {"median": quantile(0.5), "majority": majority, "p5": quantile(0.05), "p97_5": quantile(0.975)}
 
 
 def spiral(shape):

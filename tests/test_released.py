@@ -14,6 +14,8 @@ import public_interface
 from helpers import ROOT, box, raster, read, rows, vector
 
 RELEASES = sorted((ROOT / "tests" / "released").iterdir())
+# The defaults that gave wrong results and are now 'auto', each with its released value, which remains a choice.
+NOW_AUTOMATIC = {"cell_rule": "center", "area_weight": "none", "resampling": "nearest"}
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 
@@ -39,6 +41,11 @@ def breaks(released, current, path=""):
 def test_names_defaults_and_choices_are_unchanged(release, processing):
     released, current = record(release), public_interface.describe()
     del released["columns"]
+    keywords = released["functions"]["zonal_statistics"]["defaults"]
+    parameters = released["algorithms"]["terraburn:zonalstatistics"]["parameters"]
+    for name in NOW_AUTOMATIC.keys() & keywords.keys():
+        assert (keywords[name], parameters[name.upper()]["default"]) == (repr(NOW_AUTOMATIC[name]), NOW_AUTOMATIC[name])
+        keywords[name], parameters[name.upper()]["default"] = repr("auto"), "auto"
     assert breaks(released, current) == []
 
 

@@ -21,6 +21,8 @@ class CellAreas:
     def __init__(self, grid: Grid, surface: Surface) -> None:
         self._surface = surface
         self._has_crs = bool(grid.crs)
+        self.differ = surface.changes_down  # As they do on the ground.
+        self.differ_along_rows = surface.changes_across
         size = float(cell_metres(grid).max())
         self._knot_spacing = int(KNOT_METRES / size) if surface.is_costly else 1
         self._node_count = min(math.ceil(math.sqrt(2 * size / KNOT_METRES)), MOST_NODES)

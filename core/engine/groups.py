@@ -16,7 +16,7 @@ from ..storable import storable
 MAX_GROUPS = 60_000_000
 
 Summaries = dict[Summary, np.ndarray]  # Of one subject, with an entry per group in each array.
-Subject = Union[int, str]  # What is summarised: a band by its index, or anything else by a name.
+Subject = Union[int, str, tuple[int, int]]  # What is summarised, such as a band by its index.
 
 
 @storable
@@ -27,13 +27,6 @@ class Groups:
 
     def __len__(self) -> int:
         return len(self.keys[0])
-
-    def where(self, is_kept: np.ndarray) -> Groups:
-        subjects = {
-            subject: {summary: column[is_kept] for summary, column in found.items()}
-            for subject, found in self.subjects.items()
-        }
-        return Groups([column[is_kept] for column in self.keys], subjects)
 
 
 class _Sorting(NamedTuple):

@@ -94,11 +94,14 @@ def most_bands_per_scan(group_count: int) -> int:
 
 
 def evaluate(
-    statistics: Sequence[Statistic], summaries: Mapping[int, Summaries], scan: Scan
+    statistics: Sequence[Statistic], summaries: Mapping[int, Summaries], scan: Scan, weighs_all: bool = False
 ) -> dict[int, list[np.ndarray]]:
-    """For each band, each of the statistics for every group. Scans only if a statistic needs the values' order."""
+    """For each band, each of the statistics for every group. Scans only if a statistic needs the values' order.
+
+    With `weighs_all`, the plain median, majority and percentiles go by weight too, so the summaries must hold it.
+    """
     found: dict[int, dict[Need, np.ndarray]] = {band: dict(own.items()) for band, own in summaries.items()}
-    weighted = [need for need in order_needs(statistics) if need in WEIGHTED_ORDERS]
+    weighted = [need for need in order_needs(statistics) if weighs_all or need in WEIGHTED_ORDERS]
     plain = [need for need in order_needs(statistics) if need not in weighted]
     for needs, kind in ((plain, _Ranking), (weighted, _WeightedRanking)):  # Each kind has scans of its own.
         if needs:
@@ -156,15 +159,16 @@ class _Ranking:
         lower = from_ordinals(self._ordinals_at_ranks[:, 2 * place])
         upper = from_ordinals(self._ordinals_at_ranks[:, 2 * place + 1])
         with np.errstate(invalid="ignore", over="ignore"):
-            if need is Order.MEDIAN:
-                between = (lower + upper) / 2
-            else:
-                between = _interpolated(lower, upper, self._position(need) % 1)
+            between = self._between(need, lower, upper)
         return np.where(lower == upper, lower, between)  # Between two equal infinities, arithmetic would give NaN.
 
+    def _between(self, quantile: Order | Percentile, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        if quantile is Order.MEDIAN:
+            return (lower + upper) / 2
+        return _interpolated(lower, upper, self._position(quantile) % 1)
+
     def _position(self, quantile: Order | Percentile) -> np.ndarray:
-        share = quantile.rank / 100 if isinstance(quantile, Percentile) else 0.5
-        return (self._cells - 1) * share
+        return (self._cells - 1) * _share_below(quantile)
 
     def _look_into(self, ranges: Ranges) -> None:
         step = self._ranges_per_scan
@@ -172,7 +176,11 @@ class _Ranking:
 
 
 class _WeightedRanking(_Ranking):
-    """A rank counts units of weight here, and not values."""
+    """A rank counts units of weight here, and not values.
+
+    Where the weights reach a quantile's share exactly, it lies halfway to the next value, so that equal weights give
+    the usual median. The weighted median is the lower of the two.
+    """
 
     _slack = SLACK
 
@@ -187,12 +195,24 @@ class _WeightedRanking(_Ranking):
         # The first tally holds every value. Its own total is halved, since each cell's units were rounded.
         if not self._are_ranks_known:
             totals = tally.totals(found, ranges, len(self._ranks))
-            self._ranks[:] = (totals // 2 - SLACK)[:, None]
+            for place, quantile in enumerate(self._quantiles):
+                reached = (totals * _share_below(quantile)).astype(np.int64)
+                lower = np.maximum(reached - SLACK, 0)
+                upper = np.minimum(reached + SLACK, totals - 1)
+                self._ranks[:, 2 * place] = lower
+                self._ranks[:, 2 * place + 1] = lower if quantile is Order.WEIGHTED_MEDIAN else upper
             self._are_ranks_known = True
         super().take(found, ranges)
 
     def result(self, need: Order | Percentile) -> np.ndarray:
         return np.where(self._has_weight, super().result(need), np.nan)
+
+    def _between(self, quantile: Order | Percentile, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        return (lower + upper) / 2
+
+
+def _share_below(quantile: Order | Percentile) -> float:
+    return quantile.rank / 100 if isinstance(quantile, Percentile) else 0.5
 
 
 def _interpolated(lower: np.ndarray, upper: np.ndarray, fraction: np.ndarray) -> np.ndarray:

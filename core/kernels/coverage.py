@@ -7,6 +7,7 @@ a ragged coast, the window is halved, so that fewer edges lie side by side.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -14,9 +15,10 @@ import numpy as np
 
 from ..stopping import stop_if_over
 from .clipping import clip
+from .jit import kernel
 from .portions import portions_of_shapes, sides_in
 from .runs import move, no_runs, runs_before, sorting_order, union, without
-from .shapes import OWNER, Shapes, Window
+from .shapes import FIRST, OWNER, STOP, Shapes, Window, vertex
 from .slabs import ready_to_sweep, sweep
 from .unions import simplified
 
@@ -58,6 +60,30 @@ def with_whole(covered: Coverage, whole: np.ndarray, shape: tuple[int, int]) -> 
     runs, shares = covered.runs[order], covered.shares[order]
     rest = without(runs, whole)
     return joined([Coverage(rest, shares[runs_before(runs, rest, shape)]), Coverage(whole, np.ones(len(whole)))])
+
+
+@kernel
+def ring_sizes(points: np.ndarray, paths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The float64 area that each path encloses, by the shoelace formula and without a sign, and its length.
+
+    Both are in the unit of `points`. The area means nothing for a path that is no ring.
+    """
+    areas = np.empty(len(paths))
+    lengths = np.empty(len(paths))
+    for path in range(len(paths)):
+        # Measuring from the first vertex keeps the digits of a small ring that lies far from the origin.
+        origin = vertex(points, paths[path, FIRST])
+        last_x = last_y = twice_area = length = 0.0
+        for i in range(paths[path, FIRST] + 1, paths[path, STOP]):
+            point = vertex(points, i)
+            x = point.x - origin.x
+            y = point.y - origin.y
+            twice_area += last_x * y - x * last_y
+            length += math.sqrt((x - last_x) ** 2 + (y - last_y) ** 2)
+            last_x, last_y = x, y
+        areas[path] = abs(twice_area) / 2
+        lengths[path] = length
+    return areas, lengths
 
 
 def _of_tangled(shapes: Shapes, window: Window) -> Coverage:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..earth.grid import Window
+from ..earth.grid import Grid, Window
 from ..earth.transformation import warn_of_gaps
 from ..errors import TerraburnError
 from ..feedback import Feedback
@@ -17,6 +17,13 @@ from .placement import Placement
 from .source import RasterSource
 
 MAX_READ_CELLS = 2**23  # A much finer source is sampled in pieces.
+
+
+class Reference(Protocol):
+    """The job's grid, with the name of the raster that it is taken from. Every `RasterSource` is one."""
+
+    name: str
+    grid: Grid
 
 
 class _Canvas(NamedTuple):
@@ -32,7 +39,7 @@ class _Canvas(NamedTuple):
 class AlignedRaster:
     """Picklable. Windows are those of the reference's grid."""
 
-    def __init__(self, source: RasterSource, reference: RasterSource, align: object, feedback: Feedback) -> None:
+    def __init__(self, source: RasterSource, reference: Reference, align: object, feedback: Feedback) -> None:
         """`align` is the user's switch that allows resampling."""
         self.source = source
         self._placement = Placement(source.grid, reference.grid, source.operation)
@@ -64,12 +71,12 @@ class AlignedRaster:
         inside = window.moved(*self._offset).overlap(self.source.grid.window)
         return inside is None or self.source.is_empty(inside)
 
-    def has_own_cells_in(self, window: Window) -> bool:
-        """Whether the whole window lies on the source, cell for cell."""
-        if self._offset is None:
-            return False
-        wanted = window.moved(*self._offset)
-        return wanted.overlap(self.source.grid.window) == wanted
+    def spans_the_grid(self) -> bool:
+        """Whether the source lies under the grid's corners, and under the middles between them."""
+        grid = self._placement.target
+        rows, columns = ((0, side // 2, side - 1) for side in grid.window.shape)
+        under = (self._placement.cells_under(Window(row, column, 1, 1)) for row in rows for column in columns)
+        return all(self.source.grid.window.holds(*cell).all() for cell in under)
 
     def read_band(self, window: Window) -> Cells:
         """The cells of the first band."""

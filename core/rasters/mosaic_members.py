@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ..address import Address
 from ..earth import crs
 from ..earth.grid import NO_TRANSFORM, Window
@@ -14,6 +16,7 @@ from .patterns import matches
 from .placement import Placement
 
 MOST_KEPT_OPEN = 16  # Each thread has its own handles, and a process may open only some hundred files.
+MOST_OVERLAP = 0.75  # Two files that each have more of their cells in common are no tiles, but cover the same area.
 
 
 def open_members(pattern: Address, band: int | None, nodata: float | None) -> dict[Address, GdalRaster]:
@@ -44,6 +47,8 @@ def windows_of(members: dict[Address, GdalRaster], pattern: Address) -> list[Win
                 f"'{address}' is not georeferenced, so it has no place in the mosaic '{pattern}'. "
                 "Georeference it, or narrow the pattern."
             )
+        if member is not first and member.grid == first.grid:  # Before they are found to differ in their dates.
+            raise _same_area(first_address, address, pattern)
         # Without a CRS, no file is taken for lying a whole turn of the earth further.
         placement = Placement(replace(member.grid, crs=""), replace(first.grid, crs=""))
         difference = next(_differences(member, first), None) or placement.difference()
@@ -55,7 +60,35 @@ def windows_of(members: dict[Address, GdalRaster], pattern: Address) -> list[Win
                 "Narrow the pattern, or convert the file to match, as with gdalwarp."
             )
         windows.append(member.grid.window.moved(-offset[0], -offset[1]))
+    if pair := _two_on_the_same_area(windows):
+        addresses = list(members)
+        raise _same_area(addresses[min(pair)], addresses[max(pair)], pattern)
     return windows
+
+
+def _two_on_the_same_area(windows: Sequence[Window]) -> tuple[int, int] | None:
+    """The places of two windows that overlap by more than MOST_OVERLAP of each; None if no two do."""
+    order = np.argsort([window.left for window in windows], kind="stable")
+    top, left, height, width = np.array(windows, np.int64)[order].T
+    cells = height * width
+    # A window that begins any further to the right leaves too much of this one free.
+    ends = np.searchsorted(left, left + (1 - MOST_OVERLAP) * width, side="right")
+    for one, end in enumerate(ends):
+        others = slice(one + 1, end)
+        rows = np.minimum(top[one] + height[one], top[others] + height[others]) - np.maximum(top[one], top[others])
+        columns = np.minimum(left[one] + width[one], left[others] + width[others]) - left[others]
+        is_same = rows * columns > MOST_OVERLAP * np.maximum(cells[one], cells[others])
+        if is_same.any():
+            return int(order[one]), int(order[one + 1 + is_same.argmax()])
+    return None
+
+
+def _same_area(first: Address, second: Address, pattern: Address) -> TerraburnError:
+    return TerraburnError(
+        f"'{pattern}' is no mosaic: '{first}' and '{second}' cover the same area, so one would hide the other. "
+        "Narrow the pattern to the tiles of one date, or give the files to zonal statistics as a list of rasters. "
+        "To lay them over each other on purpose, build a VRT of them."
+    )
 
 
 def _differences(member: GdalRaster, first: GdalRaster) -> Iterator[str]:

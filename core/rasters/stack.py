@@ -62,6 +62,9 @@ class BandStack:
     def __len__(self) -> int:
         return len(self.bands)
 
+    def raster_of(self, index: int) -> AlignedRaster:
+        return self._homes[index].raster
+
     def batches(self, window_cells: int) -> list[list[int]]:
         """The indexes of the bands to read at once, in windows of this size. An empty stack has one empty batch."""
         batches: list[list[int]] = [[]]

@@ -22,6 +22,7 @@ class Contents:
     totals: frozenset[str] = frozenset()
     geometries: Geometries | None = None
     headline: str | None = None  # The column to colour a map by. Only a table with one row for each zone has one.
+    aliases: Mapping[str, str] = field(default_factory=dict)  # By a column's title, one that people read more easily.
 
     @property
     def row_count(self) -> int:

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..parsing import band_numbers, by_name
+from ..parsing import band_numbers
 from ..rasters.source import RasterSource
-
-WEIGHTS_MARK = "#weights"
+from .naming import WEIGHTS_MARK, by_raster
 
 
 class BandChoice:
@@ -17,19 +16,8 @@ class BandChoice:
 
     def __init__(self, given: object, value_titles: Sequence[str], other_names: Sequence[str]) -> None:
         """`other_names` are the titles and marks of the groupers and the weights."""
-        known = list(dict.fromkeys([*value_titles, *other_names]))
         self._value_keys = {title.lower() for title in value_titles}
-        self._entries: dict[str, object] = {}
-        for name, entry in by_name("BANDS", given).items():
-            key = str(name).lower()
-            if key not in map(str.lower, known):
-                raise TerraburnError(
-                    f"BANDS names '{name}', which is not a value raster, a grouper or the weights. Choose from: "
-                    f"{', '.join(known) or 'none'}."
-                )
-            if key in self._entries:
-                raise TerraburnError(f"BANDS names '{name}' twice. Put its numbers in one list.")
-            self._entries[key] = entry
+        self._entries = by_raster("BANDS", given, [*value_titles, *other_names])
 
     def of_values(self, title: str, source: RasterSource) -> list[int] | None:
         """None for all bands."""

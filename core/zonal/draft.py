@@ -32,6 +32,9 @@ class Measure(NamedTuple):
     kind: Kind
     is_total: bool  # As in `Contents.totals`.
     if_absent: float  # What a pivot holds for a label that a zone lacks: 0 or NULL.
+    is_mean: bool = False
+    is_of_minor_label: bool = False  # Whether a pivot made it for another label than the one with the largest area.
+    alias: str | None = None  # Its title with the name of its label, if a pivot made it for a label that has one.
 
 
 @dataclass(frozen=True)
@@ -71,32 +74,35 @@ def first_draft(result: ZonalResult, with_shares: bool) -> Draft:
         Measure("area_m2", rows.padded(result.area_m2, no_area), Kind.AREA, True, no_area),
     ]
     if with_shares:
-        sizes = result.area_m2 if result.has_areas else result.cells
-        measures.append(Measure("share", rows.padded(_shares(sizes, rows.zone_of_group), NULL), Kind.SHARE, True, 0))
+        measures.append(Measure("share", _shares(result, rows), Kind.SHARE, True, 0))
     for band in result.bands:
         for statistic, values in zip(result.statistics, band.columns):
             if statistic.counts_cells:
                 values = values.astype(count_type)
             padded = rows.padded(values, statistic.if_empty)
-            measures.append(Measure(f"{band.title}_{statistic.name}", padded, Kind.STATISTIC, statistic.adds_up, NULL))
+            title = f"{band.title}_{statistic.name}"
+            measures.append(Measure(title, padded, Kind.STATISTIC, statistic.adds_up, NULL, statistic.name == "mean"))
     has_cells = rows.padded(np.ones(len(result.cells), bool), False)
     return Draft(rows.zone_of_row, labels, None, has_cells, measures)
 
 
-def _shares(sizes: np.ndarray, zone_of_group: np.ndarray) -> np.ndarray:
-    with np.errstate(invalid="ignore"):  # A zone that lies off the globe has cells, but no area.
-        return sizes / np.bincount(zone_of_group, sizes)[zone_of_group]
+def _shares(result: ZonalResult, rows: _Rows) -> np.ndarray:
+    """For each row. That of a zone without cells is 0 if its cells were excluded, and else NULL."""
+    sizes = rows.padded(result.area_m2 if result.has_areas else result.cells, 0)
+    totals = np.bincount(rows.zone_of_row, sizes, len(result.excluded)) + result.excluded
+    with np.errstate(invalid="ignore"):  # Also a zone that lies off the globe has no area.
+        return sizes / totals[rows.zone_of_row]
 
 
 class _Rows:
     """Where the rows of zones without cells go among those of the groups."""
 
     def __init__(self, result: ZonalResult) -> None:
-        self.zone_of_group = result.zone_of_group if result.zones else np.zeros(len(result.cells), np.int32)
+        zone_of_group = result.zone_of_group if result.zones else np.zeros(len(result.cells), np.int32)
         zone_count = result.zones.count if result.zones else 0
         empty_zones = np.flatnonzero(np.bincount(result.zone_of_group, minlength=zone_count) == 0)
         self._places = np.searchsorted(result.zone_of_group, empty_zones)
-        self.zone_of_row = np.insert(self.zone_of_group, self._places, empty_zones)
+        self.zone_of_row = np.insert(zone_of_group, self._places, empty_zones)
 
     def padded(self, per_group: np.ndarray, if_empty: float) -> np.ndarray:
         """An entry per row, with `if_empty` for the zones without cells."""

@@ -21,6 +21,7 @@ class Classified(NamedTuple):
     # The cells that take no part, or None if there are no such cells:
     unlabelled: np.ndarray | None  # They are missing, or in no bin.
     unwanted: np.ndarray | None  # GROUP_VALUES leaves them out.
+    outside_totals: np.ndarray | None  # Those of both kinds that are missing, and so in no total that SHARES divides.
 
 
 class Labels(NamedTuple):
@@ -34,11 +35,15 @@ class Labels(NamedTuple):
 class Grouper:
     """Picklable."""
 
-    def __init__(self, title: str, raster: AlignedRaster, only: object, bins: object, keep_missing: bool) -> None:
+    def __init__(
+        self, title: str, raster: AlignedRaster, only: object, bins: object, keep_missing: bool, has_shares: bool
+    ) -> None:
         """`only` and `bins` are this grouper's entries in GROUP_VALUES and BINS, or None."""
         self.title = title
         self.raster = raster
         self.keeps_missing = keep_missing and only is None
+        # Whether its missing cells count, if only in the totals of SHARES, so that GROUP_VALUES changes no share.
+        self.counts_missing = self.keeps_missing or (keep_missing and has_shares)
         self._bins = None if bins is None else Bins(title, bins, raster.band)
         self._only: ValueSet | None = None
         if only is not None:
@@ -51,6 +56,11 @@ class Grouper:
         return not self.keeps_missing and self._only is None
 
     @property
+    def excludes(self) -> bool:
+        """Whether it may leave out cells that are not missing."""
+        return self._only is not None or (self._bins is not None and not self.keeps_missing)
+
+    @property
     def key_count(self) -> int:
         return 2 if self.keeps_missing else 1
 
@@ -61,19 +71,20 @@ class Grouper:
         else:
             codes, missing = cells.stored, cells.missing
             labels = self.raster.band.real(codes)
+        outside_totals = None if self.counts_missing else cells.missing
         if self._only is not None:  # A missing cell has none of the wanted labels either.
-            return Classified([labels], None, either([missing, ~self._only.contains(codes)]))
+            return Classified([labels], None, either([missing, ~self._only.contains(codes)]), outside_totals)
         if not self.keeps_missing:
-            return Classified([labels], missing, None)
+            return Classified([labels], missing, None, outside_totals)
         if missing is None:
-            return Classified([np.zeros(labels.shape, np.uint8), labels], None, None)
+            return Classified([np.zeros(labels.shape, np.uint8), labels], None, None, None)
         # Missing cells may hold different values, and must all fall into one group.
-        return Classified([missing.view(np.uint8), np.where(missing, labels.dtype.type(0), labels)], None, None)
+        return Classified([missing.view(np.uint8), np.where(missing, labels.dtype.type(0), labels)], None, None, None)
 
-    def no_keys(self) -> list[np.ndarray]:
-        """Empty key columns of the right types."""
-        no_cells = Cells(np.empty(0, buffer_type(self.raster.band.dtype)), None, None)
-        return self.classify(no_cells).keys
+    def keys_of_missing(self, count: int) -> list[np.ndarray]:
+        """The key columns for so many missing cells. With 0 they are empty ones of the right types."""
+        cells = Cells(np.zeros(count, buffer_type(self.raster.band.dtype)), np.ones(count, bool), None)
+        return self.classify(cells).keys
 
     def labels(self, keys: list[np.ndarray]) -> Labels:
         """From this grouper's key columns of the groups."""

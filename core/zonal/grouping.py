@@ -32,15 +32,6 @@ class Grouping(NamedTuple):
     def group_count(self) -> int:
         return len(self.keys[0])
 
-    def cut_by(self, splitter: Splitter) -> Grouping:
-        """The same groups, less the cells that the splitter drops."""
-        numbered = self.runs.copy()
-        numbered[:, ID] = np.arange(len(numbered))
-        pieces, _ = splitter.split(numbered)
-        origins = pieces[:, ID].copy()
-        pieces[:, ID] = self.runs[origins, ID]
-        return Grouping(pieces, _weights_at(self.weights, origins), self.keys)
-
 
 Portion = TypeVar("Portion", CoveredRuns, Grouping)
 
@@ -86,16 +77,27 @@ class LabelledTile:
         self._key_rasters = [raster for one in classified for raster in one.keys]
         self._unlabelled = [one.unlabelled for one in classified]
         self._unwanted = either(one.unwanted for one in classified)
+        self._left_out = either([self._unwanted, *self._unlabelled])
+        self._outside_totals = [one.outside_totals for one in classified]
 
-    def groupings(self, valueless: np.ndarray | None) -> Replay[Grouping]:
-        """Of the cells that take part. `valueless` are those that have no value, or None if there are none."""
-        left_out = either([valueless, self._unwanted, *self._unlabelled])
-        is_kept = np.ones(self._shape, bool) if left_out is None else ~left_out
-        return Replay(partial(self._grouped, Splitter(self._key_rasters, is_kept)))
+    def groupings(self) -> Replay[Grouping]:
+        """Of the cells that take part."""
+        if not self._key_rasters:
+            return Replay(self._grouped_by_zone)
+        is_kept = np.ones(self._shape, bool) if self._left_out is None else ~self._left_out
+        return Replay(partial(self._grouped, self._key_rasters, Splitter(self._key_rasters, is_kept)))
+
+    def excluded(self) -> Iterator[Grouping]:
+        """Of the cells that only GROUP_VALUES or BINS keep from taking part. The groupers' keys are a single 1."""
+        if self._left_out is None:
+            return iter(())
+        outside = either(self._outside_totals)
+        is_excluded = self._left_out if outside is None else self._left_out & ~outside
+        return self._grouped([is_excluded.view(np.uint8)], Splitter([], is_excluded))
 
     def count_taking_part(self, flags: np.ndarray | None, valueless: np.ndarray | None) -> int:
         """How many of the flagged cells take part. A cell counts once for each zone that covers it."""
-        return self._count(flags, unless=[valueless, self._unwanted, *self._unlabelled])
+        return self._count(flags, unless=[valueless, self._left_out])
 
     def unlabelled_counts(self, valueless: np.ndarray | None) -> np.ndarray:
         """For each grouper, how many cells are left out only for lack of a label, where it is the first to lack one.
@@ -115,15 +117,20 @@ class LabelledTile:
         counted = flags if excepted is None else flags & ~excepted
         return sum(count_under(covered.runs, counted) for covered in self._covered)
 
-    def _grouped(self, splitter: Splitter) -> Iterator[Grouping]:
+    def _grouped_by_zone(self) -> Iterator[Grouping]:
+        """Without groupers, no run needs to be cut."""
+        for covered in self._covered:
+            yield self._numbered(covered, covered.runs.copy(), [])
+
+    def _grouped(self, key_rasters: list[np.ndarray], splitter: Splitter) -> Iterator[Grouping]:
         for covered in self._covered:
             for runs, first_cells in splitter.split_in_portions(covered.runs, MOST_PIECES):
                 if len(runs):
-                    yield self._numbered(covered, runs, first_cells)
+                    yield self._numbered(covered, runs, [gather(raster.ravel(), first_cells) for raster in key_rasters])
 
-    def _numbered(self, covered: CoveredRuns, runs: np.ndarray, first_cells: np.ndarray) -> Grouping:
-        """Number the distinct combinations of keys among pieces of the covered runs. Changes `runs`."""
-        columns = [gather(raster.ravel(), first_cells) for raster in self._key_rasters]
+    @staticmethod
+    def _numbered(covered: CoveredRuns, runs: np.ndarray, columns: list[np.ndarray]) -> Grouping:
+        """Number the distinct combinations of zone and `columns` among pieces of the covered runs. Changes `runs`."""
         weights = UNWEIGHTED
         if covered.keys:
             origins = np.ascontiguousarray(runs[:, ID])  # The covered run that each is a piece of.

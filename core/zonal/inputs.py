@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..parsing import by_name, switch
+from ..parsing import by_name, number, switch
 from ..rasters.aligned import AlignedRaster
 from ..rasters.chosen_bands import ChosenBands
 from ..rasters.opening import is_raster, open_raster
 from ..rasters.source import RasterSource
 from ..rasters.variables import is_dataset, maps_in
-from .band_choice import WEIGHTS_MARK, BandChoice
+from .band_choice import BandChoice
 from .grouper import Grouper
-from .naming import marks_of, place_of_grouper, titles_of
+from .naming import WEIGHTS_MARK, by_raster, marks_of, place_of_grouper, titles_of
 from .options import ZonalOptions
 
 
@@ -28,12 +28,11 @@ class Inputs:
     values: list[RasterSource]
     groupers: list[RasterSource]
     weights: RasterSource | None
-    reference: RasterSource  # REFERENCE, or else the first value raster, or else the first grouper.
+    reference: RasterSource | None
 
     @property
     def all(self) -> list[RasterSource]:
-        weights = [self.weights] if self.weights else []
-        return [self.reference, *self.values, *self.groupers, *weights]
+        return [source for source in (self.reference, *self.values, *self.groupers, self.weights) if source]
 
 
 class _Whole(NamedTuple):
@@ -42,10 +41,18 @@ class _Whole(NamedTuple):
     given: object
     title: str
     source: RasterSource
+    nodata: float | None = None
+
+    def with_nodata(self, entry: object) -> _Whole:
+        """`entry` is this raster's in NODATA, or None."""
+        if entry is None:
+            return self
+        nodata = number(f"NODATA of '{self.title}'", entry)
+        return self._replace(source=_opened(self.given, None, nodata), nodata=nodata)
 
     def with_band(self, number: int) -> RasterSource:
         """Opened anew, since a source of one band knows that band's blocks, gaps and classes."""
-        return self.source if len(self.source.bands) == 1 else _opened(self.given, number)
+        return self.source if len(self.source.bands) == 1 else _opened(self.given, number, self.nodata)
 
     def with_bands(self, numbers: Sequence[int] | None) -> RasterSource:
         if numbers is None or len(self.source.bands) == 1:
@@ -59,16 +66,20 @@ def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
         raise TerraburnError(f"WEIGHTS is one raster, but {len(weights)} were given. Choose one of them.")
     single = [*groupers, *weights]  # Each of these gives one band.
     marks = marks_of(groupers) + [WEIGHTS_MARK] * len(weights)
-    choice = BandChoice(options.bands, [one.title for one in values], [*(one.title for one in single), *marks])
+    value_titles, other_names = [one.title for one in values], [*(one.title for one in single), *marks]
+    choice = BandChoice(options.bands, value_titles, other_names)
+    nodata = by_raster("NODATA", options.nodata, [*value_titles, *other_names])
+    values = [one.with_nodata(nodata.get(one.title.lower())) for one in values]
+    single = [one.with_nodata(nodata.get(mark, nodata.get(one.title.lower()))) for one, mark in zip(single, marks)]
 
     value_sources = [one.with_bands(choice.of_values(one.title, one.source)) for one in values]
     numbers = [choice.only_one(one.title, mark, one.source, feedback) for one, mark in zip(single, marks)]
     single_sources = [one.with_band(number) for one, number in zip(single, numbers)]
     grouper_sources = single_sources[: len(groupers)]
-    grids = [_opened(one, 1) for one in _listed(options.reference)] + value_sources + grouper_sources
-    if not grids:
+    reference = next((_opened(one, 1) for one in _listed(options.reference)), None)
+    if not (reference or values or groupers):
         raise TerraburnError("There is no raster to take cells from. Give VALUES, GROUPERS or REFERENCE.")
-    return Inputs(value_sources, grouper_sources, single_sources[-1] if weights else None, grids[0])
+    return Inputs(value_sources, grouper_sources, single_sources[-1] if weights else None, reference)
 
 
 def _open_whole(given: object) -> list[_Whole]:
@@ -77,8 +88,8 @@ def _open_whole(given: object) -> list[_Whole]:
     return list(map(_Whole, rasters, titles_of(sources), sources))
 
 
-def _opened(given: object, band: int | None) -> RasterSource:
-    with closing(open_raster(given, band)) as source:
+def _opened(given: object, band: int | None, nodata: float | None = None) -> RasterSource:
+    with closing(open_raster(given, band, nodata)) as source:
         return source
 
 
@@ -92,11 +103,12 @@ def _listed(given: object) -> list[object]:
 
 def plan_groupers(rasters: Sequence[AlignedRaster], options: ZonalOptions) -> tuple[Grouper, ...]:
     keep_missing = switch("KEEP_MISSING", options.keep_missing)
+    has_shares = switch("SHARES", options.shares)
     titles = titles_of(raster.source for raster in rasters)
     filters = _by_grouper("GROUP_VALUES", options.group_values, titles)
     bins = _by_grouper("BINS", options.bins, titles)
     return tuple(
-        Grouper(title, raster, filters.get(place), bins.get(place), keep_missing)
+        Grouper(title, raster, filters.get(place), bins.get(place), keep_missing, has_shares)
         for place, (title, raster) in enumerate(zip(titles, rasters))
     )
 

@@ -15,7 +15,7 @@ from ..writing.table_destination import TableDestination
 from ..writing.table_file import check_table
 from .arrangement import Arrangement
 from .band_rows import BandRows
-from .draft import Draft, Kind, first_draft
+from .draft import Draft, Kind, Measure, first_draft
 from .grouper import Grouper
 from .reshaping import pivoted, with_bands_as_rows
 from .result import BandResult, ZonalResult, Zones
@@ -55,14 +55,15 @@ def check_output(
     with ExitStack() as cleanup:
         for grouper in groupers:  # They are opened again, for the names of their classes.
             cleanup.callback(grouper.raster.source.close)
-        labels = [grouper.labels(grouper.no_keys()) for grouper in groupers]
+        labels = [grouper.labels(grouper.keys_of_missing(0)) for grouper in groupers]
     nothing = np.empty(0)
     result = ZonalResult(
-        zones=Zones(0, dict.fromkeys(zone_fields, np.empty(0, object)), are_features=False),
+        zones=Zones(0, dict.fromkeys(zone_fields, np.empty(0, object)), are_features=False, reach_beyond=nothing),
         zone_of_group=np.empty(0, int),
         labels=labels,
         cells=nothing,
         area_m2=nothing,
+        excluded=nothing,
         statistics=statistics,
         bands=[BandResult(title, [nothing] * len(statistics)) for title in band_titles],
         has_partial_cells=False,
@@ -88,11 +89,16 @@ def _as_contents(table: Draft, result: ZonalResult, band_rows: BandRows | None) 
     totals = frozenset(title for title, measure in measures.items() if measure.is_total)
     geometries = zones.geometries.take(table.zone_of_row) if zones and zones.geometries else None
 
-    headline = None
-    if zones and zones.count == len(table):
-        kinds = [Kind.STATISTIC, Kind.SHARE, Kind.AREA if result.has_areas else Kind.CELLS]
-        headline = next(title for kind in kinds for title, measure in measures.items() if measure.kind is kind)
-    return Contents(columns, dimensions, totals, geometries, headline)
+    headline = _headline(measures, result.has_areas) if zones and zones.count == len(table) else None
+    aliases = {title: measure.alias for title, measure in measures.items() if measure.alias}
+    return Contents(columns, dimensions, totals, geometries, headline, aliases)
+
+
+def _headline(measures: dict[str, Measure], has_areas: bool) -> str:
+    """A mean comes first, since a map of sums mostly shows which zones are large."""
+    kinds = [Kind.STATISTIC, Kind.SHARE, Kind.AREA if has_areas else Kind.CELLS]
+    suitable = [title for title, measure in measures.items() if measure.kind in kinds and not measure.is_of_minor_label]
+    return min(suitable, key=lambda title: (not measures[title].is_mean, kinds.index(measures[title].kind)))
 
 
 def _group_keys(table: Draft, zones: Zones | None) -> list[_Key]:

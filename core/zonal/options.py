@@ -22,6 +22,7 @@ class ZonalOptions(Options):
     group_values: object
     bins: object
     keep_missing: object
+    nodata: object
     bands: object
     band_layout: object
     shares: object

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from ..parsing import choice, names, number_list
 from ..rasters.aligned import AlignedRaster
 from ..rasters.source import RasterSource
 from ..rasters.stack import BandStack
-from ..rasters.tiling import Tiling
+from ..rasters.tiling import Tiling, bytes_per_cell
 from ..statistics import STATISTICS, Statistic, percentile
 from ..writing.table_destination import TableDestination
 from ..writing.table_file import table_destination
@@ -26,7 +26,7 @@ from .inputs import open_inputs, plan_groupers
 from .layout import check_output
 from .naming import titles_of_bands
 from .options import ZonalOptions
-from .resampling import aligned_values
+from .resampling import aligned_values, choose_grid
 from .weighting import Weighting, plan_weighting
 from .zones_plan import ZonesPlan, plan_zones
 
@@ -34,9 +34,11 @@ from .zones_plan import ZonesPlan, plan_zones
 @dataclass(frozen=True)
 class ZonalPlan:
     grid: Grid
+    resampled_to: str  # The name of the raster whose grid that is; empty if all rasters line up.
     earth: Earth
     tiling: Tiling
     values: BandStack
+    values_for: Mapping[str, BandStack]  # As `Values.for_statistic`.
     band_titles: tuple[str, ...]
     groupers: tuple[Grouper, ...]
     zones: ZonesPlan | None
@@ -57,6 +59,11 @@ class ZonalPlan:
             rasters.append(self.weighting.raster)
         return [raster.source for raster in rasters]
 
+    def batches(self) -> list[list[int]]:
+        """The indexes of the value bands that a task reads at once."""
+        tile = self.tiling.window(0)
+        return _largest([self.values, *self.values_for.values()]).batches(tile.height * tile.width)
+
 
 def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
     feedback = QuietFeedback()
@@ -65,8 +72,10 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
     inputs = open_inputs(options, feedback)
     if not inputs.groupers and zones is None:
         raise TerraburnError("There is nothing to group by. Give GROUPERS, ZONES or both.")
-    reference = inputs.reference
-    values = BandStack(aligned_values(inputs.values, reference, options, statistics, feedback))
+    reference = choose_grid(inputs)
+    weighting = plan_weighting(options, inputs, reference, zones, statistics, feedback)
+    are_densities = weighting.area_unit is not None
+    values, values_for = aligned_values(inputs, reference, options, statistics, are_densities, feedback)
     labels = [AlignedRaster(source, reference, options.align, feedback) for source in inputs.groupers]
     groupers = plan_groupers(labels, options)
     input_files = {path for source in inputs.all for path in source.files}
@@ -74,18 +83,22 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
     # A task holds the groupers and the weights at once. If no cells are read at all, the tiles fit the reference.
     held = [*inputs.groupers, inputs.weights] if inputs.weights else inputs.groupers
     if not held and not inputs.values:
-        held = [reference]
+        held = inputs.all
+    batched = [raster.source for raster in _largest([values, *values_for.values()]).rasters]
+    aligned = [*values.rasters, *labels, weighting.raster]
     plan = ZonalPlan(
         grid=reference.grid,
+        resampled_to=reference.name if any(raster.is_resampled for raster in aligned if raster) else "",
         earth=Earth(reference.grid, options.measure, feedback),
         values=values,
+        values_for=values_for,
         band_titles=tuple(titles_of_bands(inputs.values)),
         groupers=groupers,
         zones=zones,
-        weighting=plan_weighting(options, inputs, zones, statistics, feedback),
+        weighting=weighting,
         statistics=statistics,
         arrangement=plan_arrangement(options, values, groupers, feedback),
-        tiling=Tiling.choose(reference.grid, options.tile_size, held, batched=inputs.values),
+        tiling=Tiling.choose(reference.grid, options.tile_size, held, batched),
         threads=thread_count(options.threads),
         checkpoint=checkpoint_folder(options.checkpoint, input_files),
         destination=_destination(options, input_files, zones),
@@ -95,6 +108,11 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
     if plan.destination:
         check_output(plan.destination, zones, groupers, plan.band_titles, statistics, plan.arrangement)
     return plan
+
+
+def _largest(stacks: list[BandStack]) -> BandStack:
+    """The one that takes the most memory. Resampled bands are float64."""
+    return max(stacks, key=lambda stack: bytes_per_cell(stack.bands))
 
 
 def _statistics(options: ZonalOptions) -> tuple[Statistic, ...]:

@@ -25,25 +25,38 @@ def tell_of_unlabelled(plan: ZonalPlan, counts: np.ndarray, unread: Collection[s
     if unread:
         text += " So were any in the wide areas where it has no data at all, which were not read."
     text += " KEEP_MISSING keeps them, with a NULL label."
-    _tell_of_gaps(text, [grouper.raster for grouper in lacking], plan, feedback)
+    _tell_of_gaps(text, [grouper.raster for grouper in lacking], feedback)
 
 
 def tell_of_weightless(plan: ZonalPlan, count: int, feedback: Feedback) -> None:
     raster = plan.weighting.raster
     if raster and count:
         text = f"{count:,} cell(s) with a value have no weight in '{raster.source.name}', so no statistic counts them."
-        _tell_of_gaps(text, [raster], plan, feedback)
+        _tell_of_gaps(text, [raster], feedback)
 
 
-def warn_of_empty_zones(result: ZonalResult, feedback: Feedback) -> None:
-    count = result.zones.count if result.zones else 0
-    empty = count - int(occurring(result.zone_of_group, count).sum())
-    if empty and empty == count:
+def tell_of_zones(result: ZonalResult, feedback: Feedback) -> None:
+    """Of those that the rasters do not hold whole, and of those without cells."""
+    zones = result.zones
+    if not zones or not zones.count:
+        return
+    is_empty = ~occurring(result.zone_of_group, zones.count)
+    if is_empty.all() and zones.reach_beyond.all():
         feedback.warn("No zone has a cell. Check that the zones lie on the rasters, and their CRS.")
+        return
+    if beyond := int(zones.reach_beyond.sum()):
+        feedback.warn(
+            f"{beyond:,} zone(s) of {zones.count:,} reach beyond the rasters, and their rows tell only of the part on "
+            f"the rasters. {(zones.reach_beyond & is_empty).sum():,} of them have no cell."
+        )
+    empty = int((is_empty & ~zones.reach_beyond).sum())
+    text = f"{empty:,} zone(s) of {zones.count:,} have no cell"
+    if empty and result.labels:  # It is usual that a class is absent from some zones.
+        feedback.note(f"{text} with a label that is kept. They keep their rows, with 0 cells.")
     elif empty:
         feedback.warn(
-            f"{empty:,} zone(s) of {count:,} have no cell: they are outside the rasters, too small, or over missing "
-            "cells. They keep their rows, with 0 cells."
+            f"{text}: they have no geometry, or are too small for CELL_RULE 'center'. They keep their rows, with 0 "
+            "cells."
         )
 
 
@@ -57,9 +70,9 @@ def warn_of_strays(plan: ZonalPlan, strays: Mapping[int, float], feedback: Feedb
         )
 
 
-def _tell_of_gaps(text: str, rasters: list[AlignedRaster], plan: ZonalPlan, feedback: Feedback) -> None:
-    """A raster's own nodata is usually meant to leave cells out. Where it merely ends, or was resampled, it is not."""
-    if all(raster.has_own_cells_in(plan.grid.window) for raster in rasters):
+def _tell_of_gaps(text: str, rasters: list[AlignedRaster], feedback: Feedback) -> None:
+    """A raster's own nodata is usually meant to leave cells out. Where it merely ends, it is not."""
+    if all(raster.spans_the_grid() for raster in rasters):
         feedback.note(text)
     else:
         feedback.warn(text)

@@ -39,7 +39,7 @@ def with_bands_as_rows(table: Draft, raster_titles: Sequence[str], statistics: S
 
 def pivoted(table: Draft, grouper: int) -> Draft:
     """Rows that differ only in the label of this grouper become one, with a column per measure and label."""
-    title, labels, _ = table.labels[grouper]
+    title, labels, names = table.labels[grouper]
     table = replace(table, labels=[one for place, one in enumerate(table.labels) if place != grouper])
     if not table.has_cells.any():  # Without any label, the plain columns at least say that there are no cells.
         return table
@@ -50,7 +50,11 @@ def pivoted(table: Draft, grouper: int) -> Draft:
     label_count, row_count = int(label_of_row.max()) + 1, int(new_rows.max()) + 1
     _refuse_too_large(title, label_count, label_count * len(table.measures), row_count)
 
-    endings = _as_endings(labels[filled][_one_of_each(label_of_row, label_count)])
+    examples = _one_of_each(label_of_row, label_count)
+    distinct = labels[filled][examples]
+    endings = _as_endings(distinct)
+    label_names = [None] * label_count if names is None else python_values(names[filled][examples])
+    largest = _largest_label(table, filled, label_of_row, distinct)
     places = label_of_row, new_rows[filled]
     is_absent = np.ones((label_count, row_count), bool)
     is_absent[places] = False
@@ -58,8 +62,19 @@ def pivoted(table: Draft, grouper: int) -> Draft:
     for measure in table.measures:
         spread = np.zeros(is_absent.shape, measure.values.dtype)
         spread[places] = measure.values[filled]
-        measures += [_of_label(measure, *one) for one in zip(endings, spread, is_absent)]
+        for label, (ending, name) in enumerate(zip(endings, label_names)):
+            of_label = _of_label(measure, ending, spread[label], is_absent[label])
+            alias = f"{measure.title} ({name})" if name else None
+            measures.append(of_label._replace(is_of_minor_label=label != largest, alias=alias))
     return table.take(_one_of_each(new_rows, row_count), measures)
+
+
+def _largest_label(table: Draft, filled: slice | np.ndarray, label_of_row: np.ndarray, labels: np.ndarray) -> int:
+    """The place among the `labels` of the one with the largest area, or the most cells. NULL comes last."""
+    cells, areas = (one.values[filled] for one in table.measures if one.kind in (Kind.CELLS, Kind.AREA))
+    sizes = np.bincount(label_of_row, cells if np.isnan(areas).any() else areas)
+    is_null = [label is None for label in python_values(labels)]
+    return int(np.where(is_null, -1, sizes).argmax())
 
 
 def _of_label(measure: Measure, ending: str, values: np.ndarray, is_absent: np.ndarray) -> Measure:

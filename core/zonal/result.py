@@ -22,6 +22,7 @@ class Zones:
     count: int
     columns: Mapping[str, np.ndarray]  # An entry per zone.
     are_features: bool  # If not, each stands for a distinct row of the columns.
+    reach_beyond: np.ndarray  # For each zone, whether some of it lies outside the grid.
     geometries: Geometries | None = None  # One for each zone, if the rows are to carry them.
 
 
@@ -38,8 +39,11 @@ class ZonalResult:
     labels: Sequence[Labels]
     cells: np.ndarray
     area_m2: np.ndarray
+    # For each zone, or for the whole grid, the area that GROUP_VALUES and BINS leave out, or its cells if there are no
+    # areas. It is found only for SHARES.
+    excluded: np.ndarray
     statistics: Sequence[Statistic]
     bands: Sequence[BandResult]
     has_partial_cells: bool  # Whether cells count by the share of them that a zone covers.
-    is_weighted: bool  # Whether WEIGHTS or AREA_WEIGHT multiply that in the statistics.
+    is_weighted: bool  # Whether WEIGHTS, AREA_WEIGHT or resampling multiply that in `count`.
     has_areas: bool  # Without a CRS, they are all NaN.

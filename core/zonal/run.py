@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from ..checkpoints.folder import workplace
+from ..earth.areas import CellAreas
 from ..earth.grid import Window
 from ..engine import order
 from ..engine.groups import Groups
@@ -16,18 +17,19 @@ from ..engine.journal import Journal
 from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
 from ..kernels import keys
-from ..rasters.tiling import Tile
+from ..rasters.tiling import Tile, Tiling
 from ..rasters.watching import watching
-from ..statistics import SUM, WEIGHT, order_needs
+from ..statistics import AREA, SUM, WEIGHT, order_needs
 from ..table import Table
 from ..tables.contents import Contents
 from ..writing.table_file import write_table
 from .layout import as_table
 from .plan import ZonalPlan
-from .remarks import tell_of_unlabelled, tell_of_weightless, warn_of_empty_zones, warn_of_strays
+from .remarks import tell_of_unlabelled, tell_of_weightless, tell_of_zones, warn_of_strays
 from .result import BandResult, ZonalResult, Zones
-from .tiles import COVERAGE, Summarised, TileWork
-from .zones import ZONE_TYPE, Cover, WholeGrid, read_zones
+from .tiles import SIZE, Summarised, TileWork
+from .weighting import WeighBy
+from .zones import ZONE_TYPE, Cover, Valueless, WholeGrid, read_zones
 
 # On a grid of up to so many cells, values are read even where a grouper has no data, to count what is left out.
 MOST_CELLS_TO_COUNT = 2**26
@@ -44,13 +46,15 @@ def run(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> Table:
 
 def _as_table(result: ZonalResult, plan: ZonalPlan, feedback: Feedback) -> Contents:
     table = as_table(result, plan.arrangement)
-    warn_of_empty_zones(result, feedback)
+    tell_of_zones(result, feedback)
     feedback.note(f"Summarised {result.cells.sum():,.0f} cell(s) in {table.row_count:,} row(s).")
     return table
 
 
 def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Feedback) -> ZonalResult:
-    work = TileWork(plan, plan.earth.areas(feedback))
+    if plan.resampled_to:
+        feedback.note(f"The other rasters are resampled to the grid of '{plan.resampled_to}'.")
+    areas = plan.earth.areas(feedback)
     with ExitStack() as cleanup:
         for source in plan.sources:
             cleanup.callback(source.close)
@@ -58,37 +62,70 @@ def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Fee
         cleanup.enter_context(watching(plan.sources))
         zones: Zones | None = None
         cover: Cover = WholeGrid()
+        cell_rule = "center"
         if plan.zones:
-            zones, cover = read_zones(plan.zones, plan.grid, plan.earth, journal, feedback)
+            zones, cover, cell_rule = read_zones(plan.zones, plan.tiling, plan.grid, plan.earth, journal, feedback)
+        has_partial_cells = cell_rule == "fraction"
+        is_rule_chosen = plan.zones is not None and plan.zones.cell_rule == "auto"
+        work = TileWork(plan, areas, ranks_by_fraction=has_partial_cells and is_rule_chosen)
 
         feedback.phase("Looking for tiles with data", 0.02)
         unread: set[str] = set()
-        tiles = plan.tiling.search(cover, partial(_narrow, plan, unread), feedback)
+        tiles = plan.tiling.search(cover, partial(_narrow, plan, areas, unread), feedback)
         feedback.phase("Summarising", _share_of_summarising(plan))
         summarised = runner.reduce(work.summarise, Summarised.merge, tiles) if tiles else work.nothing()
+        if _measures_empty_space(plan, areas) and len(tiles) < len(plan.tiling):
+            empty_space = work.empty_space(*_size_without(tiles, plan.tiling, areas, feedback))
+            summarised = Summarised.merge([summarised, empty_space])
         tell_of_unlabelled(plan, summarised.unlabelled, unread, feedback)
         tell_of_weightless(plan, summarised.weightless, feedback)
         warn_of_strays(plan, summarised.strays, feedback)
-        found = summarised.groups
-        columns = _statistics(plan, work, runner, tiles, found, feedback)
-        return _result(plan, zones, found, columns)
+        size = summarised.groups.subjects[SIZE]
+        whole_weights = size[SUM] / plan.weighting.nominal_area if areas.differ else size[WEIGHT]
+        columns = _statistics(plan, work, runner, tiles, summarised.groups, whole_weights, feedback)
+        return _result(plan, zones, summarised, columns, has_partial_cells)
 
 
-def _narrow(plan: ZonalPlan, unread: set[str], window: Window, cover: Cover) -> Cover | None:
+def _narrow(plan: ZonalPlan, areas: CellAreas, unread: set[str], window: Window, cover: Cover) -> Cover | None:
     """The part of the cover that matters to a window; None if nothing there needs to be read.
 
     Adds to `unread` the title of a grouper for whose gap the window is skipped, though it may have cells to count.
     """
-    if plan.values.rasters and all(raster.is_empty(window) for raster in plan.values.rasters):
+    rasters = plan.values.rasters
+    if rasters and not isinstance(cover, Valueless) and all(raster.is_empty(window) for raster in rasters):
+        cover = Valueless(cover)
+    lacking = [grouper for grouper in plan.groupers if not grouper.counts_missing and grouper.raster.is_empty(window)]
+    if not all(grouper.loses_missing for grouper in lacking) or (lacking and isinstance(cover, Valueless)):
         return None
-    lacking = [grouper for grouper in plan.groupers if not grouper.keeps_missing and grouper.raster.is_empty(window)]
-    if not all(grouper.loses_missing for grouper in lacking):
+    may_be_empty_space = _measures_empty_space(plan, areas) and (isinstance(cover, Valueless) or not rasters)
+    if may_be_empty_space and all(grouper.raster.is_empty(window) for grouper in plan.groupers):
         return None
     narrowed = cover.within(window)
     if narrowed and lacking and plan.grid.height * plan.grid.width > MOST_CELLS_TO_COUNT:
         unread.add(lacking[0].title)
         return None
     return narrowed
+
+
+def _measures_empty_space(plan: ZonalPlan, areas: CellAreas) -> bool:
+    """Whether the tiles in which no raster has data count, and can be measured all at once without visiting them."""
+    return not plan.zones and not areas.differ_along_rows and all(one.counts_missing for one in plan.groupers)
+
+
+def _size_without(
+    tiles: Sequence[Tile[Cover]], tiling: Tiling, areas: CellAreas, feedback: Feedback
+) -> tuple[int, float]:
+    """The cells and the area of all other tiles. The cells of a row must have one area."""
+    widths = [tiling.extent.width] * tiling.rows
+    for tile in tiles:
+        widths[tile.index // tiling.columns] -= tiling.window(tile.index).width
+    cells, area = 0, 0.0
+    for row, width in enumerate(widths):
+        feedback.advance()
+        first = tiling.window(row * tiling.columns)
+        cells += width * first.height
+        area += width * float(areas(first).sum())
+    return cells, area
 
 
 def _share_of_summarising(plan: ZonalPlan) -> float:
@@ -98,44 +135,65 @@ def _share_of_summarising(plan: ZonalPlan) -> float:
 
 
 def _statistics(
-    plan: ZonalPlan, work: TileWork, runner: Runner, tiles: Sequence[Tile[Cover]], found: Groups, feedback: Feedback
+    plan: ZonalPlan,
+    work: TileWork,
+    runner: Runner,
+    tiles: Sequence[Tile[Cover]],
+    found: Groups,
+    whole_weights: np.ndarray,
+    feedback: Feedback,
 ) -> list[list[np.ndarray]]:
     """For each band, a column for each statistic. The bands that are read together are ranked together.
 
-    Takes the bands' summaries out of `found`, so that each is freed once its statistics are known.
+    `whole_weights` are the groups' summary AREA. Takes the bands' summaries out of `found`, so that each is freed once
+    its statistics are known.
     """
     needs_scans = bool(len(plan.values) and order_needs(plan.statistics))
     all_keys = keys.comparable_rows(found.keys) if needs_scans else np.empty((0, 0), np.int64)
 
-    def scan(bands_left: int, query: order.Query) -> order.Tallies:
+    def scan(bands_left: int, weigh_by: WeighBy, query: order.Query) -> order.Tallies:
         feedback.phase("Ranking values", 0.6 * len(query.ranges) / bands_left)
-        return runner.reduce(partial(work.tally, all_keys, query), order.Tallies.merge, tiles)
+        return runner.reduce(partial(work.tally, all_keys, weigh_by, query), order.Tallies.merge, tiles)
 
-    columns: list[list[np.ndarray]] = []
+    columns: dict[tuple[int, str], np.ndarray] = {}
     for bands in _cut(work.batches, order.most_bands_per_scan(len(found))):
-        summaries = {band: found.subjects.pop(band) for band in bands}
-        by_band = order.evaluate(plan.statistics, summaries, partial(scan, len(plan.values) - bands[0]))
-        columns += by_band.values()
-    return columns
+        for number, basis in enumerate(work.bases):
+            own_bands = [band for band in bands if number in work.bases_of_band[band]]
+            summaries = {band: found.subjects.pop((band, number)) | {AREA: whole_weights} for band in own_bands}
+            own_scan = partial(scan, len(plan.values) - bands[0], basis.weigh_by)
+            for band, own in order.evaluate(basis.statistics, summaries, own_scan, work.ranks_by_fraction).items():
+                columns.update({(band, statistic.name): one for statistic, one in zip(basis.statistics, own)})
+    return [[columns[band, statistic.name] for statistic in plan.statistics] for band in range(len(plan.values))]
 
 
 def _cut(batches: list[list[int]], longest: int) -> list[list[int]]:
     return [batch[start : start + longest] for batch in batches for start in range(0, len(batch), longest)]
 
 
-def _result(plan: ZonalPlan, zones: Zones | None, found: Groups, columns: list[list[np.ndarray]]) -> ZonalResult:
+def _result(
+    plan: ZonalPlan,
+    zones: Zones | None,
+    summarised: Summarised,
+    columns: list[list[np.ndarray]],
+    has_partial_cells: bool,
+) -> ZonalResult:
+    found, has_areas = summarised.groups, bool(plan.grid.crs)
     key_columns = iter(found.keys)
     zone_of_group = next(key_columns) if zones else np.empty(0, ZONE_TYPE)
     labels = [grouper.labels([next(key_columns) for _ in range(grouper.key_count)]) for grouper in plan.groupers]
+    excluded = np.zeros(zones.count if zones else 1)
+    if some := summarised.excluded:
+        excluded[some.keys[0] if zones else [0]] = some.subjects[SIZE][SUM if has_areas else WEIGHT]
     return ZonalResult(
         zones=zones,
         zone_of_group=zone_of_group,
         labels=labels,
-        cells=found.subjects[COVERAGE][WEIGHT],
-        area_m2=found.subjects[COVERAGE][SUM],
+        cells=found.subjects[SIZE][WEIGHT],
+        area_m2=found.subjects[SIZE][SUM],
+        excluded=excluded,
         statistics=plan.statistics,
         bands=[BandResult(title, own) for title, own in zip(plan.band_titles, columns)],
-        has_partial_cells=plan.zones is not None and plan.zones.cell_rule == "fraction",
-        is_weighted=plan.weighting.is_used,
-        has_areas=bool(plan.grid.crs),
+        has_partial_cells=has_partial_cells,
+        is_weighted=plan.weighting.is_used or "count" in plan.values_for,
+        has_areas=has_areas,
     )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..earth.areas import CellAreas
@@ -10,35 +12,62 @@ from ..engine.strays import SMALLEST_STRAY, span_under, spelled
 from ..errors import TerraburnError
 from ..kernels.runs import ROW
 from .grouping import Grouping
-from .weighting import Weighting
+from .weighting import WeighBy, Weighting
 
 
-class TileWeights:
+class Weights(NamedTuple):
     """A cell's weight is that of its run times its own. Where a row's cells have one area, the run carries it."""
 
-    def __init__(self, weighting: Weighting, cell_areas: CellAreas, window: Window) -> None:
-        self.per_cell: np.ndarray | None = None  # NaN where a cell has no weight.
-        self.missing: np.ndarray | None = None  # Those cells; None if there are none.
-        self._per_row: np.ndarray | None = None
-        self._suspect: tuple[str, np.ndarray] | None = None  # The raster's name and cells, if any cannot be a weight.
-        if raster := weighting.raster:
-            cells = raster.read_band(window)
-            self.per_cell, self.missing = raster.band.values(cells), cells.missing
-            if np.fmin.reduce(self.per_cell, None) < 0 or np.fmax.reduce(self.per_cell, None) >= SMALLEST_STRAY:
-                self._suspect = raster.source.name, self.per_cell
-        if weighting.area_unit:
-            areas = cell_areas(window) / weighting.area_unit
-            if areas.shape[1] == 1:
-                self._per_row = areas.ravel()
-            else:
-                self.per_cell = areas if self.per_cell is None else areas * self.per_cell
+    per_row: np.ndarray | None
+    per_cell: np.ndarray | None  # NaN where a cell has no weight.
 
     def per_run(self, grouping: Grouping) -> np.ndarray:
         """The weight of each of a grouping's runs, or `UNWEIGHTED`."""
-        if self._per_row is None:
+        if self.per_row is None:
             return grouping.weights
-        areas = self._per_row[grouping.runs[:, ROW]]
+        areas = self.per_row[grouping.runs[:, ROW]]
         return areas * grouping.weights if len(grouping.weights) else areas
+
+
+class TileWeights:
+    """In each of the ways that statistics weigh cells. Each is worked out when it is first needed."""
+
+    def __init__(self, weighting: Weighting, cell_areas: CellAreas, window: Window) -> None:
+        self._weighting, self._cell_areas, self._window = weighting, cell_areas, window
+        self._areas: np.ndarray | None = None
+        self._known: dict[WeighBy, Weights] = {}
+        self._given: np.ndarray | None = None
+        self.missing: np.ndarray | None = None  # The cells that have no weight; None if there are none.
+        self._suspect: tuple[str, np.ndarray] | None = None  # The raster's name and cells, if any cannot be a weight.
+        if raster := weighting.raster:
+            cells = raster.read_band(window)
+            self._given, self.missing = raster.band.values(cells), cells.missing
+            if np.fmin.reduce(self._given, None) < 0 or np.fmax.reduce(self._given, None) >= SMALLEST_STRAY:
+                self._suspect = raster.source.name, self._given
+
+    def areas(self) -> np.ndarray:
+        """As `CellAreas` gives them."""
+        if self._areas is None:
+            self._areas = self._cell_areas(self._window)
+        return self._areas
+
+    def by(self, way: WeighBy) -> Weights:
+        if way not in self._known:
+            self._known[way] = self._worked_out(way)
+        return self._known[way]
+
+    def _worked_out(self, way: WeighBy) -> Weights:
+        if way is WeighBy.PARAMETERS:
+            per_cell, area_unit = self._given, self._weighting.area_unit
+        else:
+            per_cell = None if self.missing is None else np.where(self.missing, np.nan, 1.0)
+            area_unit = self._weighting.nominal_area if way is WeighBy.CELL_AREA else None
+        if area_unit is None:
+            return Weights(None, per_cell)
+        areas = self.areas() / area_unit
+        if areas.shape[1] == 1:
+            return Weights(areas.ravel(), per_cell)
+        return Weights(None, areas if per_cell is None else areas * per_cell)
 
     def check(self, runs: np.ndarray, values: np.ndarray) -> None:
         """Refuse an impossible weight, but only for a value that counts, so that the tiling cannot decide it."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,17 +18,29 @@ from ..engine.order import Query, Tallies
 from ..engine.runner import fold
 from ..engine.strays import are_sums_ordinary, stray_in, stray_under
 from ..kernels.keys import find_rows
-from ..kernels.splitting import Splitter
+from ..rasters.aligned import AlignedRaster
 from ..rasters.stack import Batch
 from ..rasters.tiling import Tile
-from ..statistics import CELLS, SUM, WEIGHT, summaries_for
+from ..statistics import CELLS, MAX, MIN, STATISTICS, SUM, WEIGHT, Statistic, Summary, order_needs, summaries_for
 from ..storable import storable
-from .grouping import Grouping, LabelledTile, Replay, covered_runs
+from .grouping import Grouping, LabelledTile, covered_runs
 from .plan import ZonalPlan
-from .tile_weights import TileWeights
-from .zones import ZONE_TYPE, Cover
+from .tile_weights import TileWeights, Weights
+from .weighting import WeighBy
+from .zones import ZONE_TYPE, Cover, Valueless
 
-COVERAGE = "coverage"  # The subject that holds the groups' cells and area. The others are the indexes of the bands.
+SIZE = "size"  # The subject that holds the groups' cells and area. Any other is a band's index and a `Basis`'s number.
+# A band that is resampled for `count` holds the shares of its own cells, so their sum is the count.
+_COUNT_OF_SHARES = replace(STATISTICS["count"], needs=(SUM,), finish=itemgetter(SUM))
+
+
+class Basis(NamedTuple):
+    """Statistics of a band that take the same values with the same weights, and so share their summaries."""
+
+    resampled_for: str | None  # A key of the plan's `values_for`, or None for its `values`.
+    weigh_by: WeighBy
+    statistics: tuple[Statistic, ...]
+    summaries: tuple[Summary, ...]
 
 
 @storable
@@ -36,59 +50,83 @@ class Summarised:
 
     groups: Groups
     unlabelled: np.ndarray  # For each grouper, how many cells were left out because it has no label there.
+    excluded: Groups | None = None  # The SIZE of what `LabelledTile.excluded` gives, if SHARES needs it.
     strays: dict[int, float] = field(default_factory=dict)  # By band, a value that looks like undeclared nodata.
-    weightless: int = 0  # How many of the cells that take part have no weight.
+    weightless: int = 0  # How many of the cells that take part have a value and no weight.
 
     def __len__(self) -> int:
         return len(self.groups)
 
     @staticmethod
     def merge(parts: Sequence[Summarised]) -> Summarised:
-        unlabelled = np.sum([part.unlabelled for part in parts], axis=0)
-        strays = {band: value for part in parts for band, value in part.strays.items()}
-        weightless = sum(part.weightless for part in parts)
-        return Summarised(groups.merge([part.groups for part in parts]), unlabelled, strays, weightless)
+        excluded = [part.excluded for part in parts if part.excluded]
+        return Summarised(
+            groups.merge([part.groups for part in parts]),
+            unlabelled=np.sum([part.unlabelled for part in parts], axis=0),
+            excluded=groups.merge(excluded) if excluded else None,
+            strays={band: value for part in parts for band, value in part.strays.items()},
+            weightless=sum(part.weightless for part in parts),
+        )
 
 
 class TileWork:
-    """Picklable. A cell takes part if it is covered, every grouper keeps it, and any band has a value there."""
+    """Picklable. A cell takes part if it is covered and every grouper keeps it, with or without a value."""
 
-    def __init__(self, plan: ZonalPlan, cell_areas: CellAreas) -> None:
-        self._tiling, self._values, self._groupers = plan.tiling, plan.values, plan.groupers
+    def __init__(self, plan: ZonalPlan, cell_areas: CellAreas, ranks_by_fraction: bool) -> None:
+        """With `ranks_by_fraction`, a cell counts in medians and the like by the share of it that its zone covers."""
+        self._tiling, self._groupers, self._weighting = plan.tiling, plan.groupers, plan.weighting
+        self._values, self._values_for = plan.values, plan.values_for
         self._has_zones = plan.zones is not None
+        self._measures_excluded = plan.arrangement.has_shares and any(one.excludes for one in plan.groupers)
         self._cell_areas = cell_areas
-        self._weighting = plan.weighting
-        self._summaries = summaries_for(plan.statistics)
-        if plan.weighting.raster and CELLS not in self._summaries:
-            self._summaries.append(CELLS)  # Weights of 0 give a sum of 0, where no values give NULL.
-        tile = plan.tiling.window(0)
-        self.batches = plan.values.batches(tile.height * tile.width)
+        self.ranks_by_fraction = ranks_by_fraction
+        self.batches = plan.batches()
+        self.bases: list[Basis] = []
+        self.bases_of_band: list[list[int]] = []  # Their numbers.
+        for raster in plan.values.rasters:
+            own = self._bases_of(raster, len(self.bases_of_band), plan.statistics)
+            self.bases += [basis for basis in own if basis not in self.bases]
+            self.bases_of_band += [[self.bases.index(basis) for basis in own]] * len(raster.source.bands)
 
     def summarise(self, tile: Tile[Cover]) -> Summarised:
         window = self._tiling.window(tile.index)
         covered = covered_runs(tile.payload, window)
         if covered.is_empty:
             return self.nothing()
-        if len(self.batches) > 1:
-            return self._summarise_in_batches(window, LabelledTile(covered, self._groupers, window))
-
-        # The cells without any value are known before grouping, which spares the work on them.
-        batch = self._values.read(window, self.batches[0])
-        valueless = batch.valueless()
-        if valueless is not None and valueless.all():
-            return self.nothing()
         labelled = LabelledTile(covered, self._groupers, window)
-        unlabelled = labelled.unlabelled_counts(valueless)
-        groupings = labelled.groupings(valueless)
-        if groupings.is_empty:
-            return Summarised(self._no_groups(), unlabelled)
-        strays: dict[int, float] = {}
-        weights = self._weights(window)
-        found = self._summarised(groupings, batch, weights, self._cell_areas(window), strays)
-        return Summarised(found, unlabelled, strays, labelled.count_taking_part(weights.missing, valueless))
+        groupings = labelled.groupings()
+        weights = TileWeights(self._weighting, self._cell_areas, window)
+        found = self.nothing()
+        if self._measures_excluded and (parts := [_sized(one, weights) for one in labelled.excluded()]):
+            found.excluded = groups.merge(parts)
+        if isinstance(tile.payload, Valueless):
+            if not groupings.is_empty:
+                found.groups = self._without_values(_merged(_sized(one, weights) for one in groupings))
+            return found
+        if groupings.is_empty and not labelled.unlabelled_counts(None).any():
+            return found
 
-    def tally(self, all_keys: np.ndarray, query: Query, tile: Tile[Cover]) -> Tallies:
+        subjects: dict[Subject, Summaries] = {}
+        valueless = None  # The cells that are missing in every band so far.
+        for indexes in self.batches:
+            is_first = indexes is self.batches[0]
+            batch = self._values.read(window, indexes)
+            if not groupings.is_empty:
+                summarised = partial(self._summarised, self._readings(window, batch), weights, is_first, found.strays)
+                of_batch = _merged(map(summarised, groupings))
+                subjects.update(of_batch.subjects)
+                found.groups = Groups(of_batch.keys, subjects)
+                del summarised
+            valueless = batch.valueless() if is_first else _both(valueless, batch.valueless())
+            del batch  # Before the next one is read.
+        found.unlabelled = labelled.unlabelled_counts(valueless)
+        found.weightless = labelled.count_taking_part(weights.missing, valueless)
+        return found
+
+    def tally(self, all_keys: np.ndarray, weigh_by: WeighBy, query: Query, tile: Tile[Cover]) -> Tallies:
         """`all_keys` are those of the whole run's groups, as `keys.comparable_rows` gives them."""
+        if isinstance(tile.payload, Valueless):
+            return query.no_tallies()
         window = self._tiling.window(tile.index)
         covered = covered_runs(tile.payload, window)
         if covered.is_empty:
@@ -97,89 +135,105 @@ class TileWork:
         valueless = batch.valueless()
         if valueless is not None and valueless.all():
             return query.no_tallies()
-        groupings = LabelledTile(covered, self._groupers, window).groupings(valueless)
+        groupings = LabelledTile(covered, self._groupers, window).groupings()
         if groupings.is_empty:
             return query.no_tallies()
-        return fold(map(partial(_tallied, all_keys, query, batch, self._weights(window)), groupings), Tallies.merge)
+        weights = TileWeights(self._weighting, self._cell_areas, window).by(weigh_by)
+        return fold(map(partial(_tallied, all_keys, query, batch, weights), groupings), Tallies.merge)
 
     def nothing(self) -> Summarised:
-        return Summarised(self._no_groups(), np.zeros(len(self._groupers), np.int64))
+        keys: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if self._has_zones else []
+        keys += [column for grouper in self._groupers for column in grouper.keys_of_missing(0)]
+        no_groups = Groups(keys, {SIZE: dict.fromkeys((WEIGHT, SUM), np.empty(0))})
+        return Summarised(self._without_values(no_groups), np.zeros(len(self._groupers), np.int64))
 
-    def _weights(self, window: Window) -> TileWeights:
-        return TileWeights(self._weighting, self._cell_areas, window)
+    def empty_space(self, cells: int, area: float) -> Summarised:
+        """Of cells outside any zone that are missing in every raster, where KEEP_MISSING makes them count."""
+        found = self.nothing()
+        size: dict[Subject, Summaries] = {SIZE: {WEIGHT: np.array([float(cells)]), SUM: np.array([area])}}
+        if all(grouper.keeps_missing for grouper in self._groupers):
+            keys = [column for grouper in self._groupers for column in grouper.keys_of_missing(1)]
+            found.groups = self._without_values(Groups(keys, size))
+        else:
+            found.excluded = Groups([np.ones(1, np.uint8)], size)
+        return found
 
-    def _summarise_in_batches(self, window: Window, labelled: LabelledTile) -> Summarised:
-        """The cells without any value are known only at the end, and are then left out of the coverage."""
-        groupings = labelled.groupings(None)
-        if groupings.is_empty and not labelled.unlabelled_counts(None).any():
-            return self.nothing()
-        subjects: dict[Subject, Summaries] = {}
-        strays: dict[int, float] = {}
-        weights = self._weights(window)
-        is_valueless = np.ones(window.shape, bool)
-        for indexes in self.batches:
-            batch = self._values.read(window, indexes)
-            if not groupings.is_empty:
-                subjects.update(self._summarised(groupings, batch, weights, None, strays).subjects)
-            valueless_here = batch.valueless()
-            is_valueless &= False if valueless_here is None else valueless_here
-            del batch  # Before the next one is read.
+    def _bases_of(self, raster: AlignedRaster, first_band: int, statistics: Sequence[Statistic]) -> list[Basis]:
+        alike: dict[tuple[str | None, WeighBy], list[Statistic]] = {}
+        for statistic in statistics:
+            stack = self._values_for.get(statistic.name, self._values)
+            resampled_for = None if stack.raster_of(first_band) is raster else statistic.name
+            weigh_by = self._weighting.of(statistic, self._cell_areas.differ, self.ranks_by_fraction)
+            own = _COUNT_OF_SHARES if resampled_for == "count" else statistic
+            alike.setdefault((resampled_for, weigh_by), []).append(own)
+        return [Basis(*way, tuple(own), self._summaries_for(own)) for way, own in alike.items()]
 
-        unlabelled = labelled.unlabelled_counts(is_valueless)
-        if groupings.is_empty:
-            return Summarised(self._no_groups(), unlabelled)
-        covered = _merged(self._coverage(groupings, self._cell_areas(window), is_valueless))
-        found = Groups(covered.keys, subjects | covered.subjects)
-        weightless = labelled.count_taking_part(weights.missing, is_valueless)
-        return Summarised(found.where(found.subjects[COVERAGE][WEIGHT] > 0), unlabelled, strays, weightless)
+    def _summaries_for(self, statistics: Sequence[Statistic]) -> tuple[Summary, ...]:
+        summaries = summaries_for(statistics)
+        if self._weighting.raster:
+            summaries.append(CELLS)  # Weights of 0 give a sum of 0, where no values give NULL.
+        if self.ranks_by_fraction and order_needs(statistics):
+            summaries.append(WEIGHT)
+        return tuple(dict.fromkeys(summaries))
+
+    def _readings(self, window: Window, batch: Batch) -> dict[str | None, Batch]:
+        """The batch, and those of its bands that some statistic takes resampled in another way, by `resampled_for`."""
+        readings: dict[str | None, Batch] = {None: batch}
+        for name, stack in self._values_for.items():
+            indexes = [band for band in batch.indexes if stack.raster_of(band) is not self._values.raster_of(band)]
+            readings[name] = stack.read(window, indexes)
+        return readings
 
     def _summarised(
         self,
-        groupings: Replay[Grouping],
-        batch: Batch,
+        readings: Mapping[str | None, Batch],
         weights: TileWeights,
-        areas: np.ndarray | None,
+        with_size: bool,
         strays: dict[int, float],
+        grouping: Grouping,
     ) -> Groups:
-        """The summaries of a batch, and with `areas` the coverage too. Adds the batch's strays to `strays`."""
-
-        def of_one(grouping: Grouping) -> Groups:
-            runs, shares, keys = grouping
-            count = grouping.group_count
-            run_weights = weights.per_run(grouping)
-            subjects: dict[Subject, Summaries] = {}
+        """The summaries of a batch. Adds its strays to `strays`."""
+        runs, count = grouping.runs, grouping.group_count
+        subjects = _sized(grouping, weights).subjects if with_size else {}
+        run_weights = cache(lambda way: weights.by(way).per_run(grouping))
+        for resampled_for, batch in readings.items():
             for band, values in batch.values():
-                weights.check(runs, values)
-                subjects[band] = groups.summarise(self._summaries, runs, run_weights, values, count, weights.per_cell)
-                is_float = self._values.bands[band].dtype.kind == "f"
-                is_suspect = is_float and band not in strays and not are_sums_ordinary(subjects[band])
-                if is_suspect and stray_in(values) and (stray := stray_under(runs, values)):
-                    strays[band] = stray
-            if areas is not None:
-                subjects[COVERAGE] = groups.coverage(runs, shares, areas, count)
-            return Groups(keys, subjects)
+                are_ordinary = False
+                for number in self.bases_of_band[band]:
+                    basis = self.bases[number]
+                    if basis.resampled_for == resampled_for:
+                        per_run, per_cell = run_weights(basis.weigh_by), weights.by(basis.weigh_by).per_cell
+                        found = groups.summarise(basis.summaries, runs, per_run, values, count, per_cell)
+                        subjects[band, number] = found
+                        are_ordinary = are_ordinary or are_sums_ordinary(found)
+                if resampled_for is None:
+                    weights.check(runs, values)
+                    is_suspect = self._values.bands[band].dtype.kind == "f" and band not in strays and not are_ordinary
+                    if is_suspect and stray_in(values) and (stray := stray_under(runs, values)):
+                        strays[band] = stray
+        return Groups(grouping.keys, subjects)
 
-        return _merged(map(of_one, groupings))
-
-    @staticmethod
-    def _coverage(groupings: Iterable[Grouping], areas: np.ndarray, is_valueless: np.ndarray) -> Iterator[Groups]:
-        """Of the cells that have a value. Groups without any keep their rows, to match those of the summaries."""
-        splitter = Splitter([], ~is_valueless)
-        for grouping in groupings:
-            runs, weights, keys = grouping.cut_by(splitter)
-            yield Groups(keys, {COVERAGE: groups.coverage(runs, weights, areas, grouping.group_count)})
-
-    def _no_groups(self) -> Groups:
-        nothing = np.empty(0)
-        subjects: dict[Subject, Summaries] = {COVERAGE: {WEIGHT: nothing, SUM: nothing}}
-        for band in range(len(self._values)):
-            subjects[band] = dict.fromkeys(self._summaries, nothing)
-        keys: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if self._has_zones else []
-        keys += [column for grouper in self._groupers for column in grouper.no_keys()]
-        return Groups(keys, subjects)
+    def _without_values(self, sized: Groups) -> Groups:
+        """The groups, with the summaries of bands that have no value in any of them."""
+        zeros, nulls = np.zeros(len(sized)), np.full(len(sized), np.nan)
+        empty = [{one: nulls if one in (MIN, MAX) else zeros for one in basis.summaries} for basis in self.bases]
+        subjects = dict(sized.subjects)
+        for band, numbers in enumerate(self.bases_of_band):
+            subjects.update({(band, number): empty[number] for number in numbers})
+        return Groups(sized.keys, subjects)
 
 
-def _tallied(all_keys: np.ndarray, query: Query, batch: Batch, weights: TileWeights, grouping: Grouping) -> Tallies:
+def _sized(grouping: Grouping, weights: TileWeights) -> Groups:
+    size = groups.coverage(grouping.runs, grouping.weights, weights.areas(), grouping.group_count)
+    return Groups(grouping.keys, {SIZE: size})
+
+
+def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+    """None stands for an array that is false everywhere."""
+    return None if first is None or second is None else first & second
+
+
+def _tallied(all_keys: np.ndarray, query: Query, batch: Batch, weights: Weights, grouping: Grouping) -> Tallies:
     group_numbers = find_rows(all_keys, grouping.keys)
     run_weights = weights.per_run(grouping)
     found = {

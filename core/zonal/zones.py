@@ -10,14 +10,16 @@ import numpy as np
 
 from ..earth.grid import Grid, Window
 from ..earth.measures import Earth
+from ..earth.transformation import period
 from ..engine.geometry import Placer, Widths, locally_owned, reowned, shapes_of, within
 from ..engine.journal import Journal
-from ..feedback import Feedback
+from ..feedback import Feedback, QuietFeedback
 from ..kernels import coverage, keys, polygons
 from ..kernels.portions import portions_of_shapes
 from ..kernels.runs import ID, whole_rows
-from ..kernels.shapes import OPEN, OWNER, PART, Shapes
-from ..kernels.summaries import UNWEIGHTED
+from ..kernels.shapes import LOW_Y, OPEN, OWNER, PART, Shapes
+from ..kernels.summaries import UNWEIGHTED, occurring
+from ..rasters.tiling import Tiling
 from ..tables.columns import ranks
 from .result import Zones
 from .wide_shapes import WideShapes
@@ -26,6 +28,8 @@ from .zone_widths import refuse_nearing_a_pole, with_radii
 from .zones_plan import ZonesPlan
 
 ZONE_TYPE = np.int32
+FEWEST_CELLS = 4  # With a smaller zone, CELL_RULE 'auto' is 'fraction'.
+SLACK = 0.5  # In cells. A raster that was clipped to the zones may end so far short of them.
 
 
 class CoveredRuns(NamedTuple):
@@ -54,6 +58,20 @@ class WholeGrid:
 
     def runs(self, window: Window) -> Iterator[CoveredRuns]:
         yield CoveredRuns(whole_rows(window.shape), UNWEIGHTED, [])
+
+
+@dataclass(frozen=True)
+class Valueless:
+    """A cover in a window where every value raster is known to be empty, so that none needs to be read."""
+
+    cover: Cover
+
+    def within(self, window: Window) -> Cover | None:
+        narrowed = self.cover.within(window)
+        return None if narrowed is None else Valueless(narrowed)
+
+    def runs(self, window: Window) -> Iterator[CoveredRuns]:
+        return self.cover.runs(window)
 
 
 @dataclass(frozen=True)
@@ -112,37 +130,102 @@ def _covered(runs: np.ndarray, shares: np.ndarray, zone_of_run: np.ndarray) -> C
     return CoveredRuns(runs, shares, [zone_of_run.astype(ZONE_TYPE)])
 
 
-def read_zones(plan: ZonesPlan, grid: Grid, earth: Earth, journal: Journal, feedback: Feedback) -> tuple[Zones, Cover]:
-    """The zones, numbered as their rows will be sorted, and their cover of the grid."""
+def read_zones(
+    plan: ZonesPlan, tiling: Tiling, grid: Grid, earth: Earth, journal: Journal, feedback: Feedback
+) -> tuple[Zones, Cover, str]:
+    """The zones, numbered as their rows will be sorted, their cover of the grid, and its cell rule."""
     source = plan.source
     feedback.phase("Reading the zones", 0.1)
     titles = plan.fields or source.attributes
     width_fields = [] if plan.width.field is None or plan.width.field in titles else [plan.width.field]
     features = source.read([*titles, *width_fields], feedback)
     journal.depend_on(features)
+    feature_count = len(features.geometries)
     own, radii = with_radii(shapes_of(features, with_z=False), plan.width.of(features), source.name, feedback)
     widths = Widths(radii, earth.lengths(feedback) if radii.any() else earth.rough_lengths())
     shapes, failed = Placer(features, source.name, grid, feedback, widths if radii.any() else None).place(own)
-    if plan.cell_rule == "fraction":
-        refuse_nearing_a_pole(shapes, radii, grid, source.name)
 
     columns = {title: features.columns[title] for title in titles}
-    zones, zone_of_feature = _dissolved(columns) if plan.fields else _one_each(columns, len(features.geometries))
+    columns, zone_of_feature = _dissolved(columns) if plan.fields else _one_each(columns, feature_count)
+    count = int(zone_of_feature.max(initial=-1)) + 1
+    boxes = shapes.boxes()
+    is_beyond = _reach_beyond(own, shapes, boxes, widths, grid)
+    is_beyond[failed] = False  # They have had their own warning.
+    zones = Zones(count, columns, not plan.fields, reach_beyond=occurring(zone_of_feature[is_beyond], count))
+
+    cell_rule = plan.cell_rule
+    if cell_rule == "auto":
+        is_near = (boxes[:, 2:] > 0).all(axis=1) & (boxes[:, :2] < (grid.width, grid.height)).all(axis=1)
+        cell_rule = _suitable_rule(shapes, is_near, zone_of_feature, tiling, feedback)
+    if cell_rule == "fraction":
+        refuse_nearing_a_pole(shapes, radii, grid, source.name)
     if plan.keeps_geometry:
         zones = with_geometries(zones, features, zone_of_feature, failed, plan.map_destination, feedback)
     if (shapes.paths[:, PART] == OPEN).any():
-        return zones, MixedCover(WideShapes.of_features(shapes, zone_of_feature, widths), plan.cell_rule)
-    return zones, PolygonCover(reowned(shapes, zone_of_feature) if plan.fields else shapes, plan.cell_rule)
+        return zones, MixedCover(WideShapes.of_features(shapes, zone_of_feature, widths), cell_rule), cell_rule
+    return zones, PolygonCover(reowned(shapes, zone_of_feature) if plan.fields else shapes, cell_rule), cell_rule
 
 
-def _one_each(columns: dict[str, np.ndarray], count: int) -> tuple[Zones, np.ndarray]:
-    """A zone for each of `count` features, and the zone of each feature."""
-    return Zones(count, columns or {"zone": np.arange(1, count + 1)}, are_features=True), np.arange(count)
+def _one_each(columns: dict[str, np.ndarray], count: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The columns of a zone for each of `count` features, and the zone of each feature."""
+    return columns or {"zone": np.arange(1, count + 1)}, np.arange(count)
 
 
-def _dissolved(columns: dict[str, np.ndarray]) -> tuple[Zones, np.ndarray]:
-    """A zone for each distinct row of the features' columns, and the zone of each feature."""
+def _dissolved(columns: dict[str, np.ndarray]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The distinct rows of the features' columns, which are the zones, and the zone of each feature."""
     codes = keys.pack([ranks(column) for column in columns.values()])
     zone_of_feature, first_features = keys.number(codes, sort_by=codes)
-    zone_columns = {name: column[first_features] for name, column in columns.items()}
-    return Zones(len(first_features), zone_columns, are_features=False), zone_of_feature
+    return {name: column[first_features] for name, column in columns.items()}, zone_of_feature
+
+
+def _reach_beyond(own: Shapes, placed: Shapes, boxes: np.ndarray, widths: Widths, grid: Grid) -> np.ndarray:
+    """For each feature, whether some of it lies outside the grid. `boxes` are those of its `placed` paths."""
+    count = len(widths.radii)
+    owners = placed.paths[:, OWNER]
+    lows, highs = boxes[:, :2], boxes[:, 2:]
+    if widths.radii.any():
+        radii = np.where(placed.paths[:, PART] == OPEN, widths.radii[owners], 0)
+        reach = radii[:, None] * widths.lengths.cells_per_metre(boxes[:, LOW_Y].clip(0, grid.height - 1))
+        lows, highs = lows - reach, highs + reach
+    sides = np.array([grid.width, grid.height])
+    is_outside = (lows < -SLACK) | (highs > sides + SLACK) | (highs < 0) | (lows > sides)
+    turn = period(grid.crs)
+    goes_round = turn and grid.rows_are_level and (grid.width + SLACK) * abs(grid.transform[1]) >= turn
+    is_path_beyond = is_outside[:, 1] if goes_round else is_outside[:, 0] | is_outside[:, 1]
+    # Placing drops the paths that are far away.
+    has_lost_paths = np.bincount(owners, minlength=count) < np.bincount(own.paths[:, OWNER], minlength=count)
+    return occurring(owners[is_path_beyond], count) | has_lost_paths
+
+
+def _suitable_rule(
+    shapes: Shapes, is_near: np.ndarray, zone_of_feature: np.ndarray, tiling: Tiling, feedback: Feedback
+) -> str:
+    """What CELL_RULE 'auto' stands for. `is_near` tells for each path whether its box overlaps the grid."""
+    is_ring = is_near & (shapes.paths[:, PART] != OPEN)
+    zone_of_ring = zone_of_feature[shapes.paths[is_ring, OWNER]]
+    ring_areas, ring_lengths = (sizes[is_ring] for sizes in coverage.ring_sizes(*shapes))
+    # The largest ring of a polygon is its outline, and the others are its holes.
+    firsts = np.flatnonzero(np.diff(shapes.paths[is_ring, PART], prepend=OPEN))
+    polygon_areas = 2 * np.maximum.reduceat(ring_areas, firsts) - np.add.reduceat(ring_areas, firsts)
+    areas = np.bincount(zone_of_ring[firsts], polygon_areas)
+    lengths = np.bincount(zone_of_ring, ring_lengths)
+    has_polygons = occurring(zone_of_ring, 0)
+
+    if small := np.count_nonzero(has_polygons & (areas < FEWEST_CELLS * (1 - 1e-6))):
+        feedback.note(f"CELL_RULE is 'fraction', since {small:,} zone(s) are smaller than {FEWEST_CELLS} cells.")
+        return "fraction"
+    # A polygon whose area exceeds half its perimeter holds the centre of a cell. A thinner one may miss them all.
+    is_thin = has_polygons & (areas <= lengths / 2)
+    if is_thin.any():
+        thin = shapes.select(np.flatnonzero(is_ring)[is_thin[zone_of_ring]])
+        cover: Cover = PolygonCover(reowned(thin, zone_of_feature), "center")
+        quiet = QuietFeedback(lambda *_: feedback.advance())
+        for tile in tiling.search(cover, lambda window, wider: wider.within(window), quiet):
+            feedback.advance()
+            for covered in tile.payload.runs(tiling.window(tile.index)):
+                is_thin[covered.keys[0]] = False
+    if is_thin.any():
+        feedback.note(f"CELL_RULE is 'fraction', since {is_thin.sum():,} zone(s) are too thin to hold a cell's centre.")
+        return "fraction"
+    feedback.note(f"CELL_RULE is 'center', since no polygon zone is smaller than {FEWEST_CELLS} cells.")
+    return "center"

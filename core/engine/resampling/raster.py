@@ -1,4 +1,4 @@
-"""A raster read on the job's grid by `bilinear`, `average` or `sum`."""
+"""A raster read on the job's grid by `bilinear`, `average`, `sum` or `count`."""
 
 from __future__ import annotations
 
@@ -6,19 +6,22 @@ from collections.abc import Sequence
 
 from ...earth.grid import Window
 from ...feedback import Feedback
-from ...rasters.aligned import AlignedRaster
+from ...rasters.aligned import AlignedRaster, Reference
 from ...rasters.band import Cells
 from ...rasters.source import RasterSource
-from .real_values import RealValues
+from .real_values import Ones, RealValues
 
 
 class ResampledRaster(AlignedRaster):
-    """Picklable. Its bands are float64 in real units, and no cell depends on the window that it is read in."""
+    """Picklable. Its bands are float64 in real units, and no cell depends on the window that it is read in.
+
+    The method `count` is the `sum` of a 1 for each value, and so gives the share of a source cell that a cell covers.
+    """
 
     source: RealValues
 
-    def __init__(self, source: RasterSource, reference: RasterSource, method: str, feedback: Feedback) -> None:
-        super().__init__(RealValues(source), reference, True, feedback)
+    def __init__(self, source: RasterSource, reference: Reference, method: str, feedback: Feedback) -> None:
+        super().__init__(Ones(source) if method == "count" else RealValues(source), reference, True, feedback)
         self._method = method
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
@@ -29,5 +32,5 @@ class ResampledRaster(AlignedRaster):
         if self._method == "bilinear":
             cube = bilinear(self.source, self._placement, window, places)
         else:
-            cube = by_overlap(self.source, self._placement, window, places, keeps_totals=self._method == "sum")
+            cube = by_overlap(self.source, self._placement, window, places, keeps_totals=self._method != "average")
         return [self.source.bands[place].cells(values) for place, values in zip(places, cube)]

@@ -57,6 +57,14 @@ class RealValues:
         self._original.close()
 
 
+class Ones(RealValues):
+    """A 1 in each cell that has a value."""
+
+    def read_cube(self, window: Window, places: Sequence[int]) -> np.ndarray:
+        cube = super().read_cube(window, places)
+        return np.where(np.isnan(cube), cube, cube.dtype.type(1))
+
+
 def _as_real(band: Band) -> Band:
     return replace(
         band, dtype=np.dtype(np.float64), scale=1.0, offset=0.0, nodata_tag=None, also_missing=(), is_masked=False

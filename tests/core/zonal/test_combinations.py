@@ -48,6 +48,9 @@ def with_gaps(random, cells):
 def random_zones(random, shape, cell_rule):
     """Geometries, and the share of each cell that each takes. The last one is off the grid."""
     polygons = [oracles.random_polygon(random, shape) | box(0.3, 0.3, 2.6, 2.6) for _ in range(2)]
+    if cell_rule == "auto":
+        cell_rule = "fraction"
+        polygons.append(box(1.2, 3.7, 2.4, 4.9))
     shares = [oracles.coverage(polygon, shape, cell_rule) for polygon in polygons]
     others = []
     if random.random() < 0.5:
@@ -57,24 +60,30 @@ def random_zones(random, shape, cell_rule):
     return [*polygons, *others, box(-9, -9, -8, -8)], [*shares, np.zeros(shape)]
 
 
-def expected_rows(values, labels, zone_shares, weights, keep_missing):
+def expected_rows(values, labels, zone_shares, weights, keywords, ranks_by_fraction, share_of_source):
     """A row for each zone, combination of labels and band. `values` has the chosen bands by their numbers."""
     frames = []
     for zone, shares in enumerate(zone_shares):
         cells = pd.DataFrame({name: own.ravel() for name, own in labels.items()})
         cells = cells.assign(zone=zone, part=shares.ravel(), weight=(shares * weights).ravel())
-        has_a_value = ~np.isnan(list(values.values())).all(axis=0)
-        cells = cells[has_a_value.ravel() & (cells.part > 0)]
-        frames.append(cells if keep_missing else cells.dropna(subset=list(labels)))
+        cells = cells[cells.part > 0]
+        frames.append(cells if keywords["keep_missing"] else cells.dropna(subset=list(labels)))
     cells = pd.concat(frames)
     area_of_zone = cells.groupby("zone").part.sum()
+    if keywords["group_values"]:
+        cells = cells[cells.g.isin([1, 3])]
     rows = []
     for keys, group in cells.groupby(["zone", *labels], dropna=False):
         row = dict(zip(["zone", *labels], keys))
         row |= {"cells": group.part.sum(), "area_m2": group.part.sum()}
         row["share"] = row["cells"] / area_of_zone[row["zone"]]
         for band, own in values.items():
-            rows.append(row | {"band": band} | oracles.statistics_of(own.ravel()[group.index], group.weight.to_numpy()))
+            in_group = np.where(group.weight.isna(), np.nan, own.ravel()[group.index])
+            found = oracles.statistics_of(in_group, group.weight.to_numpy(), group.part.to_numpy())
+            if ranks_by_fraction:
+                found |= oracles.ranks_by_fraction(in_group, group.part.to_numpy())
+            found |= {name: found[name] * share_of_source for name in ("sum", "count")}
+            rows.append(row | {"band": band} | found)
     return pd.DataFrame(rows)
 
 
@@ -88,7 +97,7 @@ def check_combination(seed, holders, **engine):
         return pick(*holders)(name, cells, size)
 
     shape = tuple(2 * random.integers(4, 9, 2))
-    resampling = pick(None, None, "nearest", "average", "sum")
+    resampling = pick(None, None, "auto", "auto", "nearest", "average", "sum")
     size = 2 if resampling else 1
     stored = with_gaps(random, random.integers(-4, 9, (BAND_COUNT, shape[0] // size, shape[1] // size)))
     on_the_grid = stored.repeat(size, 1).repeat(size, 2) / (4 if resampling == "sum" else 1)
@@ -102,23 +111,24 @@ def check_combination(seed, holders, **engine):
         "groupers": [held("g", classes), held("h", heights)],
         "bands": {"v": bands},
         "bins": "h=-inf,1,inf",
+        "group_values": pick(None, "g=1,3"),
         "statistics": statistics,
         "keep_missing": pick(False, True),
         "band_layout": pick("columns", "rows"),
         "shares": pick(False, True),
         "pivot": pick(None, "g"),
-        "area_weight": "none" if resampling == "sum" else pick("none", "ha"),
+        "area_weight": "auto" if resampling == "sum" else pick("auto", "none", "ha"),
         "tile_size": pick(3, 5, None),
     }
     if resampling:
-        keywords |= {"align": True, "resampling": resampling, "reference": keywords["groupers"][0]}
+        keywords |= {"align": True, "resampling": resampling, "reference": pick(None, keywords["groupers"][0])}
     weights = 1e-4 if keywords["area_weight"] == "ha" else 1.0
     if pick(False, True):
         own_weights = with_gaps(random, random.integers(0, 5, shape))
         keywords["weights"] = held("w", own_weights)
         weights = weights * own_weights
     geometries, zone_shares = [], [np.ones(shape)]
-    if cell_rule := pick(None, "center", "touched", "fraction"):
+    if cell_rule := pick(None, "auto", "center", "touched", "fraction"):
         geometries, zone_shares = random_zones(random, shape, cell_rule)
         numbers = list(range(len(geometries)))
         frame = geopandas.GeoDataFrame({"zone": numbers}, geometry=geometries, crs=UTM)
@@ -128,7 +138,10 @@ def check_combination(seed, holders, **engine):
     table = zonal_statistics(**keywords, **engine)
 
     values = {band: on_the_grid[band - 1] for band in bands}
-    expected = expected_rows(values, labels, zone_shares, weights, keywords["keep_missing"])
+    are_amounts = resampling == "auto" and keywords["area_weight"] != "ha" and "weights" not in keywords
+    expected = expected_rows(
+        values, labels, zone_shares, weights, keywords, cell_rule == "auto", 1 / 4 if are_amounts else 1
+    )
     measures = ["cells", "area_m2", *["share"] * keywords["shares"]]
     found = table.to_pandas()
     if not geometries:
@@ -160,12 +173,12 @@ def as_long(table, keywords, measures, statistics, bands, classes):
     return rows[rows.cells > 0]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(100))
 def test_equals_pandas(seed):
     check_combination(seed, HOLDERS)
 
 
-@pytest.mark.parametrize("seed", range(60, 72))
+@pytest.mark.parametrize("seed", range(100, 112))
 def test_equals_pandas_on_a_cluster(seed, cluster):
     check_combination(seed, PORTABLE_HOLDERS, scheduler=cluster.client)
 
