@@ -55,11 +55,12 @@ def _bands(text: str, values: Layers, marks: list[tuple[str, str]]) -> str:
 
 
 def _nodata(text: str, values: Layers, marks: list[tuple[str, str]]) -> str:
-    """A title stands for every raster that has it, unless that raster's mark has an entry too."""
+    """As for the bands, every grouper gets an entry. NaN adds no missing value."""
     entries = {key.lower(): str(entry).strip() for key, entry in by_name("NODATA", text).items()}
     new_names = [*_by_title(values, distinct_names(map(_stem, values))).items(), *marks]
     titles = {title for title, _ in new_names}
-    rewritten = {name: entries[title] for title, name in new_names if title in entries}
+    rewritten = {mark: "nan" for _, mark in marks}
+    rewritten |= {name: entries[title] for title, name in new_names if title in entries}
     rewritten |= {key: entry for key, entry in entries.items() if key not in titles}
     return ";".join(f"{key}={entry}" for key, entry in rewritten.items())
 

@@ -1,5 +1,6 @@
 """The oracle for features in another CRS: carry each cell's centre back to theirs with pyproj, and test it there."""
 
+import re
 from functools import cache
 from typing import NamedTuple
 
@@ -74,18 +75,16 @@ def differing_cells(found, sheet, geometry, crs, among=True):
 
 
 def found_cells(sheet, geometries, crs, name="zones.gpkg", **keywords):
-    """The weight that zonal statistics gives each cell in each zone, and its warnings but that of empty zones."""
+    """The weight that zonal statistics gives each cell in each zone, and its warnings but that of zones off it."""
     size = np.prod(sheet.shape)
     numbers = raster("cell.tif", np.arange(size).reshape(sheet.shape), "i4", None, sheet.transform, sheet.crs)
     zones = vector(name, geometries, crs, zone=list(range(len(geometries))))
-    table = zonal_statistics(groupers=numbers, zones=zones, **keywords)
+    table = zonal_statistics(groupers=numbers, zones=zones, **{"cell_rule": "center", **keywords})
     has_cells = table["cells"] > 0
     weights = np.zeros((len(geometries), size))
     weights[table["zone"][has_cells], np.ma.getdata(table["cell"])[has_cells]] = table["cells"][has_cells]
-    empty = np.count_nonzero(~weights.any(axis=1))
-    start = "No zone has a cell" if empty == len(geometries) else f"{empty} zone(s) of {len(geometries)} have no cell"
-    others = [warning for warning in table.warnings if not warning.startswith(start)]
-    assert len(table.warnings) - len(others) == (1 if empty else 0)
+    others = [text for text in table.warnings if not re.match(r"No zone has a cell|\d+ zone.* reach beyond", text)]
+    assert len(table.warnings) - len(others) <= 1
     return weights.reshape(-1, *sheet.shape), others
 
 

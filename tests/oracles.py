@@ -39,6 +39,9 @@ def as_stored(values, dtype):
     return np.trunc(values + np.copysign(0.5, values)) if np.dtype(dtype).kind != "f" else values.astype(dtype)
 
 
+CELL_RULES = ("center", "touched", "fraction")  # Those that `coverage` knows.
+
+
 def cell_boxes(shape):
     rows, columns = np.indices(shape)
     return shapely.box(columns, -rows - 1, columns + 1, -rows)
@@ -96,7 +99,7 @@ def statistics_of(values, weights, areas=None):
 
 
 def ranks_by_fraction(values, fractions):
-    """The statistics that CELL_RULE 'auto' takes by the fractions. Quantiles invert the distribution, averaging ties."""
+    """What CELL_RULE 'auto' takes by the fractions. Quantiles invert the distribution, averaging ties."""
     by_value = pd.Series(fractions).groupby(values).sum()
     reached = by_value.cumsum() / by_value.sum()
 

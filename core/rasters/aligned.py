@@ -71,6 +71,13 @@ class AlignedRaster:
         inside = window.moved(*self._offset).overlap(self.source.grid.window)
         return inside is None or self.source.is_empty(inside)
 
+    def extent(self) -> Window:
+        """A window beyond which every cell is missing."""
+        if self._offset is None:
+            return self._placement.target.window
+        rows, columns = self._offset
+        return self.source.grid.window.moved(-rows, -columns)
+
     def spans_the_grid(self) -> bool:
         """Whether the source lies under the grid's corners, and under the middles between them."""
         grid = self._placement.target

@@ -44,8 +44,8 @@ class _Whole(NamedTuple):
     nodata: float | None = None
 
     def with_nodata(self, entry: object) -> _Whole:
-        """`entry` is this raster's in NODATA, or None."""
-        if entry is None:
+        """`entry` is this raster's in NODATA, or None. NaN adds nothing, since it is always missing."""
+        if entry is None or str(entry).strip().lower() == "nan":
             return self
         nodata = number(f"NODATA of '{self.title}'", entry)
         return self._replace(source=_opened(self.given, None, nodata), nodata=nodata)

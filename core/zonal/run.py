@@ -53,7 +53,10 @@ def _as_table(result: ZonalResult, plan: ZonalPlan, feedback: Feedback) -> Conte
 
 def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Feedback) -> ZonalResult:
     if plan.resampled_to:
-        feedback.note(f"The other rasters are resampled to the grid of '{plan.resampled_to}'.")
+        feedback.note(
+            f"The run works on the grid of '{plan.resampled_to}'. Rasters that do not line up with it are "
+            "resampled, and cut to its extent."
+        )
     areas = plan.earth.areas(feedback)
     with ExitStack() as cleanup:
         for source in plan.sources:
@@ -64,7 +67,7 @@ def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Fee
         cover: Cover = WholeGrid()
         cell_rule = "center"
         if plan.zones:
-            zones, cover, cell_rule = read_zones(plan.zones, plan.tiling, plan.grid, plan.earth, journal, feedback)
+            zones, cover, cell_rule = read_zones(plan, plan.zones, journal, feedback)
         has_partial_cells = cell_rule == "fraction"
         is_rule_chosen = plan.zones is not None and plan.zones.cell_rule == "auto"
         work = TileWork(plan, areas, ranks_by_fraction=has_partial_cells and is_rule_chosen)

@@ -9,7 +9,6 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from ..earth.grid import Grid, Window
-from ..earth.measures import Earth
 from ..earth.transformation import period
 from ..engine.geometry import Placer, Widths, locally_owned, reowned, shapes_of, within
 from ..engine.journal import Journal
@@ -17,10 +16,11 @@ from ..feedback import Feedback, QuietFeedback
 from ..kernels import coverage, keys, polygons
 from ..kernels.portions import portions_of_shapes
 from ..kernels.runs import ID, whole_rows
-from ..kernels.shapes import LOW_Y, OPEN, OWNER, PART, Shapes
+from ..kernels.shapes import LOW_Y, OPEN, OWNER, PART, Shapes, X, Y
 from ..kernels.summaries import UNWEIGHTED, occurring
 from ..rasters.tiling import Tiling
 from ..tables.columns import ranks
+from .plan import ZonalPlan
 from .result import Zones
 from .wide_shapes import WideShapes
 from .zone_geometries import with_geometries
@@ -30,6 +30,7 @@ from .zones_plan import ZonesPlan
 ZONE_TYPE = np.int32
 FEWEST_CELLS = 4  # With a smaller zone, CELL_RULE 'auto' is 'fraction'.
 SLACK = 0.5  # In cells. A raster that was clipped to the zones may end so far short of them.
+_AREA_ROUNDING = 1e-6  # In cells.
 
 
 class CoveredRuns(NamedTuple):
@@ -130,11 +131,9 @@ def _covered(runs: np.ndarray, shares: np.ndarray, zone_of_run: np.ndarray) -> C
     return CoveredRuns(runs, shares, [zone_of_run.astype(ZONE_TYPE)])
 
 
-def read_zones(
-    plan: ZonesPlan, tiling: Tiling, grid: Grid, earth: Earth, journal: Journal, feedback: Feedback
-) -> tuple[Zones, Cover, str]:
+def read_zones(run: ZonalPlan, plan: ZonesPlan, journal: Journal, feedback: Feedback) -> tuple[Zones, Cover, str]:
     """The zones, numbered as their rows will be sorted, their cover of the grid, and its cell rule."""
-    source = plan.source
+    source, grid, earth = plan.source, run.grid, run.earth
     feedback.phase("Reading the zones", 0.1)
     titles = plan.fields or source.attributes
     width_fields = [] if plan.width.field is None or plan.width.field in titles else [plan.width.field]
@@ -155,8 +154,7 @@ def read_zones(
 
     cell_rule = plan.cell_rule
     if cell_rule == "auto":
-        is_near = (boxes[:, 2:] > 0).all(axis=1) & (boxes[:, :2] < (grid.width, grid.height)).all(axis=1)
-        cell_rule = _suitable_rule(shapes, is_near, zone_of_feature, tiling, feedback)
+        cell_rule = _suitable_rule(run, shapes, boxes, zone_of_feature, feedback)
     if cell_rule == "fraction":
         refuse_nearing_a_pole(shapes, radii, grid, source.name)
     if plan.keeps_geometry:
@@ -191,41 +189,51 @@ def _reach_beyond(own: Shapes, placed: Shapes, boxes: np.ndarray, widths: Widths
     is_outside = (lows < -SLACK) | (highs > sides + SLACK) | (highs < 0) | (lows > sides)
     turn = period(grid.crs)
     goes_round = turn and grid.rows_are_level and (grid.width + SLACK) * abs(grid.transform[1]) >= turn
-    is_path_beyond = is_outside[:, 1] if goes_round else is_outside[:, 0] | is_outside[:, 1]
+    is_path_beyond = is_outside[:, Y] if goes_round else is_outside[:, X] | is_outside[:, Y]
     # Placing drops the paths that are far away.
     has_lost_paths = np.bincount(owners, minlength=count) < np.bincount(own.paths[:, OWNER], minlength=count)
     return occurring(owners[is_path_beyond], count) | has_lost_paths
 
 
 def _suitable_rule(
-    shapes: Shapes, is_near: np.ndarray, zone_of_feature: np.ndarray, tiling: Tiling, feedback: Feedback
+    run: ZonalPlan, shapes: Shapes, boxes: np.ndarray, zone_of_feature: np.ndarray, feedback: Feedback
 ) -> str:
-    """What CELL_RULE 'auto' stands for. `is_near` tells for each path whether its box overlaps the grid."""
-    is_ring = is_near & (shapes.paths[:, PART] != OPEN)
-    zone_of_ring = zone_of_feature[shapes.paths[is_ring, OWNER]]
-    ring_areas, ring_lengths = (sizes[is_ring] for sizes in coverage.ring_sizes(*shapes))
+    """What CELL_RULE 'auto' stands for. Only the rings count that lie where a cell can take part."""
+    extent = run.grid.window
+    for grouper in run.groupers:
+        if not grouper.counts_missing:  # So a value raster that reaches further cannot change the rule.
+            extent = extent.overlap(grouper.raster.extent()) or extent
+    overlaps = (boxes[:, 2:] > (extent.left, extent.top)) & (boxes[:, :2] < (extent.right, extent.bottom))
+    rings = np.flatnonzero(overlaps[:, X] & overlaps[:, Y] & (shapes.paths[:, PART] != OPEN))
+    zone_of_ring = zone_of_feature[shapes.paths[rings, OWNER]]
+    ring_areas, ring_lengths = (sizes[rings] for sizes in coverage.ring_sizes(*shapes))
     # The largest ring of a polygon is its outline, and the others are its holes.
-    firsts = np.flatnonzero(np.diff(shapes.paths[is_ring, PART], prepend=OPEN))
+    firsts = np.flatnonzero(np.diff(shapes.paths[rings, PART], prepend=OPEN))
     polygon_areas = 2 * np.maximum.reduceat(ring_areas, firsts) - np.add.reduceat(ring_areas, firsts)
     areas = np.bincount(zone_of_ring[firsts], polygon_areas)
-    lengths = np.bincount(zone_of_ring, ring_lengths)
-    has_polygons = occurring(zone_of_ring, 0)
-
-    if small := np.count_nonzero(has_polygons & (areas < FEWEST_CELLS * (1 - 1e-6))):
+    has_polygons = occurring(zone_of_ring, len(areas))
+    if small := np.count_nonzero(has_polygons & (areas < FEWEST_CELLS - _AREA_ROUNDING)):
         feedback.note(f"CELL_RULE is 'fraction', since {small:,} zone(s) are smaller than {FEWEST_CELLS} cells.")
         return "fraction"
+
     # A polygon whose area exceeds half its perimeter holds the centre of a cell. A thinner one may miss them all.
-    is_thin = has_polygons & (areas <= lengths / 2)
-    if is_thin.any():
-        thin = shapes.select(np.flatnonzero(is_ring)[is_thin[zone_of_ring]])
-        cover: Cover = PolygonCover(reowned(thin, zone_of_feature), "center")
-        quiet = QuietFeedback(lambda *_: feedback.advance())
-        for tile in tiling.search(cover, lambda window, wider: wider.within(window), quiet):
-            feedback.advance()
-            for covered in tile.payload.runs(tiling.window(tile.index)):
-                is_thin[covered.keys[0]] = False
-    if is_thin.any():
-        feedback.note(f"CELL_RULE is 'fraction', since {is_thin.sum():,} zone(s) are too thin to hold a cell's centre.")
+    is_thin = areas <= np.bincount(zone_of_ring, ring_lengths) / 2
+    thin = reowned(shapes.select(rings[is_thin[zone_of_ring]]), zone_of_feature)
+    if missing := _count_without_centres(thin, run.tiling, extent, feedback):
+        feedback.note(f"CELL_RULE is 'fraction', since {missing:,} zone(s) are too thin to hold a cell's centre.")
         return "fraction"
     feedback.note(f"CELL_RULE is 'center', since no polygon zone is smaller than {FEWEST_CELLS} cells.")
     return "center"
+
+
+def _count_without_centres(shapes: Shapes, tiling: Tiling, extent: Window, feedback: Feedback) -> int:
+    """How many of the shapes' owners hold the centre of no cell in the extent."""
+    has_none = occurring(shapes.paths[:, OWNER], 0)
+    whole: Cover = PolygonCover(shapes, "center")
+    only_cancelling = QuietFeedback(lambda *_: feedback.advance())
+    for tile in tiling.search(whole, lambda window, cover: cover.within(window), only_cancelling):
+        feedback.advance()
+        if window := tiling.window(tile.index).overlap(extent):
+            for covered in tile.payload.runs(window):
+                has_none[covered.keys[0]] = False
+    return int(has_none.sum())

@@ -43,12 +43,12 @@ def test_attributes_keep_their_types(processing, dem):
 def test_the_projects_choice_of_transformation_is_used(processing, dem):
     zones = vector("z.gpkg", [box(0, 0, 1, 1)], "EPSG:26917")
     context = QgsProcessingContext()
-    assert run(processing, dem, zones, context=context)[0]["dem_sum"] == 5
+    assert run(processing, dem, zones, context=context)[0]["dem_sum"] == pytest.approx(5)
     choices = context.transformContext()
     systems = map(QgsCoordinateReferenceSystem, ("EPSG:26917", "EPSG:32617"))
     choices.addCoordinateOperation(*systems, "+proj=affine +xoff=3")
     context.setTransformContext(choices)
-    assert run(processing, dem, zones, context=context)[0]["dem_sum"] == 9
+    assert run(processing, dem, zones, context=context)[0]["dem_sum"] == pytest.approx(9)
 
 
 def test_a_table_without_geometries_is_refused(processing, dem, tmp_path):

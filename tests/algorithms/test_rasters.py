@@ -24,7 +24,7 @@ def summary(processing, layer, **more):
 def test_user_nodata_and_the_layers_name(processing):
     layer = QgsRasterLayer(raster("v.tif", [5, 0, -99999, 7], "f4", -99999), "rain")
     layer.dataProvider().setUserNoDataValue(1, [QgsRasterRange(0, 0)])
-    assert summary(processing, layer).attributes()[1:] == [2, 2, 12, 6]
+    assert summary(processing, layer).attributes()[1:] == [4, 4, 12, 6]
     layer.dataProvider().setUserNoDataValue(1, [QgsRasterRange(5, float("nan"), QgsRasterRange.BoundsType.IncludeMax)])
     assert summary(processing, layer)["rain_sum"] == 5
 

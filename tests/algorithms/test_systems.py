@@ -75,6 +75,14 @@ def test_zonal_rasters_follow_the_projects_transformation(processing, dem):
     assert [(row["labels"], row["dem_sum"]) for row in table.getFeatures()] == [(1, 3), (2, 9)]
 
 
+def test_the_projects_transformation_leads_to_the_finest_grid(processing, dem):
+    labels = raster("labels.tif", [[1, 1, 2, 2]] * 2, "u1", transform=(0, 0.5, 0, 0, 0, -0.5), crs="EPSG:26917")
+    parameters = {"VALUES": [dem], "GROUPERS": [labels], "ALIGN": True, "OUTPUT": "TEMPORARY_OUTPUT"}
+    context = choosing("EPSG:26917", "EPSG:32617", "+proj=affine +xoff=2")
+    table = processing.run("terraburn:zonalstatistics", parameters, context=context)["OUTPUT"]
+    assert [(row["cells"], row["dem_sum"]) for row in table.getFeatures()] == [(4, 3), (4, 9)]
+
+
 def test_an_epoch_set_on_the_layer_reaches_the_outputs(processing):
     layer, crs = QgsRasterLayer(raster("dem.tif", [2.0], nodata=0, crs=LAT_LON)), Crs(LAT_LON)
     crs.setCoordinateEpoch(2021.5)

@@ -1,6 +1,7 @@
 """Lines and points as zones, and results with geometries, in QGIS."""
 
 import pytest
+from osgeo import gdal
 from qgis.core import (
     Qgis,
     QgsProcessingException,
@@ -59,6 +60,28 @@ def test_every_zone_is_drawn(processing, project, output, cells, colour_count):
     assert layer.fields().names()[-2] in layer.renderer().classAttribute()
     colours = colours_of(layer)
     assert (None in colours, len(set(colours))) == (False, colour_count)
+
+
+def test_the_map_shows_the_mean(processing, project, dem, polygons):
+    layer = loaded(processing, project, VALUES=[dem], ZONES=polygons)
+    assert (layer.name(), layer.renderer().classAttribute()) == ("polygons_dem_mean", "dem_mean")
+
+
+@pytest.mark.parametrize("output", ["TEMPORARY_OUTPUT", "./out.gpkg", "./out.shp"])
+def test_a_pivot_shows_its_largest_class_and_names_its_columns(processing, project, polygons, output, monkeypatch):
+    monkeypatch.setenv("GDAL_PAM_ENABLED", "YES")  # The names are stored beside the raster.
+    with gdal.Open(raster("cover.tif", [1, 2, 2, 3], "u1"), gdal.GA_Update) as dataset:
+        dataset.GetRasterBand(1).SetCategoryNames(["", "Water", "Forest"])
+    parameters = {"GROUPERS": ["cover.tif"], "ZONES": polygons, "PIVOT": "cover", "SHARES": True}
+    layer = loaded(processing, project, **parameters, OUTPUT=output)
+    assert layer.renderer().classAttribute() == "share_2"
+    aliases = {field.name(): field.alias() for field in layer.fields()}
+    assert [aliases[name] for name in ("name", "cells_1", "share_2", "share_3")] == [
+        "",
+        "cells (Water)",
+        "share (Forest)",
+        "",
+    ]
 
 
 def test_zones_with_several_rows_are_not_coloured(processing, project, mask, polygons):

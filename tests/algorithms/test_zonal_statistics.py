@@ -38,6 +38,14 @@ def test_invalid_and_curved_zones_are_taken_as_they_are(processing, dem):
     assert [row["cells"] for row in result["OUTPUT"].getFeatures()] == pytest.approx([1, 0.7854], 1e-4)
 
 
+def test_the_defaults_suit_small_zones_and_coarse_values(processing, mask):
+    people = raster("people.tif", [[100, -99]], "i2", transform=(0, 2, 0, 0, 0, -1))
+    zones = vector("z.gpkg", ["POLYGON ((0 0, 0.2 0, 0.2 -1, 0 -1, 0 0))", "POLYGON ((2 0, 3 0, 3 -1, 2 -1, 2 0))"])
+    run(processing, VALUES=people, GROUPERS=mask, ZONES=zones, ALIGN=True, NODATA="people=-99", OUTPUT="./out.gpkg")
+    found = [[row[name] for name in ("cells", "people_sum", "people_mean")] for row in rows("out.gpkg")]
+    assert found == [pytest.approx([0.2, 10, 100]), [1, None, None]]
+
+
 def test_errors(processing, dem, mask):
     with pytest.raises(QgsProcessingException, match="nothing to group by"):
         run(processing, VALUES=[dem])
@@ -75,7 +83,7 @@ def test_copied_commands_keep_bands_and_pivots(processing, project, bands):
         project.addMapLayer(QgsRasterLayer(stack, name)).id() for name in ("heights", "classes", "people")
     )
     parameters = {"VALUES": [heights], "GROUPERS": [classes], "WEIGHTS": people, "BANDS": bands, "PIVOT": "Classes"}
-    parameters["OUTPUT"] = os.path.abspath("out.csv")
+    parameters |= {"NODATA": "Heights=6;people=3", "OUTPUT": os.path.abspath("out.csv")}
     run(processing, **parameters)
     (expected,) = rows("out.csv")
     algorithm = QgsApplication.processingRegistry().createAlgorithmById("terraburn:zonalstatistics")

@@ -78,7 +78,7 @@ def test_pickled_rivers_run():
 
 def test_pickled_zonal_statistics_run():
     table = run_zonal_statistics(pickle.loads(pickle.dumps(plan(zonal_statistics)())), None, None)
-    assert [table[name].tolist() for name in ("dem_sum", "dem_p25")] == [[9], [4.25]]
+    assert [table[name].tolist() for name in ("dem_sum", "dem_p25")] == [[9], [4]]
 
 
 def test_the_dialogs_check_needs_no_numba(child_environment):

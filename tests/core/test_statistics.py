@@ -16,7 +16,7 @@ def test_a_zone_without_cells_and_a_band_without_values_give_the_same_empty_valu
     zones = vector("z.gpkg", [box(0, 0, 1, 1), box(1, 0, 2, 1), box(5, 0, 6, 1)])
     column = zonal_statistics(values, zones=zones, statistics=name)[f"v_b2_{name}"]
     assert not np.isnan(column[0])
-    np.testing.assert_array_equal(column[1:], [0, 0] if name in ("count", "variety") else [np.nan, np.nan])
+    np.testing.assert_array_equal(column[1:], [0, 0] if name in ("count", "variety", "coverage") else [np.nan, np.nan])
 
 
 def test_one_new_entry_is_computed_across_tiles_and_offered_in_the_dialog(processing, monkeypatch):

@@ -46,7 +46,8 @@ def test_a_failed_transformation_is_reported():
     values, nowhere = world(-180), shapely.box(1e12, 1e12, 2e12, 2e12)
     with pytest.raises(TerraburnError, match="could not be transformed"):
         cells(values, vector("bad.gpkg", [nowhere], UTM))
-    table = zonal_statistics(values, zones=vector("mixed.gpkg", [nowhere, shapely.box(4e5, 0, 6e5, 1e5)], UTM))
+    zones = vector("mixed.gpkg", [nowhere, shapely.box(4e5, 0, 6e5, 1e5)], UTM)
+    table = zonal_statistics(values, zones=zones, cell_rule="center")
     assert table["cells"].tolist() == [0, 2]
     assert "1 feature(s)" in table.warnings[0]
 

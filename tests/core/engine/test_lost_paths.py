@@ -51,4 +51,5 @@ def test_a_vertex_that_is_no_place_is_named(vertex, spelled, place, crs):
 def test_a_huge_box_still_stands_for_everywhere(cell_rule):
     zones = vector("z.gpkg", [shapely.box(-1e30, -1e30, 1e30, 1e30), shapely.box(1, -1e16, 1e16, -1)])
     table = zonal_statistics(raster("v.tif", np.ones((3, 3))), zones=zones, cell_rule=cell_rule)
-    assert (table["cells"].tolist(), table.warnings) == ([9, 4], [])
+    (warning,) = table.warnings
+    assert table["cells"].tolist() == [9, 4] and warning.startswith("2 zone(s) of 2 reach beyond")

@@ -89,3 +89,13 @@ def test_scanning_in_portions_gives_each_cell_once(rule, scan, monkeypatch):
     for row, start, end, owner in scan(shapes, (0, 0, 12, 12)):
         found[owner, row, start:end] += 1
     assert (found == [oracles.coverage(shapely.union_all(owner.geoms), (12, 12), rule) for owner in owners]).all()
+
+
+def test_ring_sizes_equal_shapelys():
+    random = np.random.default_rng(0)
+    polygons = [oracles.random_polygon(random, (9, 9)) for _ in range(20)]
+    far_away = shapely.transform([*polygons, shapely.box(0, 0, 0.01, 0.01)], lambda points: points + 1e6)
+    rings = shapely.get_rings(shapely.get_parts(far_away))
+    areas, lengths = coverage.ring_sizes(*from_wkb(shapely.to_wkb(far_away).tolist(), 2))
+    np.testing.assert_allclose(areas, shapely.area(shapely.polygons(rings)), rtol=1e-9)
+    np.testing.assert_allclose(lengths, shapely.length(rings), rtol=1e-9)

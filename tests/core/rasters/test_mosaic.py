@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
@@ -26,12 +27,13 @@ def values(given):
 @pytest.mark.parametrize("seed", range(8))
 def test_overlaps_and_gaps_are_as_in_gdals_mosaic(seed):
     random = np.random.default_rng(seed)
-    paths = [
-        piece(
-            f"p_{number:02}.tif", random.integers(0, 4, random.integers(1, 7, 2)), *random.integers(-6, 6, 2), nodata=0
-        )
-        for number in range(3 * seed + 1)
-    ]
+    paths, covered = [], []
+    for number in range(3 * seed + 1):
+        shape, corner = random.integers(1, 7, 2), random.integers(-6, 6, 2)
+        extent = shapely.box(*corner, *corner + shape)
+        if all((extent & other).area <= 0.75 * max(extent.area, other.area) for other in covered):
+            covered.append(extent)
+            paths.append(piece(f"p_{number:02}.tif", random.integers(0, 4, shape), *corner, nodata=0))
     with gdal.ExceptionMgr():
         expected = gdal.BuildVRT("", paths)
         np.testing.assert_array_equal(np.nan_to_num(values("p_*.tif")), expected.ReadAsArray())
@@ -49,6 +51,26 @@ def test_gaps_stay_missing_in_a_burn(output, kind, tile_size):
     burn("dem_*.tif", "mask_*.tif", output, tile_size=tile_size)
     scale, _ = kind.get("scale", (1, 0))
     np.testing.assert_array_equal(values(output) / scale, [[4, 0, np.nan], [np.nan, 4, 4]])
+
+
+@pytest.mark.parametrize("later", [{}, {"left": 1}, {"top": -1, "left": -1}, {"dtype": "f4"}])
+def test_dates_of_one_area_are_no_mosaic(later):
+    piece("rain_0.tif", np.ones((10, 10)), 0, 20)
+    piece("rain_1.tif", np.ones((10, 10)), 0, 10)
+    piece("rain_2.tif", np.ones((10, 10)), 10, 20)
+    shift = {"top": 0, "left": 0, **later}
+    piece("rain_3.tif", np.ones((10, 10)), **shift | {"left": 20 + shift["left"]})
+    with pytest.raises(TerraburnError, match=r"rain_0\.tif' and '.*rain_3\.tif' cover the same area.*as a list"):
+        zonal_statistics("rain_*.tif", "rain_0.tif")
+
+
+@pytest.mark.parametrize("overlap", [1, 10, 50])
+def test_tiles_may_overlap_and_a_small_file_may_lie_on_a_large_one(overlap):
+    step = 110 - overlap
+    for row, column in np.ndindex(2, 2):
+        piece(f"tile_{row}{column}.tif", np.ones((110, 110)), row * step, column * step)
+    piece("tile_survey.tif", np.full((20, 20), 2), 5, 5)
+    assert values("tile_*.tif").sum() == (110 + step) ** 2 + 400
 
 
 def test_a_mosaic_without_gaps_needs_no_mask():
@@ -70,7 +92,7 @@ def test_zonal_statistics_of_several_bands(tile_size):
     piece("v_1.tif", [[[1, 2]], [[10, 20]]], 0, 0)
     piece("v_2.tif", [[[3, 4]], [[30, 40]]], 0, 3)
     table = zonal_statistics(Path("v_*.tif"), raster("g.tif", [[1, 1, 1, 1, 2]], "u1"), tile_size=tile_size)
-    assert [table[name].tolist() for name in ("cells", "v_b1_sum", "v_b2_sum")] == [[3, 1], [6, 4], [60, 40]]
+    assert [table[name].tolist() for name in ("cells", "v_b1_sum", "v_b2_sum")] == [[4, 1], [6, 4], [60, 40]]
 
 
 def test_wide_gaps_are_known_without_reading():

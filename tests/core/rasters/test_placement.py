@@ -108,10 +108,8 @@ def test_another_crs_equals_transforming_every_centre(transform, tile_size, monk
     ).all()
 
 
-def test_the_reference_sets_the_grid_and_resampled_sums_are_warned_of():
+def test_the_reference_sets_the_grid_and_else_the_finest_raster():
     coarse, fine = raster("v.tif", [10.0], transform=(0, 2, 0, 0, 0, -2)), raster("g.tif", [[1, 1], [1, 2]])
-    table = zonal_statistics(coarse, fine, align=True, reference=fine)
-    assert table["v_sum"].tolist() == [30, 10]
-    assert "'v' is resampled" in table.warnings[0]
-    table = zonal_statistics(coarse, fine, align=True)
+    assert zonal_statistics(coarse, fine, align=True)["v_sum"].tolist() == [7.5, 2.5]
+    table = zonal_statistics(coarse, fine, align=True, reference=coarse)
     assert (table["g"].tolist(), table.warnings) == ([2], [])

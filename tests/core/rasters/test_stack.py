@@ -77,12 +77,11 @@ def test_every_layout_and_batch_size_equals_numpy(layout, batch_bytes, cube, lab
     write, bands_per_block = LAYOUTS[layout]
     path = write(cube)
     assert GdalRaster(path).block.bands == bands_per_block
-    table = zonal_statistics(path, raster("g.tif", labels, "u1", **PLACE), statistics=list(STATISTICS), tile_size=20)
+    groupers = raster("g.tif", labels, "u1", **PLACE)
+    table = zonal_statistics(path, groupers, statistics=list(STATISTICS), area_weight="none", tile_size=20)
 
     values = np.where(cube == -1, np.nan, cube)
-    has_value = np.isfinite(values).any(axis=0)
-    present, counts = np.unique(labels[has_value], return_counts=True)
-    assert 0 not in present
+    present, counts = np.unique(labels, return_counts=True)
     assert (table["g"].tolist(), table["cells"].tolist()) == (present.tolist(), counts.tolist())
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Of groups without values.
@@ -99,7 +98,7 @@ def test_batches_keep_the_shares_of_overlapping_zones(cube, monkeypatch):
     at_once = zonal_statistics(rasters, **options)
     monkeypatch.setattr(stack, "BATCH_BYTES", 1)
     one_by_one = zonal_statistics(rasters, **options)
-    assert at_once["cells"][2] == 0 < at_once["cells"][0]
+    assert at_once["v0_count"][2] == 0 < at_once["v0_count"][0]
     for name in at_once.columns:
         np.testing.assert_allclose(one_by_one[name], at_once[name], rtol=1e-13)
 

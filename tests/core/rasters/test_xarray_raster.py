@@ -83,7 +83,7 @@ def test_a_netcdf_file_gives_the_same_through_xarray_and_through_gdal():
     array = xr.DataArray(np.where(CUBE > 80, np.nan, CUBE / 4), coordinates, ("time", "lat", "lon"), "v")
     array.to_netcdf("v.nc", encoding={"v": {"dtype": "i2", "scale_factor": 0.25, "add_offset": 3, "_FillValue": -99}})
     groupers = raster("g.tif", LABELS, transform=(9.875, 0.25, 0, 41.125, 0, -0.25), crs="EPSG:4326")
-    expected = columns_of(zonal_statistics("v.nc", groupers))
+    expected = columns_of(zonal_statistics("v.nc", groupers, tile_size=3))
     for keywords in ({}, {"mask_and_scale": False}, {"chunks": {"lat": 2}}):
         with xr.open_dataset("v.nc", **keywords) as dataset:
             assert columns_of(zonal_statistics(dataset.v, groupers, tile_size=3)) == expected

@@ -86,25 +86,60 @@ def test_std_of_large_values(tile_size):
     )
 
 
-def test_a_cell_takes_part_if_any_band_has_a_value():
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+def test_missing_values_remove_no_row_and_no_area(tile_size):
+    files = raster("emissions.tif", [5, -1, -1], "f4", -1), raster("year.tif", [1, 1, 2], "u1")
+    table = zonal_statistics(*files, statistics="sum,count,coverage", shares=True, tile_size=tile_size)
+    assert table.to_pandas().fillna(-1).to_dict("list") == {
+        "year": [1, 2],
+        "cells": [2, 1],
+        "area_m2": [2, 1],
+        "share": [2 / 3, 1 / 3],
+        "emissions_sum": [5, -1],
+        "emissions_count": [1, 0],
+        "emissions_coverage": [0.5, 0],
+    }
+    assert table.warnings == []
+
+
+def test_each_band_counts_its_own_values():
     values = [raster("a.tif", [[[1, 0, 0, 0]], [[0, 2, 0, 0]]], "u1", 0), raster("b.tif", [0, 0, 3, 0], "u1", 0)]
     table = zonal_statistics(values, raster("g.tif", [1, 1, 2, 3]), statistics="count,median")
     assert table.to_pandas().fillna(-1).to_dict("list") == {
-        "g": [1, 2],
-        "cells": [2, 1],
-        "area_m2": [2, 1],
-        "a_b1_count": [1, 0],
-        "a_b1_median": [1, -1],
-        "a_b2_count": [1, 0],
-        "a_b2_median": [2, -1],
-        "b_count": [0, 1],
-        "b_median": [-1, 3],
+        "g": [1, 2, 3],
+        "cells": [2, 1, 1],
+        "area_m2": [2, 1, 1],
+        "a_b1_count": [1, 0, 0],
+        "a_b1_median": [1, -1, -1],
+        "a_b2_count": [1, 0, 0],
+        "a_b2_median": [2, -1, -1],
+        "b_count": [0, 1, 0],
+        "b_median": [-1, 3, -1],
     }
 
 
-def test_nothing_but_nodata_gives_no_rows():
-    table = zonal_statistics(raster("v.tif", [0, 0], nodata=0), raster("g.tif", [1, 2]), **EVERYTHING)
-    assert (len(table), table.columns[-1]) == (0, "v_p97_5")
+def test_nothing_but_nodata_gives_rows_only_for_labels():
+    nothing = raster("v.tif", [0, 0], nodata=0)
+    table = zonal_statistics(nothing, raster("g.tif", [1, 2]), **EVERYTHING)
+    assert table["cells"].tolist() == [1, 1] and np.isnan(table["v_p97_5"]).all()
+    table = zonal_statistics("g.tif", nothing, **EVERYTHING)
+    assert (len(table), table.columns[-1]) == (0, "g_p97_5")
+
+
+@pytest.mark.parametrize("nodata", ["Rain=-99;cover=255;w=7", {"rain": -99, "#1": 255, "#weights": 7}])
+def test_nodata_is_given_by_raster(nodata):
+    rain = raster("rain.tif", [[[1, -99, 255, 3, 50]], [[2, 4, -99, 6, 50]]], "i2")
+    cover, weights = raster("cover.tif", [-99, -99, -99, 255, -99], "i2"), raster("w.tif", [1, 1, 1, 1, 7])
+    for bands in (None, "rain=2"):
+        table = zonal_statistics(rain, cover, weights=weights, nodata=nodata, bands=bands)
+        assert [table[name].tolist() for name in ("cover", "cells", "rain_b2_sum")] == [[-99], [4], [6]]
+
+
+def test_nodata_of_a_file_that_gives_values_and_labels():
+    both = raster("v.tif", [1, 2, 2])
+    assert zonal_statistics(both, both, nodata="v=1")["v"].tolist() == [2]
+    table = zonal_statistics(both, both, nodata="v=1;#1=2", statistics="count")
+    assert (table["v"].tolist(), table["v_count"].tolist()) == ([1], [0])
 
 
 def test_errors():
@@ -115,6 +150,9 @@ def test_errors():
         ({"groupers": values, "statistics": "sum,avg"}, "STATISTICS cannot be 'avg'"),
         ({"groupers": values, "percentiles": "5,150"}, "PERCENTILES is 150"),
         ({"groupers": values, "group_values": "year=1"}, "names 'year', which is not a grouper. The groupers are: v"),
+        ({"groupers": values, "nodata": "rain=1"}, "NODATA names 'rain', which is not .* Choose from: v, #1"),
+        ({"groupers": values, "nodata": "v=none"}, "NODATA of 'v': 'none' is not a number"),
+        ({"groupers": values, "nodata": -99}, "NODATA: cannot read '-99'. Write it like first="),
         ({"groupers": values, "bins": "v=3,1"}, "rising order"),
         ({"groupers": values, "zone_fields": "name"}, "needs ZONES"),
         ({"values": values, "zones": zones, "zone_fields": "nam"}, "no field 'nam'"),

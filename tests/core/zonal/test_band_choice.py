@@ -53,9 +53,10 @@ def test_columns_keep_the_numbers_of_the_file(bands, numbers, tile_size, values,
     assert table.columns[3] == f"v_b{numbers[0]}_sum"
 
 
-def test_a_band_that_is_not_chosen_makes_no_cell_take_part():
+def test_the_choice_of_bands_changes_no_cell_count():
     values = raster("v.tif", [[[1, 0]], [[1, 0]], [[1, 1]]], "u1", 0)
-    assert zonal_statistics(values, raster("g.tif", [1, 1]), bands="v=1-2")["cells"].tolist() == [1]
+    for bands in ("v=1-2", "v=3"):
+        assert zonal_statistics(values, raster("g.tif", [1, 1]), bands=bands)["cells"].tolist() == [2]
 
 
 def test_a_raster_of_one_band_keeps_its_plain_title(groups):

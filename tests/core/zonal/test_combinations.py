@@ -183,6 +183,59 @@ def test_equals_pandas_on_a_cluster(seed, cluster):
     check_combination(seed, PORTABLE_HOLDERS, scheduler=cluster.client)
 
 
+def random_raster(random, name, cells, size=1.0, shift=0.0, crs=UTM):
+    """Of a random extent around the middle of 12 x 12 units, with gaps. In a VRT, its margin is known to be empty."""
+    top, left = random.integers(0, 4, 2) // size * size + shift
+    shape = tuple(np.ceil((random.integers(8, 13, 2) - [top, left]) / size).astype(int))
+    stored = with_gaps(random, random.choice(cells, shape))
+    path = raster(f"{name}.tif", stored, nodata=np.nan, transform=(left, size, 0, -top, 0, -size), crs=crs)
+    if size != 1 or shift or random.random() < 0.5:
+        return path
+    gdal.BuildVRT(f"{name}.vrt", [path], outputBounds=(0, -12, 12, 0))
+    return f"{name}.vrt"
+
+
+def random_settings(random, crs):
+    keywords = {"shares": True, "keep_missing": random.random() < 0.5, "group_values": None, "bins": None}
+    keywords |= [{}, {"group_values": "g=1,3"}, {"bins": "g=2,3,4"}][random.integers(3)]
+    if random.random() < 0.6:
+        polygons = [oracles.random_polygon(random, (12, 12)) for _ in range(3)]
+        keywords["zones"] = geopandas.GeoDataFrame(geometry=polygons, crs=crs)
+    return keywords
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_value_raster_on_the_same_grid_changes_no_row_and_no_size(seed):
+    random = np.random.default_rng(seed)
+    crs = [UTM, "EPSG:4326"][seed % 2]
+    keywords = random_settings(random, crs)
+    keywords["groupers"] = [random_raster(random, name, [1, 2, 3], crs=crs) for name in "gh"[: 1 + seed // 2 % 2]]
+    if keywords["keep_missing"]:  # It also keeps what a value raster has beyond the groupers, so one spans them all.
+        keywords["groupers"].append(raster("whole.tif", np.ones((12, 12)), crs=crs))
+    values = [random_raster(random, name, [1.5, 7, np.nan], crs=crs) for name in "vw"]
+    without = zonal_statistics(**keywords).to_pandas()
+    for some in (values[:1], values):
+        table = zonal_statistics(some, **keywords, tile_size=random.choice([1, 2, 3, 64])).to_pandas()
+        pd.testing.assert_frame_equal(table[without.columns], without, rtol=1e-12, check_dtype=False)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_order_of_the_inputs_changes_no_number(seed):
+    random = np.random.default_rng(seed)
+    keywords = random_settings(random, UTM) | {"align": seed % 4 > 0, "statistics": list(STATISTICS)}
+    # Cell sizes, shifts and systems. Several are equally fine.
+    grids = [(1, 0, UTM), (1, 0.4, UTM), (1, 0.7, UTM), (1, 0, "EPSG:26917"), (2, 0, UTM), (2.5, 0.4, UTM)]
+    own_grids = [grids[place] for place in random.integers(len(grids) if keywords["align"] else 1, size=5)]
+    rasters = [random_raster(random, name, [1, 2, 3], *grid) for name, grid in zip("ghuvw", own_grids)]
+    groupers, values = rasters[:2], rasters[2:]
+    if "zones" in keywords and seed % 3 == 0:
+        groupers, keywords = [], keywords | {"group_values": None, "bins": None, "shares": False}
+    first = zonal_statistics(values, groupers, **keywords).to_pandas()
+    second = zonal_statistics([values[2], values[0], values[1]], groupers[::-1], **keywords).to_pandas()
+    keys = [name for name in ("zone", "g", "h") if name in first]
+    pd.testing.assert_frame_equal(second[first.columns].sort_values(keys, ignore_index=True), first, rtol=1e-12)
+
+
 @pytest.mark.parametrize("tile_size", [1, 2, 3, None])
 def test_a_frame_and_a_turned_array_give_what_their_files_give(tile_size):
     cells = np.random.default_rng(0).random((3, 4, 5)).astype("f4")

@@ -5,7 +5,6 @@ import pytest
 import shapely
 
 from terraburn.core import zonal_statistics
-from terraburn.core.choices import ZONAL_CELL_RULES
 from terraburn.core.engine import order
 from terraburn.core.kernels import portions
 from terraburn.core.rasters import stack
@@ -17,7 +16,7 @@ from helpers import raster, vector
 
 
 @pytest.mark.parametrize("batch_bytes", [1, 2**26])
-@pytest.mark.parametrize("cell_rule", ZONAL_CELL_RULES)
+@pytest.mark.parametrize("cell_rule", oracles.CELL_RULES)
 @pytest.mark.parametrize(("most_extent", "most_pieces"), [(1, 10**6), (10**6, 7), (60, 25)])
 def test_portions_add_up_to_what_pandas_finds(most_extent, most_pieces, cell_rule, batch_bytes, monkeypatch):
     monkeypatch.setattr(portions, "MOST_EXTENT", most_extent)

@@ -7,7 +7,7 @@ import pytest
 
 from terraburn.core import TerraburnError, zonal_statistics
 
-from helpers import SMALL_TILES, raster
+from helpers import SMALL_TILES, box, raster, vector
 
 COARSE = (0, 2, 0, 0, 0, -2)
 
@@ -26,6 +26,93 @@ def test_people_are_shared_out(people, tile_size):
     assert (table["v_sum"].tolist(), table["v_median"].tolist(), table.warnings) == ([75, 25], [25, 25], [])
 
 
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+def test_a_coarse_raster_keeps_its_values_and_its_total(people, tile_size):
+    statistics = "sum,count,mean,min,median,coverage"
+    table = zonal_statistics("v.tif", "g.tif", align=True, statistics=statistics, tile_size=tile_size)
+    assert table.to_pandas().to_dict("list") == {
+        "g": [1, 2],
+        "cells": [3, 1],
+        "area_m2": [3, 1],
+        "v_sum": [75, 25],
+        "v_count": [0.75, 0.25],
+        "v_mean": [100, 100],
+        "v_min": [100, 100],
+        "v_median": [100, 100],
+        "v_coverage": [1, 1],
+    }
+    assert table.warnings == []
+
+
+@pytest.mark.parametrize("tile_size", [7, None])
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"transform": (500_003.3, 2.7, 0, -1.9, 0, -3.1)},
+        {"transform": (-80.99995, 3e-5, 0, -2e-5, 0, -3e-5), "crs": "EPSG:4326"},
+    ],
+)
+def test_totals_are_kept_on_grids_that_do_not_nest(place, tile_size):
+    random = np.random.default_rng(0)
+    amounts = np.where(random.random((5, 6)) < 0.2, np.nan, random.integers(1, 99, (5, 6)))
+    labels = raster("g.tif", random.integers(0, 3, (30, 30)), transform=(500_000, 1, 0, 0, 0, -1))
+    keywords = {"align": True, "statistics": "sum,count,min,max", "tile_size": tile_size}
+    table = zonal_statistics(raster("v.tif", amounts, **place), labels, **keywords)
+    assert table["v_sum"].sum() == pytest.approx(np.nansum(amounts), rel=1e-9)
+    assert table["v_count"].sum() == pytest.approx(np.isfinite(amounts).sum(), rel=1e-9)
+    assert (table["v_min"].min(), table["v_max"].max()) == (np.nanmin(amounts), np.nanmax(amounts))
+
+
+def test_a_value_that_is_multiplied_by_an_area_or_a_weight_is_not_shared_out(people):
+    assert zonal_statistics(**people, area_weight="m2")["v_sum"].tolist() == [300, 100]
+    table = zonal_statistics(**people, weights=raster("w.tif", [[1, 2], [3, 4]]), statistics="sum,count")
+    assert (table["v_sum"].tolist(), table["v_count"].tolist()) == ([600, 400], [6, 4])
+
+
+def test_a_raster_that_is_finer_than_the_reference_gives_all_its_cells_to_sum_and_mean(people):
+    keywords = {"values": raster("fine.tif", [[1, 2], [3, 10]]), "groupers": "v.tif", "reference": "v.tif"}
+    table = zonal_statistics(**keywords, align=True, statistics="sum,count,mean")
+    assert [table[f"fine_{name}"][0] for name in ("sum", "count", "mean")] == [16, 4, 4] and not table.warnings
+    assert zonal_statistics(**keywords, align=True, area_weight="m2")["fine_sum"].tolist() == [16]
+    (warning,) = zonal_statistics(**keywords, align=True, statistics="mean,max").warnings
+    assert "its max can use only one" in warning and "Clear REFERENCE" in warning
+
+
+@pytest.mark.parametrize("west", [-180, 0])
+@pytest.mark.parametrize(("metres", "cells"), [(30_000, 100), (50_000, 720 * 360)])
+def test_cells_in_two_systems_are_compared_where_the_rasters_meet(metres, cells, west):
+    """Half a degree is 56 km at the equator, but at 60 degrees north a cell has the area of a square of 39 km."""
+    world = raster("world.tif", np.ones((360, 720), "u1"), transform=(west, 0.5, 0, 90, 0, -0.5), crs="EPSG:4326")
+    transform = (500_000 - 5 * metres, metres, 0, 6_650_000 + 5 * metres, 0, -metres)
+    local = raster("local.tif", np.ones((10, 10), "u1"), transform=transform, crs="EPSG:32631")
+    assert zonal_statistics(groupers=[world, local], align=True, keep_missing=True)["cells"].sum() == cells
+
+
+def test_fine_weights_are_not_sampled(people):
+    zones = vector("z.gpkg", [box(0, 0, 2, 2)])
+    table = zonal_statistics("v.tif", zones=zones, weights=raster("w.tif", [[1, 2], [3, 4]]), align=True)
+    assert (table["cells"].tolist(), table["v_sum"].tolist()) == ([4], [1000])
+
+
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+def test_a_smaller_value_raster_cuts_off_nothing(tile_size):
+    small, large = raster("small.tif", [5], transform=(1, 1, 0, 0, 0, -1)), raster("large.tif", [1, 2, 4, 8])
+    table = zonal_statistics(small, raster("g.tif", [1, 1, 2]), statistics="coverage", tile_size=tile_size)
+    assert (table["cells"].tolist(), table["small_coverage"].tolist()) == ([2, 1], [0.5, 0])
+    zones = vector("z.gpkg", [box(0, 0, 4, 1)])
+    assert zonal_statistics([small, large], zones=zones, tile_size=tile_size)["large_sum"].tolist() == [15]
+    assert zonal_statistics(large, "g.tif", keep_missing=True, tile_size=tile_size)["large_sum"].tolist() == [3, 4, 8]
+    assert zonal_statistics(large, "g.tif", reference=small, tile_size=tile_size)["large_sum"].tolist() == [2]
+
+
+@pytest.mark.parametrize(("west", "width"), [(-180, 4), (-90, 2), (90, 2), (-180, 1)])
+def test_the_grid_goes_round_the_earth_only_once(west, width):
+    values = raster("v.tif", [1, 2, 4, 8], transform=(0, 90, 0, 45, 0, -45), crs="EPSG:4326")
+    labels = raster("g.tif", np.ones(width, "u1"), transform=(west, 90, 0, 45, 0, -45), crs="EPSG:4326")
+    table = zonal_statistics(values, labels, keep_missing=True)
+    assert (table["cells"].sum(), table["cells"][0], table["v_sum"].sum()) == (4, width, 15)
+
+
 def test_in_qgis(people, processing):
     parameters = {"VALUES": ["v.tif"], "GROUPERS": ["g.tif"], "REFERENCE": "g.tif", "ALIGN": True, "RESAMPLING": "sum"}
     result = processing.run("terraburn:zonalstatistics", {**parameters, "OUTPUT": "TEMPORARY_OUTPUT"})
@@ -40,7 +127,7 @@ def test_on_a_cluster(people, cluster):
 def test_other_sums_get_a_warning_unless_they_are_of_a_density(people, method):
     table = zonal_statistics(**people, resampling=method)
     assert table["v_sum"].tolist() == [300, 100]
-    assert "RESAMPLING='sum'" in table.warnings[0]
+    assert "set RESAMPLING to 'auto'" in table.warnings[0]
     assert not zonal_statistics(**people, resampling=method, area_weight="ha").warnings
     assert not zonal_statistics(**people, resampling=method, statistics="mean").warnings
 
@@ -59,7 +146,7 @@ def test_what_has_no_meaning_is_refused(people, keywords, message):
 
 
 def test_resampling_nothing_gets_a_warning(people):
-    table = zonal_statistics(**people | {"reference": None}, resampling="average")
+    table = zonal_statistics(**people | {"reference": people["values"]}, resampling="average")
     assert "does nothing" in table.warnings[0]
 
 

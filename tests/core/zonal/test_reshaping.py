@@ -36,7 +36,7 @@ def listed(table, *titles):
 
 @pytest.mark.parametrize("output", ["out.csv", "out.gpkg", "out.parquet"])
 def test_land_cover_by_zone(output, cover, zones):
-    table = zonal_statistics(groupers=cover, zones=zones, shares=True, pivot="Cover", output=output)
+    table = zonal_statistics(groupers=cover, zones=zones, cell_rule="center", shares=True, pivot="Cover", output=output)
     assert table.columns == [
         "fid",
         "name",
@@ -100,6 +100,29 @@ def test_shares_are_of_areas_or_else_of_cells(cover, zones):
     assert listed(zonal_statistics(groupers=cover, zones=zones, shares=True), "share") == [[2 / 3, 1 / 3, None, 1]]
 
 
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize("crs", [UTM, None])
+@pytest.mark.parametrize("has_zones", [True, False])
+def test_excluded_cells_stay_in_the_total_and_missing_ones_do_not(has_zones, crs, tile_size):
+    cover = raster("cover.tif", [10, 40, 50, 80, 255], "u1", 255, crs=crs)
+    zones = vector("z.gpkg", [box(0, 0, 5, 1)], crs) if has_zones else None
+
+    def shares(**keywords):
+        return zonal_statistics(None, cover, zones=zones, shares=True, tile_size=tile_size, **keywords)[
+            "share"
+        ].tolist()
+
+    assert shares(bins="cover=30,inf") == [0.75]
+    assert shares(group_values="cover=40,80") == [0.25, 0.25]
+    assert shares(bins="cover=30,inf", keep_missing=True) == [0.6, 0.4]
+    assert shares(group_values="cover=40,80", keep_missing=True) == [0.2, 0.2]
+
+
+def test_a_zone_whose_cells_are_all_excluded_has_a_share_of_zero(cover, zones):
+    table = zonal_statistics(groupers=cover, zones=zones, shares=True, group_values="cover=2")
+    assert listed(table, "share") == [[1 / 3, None, 0]]
+
+
 def test_shares_of_covered_fractions(cover):
     zones = vector("z.gpkg", [box(1.5, 0, 3, 1)])
     table = zonal_statistics(groupers=cover, zones=zones, cell_rule="fraction", shares=True, pivot="cover")
@@ -154,7 +177,10 @@ def test_the_headline(cover, zones):
         return contents_of(zonal_statistics(values, groupers, zones=zones, **more)).headline
 
     assert headline(cover, None, statistics="max,min") == "cover_max"
-    assert headline(cover, pivot="cover", shares=True) == "cover_sum_1"
+    assert headline(cover, pivot="cover", shares=True) == "cover_mean_1"
+    assert headline(cover, None) == "cover_mean"
+    assert headline(groupers=raster("g.tif", [1, 7, 7, 3]), pivot="g", shares=True) == "share_7"
+    assert headline(groupers=raster("h.tif", [0, 0, 0, 3], nodata=0), pivot="h", keep_missing=True) == "area_m2_3"
     assert headline(pivot="cover", shares=True) == "share_1"
     assert headline(pivot="cover") == "area_m2_1"
     assert headline(groupers=raster("bare.tif", [1, 1, 1, 1], crs=None)) == "cells"
@@ -165,11 +191,12 @@ def test_the_headline(cover, zones):
 def test_geometries_follow_the_rows():
     outlines = Geometries([b"first", b"empty", b"last"], UTM)
     result = ZonalResult(
-        zones=Zones(3, {"zone": np.arange(3)}, True, outlines),
+        zones=Zones(3, {"zone": np.arange(3)}, True, np.zeros(3, bool), outlines),
         zone_of_group=np.array([0, 0, 2]),
         labels=[Labels("cover", np.array([1, 2, 1]), None)],
         cells=np.ones(3),
         area_m2=np.ones(3),
+        excluded=np.zeros(3),
         statistics=[],
         bands=[],
         has_partial_cells=False,

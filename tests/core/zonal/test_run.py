@@ -1,6 +1,7 @@
 import os
 
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from osgeo import gdal
@@ -38,6 +39,37 @@ def test_the_empty_part_of_a_global_grid_is_neither_read_nor_walked(visits):
     assert zonal_statistics(groupers="globe.vrt")["globe"].tolist() == [1, 2]
     assert len(visits[0]) == 1
     assert len(visits[1]) < 100
+
+
+@pytest.mark.parametrize("tile_size", [2, 16, None])
+def test_empty_space_is_measured_without_being_read(tile_size, visits):
+    place = {"transform": (10, 1, 0, 51, 0, -1), "crs": "EPSG:4326"}
+    for name, cells in {"v": [[5, 0, 7]], "g": [[1, 2, 0]]}.items():
+        gdal.BuildVRT(f"{name}.vrt", [raster(f"{name}.tif", cells, "u1", 0, **place)], outputBounds=(0, 0, 60, 80))
+    keywords = {"keep_missing": True, "shares": True, "statistics": "median,coverage", "tile_size": tile_size}
+    table = zonal_statistics("v.vrt", "g.vrt", **keywords)
+    assert len(visits[0]) <= 8
+    assert zonal_statistics("v.vrt", "g.vrt", group_values="g=1", **keywords)["share"] == pytest.approx(
+        table["share"][:1], rel=1e-12
+    )
+    os.mkdir("dense")
+    for name in "vg":
+        gdal.Translate(f"dense/{name}.tif", f"{name}.vrt")
+    pd.testing.assert_frame_equal(
+        table.to_pandas(), zonal_statistics("dense/v.tif", "dense/g.tif", **keywords).to_pandas(), rtol=1e-12
+    )
+    assert table["cells"].tolist() == [1, 1, 60 * 80 - 2]
+
+
+def test_a_zone_keeps_its_cells_where_the_values_are_known_to_be_empty(visits):
+    gdal.BuildVRT("v.vrt", [raster("v.tif", [[1, 3]], "u1", 0)], outputBounds=(0, -100, 100, 0))
+    zones = vector("z.gpkg", [box(0, 0, 100, 50), box(50, 50, 100, 100)])
+    table = zonal_statistics("v.vrt", zones=zones, statistics="std,median,coverage", tile_size=10)
+    assert table.to_pandas().fillna(-1).values[:, 1:].tolist() == [
+        [5000, 5000, 1, 2, 2 / 5000],
+        [2500, 2500, -1, -1, 0],
+    ]
+    assert len(visits[0]) == 2
 
 
 def test_gaps_without_nodata_are_zeros_and_count():

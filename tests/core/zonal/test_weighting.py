@@ -39,7 +39,44 @@ def test_a_density_on_lat_lon_becomes_a_total(tile_size):
     table = zonal_statistics(*files, area_weight="km2", tile_size=tile_size)
     assert table["v_sum"][0] == pytest.approx(368_010, abs=0.5)
     assert table["v_mean"][0] == pytest.approx(19.966, abs=5e-4)
-    assert (table["cells"].tolist(), table["cells"].dtype) == ([2], np.int64)
+    assert (table["cells"].tolist(), table["cells"].dtype) == ([61], np.int64)
+
+
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+def test_a_mean_on_lat_lon_goes_by_area_and_a_sum_does_not(tile_size):
+    cells = np.full((61, 1), np.nan)
+    cells[0], cells[60] = 40, 10
+    grid = {"transform": (0, 1, 0, 61, 0, -1), "crs": "EPSG:4326"}
+    files = raster("v.tif", cells, **grid), raster("g.tif", np.ones((61, 1)), **grid)
+
+    def found(**keywords):
+        table = zonal_statistics(*files, statistics=list(STATISTICS), tile_size=tile_size, **keywords)
+        return {name: table[f"v_{name}"][0] for name in STATISTICS} | {"warnings": table.warnings}
+
+    def area(south, north):
+        outline = shapely.box(0, south, 1, north).segmentize(0.01)
+        return abs(pyproj.Geod(ellps="WGS84").geometry_area_perimeter(outline)[0])
+
+    areas = np.array([area(60, 61), area(0, 1)])
+    expected = oracles.statistics_of(np.array([40.0, 10]), areas)
+    expected |= {"sum": 50, "count": 2, "coverage": areas.sum() / area(0, 61), "warnings": []}
+    assert found() == pytest.approx({name: expected[name] for name in found()}, rel=1e-7)
+    assert found()["mean"] == pytest.approx(19.966, abs=5e-4)
+    assert (found(area_weight="none")["mean"], found(area_weight="none")["coverage"]) == (25, found()["coverage"])
+    assert found(weights=files[1])["mean"] == 25  # Weights are amounts per cell, which the area is already part of.
+
+
+@pytest.mark.parametrize("crs", ["EPSG:3857", "EPSG:3413"])
+def test_a_mean_goes_by_area_wherever_areas_are_measured_on_the_ground(crs):
+    grid = {"transform": (2e6, 2e5, 0, 4e6, 0, -2e5), "crs": crs}
+    values = np.add.outer(np.arange(9.0), np.arange(7)) ** 2
+    files = raster("v.tif", values, **grid), raster("g.tif", np.ones_like(values), **grid)
+    areas = zonal_statistics(groupers=raster("each.tif", np.arange(63).reshape(9, 7), **grid))["area_m2"]
+    table = zonal_statistics(*files, statistics="mean,sum,coverage", tile_size=4)
+    assert table["v_mean"][0] == pytest.approx(np.average(values.ravel(), weights=areas), rel=1e-12)
+    assert table["v_mean"][0] != pytest.approx(values.mean(), rel=1e-3)
+    assert (table["v_sum"][0], table["v_coverage"][0]) == (values.sum(), 1)
+    assert zonal_statistics(*files, measure="map")["v_mean"][0] == values.mean()
 
 
 @pytest.mark.parametrize(("unit", "total"), [("m2", 2700), ("ha", 0.27), ("km2", 0.0027)])
@@ -189,13 +226,21 @@ def test_plain_ranks_name_the_weighted_ones():
         assert "weighted_median counts" in warnings(statistics="median", **weighing)
         assert "weighted_majority counts" in warnings(statistics="majority", **weighing)
         assert warnings(statistics=f"min,{RANKS}", **weighing) == ""
-    assert "PERCENTILES count every cell once" in warnings(percentiles=5, weights=values)
+    assert "PERCENTILES do not use the weights" in warnings(percentiles=5, weights=values)
 
 
-def test_resampled_weights_warn_of_sums():
+def test_resampled_weights_keep_their_total():
     values = raster("v.tif", [[1, 2], [3, 4]])
     keywords = {"weights": raster("w.tif", [100], transform=(0, 2, 0, 0, 0, -2)), "align": True}
-    assert "Make them the REFERENCE" in zonal_statistics(values, values, **keywords).warnings[0]
+    table = zonal_statistics(values, raster("g.tif", [[1, 1], [1, 2]]), statistics="count,sum", **keywords)
+    assert (table["v_count"].tolist(), table["v_sum"].tolist(), table.warnings) == ([75, 25], [150, 100], [])
+
+
+def test_the_nearest_weights_warn_of_sums():
+    values = raster("v.tif", [[1, 2], [3, 4]])
+    keywords = {"weights": raster("w.tif", [100], transform=(0, 2, 0, 0, 0, -2)), "align": True}
+    keywords["resampling"] = "nearest"
+    assert "RESAMPLING 'auto' keeps those" in zonal_statistics(values, values, **keywords).warnings[0]
     assert zonal_statistics(values, values, statistics="mean", **keywords).warnings == []
     assert zonal_statistics(values, values, area_weight="km2", **keywords).warnings == []
 

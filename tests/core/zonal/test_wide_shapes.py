@@ -8,14 +8,13 @@ import shapely
 from pyproj import Geod
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.choices import ZONAL_CELL_RULES
 from terraburn.core.zonal import wide_shapes
 
 import oracles
 from helpers import SMALL_TILES, box, burned_under, raster, vector
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
-every_rule = pytest.mark.parametrize("cell_rule", ZONAL_CELL_RULES)
+every_rule = pytest.mark.parametrize("cell_rule", oracles.CELL_RULES)
 
 
 def weights_of(zones, shape, transform=(0, 1, 0, 0, 0, -1), crs="EPSG:32617", **keywords):
@@ -54,7 +53,7 @@ def expected_weights(geometries, widths, shape, cell_rule):
 @pytest.mark.parametrize("seed", range(24))
 def test_equals_shapely_at_any_tile_size(seed):
     random = np.random.default_rng(seed)
-    shape, cell_rule = tuple(random.integers(4, 12, 2)), ZONAL_CELL_RULES[seed % 3]
+    shape, cell_rule = tuple(random.integers(4, 12, 2)), oracles.CELL_RULES[seed % 3]
     geometries = np.array([shapely.Point(1.3, -1.2), *(random_shape(random, shape) for _ in range(5))])
     widths = random.choice([0, 0.3, 1.7, 4.3], 6)
     names = random.choice(["b", "a", "c"], 6)
@@ -74,7 +73,10 @@ def test_a_point_takes_its_cell_and_one_outside_keeps_a_row(cell_rule, tile_size
     zones = vector("z.gpkg", ["POINT (1.2 -0.9)", "POINT (9 9)", None, "MULTIPOINT (2.1 -0.5, 2.9 -0.5)"])
     table = zonal_statistics(raster("v.tif", [5, 7, 9]), zones=zones, cell_rule=cell_rule, tile_size=tile_size)
     assert (table["cells"].tolist(), table["v_sum"][[0, 3]].tolist()) == ([1, 0, 0, 1], [7, 9])
-    assert any(warning.startswith("2 zone(s) of 4 have no cell") for warning in table.warnings)
+    beyond, without_geometry = table.warnings
+    assert beyond.startswith("1 zone(s) of 4 reach beyond") and without_geometry.startswith(
+        "1 zone(s) of 4 have no cell"
+    )
 
 
 @pytest.mark.parametrize("cell_rule", ["center", "touched"])
@@ -148,7 +150,9 @@ def test_on_a_cluster(cluster, cell_rule):
 
 def test_a_null_width_skips_only_lines_and_points():
     zones = vector("z.gpkg", ["POINT (1.5 -0.5)"] * 2 + [box(0, 0, 2, 1)], name=list("abc"), wide=[2.5, None, None])
-    table = zonal_statistics(raster("v.tif", [1, 2, 4]), zones=zones, zone_fields="name", width="WIDE")
+    table = zonal_statistics(
+        raster("v.tif", [1, 2, 4]), zones=zones, zone_fields="name", width="WIDE", cell_rule="center"
+    )
     assert (table.columns[:2], table["cells"].tolist()) == (["name", "cells"], [3, 0, 2])
     assert "WIDTH is NULL, the first being number 2" in table.warnings[0]
 
@@ -161,7 +165,7 @@ def test_a_width_is_never_ignored_in_silence():
     with pytest.raises(TerraburnError, match="has only polygons"):
         zonal_statistics(values, zones=vector("p.gpkg", [box(0, 0, 1, 1)]), width=5)
     mixed = vector("m.gpkg", [box(0, 0, 1, 1), "POINT (0.5 -0.5)"])
-    table = zonal_statistics(values, zones=mixed, width=5)
+    table = zonal_statistics(values, zones=mixed, width=5, cell_rule="center")
     assert table["cells"].tolist() == [1, 3]
     assert "are taken as they are" in table.warnings[0]
     with pytest.raises(TerraburnError, match="WIDTH"):

@@ -1,9 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 
 from terraburn.core import zonal_statistics
-from terraburn.core.choices import ZONAL_CELL_RULES
 from terraburn.core.statistics import STATISTICS
 
 import oracles
@@ -15,7 +15,7 @@ every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize("seed", range(45))
 def test_equals_shapely_and_pandas(seed):
     random = np.random.default_rng(seed)
-    tile_size, cell_rule = int(random.choice([1, 2, 3, 7, 64])), ZONAL_CELL_RULES[seed % 3]
+    tile_size, cell_rule = int(random.choice([1, 2, 3, 7, 64])), oracles.CELL_RULES[seed % 3]
     shape = tuple(random.integers(3, min(8 * tile_size + 3, 25), 2))
     values = np.where(random.random(shape) < 0.1, np.nan, random.integers(0, 20, shape))
     labels = random.integers(0, 2, shape)
@@ -34,7 +34,7 @@ def test_equals_shapely_and_pandas(seed):
     assert list(dict.fromkeys(table.name)) == sorted(set(names))
     for name, found in table.groupby("name"):
         weights = oracles.coverage(shapely.union_all(np.array(polygons)[names == name]), shape, cell_rule)
-        if not weights[~np.isnan(values)].any():
+        if not weights.any():
             assert found.cells.tolist() == [0]
             continue
         expected = oracles.zonal(values, {"g": labels}, weights)
@@ -45,10 +45,58 @@ def test_equals_shapely_and_pandas(seed):
 def test_boxes_smaller_than_a_cell(tile_size):
     values = raster("v.tif", np.ones((2, 2)), transform=(0, 10, 0, 20, 0, -10))
     zones = vector("z.gpkg", [shapely.box(1, 1, 3, 3), shapely.box(4, 4, 16, 6)])
-    assert zonal_statistics(values, zones=zones, tile_size=tile_size)["cells"].tolist() == [0, 2]
+    assert zonal_statistics(values, zones=zones, cell_rule="center", tile_size=tile_size)["cells"].tolist() == [0, 2]
     table = zonal_statistics(values, zones=zones, cell_rule="fraction", tile_size=tile_size)
     assert table["cells"] == pytest.approx([0.04, 0.24])
     assert table["area_m2"] == pytest.approx([4, 24])
+
+
+@every_tiling
+def test_a_zone_far_smaller_than_a_cell_gets_its_value(tile_size, caplog):
+    caplog.set_level("INFO", "terraburn")
+    zones = vector("z.gpkg", [box(0.1, 0.1, 0.2, 0.2)])
+    table = zonal_statistics(raster("v.tif", [1, 3]), zones=zones, statistics="mean,median", tile_size=tile_size)
+    assert (table["v_mean"].tolist(), table["v_median"].tolist(), table.warnings) == ([1], [1], [])
+    assert table["cells"] == pytest.approx([0.01])
+    assert "CELL_RULE is 'fraction', since 1 zone(s) are smaller than 4 cells." in caplog.messages
+
+
+@pytest.mark.parametrize(
+    ("geometries", "cell_rule"),
+    [
+        ([box(0.3, 0.3, 2.3, 2.3)], "center"),
+        ([box(0.3, 0.3, 2.3, 2.2)], "fraction"),
+        ([box(0.3, 0.3, 4.3, 1.3)], "center"),
+        ([box(0.3, 0.3, 2.6, 2.6) - box(0.8, 0.8, 2.1, 2.1)], "fraction"),
+        ([box(0.3, 0.3, 2.3, 1.7) | box(5.3, 0.3, 7.3, 1.7)], "center"),
+        ([box(0.3, 0.3, 2.3, 1.7), box(5.3, 0.3, 7.3, 1.7)], "center"),
+        ([box(0.2, 0.6, 9.8, 1.4)], "fraction"),  # It has 7.7 cells, and passes between their centres.
+        ([box(0.2, 1.1, 9.8, 1.9)], "center"),
+        ([box(-9, 0, 0.3, 9)], "center"),
+        ([box(12, 0, 13, 1)], "center"),
+        ([shapely.LineString([(0, 0), (1, -1), (1, 0)])], "center"),
+    ],
+)
+def test_the_automatic_rule_goes_by_the_smallest_polygon_zone_on_the_raster(geometries, cell_rule):
+    zones = vector("z.gpkg", [box(3.3, 3.3, 8.6, 8.6), *geometries], name=["large"] + ["other"] * len(geometries))
+    keywords = {"values": raster("v.tif", np.arange(100).reshape(10, 10)), "zones": zones, "zone_fields": "name"}
+    expected = zonal_statistics(**keywords, cell_rule=cell_rule).to_pandas()
+    pd.testing.assert_frame_equal(zonal_statistics(**keywords, tile_size=3).to_pandas(), expected, rtol=1e-12)
+
+
+@every_tiling
+def test_automatic_fractions_count_in_medians_and_majorities(tile_size):
+    slivers, whole_cells = box(0.98, 0, 2.02, 1), box(1, 0, 5, 1)
+    grid = {"transform": (0, 1, 0, 0, 0, -1), "crs": "EPSG:4326"}
+    table = zonal_statistics(
+        raster("v.tif", [1, 9, 1, 2, 4], **grid),
+        zones=vector("z.gpkg", [slivers, whole_cells], "EPSG:4326"),
+        statistics="median,majority,variety",
+        percentiles=[0, 50, 100],
+        tile_size=tile_size,
+    )
+    assert [table[name].tolist() for name in table.columns[-6:]] == [[9, 3], [9, 1], [2, 4], [1, 1], [9, 3], [9, 9]]
+    assert table.warnings == []
 
 
 @every_tiling

@@ -38,7 +38,8 @@ def test_of_all_countries_only_china_lies_in_china(countries):
     table = zonal_statistics(CHINA.write("v.tif", 1.0), zones=countries, zone_fields="NAME")
     has_cells = table["cells"] > 0
     assert (table["NAME"][has_cells].tolist(), table["cells"].sum()) == (["China"], 10_000)
-    assert [warning.partition(":")[0] for warning in table.warnings] == ["238 zone(s) of 239 have no cell"]
+    (warning,) = table.warnings
+    assert warning.startswith("239 zone(s) of 239 reach beyond") and warning.endswith("238 of them have no cell.")
 
 
 def test_far_countries_are_skipped_without_a_warning(countries, caplog):
