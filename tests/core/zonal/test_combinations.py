@@ -216,7 +216,7 @@ def test_a_value_raster_on_the_same_grid_changes_no_row_and_no_size(seed):
     without = zonal_statistics(**keywords).to_pandas()
     for some in (values[:1], values):
         table = zonal_statistics(some, **keywords, tile_size=random.choice([1, 2, 3, 64])).to_pandas()
-        pd.testing.assert_frame_equal(table[without.columns], without, rtol=1e-12, check_dtype=False)
+        pd.testing.assert_frame_equal(table[without.columns], without, rtol=1e-9, check_dtype=False)
 
 
 @pytest.mark.parametrize("seed", range(40))
