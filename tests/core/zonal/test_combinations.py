@@ -48,6 +48,9 @@ def with_gaps(random, cells):
 def random_zones(random, shape, cell_rule):
     """Geometries, and the share of each cell that each takes. The last one is off the grid."""
     polygons = [oracles.random_polygon(random, shape) | box(0.3, 0.3, 2.6, 2.6) for _ in range(2)]
+    if cell_rule == "auto":
+        cell_rule = "fraction"
+        polygons.append(box(1.2, 3.7, 2.4, 4.9))
     shares = [oracles.coverage(polygon, shape, cell_rule) for polygon in polygons]
     others = []
     if random.random() < 0.5:
@@ -57,24 +60,30 @@ def random_zones(random, shape, cell_rule):
     return [*polygons, *others, box(-9, -9, -8, -8)], [*shares, np.zeros(shape)]
 
 
-def expected_rows(values, labels, zone_shares, weights, keep_missing):
+def expected_rows(values, labels, zone_shares, weights, keywords, ranks_by_fraction, share_of_source):
     """A row for each zone, combination of labels and band. `values` has the chosen bands by their numbers."""
     frames = []
     for zone, shares in enumerate(zone_shares):
         cells = pd.DataFrame({name: own.ravel() for name, own in labels.items()})
         cells = cells.assign(zone=zone, part=shares.ravel(), weight=(shares * weights).ravel())
-        has_a_value = ~np.isnan(list(values.values())).all(axis=0)
-        cells = cells[has_a_value.ravel() & (cells.part > 0)]
-        frames.append(cells if keep_missing else cells.dropna(subset=list(labels)))
+        cells = cells[cells.part > 0]
+        frames.append(cells if keywords["keep_missing"] else cells.dropna(subset=list(labels)))
     cells = pd.concat(frames)
     area_of_zone = cells.groupby("zone").part.sum()
+    if keywords["group_values"]:
+        cells = cells[cells.g.isin([1, 3])]
     rows = []
     for keys, group in cells.groupby(["zone", *labels], dropna=False):
         row = dict(zip(["zone", *labels], keys))
         row |= {"cells": group.part.sum(), "area_m2": group.part.sum()}
         row["share"] = row["cells"] / area_of_zone[row["zone"]]
         for band, own in values.items():
-            rows.append(row | {"band": band} | oracles.statistics_of(own.ravel()[group.index], group.weight.to_numpy()))
+            in_group = np.where(group.weight.isna(), np.nan, own.ravel()[group.index])
+            found = oracles.statistics_of(in_group, group.weight.to_numpy(), group.part.to_numpy())
+            if ranks_by_fraction:
+                found |= oracles.ranks_by_fraction(in_group, group.part.to_numpy())
+            found |= {name: found[name] * share_of_source for name in ("sum", "count")}
+            rows.append(row | {"band": band} | found)
     return pd.DataFrame(rows)
 
 
@@ -88,7 +97,7 @@ def check_combination(seed, holders, **engine):
         return pick(*holders)(name, cells, size)
 
     shape = tuple(2 * random.integers(4, 9, 2))
-    resampling = pick(None, None, "nearest", "average", "sum")
+    resampling = pick(None, None, "auto", "auto", "nearest", "average", "sum")
     size = 2 if resampling else 1
     stored = with_gaps(random, random.integers(-4, 9, (BAND_COUNT, shape[0] // size, shape[1] // size)))
     on_the_grid = stored.repeat(size, 1).repeat(size, 2) / (4 if resampling == "sum" else 1)
@@ -102,23 +111,24 @@ def check_combination(seed, holders, **engine):
         "groupers": [held("g", classes), held("h", heights)],
         "bands": {"v": bands},
         "bins": "h=-inf,1,inf",
+        "group_values": pick(None, "g=1,3"),
         "statistics": statistics,
         "keep_missing": pick(False, True),
         "band_layout": pick("columns", "rows"),
         "shares": pick(False, True),
         "pivot": pick(None, "g"),
-        "area_weight": "none" if resampling == "sum" else pick("none", "ha"),
+        "area_weight": "auto" if resampling == "sum" else pick("auto", "none", "ha"),
         "tile_size": pick(3, 5, None),
     }
     if resampling:
-        keywords |= {"align": True, "resampling": resampling, "reference": keywords["groupers"][0]}
+        keywords |= {"align": True, "resampling": resampling, "reference": pick(None, keywords["groupers"][0])}
     weights = 1e-4 if keywords["area_weight"] == "ha" else 1.0
     if pick(False, True):
         own_weights = with_gaps(random, random.integers(0, 5, shape))
         keywords["weights"] = held("w", own_weights)
         weights = weights * own_weights
     geometries, zone_shares = [], [np.ones(shape)]
-    if cell_rule := pick(None, "center", "touched", "fraction"):
+    if cell_rule := pick(None, "auto", "center", "touched", "fraction"):
         geometries, zone_shares = random_zones(random, shape, cell_rule)
         numbers = list(range(len(geometries)))
         frame = geopandas.GeoDataFrame({"zone": numbers}, geometry=geometries, crs=UTM)
@@ -128,7 +138,10 @@ def check_combination(seed, holders, **engine):
     table = zonal_statistics(**keywords, **engine)
 
     values = {band: on_the_grid[band - 1] for band in bands}
-    expected = expected_rows(values, labels, zone_shares, weights, keywords["keep_missing"])
+    are_amounts = resampling == "auto" and keywords["area_weight"] != "ha" and "weights" not in keywords
+    expected = expected_rows(
+        values, labels, zone_shares, weights, keywords, cell_rule == "auto", 1 / 4 if are_amounts else 1
+    )
     measures = ["cells", "area_m2", *["share"] * keywords["shares"]]
     found = table.to_pandas()
     if not geometries:
@@ -160,14 +173,67 @@ def as_long(table, keywords, measures, statistics, bands, classes):
     return rows[rows.cells > 0]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(100))
 def test_equals_pandas(seed):
     check_combination(seed, HOLDERS)
 
 
-@pytest.mark.parametrize("seed", range(60, 72))
+@pytest.mark.parametrize("seed", range(100, 112))
 def test_equals_pandas_on_a_cluster(seed, cluster):
     check_combination(seed, PORTABLE_HOLDERS, scheduler=cluster.client)
+
+
+def random_raster(random, name, cells, size=1.0, shift=0.0, crs=UTM):
+    """Of a random extent around the middle of 12 x 12 units, with gaps. In a VRT, its margin is known to be empty."""
+    top, left = random.integers(0, 4, 2) // size * size + shift
+    shape = tuple(np.ceil((random.integers(8, 13, 2) - [top, left]) / size).astype(int))
+    stored = with_gaps(random, random.choice(cells, shape))
+    path = raster(f"{name}.tif", stored, nodata=np.nan, transform=(left, size, 0, -top, 0, -size), crs=crs)
+    if size != 1 or shift or random.random() < 0.5:
+        return path
+    gdal.BuildVRT(f"{name}.vrt", [path], outputBounds=(0, -12, 12, 0))
+    return f"{name}.vrt"
+
+
+def random_settings(random, crs):
+    keywords = {"shares": True, "keep_missing": random.random() < 0.5, "group_values": None, "bins": None}
+    keywords |= [{}, {"group_values": "g=1,3"}, {"bins": "g=2,3,4"}][random.integers(3)]
+    if random.random() < 0.6:
+        polygons = [oracles.random_polygon(random, (12, 12)) for _ in range(3)]
+        keywords["zones"] = geopandas.GeoDataFrame(geometry=polygons, crs=crs)
+    return keywords
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_value_raster_on_the_same_grid_changes_no_row_and_no_size(seed):
+    random = np.random.default_rng(seed)
+    crs = [UTM, "EPSG:4326"][seed % 2]
+    keywords = random_settings(random, crs)
+    keywords["groupers"] = [random_raster(random, name, [1, 2, 3], crs=crs) for name in "gh"[: 1 + seed // 2 % 2]]
+    if keywords["keep_missing"]:  # It also keeps what a value raster has beyond the groupers, so one spans them all.
+        keywords["groupers"].append(raster("whole.tif", np.ones((12, 12)), crs=crs))
+    values = [random_raster(random, name, [1.5, 7, np.nan], crs=crs) for name in "vw"]
+    without = zonal_statistics(**keywords).to_pandas()
+    for some in (values[:1], values):
+        table = zonal_statistics(some, **keywords, tile_size=random.choice([1, 2, 3, 64])).to_pandas()
+        pd.testing.assert_frame_equal(table[without.columns], without, rtol=1e-9, check_dtype=False)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_order_of_the_inputs_changes_no_number(seed):
+    random = np.random.default_rng(seed)
+    keywords = random_settings(random, UTM) | {"align": seed % 4 > 0, "statistics": list(STATISTICS)}
+    # Cell sizes, shifts and systems. Several are equally fine.
+    grids = [(1, 0, UTM), (1, 0.4, UTM), (1, 0.7, UTM), (1, 0, "EPSG:26917"), (2, 0, UTM), (2.5, 0.4, UTM)]
+    own_grids = [grids[place] for place in random.integers(len(grids) if keywords["align"] else 1, size=5)]
+    rasters = [random_raster(random, name, [1, 2, 3], *grid) for name, grid in zip("ghuvw", own_grids)]
+    groupers, values = rasters[:2], rasters[2:]
+    if "zones" in keywords and seed % 3 == 0:
+        groupers, keywords = [], keywords | {"group_values": None, "bins": None, "shares": False}
+    first = zonal_statistics(values, groupers, **keywords).to_pandas()
+    second = zonal_statistics([values[2], values[0], values[1]], groupers[::-1], **keywords).to_pandas()
+    keys = [name for name in ("zone", "g", "h") if name in first]
+    pd.testing.assert_frame_equal(second[first.columns].sort_values(keys, ignore_index=True), first, rtol=1e-12)
 
 
 @pytest.mark.parametrize("tile_size", [1, 2, 3, None])
