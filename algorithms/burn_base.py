@@ -23,7 +23,6 @@ from qgis.core import QgsProcessingParameterDefinition as Definition
 from ..core import BurnSummary, Table, choices
 from ..core.burning.methods.method import Method, Parameter
 from ..core.burning.rule import DEFAULT_PERCENTILE
-from ..core.burning.summary import largest_change
 from ..core.feedback import Feedback
 from ..core.writing.raster_format import PathWithDriver
 from . import parameters as define
@@ -46,6 +45,8 @@ class BurnAlgorithm(Job):
         self.addOutput(QgsProcessingOutputNumber("SKIPPED_REGIONS", tr("Regions skipped")))
         self.addOutput(QgsProcessingOutputNumber("CUT_M3", tr("Volume cut, in cubic metres")))
         self.addOutput(QgsProcessingOutputNumber("FILL_M3", tr("Volume filled, in cubic metres")))
+        self.addOutput(QgsProcessingOutputNumber("DEEPEST_CUT", tr("Deepest cut, in the DEM's units")))
+        self.addOutput(QgsProcessingOutputNumber("HIGHEST_FILL", tr("Highest fill, in the DEM's units")))
 
     def region_style(self, regions: Table) -> Styler:
         return graduated_by_cut(regions["max_cut"])
@@ -98,11 +99,12 @@ class BurnAlgorithm(Job):
 
     def results(self, result: BurnSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
         results: dict[str, Any] = {"OUTPUT": os.path.expanduser(self._output), "BURNED_CELLS": result.burned_cells}
+        results |= {"DEEPEST_CUT": result.deepest_cut, "HIGHEST_FILL": result.highest_fill}
         style_on_load(context, self._output, self._style)
         pass_on_style(results["OUTPUT"], self._style)
         if self._change:
             results["CHANGE"] = os.path.expanduser(self._change)
-            style_on_load(context, self._change, diverging(largest_change(result)))
+            style_on_load(context, self._change, diverging(max(result.deepest_cut, result.highest_fill)))
         if result.regions is not None:
             results["REGIONS"] = self._regions.deliver(result.regions, context, feedback)
             style_on_load(context, results["REGIONS"], self.region_style(result.regions))
@@ -219,7 +221,10 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
         "DATA_TYPE",
         tr("Output data type"),
         choices.DATA_TYPES,
-        tr("Integer types round to the nearest value. A result that does not fit the type is an error."),
+        tr(
+            "<b>auto</b>: the DEM's type, or a float type if that would round a depth or an offset. Integer types "
+            "round heights to the nearest value. A result that does not fit the type is an error."
+        ),
     )
     z_unit = define.enum(
         "Z_UNIT",
@@ -227,7 +232,8 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
         choices.Z_UNITS,
         tr(
             "It turns volumes into cubic metres, and slopes into heights. <b>auto</b>: the band's unit, "
-            "or else that of the vertical CRS, or else metres. <b>us-ft</b> is the US survey foot."
+            "or else that of the vertical CRS, or else metres, unless the CRS is in feet. <b>us-ft</b> is the US "
+            "survey foot."
         ),
     )
     regions = QgsProcessingParameterFeatureSink(
@@ -237,7 +243,7 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
         "CHANGE", tr("Change of height"), optional=True, createByDefault=False
     )
     return [
-        *map(advanced, (nodata, data_type, options, define.measure(), z_unit)),
+        *map(advanced, (nodata, define.keep_fill_values(), data_type, options, define.measure(), z_unit)),
         *define.engine(),
         described(
             QgsProcessingParameterRasterDestination("OUTPUT", tr("Burned DEM")),

@@ -46,15 +46,14 @@ class BurnFeatures(burn_base.BurnAlgorithm):
     def shortHelpString(self) -> str:
         return tr(
             "<p>Rewrites a DEM under polygons, lines or points in any CRS. Each feature is one region, unless region "
-            "fields join several. Where regions overlap the lowest result wins, or the highest if cells may only be "
-            "raised.</p>"
+            "fields join several. Where regions overlap the lowest result wins, or the highest if they all raise the "
+            "cell.</p>"
             "<p><b>Flatten lakes:</b> pick the DEM and the lakes, and run. For lidar voids, take the level from "
             "the <i>Shoreline</i> and fill missing cells.</p>"
             "<p><b>Cut ditches:</b> method <i>Relative</i>, with the burn value and the width from fields. For streams "
             "that must drain, use <i>Burn rivers into DEM</i>.</p>"
             "<p><b>Open culverts:</b> method <i>Ends</i>, changing cells only to <i>lower</i> them.</p>"
-            "<p><b>Build levees:</b> method <i>Constant</i> or <i>Z</i> with banks and a side slope, changing cells "
-            "only to <i>raise</i> them.</p>"
+            "<p><b>Build levees:</b> method <i>Constant</i> or <i>Z</i> with banks and a side slope.</p>"
             "<p>Point at a parameter to see its help.</p>"
         )
 

@@ -165,8 +165,8 @@ def _flow_parameters() -> list[Definition]:
             tr("Direction of flow"),
             choices.DIRECTIONS,
             tr(
-                "<b>auto</b>: turn the lines that were drawn upstream, judging by the whole network. <b>drawn</b>: "
-                "each line flows from its first vertex to its last."
+                "<b>auto</b>: keep the lines as they were drawn, but turn those that contradict their neighbours or "
+                "clearly climb. <b>drawn</b>: each line flows from its first vertex to its last."
             ),
         ),
         min_slope,

@@ -39,6 +39,7 @@ WORDS = {
         "same": "Same as the DEM",
         "float32": "Float32",
         "float64": "Float64",
+        "auto": "Automatic: the DEM's, unless it would round a depth",
     },
     "MEASURE": {
         "auto": "Automatic: the map, unless it distorts",
@@ -77,7 +78,7 @@ WORDS = {
         "rows": "Rows: one for each band",
     },
     "DIRECTION": {
-        "auto": "Automatic: find the way downhill",
+        "auto": "Automatic: turn the lines that were drawn upstream",
         "drawn": "Drawn: from each line's first vertex to its last",
     },
 }

@@ -92,6 +92,17 @@ def align() -> Definition:
     )
 
 
+def keep_fill_values() -> Definition:
+    return switch(
+        "KEEP_FILL_VALUES",
+        tr("Take values like -9999 as numbers"),
+        tr(
+            "By default, -9999, -32767, -32768, -99999, -999999 and all beyond ±1e20 count as missing among heights, "
+            "values and weights, even if the file does not declare them as its nodata."
+        ),
+    )
+
+
 def measure() -> Definition:
     return enum(
         "MEASURE",

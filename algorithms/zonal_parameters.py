@@ -192,6 +192,7 @@ def _rare_options() -> list[Definition]:
             tr("Further nodata values, like rain=-99;cover=255"),
             tr("For each raster that you name, a value that is missing although its file does not say so."),
         ),
+        define.keep_fill_values(),
         define.switch(
             "KEEP_MISSING",
             tr("Keep cells without a label"),

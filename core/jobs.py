@@ -11,6 +11,7 @@ from dataclasses import dataclass, fields
 from typing import TypeVar
 
 from .feedback import Feedback, Progress
+from .parsing import switch
 from .requirements import require_gdal_and_numpy, require_numba
 
 Self = TypeVar("Self", bound="Options")
@@ -20,6 +21,7 @@ Self = TypeVar("Self", bound="Options")
 class Options:
     """A job's keywords as the user gave them, unchecked. These are the ones that every job has."""
 
+    keep_fill_values: object
     measure: object
     tile_size: object
     threads: object
@@ -27,6 +29,10 @@ class Options:
 
     def __post_init__(self) -> None:
         require_gdal_and_numpy()  # Here, since every job begins with its options.
+
+    @property
+    def fills_are_missing(self) -> bool:
+        return not switch("KEEP_FILL_VALUES", self.keep_fill_values)
 
     @classmethod
     def among(cls: type[Self], keywords: Mapping[str, object]) -> Self:

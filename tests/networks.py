@@ -117,7 +117,8 @@ def lowland(random, fall, noise):
 
     def grow(junctions, rise):
         """A reach from one of the junctions to a new one, which lies higher or lower."""
-        for old, new in pick([(old, new) for old in junctions for new in beside(old) if new not in levels], 1):
+        free = [(old, new) for old in junctions for new in beside(old) if new not in levels]
+        for old, new in pick(free, 1):
             levels[new] = levels[old] + rise
             reaches.append((new, old) if rise > 0 else (old, new))
 

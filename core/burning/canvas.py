@@ -4,21 +4,33 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..engine.strays import is_stray, spelled
+from ..engine.fill_values import spelled
 from ..errors import TerraburnError
+from ..feedback import Feedback
 from ..kernels import paint
 from ..rasters.band import Band, Cells, buffer_type
+from ..writing.raster_format import RasterFormat
+from ..writing.raster_tiles import TileCells
 
 _FLOAT_STORAGE = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}  # By the size in bytes.
 _DIRECTIONS = {"lower": paint.ONLY_LOWER, "always": paint.BOTH_WAYS, "raise": paint.ONLY_RAISE}
 
 
+class NodataIsTaken(TerraburnError):
+    """A height has a stored value, the only argument, that marks missing cells. The burn begins anew with another."""
+
+
+class NeedsFloats(TerraburnError):
+    """Whole numbers would round a change of height. The burn begins anew with a float type."""
+
+
 class Canvas:
     """Picklable."""
 
-    def __init__(self, original: Band, output: Band, *, relative: bool, apply: str, fill_voids: bool) -> None:
+    def __init__(self, original: Band, form: RasterFormat, *, relative: bool, apply: str, fill_voids: bool) -> None:
         """`apply` is a choice of APPLY. A `relative` level is added to its cell, instead of replacing it."""
-        self._original, self._output = original, output
+        output = form.band
+        self._original, self._output, self._marks_missing_anew = original, output, form.marks_missing_anew
         self.limits = _limits_of(output)
         self.brush = paint.Brush(
             relative=relative,
@@ -29,8 +41,21 @@ class Canvas:
             storage=_FLOAT_STORAGE[output.dtype.itemsize] if output.dtype.kind == "f" else paint.INTEGER,
         )
 
-    def unpainted(self, cells: Cells) -> np.ndarray:
-        """The DEM's stored cells in the output's type. May be `cells.stored` itself."""
+    def unpainted(self, cells: Cells) -> TileCells:
+        """The DEM's cells as the output stores them. That may be `cells.stored` itself."""
+        stored = self._in_own_type(cells)
+        if not self._marks_missing_anew:
+            return TileCells(stored, cells.masked)
+        nodata = self._output.nodata_tag
+        if nodata is None:
+            return TileCells(stored, cells.missing)
+        if len(_of_present(stored == nodata, cells)):
+            raise NodataIsTaken(nodata)
+        if cells.missing is not None:
+            stored = np.where(cells.missing, stored.dtype.type(nodata), stored)
+        return TileCells(stored, cells.masked)
+
+    def _in_own_type(self, cells: Cells) -> np.ndarray:
         dtype = self._output.dtype
         with np.errstate(over="ignore"):
             stored = cells.stored.astype(buffer_type(dtype), copy=False)
@@ -38,29 +63,22 @@ class Canvas:
             return stored
         has_overflowed = np.isinf(stored) & np.isfinite(cells.stored)
         is_lost = has_overflowed | (stored == self.limits.nodata)
-        misfits = cells.stored[is_lost if cells.missing is None else is_lost & ~cells.missing]
-        if len(misfits) and is_stray(misfits[0]):
+        if len(misfits := _of_present(is_lost, cells)):
             raise TerraburnError(
-                f"The DEM's value {spelled(misfits[0])} does not survive DATA_TYPE {dtype}. If it marks missing cells, "
-                "give it as NODATA. If not, choose float64."
+                f"The DEM's value {spelled(misfits[0])} does not survive DATA_TYPE {dtype}. Choose float64."
             )
-        if len(misfits):
-            raise TerraburnError(f"The DEM's value {misfits[0]} does not survive DATA_TYPE {dtype}. Choose float64.")
         stored[is_lost] = self.limits.nodata  # They were all missing.
         return stored
 
     def misfit_error(self, stored: float) -> TerraburnError:
         """For a stored value that breaks the `limits`."""
+        if stored in (self.limits.nodata, self.limits.also_missing):
+            return NodataIsTaken(stored)
         value = stored * self._output.scale + self._output.offset
         if np.isinf(stored):
             return TerraburnError(
-                f"A burned cell would become {value:g}, because the DEM is infinite there and does not declare that "
-                f"value missing. Give {value:g} as NODATA."
-            )
-        if stored == self.limits.nodata:
-            return TerraburnError(
-                f"A burned cell would become {value:g}, which is the DEM's nodata value. Change the burn a little "
-                "(a float DATA_TYPE allows fractions), or give the DEM another nodata value."
+                f"A burned cell would become {value:g}, because the DEM is infinite there. Turn off KEEP_FILL_VALUES, "
+                "so that such cells count as missing."
             )
         dtype = self._output.dtype
         wider = "float64" if dtype == np.float32 else "float32"
@@ -69,9 +87,32 @@ class Canvas:
         )
 
 
+def check_rounding(changes: np.ndarray, form: RasterFormat, feedback: Feedback) -> None:
+    """Half a metre cut into whole metres changes nothing. Only if the user has chosen that type is it kept."""
+    output = form.band
+    if output.dtype.kind == "f":
+        return
+    steps = changes / output.scale
+    is_rounded = np.abs(steps - np.rint(steps)) > 1e-6
+    if is_rounded.any() and form.may_become_float:
+        raise NeedsFloats
+    if is_rounded.any():
+        feedback.warn(
+            f"The DEM holds heights in steps of {abs(output.scale):g}, so a change by a part of a step is rounded. "
+            "Set DATA_TYPE to 'auto' to keep it."
+        )
+
+
+def _of_present(flags: np.ndarray, cells: Cells) -> np.ndarray:
+    """The stored values of the flagged cells that are not missing."""
+    return cells.stored[flags if cells.missing is None else flags & ~cells.missing]
+
+
 def _limits_of(band: Band) -> paint.Limits:
     extremes = np.finfo(band.dtype) if band.dtype.kind == "f" else np.iinfo(band.dtype)
     highest = float(extremes.max)
     if highest > extremes.max:  # As a float, the largest 64-bit integer rounds up and out of its type.
         highest = float(np.nextafter(highest, 0))
-    return paint.Limits(float(extremes.min), highest, np.nan if band.nodata_tag is None else float(band.nodata_tag))
+    nodata = np.nan if band.nodata_tag is None else float(band.nodata_tag)
+    also_missing = band.value_set(band.also_missing).lows
+    return paint.Limits(float(extremes.min), highest, nodata, float(also_missing[0]) if len(also_missing) else np.nan)

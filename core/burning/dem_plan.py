@@ -66,7 +66,7 @@ class DemPlan:
 
 
 def open_dem(options: DemOptions) -> RasterSource:
-    return open_raster(options.input, options.band, _nodata(options))
+    return open_raster(options.input, options.band, _nodata(options), options.fills_are_missing)
 
 
 def input_files_of(dem: RasterSource, *other_files: Iterable[str]) -> tuple[str, ...]:
@@ -113,7 +113,6 @@ def plan_dem(
     refuse_collisions(plan.rasters, plan.other_outputs)
     for destination, form in plan.rasters:
         refuse_losing_rasters(destination, form.driver, form.options.get("RASTER_TABLE"))
-    _warn_of_undeclared_voids(dem, feedback)
     return plan
 
 
@@ -130,12 +129,3 @@ def _nodata(options: DemOptions) -> float | None:
     if is_empty(given) or text == "nan":  # NaN is missing anyway.
         return None
     return float(text) if text in _INFINITIES else number("NODATA", given)
-
-
-def _warn_of_undeclared_voids(dem: RasterSource, feedback: Feedback) -> None:
-    band = dem.bands[0]
-    if band.nodata is None and not len(band.missing_values) and not band.is_masked:
-        feedback.warn(
-            f"'{dem.name}' declares no nodata value, so every number in it counts as an elevation. "
-            "If it has voids, give their value as NODATA."
-        )

@@ -12,8 +12,6 @@ from ..earth.grid import Grid, Window
 from ..earth.measures import Earth
 from ..engine.geometry import Placer, Widths, locally_owned, within
 from ..engine.runner import Runner
-from ..engine.strays import is_stray, spelled
-from ..errors import TerraburnError
 from ..features.source import Features
 from ..feedback import Feedback, QuietFeedback
 from ..kernels.lines import segments, swept
@@ -23,6 +21,7 @@ from ..kernels.shapes import OWNER, STOP, Shapes, as_lines
 from ..kernels.summaries import extremes
 from ..rasters.source import RasterSource, read_values
 from ..rasters.tiling import Tile, Tiling
+from ..rasters.z_unit import likely_metres_per_height
 from .feature_joints import end_vertices, place_numbers
 from .methods.method import AlongLines
 from .plan import BurnPlan, FeaturePlan
@@ -32,6 +31,8 @@ _CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own C
 _FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one stray vertex cannot coarsen it.
 _ABSURD = 1e30
 _NO_END = -1
+# A culvert whose end lies higher than its start by more than both of these was not merely drawn upstream.
+CLIMB_METRES, CLIMB_PER_METRE = 0.5, 0.02
 
 
 class _Strands(NamedTuple):
@@ -68,7 +69,20 @@ class EndSurvey:
         totals = lines.per_vertex(strands.metres)
         shares = np.divide(metres, totals, out=np.zeros(len(metres)), where=totals > 0)
         at_start, at_end = (lines.per_vertex(elevations[ends]) for ends in (strands.starts, strands.stops))
+        self._warn_of_climbing(owners, elevations[strands.stops] - elevations[strands.starts], strands.metres)
         return AlongLines(at_start, at_end, shares)
+
+    def _warn_of_climbing(self, features: np.ndarray, rises: np.ndarray, lengths: np.ndarray) -> None:
+        """The arrays have an entry per path. A bridge may climb, and is burned by only raising."""
+        metres = rises * likely_metres_per_height(self.plan.z_unit, self.plan.dem)
+        climbing = np.flatnonzero(metres > np.maximum(CLIMB_METRES, CLIMB_PER_METRE * lengths))
+        if len(climbing) and self.plan.rule.apply != "raise":
+            worst = climbing[metres[climbing].argmax()]
+            self.feedback.warn(
+                f"{len(np.unique(features[climbing])):,} line(s) of '{self.layer.source.name}' climb from their start "
+                f"to their end. Feature number {features[worst] + 1} climbs the most, by {metres[worst]:.3g} m. If a "
+                "culvert ends on the road, draw it longer, or let END_RADIUS reach the stream."
+            )
 
     def _lowest_around(self, points: np.ndarray, radii: np.ndarray) -> np.ndarray:
         """For each point, the lowest value among its own cell and those within its radius; NaN if all are missing."""
@@ -89,11 +103,6 @@ class EndSurvey:
         lowest = np.full(len(points), np.nan)
         for owners, found in self.runner.map(_LowestFinder(plan.dem, plan.tiling, widths), tiles):
             lowest[owners] = np.fmin(lowest[owners], found)
-        if is_stray(lowest).any():
-            raise TerraburnError(
-                f"A line would end at a level of {spelled(lowest[is_stray(lowest)][0])}, because '{plan.dem.name}' has "
-                "cells there that are no elevations, and are not declared missing. Give their value as NODATA."
-            )
         return lowest
 
     def _metres_along(self, lines: Shapes, ends_on_dem: np.ndarray) -> np.ndarray:

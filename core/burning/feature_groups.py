@@ -20,14 +20,14 @@ class FeatureGroups:
     """Regions are numbered in the order of their first features."""
 
     def __init__(self, features: Features, fields: Sequence[str], feedback: Feedback) -> None:
-        self.region_of_feature = self._first_features = np.arange(len(features.geometries))
+        self.region_of_feature = self.first_features = np.arange(len(features.geometries))
         if fields:
             codes = _codes([features.columns[field] for field in fields], feedback)
-            regions, self._first_features = keys.number(codes)
+            regions, self.first_features = keys.number(codes)
             self.region_of_feature = regions.astype(np.int64)
 
     def __len__(self) -> int:
-        return len(self._first_features)
+        return len(self.first_features)
 
     @property
     def has_pieces(self) -> bool:
@@ -64,7 +64,7 @@ class FeatureGroups:
         for region, wkb in zip(self.region_of_feature.tolist(), features.geometries):
             if wkb:
                 pieces[region].append(wkb)
-        columns = {name: column[self._first_features] for name, column in features.columns.items()}
+        columns = {name: column[self.first_features] for name, column in features.columns.items()}
         return replace(features, geometries=[collected(some) if some else None for some in pieces], columns=columns)
 
 

@@ -2,6 +2,7 @@
 
 Tools write a placeholder where they have no height: 0 for a layer that was drawn in 2D, and 0 or a nodata value for a
 vertex that was draped beyond a DEM. But 0 is also the sea, so a placeholder counts as meant if the terrain agrees.
+Where it does not, a 0 may still be a design, and only the user can tell.
 """
 
 from __future__ import annotations
@@ -16,12 +17,13 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines
 from ..kernels.summaries import highest_by, lowest_by, occurring
+from ..rasters.band import FILL_VALUES
 from ..rasters.source import read_values_at
 from .plan import BurnPlan
 
 X_AND_Y = slice(0, 2)  # Columns of a vertex.
 LEVEL_TOLERANCE = 1e-6  # How much a polygon's Z may vary and still be one level.
-PLACEHOLDERS = (0, -999, -9999, -32767, -32768, -99999, -999999)
+PLACEHOLDERS = (0, -999, *FILL_VALUES)
 HIGHEST = 1e8  # No terrain reaches this, even in millimetres.
 # A placeholder agrees with a height that differs by no more than these: in the DEM's units, and as a share of itself.
 AGREEMENT, RELATIVE_AGREEMENT = 2, 0.1
@@ -57,10 +59,8 @@ class HeightJudge:
         def features_with(is_such_a_vertex: np.ndarray) -> np.ndarray:
             return occurring(owners[is_such_a_vertex], len(is_near))
 
-        def warn(is_such_a_vertex: np.ndarray, problem: str) -> None:
-            if is_such_a_vertex.any():
-                features = _listed(owners[is_such_a_vertex], z[is_such_a_vertex])
-                self.feedback.warn(f"In '{self.layer_name}', {features}. {problem}")
+        def listed(is_such_a_vertex: np.ndarray) -> str:
+            return f"In '{self.layer_name}', {_listed(owners[is_such_a_vertex], z[is_such_a_vertex])}."
 
         lacks_z = is_near & ~features_with(~np.isnan(z))
         is_stray = self._stray_placeholders(shapes, owners)
@@ -69,14 +69,15 @@ class HeightJudge:
         has_void = features_with(is_void)
         levels = self._polygon_levels(shapes, is_unusable=lacks_z | has_void)
 
-        warn(is_void, "That is no elevation, so such features are skipped. Correct their Z.")
-        if not own.points[:, Z].any():
-            warn(z == 0, "So has every vertex of the layer. Set its Z, or use METHOD 'constant' if 0 is meant.")
-        else:
-            warn(
-                is_stray & ~has_void[owners],
-                "That is far from the terrain there, as when a feature was draped beyond a DEM, but it is burned as "
-                "given. Correct it unless it is meant.",
+        if (is_doubtful := is_stray & ~has_void[owners]).any():
+            cause = "drawn in 2D" if not own.points[:, Z].any() else "draped beyond a DEM"
+            raise TerraburnError(
+                f"{listed(is_doubtful)} That is far from the terrain there, as when a feature was {cause}. Correct its "
+                "Z. If 0 is meant, write it as 0.001, or use METHOD 'constant'."
+            )
+        if is_void.any():
+            self.feedback.warn(
+                f"{listed(is_void)} That is no elevation, so such features are skipped. Correct their Z."
             )
         return Heights(levels, lacks_z, has_void)
 

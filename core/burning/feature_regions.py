@@ -9,6 +9,7 @@ import numpy as np
 from ..earth.grid import Window
 from ..earth.measures import Lengths
 from ..kernels import coverage, lines, polygons
+from ..kernels.banks import rim_metres
 from ..kernels.runs import cut_to, moved, no_runs, relabelled, union, without
 from ..kernels.shapes import Shapes
 from .feature_joints import Joints
@@ -27,7 +28,6 @@ class FeatureFinder:
     lengths: Lengths
     takes_touched: bool
     halo: int  # 1 to see the cells just outside a tile, as shorelines must, and else 0.
-    highest_wins: bool
     regions_overlap = True
 
     def find(self, window: Window, payload: TileFeatures, shared_only: bool) -> TileRegions | None:
@@ -50,7 +50,8 @@ class FeatureFinder:
         if has_slopes and segments is not None and not shared_only:
             sizes = Slopes(of_regions["bank_width"], of_regions["rise"], of_regions["taper"])
             centres = self._centres(shapes, owners, seen) if self.takes_touched and sizes.tapers.any() else None
-            regions.slopes = TileSlopes(seen, segments, sizes, joints.chains if joints else None, centres)
+            rim = rim_metres(self.lengths.most_metres_to_corner())
+            regions.slopes = TileSlopes(seen, segments, sizes, joints.chains if joints else None, centres, rim)
             regions.bank_runs = regions.slopes.bank_runs(regions.runs)
             regions.taper_runs = regions.slopes.taper_runs(without(regions.runs, line_runs))
         if regions.is_empty:
@@ -58,7 +59,7 @@ class FeatureFinder:
         if has_heights:
             line_levels = LineLevels(segments, shapes, joints) if segments else None
             levels = of_regions["height"]
-            regions.z = TileHeights(seen, polygon_runs.copy(), levels, line_runs, line_levels, self.highest_wins)
+            regions.z = TileHeights(seen, polygon_runs.copy(), levels, line_runs, line_levels)
         if self.halo:
             self._move_halo_beyond(regions, seen, window)
         return regions

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..feedback import Feedback, QuietFeedback
+from ..feedback import Feedback
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import occurring
 from .feature_groups import FeatureGroups
@@ -40,7 +40,6 @@ class LayerSizes:
         self._has_lines = self._has_polygons = self._has_usable = False
         self._is_given_width = self._is_given_taper = self._has_bank = False
         self._banks_without_slope = 0
-        self._of_z_unit = QuietFeedback()
 
     def of_batch(self, given: FeatureNumbers, own: Shapes, groups: FeatureGroups) -> FeatureSizes:
         """`own` are the shapes of the features."""
@@ -69,7 +68,7 @@ class LayerSizes:
             end_radii=np.nan_to_num(given.end_radii),
             amounts=groups.one_each(self._plan.rule.method.amount.name, given.amounts, is_usable),
             bank_widths=groups.one_each("BANK_WIDTH", given.bank_widths, is_usable, otherwise=0),
-            rises=rises_of(side_slopes, self._plan, self._of_z_unit),
+            rises=rises_of(side_slopes, self._plan),
             tapers=groups.one_each("TAPER", tapers, is_usable & has_polygons, otherwise=0),
         )
         reaches = sizes.radii + sizes.bank_widths[groups.region_of_feature]
@@ -89,8 +88,6 @@ class LayerSizes:
             )
         if self._layer.values.has_side_slope:
             self._warn_of_unused_slopes(feedback)
-        for warning in self._of_z_unit.warnings:
-            feedback.warn(warning)
 
     def _warn_of_unused_slopes(self, feedback: Feedback) -> None:
         if self._has_usable and not self._has_bank:

@@ -24,6 +24,7 @@ from ..kernels.summaries import highest_by, lowest_by
 from ..rasters.tiling import Tile, Tiling
 from ..tables.contents import Contents
 from ..writing.table_file import check_table
+from .canvas import check_rounding
 from .feature_fates import FateCounts
 from .feature_groups import FeatureGroups
 from .feature_placing import FeaturePlacer, PlacedFeatures
@@ -37,7 +38,6 @@ from .plan import BurnPlan, FeaturePlan
 from .regions import Finder, RegionCounts, shared_numbers
 from .report import feature_report
 from .report_outline import outline_of_features
-from .rounding import rounded_among
 
 SHORE_REACH = 1.5  # In cells: one for the shore, and a half to spare for a vertex on a cell's border.
 
@@ -75,7 +75,7 @@ class FeatureSurvey:
 
         lengths = plan.earth.lengths(feedback) if self._sizes.widest > 0 else plan.earth.rough_lengths()
         self.finder: Finder[TileFeatures] = FeatureFinder(
-            plan.dem.grid.window, lengths, layer.takes_touched, self._halo, plan.rule.highest_wins
+            plan.dem.grid.window, lengths, layer.takes_touched, self._halo
         )
         self.tiles = LazyTiles(plan.tiling, store.indexes, partial(_tile_at, store, only_shared=False))
         # A shore leaves out the cells of every feature, so measuring it needs them all.
@@ -89,7 +89,10 @@ class FeatureSurvey:
         return RegionCounts(self._fates.regions, self._fates.regions - with_cells + unsampled)
 
     def report(self, measured: Groups | None) -> Contents:
-        return feature_report(self._plan, self._reported, self._copied_fields, measured, self._feedback)
+        return feature_report(self._plan, self._reported, self._copied_fields, measured)
+
+    def first_feature_of(self, region: int) -> int:
+        return region if self._first_features is None else int(self._first_features[region])
 
     def _read(self, queue: BatchQueue) -> None:
         """Check the layer, and fill the queue with its batches."""
@@ -117,6 +120,7 @@ class FeatureSurvey:
         errors.raise_if_found()
         self._sizes.warn(feedback)
 
+        self._first_features = groups.first_features if layer.region_fields else None
         if plan.reports:
             self._reported = groups.as_features(features)
         if plan.report_destination and plan.report_destination.is_converted:
@@ -126,18 +130,16 @@ class FeatureSurvey:
         """Empty the queue into the store."""
         plan, feedback = self._plan, self._feedback
         failures = Failures()
-        rounded = np.empty(0)  # The first amount that the output cannot hold, if there is one.
         batch_count = len(queue)
         while queue:
             features, own, groups, sizes = batch = queue.take(feedback)
             placer = FeaturePlacer(plan, self._layer, features, groups, sizes, self._sizes, self._runner, feedback)
             placed = placer.place(own, failures, is_last=not queue)
-            if not len(rounded):
-                rounded = rounded_among(sizes.amounts[groups.with_any(placed.fates.is_near)], plan.format.band)[:1]
+            if not plan.rule.method.amount_is_a_height:
+                check_rounding(sizes.amounts[groups.with_any(placed.fates.is_near)], plan.format, feedback)
             feedback.phase("Finding the tiles of the features", 0.02 / batch_count)
             self._store_by_tile(batch, placed)
             self._fates.add(placed.fates, groups)
-        plan.rule.warn_of_rounding(rounded, plan.format.band, feedback)
 
     def _store_by_tile(self, batch: Batch, placed: PlacedFeatures) -> None:
         tiling = self._plan.tiling

@@ -12,7 +12,7 @@ from ..features.per_feature import PerFeature
 from ..features.source import Features, FeatureSource
 from ..feedback import Feedback
 from ..parsing import is_empty
-from ..rasters.z_unit import metres_per_height
+from ..rasters.z_unit import metres_per_height_for
 from .dem_plan import DemPlan
 from .methods import methods_using
 from .methods.method import Method, Parameter
@@ -122,9 +122,9 @@ class SideSlope:
             self._slope.check_count(count, errors)
 
 
-def rises_of(side_slopes: np.ndarray, plan: DemPlan, feedback: Feedback) -> np.ndarray:
-    """Each slope in the DEM's units of height per metre. If all are NaN, the user need not hear of a guessed unit."""
-    metres = 1.0 if np.isnan(side_slopes).all() else metres_per_height(plan.z_unit, plan.dem, feedback)
+def rises_of(side_slopes: np.ndarray, plan: DemPlan) -> np.ndarray:
+    """Each slope in the DEM's units of height per metre. If all are NaN, that unit need not be known."""
+    metres = 1.0 if np.isnan(side_slopes).all() else metres_per_height_for("SIDE_SLOPE", plan.z_unit, plan.dem)
     return 1 / (side_slopes * metres)
 
 

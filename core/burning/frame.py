@@ -2,40 +2,49 @@
 
 A job runs like this:
 
-    with open_frame(plan, scheduler, feedback) as frame:
+    def burn(plan: ItsPlan, frame: Frame) -> BurnSummary:
         ...  # Its own passes, on `frame.runner`.
         task = ItsTask(frame.tile_painter(relative=False, apply="always", fill_voids=False))
         for painted in frame.paint(task, indexes, payload_at, share=0.9):
             ...
         write_table(frame.stage_of(destination), contents, feedback)
         return frame.summary(region_count, skipped_regions, report)
+
+    return in_frame(burn, plan, scheduler, feedback)
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from typing import TypeVar
 
 from ..checkpoints.folder import workplace
+from ..engine.fill_values import spelled, warn_of_fill_values
 from ..engine.lazy import LazyTiles
 from ..engine.runner import Runner, start_runner
 from ..feedback import Feedback
 from ..rasters.tiling import Tile
 from ..rasters.watching import watching
-from ..rasters.z_unit import metres_per_height
+from ..rasters.z_unit import likely_metres_per_height, metres_per_height, why_unknown
 from ..table import Table
 from ..tables.contents import Contents
 from ..writing.raster_sink import RasterSink, open_sink
 from ..writing.staging import Destination, Stage
-from .canvas import Canvas
+from .canvas import Canvas, NeedsFloats, NodataIsTaken
 from .dem_plan import DemPlan
 from .summary import BurnSummary
 from .tile_painter import PaintedTile, TilePainter
-from .totals import Totals, Volume
+from .totals import Extreme, Totals, Volume
 
 Payload = TypeVar("Payload")
 Painted = TypeVar("Painted", bound=PaintedTile)
+Plan = TypeVar("Plan", bound=DemPlan)
+Summary = TypeVar("Summary", bound=BurnSummary)
+
+LEAST_STEP_METRES = 0.1  # A side slope that misses the ground by less is lost in the noise of any DEM.
 
 
 class Frame:
@@ -56,7 +65,7 @@ class Frame:
     def tile_painter(self, *, relative: bool, apply: str, fill_voids: bool) -> TilePainter:
         """`apply` is a choice of APPLY. A `relative` level is added to its cell, instead of replacing it."""
         plan = self._plan
-        canvas = Canvas(plan.dem.bands[0], plan.format.band, relative=relative, apply=apply, fill_voids=fill_voids)
+        canvas = Canvas(plan.dem.bands[0], plan.format, relative=relative, apply=apply, fill_voids=fill_voids)
         change = self._sinks[1] if plan.change else None
         nodata = plan.change.format.band.nodata_tag if plan.change else None
         areas = plan.earth.areas(self._feedback)
@@ -93,6 +102,17 @@ class Frame:
             yield painted
         for sink in self._sinks:
             sink.finish(share / len(self._sinks))
+        self._tell_of_totals()
+
+    def warn_of_bank_step(self, feature_at: Callable[[Extreme], int]) -> None:
+        """After painting. The function gives the index of the feature whose bank has a cell."""
+        plan, step = self._plan, self.totals.bank_step
+        if step.height * likely_metres_per_height(plan.z_unit, plan.dem) >= LEAST_STEP_METRES:
+            self._feedback.warn(
+                f"A side slope does not reach the ground, and so ends in a step. The highest is {step.height:.3g}, "
+                f"beside feature number {feature_at(step) + 1} at {step.place_on(plan.dem.grid)}. Make BANK_WIDTH "
+                "at least the greatest depth or height times SIDE_SLOPE."
+            )
 
     def summary(self, region_count: int | None, skipped_regions: int | None, report: Contents | None) -> BurnSummary:
         """After painting. Its list of warnings is the feedback's own, and so gets those that are yet to come."""
@@ -106,21 +126,53 @@ class Frame:
             warnings=warnings,
             cut_m3=self._cubic_metres(self.totals.cut),
             fill_m3=self._cubic_metres(self.totals.fill),
-            _largest_change=self.totals.largest_change,
+            deepest_cut=self.totals.deepest_cut.height,
+            highest_fill=self.totals.highest_fill.height,
         )
+
+    def _tell_of_totals(self) -> None:
+        dem, totals = self._plan.dem, self.totals
+        warn_of_fill_values({dem.name: totals.fill_values}, self._feedback)
+        for what, extreme in (("deepest cut", totals.deepest_cut), ("highest fill", totals.highest_fill)):
+            if extreme.height:
+                self._feedback.note(f"The {what} is {extreme.height:.6g}, at {extreme.place_on(dem.grid)}.")
 
     def _cubic_metres(self, volume: Volume) -> float | None:
         dem = self._plan.dem
         if not dem.grid.crs:  # Then cells have no area.
             return None
-        if not volume.total:  # Then the unit does not matter, and the user need not hear that it is a guess.
+        if not self.totals.cut.total and not self.totals.fill.total:  # Then the unit does not matter.
             return 0.0
-        return volume.total * metres_per_height(self._plan.z_unit, dem, self._feedback)
+        metres = metres_per_height(self._plan.z_unit, dem)
+        if math.isnan(metres):
+            self._feedback.warn(f"There are no volumes in cubic metres. {why_unknown(dem)}")
+            return None
+        return volume.total * metres
+
+
+def in_frame(burn: Callable[[Plan, Frame], Summary], plan: Plan, scheduler: object, feedback: Feedback) -> Summary:
+    """If the burn ends well, all of the plan's outputs are moved into place. Otherwise none is.
+
+    Only the work shows whether the DEM's own type and nodata value can hold the result. They nearly always can, and
+    the DEM's blocks are then copied as they are. If not, the burn begins anew.
+    """
+    while True:
+        try:
+            with _open_frame(plan, scheduler, feedback) as frame:
+                return burn(plan, frame)
+        except NeedsFloats:
+            form = plan.format.with_floats()
+            feedback.note(f"The DEM's type would round a depth or an offset, so the output is {form.band.dtype}.")
+        except NodataIsTaken as error:
+            (stored,) = error.args
+            form = plan.format.with_another_nodata(stored)
+            mark = "a mask band" if form.band.nodata_tag is None else f"the value {spelled(form.band.nodata_tag)}"
+            feedback.note(f"A height is stored as {spelled(stored)}, so the output marks missing cells with {mark}.")
+        plan = replace(plan, format=form)
 
 
 @contextmanager
-def open_frame(plan: DemPlan, scheduler: object, feedback: Feedback) -> Iterator[Frame]:
-    """If the block ends well, all of the plan's outputs are moved into place. Otherwise none is."""
+def _open_frame(plan: DemPlan, scheduler: object, feedback: Feedback) -> Iterator[Frame]:
     destinations = [*(raster.destination for raster in plan.rasters), *plan.other_outputs]
     with workplace(plan, destinations, feedback) as (stages, journal, shared_folders), ExitStack() as cleanup:
         for source in plan.sources:

@@ -135,4 +135,4 @@ class MaskSurvey:
         return RegionCounts(with_cells, unsampled) if self._tells_regions_apart else RegionCounts(None, None)
 
     def report(self, measured: Groups | None) -> Contents:
-        return mask_report(self._plan, self._mask.band, measured, self._feedback)
+        return mask_report(self._plan, self._mask.band, measured)

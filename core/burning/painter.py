@@ -9,9 +9,8 @@ from typing import Generic
 import numpy as np
 
 from ..earth.grid import Window
+from ..engine.fill_values import fill_counts_under
 from ..engine.groups import Groups, merge
-from ..engine.strays import is_stray, spelled, stray_in, stray_under
-from ..errors import TerraburnError
 from ..kernels.overlaps import Winners
 from ..kernels.runs import ID, grown, no_runs
 from ..kernels.summaries import occurring
@@ -35,8 +34,6 @@ class Painted(PaintedTile):
     inner_unsampled: int = 0
     shared_regions: np.ndarray = field(default_factory=lambda: np.empty(0, np.int32))  # The numbers of the others.
     report: Groups | None = None
-    stray: float | None = None  # A value under the regions that looks like an undeclared nodata value.
-    undercut_cells: int = 0  # Those that were raised, but less than another region would have raised them.
 
 
 class Painter(Generic[Payload]):
@@ -45,7 +42,7 @@ class Painter(Generic[Payload]):
     def __init__(
         self, plan: BurnPlan, finder: Finder[Payload], shared_statistics: np.ndarray, tile_painter: TilePainter
     ) -> None:
-        self._rule, self._tiling, self._dem = plan.rule, plan.tiling, plan.dem
+        self._rule, self._tiling = plan.rule, plan.tiling
         self._finder = finder
         self._shared_statistics = shared_statistics
         self._tile_painter = tile_painter
@@ -67,9 +64,12 @@ class Painter(Generic[Payload]):
         if sample := self._rule.sample:
             regions.statistics = tile_statistics(sample, self._rule.reach, regions, dem, self._shared_statistics)
         result = self._counted(regions)
-        result.stray = self._stray(regions, dem)
-        runs_with_levels = self._settled(Stroker(self._rule.method, regions, window, dem), result)
-        return replace(result, **vars(self._tile_painter.paint(tile, sheet, runs_with_levels)))
+        stroker = Stroker(self._rule.method, regions, window, dem, self._tile_painter.brush.direction)
+        runs_with_levels = self._settled(stroker, result)
+        result = replace(result, **vars(self._tile_painter.paint(tile, sheet, runs_with_levels)))
+        result.totals.bank_step = stroker.bank_step
+        result.totals.fill_values = fill_counts_under(self._looked_at(regions, window), sheet.fills)
+        return result
 
     def _counted(self, regions: TileRegions) -> Painted:
         if self._finder.regions_overlap:  # A feature may reach into a tile without taking a cell there.
@@ -85,22 +85,13 @@ class Painter(Generic[Payload]):
             result.inner_unsampled = int(np.count_nonzero(is_inner & np.isnan(regions.statistics)))
         return result
 
-    def _stray(self, regions: TileRegions, dem: np.ndarray) -> float | None:
-        """A stray value among the cells that the burn looks at. Raises if one has set a region's level."""
-        set_by_strays = regions.statistics[is_stray(regions.statistics)]
-        if len(set_by_strays):
-            raise TerraburnError(
-                f"A region's level would be {spelled(set_by_strays[0])}, because '{self._dem.name}' has cells there "
-                "that are no elevations, such as -3.4e38 or infinity, and are not declared missing. "
-                "Give their value as NODATA."
-            )
-        if stray_in(dem) is None:
-            return None
-        looked_at = regions.runs
+    def _looked_at(self, regions: TileRegions, window: Window) -> Iterator[np.ndarray]:
+        """Runs of the cells whose height matters to the burn."""
+        yield regions.bank_runs
         if self._rule.samples_the_shore:
-            height, width = dem.shape
-            looked_at = grown(regions.runs, (height, width), self._rule.reach)
-        return stray_under(np.concatenate([looked_at, regions.bank_runs]), dem)
+            yield grown(np.concatenate([regions.runs, regions.beyond]), window.shape, self._rule.reach)
+        else:
+            yield regions.runs
 
     def _settled(self, stroker: Stroker, result: Painted) -> list[tuple[np.ndarray, np.ndarray]]:
         """Runs that have each cell once, and their levels. What the strokes do is noted in the result."""
@@ -108,10 +99,10 @@ class Painter(Generic[Payload]):
         shapes = self._reported(stroker, result, are_banks=False)
         if not self._finder.regions_overlap:
             return [(strokes.runs, strokes.levels) for strokes in shapes]
-        settled = [self._winners(shapes, stroker, result, closed=no_runs())]
+        settled = [self._winners(shapes, stroker, closed=no_runs())]
         if len(regions.bank_runs):
             banks = self._reported(stroker, result, are_banks=True)
-            settled.append(self._winners(banks, stroker, result, closed=regions.runs))
+            settled.append(self._winners(banks, stroker, closed=regions.runs))
         return settled
 
     def _reported(self, stroker: Stroker, result: Painted, are_banks: bool) -> Iterator[Strokes]:
@@ -124,13 +115,12 @@ class Painter(Generic[Payload]):
             yield strokes
 
     def _winners(
-        self, strokes: Iterator[Strokes], stroker: Stroker, result: Painted, closed: np.ndarray
+        self, strokes: Iterator[Strokes], stroker: Stroker, closed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The winning level in each cell that is not among the `closed` runs."""
-        winners = Winners(stroker.window.shape, self._rule.highest_wins)
+        winners = Winners(stroker.window.shape)
         for portion in strokes:
             winners.add(portion.runs, portion.levels)
         winners.remove(closed)
-        if self._rule.apply == "always":
-            result.undercut_cells += winners.count_undercut(stroker.dem, self._rule.method.is_relative)
+        winners.settle(stroker.dem, self._tile_painter.brush)
         return winners.as_runs()

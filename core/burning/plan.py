@@ -83,7 +83,6 @@ def plan_mask_burn(options: MaskBurnOptions) -> BurnPlan:
     if plan.report_destination:
         check_table(plan.report_destination, outline_on_grid(["mask_value"], dem.grid))
     rule.warn_of_unused(options, "BURN_VALUES", options.burn_values, feedback)
-    rule.warn_of_rounding(selection.possible_amounts, plan.format.band, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
 
 

@@ -19,7 +19,7 @@ from ..kernels.portions import portions_of_runs
 from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, single_cells, without
 from ..rasters.tiling import Tile
 from ..tables.contents import Contents
-from .tile_heights import TileHeights
+from .tile_heights import TakesHigher, TileHeights
 from .tile_slopes import TileSlopes
 
 NOT_SHARED = -1
@@ -87,12 +87,12 @@ class TileRegions:
     def region_of_run(self) -> np.ndarray:
         return self.runs[:, ID]
 
-    def in_portions(self, window: Window) -> Iterator[TileRegions]:
+    def in_portions(self, window: Window, takes_higher: TakesHigher) -> Iterator[TileRegions]:
         """The same regions, with some of their untapered cells at a time. The runs count in `window`."""
         if self.z is None:
             untapered = without(self.runs, self.taper_runs) if len(self.taper_runs) else self.runs
             return (replace(self, runs=runs) for runs in portions_of_runs(untapered, MOST_CELLS))
-        portions = self.z.in_portions(window, left_out=self.taper_runs)
+        portions = self.z.in_portions(window, self.taper_runs, takes_higher)
         return (replace(self, runs=runs, heights=heights) for runs, heights in portions)
 
     def strokes_by_region(self, levels: np.ndarray) -> Strokes:

@@ -12,7 +12,6 @@ from ..earth.grid import Grid, Window
 from ..engine import groups
 from ..engine.groups import Groups, Subject, Summaries
 from ..features.source import Features
-from ..feedback import Feedback
 from ..kernels import paint
 from ..kernels.runs import ID, ROW, START, no_runs
 from ..kernels.summaries import UNWEIGHTED, highest_by, lowest_by
@@ -66,14 +65,14 @@ class Meter:
         return measured
 
 
-def mask_report(plan: BurnPlan, mask: Band, measured: Groups | None, feedback: Feedback) -> Contents:
+def mask_report(plan: BurnPlan, mask: Band, measured: Groups | None) -> Contents:
     """A point on each region's first cell, in the order of those cells."""
     measured = measured or _nothing_measured([np.empty(0, np.int64), np.empty(0, buffer_type(mask.dtype))])
     _, classes = measured.keys
     first_cells = measured.subjects[_FIRST_CELL][MIN].astype(np.int64)
     order = np.argsort(first_cells)
     columns = {"region": np.arange(1, len(order) + 1), "mask_value": mask.real(classes[order])}
-    columns |= _measured_columns(plan, measured, np.argsort(order), len(order), feedback)
+    columns |= _measured_columns(plan, measured, np.argsort(order), len(order))
 
     grid = plan.dem.grid
     cell_rows, cell_columns = np.divmod(first_cells[order], grid.width)
@@ -81,14 +80,12 @@ def mask_report(plan: BurnPlan, mask: Band, measured: Groups | None, feedback: F
     return Contents(columns, totals=_TOTALS, geometries=Geometries.points(x, y, grid.crs))
 
 
-def feature_report(
-    plan: BurnPlan, features: Features, attributes: Sequence[str], measured: Groups | None, feedback: Feedback
-) -> Contents:
+def feature_report(plan: BurnPlan, features: Features, attributes: Sequence[str], measured: Groups | None) -> Contents:
     """Every feature as it came, also those that were skipped."""
     measured = measured or _nothing_measured([np.empty(0, np.int64)])
     (feature_of_group,) = measured.keys
     count = len(features.geometries)
-    ours = {"region": np.arange(1, count + 1)} | _measured_columns(plan, measured, feature_of_group, count, feedback)
+    ours = {"region": np.arange(1, count + 1)} | _measured_columns(plan, measured, feature_of_group, count)
     copied = {name: features.columns[name] for name in attributes}
     return Contents(
         side_by_side(copied, ours), totals=_TOTALS, geometries=Geometries(features.geometries, features.crs)
@@ -101,7 +98,7 @@ def _nothing_measured(no_keys: list[np.ndarray]) -> Groups:
 
 
 def _measured_columns(
-    plan: BurnPlan, measured: Groups, row_of_group: np.ndarray, row_count: int, feedback: Feedback
+    plan: BurnPlan, measured: Groups, row_of_group: np.ndarray, row_count: int
 ) -> dict[str, np.ndarray]:
     def column(per_group: np.ndarray, if_unmeasured: float) -> np.ndarray:
         values = np.full(row_count, if_unmeasured, np.float64)
@@ -111,7 +108,7 @@ def _measured_columns(
     found = measured.subjects
     has_one_level = (found[_LEVEL][MIN] == found[_LEVEL][MAX]) & (not plan.rule.method.is_relative)
     # Without a CRS there are no areas, and so no volumes.
-    metres = metres_per_height(plan.z_unit, plan.dem, feedback) if plan.dem.grid.crs else np.nan
+    metres = metres_per_height(plan.z_unit, plan.dem) if plan.dem.grid.crs else np.nan
     return {
         "cells": column(found[_COVERAGE][WEIGHT], 0).astype(np.int64),
         "area_m2": column(found[_COVERAGE][SUM], 0),

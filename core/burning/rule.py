@@ -5,17 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from .. import choices
 from ..feedback import Feedback
 from ..parsing import choice, is_empty, is_zero, number, switch
-from ..rasters.band import Band
 from ..statistics import STATISTICS, percentile
 from .methods import methods_using
 from .methods.method import Method, Parameter, Sample
 from .options import BurnOptions
-from .rounding import warn_of_rounding
 
 DEFAULT_PERCENTILE = 10
 _IF_UNUSED = {
@@ -54,11 +50,6 @@ class Rule:
     def samples_the_shore(self) -> bool:
         return self.sample is not None and self.sample.is_shoreline
 
-    @property
-    def highest_wins(self) -> bool:
-        """Where regions overlap the lowest level wins, unless cells may only be raised."""
-        return self.apply == "raise"
-
     def warn_of_unused(self, options: BurnOptions, burn_name: str, burn_value: object, feedback: Feedback) -> None:
         """A value that was given but has no effect usually means that a choice was left at its default.
 
@@ -78,7 +69,3 @@ class Rule:
         has_percentile = number("PERCENTILE", options.percentile) != DEFAULT_PERCENTILE
         if Parameter.STATISTIC in self.method.uses and has_percentile and statistic != "percentile":
             feedback.warn(f"PERCENTILE does nothing with STATISTIC '{statistic}'. Choose 'percentile'.")
-
-    def warn_of_rounding(self, amounts: np.ndarray, output: Band, feedback: Feedback) -> None:
-        if not self.method.amount_is_a_height:
-            warn_of_rounding(amounts, output, feedback)

@@ -9,11 +9,11 @@ import numpy as np
 
 from ..engine import groups
 from ..engine.runner import fold
-from ..engine.strays import spelled
 from ..feedback import Feedback
 from ..writing.table_file import write_table
+from .canvas import check_rounding
 from .feature_survey import surveyed_features
-from .frame import Frame, open_frame
+from .frame import Frame, in_frame
 from .mask_regions import MaskSurvey
 from .painter import Painted, Painter
 from .plan import BurnPlan, MaskPlan
@@ -29,23 +29,25 @@ class _RegionTotals:
         self.inner_regions = 0
         self.inner_unsampled = 0
         self.shared_has_cells = np.zeros(shared_count, bool)
-        self.stray: float | None = None
-        self.undercut_cells = 0
 
     def add(self, tile: Painted) -> None:
         self.inner_regions += tile.inner_regions
         self.inner_unsampled += tile.inner_unsampled
         self.shared_has_cells[tile.shared_regions] = True
-        self.stray = self.stray or tile.stray
-        self.undercut_cells += tile.undercut_cells
 
 
 def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
-    with open_frame(plan, scheduler, feedback) as frame:
+    def burn(plan: BurnPlan, frame: Frame) -> BurnSummary:
         if isinstance(plan.regions, MaskPlan):
+            if not plan.rule.method.amount_is_a_height:
+                check_rounding(plan.regions.selection.possible_amounts, plan.format, feedback)
             return _burn(plan, MaskSurvey(plan, plan.regions, frame.runner, feedback), frame, feedback)
         with surveyed_features(plan, plan.regions, frame, feedback) as survey:
-            return _burn(plan, survey, frame, feedback)
+            summary = _burn(plan, survey, frame, feedback)
+            frame.warn_of_bank_step(lambda step: survey.first_feature_of(step.region))
+            return summary
+
+    return in_frame(burn, plan, scheduler, feedback)
 
 
 def _burn(plan: BurnPlan, survey: Survey[Payload], frame: Frame, feedback: Feedback) -> BurnSummary:
@@ -58,16 +60,6 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], frame: Frame, feedback: Feedb
     totals = _RegionTotals(survey.shared_count)
     painted = frame.paint(painter, survey.tiles.indexes, lambda index: survey.tiles.item_at(index).payload, share)
     measured = _add_up(painted, totals)
-    if totals.stray:
-        feedback.warn(
-            f"'{plan.dem.name}' has cells of {spelled(totals.stray)} where it is burned, and does not declare them "
-            "missing, so they count as elevations. If they are voids, give that value as NODATA."
-        )
-    if totals.undercut_cells:
-        feedback.warn(
-            f"In {totals.undercut_cells:,} cell(s), features overlap that raise the DEM to different heights, and the "
-            "lowest has won. That cuts a gap where levees cross. To let the highest win, set APPLY to 'raise'."
-        )
 
     with_cells = totals.inner_regions + int(totals.shared_has_cells.sum())
     unsampled = _unsampled(plan, totals, statistics, feedback)

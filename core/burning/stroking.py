@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..earth.grid import Window
-from ..kernels.banks import bank_levels
+from ..kernels.banks import bank_levels, highest_step
+from ..kernels.overlaps import highest_wins
 from ..kernels.portions import portions_of_runs
 from ..kernels.runs import ID, ROW, START, single_cells
 from .methods.method import Method
 from .regions import Strokes, TileRegions
+from .totals import Extreme
 
 MOST_CELLS = 2**16  # That get a level of their own at once, at about 300 bytes each.
 
@@ -25,10 +27,12 @@ class Stroker:
     regions: TileRegions
     window: Window  # The one that the runs count in.
     dem: np.ndarray
+    direction: int  # That of the brush.
+    bank_step: Extreme = field(default_factory=Extreme)  # The greatest among the banks so far.
 
     def shapes(self) -> Iterator[tuple[TileRegions, Strokes]]:
         regions, slopes = self.regions, self.regions.slopes
-        for portion in regions.in_portions(self.window):
+        for portion in regions.in_portions(self.window, self._takes_higher):
             yield portion, self.method.strokes(portion, self.dem)
         if slopes is None:
             return
@@ -55,8 +59,15 @@ class Stroker:
             terrain = self.dem[cells.runs[:, ROW], cells.runs[:, START]].astype(np.float64)
             if self.method.is_relative:  # Its levels count from the terrain.
                 terrain = np.zeros(len(terrain))
-            heights = bank_levels(levels, terrain, gaps.metres, bank_widths[region_of_cell], rises[region_of_cell])
-            yield cells, cells.strokes_by_run(heights)
+            banks = levels, terrain, gaps.metres, bank_widths[region_of_cell], rises[region_of_cell]
+            step, region = highest_step(cells.runs, *banks, slopes.rim, self.direction)
+            self.bank_step = self.bank_step.or_greater(Extreme.of(step, self.window, int(regions.keys[0][region])))
+            yield cells, cells.strokes_by_run(bank_levels(*banks))
+
+    def _takes_higher(self, cells: np.ndarray, lower_z: np.ndarray) -> np.ndarray:
+        """A `TakesHigher`."""
+        levels = self._levels(replace(self.regions, runs=cells, heights=lower_z), np.ones(len(cells)))
+        return highest_wins(levels, self.dem[cells[:, ROW], cells[:, START]], self.direction)
 
     def _levels(self, cells: TileRegions, depth_shares: np.ndarray) -> np.ndarray:
         """The method's level for each of some single cells, if it had only a share of its region's amount."""

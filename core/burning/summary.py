@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ..table import Table
 
@@ -15,12 +15,9 @@ class BurnSummary:
     skipped_regions: int | None
     regions: Table | None
     warnings: list[str]
-    # The totals of the whole run, with each cell once. They are None if the DEM has no CRS, and so no areas.
+    # The totals of the whole run, with each cell once. None without a CRS, or a unit of the heights.
     cut_m3: float | None
     fill_m3: float | None
-    _largest_change: float = field(repr=False)
-
-
-def largest_change(summary: BurnSummary) -> float:
-    """The most that a cell went up or down, in the DEM's units. It scales the colours of CHANGE, and is not public."""
-    return summary._largest_change
+    # The most that a cell was lowered and raised, in the DEM's units.
+    deepest_cut: float
+    highest_fill: float

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,9 @@ from .tile_segments import TileSegments
 
 MOST_CELLS = 2**17  # That get their Z at once, at about 100 bytes each.
 CLEARLY_NEARER = 1 - 1e-9  # A share of a distance that rounding does not explain.
+
+# From runs of one cell, and the lower Z that each has of its region's polygon and line: whether the higher one counts.
+TakesHigher = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 class LineLevels:
@@ -63,9 +66,10 @@ class TileHeights:
     polygon_levels: np.ndarray  # An entry per region.
     line_runs: np.ndarray  # A `union`.
     line_levels: LineLevels | None  # None if the tile has no segments.
-    highest_wins: bool  # Where a region's polygon and its line share a cell. If not, the lower Z counts.
 
-    def in_portions(self, window: Window, left_out: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    def in_portions(
+        self, window: Window, left_out: np.ndarray, takes_higher: TakesHigher
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The regions' cells in a window, each once for its region, as runs and the Z of each run.
 
         `left_out` is a `union` of cells that only polygons have, and counts from the window's corner.
@@ -89,7 +93,8 @@ class TileHeights:
                 of_lines = np.where(holds(line_runs, cells, window.shape), levels, np.nan)
                 is_in_polygon = holds(beside_lines, cells, window.shape)
                 of_polygons = np.where(is_in_polygon, self.polygon_levels[cells[:, ID]], np.nan)
-                levels = np.fmax(of_lines, of_polygons) if self.highest_wins else np.fmin(of_lines, of_polygons)
+                lower = np.fmin(of_lines, of_polygons)
+                levels = np.where(takes_higher(cells, lower), np.fmax(of_lines, of_polygons), lower)
             yield cells, levels
 
     def outside(self, runs: np.ndarray, window: Window, is_by_polygon: np.ndarray) -> np.ndarray:

@@ -39,6 +39,7 @@ class Sheet(NamedTuple):
     dem: np.ndarray
     stored: np.ndarray  # In the output's type.
     masked: np.ndarray | None
+    fills: np.ndarray | None  # As in `Cells`.
 
 
 class _Outlet(NamedTuple):
@@ -73,14 +74,14 @@ class TilePainter:
 
     def read(self, window: Window) -> Sheet:
         (cells,) = self._dem.read(window, [0])
-        stored = self._canvas.unpainted(cells)
-        return Sheet(window, self._dem.bands[0].values(cells), stored, cells.masked)
+        stored, masked, _ = self._canvas.unpainted(cells)
+        return Sheet(window, self._dem.bands[0].values(cells), stored, masked, cells.fills)
 
     def untouched(self, tile: Window) -> PaintedTile:
         result = PaintedTile(change=self._packed_change(tile, tile, None))
         if self._output.needs_all_tiles:
             (cells,) = self._dem.read(tile, [0])
-            result.output = self._output.pack(tile, TileCells(self._canvas.unpainted(cells), cells.masked))
+            result.output = self._output.pack(tile, self._canvas.unpainted(cells))
         return result
 
     def paint(self, tile: Window, sheet: Sheet, strokes: Iterable[tuple[np.ndarray, np.ndarray]]) -> PaintedTile:
@@ -100,7 +101,7 @@ class TilePainter:
             )
             if not math.isnan(work.misfit):
                 raise canvas.misfit_error(work.misfit)
-            result.totals.add(Totals.of(work))
+            result.totals.add(Totals.of(work, window))
 
         if result.totals.written_cells or self._output.needs_all_tiles:
             masked = None if sheet.masked is None else sheet.masked & ~is_written

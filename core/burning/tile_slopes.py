@@ -33,6 +33,7 @@ class TileSlopes:
     chains: np.ndarray | None  # For each region, if lines are joined.
     # If polygons take all cells that they touch: a `union` of those whose centre they hold, where a taper is asked for.
     centres: np.ndarray | None
+    rim: float  # As `bank_step` takes it.
 
     def bank_runs(self, shape_runs: np.ndarray) -> np.ndarray:
         """The cells around the regions' own, which are a `union`, that their banks may reach."""

@@ -6,7 +6,9 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..kernels.paint import Work
+from ..earth.grid import Grid, Window
+from ..engine.fill_values import FillCounts, added
+from ..kernels.paint import Furthest, Work
 from ..storable import storable
 
 
@@ -29,25 +31,61 @@ class Volume(NamedTuple):
 
 
 @storable
+class Extreme(NamedTuple):
+    """The greatest of some differences of height, and its cell of the grid. Of equal ones, it is the first by rows."""
+
+    height: float = 0.0
+    row: int = 0
+    column: int = 0
+    region: int = 0  # Where that is known.
+
+    @staticmethod
+    def of(furthest: Furthest, window: Window, region: int = 0) -> Extreme:
+        """From a cell that counts in a window."""
+        height, row, column = furthest
+        return Extreme(float(height), window.top + int(row), window.left + int(column), region) if height else Extreme()
+
+    def or_greater(self, other: Extreme) -> Extreme:
+        return min(self, other, key=lambda one: (-one.height, one.row, one.column, one.region))
+
+    def place_on(self, grid: Grid) -> str:
+        """The coordinates of the cell's centre, as QGIS takes them in its status bar."""
+        x, y = grid.to_map(self.column + 0.5, self.row + 0.5)
+        return f"({x:.10g}, {y:.10g})"
+
+
+@storable
 @dataclass
 class Totals:
     """Each cell counts once. Volumes are in square metres times the DEM's unit of height."""
 
     written_cells: int = 0
     changed_cells: int = 0
-    largest_change: float = 0.0
     cut: Volume = field(default_factory=Volume)
     fill: Volume = field(default_factory=Volume)
+    deepest_cut: Extreme = field(default_factory=Extreme)
+    highest_fill: Extreme = field(default_factory=Extreme)
+    bank_step: Extreme = field(default_factory=Extreme)  # By which a side slope misses the ground.
+    fill_values: FillCounts = field(default_factory=dict)  # Among the cells that the burn has looked at.
 
     @staticmethod
-    def of(work: Work) -> Totals:
-        cut = Volume(float(work.cut), float(work.cut_error))
-        fill = Volume(float(work.fill), float(work.fill_error))
-        return Totals(work.written_cells, work.changed_cells, float(work.largest_change), cut, fill)
+    def of(work: Work, window: Window) -> Totals:
+        return Totals(
+            work.written_cells,
+            work.changed_cells,
+            cut=Volume(float(work.cut), float(work.cut_error)),
+            fill=Volume(float(work.fill), float(work.fill_error)),
+            deepest_cut=Extreme.of(work.deepest_cut, window),
+            highest_fill=Extreme.of(work.highest_fill, window),
+        )
 
     def add(self, other: Totals) -> None:
         self.written_cells += other.written_cells
         self.changed_cells += other.changed_cells
-        self.largest_change = max(self.largest_change, other.largest_change)
         self.cut = self.cut.plus(other.cut)
         self.fill = self.fill.plus(other.fill)
+        self.deepest_cut = self.deepest_cut.or_greater(other.deepest_cut)
+        self.highest_fill = self.highest_fill.or_greater(other.highest_fill)
+        self.bank_step = self.bank_step.or_greater(other.bank_step)
+        if other.fill_values:
+            self.fill_values = added([self.fill_values, other.fill_values])

@@ -6,10 +6,18 @@ import math
 
 import numpy as np
 
+from .integers import wide
 from .jit import inlined, kernel
+from .paint import Furthest, further
+from .runs import ID, ROW, START
 
 # Widens the search for a bank's cells to those at just its width. A few too many do no harm, since each is measured.
 AND_THE_RIM = 1 + 1e-6
+
+
+def rim_metres(metres_to_corner: float) -> float:
+    """The width of the band along a bank's outer edge that has a cell all the way round: the side of a cell."""
+    return metres_to_corner * math.sqrt(2)
 
 
 @inlined
@@ -29,6 +37,39 @@ def bank_level(level: float, terrain: float, metres: float, width: float, rise: 
     if terrain > level + leeway:
         return level + leeway
     return level - leeway if terrain < level - leeway else math.nan
+
+
+@inlined
+def bank_step(level: float, terrain: float, metres: float, width: float, rise: float, rim: float) -> float:
+    """By how much the terrain lies above the end of a side slope, or below it if negative. See `bank_level`.
+
+    It is 0 where the slope reaches the ground, and for a cell that is not in the outermost `rim` metres of its bank.
+    """
+    gap = abs(terrain - level) - width * rise
+    return math.copysign(gap, terrain - level) if gap > 0 and width - rim < metres <= width else 0.0
+
+
+@kernel
+def highest_step(
+    cells: np.ndarray,
+    levels: np.ndarray,
+    terrain: np.ndarray,
+    metres: np.ndarray,
+    widths: np.ndarray,
+    rises: np.ndarray,
+    rim: float,
+    direction: int,
+) -> tuple[Furthest, int]:
+    """The greatest `bank_step` that a brush of this direction leaves among some runs of one cell, and that run's id."""
+    highest = Furthest(0.0, 0, 0)
+    owner = 0
+    for cell in range(len(levels)):
+        step = bank_step(levels[cell], terrain[cell], metres[cell], widths[cell], rises[cell], rim)
+        if step != 0 and step * direction <= 0:
+            before = highest
+            highest = further(highest, abs(step), cells[cell, ROW], cells[cell, START])
+            owner = owner if highest == before else wide(cells[cell, ID])
+    return highest, owner
 
 
 @kernel

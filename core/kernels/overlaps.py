@@ -8,32 +8,44 @@ import numpy as np
 
 from .integers import unsigned
 from .jit import kernel
+from .paint import BOTH_WAYS, ONLY_RAISE, Brush
 from .runs import END, ID, ROW, RUN_FIELDS, START, put_run
 
-SAME_LEVEL = 1e-6  # Levels that differ by less are not rivals, since rounding may be all that parts them.
+
+def highest_wins(lowest: np.ndarray, ground: np.ndarray | float, direction: int) -> np.ndarray:
+    """For each of some cells with several levels, of which `lowest` is the least, whether it takes the highest.
+
+    It does if every level raises it, as where levees cross. `direction` is that of the brush.
+    """
+    return np.asarray(lowest > ground) if direction == BOTH_WAYS else np.full(len(lowest), direction == ONLY_RAISE)
 
 
 class Winners:
-    """The lowest level so far in each cell of a tile, or the highest. Its memory is that of the tile."""
+    """The lowest and the highest level so far in each cell of a tile. Its memory is that of the tile."""
 
-    def __init__(self, shape: tuple[int, int], highest_wins: bool) -> None:
-        self._highest_wins = highest_wins
+    def __init__(self, shape: tuple[int, int]) -> None:
         self._has_level = np.zeros(shape, bool)
-        self._levels = np.empty(shape)  # Left unfilled, since most of a tile may never get a level.
         self._is_contested = np.zeros(shape, bool)  # Whether a cell was given different levels.
+        # These are left unfilled, since most of a tile may never get a level. The second counts only where contested.
+        self._levels = np.empty(shape)
+        self._highest = np.empty(shape)
 
     def add(self, runs: np.ndarray, levels: np.ndarray) -> None:
         """Each run has the float64 `levels[id]`. NaN never wins."""
-        _add(runs, levels, self._highest_wins, self._has_level, self._levels, self._is_contested)
+        _add(runs, levels, self._has_level, self._is_contested, self._levels, self._highest)
 
     def remove(self, runs: np.ndarray) -> None:
         """Take the levels that they have so far from the cells of some runs."""
         _clear(runs, self._has_level)
         _clear(runs, self._is_contested)
 
-    def count_undercut(self, terrain: np.ndarray, are_relative: bool) -> int:
-        """How many cells were given different levels, and are raised above the tile's `terrain` even by the winner."""
-        return _count_raised(np.flatnonzero(self._is_contested), self._levels.ravel(), terrain.ravel(), are_relative)
+    def settle(self, terrain: np.ndarray, brush: Brush) -> None:
+        """After the last level, pick the winner in each cell. `terrain` has the tile's shape."""
+        cells = np.flatnonzero(self._is_contested)
+        levels = self._levels.ravel()
+        ground = 0.0 if brush.relative else terrain.ravel()[cells]
+        raised = cells[highest_wins(levels[cells], ground, brush.direction)]
+        levels[raised] = self._highest.ravel()[raised]
 
     def as_runs(self) -> tuple[np.ndarray, np.ndarray]:
         """Runs that do not overlap, and the levels that their ids index."""
@@ -49,12 +61,12 @@ class Winners:
 def _add(
     runs: np.ndarray,
     levels: np.ndarray,
-    highest_wins: bool,
     has_level: np.ndarray,
-    best: np.ndarray,
     is_contested: np.ndarray,
+    lowest: np.ndarray,
+    highest: np.ndarray,
 ) -> None:
-    """Change the bool `has_level` and `is_contested` and the float64 `best`, which have the tile's shape, in place."""
+    """Change the arrays of `Winners` in place."""
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
         level = levels[unsigned(runs[i, ID])]
@@ -67,26 +79,17 @@ def _add(
             overlaps |= has_level[row, column]
         if not overlaps:  # Most runs do not, and this loop is much faster than the next.
             for column in range(start, end):
-                best[row, column] = level
+                lowest[row, column] = level
                 has_level[row, column] = True
             continue
         for column in range(start, end):
-            rival = best[row, column] if has_level[row, column] else level
-            best[row, column] = max(level, rival) if highest_wins else min(level, rival)
+            low = lowest[row, column] if has_level[row, column] else level
             has_level[row, column] = True
-            is_contested[row, column] |= abs(level - rival) > SAME_LEVEL
-
-
-@kernel
-def _count_raised(cells: np.ndarray, levels: np.ndarray, terrain: np.ndarray, are_relative: bool) -> int:
-    """How many of some cells their level would raise. The cells are indexes into the other two arrays."""
-    count = 0
-    for cell in cells:
-        height = terrain[unsigned(cell)]
-        level = levels[unsigned(cell)]
-        target = (height + level) if are_relative else level
-        count += int(target > height)
-    return count
+            lowest[row, column] = min(level, low)
+            if level != low:
+                high = highest[row, column] if is_contested[row, column] else low
+                highest[row, column] = max(level, high)
+                is_contested[row, column] = True
 
 
 @kernel

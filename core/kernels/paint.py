@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .integers import unsigned
+from .integers import unsigned, wide
 from .jit import inlined, kernel
 from .runs import END, ID, ROW, START
 from .summaries import two_sum
@@ -57,11 +57,20 @@ class Brush(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """The stored values that the output can hold: those from `lowest` to `highest`, except `nodata`."""
+    """The stored values that the output can hold: those from `lowest` to `highest`, except two that mean none."""
 
     lowest: float
     highest: float
-    nodata: float  # NaN if there is none.
+    nodata: float  # Each of these two is NaN if there is none.
+    also_missing: float
+
+
+class Furthest(NamedTuple):
+    """The greatest of some differences of height, and the first cell by rows that has it. It starts as all zeros."""
+
+    height: float
+    row: int
+    column: int
 
 
 class Work(NamedTuple):
@@ -69,13 +78,23 @@ class Work(NamedTuple):
 
     written_cells: int
     changed_cells: int  # Those of the written cells that had another value, or none.
-    largest_change: float  # Up or down.
+    deepest_cut: Furthest
+    highest_fill: Furthest
     # Each volume comes with the error of its rounding. The two add up to the same however the cells were tiled.
     cut: float
     cut_error: float
     fill: float
     fill_error: float
     misfit: float  # The stored value at which painting stopped, or NaN if all fit.
+
+
+@inlined
+def further(so_far: Furthest, height: float, row: int, column: int) -> Furthest:
+    """With one more cell taken in. The cells may come in any order."""
+    if not height >= so_far.height:
+        return so_far
+    is_earlier = (wide(row), wide(column)) < (so_far.row, so_far.column)
+    return Furthest(height, wide(row), wide(column)) if height > so_far.height or is_earlier else so_far
 
 
 @inlined
@@ -125,7 +144,7 @@ def paint(
     values: np.ndarray,
     areas: np.ndarray,
     brush: Brush,
-    limits: tuple[float, float, float],
+    limits: Limits,
     output: np.ndarray,
     written: np.ndarray,
     changes: np.ndarray,
@@ -138,11 +157,12 @@ def paint(
     `changes` is a float32 array of the tile's shape, or an empty one if they are not wanted. A cell of it gets the new
     real value less the old one, if there was an old one and the two differ.
     """
-    lowest, highest, nodata = limits
+    lowest, highest, nodata, also_missing = limits
     keeps_changes = changes.size > 0
     last_area_column = unsigned(areas.shape[1] - 1)
     written_cells = changed_cells = 0
-    largest = cut = cut_error = fill = fill_error = 0.0
+    cut = cut_error = fill = fill_error = 0.0
+    deepest = tallest = Furthest(0.0, 0, 0)
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
         level = levels[unsigned(runs[i, ID])]
@@ -152,8 +172,8 @@ def paint(
             is_unchanged = math.isnan(stored)
             if is_unchanged:
                 continue
-            if stored < lowest or stored > highest or stored == nodata:
-                return Work(written_cells, changed_cells, largest, cut, cut_error, fill, fill_error, stored)
+            if stored < lowest or stored > highest or stored in (nodata, also_missing):
+                return Work(written_cells, changed_cells, deepest, tallest, cut, cut_error, fill, fill_error, stored)
             output[row, column] = stored
             written[row, column] = True
             written_cells += 1
@@ -166,15 +186,16 @@ def paint(
                 continue
             if keeps_changes:
                 changes[row, column] = change
-            largest = max(largest, abs(change))
             volume = abs(change) * areas[row, min(column, last_area_column)]
             if change < 0:
                 cut, error = two_sum(cut, volume)
                 cut_error += error
+                deepest = further(deepest, -change, row, column)
             else:
                 fill, error = two_sum(fill, volume)
                 fill_error += error
-    return Work(written_cells, changed_cells, largest, cut, cut_error, fill, fill_error, _NO_MISFIT)
+                tallest = further(tallest, change, row, column)
+    return Work(written_cells, changed_cells, deepest, tallest, cut, cut_error, fill, fill_error, _NO_MISFIT)
 
 
 @kernel

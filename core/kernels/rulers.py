@@ -126,7 +126,7 @@ def step_at(ruler: Ruler, point: Point) -> Step:
 @kernel
 def _knots_around(position: float, count: int) -> tuple[int, int, float]:
     """Of `count` knots at 0, 1, 2 and so on: the two around a position, and the share of the second."""
-    held = min(max(position, 0.0), count - 1.0)
+    held = min(max(0.0, position), count - 1.0)  # In this order, NaN becomes 0. A step at a pole may lead to it.
     before = int(held)
     after = min(before + 1, count - 1)
     return before, after, held - before

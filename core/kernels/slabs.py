@@ -280,8 +280,8 @@ def _add_area_right_of(
     width = len(steps) - _SPARE_STEPS
     left = min(at_ceiling, at_floor)
     right = max(at_ceiling, at_floor)
-    first_column = int(min(max(left, 0.0), width))
-    last_column = int(min(max(right, 0.0), width))
+    first_column = int(min(max(0.0, left), width))  # In this order, even NaN gives a column of the window.
+    last_column = int(min(max(0.0, right), width))
     is_in_one_column = first_column == last_column and left >= 0
     if right <= 0 or is_in_one_column:
         middle = min(max((left + right) / 2 - first_column, 0.0), 1.0)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -26,14 +26,24 @@ class Reference(Protocol):
     grid: Grid
 
 
-class _Canvas(NamedTuple):
+class _Canvas:
     """A window of one band on the job's grid, while it is being filled."""
 
-    stored: np.ndarray
-    missing: np.ndarray
+    def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
+        self._stored = np.zeros(shape, dtype)
+        self._missing = np.ones(shape, bool)
+        self._fills: np.ndarray | None = None
 
-    def part(self, rows: slice, columns: slice) -> _Canvas:
-        return _Canvas(self.stored[rows, columns], self.missing[rows, columns])
+    def put(self, part: tuple[slice, slice], where: slice | np.ndarray, cells: Cells) -> None:
+        """Set those cells of a part that an index picks."""
+        self._stored[part][where] = cells.stored
+        self._missing[part][where] = False if cells.missing is None else cells.missing
+        if cells.fills is not None:
+            self._fills = np.zeros(self._stored.shape) if self._fills is None else self._fills
+            self._fills[part][where] = cells.fills
+
+    def cells(self) -> Cells:
+        return Cells(self._stored, either([self._missing]), None, self._fills)
 
 
 class AlignedRaster:
@@ -94,7 +104,7 @@ class AlignedRaster:
         if self._offset is None:
             canvases = self._blank(window, places)
             rows, columns = np.broadcast_arrays(*self._placement.cells_under(window))
-            self._sample(canvases, places, rows, columns)
+            self._sample(canvases, places, rows, columns, Window(0, 0, *window.shape))
         else:
             wanted = window.moved(*self._offset)
             inside = wanted.overlap(self.source.grid.window)
@@ -102,37 +112,29 @@ class AlignedRaster:
                 return self.source.read(wanted, places)
             canvases = self._blank(window, places)
             if inside:
-                self._copy([canvas.part(*inside.slices_in(wanted)) for canvas in canvases], places, inside)
-        return [Cells(canvas.stored, either([canvas.missing]), None) for canvas in canvases]
+                for canvas, cells in zip(canvases, self.source.read(inside, places)):
+                    canvas.put(inside.slices_in(wanted), slice(None), cells)
+        return [canvas.cells() for canvas in canvases]
 
     def _blank(self, window: Window, places: Sequence[int]) -> list[_Canvas]:
-        dtypes = [buffer_type(self.source.bands[place].dtype) for place in places]
-        return [_Canvas(np.zeros(window.shape, dtype), np.ones(window.shape, bool)) for dtype in dtypes]
+        return [_Canvas(window.shape, buffer_type(self.source.bands[place].dtype)) for place in places]
 
-    def _copy(self, canvases: list[_Canvas], places: Sequence[int], own_window: Window) -> None:
-        for canvas, cells in zip(canvases, self.source.read(own_window, places)):
-            canvas.stored[:] = cells.stored
-            canvas.missing[:] = False if cells.missing is None else cells.missing
-
-    def _sample(self, canvases: list[_Canvas], places: Sequence[int], rows: np.ndarray, columns: np.ndarray) -> None:
-        """Give each cell of the canvases the source's cell at its entry in `rows` and `columns`."""
-        is_inside = self.source.grid.window.holds(rows, columns)
+    def _sample(
+        self, canvases: list[_Canvas], places: Sequence[int], rows: np.ndarray, columns: np.ndarray, part: Window
+    ) -> None:
+        """Give each cell in a part of the canvases the source's cell at its entry in `rows` and `columns`."""
+        slices = part.slices_in(Window(0, 0, *rows.shape))
+        is_inside = self.source.grid.window.holds(rows[slices], columns[slices])
         if not is_inside.any():
             return
-        own_rows = rows[is_inside]
-        own_columns = columns[is_inside]
+        own_rows = rows[slices][is_inside]
+        own_columns = columns[slices][is_inside]
         needed = Window.around(own_rows, own_columns)
         if needed.height * needed.width > MAX_READ_CELLS:
-            for half in halves(*rows.shape):
-                self._sample([canvas.part(*half) for canvas in canvases], places, rows[half], columns[half])
+            for half in part.halves(side_by_side=part.width > part.height):
+                self._sample(canvases, places, rows, columns, half)
             return
         index = (own_rows - needed.top) * needed.width + (own_columns - needed.left)
-        for canvas, cells in zip(canvases, self.source.read(needed, places)):
-            canvas.stored[is_inside] = cells.stored.take(index)
-            canvas.missing[is_inside] = False if cells.missing is None else cells.missing.take(index)
-
-
-def halves(height: int, width: int) -> list[tuple[slice, slice]]:
-    """The two halves of an array, cut across its longer side."""
-    whole = Window(0, 0, height, width)
-    return [half.slices_in(whole) for half in whole.halves(side_by_side=width > height)]
+        for canvas, (stored, missing, _, fills) in zip(canvases, self.source.read(needed, places)):
+            missing, fills = (None if some is None else some.take(index) for some in (missing, fills))
+            canvas.put(slices, is_inside, Cells(stored.take(index), missing, None, fills))

@@ -16,6 +16,10 @@ from .valueset import ValueSet, fitted
 
 _LARGEST_FLOATS = (float(np.finfo(np.float32).max), float(np.finfo(np.float64).max))
 
+# What programs write where they have no value. Files often lose the tag that says so.
+FILL_VALUES = (-9999, -32767, -32768, -99999, -999999)
+HUGE = 1e20  # So is all from here on, with either sign: the largest floats, infinity, and netCDF's 9.97e36.
+
 
 class Cells(NamedTuple):
     """A window of one band."""
@@ -23,6 +27,8 @@ class Cells(NamedTuple):
     stored: np.ndarray
     missing: np.ndarray | None  # None when no cell is.
     masked: np.ndarray | None  # The part of `missing` that comes from a mask or alpha band.
+    # The real value of each cell that is missing only for being a fill value, and 0 in the others; None if none is.
+    fills: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,7 @@ class Band:
     also_missing: tuple[Interval, ...] = ()  # What the user adds to that, in real units.
     is_masked: bool = False  # Whether a mask or alpha band marks missing cells too.
     time: datetime | None = None  # When its values hold, without a time zone.
+    fills_are_missing: bool = False  # Whether fill values are missing although the raster does not declare them.
 
     @property
     def is_scaled(self) -> bool:
@@ -60,15 +67,17 @@ class Band:
 
     def cells(self, stored: np.ndarray, masked: np.ndarray | None = None) -> Cells:
         """Find the missing cells among stored ones, which must be of the band's `buffer_type`."""
-        not_a_number = None
-        may_be_tagged = len(self.missing_values) > 0
-        if self.dtype.kind == "f":
-            # Most windows have no missing cell, and this one pass shows it, since nodata is usually below all values.
-            lowest = stored.min(initial=np.inf)
-            not_a_number = np.isnan(stored) if np.isnan(lowest) else None
-            may_be_tagged = may_be_tagged and not lowest > self.missing_values.highs[-1]
+        # Most windows have no missing cell, and this one pass shows it, since nodata is usually below all values.
+        is_float = self.dtype.kind == "f"
+        lowest = stored.min() if stored.size and (is_float or len(self._fill_values)) else -np.inf
+        not_a_number = np.isnan(stored) if is_float and np.isnan(lowest) else None
+        may_be_tagged = len(self.missing_values) > 0 and not lowest > self.missing_values.highs[-1]
         tagged = self.missing_values.contains(stored) if may_be_tagged else None
-        return Cells(stored, either([masked, not_a_number, tagged]), masked)
+        missing = either([masked, not_a_number, tagged])
+        is_fill = self._fill_cells(stored, lowest, missing) if stored.size and len(self._fill_values) else None
+        if is_fill is None:
+            return Cells(stored, missing, masked)
+        return Cells(stored, either([missing, is_fill]), masked, np.where(is_fill, self.real(stored), 0))
 
     def values(self, cells: Cells) -> np.ndarray:
         """Real units with NaN for missing, as float32 where that loses nothing. May be `cells.stored` itself."""
@@ -86,10 +95,10 @@ class Band:
 
     def stored_number(self, value: Number) -> Number:
         """A parameter in stored units, freed of the rounding that undoing the scale brings."""
-        if not self.is_scaled or math.isinf(value):
+        if not self.is_scaled:
             return value
         stored = (value - self.offset) / self.scale
-        is_whole = abs(stored - round(stored)) < 1e-6
+        is_whole = math.isfinite(stored) and abs(stored - round(stored)) < 1e-6
         return round(stored) if is_whole else stored
 
     def stored_interval(self, interval: Interval) -> Interval:
@@ -99,6 +108,30 @@ class Band:
     def value_set(self, intervals: Iterable[Interval]) -> ValueSet:
         """The stored values that lie in intervals of real units."""
         return self._set_of(self.stored_interval(interval) for interval in intervals)
+
+    @cached_property
+    def _fill_values(self) -> ValueSet:
+        intervals = [*((value, value) for value in FILL_VALUES), (-math.inf, -HUGE), (HUGE, math.inf)]
+        return self.value_set(intervals if self.fills_are_missing else [])
+
+    @cached_property
+    def _nearest_fill_values(self) -> tuple[np.ndarray, np.ndarray]:
+        """The stored fill value below the ordinary ones, and the one above. Each array is empty if there is none."""
+        fills = self._fill_values
+        zero = self.stored_number(0)
+        return fills.highs[fills.highs < zero][-1:], fills.lows[fills.lows >= zero][:1]
+
+    def _fill_cells(self, stored: np.ndarray, lowest: Number, missing: np.ndarray | None) -> np.ndarray | None:
+        """Those that are not `missing` already; None if there are none. `lowest` is NaN if any stored value is."""
+        below, above = self._nearest_fill_values
+        low = stored <= below[0] if len(below) and not lowest > below[0] else None
+        may_be_high = len(above) and (np.isnan(lowest) or stored.max() >= above[0])
+        is_fill = either([low, stored >= above[0] if may_be_high else None])
+        if is_fill is not None and missing is not None:
+            is_fill = either([is_fill & ~missing])
+        if is_fill is not None:
+            is_fill[is_fill] = self._fill_values.contains(stored[is_fill])
+        return either([is_fill])
 
     def _set_of(self, stored: Iterable[Interval]) -> ValueSet:
         return ValueSet(fitted(stored, self.dtype), buffer_type(self.dtype))

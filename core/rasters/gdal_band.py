@@ -25,7 +25,7 @@ class GdalBand:
     gaps_are_missing: bool  # Whether the value that GDAL fills the gaps of a sparse file or mosaic with is missing.
 
     @staticmethod
-    def of(dataset: gdal.Dataset, number: int, layer: Layer, nodata: float | None) -> GdalBand:
+    def of(dataset: gdal.Dataset, number: int, layer: Layer, nodata: float | None, fills_are_missing: bool) -> GdalBand:
         """`nodata` is one more missing value."""
         theirs = dataset.GetRasterBand(number)
         also_missing = [interval for owner, interval in layer.nodata_ranges if owner == number]
@@ -52,6 +52,7 @@ class GdalBand:
             also_missing=tuple(also_missing),
             is_masked=has_mask or alpha is not None,
             time=layers_time or position.time,
+            fills_are_missing=fills_are_missing,
         )
         return GdalBand(band, has_mask, alpha, gaps_are_missing=_is_missing(band, 0 if tag is None else tag))
 

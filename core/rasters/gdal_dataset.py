@@ -20,6 +20,7 @@ from .gdal_band import GdalBand
 from .gdal_blocks import read_stored
 from .gdal_raster import grid_of, refuse_unsuitable
 from .layer import Layer
+from .overlay_dem import refuse_changed_dem
 from .source import Block, Category, RasterFile, numbers_to_open
 from .vrt import files_behind, parts_of
 
@@ -37,21 +38,25 @@ class GdalDataset:
     def accepts(given: object) -> bool:
         return isinstance(given, gdal.Dataset)
 
-    def __init__(self, given: gdal.Dataset, band: int | None = None, nodata: float | None = None) -> None:
+    def __init__(
+        self, given: gdal.Dataset, band: int | None = None, nodata: float | None = None, fills_are_missing: bool = False
+    ) -> None:
         self._dataset = given
         self._address = _address_of(given)
         self.name = self._address.stem
         with self._handle() as dataset:
             refuse_unsuitable(dataset, self._address, self.name)
             numbers = numbers_to_open(self.name, band, dataset.RasterCount)
-            self._bands = [GdalBand.of(dataset, number, Layer(""), nodata) for number in numbers]
+            self._bands = [GdalBand.of(dataset, number, Layer(""), nodata, fills_are_missing) for number in numbers]
             self.bands: Sequence[Band] = [one.band for one in self._bands]
             self.grid = grid_of(dataset, self._address)
             width, height = dataset.GetRasterBand(numbers[0]).GetBlockSize()
             self.block = Block(height, width)
             # A part of a VRT that is itself in memory has a name, but no file.
             parts = [part for part in parts_of(dataset) if os.path.exists(part.address.path)]
-            self.files: Collection[str] = {self._address.path, *(dataset.GetFileList() or []), *files_behind(parts)}
+            behind = files_behind(parts, refuse_changed_dem)
+            self.files: Collection[str] = {self._address.path, *(dataset.GetFileList() or []), *behind}
+            refuse_changed_dem(dataset)
 
     def __getstate__(self) -> NoReturn:
         raise TerraburnError(

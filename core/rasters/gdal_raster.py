@@ -24,6 +24,7 @@ from .gdal_blocks import block_of, read_stored, read_uncached
 from .huge_blocks import HugeBlocks
 from .huge_reading import HugeRead
 from .layer import Layer, picture_service_error
+from .overlay_dem import refuse_changed_dem
 from .source import Block, Category, RasterFile, numbers_to_open
 from .stamps import Stamps
 from .unpacking import Unpacker
@@ -43,7 +44,12 @@ class GdalRaster:
         return isinstance(given, (str, os.PathLike, Layer, Address))
 
     def __init__(
-        self, given: object, band: int | None = None, nodata: float | None = None, keeps_open: bool = True
+        self,
+        given: object,
+        band: int | None = None,
+        nodata: float | None = None,
+        fills_are_missing: bool = False,
+        keeps_open: bool = True,
     ) -> None:
         """Without `keeps_open`, each read opens the file anew."""
         self._keeps_open = keeps_open
@@ -63,10 +69,11 @@ class GdalRaster:
             numbers = numbers_to_open(self.name, band, dataset.RasterCount)
             self.band_count = int(dataset.RasterCount)
             parts = parts_of(dataset)
-            own_files = {self._address.path, *(dataset.GetFileList() or []), *files_behind(parts)}
+            own_files = {self._address.path, *(dataset.GetFileList() or []), *files_behind(parts, refuse_changed_dem)}
+            refuse_changed_dem(dataset)
             self._stamps.add(own_files)
             self.files: Collection[str] = own_files | {Address.parse(source).path for source in layer.made_from}
-            self._bands = [GdalBand.of(dataset, number, layer, nodata) for number in numbers]
+            self._bands = [GdalBand.of(dataset, number, layer, nodata, fills_are_missing) for number in numbers]
             self.bands: Sequence[Band] = [one.band for one in self._bands]
             self.grid = grid_of(dataset, self._address, layer.crs)
             self._stored_block = block_of(dataset, self.bands)

@@ -30,9 +30,11 @@ class Mosaic:
     def accepts(given: object) -> bool:
         return isinstance(given, (str, os.PathLike)) and is_pattern(Address.parse(file_name("A raster", given)))
 
-    def __init__(self, given: object, band: int | None = None, nodata: float | None = None) -> None:
+    def __init__(
+        self, given: object, band: int | None = None, nodata: float | None = None, fills_are_missing: bool = False
+    ) -> None:
         pattern = address_of(given)
-        members = open_members(pattern, band, nodata)
+        members = open_members(pattern, band, nodata, fills_are_missing)
         windows = windows_of(members, pattern)
         self._members = list(members.values())
         edges = np.array([(window.top, window.left, window.bottom, window.right) for window in windows])
@@ -55,18 +57,25 @@ class Mosaic:
         bands = [self.bands[place] for place in places]
         stored = [np.full(window.shape, _filling(band) or 0, buffer_type(band.dtype)) for band in bands]
         missing = [np.ones(window.shape, bool) for _ in bands]
+        fills: dict[int, np.ndarray] = {}  # For the few bands that have any.
         for member, own, inside in self._members_in(window):
             part = inside.slices_in(window)
-            for cells, values, is_missing in zip(member.read(own, places), stored, missing):
+            for index, (cells, values, is_missing) in enumerate(zip(member.read(own, places), stored, missing)):
                 has_value = True if cells.missing is None else ~cells.missing
                 np.copyto(values[part], cells.stored, where=has_value)
                 np.copyto(is_missing[part], False, where=has_value)
                 if cells.missing is not None:  # A burn leaves a missing cell as it is stored.
                     np.copyto(values[part], cells.stored, where=is_missing[part])
+                if cells.fills is not None:
+                    np.copyto(
+                        fills.setdefault(index, np.zeros(window.shape))[part], cells.fills, where=cells.fills != 0
+                    )
+        for index, own_fills in fills.items():
+            own_fills[~missing[index]] = 0  # Another file has a value there.
         found = [either([is_missing]) for is_missing in missing]
         return [
-            Cells(values, gone, gone.copy() if band.is_masked and gone is not None else None)
-            for band, values, gone in zip(bands, stored, found)
+            Cells(values, gone, gone.copy() if band.is_masked and gone is not None else None, fills.get(index))
+            for index, (band, values, gone) in enumerate(zip(bands, stored, found))
         ]
 
     def is_empty(self, window: Window) -> bool:

@@ -19,14 +19,17 @@ MOST_KEPT_OPEN = 16  # Each thread has its own handles, and a process may open o
 MOST_OVERLAP = 0.75  # Two files that each have more of their cells in common are no tiles, but cover the same area.
 
 
-def open_members(pattern: Address, band: int | None, nodata: float | None) -> dict[Address, GdalRaster]:
+def open_members(
+    pattern: Address, band: int | None, nodata: float | None, fills_are_missing: bool
+) -> dict[Address, GdalRaster]:
     """In the order of their paths. They keep no file open."""
     addresses = matches(pattern)
+    keeps_open = len(addresses) <= MOST_KEPT_OPEN
     members = {}
     failures = {}
     for address in addresses:
         try:
-            members[address] = GdalRaster(address, band, nodata, keeps_open=len(addresses) <= MOST_KEPT_OPEN)
+            members[address] = GdalRaster(address, band, nodata, fills_are_missing, keeps_open)
             members[address].close()
         except TerraburnError as error:
             failures[address] = error

@@ -26,7 +26,9 @@ class RasterKind(Protocol):
 
     def accepts(self, given: object) -> bool: ...
 
-    def __call__(self, given: object, band: int | None, nodata: float | None) -> RasterSource: ...
+    def __call__(
+        self, given: object, band: int | None, nodata: float | None, fills_are_missing: bool
+    ) -> RasterSource: ...
 
 
 KINDS: list[RasterKind] = [Mosaic, GdalRaster, GdalDataset, XarrayRaster]  # The first that accepts an input opens it.
@@ -36,9 +38,14 @@ def is_raster(given: object) -> bool:
     return any(kind.accepts(given) for kind in KINDS)
 
 
-def open_raster(given: object, band: int | None = None, nodata: float | None = None) -> RasterSource:
-    """Open one band, counted from 1, or all of them. `nodata` is one more missing value, in real units."""
+def open_raster(
+    given: object, band: int | None = None, nodata: float | None = None, fills_are_missing: bool = False
+) -> RasterSource:
+    """Open one band, counted from 1, or all of them. `nodata` is one more missing value, in real units.
+
+    Fill values are missing among heights, values and weights, but not among the labels of a mask or a grouper.
+    """
     for kind in KINDS:
         if kind.accepts(given):
-            return kind(given, band, nodata)
+            return kind(given, band, nodata, fills_are_missing)
     raise TerraburnError(f"A raster cannot be of the type {type(given).__name__}. Give the path of a file.")

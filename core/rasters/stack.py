@@ -41,6 +41,10 @@ class Batch:
         for index, band, cells in zip(self.indexes, self.bands, self.cells):
             yield index, band.values(cells)
 
+    def fills(self) -> list[tuple[int, np.ndarray]]:
+        """The index and the `fills` of each band that has any."""
+        return [(index, cells.fills) for index, cells in zip(self.indexes, self.cells) if cells.fills is not None]
+
     def valueless(self) -> np.ndarray | None:
         """The cells that are missing in every band; None if there are no bands, or one has no missing cell."""
         common = None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from osgeo import gdal
@@ -65,8 +65,8 @@ def rasters_on_disk(parts: Sequence[Part]) -> list[str]:
     return list(dict.fromkeys(part.address.path for part in parts if part.is_raster_on_disk))
 
 
-def files_behind(parts: Sequence[Part]) -> set[str]:
-    """The names of these parts, and of those of further VRTs at any depth.
+def files_behind(parts: Sequence[Part], visit: Callable[[gdal.Dataset], None] = lambda _: None) -> set[str]:
+    """The names of these parts, and of those of further VRTs at any depth. Each of those VRTs is given to `visit`.
 
     Raises if a file on disk is lost, which GDAL itself would report late, and without its name.
     """
@@ -84,6 +84,7 @@ def files_behind(parts: Sequence[Part]) -> set[str]:
                 visited.add(os.path.realpath(path))
                 with gdal.Open(path) as dataset:
                     unvisited.append(parts_of(dataset))
+                    visit(dataset)
     return found
 
 

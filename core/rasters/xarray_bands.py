@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 _NODATA_KEYS = ("_FillValue", "missing_value", "nodata")
 
 
-def bands_of(array: DataArray, axes: Axes, numbers: Sequence[int], nodata: float | None, name: str) -> list[Band]:
+def bands_of(
+    array: DataArray, axes: Axes, numbers: Sequence[int], nodata: float | None, fills_are_missing: bool, name: str
+) -> list[Band]:
     """The bands with these numbers, counted from 1. `nodata` is one more missing value."""
     count = axes.size(axes.band)
     dtype = _dtype(array, name)
@@ -50,6 +52,7 @@ def bands_of(array: DataArray, axes: Axes, numbers: Sequence[int], nodata: float
             nodata_tag=tags[0] if tags else None,
             also_missing=tuple((value, value) for value in also_missing if not math.isnan(value)),
             time=times[number - 1] if times else None,
+            fills_are_missing=fills_are_missing,
         )
 
     return [band(number) for number in numbers]

@@ -36,7 +36,9 @@ class XarrayRaster:
         xarray = sys.modules.get("xarray")  # Whoever has an array has imported it.
         return xarray is not None and isinstance(given, (xarray.DataArray, xarray.Dataset))
 
-    def __init__(self, given: object, band: int | None = None, nodata: float | None = None) -> None:
+    def __init__(
+        self, given: object, band: int | None = None, nodata: float | None = None, fills_are_missing: bool = False
+    ) -> None:
         array = _single_array(given)
         self.name = _name_of(array)
         self.operation: Operation | None = None
@@ -45,7 +47,7 @@ class XarrayRaster:
         self._axes = axes = axes_of(array, self.name)
         self.grid = grid_of(array, axes, self.name)
         numbers = numbers_to_open(self.name, band, axes.size(axes.band))
-        self.bands: Sequence[Band] = bands_of(array, axes, numbers, nodata, self.name)
+        self.bands: Sequence[Band] = bands_of(array, axes, numbers, nodata, fills_are_missing, self.name)
         self._categories = categories_of(array, self.name)
 
         self.chunks: Chunks | None = None

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import re
-from itertools import takewhile
 
 from ..earth import crs
-from ..feedback import Feedback
+from ..errors import TerraburnError
 from .source import RasterSource
 
 METRES_IN = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01, "dm": 0.1, "mm": 0.001}
@@ -21,8 +21,8 @@ _SPELLINGS = {
 }
 
 
-def metres_per_height(z_unit: str, dem: RasterSource, feedback: Feedback) -> float:
-    """The metres in one unit of height. Call it only where that matters, since it warns if it has to guess."""
+def metres_per_height(z_unit: str, dem: RasterSource) -> float:
+    """The metres in one unit of height; NaN if they may well not be metres, and nothing says what they are."""
     if z_unit != "auto":
         return METRES_IN[z_unit]
     declared = dem.bands[0].unit.strip()
@@ -31,17 +31,34 @@ def metres_per_height(z_unit: str, dem: RasterSource, feedback: Feedback) -> flo
     reference = crs.as_reference(dem.grid.crs) if dem.grid.crs else None
     if reference and reference.IsVertical():
         return reference.GetTargetLinearUnits("VERT_CS")
-    guess = "They are taken for metres. Set Z_UNIT to say what they are."
-    if declared:
-        feedback.warn(f"The heights of '{dem.name}' are in '{declared}', which is not a known unit of length. {guess}")
-    elif abs(crs.metres_per_unit(dem.grid.crs) - METRES_IN["ft"]) < 1e-4:
-        feedback.warn(f"The CRS of '{dem.name}' is in feet, and nothing gives the unit of its heights. {guess}")
-    return 1.0
+    is_in_feet = abs(crs.metres_per_unit(dem.grid.crs) - METRES_IN["ft"]) < 1e-4
+    return math.nan if declared or is_in_feet else 1.0
+
+
+def metres_per_height_for(parameter: str, z_unit: str, dem: RasterSource) -> float:
+    """For a parameter that turns lengths into heights, and so is refused if their unit is not known."""
+    metres = metres_per_height(z_unit, dem)
+    if math.isnan(metres):
+        raise TerraburnError(f"{parameter} needs the unit of the heights. {why_unknown(dem)}")
+    return metres
+
+
+def likely_metres_per_height(z_unit: str, dem: RasterSource) -> float:
+    """For the threshold of a warning, where a guess does no harm."""
+    metres = metres_per_height(z_unit, dem)
+    return 1.0 if math.isnan(metres) else metres
+
+
+def why_unknown(dem: RasterSource) -> str:
+    """The cause and the cure, if the metres in a unit of height are NaN."""
+    cure = "Set Z_UNIT to say what they are in."
+    if declared := dem.bands[0].unit.strip():
+        return f"The heights of '{dem.name}' are in '{declared}', which is not a known unit of length. {cure}"
+    return f"The CRS of '{dem.name}' is in feet, and its heights may be in feet or in metres. {cure}"
 
 
 def _unit_named(text: str) -> str | None:
+    """The unit may be followed by its datum, as in "Meters above sea level" or "m NAP"."""
     words = re.findall("[a-z]+", text.lower())
-    # The unit may be followed by its datum, as in "Meters above sea level".
-    before_datum = takewhile(lambda word: word not in ("above", "asl", "amsl", "msl"), words)
-    letters = "".join(before_datum)
-    return next((unit for unit, spellings in _SPELLINGS.items() if letters in spellings), None)
+    beginnings = ("".join(words[:count]) for count in range(len(words), 0, -1))
+    return next((unit for letters in beginnings for unit in _SPELLINGS if letters in _SPELLINGS[unit]), None)

@@ -84,7 +84,7 @@ def turned_chains(chains: Chains) -> tuple[np.ndarray, np.ndarray]:
     of_terrain = _votes_of_terrain(chains.trends, noise)
     is_clear = chains.trends.falling**2 * chains.trends.differences > CLEAR_FALL * noise
     climbing, falling = (np.count_nonzero(is_clear & (sign * of_terrain > 0)) for sign in (-1, 1))
-    trust = _trust(confluences + falling, sinks + climbing)
+    trust = _trust(int(confluences + falling), int(sinks + climbing))
     # A river that climbs for a while, as through a dam or a tunnel, is to be cut there and not to end.
     is_short = chains.trends.cell_counts < FEWEST_CELLS
     is_weak = is_short | ~is_loose[chains.junctions].any(axis=1)
@@ -112,7 +112,7 @@ def _votes_of_terrain(trends: Trends, noise: float) -> np.ndarray:
     """The more chains there are, the more of them climb by chance, and so the more it takes to be believed."""
     steadiness = trends.falling * np.abs(trends.falling)
     steps = np.clip(trends.cell_counts - 1, 0, MOST_STEPS)
-    caution = np.log2(1 + max(np.count_nonzero(steps), 1))
+    caution = np.log2(1 + max(int(np.count_nonzero(steps)), 1))
     votes = steadiness * (TREND_WEIGHT + FALL_WEIGHT * trends.differences / noise) * np.sqrt(steps) / caution
     return np.nan_to_num(votes).clip(-_STRONGEST_VOTE, _STRONGEST_VOTE)
 

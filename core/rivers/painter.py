@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..burning.tile_painter import PaintedTile, TilePainter
+from ..burning.totals import Extreme, Totals
 from ..earth.grid import Window
 from ..earth.measures import Lengths
+from ..engine.fill_values import fill_counts
 from ..kernels import lines, polygons
-from ..kernels.banks import AND_THE_RIM
+from ..kernels.banks import AND_THE_RIM, rim_metres
 from ..kernels.nearest import nearest
 from ..kernels.portions import portions_of_runs
 from ..kernels.rivers.surface import (
@@ -36,6 +38,7 @@ MOST_CELLS = 2**18  # That are measured at once, at about 40 bytes each.
 class TileRivers(NamedTuple):
     cells: RiverCells  # Those in the tile.
     levels: np.ndarray
+    is_false_zero: np.ndarray  # Whether each is a void although the DEM has a 0 there.
     channels: TileChannels | None
     water: TileWater | None
 
@@ -62,20 +65,29 @@ class RiverPainter:
         sheet = self.tile_painter.read(window)
         rows -= window.top
         columns -= window.left
+        if rivers.is_false_zero.any():
+            sheet = sheet._replace(dem=sheet.dem.copy())
+            sheet.dem[rows[rivers.is_false_zero], columns[rivers.is_false_zero]] = np.nan
         brush = self.tile_painter.brush
         strokes = [(changed_cells(rows, columns, rivers.levels, sheet.dem, brush), rivers.levels)]
 
+        beside = Totals()
         if has_width:
             surface = np.full(window.shape, np.nan)
             if rivers.channels is not None:
-                self._add_channels(rivers.channels, window, sheet.dem, surface)
+                beside.bank_step = self._add_channels(rivers.channels, window, sheet.dem, surface)
             if rivers.water is not None:
                 self._add_water(rivers.water, window, surface)
             surface[rows, columns] = np.nan
             strokes.append((changed_surface(surface, sheet.dem, brush), surface.ravel()))
-        return self.tile_painter.paint(whole, sheet, strokes)
+            if sheet.fills is not None:
+                beside.fill_values = fill_counts(sheet.fills[~np.isnan(surface)])
+        painted = self.tile_painter.paint(whole, sheet, strokes)
+        painted.totals.add(beside)
+        return painted
 
-    def _add_channels(self, channels: TileChannels, window: Window, dem: np.ndarray, surface: np.ndarray) -> None:
+    def _add_channels(self, channels: TileChannels, window: Window, dem: np.ndarray, surface: np.ndarray) -> Extreme:
+        """Returns the greatest step at the edge of a bank."""
         ruler = self.lengths.ruler(window, channels.margin)
 
         def in_cells(metres: np.ndarray) -> np.ndarray:
@@ -95,13 +107,17 @@ class RiverPainter:
 
         all_have_banks = bool(bank_widths[owners].all())
         all_reached = lines.swept(points, segments, reaches, ruler, False, window, rough=all_have_banks)
+        step = Extreme()
+        rim = rim_metres(self.metres_to_corner)
         for reached in portions_of_runs(all_reached, MOST_CELLS):
             as_one = reached.copy()
             as_one[:, ID] = 0
             runs, levels = lowerable(reached, nearest_gauges(as_one), most_to_gauges, dem)
             has_banks = bank_widths[runs[:, ID]].any()
             to_lines = nearest(points, segments, runs, ruler, window, boxes).metres if has_banks else np.empty(0)
-            lower_to_channels(runs, self.sections, to_lines, levels, dem, surface)
+            highest = lower_to_channels(runs, self.sections, to_lines, levels, dem, surface, rim)
+            step = step.or_greater(Extreme.of(highest, window))
+        return step
 
     def _add_water(self, water: TileWater, window: Window, surface: np.ndarray) -> None:
         """Where polygons overlap, the lowest level wins."""

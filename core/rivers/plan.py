@@ -17,7 +17,7 @@ from ..features.opening import open_features
 from ..features.source import FeatureSource
 from ..feedback import Feedback, QuietFeedback
 from ..parsing import choice, is_empty, number, switch
-from ..rasters.z_unit import metres_per_height
+from ..rasters.z_unit import metres_per_height_for
 from ..writing.staging import Destination
 from ..writing.table_destination import TableDestination
 from ..writing.table_file import check_table
@@ -88,7 +88,7 @@ def _fall_per_metre(given: object, plan: DemPlan, feedback: Feedback) -> float:
         raise TerraburnError(f"MIN_SLOPE is {slope:g}, but is a fall per length: 0.001 is a metre per kilometre.")
     if not slope:
         return 0.0
-    fall_per_metre = slope / metres_per_height(plan.z_unit, plan.dem, feedback)
+    fall_per_metre = slope / metres_per_height_for("MIN_SLOPE", plan.z_unit, plan.dem)
     output = plan.format.band
     if output.dtype.kind != "f":
         outer_rows = np.array([0, plan.dem.grid.height - 1])

@@ -1,14 +1,18 @@
-"""What the user is told of the lines that were skipped, turned or blocked."""
+"""What the user is told of the lines that were skipped, turned, blocked or cut deep."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from ..burning.totals import Totals
-from ..engine.strays import SMALLEST_STRAY
+from ..burning.totals import Extreme
 from ..feedback import Feedback
+from ..kernels.rivers.courses import highest_along, highest_by_node
+from ..rasters.z_unit import likely_metres_per_height
 from .lines import Lines
+from .plan import RiverPlan
 from .solution import Solution
+
+DEEP_CUT_METRES = 50  # Few dams and embankments are higher.
 
 
 def skipped_features(lines: Lines, solution: Solution, name: str, feedback: Feedback) -> int:
@@ -32,14 +36,47 @@ def skipped_features(lines: Lines, solution: Solution, name: str, feedback: Feed
     return int(np.count_nonzero(~has_cells))
 
 
-def tell_of_changes(totals: Totals, dem_name: str, has_rivers: bool, feedback: Feedback) -> None:
-    if has_rivers and not totals.changed_cells:
-        feedback.note("No cell had to change, so the output is a copy of the DEM. To deepen the rivers, set DEPTH.")
-    if totals.largest_change >= SMALLEST_STRAY:
-        feedback.warn(
-            f"A cell beside a river changed by {totals.largest_change:.2g}, so the totals are absurd. '{dem_name}' has "
-            "cells that are no elevations, such as -3.4e38, and are not declared missing. Give their value as NODATA."
+def tell_of_false_zeros(solution: Solution, dem_name: str, feedback: Feedback) -> None:
+    if count := len(solution.false_zeros):
+        feedback.note(
+            f"{count:,} river cell(s) of 0 count as missing, since the terrain meets them in a cliff, as at a collar "
+            f"or a hole. If '{dem_name}' marks all its missing cells with 0, give that as NODATA."
         )
+
+
+def warn_of_deep_cuts(
+    plan: RiverPlan, lines: Lines, solution: Solution, depths: np.ndarray, feedback: Feedback
+) -> None:
+    """`depths` has an entry per feature. The user has asked for those, so they do not count."""
+    metres = likely_metres_per_height(plan.z_unit, plan.dem)
+    network, cuts = solution.network, solution.before - solution.levels
+    if not (cuts > DEEP_CUT_METRES / metres).any():
+        return
+    features = lines.features[network.lines]
+    of_reaches = highest_along(network.courses, cuts - highest_by_node(network.courses, depths[features])) * metres
+    deep = np.flatnonzero(of_reaches > DEEP_CUT_METRES)
+    if not len(deep):
+        return
+    deepest = deep[of_reaches[deep].argmax()]
+    nodes = network.courses.nodes[network.courses.firsts[deepest] : network.courses.firsts[deepest + 1]]
+    (row,), (column,) = network.cells.subset(nodes[[np.nanargmax(cuts[nodes])]]).rows_and_columns()
+    feedback.warn(
+        f"{len(np.unique(features[deep])):,} line(s) of '{plan.rivers.name}' are cut by over {DEEP_CUT_METRES} m. "
+        f"Feature number {features[deepest] + 1} is cut the most, by {of_reaches[deepest]:.0f} m at "
+        f"{Extreme(0, row, column).place_on(plan.dem.grid)}. Check that it lies in its valley and flows the right way. "
+        "METHOD 'fit' fills a false pit upstream of it, and MAX_CUT spares a dam or a tunnel."
+    )
+
+
+def nearest_feature(lines: Lines, solution: Solution, rises: np.ndarray, step: Extreme) -> int:
+    """Among the features with a side slope, which `rises` tells, the one that passes nearest to a cell."""
+    network = solution.network
+    rows, columns = network.cells.rows_and_columns()
+    nearness = np.full(network.courses.node_count, -np.inf)
+    nearness[: len(rows)] = -np.hypot(rows - step.row, columns - step.column)
+    features = lines.features[network.lines]
+    sloped = np.flatnonzero(~np.isnan(rises[features]))
+    return int(features[sloped[highest_along(network.courses, nearness)[sloped].argmax()]])
 
 
 def tell_of_flow(reversed_lines: int, blocked_places: int, feedback: Feedback) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from ..earth.grid import Grid
 from ..features.source import Features
 from ..feedback import Feedback
-from ..kernels.rivers.courses import FROM, TO, Courses, highest_by_node, values_at_ends
+from ..kernels.rivers.courses import FROM, TO, Courses, highest_along, highest_by_node, values_at_ends
 from ..kernels.rivers.visits import metres_on_grid
 from ..kernels.shapes import OWNER
 from ..kernels.summaries import highest_by, lowest_by
@@ -33,7 +33,7 @@ def regions_table(
 
     def most_along(per_node: np.ndarray) -> np.ndarray:
         """For each feature, the highest number among its nodes, but at least 0."""
-        per_line = np.fmax.reduceat(per_node[nodes], of_lines.firsts[:-1])
+        per_line = highest_along(of_lines, per_node)
         return np.fmax(highest_by(lines.features, per_line, count), 0.0) + 0.0  # The sum turns -0 into 0.
 
     as_drawn = values_at_ends(of_lines, solution.after)

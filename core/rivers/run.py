@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..burning.canvas import check_rounding
 from ..burning.feature_values import rises_of
-from ..burning.frame import Frame, open_frame
+from ..burning.frame import Frame, in_frame
 from ..burning.report_outline import outline_of_features
-from ..burning.rounding import warn_of_rounding
 from ..burning.tile_painter import TilePainter
 from ..earth.measures import Lengths
 from ..engine.geometry import Widths
 from ..features.source import Features
 from ..feedback import Feedback
 from ..guard import writing
+from ..kernels.summaries import occurring
 from ..table import Table
 from ..tables.contents import Contents
 from ..writing.table_file import check_table, write_table
@@ -26,7 +27,7 @@ from .columns import REGIONS_COLUMNS
 from .lines import Lines, lines_of
 from .painter import RiverPainter, TileRivers
 from .plan import RiverPlan, WantedTable
-from .remarks import skipped_features, tell_of_changes, tell_of_flow
+from .remarks import nearest_feature, skipped_features, tell_of_false_zeros, tell_of_flow, warn_of_deep_cuts
 from .report import profile_table, regions_table
 from .solution import Solution, solve
 from .summary import RiverSummary
@@ -35,8 +36,7 @@ from .water import Water
 
 
 def run(plan: RiverPlan, scheduler: object, feedback: Feedback) -> RiverSummary:
-    with open_frame(plan, scheduler, feedback) as frame:
-        return _Run(plan, frame, feedback).burn()
+    return in_frame(lambda plan, frame: _Run(plan, frame, feedback).burn(), plan, scheduler, feedback)
 
 
 class _Run:
@@ -50,7 +50,8 @@ class _Run:
         self._features: Features = plan.rivers.read(fields, feedback)
         frame.runner.journal.depend_on(self._features)
         self._dimensions: Dimensions = plan.values.of(self._features, feedback)
-        warn_of_rounding(self._dimensions.depths, plan.format.band, feedback)
+        check_rounding(self._dimensions.depths, plan.format, feedback)
+        self._rises = rises_of(self._dimensions.side_slopes, plan)
         self._lengths = self._needed_lengths()
         self._lines = self._placed_lines()
         if plan.regions and plan.regions.destination and plan.regions.destination.is_converted:
@@ -72,8 +73,13 @@ class _Run:
         reversed_lines = int(np.count_nonzero(lines.features_with(solution.is_turned)))
         blocked_places = int(np.count_nonzero(solution.is_blocked))
         tell_of_flow(reversed_lines, blocked_places, feedback)
+        tell_of_false_zeros(solution, plan.dem.name, feedback)
+        warn_of_deep_cuts(plan, lines, solution, self._dimensions.depths, feedback)
+        frame.totals.fill_values = solution.fill_values
         self._paint(solution, tile_painter)
-        tell_of_changes(frame.totals, plan.dem.name, len(solution.network.cells) > 0, feedback)
+        frame.warn_of_bank_step(lambda step: nearest_feature(lines, solution, self._rises, step))
+        if len(solution.network.cells) and not frame.totals.changed_cells:
+            feedback.note("No cell had to change, so the output is a copy of the DEM. To deepen the rivers, set DEPTH.")
 
         regions, profile = self._tables(solution)
         summary = RiverSummary(
@@ -104,18 +110,18 @@ class _Run:
     def _paint(self, solution: Solution, tile_painter: TilePainter) -> None:
         plan, feedback, tiling = self._plan, self._feedback, self._plan.tiling
         cells, levels, ruler = solution.network.cells, solution.levels, solution.streams.ruler
-        rises = rises_of(self._dimensions.side_slopes, plan, feedback)
         feedback.phase("Finding the tiles of the rivers", 0.02)
-        channels = Channels(self._lines.placed, self._dimensions, rises)
+        channels = Channels(self._lines.placed, self._dimensions, self._rises)
         wide_lines = channels.lines_by_tile(tiling, feedback)
         water_tiles = self._water.tiles(cells, levels, tiling, ruler) if self._water else []
         water = {tile.index: tile.payload for tile in water_tiles}
+        is_false_zero = occurring(solution.false_zeros, len(cells))
 
         def rivers_at(index: int) -> TileRivers:
             window = tiling.window(index)
             inside = cells.within(window)
             wide = channels_in(window, wide_lines[index], cells, levels, ruler) if index in wide_lines else None
-            return TileRivers(cells.subset(inside), levels[inside], wide, water.get(index))
+            return TileRivers(cells.subset(inside), levels[inside], is_false_zero[inside], wide, water.get(index))
 
         indexes = sorted({*solution.tiles, *wide_lines, *water})
         corner = self._lengths.most_metres_to_corner()

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..earth.grid import Grid
 from ..earth.measures import Ruler
+from ..engine.fill_values import FillCounts
 from ..engine.runner import Runner
 from ..engine.threads import run_here
 from ..feedback import Feedback
@@ -35,6 +36,8 @@ class Solution:
     levels: np.ndarray  # A void may have one too, which it passes on.
     is_blocked: np.ndarray
     fills_voids: bool
+    false_zeros: np.ndarray  # As in `Terrain`.
+    fill_values: FillCounts
 
     @cached_property
     def after(self) -> np.ndarray:
@@ -53,7 +56,7 @@ def solve(
     tiles = plan.tiling.indexes_without(lambda window: not network.cells.any_in(window), feedback)
 
     feedback.phase("Reading the DEM under the rivers", 0.2)
-    terrain = terrain_under(network, plan.dem, plan.tiling, tiles, runner)
+    terrain, false_zeros, fill_values = terrain_under(network, plan.dem, plan.tiling, tiles, runner)
 
     feedback.phase("Finding the levels", 0.15)
     directions = directions_of(network, lines, terrain, plan.direction, plan.rivers.name, feedback)
@@ -67,7 +70,21 @@ def solve(
         return streams, levels_of(streams, beds, grading)
 
     ((streams, (levels, is_blocked)),) = run_here([levelled], runner, feedback)
-    return Solution(network, streams, tiles, directions.of_lines, terrain, levels, is_blocked, plan.fill_voids)
+    # A river that arrives below 0 must cut through them all the same, or the output would have a step up.
+    is_cut = levels[false_zeros] < 0
+    terrain[false_zeros[is_cut]] = 0
+    return Solution(
+        network,
+        streams,
+        tiles,
+        directions.of_lines,
+        terrain,
+        levels,
+        is_blocked,
+        plan.fill_voids,
+        false_zeros[~is_cut],
+        fill_values,
+    )
 
 
 def _traced(lines: Lines, grid: Grid, runner: Runner, feedback: Feedback) -> Network:

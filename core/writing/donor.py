@@ -25,7 +25,7 @@ class Donor:
 
     @staticmethod
     def find(form: RasterFormat, output: TiffDirectory) -> Donor | None:
-        base = form.base
+        base = form.unchanged_base
         if base is None or base.file.driver != "GTiff" or base.band.is_masked or form.options:
             return None
         address = base.file.address

@@ -19,13 +19,14 @@ from ..earth.grid import Window
 from ..feedback import Feedback
 from ..gdal_threads import with_threads
 from ..guard import closed, writing
+from ..rasters.overlay_dem import TILES_SUFFIX, note_dem
 from ..rasters.vrt import file_in, with_file
 from ..shelf import Shelf
 from ..xml_tree import elements_in, name_of
-from .overlay_stack import MAX_DEPTH, Shown, stack_of
+from .overlay_stack import Shown, stack_of
 from .raster_format import Base, RasterFormat
 from .raster_tiles import Pack, Parcel, TileCells, write_cells
-from .staging import TILES_SUFFIX, Stage
+from .staging import Stage
 from .wholeness import check_files, check_tiff
 
 TILE_BLOCK_SHAPE = (256, 256)
@@ -91,7 +92,8 @@ class OverlaySink:
         self.path = stage.scratch / "overlay" if is_draft else stage.path
         self._folder = self.path.with_name(self.path.name + TILES_SUFFIX)
         self._saved: list[Window] = []
-        self._base = form.base if form.base and self._can_show(form.base) else None
+        base = form.unchanged_base
+        self._base = base if base and self._can_show(base) else None
         self.needs_all_tiles = self._base is None and not form.starts_missing
         users_options = {} if is_draft else form.options
         options = with_threads(form.geotiff_options(TILE_BLOCK_SHAPE, users_options), threads=1)
@@ -108,10 +110,12 @@ class OverlaySink:
                     path.write_bytes(self._lasting_shelf.get(parcel.shelved))
 
     def finish(self, share: float) -> None:
-        sources = self._base_sources()
+        sources, dem = self._base_sources()
         sources += [self._tile_source(_tile_name(window), window) for window in self._saved]
         with writing(self._stage.name):
             empty = self._form.create("VRT", "", self._form.grid.window, {})
+            if dem:
+                note_dem(empty, dem, self._folder)
             # The sources are added to the XML, since GDAL would open every tile and make the paths absolute.
             tree = gdal.ParseXMLString(empty.GetMetadata("xml:VRT")[0])
             bands = [element for element in elements_in(tree) if name_of(element) == "VRTRasterBand"]
@@ -127,29 +131,29 @@ class OverlaySink:
     def _can_show(self, base: Base) -> bool:
         """A VRT cannot refer to a file that will be gone, check a narrowing conversion, or make a mask of alpha.
 
-        Nor may it hold the secret that opens a file. If it cannot show the base, it gets all the tiles.
+        Nor may it hold the secret that opens a file, or rely on a GeoPackage, which changes with each of its other
+        layers. If it cannot show the base, it gets all the tiles.
         """
-        will_be_gone = base.file.is_temporary and not self._is_draft
+        will_change = (base.file.is_temporary or base.file.driver == "GPKG") and not self._is_draft
         theirs, ours = base.band.dtype, self._form.band.dtype
         converts_exactly = theirs == ours or theirs.itemsize < ours.itemsize
-        if will_be_gone or not converts_exactly or base.file.has_alpha or base.file.address.has_secrets:
+        if will_change or not converts_exactly or base.file.has_alpha or base.file.address.has_secrets:
             return False
         # GDAL's copy of a draft could decode a huge block again for every few rows.
         return not (self._is_draft and base.file.huge_blocks.within(self._form.grid.window))
 
-    def _base_sources(self) -> list[_Source]:
+    def _base_sources(self) -> tuple[list[_Source], Address | None]:
+        """Those that go under the new tiles, and the DEM that a lasting overlay then relies on."""
         if self._base is None:
-            return []
+            return [], None
         base = Shown(self._base.file.address, self._base.band.number, self._form.grid.window)
         if self._is_draft:
             whole = _Source(base.address.path, False, base.band, base.window, base.address.open_options)
             # Asked for statistics, a VRT without overlaps passes the question on, and GDAL saves them by the base.
-            return [whole] if self._saved else [whole, whole._replace(window=Window(0, 0, 1, 1))]
-        stack = stack_of(base)
-        if stack.depth < MAX_DEPTH:
-            return [self._referring_to(base)]
-        bottom = [self._referring_to(stack.bottom)] if stack.bottom else []
-        return bottom + [self._taking_over(tile, f"earlier_{number}.tile") for number, tile in enumerate(stack.tiles)]
+            return [whole] if self._saved else [whole, whole._replace(window=Window(0, 0, 1, 1))], None
+        bottom, tiles = stack_of(base)
+        earlier = [self._taking_over(tile, f"earlier_{number}.tile") for number, tile in enumerate(tiles)]
+        return ([self._referring_to(bottom), *earlier], bottom.address) if bottom else (earlier, None)
 
     def _referring_to(self, shown: Shown) -> _Source:
         relative = _relative_name(shown.address, self._stage.destination.path.parent)

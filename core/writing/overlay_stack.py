@@ -1,4 +1,4 @@
-"""Overlays that lie on overlays. GDAL opens VRTs only so deep, so a deep stack is folded into the next overlay."""
+"""An overlay as the DEM of another. The new one takes over its tiles, and so stays whole if it is burned again."""
 
 from __future__ import annotations
 
@@ -11,11 +11,8 @@ from ..address import Address
 from ..earth.grid import Window
 from ..errors import TerraburnError
 from ..guard import reading
+from ..rasters.overlay_dem import TILES_SUFFIX
 from ..rasters.vrt import Part, parts_of, xml_of
-from .staging import TILES_SUFFIX
-
-# Each thread that reads a stack keeps a file open at each level, of the 100 that GDAL may allow for all of them.
-MAX_DEPTH = 4
 
 
 class Shown(NamedTuple):
@@ -31,19 +28,18 @@ class Stack(NamedTuple):
 
     bottom: Shown | None  # What the lowest overlay lies on; None if its tiles cover all.
     tiles: list[Shown]  # Later ones hide earlier ones.
-    depth: int
 
 
 def stack_of(raster: Shown) -> Stack:
-    """A raster that is no overlay is the bottom of a stack of depth 0."""
-    stack = Stack(raster, [], 0)
+    """A raster that is no overlay is the bottom of a stack without tiles."""
+    stack = Stack(raster, [])
     visited = set()
     while stack.bottom and (layer := _as_overlay(stack.bottom)):
         path = os.path.realpath(stack.bottom.address.path)
         if path in visited:
             raise TerraburnError(f"The overlay '{path}' lies on itself. Burn it again from its DEM.")
         visited.add(path)
-        stack = Stack(layer.bottom, layer.tiles + stack.tiles, stack.depth + 1)
+        stack = Stack(layer.bottom, layer.tiles + stack.tiles)
     last_in_window = {tile.window: tile for tile in stack.tiles}
     return stack._replace(tiles=[tile for tile in stack.tiles if last_in_window[tile.window] is tile])
 
@@ -73,7 +69,7 @@ def _as_overlay(raster: Shown) -> Stack | None:
     data_type = _data_type(raster)
     below = [bottom, *sources[:1]] if bottom else sources[:1]
     is_wide_enough = all(gdal.DataTypeUnion(_data_type(source), data_type) == data_type for source in below)
-    return Stack(bottom, sources, 1) if is_wide_enough else None
+    return Stack(bottom, sources) if is_wide_enough else None
 
 
 def _data_type(raster: Shown) -> int:

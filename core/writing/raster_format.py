@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,6 +77,18 @@ class RasterFormat:
     codec: Mapping[str, str] = field(default_factory=lambda: {"COMPRESS": "DEFLATE", "ZLEVEL": "1"})
     base: Base | None = None
     starts_missing: bool = False  # Whether a cell that is not written is to be nodata.
+    may_become_float: bool = False  # Whether the user has left the type to the burn.
+    taken: tuple[float, ...] = ()  # Stored values that cannot mark missing cells, since heights have them.
+
+    @property
+    def marks_missing_anew(self) -> bool:
+        """Whether the missing cells have the band's nodata value or its mask, whatever they have in the original."""
+        return bool(self.taken)
+
+    @property
+    def unchanged_base(self) -> Base | None:
+        """The base, if the cells that are not burned are stored as they are in it."""
+        return None if self.marks_missing_anew else self.base
 
     @staticmethod
     def like(
@@ -91,7 +103,7 @@ class RasterFormat:
         options = parse_options(given)
         driver = _driver("OUTPUT", path, options.pop("FORMAT", picked))
         original = source.bands[0]
-        dtype = original.dtype if data_type == "same" else np.dtype(data_type)
+        dtype = original.dtype if data_type in ("same", "auto") else np.dtype(data_type)
         band = Band(
             number=1,
             dtype=dtype,
@@ -100,16 +112,38 @@ class RasterFormat:
             unit=original.unit,
             description=original.description,
             nodata_tag=_nodata_tag(original, dtype, nodata),
+            also_missing=() if nodata is None else ((nodata, nodata),),
             is_masked=original.is_masked,
         )
         base = None if source.file is None else Base(source.file, original, source.block)
-        return RasterFormat(driver, source.grid, band, options, _codec(base, dtype), base)
+        return RasterFormat(
+            driver, source.grid, band, options, _codec(base, dtype), base, may_become_float=data_type == "auto"
+        )
+
+    def with_floats(self) -> RasterFormat:
+        """With the narrowest float type that holds the values of its own type."""
+        dtype = np.promote_types(self.band.dtype, np.float32)
+        band = replace(self.band, dtype=dtype, nodata_tag=_as_held(self.band.nodata_tag, dtype))
+        return replace(self, band=band, codec=_codec(self.base, dtype))
+
+    def with_another_nodata(self, stored: float) -> RasterFormat:
+        """One in which a stored value marks no missing cell. If the usual values are all taken, it has a mask."""
+        taken = (*self.taken, stored)
+        dtype = self.band.dtype
+        usual: list[Number] = [_nodata_for_floats(self.driver)]
+        if dtype.kind != "f":
+            lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+            usual = [lowest, highest] if lowest else [highest, lowest]
+        candidates = [self.band.nodata_tag, *(_as_held(value, dtype) for value in usual)]
+        nodata = next((value for value in candidates if value is not None and value not in taken), None)
+        band = replace(self.band, nodata_tag=nodata, also_missing=(), is_masked=self.band.is_masked or nodata is None)
+        return replace(self, band=band, taken=taken)
 
     @staticmethod
     def of_changes(source: RasterSource, path: Path, picked: str | None = None) -> RasterFormat:
         """The format for differences of a source's heights. Its nodata is a value that no difference has."""
         driver = _driver("CHANGE", path, picked)
-        nodata = math.nan if driver in _DRIVERS_WITH_NAN else float(np.finfo(np.float32).min)
+        nodata = _nodata_for_floats(driver)
         band = Band(1, np.dtype(np.float32), unit=source.bands[0].unit, description="change", nodata_tag=nodata)
         return RasterFormat(driver, source.grid, band, starts_missing=True)
 
@@ -180,6 +214,14 @@ def _nodata_tag(original: Band, dtype: np.dtype, further: float | None) -> Numbe
                 "Give the value that its missing cells have."
             )
         nodata = held[0]
+    return _as_held(nodata, dtype)
+
+
+def _nodata_for_floats(driver: str) -> float:
+    return math.nan if driver in _DRIVERS_WITH_NAN else float(np.finfo(np.float32).min)
+
+
+def _as_held(nodata: Number | None, dtype: np.dtype) -> Number | None:
     if nodata is None or dtype.kind != "f" or not math.isfinite(nodata):
         return nodata
     largest = float(np.finfo(dtype).max)

@@ -13,9 +13,9 @@ from ..address import file_on_disk
 from ..errors import TerraburnError
 from ..guard import writing
 from ..parsing import file_name
+from ..rasters.overlay_dem import TILES_SUFFIX
 from ..scratch import EARLIER_PREFIX, scratch_folder
 
-TILES_SUFFIX = ".tiles"
 # What an earlier output may have left beside itself, and would be read as part of the new one.
 _COMPANIONS = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr", ".vat.dbf", "-wal", "-shm")
 _COMPANIONS_BY_TYPE = {

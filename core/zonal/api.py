@@ -31,6 +31,7 @@ def zonal_statistics(
     bins: str | Mapping[str, Any] | None = None,
     keep_missing: bool = False,
     nodata: str | Mapping[str, float] | None = None,
+    keep_fill_values: bool = False,
     bands: str | Mapping[str, Any] | None = None,
     band_layout: str = "columns",
     shares: bool = False,

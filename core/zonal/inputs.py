@@ -41,6 +41,7 @@ class _Whole(NamedTuple):
     given: object
     title: str
     source: RasterSource
+    fills_are_missing: bool
     nodata: float | None = None
 
     def with_nodata(self, entry: object) -> _Whole:
@@ -48,11 +49,13 @@ class _Whole(NamedTuple):
         if entry is None or str(entry).strip().lower() == "nan":
             return self
         nodata = number(f"NODATA of '{self.title}'", entry)
-        return self._replace(source=_opened(self.given, None, nodata), nodata=nodata)
+        return self._replace(source=_opened(self.given, None, nodata, self.fills_are_missing), nodata=nodata)
 
     def with_band(self, number: int) -> RasterSource:
         """Opened anew, since a source of one band knows that band's blocks, gaps and classes."""
-        return self.source if len(self.source.bands) == 1 else _opened(self.given, number, self.nodata)
+        if len(self.source.bands) == 1:
+            return self.source
+        return _opened(self.given, number, self.nodata, self.fills_are_missing)
 
     def with_bands(self, numbers: Sequence[int] | None) -> RasterSource:
         if numbers is None or len(self.source.bands) == 1:
@@ -61,7 +64,9 @@ class _Whole(NamedTuple):
 
 
 def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
-    values, groupers, weights = map(_open_whole, (options.values, options.groupers, options.weights))
+    values = _open_whole(options.values, options.fills_are_missing)
+    groupers = _open_whole(options.groupers, fills_are_missing=False)
+    weights = _open_whole(options.weights, options.fills_are_missing)
     if len(weights) > 1:
         raise TerraburnError(f"WEIGHTS is one raster, but {len(weights)} were given. Choose one of them.")
     single = [*groupers, *weights]  # Each of these gives one band.
@@ -82,14 +87,16 @@ def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
     return Inputs(value_sources, grouper_sources, single_sources[-1] if weights else None, reference)
 
 
-def _open_whole(given: object) -> list[_Whole]:
+def _open_whole(given: object, fills_are_missing: bool) -> list[_Whole]:
     rasters = _listed(given)
-    sources = [_opened(one, None) for one in rasters]
-    return list(map(_Whole, rasters, titles_of(sources), sources))
+    sources = [_opened(one, None, None, fills_are_missing) for one in rasters]
+    return [_Whole(*one, fills_are_missing) for one in zip(rasters, titles_of(sources), sources)]
 
 
-def _opened(given: object, band: int | None, nodata: float | None = None) -> RasterSource:
-    with closing(open_raster(given, band, nodata)) as source:
+def _opened(
+    given: object, band: int | None, nodata: float | None = None, fills_are_missing: bool = False
+) -> RasterSource:
+    with closing(open_raster(given, band, nodata, fills_are_missing)) as source:
         return source
 
 

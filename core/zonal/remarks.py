@@ -1,12 +1,11 @@
-"""Telling the user of cells that a zonal run left out, or took as numbers although they hardly are."""
+"""Telling the user of cells that a zonal run left out."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 import numpy as np
 
-from ..engine.strays import spelled
 from ..feedback import Feedback
 from ..kernels.summaries import occurring
 from ..rasters.aligned import AlignedRaster
@@ -57,16 +56,6 @@ def tell_of_zones(result: ZonalResult, feedback: Feedback) -> None:
         feedback.warn(
             f"{text}: they have no geometry, or are too small for CELL_RULE 'center'. They keep their rows, with 0 "
             "cells."
-        )
-
-
-def warn_of_strays(plan: ZonalPlan, strays: Mapping[int, float], feedback: Feedback) -> None:
-    """`strays` has a value for some of the bands. Each raster is named once."""
-    names = [raster.source.name for raster in plan.values.rasters for _ in raster.source.bands]
-    for name, stray in {names[band]: strays[band] for band in sorted(strays)}.items():
-        feedback.warn(
-            f"'{name}' has cells of {spelled(stray)}, which it does not declare missing, so they count as values. "
-            "If they are missing, make that the raster's nodata value, or an additional one of the layer."
         )
 
 

@@ -12,6 +12,7 @@ from ..checkpoints.folder import workplace
 from ..earth.areas import CellAreas
 from ..earth.grid import Window
 from ..engine import order
+from ..engine.fill_values import warn_of_fill_values
 from ..engine.groups import Groups
 from ..engine.journal import Journal
 from ..engine.runner import Runner, start_runner
@@ -25,7 +26,7 @@ from ..tables.contents import Contents
 from ..writing.table_file import write_table
 from .layout import as_table
 from .plan import ZonalPlan
-from .remarks import tell_of_unlabelled, tell_of_weightless, tell_of_zones, warn_of_strays
+from .remarks import tell_of_unlabelled, tell_of_weightless, tell_of_zones
 from .result import BandResult, ZonalResult, Zones
 from .tiles import SIZE, Summarised, TileWork
 from .weighting import WeighBy
@@ -82,7 +83,7 @@ def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Fee
             summarised = Summarised.merge([summarised, empty_space])
         tell_of_unlabelled(plan, summarised.unlabelled, unread, feedback)
         tell_of_weightless(plan, summarised.weightless, feedback)
-        warn_of_strays(plan, summarised.strays, feedback)
+        warn_of_fill_values(summarised.fill_values, feedback)
         size = summarised.groups.subjects[SIZE]
         whole_weights = size[SUM] / plan.weighting.nominal_area if areas.differ else size[WEIGHT]
         columns = _statistics(plan, work, runner, tiles, summarised.groups, whole_weights, feedback)

@@ -8,9 +8,11 @@ import numpy as np
 
 from ..earth.areas import CellAreas
 from ..earth.grid import Window
-from ..engine.strays import SMALLEST_STRAY, span_under, spelled
+from ..engine.fill_values import spelled
 from ..errors import TerraburnError
-from ..kernels.runs import ROW
+from ..kernels.runs import ID, ROW
+from ..kernels.summaries import extremes
+from ..rasters.band import HUGE
 from .grouping import Grouping
 from .weighting import WeighBy, Weighting
 
@@ -38,11 +40,13 @@ class TileWeights:
         self._known: dict[WeighBy, Weights] = {}
         self._given: np.ndarray | None = None
         self.missing: np.ndarray | None = None  # The cells that have no weight; None if there are none.
+        self.fills: np.ndarray | None = None  # As in `Cells`.
         self._suspect: tuple[str, np.ndarray] | None = None  # The raster's name and cells, if any cannot be a weight.
         if raster := weighting.raster:
             cells = raster.read_band(window)
-            self._given, self.missing = raster.band.values(cells), cells.missing
-            if np.fmin.reduce(self._given, None) < 0 or np.fmax.reduce(self._given, None) >= SMALLEST_STRAY:
+            self._given, self.missing, self.fills = raster.band.values(cells), cells.missing, cells.fills
+            may_be_huge = not raster.band.fills_are_missing and np.fmax.reduce(self._given, None) >= HUGE
+            if may_be_huge or np.fmin.reduce(self._given, None) < 0:
                 self._suspect = raster.source.name, self._given
 
     def areas(self) -> np.ndarray:
@@ -78,12 +82,14 @@ class TileWeights:
         if weight is not None:
             raise TerraburnError(
                 f"WEIGHTS: '{name}' has cells of {spelled(weight)}, but a weight cannot be negative, nor 1e20 or more. "
-                "If they are missing, make that the raster's nodata value, or an additional one of the layer."
+                "If they are missing, give that value in NODATA."
             )
 
 
 def _impossible_under(runs: np.ndarray, weights: np.ndarray) -> float | None:
-    lowest, highest = span_under(runs, weights).tolist()
+    as_one = runs.copy()
+    as_one[:, ID] = 0
+    lowest, highest = np.concatenate(extremes(as_one, weights, 1)).tolist()
     if lowest < 0:
         return lowest
-    return highest if highest >= SMALLEST_STRAY else None
+    return highest if highest >= HUGE else None

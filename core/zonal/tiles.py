@@ -13,10 +13,10 @@ import numpy as np
 from ..earth.areas import CellAreas
 from ..earth.grid import Window
 from ..engine import groups
+from ..engine.fill_values import FillCounts, added, fill_counts_under
 from ..engine.groups import Groups, Subject, Summaries
 from ..engine.order import Query, Tallies
 from ..engine.runner import fold
-from ..engine.strays import are_sums_ordinary, stray_in, stray_under
 from ..kernels.keys import find_rows
 from ..rasters.aligned import AlignedRaster
 from ..rasters.stack import Batch
@@ -51,7 +51,7 @@ class Summarised:
     groups: Groups
     unlabelled: np.ndarray  # For each grouper, how many cells were left out because it has no label there.
     excluded: Groups | None = None  # The SIZE of what `LabelledTile.excluded` gives, if SHARES needs it.
-    strays: dict[int, float] = field(default_factory=dict)  # By band, a value that looks like undeclared nodata.
+    fill_values: dict[str, FillCounts] = field(default_factory=dict)  # By raster, among the cells that take part.
     weightless: int = 0  # How many of the cells that take part have a value and no weight.
 
     def __len__(self) -> int:
@@ -64,7 +64,7 @@ class Summarised:
             groups.merge([part.groups for part in parts]),
             unlabelled=np.sum([part.unlabelled for part in parts], axis=0),
             excluded=groups.merge(excluded) if excluded else None,
-            strays={band: value for part in parts for band, value in part.strays.items()},
+            fill_values=_by_raster(entry for part in parts for entry in part.fill_values.items()),
             weightless=sum(part.weightless for part in parts),
         )
 
@@ -108,17 +108,28 @@ class TileWork:
 
         subjects: dict[Subject, Summaries] = {}
         valueless = None  # The cells that are missing in every band so far.
+        fill_values = []
+
+        def count_fill_values(raster: AlignedRaster, fills: np.ndarray | None) -> None:
+            if counts := fill_counts_under((one.runs for one in groupings), fills):
+                fill_values.append((raster.source.name, counts))
+
         for indexes in self.batches:
             is_first = indexes is self.batches[0]
             batch = self._values.read(window, indexes)
             if not groupings.is_empty:
-                summarised = partial(self._summarised, self._readings(window, batch), weights, is_first, found.strays)
+                summarised = partial(self._summarised, self._readings(window, batch), weights, is_first)
                 of_batch = _merged(map(summarised, groupings))
                 subjects.update(of_batch.subjects)
                 found.groups = Groups(of_batch.keys, subjects)
                 del summarised
+                for band, fills in batch.fills():
+                    count_fill_values(self._values.raster_of(band), fills)
             valueless = batch.valueless() if is_first else _both(valueless, batch.valueless())
             del batch  # Before the next one is read.
+        if self._weighting.raster:
+            count_fill_values(self._weighting.raster, weights.fills)
+        found.fill_values = _by_raster(fill_values)
         found.unlabelled = labelled.unlabelled_counts(valueless)
         found.weightless = labelled.count_taking_part(weights.missing, valueless)
         return found
@@ -189,28 +200,23 @@ class TileWork:
         readings: Mapping[str | None, Batch],
         weights: TileWeights,
         with_size: bool,
-        strays: dict[int, float],
         grouping: Grouping,
     ) -> Groups:
-        """The summaries of a batch. Adds its strays to `strays`."""
+        """The summaries of a batch."""
         runs, count = grouping.runs, grouping.group_count
         subjects = _sized(grouping, weights).subjects if with_size else {}
         run_weights = cache(lambda way: weights.by(way).per_run(grouping))
         for resampled_for, batch in readings.items():
             for band, values in batch.values():
-                are_ordinary = False
                 for number in self.bases_of_band[band]:
                     basis = self.bases[number]
                     if basis.resampled_for == resampled_for:
                         per_run, per_cell = run_weights(basis.weigh_by), weights.by(basis.weigh_by).per_cell
-                        found = groups.summarise(basis.summaries, runs, per_run, values, count, per_cell)
-                        subjects[band, number] = found
-                        are_ordinary = are_ordinary or are_sums_ordinary(found)
+                        subjects[band, number] = groups.summarise(
+                            basis.summaries, runs, per_run, values, count, per_cell
+                        )
                 if resampled_for is None:
                     weights.check(runs, values)
-                    is_suspect = self._values.bands[band].dtype.kind == "f" and band not in strays and not are_ordinary
-                    if is_suspect and stray_in(values) and (stray := stray_under(runs, values)):
-                        strays[band] = stray
         return Groups(grouping.keys, subjects)
 
     def _without_values(self, sized: Groups) -> Groups:
@@ -226,6 +232,13 @@ class TileWork:
 def _sized(grouping: Grouping, weights: TileWeights) -> Groups:
     size = groups.coverage(grouping.runs, grouping.weights, weights.areas(), grouping.group_count)
     return Groups(grouping.keys, {SIZE: size})
+
+
+def _by_raster(entries: Iterable[tuple[str, FillCounts]]) -> dict[str, FillCounts]:
+    parts: dict[str, list[FillCounts]] = {}
+    for name, counts in entries:
+        parts.setdefault(name, []).append(counts)
+    return {name: added(parts[name]) for name in sorted(parts)}
 
 
 def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...earth.grid import Window
 from ...kernels.resampling import SNAP, interpolate
-from ...rasters.aligned import MAX_READ_CELLS, halves
+from ...rasters.aligned import MAX_READ_CELLS
 from ...rasters.placement import Placement
 from ...stopping import stop_if_over
 from .real_values import RealValues
@@ -25,7 +25,8 @@ def bilinear(source: RealValues, placement: Placement, window: Window, places: S
             return
         needed = Window.around(rows[is_inside] + SNAP, columns[is_inside] + SNAP).grown(1)
         if needed.height * needed.width * len(places) > MAX_READ_CELLS and rows.size > 1:
-            for half in halves(*rows.shape):
+            whole = Window(0, 0, *rows.shape)
+            for half in (one.slices_in(whole) for one in whole.halves(side_by_side=whole.width > whole.height)):
                 fill(part[(slice(None), *half)], columns[half], rows[half])
             return
         values = _read_with_rim(source, needed, places, placement.source_is_a_ring)

@@ -23,6 +23,7 @@ class ResampledRaster(AlignedRaster):
     def __init__(self, source: RasterSource, reference: Reference, method: str, feedback: Feedback) -> None:
         super().__init__(Ones(source) if method == "count" else RealValues(source), reference, True, feedback)
         self._method = method
+        self._nearest = AlignedRaster(source, reference, True, feedback)
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         # Only now, since they need numba.
@@ -33,4 +34,8 @@ class ResampledRaster(AlignedRaster):
             cube = bilinear(self.source, self._placement, window, places)
         else:
             cube = by_overlap(self.source, self._placement, window, places, keeps_totals=self._method != "average")
-        return [self.source.bands[place].cells(values) for place, values in zip(places, cube)]
+        found = [self.source.bands[place].cells(values) for place, values in zip(places, cube)]
+        if not self.source.has_met_fills:
+            return found
+        # They are counted as under `nearest`, so that the tiles do not change the count.
+        return [cells._replace(fills=near.fills) for cells, near in zip(found, self._nearest.read(window, places))]

@@ -22,6 +22,7 @@ class RealValues:
         self.operation, self.file = original.operation, original.file
         self.chunks = chunks_of(original)
         self.files: Collection[str] = original.files
+        self.has_met_fills = False
         self.bands: Sequence[Band] = [_as_real(band) for band in original.bands]
 
     def __getstate__(self) -> dict[str, object]:
@@ -33,8 +34,10 @@ class RealValues:
 
     def read_cube(self, window: Window, places: Sequence[int]) -> np.ndarray:
         """Some bands as one array, of float32 where that loses nothing."""
-        read = zip(places, self._original.read(window, places))
-        values = [self._original.bands[place].values(cells) for place, cells in read]
+        read = self._original.read(window, places)
+        if any(cells.fills is not None for cells in read):
+            self.has_met_fills = True
+        values = [self._original.bands[place].values(cells) for place, cells in zip(places, read)]
         return np.ascontiguousarray(values[0][None] if len(values) == 1 else np.stack(values))
 
     def is_empty(self, window: Window) -> bool:
@@ -67,5 +70,12 @@ class Ones(RealValues):
 
 def _as_real(band: Band) -> Band:
     return replace(
-        band, dtype=np.dtype(np.float64), scale=1.0, offset=0.0, nodata_tag=None, also_missing=(), is_masked=False
+        band,
+        dtype=np.dtype(np.float64),
+        scale=1.0,
+        offset=0.0,
+        nodata_tag=None,
+        also_missing=(),
+        is_masked=False,
+        fills_are_missing=False,
     )

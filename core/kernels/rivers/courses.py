@@ -103,6 +103,11 @@ def highest_by_node(reaches: Courses, values: np.ndarray) -> np.ndarray:
     return highest
 
 
+def highest_along(reaches: Courses, values: np.ndarray) -> np.ndarray:
+    """From a float64 for each node: for each reach the highest among its nodes, or NaN if all are."""
+    return np.fmax.reduceat(values[reaches.nodes], reaches.firsts[:-1])
+
+
 @kernel
 def in_sequence(successors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From each item's int64 successor, or a negative number: the items sequence by sequence, and where each begins.

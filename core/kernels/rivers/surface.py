@@ -11,10 +11,10 @@ import math
 
 import numpy as np
 
-from ..banks import bank_level
+from ..banks import bank_level, bank_step
 from ..integers import unsigned
 from ..jit import inlined, kernel
-from ..paint import Brush, read_back
+from ..paint import Brush, Furthest, further, read_back
 from ..places import Places
 from ..runs import END, ID, ROW, RUN_FIELDS, START, put_run
 
@@ -60,11 +60,14 @@ def lower_to_channels(
     levels: np.ndarray,
     dem: np.ndarray,
     surface: np.ndarray,
-) -> None:
+    rim: float,
+) -> Furthest:
     """Lower `surface` in place to the channel and the banks of `sections[id]`. The runs and levels are `lowerable`.
 
     For each cell, `to_lines` holds the metres to its nearest line of that section. It is read only for banks.
+    Returns the greatest `bank_step`.
     """
+    step = Furthest(0.0, 0, 0)
     cell = unsigned(0)
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
@@ -75,9 +78,13 @@ def lower_to_channels(
             terrain = np.float64(dem[row, column])
             height = levels[cell]
             if bank_width > 0 and to_lines[cell] > radius:
-                height = bank_level(height, terrain, to_lines[cell] - radius, bank_width, rise)
+                metres = to_lines[cell] - radius
+                if not math.isnan(rise):
+                    step = further(step, bank_step(height, terrain, metres, bank_width, rise, rim), row, column)
+                height = bank_level(height, terrain, metres, bank_width, rise)
             surface[row, column] = np.fmin(surface[row, column], height)
             cell += unsigned(1)
+    return step
 
 
 @kernel
