@@ -31,8 +31,14 @@ def burn(dem, regions, amounts, method="statistic", statistic="min", percentile=
             level = reduce(values) - amount if len(values) else np.nan
         allowed = {"always": ~np.isnan(dem), "lower": level < dem, "raise": level > dem}[apply]
         results.append(np.where(region & (allowed | np.isnan(dem) & rest.get("fill_voids", False)), level, np.nan))
-    winner = np.fmax if apply == "raise" else np.fmin
-    return winner.reduce([np.full(dem.shape, np.nan), *results]), results
+    return winning(results, dem, apply), results
+
+
+def winning(levels, dem, apply="always"):
+    """Of some arrays of levels, the one that each cell takes."""
+    levels = [np.full(dem.shape, np.nan), *levels]
+    lowest, highest = np.fmin.reduce(levels), np.fmax.reduce(levels)
+    return np.where({"always": lowest > dem, "lower": False, "raise": True}[apply], highest, lowest)
 
 
 def as_stored(values, dtype):

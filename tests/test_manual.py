@@ -17,7 +17,7 @@ from terraburn.tools.samples import write_samples
 
 from helpers import ROOT, read, rows, snapshot
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CONDITIONING = ROOT / "docs" / "conditioning.md"
 MIGRATING = ROOT / "docs" / "migrating.md"
 EXAMPLES = {

@@ -15,7 +15,10 @@ from helpers import ROOT, box, raster, read, rows, vector
 
 RELEASES = sorted((ROOT / "tests" / "released").iterdir())
 # The defaults that gave wrong results and are now 'auto', each with its released value, which remains a choice.
-NOW_AUTOMATIC = {"cell_rule": "center", "area_weight": "none", "resampling": "nearest"}
+NOW_AUTOMATIC = {
+    "zonal_statistics": {"cell_rule": "center", "area_weight": "none", "resampling": "nearest"},
+    **{function: {"data_type": "same"} for function in ("burn", "burn_features", "burn_rivers")},
+}
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 
@@ -41,11 +44,13 @@ def breaks(released, current, path=""):
 def test_names_defaults_and_choices_are_unchanged(release, processing):
     released, current = record(release), public_interface.describe()
     del released["columns"]
-    keywords = released["functions"]["zonal_statistics"]["defaults"]
-    parameters = released["algorithms"]["terraburn:zonalstatistics"]["parameters"]
-    for name in NOW_AUTOMATIC.keys() & keywords.keys():
-        assert (keywords[name], parameters[name.upper()]["default"]) == (repr(NOW_AUTOMATIC[name]), NOW_AUTOMATIC[name])
-        keywords[name], parameters[name.upper()]["default"] = repr("auto"), "auto"
+    for function, released_defaults in released["functions"].items():
+        keywords, earlier = released_defaults["defaults"], NOW_AUTOMATIC[function]
+        parameters = released["algorithms"][f"terraburn:{function.replace('_', '')}"]["parameters"]
+        for name in earlier.keys() & keywords.keys():
+            assert (keywords[name], parameters[name.upper()]["default"]) == (repr(earlier[name]), earlier[name])
+            keywords[name], parameters[name.upper()]["default"] = repr("auto"), "auto"
+    released["names"] = {kind: [one for one in names if one[0] != "_"] for kind, names in released["names"].items()}
     assert breaks(released, current) == []
 
 

@@ -16,11 +16,11 @@ _FLOAT_STORAGE = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}  # By th
 _DIRECTIONS = {"lower": paint.ONLY_LOWER, "always": paint.BOTH_WAYS, "raise": paint.ONLY_RAISE}
 
 
-class NodataIsTaken(TerraburnError):
+class NodataIsTaken(Exception):
     """A height has a stored value, the only argument, that marks missing cells. The burn begins anew with another."""
 
 
-class NeedsFloats(TerraburnError):
+class NeedsFloats(Exception):
     """Whole numbers would round a change of height. The burn begins anew with a float type."""
 
 
@@ -70,7 +70,7 @@ class Canvas:
         stored[is_lost] = self.limits.nodata  # They were all missing.
         return stored
 
-    def misfit_error(self, stored: float) -> TerraburnError:
+    def misfit_error(self, stored: float) -> Exception:
         """For a stored value that breaks the `limits`."""
         if stored in (self.limits.nodata, self.limits.also_missing):
             return NodataIsTaken(stored)

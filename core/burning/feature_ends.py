@@ -31,7 +31,7 @@ _CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own C
 _FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one stray vertex cannot coarsen it.
 _ABSURD = 1e30
 _NO_END = -1
-# A culvert whose end lies higher than its start by more than both of these was not merely drawn upstream.
+# A culvert climbs if its end lies above its start by more than both of these.
 CLIMB_METRES, CLIMB_PER_METRE = 0.5, 0.02
 
 
@@ -69,14 +69,23 @@ class EndSurvey:
         totals = lines.per_vertex(strands.metres)
         shares = np.divide(metres, totals, out=np.zeros(len(metres)), where=totals > 0)
         at_start, at_end = (lines.per_vertex(elevations[ends]) for ends in (strands.starts, strands.stops))
-        self._warn_of_climbing(owners, elevations[strands.stops] - elevations[strands.starts], strands.metres)
+        if self.plan.rule.apply != "raise":  # A bridge may climb.
+            self._warn_of_climbing(owners, strands, end_points, elevations)
         return AlongLines(at_start, at_end, shares)
 
-    def _warn_of_climbing(self, features: np.ndarray, rises: np.ndarray, lengths: np.ndarray) -> None:
-        """The arrays have an entry per path. A bridge may climb, and is burned by only raising."""
-        metres = rises * likely_metres_per_height(self.plan.z_unit, self.plan.dem)
-        climbing = np.flatnonzero(metres > np.maximum(CLIMB_METRES, CLIMB_PER_METRE * lengths))
-        if len(climbing) and self.plan.rule.apply != "raise":
+    def _warn_of_climbing(self, features: np.ndarray, strands: _Strands, ends: np.ndarray, heights: np.ndarray) -> None:
+        """`features` has an entry per path, and the last two have one per end.
+
+        A culvert that was merely drawn upstream climbs too, but far less than the road over its middle.
+        """
+        at_start, at_stop = heights[strands.starts], heights[strands.stops]
+        metres = (at_stop - at_start) * likely_metres_per_height(self.plan.z_unit, self.plan.dem)
+        climbing = np.flatnonzero(metres > np.maximum(CLIMB_METRES, CLIMB_PER_METRE * strands.metres))
+        if len(climbing):
+            middles = (ends[strands.starts[climbing]] + ends[strands.stops[climbing]]) / 2
+            road = self._lowest_around(middles, np.zeros(len(climbing)))
+            climbing = climbing[~(at_stop[climbing] < (at_start[climbing] + road) / 2)]
+        if len(climbing):
             worst = climbing[metres[climbing].argmax()]
             self.feedback.warn(
                 f"{len(np.unique(features[climbing])):,} line(s) of '{self.layer.source.name}' climb from their start "

@@ -31,6 +31,7 @@ from ..rasters.watching import watching
 from ..rasters.z_unit import likely_metres_per_height, metres_per_height, why_unknown
 from ..table import Table
 from ..tables.contents import Contents
+from ..writing.raster_format import RasterFormat
 from ..writing.raster_sink import RasterSink, open_sink
 from ..writing.staging import Destination, Stage
 from .canvas import Canvas, NeedsFloats, NodataIsTaken
@@ -156,25 +157,31 @@ def in_frame(burn: Callable[[Plan, Frame], Summary], plan: Plan, scheduler: obje
     Only the work shows whether the DEM's own type and nodata value can hold the result. They nearly always can, and
     the DEM's blocks are then copied as they are. If not, the burn begins anew.
     """
+    form, attempt = plan.format, 0
     while True:
         try:
-            with _open_frame(plan, scheduler, feedback) as frame:
-                return burn(plan, frame)
+            with _open_frame(plan, form, attempt, scheduler, feedback) as frame:
+                return burn(replace(plan, format=form), frame)
         except NeedsFloats:
-            form = plan.format.with_floats()
+            form = form.with_floats()
             feedback.note(f"The DEM's type would round a depth or an offset, so the output is {form.band.dtype}.")
         except NodataIsTaken as error:
             (stored,) = error.args
-            form = plan.format.with_another_nodata(stored)
+            form = form.with_another_nodata(stored)
             mark = "a mask band" if form.band.nodata_tag is None else f"the value {spelled(form.band.nodata_tag)}"
             feedback.note(f"A height is stored as {spelled(stored)}, so the output marks missing cells with {mark}.")
-        plan = replace(plan, format=form)
+        attempt += 1
 
 
 @contextmanager
-def _open_frame(plan: DemPlan, scheduler: object, feedback: Feedback) -> Iterator[Frame]:
+def _open_frame(
+    first_plan: DemPlan, form: RasterFormat, attempt: int, scheduler: object, feedback: Feedback
+) -> Iterator[Frame]:
+    plan = replace(first_plan, format=form)
     destinations = [*(raster.destination for raster in plan.rasters), *plan.other_outputs]
-    with workplace(plan, destinations, feedback) as (stages, journal, shared_folders), ExitStack() as cleanup:
+    with workplace(first_plan, destinations, feedback, attempt) as place, ExitStack() as cleanup:
+        stages, journal, shared_folders = place
+        journal.depend_on(form.band)
         for source in plan.sources:
             cleanup.callback(source.close)
         raster_stages = stages[: len(plan.rasters)]

@@ -122,7 +122,7 @@ class MaskSurvey:
         else:
             tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
             self.shared_count = 0
-        by_index = {tile.index: tile for tile in tiles if tile.payload.may_have_cells}
+        by_index = {tile.index: tile for tile in tiles if tile.payload.may_have_cells or tile.payload.neighbours}
         self.tiles = LazyTiles(plan.tiling, list(by_index), by_index.__getitem__)
         self.shared_tiles: Sequence[Tile[Joined]] = [tile for tile in tiles if tile.payload.has_shared_sample]
 

@@ -52,9 +52,15 @@ class Painter(Generic[Payload]):
         """A tile without a payload has no regions, and is only passed on."""
         window = self._tiling.window(tile.index)
         regions = None if tile.payload is None else self._finder.find(window, tile.payload, shared_only=False)
-        if regions is None or regions.is_empty:
-            return Painted(**vars(self._tile_painter.untouched(window)))
-        return self._burned(window, regions)
+        if regions is not None and not regions.is_empty:
+            return self._burned(window, regions)
+        result = Painted(**vars(self._tile_painter.untouched(window)))
+        if regions is not None and len(regions.beyond):  # The tile has only a shore.
+            part = regions.needed_of(window)
+            regions.count_from(part, window)
+            fills = self._tile_painter.read(part).fills
+            result.totals.fill_values = fill_counts_under(self._looked_at(regions, part), fills)
+        return result
 
     def _burned(self, tile: Window, regions: TileRegions) -> Painted:
         window = self._tile_painter.window_for(regions.needed_of(tile), tile)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..earth.grid import Window
 from ..kernels.banks import bank_levels, highest_step
 from ..kernels.overlaps import highest_wins
 from ..kernels.portions import portions_of_runs
-from ..kernels.runs import ID, ROW, START, single_cells
+from ..kernels.runs import ID, ROW, START, blank_out, single_cells
 from .methods.method import Method
 from .regions import Strokes, TileRegions
 from .totals import Extreme
@@ -47,6 +48,7 @@ class Stroker:
         if slopes is None:
             return
         bank_widths, rises, tapers = slopes.sizes
+        has_side_slopes = not np.isnan(rises).all()
         for runs in portions_of_runs(regions.bank_runs, MOST_CELLS):
             cells = replace(regions, runs=single_cells(runs))
             region_of_cell = cells.region_of_run
@@ -59,10 +61,19 @@ class Stroker:
             terrain = self.dem[cells.runs[:, ROW], cells.runs[:, START]].astype(np.float64)
             if self.method.is_relative:  # Its levels count from the terrain.
                 terrain = np.zeros(len(terrain))
-            banks = levels, terrain, gaps.metres, bank_widths[region_of_cell], rises[region_of_cell]
-            step, region = highest_step(cells.runs, *banks, slopes.rim, self.direction)
-            self.bank_step = self.bank_step.or_greater(Extreme.of(step, self.window, int(regions.keys[0][region])))
-            yield cells, cells.strokes_by_run(bank_levels(*banks))
+            sizes = gaps.metres, bank_widths[region_of_cell], rises[region_of_cell]
+            if has_side_slopes:
+                ground = np.where(self._is_open[cells.runs[:, ROW], cells.runs[:, START]], terrain, np.nan)
+                step, region = highest_step(cells.runs, levels, ground, *sizes, slopes.rim, self.direction)
+                self.bank_step = self.bank_step.or_greater(Extreme.of(step, self.window, int(regions.keys[0][region])))
+            yield cells, cells.strokes_by_run(bank_levels(levels, terrain, *sizes))
+
+    @cached_property
+    def _is_open(self) -> np.ndarray:
+        """For each cell, whether a bank may change it: it has a height, and lies in no shape."""
+        ground = self.dem.copy()
+        blank_out(ground, self.regions.runs)
+        return ~np.isnan(ground)
 
     def _takes_higher(self, cells: np.ndarray, lower_z: np.ndarray) -> np.ndarray:
         """A `TakesHigher`."""

@@ -61,13 +61,18 @@ def checkpoint_folder(given: object, input_files: Iterable[str]) -> Path | None:
 
 
 @contextmanager
-def workplace(plan: Any, destinations: Sequence[Destination], feedback: Feedback) -> Iterator[Workplace]:
-    """As `staged`, with the checkpoint of any job's plan. That is removed once the outputs are in their place."""
+def workplace(
+    plan: Any, destinations: Sequence[Destination], feedback: Feedback, attempt: int = 0
+) -> Iterator[Workplace]:
+    """As `staged`, with the checkpoint of any job's plan. That is removed once the outputs are in their place.
+
+    A job that begins anew in another way counts its attempts, from 0 to 15 at the most. Each keeps its own work.
+    """
     if plan.checkpoint is None:
         with staged(destinations) as stages:
             yield Workplace(stages, Journal(), [])
         return
-    folder: Path = plan.checkpoint / f"{_PREFIX}{_fingerprint(plan, feedback)}"
+    folder: Path = plan.checkpoint / f"{_PREFIX}{str(_fingerprint(plan, feedback))[:-1]}{attempt:x}"
     job = " ".join([type(plan).__name__, *(str(destination.path) for destination in destinations[:1])])
     journal = PassFiles(folder, feedback)
     with ExitStack() as unless_done:
@@ -95,12 +100,13 @@ def _fingerprint(plan: Any, feedback: Feedback) -> Fingerprint:
 def _take_over(folder: Path, about: _About, feedback: Feedback) -> None:
     """Make the run's folder ready, whatever an earlier run has left of it."""
     place = f"CHECKPOINT '{folder.parent}'"
+    plans = {other.name[:-1] for other in folder.parent.glob(_OWN_FOLDERS)}  # Without their attempts.
     if earlier := _read_about(folder):
         earlier.discard_stages()
     elif (folder / _ABOUT).exists():
         feedback.warn(f"{place} is damaged or of a format that this version cannot read, so the run starts afresh.")
         _remove(folder)
-    elif any(other != folder for other in folder.parent.glob(_OWN_FOLDERS)):
+    elif plans and folder.name[:-1] not in plans:
         feedback.warn(f"{place} holds only work with other inputs, parameters or version, so this run starts afresh.")
     for needed in (folder, folder / SHELF_FOLDER):
         needed.mkdir(parents=True, exist_ok=True)

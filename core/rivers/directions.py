@@ -26,23 +26,23 @@ from .lines import Lines
 from .network import Network
 
 # The terrain's vote.
-TREND_WEIGHT = 0.6  # For falling steadily, by however little.
-FALL_WEIGHT = 0.1  # For each multiple of the layer's noise in the fall.
-MOST_STEPS = 8  # A chain with more steps from cell to cell is no surer, since a DEM errs alike in neighbouring cells.
-CLEAR_FALL = 0.4  # A steady fall of so many times the noise also tells how the whole layer was drawn.
-WEAK_OBJECTION = 0.4  # The most by which a chain within a network, or a short one, may want to be turned.
+TREND_WEIGHT = 0.55  # For falling steadily, by however little.
+FALL_WEIGHT = 5.5  # The most for a fall that stands out from the noise.
+DECISIVE_FALL = 40.0  # So many times the noise in a single step gets half of that. A longer chain needs less.
+MOST_STEPS = 8  # More steps from cell to cell make a slight trend no surer, since neighbouring cells err alike.
+CLEAR_FALL = 0.45  # A steady fall of so many times the noise also tells how the whole layer was drawn.
+WEAK_OBJECTION = 0.75  # The most by which a chain within a network, or a short one, may want to be turned.
 
-FIRST_TRUST, FIRST_WITNESSES = 0.37, 5.5  # What a layer starts with, as if so many of its chains had shown that.
+FIRST_TRUST, FIRST_WITNESSES = 0.37, 6.2  # What a layer starts with, as if so many of its chains had shown that.
 
 # The cost of a mouth, as far as the layer is not trusted.
-ANY_MOUTH, HIGH_MOUTH, STUB_MOUTH = 0.27, 0.07, 1.3
+ANY_MOUTH, HIGH_MOUTH, STUB_MOUTH = 0.38, 0.06, 1.0
 # Its cost as far as the forks come with sinks, and so with lines that were drawn backwards.
-SUSPECT_MOUTH, INLAND_SHARE, FIRST_FORKS = 30.0, 0.3, 120
-SINK = 0.8  # The further cost of a mouth at which lines meet inland. At the edge, the layer may have been clipped.
-HALF_HIGH = 10.0  # A mouth counts as half high at so many times the noise above the lowest junction of its network.
+SUSPECT_MOUTH, INLAND_SHARE, FIRST_FORKS = 35.0, 0.3, 150
+SINK = 0.7  # The further cost of a mouth at which lines meet inland. At the edge, the layer may have been clipped.
+HALF_HIGH = 15.0  # A mouth counts as half high at so many times the noise above the lowest junction of its network.
 
 _UNITS = 2**20  # Costs are whole numbers of these parts, so that rounding decides no tie.
-_STRONGEST_VOTE = 100.0  # Terrain without any noise would have an infinite one.
 _LEAST_NOISE = 1e-9
 
 
@@ -109,12 +109,14 @@ def _noise(trends: Trends) -> float:
 
 
 def _votes_of_terrain(trends: Trends, noise: float) -> np.ndarray:
-    """The more chains there are, the more of them climb by chance, and so the more it takes to be believed."""
+    """For a steady trend, however slight, and for a fall that stands out from the noise."""
     steadiness = trends.falling * np.abs(trends.falling)
-    steps = np.clip(trends.cell_counts - 1, 0, MOST_STEPS)
-    caution = np.log2(1 + max(int(np.count_nonzero(steps)), 1))
-    votes = steadiness * (TREND_WEIGHT + FALL_WEIGHT * trends.differences / noise) * np.sqrt(steps) / caution
-    return np.nan_to_num(votes).clip(-_STRONGEST_VOTE, _STRONGEST_VOTE)
+    steps = np.maximum(trends.cell_counts - 1, 0)
+    caution = np.log2(1 + max(int(np.count_nonzero(steps)), 1))  # The more chains, the more of them climb by chance.
+    by_trend = TREND_WEIGHT * np.sqrt(np.minimum(steps, MOST_STEPS)) / caution
+    clearness = steps * (steadiness * trends.differences / noise / DECISIVE_FALL) ** 2
+    by_fall = FALL_WEIGHT * (1 - 1 / (1 + clearness))
+    return np.nan_to_num(steadiness * by_trend + np.sign(steadiness) * by_fall)
 
 
 def _trust(agreeing: int, contradicting: int) -> float:

@@ -60,8 +60,8 @@ def test_a_failed_run_keeps_no_arrays_alive(processing, dem, mask):
         gc.collect()
         return sum(type(item) is GdalRaster for item in gc.get_objects())
 
-    before, parameters = rasters(), {"INPUT": dem, "MASK": mask, "METHOD": "constant", "BURN_VALUES": "-1"}
-    with pytest.raises(QgsProcessingException, match="nodata"):
+    before, parameters = rasters(), {"INPUT": dem, "MASK": mask, "METHOD": "constant", "BURN_VALUES": "1e39"}
+    with pytest.raises(QgsProcessingException, match="does not fit"):
         processing.run("terraburn:burn", parameters | {"OUTPUT": "out.tif"})
     assert rasters() == before
 

@@ -9,7 +9,8 @@ from helpers import read, rows, snapshot
 def test_two_layers_are_enough(processing, dem, mask, log):
     result = processing.run("terraburn:burn", {"INPUT": dem, "MASK": mask, "OUTPUT": "TEMPORARY_OUTPUT"}, feedback=log)
     assert read(result.pop("OUTPUT")).tolist() == [[4, 4, 3, 9]]
-    assert result == {"BURNED_CELLS": 3, "REGION_COUNT": 2, "SKIPPED_REGIONS": 0, "CUT_M3": 1, "FILL_M3": 0}
+    counts = {"BURNED_CELLS": 3, "REGION_COUNT": 2, "SKIPPED_REGIONS": 0}
+    assert result == counts | {"CUT_M3": 1, "FILL_M3": 0, "DEEPEST_CUT": 1, "HIGHEST_FILL": 0}
     assert "Burned 3 cell(s). Regions: 2, of which 0 were skipped." in log.infos
     assert (log.percents == sorted(log.percents), log.percents[-1], "Burning" in log.phases) == (True, 100, True)
 
@@ -37,7 +38,7 @@ def test_parameters_reach_the_engine(processing, dem, mask):
         ({"TILE_SIZE": 100_000}, "from 1 to 8192"),
         ({"MASK": "nowhere.tif"}, "nowhere.tif"),
         ({"OUTPUT": "dem.tif"}, "is an input"),
-        ({"METHOD": "constant", "BURN_VALUES": "-1"}, "nodata"),
+        ({"METHOD": "constant", "BURN_VALUES": "1e39"}, "does not fit"),
     ],
 )
 def test_errors_name_the_cause(parameters, message, processing, dem, mask):

@@ -37,7 +37,7 @@ def test_two_layers_are_enough(run):
     assert cells == [10, 9, 9, 8, 7]
     del result["BURNED_CELLS"]
     counts = {"REGION_COUNT": 1, "SKIPPED_REGIONS": 0, "REVERSED_LINES": 1, "BLOCKED_PLACES": 0}
-    assert result == counts | {"CUT_M3": 5, "FILL_M3": 0}
+    assert result == counts | {"CUT_M3": 5, "FILL_M3": 0, "DEEPEST_CUT": 5, "HIGHEST_FILL": 0}
 
 
 @pytest.mark.parametrize(

@@ -75,8 +75,8 @@ def test_a_failed_run_leaves_nothing_to_load(processing, project, dem, mask):
     from processing.tools.dataobjects import createContext
 
     context, output = createContext(), QgsProcessingOutputLayerDefinition(TEMPORARY, project)
-    parameters = {"INPUT": dem, "MASK": mask, "METHOD": "constant", "BURN_VALUES": "-1", "OUTPUT": output}
-    with pytest.raises(QgsProcessingException, match="nodata"):
+    parameters = {"INPUT": dem, "MASK": mask, "METHOD": "constant", "BURN_VALUES": "1e39", "OUTPUT": output}
+    with pytest.raises(QgsProcessingException, match="does not fit"):
         processing.run("terraburn:burn", parameters, context=context)
     assert not context.layersToLoadOnCompletion()
 

@@ -22,8 +22,14 @@ def test_an_error_names_the_control(processing, dem):
 
 
 def test_a_warning_names_the_control_and_where_it_is(processing, mask, log):
-    processing.run("terraburn:burn", {"INPUT": mask, "MASK": mask, "OUTPUT": "out.tif"}, feedback=log)
-    assert log.warnings[0].endswith('NODATA is "Further nodata value of the DEM" under Advanced Parameters.)')
+    processing.run(
+        "terraburn:burn",
+        {"INPUT": raster("d.tif", [5, -9999, 3, 9], "f4"), "MASK": mask, "OUTPUT": "out.tif"},
+        feedback=log,
+    )
+    assert log.warnings[0].endswith(
+        'KEEP_FILL_VALUES is "Take values like -9999 as numbers" under Advanced Parameters.)'
+    )
 
 
 def test_a_choice_by_its_number_is_told_what_to_give(processing, dem, mask):

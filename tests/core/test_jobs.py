@@ -36,8 +36,15 @@ def plan(function):
     rivers = vector("rivers.json", ["LINESTRING (0.5 -0.5, 3.5 -0.5)"]) if function is burn_rivers else None
     keywords = {
         burn_rivers: {"input": dem, "rivers": rivers, "output": "out.tif", "water": polygons, "direction": "drawn"},
-        burn: {"input": dem, "mask": mask, "output": "out.tif", "statistic": "percentile", "percentile": 0},
-        burn_features: {"input": dem, "features": polygons, "output": "out.tif"},
+        burn: {
+            "input": dem,
+            "mask": mask,
+            "output": "out.tif",
+            "statistic": "percentile",
+            "percentile": 0,
+            "burn_values": "1:1,2:1",
+        },
+        burn_features: {"input": dem, "features": polygons, "output": "out.tif", "burn_value": 1},
         zonal_statistics: {"values": dem, "groupers": mask, "zones": polygons, "percentiles": 25, "output": "out.csv"},
     }
     call = inspect.signature(function).bind(**keywords[function])
@@ -68,7 +75,7 @@ def test_planning_reads_no_cell_writes_nothing_and_is_repeatable(function, monke
 def test_a_pickled_burn_runs_with_its_warnings(function):
     summary = run_burn(pickle.loads(pickle.dumps(plan(function)())), None, None)
     assert read("out.tif").tolist() == [[4, 4, 3, 9]]
-    assert "declares no nodata" in summary.warnings[0]
+    assert "sets no level" in summary.warnings[0]
 
 
 def test_pickled_rivers_run():

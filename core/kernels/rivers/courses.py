@@ -33,7 +33,7 @@ class Trends(NamedTuple):
 
     cell_counts: np.ndarray
     falling: np.ndarray  # From 1 if every cell is lower than all before it, to -1 if every cell is higher.
-    differences: np.ndarray  # Between the medians of the two halves, or 0 if that goes against the `falling`.
+    differences: np.ndarray  # Between the medians of the two halves, or 0 if the `falling` does not back that.
     roughness: np.ndarray  # The sum of all rises from cell to cell, or that of all falls if it is less.
 
 
@@ -184,7 +184,8 @@ def trends(reaches: Courses, order: np.ndarray, firsts: np.ndarray, heights: np.
         low_rank, high_rank = (half - 1) // 2, half // 2
         higher, lower = (0, size - half) if balance > 0 else (size - half, 0)
         difference = _ranked(samples, higher, half, low_rank) - _ranked(samples, lower, half, high_rank)
-        found.differences[chain] = max(0.0, difference)
+        is_by_an_end = half == 1 and abs(found.falling[chain]) < 1
+        found.differences[chain] = 0.0 if is_by_an_end else max(0.0, difference)
     return found
 
 

@@ -34,7 +34,15 @@ def test_equals_the_scipy_oracle(seed):
     output = "out.vrt" if seed % 4 == 0 else "out.tif"
     files = raster("dem.tif", dem, nodata=nodata), raster("mask.tif", mask, nodata=9), output
     by_class = {1: 3.25, 2: 11}
-    summary = burn(*files, burn_values=by_class, offset=1.125, tile_size=tile_size, regions=seed % 2 == 1, **options)
+    summary = burn(
+        *files,
+        burn_values=by_class,
+        offset=1.125,
+        tile_size=tile_size,
+        regions=seed % 2 == 1,
+        data_type="same",
+        **options,
+    )
 
     real = np.where(missing, np.nan, dem.astype(float))
     regions = oracles.mask_regions(mask, (mask == 1) | (mask == 2), options["connectivity"])

@@ -59,7 +59,7 @@ def test_equals_the_oracle_for_the_united_shapes(seed):
     for name, region, levels in zip(in_order, regions, own):
         gap, level = gaps[names == name].min(axis=0), np.fmin.reduce(levels, axis=None)
         banks.append(np.where(~region & (gap < 3), level + (dem - level) * gap / 3, np.nan))
-    expected = np.where(np.any(regions, axis=0), new, np.fmin.reduce(banks))
+    expected = np.where(np.any(regions, axis=0), new, oracles.winning(banks, dem))
     options = {"statistic": "median", "sample": sample, "offset": 1, "width": widths, "bank_width": 3, "regions": True}
     tile_size = int(random.choice([2, 5, 64]))
     result, summary = burned_under(

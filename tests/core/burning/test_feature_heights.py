@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import shapely
@@ -17,15 +19,15 @@ def line(*heights, xs=(0.5, 1.5, 2.5)):
 def burned(geometries, terrain=100.0, crs=UTM, nodata=-5555):
     """The first row, and the warnings."""
     dem = raster("dem.tif", np.broadcast_to(terrain, (2, 3)), "f8", nodata)
+    Path("f.gpkg").unlink(missing_ok=True)
     summary = burn_features(dem, vector("f.gpkg", geometries, crs), "out.tif", method="z", tile_size=2)
     return read("out.tif")[0].tolist(), summary.warnings
 
 
-@pytest.mark.parametrize("terrain", [100.0, 1.0])
-def test_a_layer_whose_z_is_all_zero(terrain):
-    row, (warning,) = burned([line(0, 0, 0)], terrain)
-    assert row == [0, 0, 0]
-    assert "feature number 1 has a Z of 0. So has every vertex" in warning
+def test_a_layer_whose_z_is_all_zero_is_refused_unless_it_lies_at_sea_level():
+    with pytest.raises(TerraburnError, match=r"feature number 1 has a Z of 0.* drawn in 2D.* write it as 0.001"):
+        burned([line(0, 0, 0)])
+    assert burned([line(0, 0, 0)], 1.0) == ([0, 0, 0], [])
 
 
 @pytest.mark.parametrize("alone", [True, False])
@@ -50,9 +52,9 @@ def test_a_vertex_without_an_elevation_skips_its_feature(z, shown, alone):
     ],
     ids=["on the DEM", "beyond it", "throughout", "throughout and beyond", "a point"],
 )
-def test_a_zero_that_is_far_from_the_terrain(draped):
-    _, (warning,) = burned([GOOD, draped])
-    assert "feature number 2 has a Z of 0. That is far from the terrain" in warning
+def test_a_zero_that_is_far_from_the_terrain_is_refused(draped):
+    with pytest.raises(TerraburnError, match=r"feature number 2 has a Z of 0\. That is far from the terrain"):
+        burned([GOOD, draped])
 
 
 def test_the_terrain_is_looked_up_from_another_crs():
@@ -60,8 +62,8 @@ def test_the_terrain_is_looked_up_from_another_crs():
         x, y, z = shapely.get_coordinates(geometry, include_z=True).T
         return shapely.LineString(np.column_stack([*moved(x, y, UTM, LAT_LON), z]))
 
-    _, (warning,) = burned([in_degrees(line(50, 25, 0)), in_degrees(line(0, 25, 50))], [50.0, 25, 1], LAT_LON)
-    assert "', feature number 2 has a Z of 0. That is far" in warning
+    with pytest.raises(TerraburnError, match=r"', feature number 2 has a Z of 0\. That is far"):
+        burned([in_degrees(line(50, 25, 0)), in_degrees(line(0, 25, 50))], [50.0, 25, 1], LAT_LON)
 
 
 @pytest.mark.parametrize(
@@ -92,5 +94,5 @@ def test_a_polygon_with_a_draped_corner_is_told_its_range():
 
 
 def test_many_features_are_counted():
-    _, (warning,) = burned([GOOD, *[shapely.force_3d(box(0, 0, 1, 1), 0)] * 5])
-    assert "feature number 4 has a Z of 0, and 2 more are like them" in warning
+    with pytest.raises(TerraburnError, match="feature number 4 has a Z of 0, and 2 more are like them"):
+        burned([GOOD, *[shapely.force_3d(box(0, 0, 1, 1), 0)] * 5])

@@ -33,7 +33,8 @@ def test_a_line_in_pieces_is_burned_as_the_whole_one(seed):
     whole, _ = burned_under(dem, [shapely.LineString(vertices)], **options)
     in_pieces, summary = burned_under(dem, random.permutation(pieces), tile_size=int(random.choice([3, 8])), **options)
     np.testing.assert_allclose(in_pieces, whole, rtol=1e-12)
-    assert (whole != dem).sum() > 20 and not summary.warnings
+    assert (whole != dem).sum() > 20
+    assert all("side_slope" in options and "does not reach the ground" in text for text in summary.warnings)
 
 
 @pytest.mark.parametrize("tile_size", [3, None])

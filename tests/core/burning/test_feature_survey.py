@@ -214,7 +214,7 @@ BANKS = {"bank_width": [0, 1, 1], "side_slope": [1, None, None]}
         (SQUARES, {"bank_width": [0, 0, 0], "side_slope": 1}, ["SIDE_SLOPE does nothing"]),
         (SQUARES, {"bank_width": [0, 1, 0], "side_slope": 1}, []),
         (SQUARES, BANKS, ["2 feature(s) have a NULL SIDE_SLOPE"]),
-        ([FAR, *SQUARES], {"offset": [0.1, 1, 0.25, 0.5]}, ["a change by 0.25 is", "1 of 4 feature(s) were skipped"]),
+        ([FAR, *SQUARES], {"offset": [0.1, 1, 0.25, 0.5]}, ["the output is float32", "1 of 4 feature(s) were skipped"]),
         ([FAR, None, FAR], {}, ["1 of 3 feature(s) were skipped", "2 of 3 feature(s) were skipped because they got"]),
         ([], {}, ["has no features"]),
         ([LINE, LOST, LOST], {}, ["2 feature(s) of 'F', the first being number 2, have a vertex"]),
@@ -225,6 +225,7 @@ def test_warnings_speak_of_the_whole_layer(geometries, keywords, expected, in_an
     raster("dem.tif", [5, 4, 3, 9], "i2", -1)
     path = vector("features.gpkg", geometries)
     log = in_any_batches(lambda: outcome(path, **{"offset": 1, **keywords}), TINY_LIMITS[:1])["log"]
+    log = [line for line in log if not line.startswith("The deepest cut")]
     assert len(log) == len(expected)
     for line, part in zip(log, expected):
         assert part in line.replace(path, "F")

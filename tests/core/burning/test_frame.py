@@ -12,7 +12,7 @@ from terraburn.core import Cancelled, TerraburnError, burn, burn_features
 from terraburn.core.writing import staging
 
 import oracles
-from helpers import TILED, box, info, raster, read, snapshot, vector
+from helpers import SMALL_TILES, TILED, box, info, raster, read, snapshot, vector
 
 SHAPE = (40, 50)
 OUTPUTS = [("out.tif", "change.tif"), ("out.vrt", "change.tif"), ("out.tif", "change.vrt"), ("out.vrt", "change.vrt")]
@@ -108,7 +108,7 @@ def test_there_are_no_totals_without_a_crs():
 
 def test_an_infinite_cell_makes_only_its_own_total_infinite():
     dem, mask = raster("dem.tif", [np.inf, 4, 9], "f4", -1), raster("mask.tif", [1, 1, 1], "u1")
-    summary = burn(dem, mask, "out.tif", method="constant", burn_values=7, tile_size=1)
+    summary = burn(dem, mask, "out.tif", method="constant", burn_values=7, tile_size=1, keep_fill_values=True)
     assert (summary.cut_m3, summary.fill_m3) == (np.inf, 3)
 
 
@@ -167,7 +167,7 @@ def test_places_that_are_refused(keywords, message):
         ([5, 4], {"method": "relative", "burn_values": 2, "apply": "raise"}, "Check its sign"),
         ([5, 4], {"method": "constant", "burn_values": 9, "apply": "lower"}, "no level lies below"),
         ([4, 4], {}, "had its new height already"),
-        ([5, 4], {"method": "relative", "burn_values": 0.2}, "rounded away"),
+        ([5, 4], {"method": "relative", "burn_values": 0.2, "data_type": "same"}, "rounded away"),
         ([-1, -1], {"method": "constant", "burn_values": 9}, "set FILL_VOIDS"),
     ],
 )
@@ -180,3 +180,13 @@ def test_a_burn_that_changes_nothing_says_why(cells, keywords, cause):
 def test_a_filled_void_is_a_change():
     dem, mask = raster("dem.tif", [4, -1], "i2", -1), raster("mask.tif", [1, 1], "u1")
     assert burn(dem, mask, "out.tif", fill_voids=True).warnings == []
+
+
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+def test_the_deepest_cut_and_the_highest_fill_are_given_with_their_first_places(tile_size, caplog):
+    caplog.set_level("INFO", "terraburn")
+    dem = raster("dem.tif", [[6, 5, 9, 4], [9, 1, -1, 1]], "f4", -1, (500, 10, 0, 900, 0, -10))
+    summary = burn(dem, dem, "out.tif", method="constant", burn_values=5, fill_voids=True, tile_size=tile_size)
+    assert (summary.deepest_cut, summary.highest_fill) == (4, 4)
+    assert "The deepest cut is 4, at (525, 895)." in caplog.text
+    assert "The highest fill is 4, at (515, 885)." in caplog.text

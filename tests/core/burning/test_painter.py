@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from osgeo import gdal
@@ -20,9 +22,39 @@ def test_a_result_that_does_not_fit_needs_another_type(tile_size):
 
 
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
-def test_a_real_cell_may_not_become_nodata(tile_size):
-    with pytest.raises(TerraburnError, match=r"nodata.*DATA_TYPE"):
-        burned([2, 5], [1, 1], "i2", 0, method="relative", burn_values=2, tile_size=tile_size)
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif", "out.img"])
+@pytest.mark.parametrize("dtype", ["i2", "u1", "f4", "f8"])
+@pytest.mark.parametrize(("declared", "given"), [(0, None), (None, 0), (99, 0)])
+def test_a_height_that_equals_the_nodata_value_stays_a_height(declared, given, dtype, output, tile_size):
+    dem = raster("dem.tif", [0, 2, 5, 0, 7, declared or 0], dtype, declared)
+    mask = raster("mask.tif", [1, 1, 1, 0, 0, 0], "u1")
+    summary = burn(dem, mask, output, method="relative", burn_values=2, nodata=given, tile_size=tile_size)
+    assert with_nulls(output) == [None, 0, 3, None, 7, None]
+    assert (summary.warnings, summary.cut_m3, read(output).dtype) == ([], 4, dtype)
+    assert info(output)["bands"][0]["noDataValue"] != 0
+
+
+def with_nulls(path):
+    """The first row, with None where GDAL finds a cell missing."""
+    with gdal.Open(path) as dataset:
+        cells, is_valid = dataset.ReadAsArray()[0], dataset.GetRasterBand(1).GetMaskBand().ReadAsArray()[0]
+    return [cell if has_value else None for cell, has_value in zip(cells.tolist(), is_valid)]
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt"])
+def test_if_no_usual_nodata_value_is_free_a_mask_marks_the_missing_cells(output):
+    dem, mask = raster("dem.tif", [9, 10, 0, 255], "u1", 9), raster("mask.tif", [1, 1, 0, 0], "u1")
+    burn(dem, mask, output, method="relative", burn_values=1, tile_size=1)
+    assert (with_nulls(output), "noDataValue" in info(output)["bands"][0]) == ([None, 9, 0, 255], False)
+
+
+@pytest.mark.parametrize("engine", ["cluster", "checkpoint"])
+def test_a_burn_begins_anew_on_a_cluster_and_with_a_checkpoint(engine, request):
+    options = {"scheduler": request.getfixturevalue("cluster").address} if engine == "cluster" else {engine: "kept"}
+    dem, mask = raster("dem.tif", [[5] * 39 + [2, 0]], "i2", 0), raster("mask.tif", [1] * 41, "u1")
+    summary = burn(dem, mask, "out.tif", method="relative", burn_values=2, tile_size=16, **options)
+    assert (with_nulls("out.tif"), summary.warnings) == ([3] * 39 + [0, None], [])
+    assert not list(Path().glob("kept/*"))
 
 
 @pytest.mark.parametrize(("dtype", "value"), [("f4", 1e39), ("i8", 2.0**63), ("u1", 255.5), ("i1", -128.5)])
@@ -47,7 +79,7 @@ def test_untouched_cells_keep_their_bits():
 
 def test_a_further_nodata_value():
     files = raster("dem.tif", [5, -32768, 3], "i2"), raster("mask.tif", [1, 1, 1]), "out.tif"
-    assert "NODATA" in burn(*files).warnings[0]
+    assert "-32768" in burn(*files).warnings[0]
     assert burn(*files, nodata=-32768).warnings == []
     assert (read("out.tif").tolist(), info("out.tif")["bands"][0]["noDataValue"]) == ([[3, -32768, 3]], -32768)
     with pytest.raises(TerraburnError, match="cannot hold"):
@@ -68,7 +100,7 @@ def test_narrowing_keeps_missing_cells_missing(output):
     dataset = gdal.Open(output)
     assert dataset.GetRasterBand(1).GetMaskBand().ReadAsArray().tolist() == [[0, 255, 255]]
     with pytest.raises(TerraburnError, match="does not survive DATA_TYPE"):
-        burn(raster("dem.tif", [1e300, 2, 1], "f8"), "m.tif", "other.tif", data_type="float32")
+        burn(raster("dem.tif", [1e300, 2, 1], "f8"), "m.tif", "other.tif", data_type="float32", keep_fill_values=True)
 
 
 @pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])

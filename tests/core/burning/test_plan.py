@@ -2,7 +2,7 @@ import pytest
 
 from terraburn.core import TerraburnError, burn, burn_features
 
-from helpers import box, raster, vector
+from helpers import box, info, raster, read, vector
 
 
 def warnings_of(dtype="f4", scale=None, **keywords):
@@ -29,10 +29,21 @@ def test_used_numbers_are_not():
     assert not warnings_of("i2", (0.1, 0), method="relative", burn_values=0.3)
 
 
-def test_a_depth_that_an_integer_dem_rounds_is_warned_of():
-    assert "a change by 0.5 is rounded" in warnings_of("i2", method="relative", burn_values="1:2,2:0.5")
+@pytest.mark.parametrize(("dtype", "wide"), [("u1", "f4"), ("i2", "f4"), ("i4", "f8")])
+def test_a_depth_that_an_integer_dem_would_round_makes_the_output_float(dtype, wide):
+    dem, mask = raster("dem.tif", [5, 4, 9], dtype, 9), raster("mask.tif", [1, 2, 2], "u1")
+    summary = burn(dem, mask, "out.vrt", method="relative", burn_values="1:2,2:0.5")
+    assert (read("out.vrt").tolist(), read("out.vrt").dtype, summary.warnings) == ([[3, 3.5, 9]], wide, [])
+    burn_features(dem, vector("f.gpkg", [box(0, 0, 1, 1)], depth=[0.25]), "out.tif", offset="depth")
+    assert (read("out.tif").tolist(), info("out.tif")["bands"][0]["noDataValue"]) == ([[4.75, 4, 9]], 9)
+    burn(dem, mask, "out.tif", method="relative", burn_values=2)
+    assert read("out.tif").dtype == dtype
+
+
+def test_a_depth_that_the_chosen_type_rounds_is_warned_of():
+    assert "is rounded" in warnings_of("i2", method="relative", burn_values="1:2,2:0.5", data_type="same")
     features = vector("f.gpkg", [box(0, 0, 1, 1)], depth=[0.3])
-    assert "a change by 0.3 is rounded" in burn_features("dem.tif", features, "out.tif", offset="depth").warnings[0]
+    assert "is rounded" in burn_features("dem.tif", features, "out.tif", offset="depth", data_type="same").warnings[0]
 
 
 def test_outputs_that_would_share_a_prj_file_are_refused():

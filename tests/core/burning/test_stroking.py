@@ -1,5 +1,7 @@
 """Banks and tapers."""
 
+import re
+
 import numpy as np
 import pyproj
 import pytest
@@ -35,7 +37,10 @@ def test_a_cross_section(options, expected, tile_size):
     assert (report["cells"][0], summary.burned_cells) == (4, (result != 10).sum())
     assert report["cut_m3"][0] - report["fill_m3"][0] == pytest.approx(summary.cut_m3 - summary.fill_m3)
     assert options["method"] == "relative" or report["level"][0] == expected[0]
-    assert not summary.warnings
+    is_too_narrow = options["bank_width"] == 1.5
+    assert ["The highest is 1.5, beside feature number 1" in text for text in summary.warnings] == [
+        True
+    ] * is_too_narrow
 
 
 @every_tiling
@@ -119,8 +124,8 @@ def test_equals_the_shapely_oracle_in_any_tiling_and_order(seed, monkeypatch):
     rows = [dict(zip(fields, row)) for row in zip(*fields.values())]
     alone = [burned_alone(dem, boxes, *pair, method, cell_rule) for pair in zip(geometries, rows)]
     are_taken, shapes, banks = map(np.array, zip(*alone))
-    winner = np.fmax if apply == "raise" else np.fmin
-    expected = applied(np.where(are_taken.any(axis=0), winner.reduce(shapes), winner.reduce(banks)))
+    of_shapes, of_banks = (oracles.winning(levels, dem, apply) for levels in (shapes, banks))
+    expected = applied(np.where(are_taken.any(axis=0), of_shapes, of_banks))
     changes = applied(np.fmin(shapes, banks)) - dem
 
     results = []
@@ -218,26 +223,41 @@ CROSSING = ["LINESTRING (0.5 -1.5, 2.5 -1.5)", "LINESTRING (1.5 -0.5, 1.5 -2.5)"
 
 
 @every_tiling
-@pytest.mark.parametrize(("method", "values"), [("constant", [12, 14]), ("relative", [-2, -4])])
-def test_levees_that_cross_get_a_warning_that_names_raise(method, values, tile_size):
-    options = {"method": method, "burn_value": values, "tile_size": tile_size}
+@pytest.mark.parametrize("apply", ["always", "raise"])
+@pytest.mark.parametrize(("method", "values"), [("constant", [15, 12]), ("relative", [-2, -5])])
+def test_levees_that_cross_leave_no_gap(method, values, apply, tile_size):
+    options = {"method": method, "burn_value": values, "apply": apply, "tile_size": tile_size}
     result, summary = burned_under(np.full((3, 3), 10), CROSSING, **options)
-    (warning,) = summary.warnings
-    assert result[1, 1] == 12 and warning.startswith("In 1 cell(s)") and "'raise'" in warning
-    result, summary = burned_under(np.full((3, 3), 10), CROSSING, apply="raise", **options)
-    assert result[1, 1] == 14 and not summary.warnings
+    assert result[1, 1] == 15 and not summary.warnings
 
 
-@pytest.mark.parametrize("values", [[12, 12], [8, 6], [8, 12]])
-def test_other_crossings_get_no_warning(values):
+@pytest.mark.parametrize("values", [[12, 12], [8, 6], [8, 12], [10, 12]])
+def test_unless_all_features_raise_a_cell_the_lowest_wins(values):
     result, summary = burned_under(np.full((3, 3), 10), CROSSING, method="constant", burn_value=values)
     assert result[1, 1] == min(values) and not summary.warnings
 
 
-def test_the_banks_of_levees_get_that_warning_too():
+def test_the_banks_of_levees_do_not_cut_into_each_other():
     options = {"method": "constant", "burn_value": 14, "bank_width": 5, "side_slope": 1}
     result, summary = burned_under([10] * 4, [box(0, 0, 1, 1), box(3, 0, 4, 1)], **options)
-    assert result.tolist() == [[14, 12.5, 12.5, 14]] and "'raise'" in summary.warnings[0]
+    assert result.tolist() == [[14, 13.5, 13.5, 14]] and not summary.warnings
+
+
+@pytest.mark.parametrize(("offset", "expected"), [(0, [12, 15, 12]), (3, [9, 9, 9])])
+def test_a_polygon_and_a_line_of_one_feature_overlap_like_two_features(offset, expected):
+    wall = shapely.GeometryCollection([shapely.force_3d(box(0, 0, 3, 1), 12), shapely.Point(1.5, -0.5, 15)])
+    assert burned_under([10] * 3, [wall], method="z", offset=offset)[0].tolist() == [expected]
+
+
+@every_tiling
+@pytest.mark.parametrize(("apply", "named"), [("always", ["3"]), ("raise", ["3"]), ("lower", ["1"])])
+def test_the_side_slope_that_misses_the_ground_by_most_is_named(apply, named, tile_size):
+    dots, levels = [shapely.Point(x, -0.5) for x in (0.5, 1.5, 12.5)], [6, 6, 19]
+    options = {"method": "constant", "bank_width": 2, "side_slope": 1, "apply": apply, "tile_size": tile_size}
+    _, summary = burned_under(
+        [10] * 16, dots, {"name": list("aab")}, burn_value=levels, region_fields="name", **options
+    )
+    assert re.findall(r"beside feature number (\d)", " ".join(summary.warnings)) == named
 
 
 def test_lowering_where_cells_may_only_be_raised_is_a_warning():

@@ -20,5 +20,5 @@ def test_a_continuous_grouper_finishes_or_stops_at_the_limit(monkeypatch):
 
 def test_infinite_values():
     files = raster("v.tif", [np.inf, 1, 2, -np.inf]), raster("g.tif", [1, 1, 2, 2])
-    table = zonal_statistics(*files, statistics="sum,min,max", tile_size=1)
+    table = zonal_statistics(*files, statistics="sum,min,max", tile_size=1, keep_fill_values=True)
     assert [table[name].tolist() for name in table.columns[3:]] == [[np.inf, -np.inf], [1, -np.inf], [np.inf, 2]]

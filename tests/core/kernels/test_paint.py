@@ -8,7 +8,7 @@ from terraburn.core.kernels.paint import BOTH_WAYS, ONLY_LOWER, ONLY_RAISE, Brus
 from helpers import raster
 
 PLAIN = Brush(relative=False, direction=BOTH_WAYS, fill_voids=False, scale=1.0, offset=0.0, storage=paint.FLOAT64)
-NO_LIMITS = Limits(-np.inf, np.inf, np.nan)
+NO_LIMITS = Limits(-np.inf, np.inf, np.nan, np.nan)
 SHAPE = (6, 20)
 
 
@@ -54,18 +54,20 @@ def test_each_run_is_painted_with_its_level(relative, direction, fill_voids):
     difference = (expected * 0.5 + 10) - values
     np.testing.assert_array_equal(changes, np.where(difference == 0, np.nan, difference))
     assert work.changed_cells == (written & (difference != 0)).sum()
-    assert work.largest_change == np.nanmax(np.abs(difference))
+    for furthest, sign in ((work.deepest_cut, -1), (work.highest_fill, 1)):
+        heights = np.fmax(sign * difference, 0)
+        assert tuple(furthest) == (heights.max(), *np.unravel_index(heights.argmax(), SHAPE))
     assert work.cut == -(difference * areas)[difference < 0].sum()
     assert work.fill == (difference * areas)[difference > 0].sum()
 
 
-@pytest.mark.parametrize(("level", "expected"), [(-0.5, -1), (255.5, 256), (99.2, 99), (np.inf, np.inf)])
+@pytest.mark.parametrize(("level", "expected"), [(-0.5, -1), (255.5, 256), (99.2, 99), (50, 50), (np.inf, np.inf)])
 def test_painting_stops_at_a_value_that_does_not_fit(level, expected):
     runs = np.array([[0, column, column + 1, column] for column in range(4)], np.int32)
     levels = np.array([-0.4, 255.4, level, 1])
     output = np.full((1, 4), 7, "u1")
     brush = PLAIN._replace(storage=paint.INTEGER)
-    limits = Limits(0.0, 255.0, nodata=99.0)
+    limits = Limits(0.0, 255.0, nodata=99.0, also_missing=50.0)
     written, no_changes = np.zeros((1, 4), bool), np.empty((0, 0), "f4")
     work = paint.paint(runs, levels, np.zeros((1, 4)), np.ones((1, 1)), brush, limits, output, written, no_changes)
     assert (work.written_cells, work.misfit) == (2, expected)

@@ -21,14 +21,17 @@ class ArraySource:
     def accepts(given):
         return isinstance(given, np.ndarray)
 
-    def __init__(self, given, band, nodata):
+    def __init__(self, given, band, nodata, fills_are_missing):
         self._cube = np.array(given, ndmin=3)
         self.name = "array"
         self.grid = Grid(*self._cube.shape[1:], UNIT, as_text(as_reference(UTM)))
         self.block = Block(1, 1)
         numbers = range(1, len(self._cube) + 1) if band is None else [band]
         missing = () if nodata is None else ((nodata, nodata),)
-        self.bands = [Band(number, self._cube.dtype, also_missing=missing) for number in numbers]
+        self.bands = [
+            Band(number, self._cube.dtype, also_missing=missing, fills_are_missing=fills_are_missing)
+            for number in numbers
+        ]
 
     def read(self, window, places):
         rows, columns = window.slices_in(self.grid.window)

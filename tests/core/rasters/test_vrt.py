@@ -39,12 +39,11 @@ def mutated(valid, chance):
 @pytest.mark.parametrize("seed", range(SEEDS))
 @pytest.mark.parametrize("victim", ["top.vrt", "lower.vrt"])
 def test_a_mutated_stack_of_overlays(victim, seed, monkeypatch):
-    # Low limits, so that the stack is folded and the parts are searched for huge blocks.
-    monkeypatch.setattr(overlay, "MAX_DEPTH", 1)
-    monkeypatch.setattr(huge_blocks, "HUGE_CELLS", 20)
+    monkeypatch.setattr(huge_blocks, "HUGE_CELLS", 20)  # So that the parts are searched for huge blocks.
     dem, keywords = raster("dem.tif", CELLS, "i2", -1, crs=None), {"method": "relative", "burn_values": 1, "threads": 1}
-    with monkeypatch.context() as unfolded:
-        unfolded.setattr(overlay, "MAX_DEPTH", 9)
+    with monkeypatch.context() as released:  # Those overlays lay on each other, and noted nothing of their DEM.
+        released.setattr(overlay, "stack_of", lambda base: (base, []))
+        released.setattr(overlay, "note_dem", lambda *_: None)
         burn(dem, raster("mask.tif", [[1]], "u1", crs=None), "lower.vrt", **keywords)
         burn("lower.vrt", raster("mask.tif", [[0] * 7 + [1]], "u1", crs=None), "top.vrt", **keywords)
     mask = raster("mask.tif", [0], "u1", crs=None)

@@ -1,9 +1,11 @@
+import math
+
 import pytest
 from osgeo import gdal
 
-from terraburn.core import TerraburnError, burn
+from terraburn.core import TerraburnError, burn, burn_features, burn_rivers
 
-from helpers import UTM, raster
+from helpers import UTM, raster, vector
 
 FEET_CRS, SURVEY_FOOT = "EPSG:2264", 1200 / 3937
 
@@ -24,7 +26,13 @@ def test_the_parameter_wins(z_unit, metres):
 
 @pytest.mark.parametrize(
     ("unit", "metres"),
-    [("Meters above sea level", 1), ("feet", 0.3048), ("US survey foot", SURVEY_FOOT), ("Foot_US", SURVEY_FOOT)],
+    [
+        ("Meters above sea level", 1),
+        ("m NAP", 1),
+        ("feet", 0.3048),
+        ("US survey foot", SURVEY_FOOT),
+        ("Foot_US", SURVEY_FOOT),
+    ],
 )
 def test_the_bands_unit_comes_before_the_vertical_crs(unit, metres):
     assert metres_per_height(f"{UTM}+8228", unit) == (metres, [])
@@ -36,9 +44,18 @@ def test_the_vertical_crs_or_else_metres(crs, metres):
 
 
 @pytest.mark.parametrize(("crs", "unit", "cause"), [(FEET_CRS, "", "is in feet"), (UTM, "fathom", "'fathom'")])
-def test_a_guess_is_a_warning(crs, unit, cause):
+def test_a_doubtful_unit_gives_no_volumes_and_no_slopes(crs, unit, cause):
     metres, (warning,) = metres_per_height(crs, unit)
-    assert (metres, cause in warning, "Z_UNIT" in warning) == (1, True, True)
+    assert (math.isnan(metres.expected), cause in warning, "Z_UNIT" in warning) == (True, True, True)
+    assert burn("dem.vrt", "dem.tif", "out.tif", offset=1).cut_m3 is None
+    lines = vector("lines.gpkg", ["LINESTRING (0.2 -0.5, 0.8 -0.5)"], crs)
+    for function, keywords in (
+        (burn_features, {"side_slope": 1, "bank_width": 1}),
+        (burn_rivers, {"side_slope": 1, "bank_width": 1}),
+        (burn_rivers, {"min_slope": 0.1}),
+    ):
+        with pytest.raises(TerraburnError, match=f"_SLOPE needs the unit of the heights.*{cause}.*Z_UNIT"):
+            function("dem.vrt", lines, "out.tif", **keywords)
 
 
 def test_the_warning_comes_only_with_a_volume():

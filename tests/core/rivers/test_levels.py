@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from scipy.optimize import linprog
 
-from terraburn.core import TerraburnError, burn_rivers
+from terraburn.core import burn_rivers
 
 from helpers import SMALL_TILES, raster, read, vector
-from networks import VOID, along_row, burned, hillside, lattice_tree, line, lowest_upstream, steps_of, tangle
+from networks import VOID, along_row, burned, line
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 every_method = pytest.mark.parametrize("method", ["cut", "fit"])
@@ -109,36 +108,46 @@ def test_a_scaled_dem_changes_only_where_it_is_cut():
     assert (read("out.tif").tolist(), summary.burned_cells) == ([[103, 97, 97, 83]], 1)
 
 
-def test_an_undeclared_void_under_a_river_is_refused():
-    with pytest.raises(TerraburnError, match=r"Give -3.4e\+38 as NODATA"):
-        burned_row([10, -3.4e38, 8], dtype="f4")
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize(("fill", "spelled"), [(-9999, "-9999"), (-32768, "-32768"), (-3.4e38, "-3.4e+38")])
+def test_an_undeclared_void_under_a_river_sets_no_level(fill, spelled, tile_size):
+    dem, rivers = raster("dem.tif", [120, 110, fill, 100, 90], "f4"), vector("r.gpkg", [along_row(0, 4)])
+    (warning,) = burn_rivers(dem, rivers, "out.tif", tile_size=tile_size).warnings
+    assert np.array_equal(read("out.tif"), read(dem))
+    assert warning.startswith(f"1 cell(s) of {spelled} in 'dem' count as missing")
+    burn_rivers(dem, rivers, "out.tif", keep_fill_values=True, direction="drawn")
+    assert read("out.tif").tolist() == [[120, 110, *[np.float32(fill)] * 3]]
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_cut_is_the_lowest_bed_upstream(seed):
-    random = np.random.default_rng(seed)
-    shape = (14, 22)
-    dem, lines = hillside(random, shape), tangle(random, shape, beyond=-0.5)
-    cells, _ = burned(dem, lines, direction="drawn", tile_size=5)
-    assert np.array_equal(cells, lowest_upstream(dem, steps_of(lines, shape)))
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize("is_in_pieces", [False, True])
+@pytest.mark.parametrize(
+    ("row", "keywords", "expected"),
+    [
+        ([0, 0, 110, 108, 109, 100], {}, [0, 0, 110, 108, 108, 100]),
+        ([0, 0, 110, 108, 109, 100], {"method": "fit", "depth": 1}, [0, 0, 109, 107, 107, 99]),
+        ([0, VOID, 0, 9, 8, 8.5], {}, [0, VOID, 0, 9, 8, 8]),
+        ([0, 0, 110, 70, 40, 45], {}, [0, 0, 110, 70, 40, 40]),
+        ([112, 110, 0, 0, 111, 100], {}, [112, 110, 0, 0, 110, 100]),
+        ([112, 110, 0, 0, 111, 100], {"fill_voids": True}, [112, 110, 110, 110, 110, 100]),
+        ([3, 1, 0, 1, 0], {}, [3, 1, 0, 0, 0]),
+        ([30, 20, 10, 0, 12, 0], {}, [30, 20, 10, 0, 0, 0]),
+        ([4, 4, 4, 0, 0], {"depth": 5}, [-1, -1, -1, -1, -1]),
+    ],
+)
+def test_zeros_below_a_cliff_are_missing_and_others_are_the_sea(row, keywords, expected, is_in_pieces, tile_size):
+    last = len(row) - 1
+    lines = [along_row(first, first + 1) for first in range(last)] if is_in_pieces else [along_row(0, last)]
+    cells, summary = burned(row, lines, tile_size=tile_size, **keywords)
+    assert (cells.tolist(), summary.warnings, summary.fill_m3) == ([expected], [], 0)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_fit_reaches_the_optimum_of_a_linear_program_on_trees(seed):
-    random = np.random.default_rng(seed)
-    shape = (9, 12)
-    dem, lines = hillside(random, shape).round(seed % 3), lattice_tree(random, shape)
-    slope, depth = random.choice([0, 0.25]), random.choice([0, 1.5])
-    cells, _ = burned(dem, lines, method="fit", direction="drawn", min_slope=slope, depth=depth, tile_size=4)
-
-    steps = steps_of(lines, shape)
-    river = sorted({cell for step in steps for cell in step})
-    wanted = np.array([dem[cell] - depth for cell in river])
-    rises = np.zeros((len(steps), len(river)))
-    for row, (upper, lower) in enumerate(steps):
-        rises[row, [river.index(upper), river.index(lower)]] = -1, 1
-    # The unknowns are how much each cell is raised, and how much it is lowered.
-    best = linprog(np.ones(2 * len(river)), np.hstack([rises, -rises]), -slope - rises @ wanted)
-    levels = np.array([cells[cell] for cell in river])
-    assert np.abs(levels - wanted).sum() == pytest.approx(best.fun, abs=1e-7)
-    assert (rises @ levels <= -slope + 1e-9).all()
+@pytest.mark.parametrize(
+    ("keywords", "is_warned_of"),
+    [({}, True), ({"depth": 99}, True), ({"z_unit": "ft"}, False), ({"max_cut": 9}, False)],
+)
+def test_a_river_that_is_cut_by_over_fifty_metres_is_named(keywords, is_warned_of):
+    dem = [[90, 80, 85, 70, 60], [90, 80, 140, 70, 60]]
+    _, summary = burned(dem, [along_row(0, 4), along_row(0, 4, row=1)], **keywords)
+    found = [text for text in summary.warnings if "Feature number 2 is cut the most, by 60 m at (2.5, -1.5)" in text]
+    assert len(found) == is_warned_of

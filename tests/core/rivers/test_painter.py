@@ -146,10 +146,19 @@ def test_a_width_on_latitude_and_longitude_is_in_metres():
     assert (is_lowered[10].sum(), is_lowered[:, 10].sum()) == (13, 7)
 
 
-def test_an_undeclared_void_in_the_water_is_told_of():
+def test_an_undeclared_void_in_the_water_stays_and_is_told_of():
     water = vector("water.gpkg", [box(0, 0, 3, 2)])
-    _, summary = burned([[10, 9, 8], [-3.4e38, 9, 9]], [along_row(0, 2)], "f4", water=water)
-    assert summary.warnings[0].endswith("Give their value as NODATA.")
+    cells, summary = burned([[10, 9, 8], [-3.4e38, 9, 9]], [along_row(0, 2)], "f4", water=water)
+    assert (cells[1].tolist(), summary.fill_m3) == ([np.float32(-3.4e38), 9, 8], 0)
+    assert summary.warnings[0].startswith("1 cell(s) of -3.4e+38 in 'dem' count as missing")
+
+
+@every_tiling
+@pytest.mark.parametrize(("bank_widths", "named"), [([3, 3], []), ([3, 1.5], ["2"]), ([1, 1.5], ["1"])])
+def test_a_side_slope_that_does_not_reach_the_ground_is_named(bank_widths, named, tile_size):
+    lines = [along_row(0, 2, row=4), along_row(0, 2, row=14)]
+    _, summary = burned(np.full((20, 3), 10), lines, depth=3, bank_width=bank_widths, side_slope=1, tile_size=tile_size)
+    assert re.findall(r"beside feature number (\d)", " ".join(summary.warnings)) == named
 
 
 @pytest.mark.parametrize("crs", ["EPSG:3413", "EPSG:32617"])

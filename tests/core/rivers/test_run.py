@@ -74,10 +74,11 @@ def test_bad_input_is_refused_and_leaves_nothing(lines, keywords, message):
     assert sorted(snapshot()) == ["dem.tif", "rivers.gpkg"]
 
 
-def test_an_integer_dem_takes_a_slope_as_float32_and_warns_of_a_rounded_depth():
+def test_an_integer_dem_takes_a_slope_as_float32_and_keeps_a_fractional_depth():
     cells, _ = burned([9, 9, 9], [along_row(0, 2)], "i2", min_slope=0.25, data_type="float32")
     assert cells.tolist() == [[9, 8.75, 8.5]]
-    assert "a change by 0.3 is rounded" in burned([9, 9, 9], [along_row(0, 2)], "i2", depth=0.3)[1].warnings[0]
+    assert burned([9, 9, 9], [along_row(0, 2)], "i2", depth=0.25)[0].tolist() == [[8.75] * 3]
+    assert "is rounded" in burned([9, 9, 9], [along_row(0, 2)], "i2", depth=0.3, data_type="same")[1].warnings[0]
 
 
 @pytest.mark.parametrize(

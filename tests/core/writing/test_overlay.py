@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from terraburn.core import TerraburnError, burn
+from terraburn.core import TerraburnError, burn, zonal_statistics
+from terraburn.core.rasters import overlay_dem
 
-from helpers import raster, read
+from helpers import box, raster, read, vector
 
 
 def test_only_changed_tiles_are_written_and_the_folder_can_move():
@@ -121,3 +122,74 @@ def test_an_overlay_that_lies_on_itself():
     Path("A/o.vrt").write_text(Path("A/o.vrt").read_text().replace("dem.tif", "../A/o.vrt"))
     with pytest.raises(TerraburnError, match=r"o\.vrt"):
         burn("A/o.vrt", raster("mask.tif", [0, 0]), "out.vrt")
+
+
+@pytest.mark.parametrize("dem", ["dem.tif", "dem_*.tif"])
+def test_an_overlay_stays_whole_if_the_one_below_it_is_burned_again_or_deleted(dem):
+    for name in ("dem.tif", "dem_1.tif"):
+        raster(name, [10] * 6, "f4")
+    ditch, ponds = raster("ditch.tif", [1] * 6, "u1"), raster("ponds.tif", [1, 0, 0, 0, 0, 0], "u1")
+    burn(dem, ditch, "a.vrt", method="relative", burn_values=1, tile_size=2)
+    burn("a.vrt", ponds, "b.vrt", method="relative", burn_values=3, tile_size=2)
+    burn(dem, ditch, "a.vrt", method="relative", burn_values=2, tile_size=2)
+    assert read("b.vrt").tolist() == [[6, 9, 9, 9, 9, 9]]
+    os.remove("a.vrt")
+    shutil.rmtree("a.vrt.tiles")
+    assert zonal_statistics("b.vrt", ditch)["b_sum"].tolist() == [51]
+
+
+def change_a_cell(path):
+    with gdal.Open(path, gdal.GA_Update) as dataset:
+        dataset.GetRasterBand(1).WriteArray(np.array([[7]]), 50, 37)
+
+
+@pytest.fixture(params=["small", "large"])
+def project(request, monkeypatch):
+    """An overlay on a VRT of one file, of which the checksum takes all or only the two ends."""
+    if request.param == "large":
+        monkeypatch.setattr(overlay_dem, "SAMPLE_BYTES", 1)
+    os.mkdir("A")
+    gdal.BuildVRT("A/mosaic.vrt", [raster("A/dem.tif", np.full((100, 100), 5), "f4")])
+    os.utime("A/dem.tif", (1e9, 1e9))
+    burn("A/mosaic.vrt", raster("mask.tif", [1], "u1"), "A/o.vrt", offset=1, tile_size=16)
+
+
+@pytest.mark.parametrize("change", ["in place", "burned again", "other layout"])
+@pytest.mark.parametrize("reader", ["burn", "zonal", "dataset", "through a VRT"])
+def test_an_overlay_whose_dem_has_changed_is_refused(change, reader, project):
+    gdal.BuildVRT("outer.vrt", ["A/o.vrt"])
+    if change == "in place":
+        change_a_cell("A/dem.tif")
+    elif change == "burned again":
+        burn(raster("other.tif", np.full((100, 100), 5), "f4"), "mask.tif", "A/dem.tif", offset=2)
+    else:
+        Path("A/mosaic.vrt").write_text(
+            Path("A/mosaic.vrt").read_text().replace('<SrcRect xOff="0"', '<SrcRect xOff="9"')
+        )
+    given = {"dataset": gdal.Open("A/o.vrt"), "through a VRT": "outer.vrt"}.get(reader, "A/o.vrt")
+    with pytest.raises(TerraburnError, match=r"o\.vrt' lies on '.*mosaic\.vrt', which has been changed.*Burn it again"):
+        burn(given, "mask.tif", "out.tif") if reader == "burn" else zonal_statistics(given, "mask.tif")
+
+
+@pytest.mark.parametrize("copy", [shutil.copy, shutil.copy2], ids=["new times", "own times"])
+def test_an_overlay_may_be_copied_and_get_statistics_and_pyramids(copy, project):
+    os.makedirs("B/o.vrt.tiles")
+    for file in Path("A").rglob("*.*"):
+        if file.is_file():
+            copy(file, "B" / file.relative_to("A"))
+    for folder in "AB":
+        for name in ("dem.tif", "mosaic.vrt", "o.vrt"):
+            with gdal.Open(f"{folder}/{name}") as dataset:
+                dataset.GetRasterBand(1).ComputeStatistics(False)
+                dataset.BuildOverviews("NEAREST", [2])
+        assert zonal_statistics(f"{folder}/o.vrt", "mask.tif")["o_sum"].tolist() == [4]
+        change_a_cell(f"{folder}/dem.tif") if folder == "A" else raster("B/dem.tif", np.full((100, 100), 6), "f4")
+        with pytest.raises(TerraburnError, match="has been changed"):
+            zonal_statistics(f"{folder}/o.vrt", "mask.tif")
+
+
+def test_an_overlay_on_a_geopackage_outlives_a_new_layer_in_that():
+    gdal.Translate("all.gpkg", raster("dem.tif", [[5, 5]], "f4"))
+    burn("all.gpkg", raster("mask.tif", [1, 0], "u1"), "o.vrt", offset=1, tile_size=1)
+    vector("all.gpkg", [box(0, 0, 1, 1)])
+    assert zonal_statistics("o.vrt", "mask.tif")["o_sum"].tolist() == [5, 4]

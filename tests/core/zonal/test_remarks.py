@@ -92,7 +92,7 @@ def test_a_large_grid_is_not_read_just_to_count(monkeypatch):
 
 @pytest.mark.parametrize("statistic", ["sum", "count", "max", "median"])
 @pytest.mark.parametrize(
-    ("dtype", "stray", "spelled"),
+    ("dtype", "fill", "spelled"),
     [
         ("f4", np.finfo("f4").min, "-3.4028235e+38"),
         ("f4", np.inf, "inf"),
@@ -100,8 +100,8 @@ def test_a_large_grid_is_not_read_just_to_count(monkeypatch):
         ("f8", 1e20, "1e+20"),
     ],
 )
-def test_undeclared_nodata_is_named(dtype, stray, spelled, statistic):
-    values = raster("v.tif", [1, stray, 2], dtype, nodata=-9999)
+def test_undeclared_nodata_is_named(dtype, fill, spelled, statistic):
+    values = raster("v.tif", [1, fill, 2], dtype, nodata=-9999)
     (warning,) = zonal_statistics(values, raster("g.tif", [1, 1, 1], "u1"), statistics=statistic).warnings
-    assert warning.startswith(f"'v' has cells of {spelled}, which it does not declare missing")
+    assert warning.startswith(f"1 cell(s) of {spelled} in 'v' count as missing")
     assert not zonal_statistics(values, zones=vector("z.gpkg", [box(0, 0, 1, 1)]), statistics=statistic).warnings

@@ -194,15 +194,15 @@ def test_agrees_with_exactextract(seed):
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(("weight", "shown"), [(-0.5, "-0.5"), (-9999, "-9999"), (np.inf, "inf"), (1e30, r"1e\+30")])
 def test_an_impossible_weight_is_refused_only_where_it_counts(weight, shown, tile_size):
-    with pytest.raises(TerraburnError, match=f"'w' has cells of {shown}.*nodata"):
-        one_group([1, 2], [1, weight], "mean", tile_size=tile_size)
-    assert one_group([1, np.nan], [2, weight], "sum,std", tile_size=tile_size)["sum"] == 2
+    with pytest.raises(TerraburnError, match=f"'w' has cells of {shown}.*NODATA"):
+        one_group([1, 2], [1, weight], "mean", tile_size=tile_size, keep_fill_values=True)
+    assert one_group([1, np.nan], [2, weight], "sum,std", tile_size=tile_size, keep_fill_values=True)["sum"] == 2
 
 
-def test_a_tiny_weight_does_not_hide_a_stray_value():
+def test_a_tiny_weight_does_not_hide_a_fill_value():
     files = raster("v.tif", [1, 1e20]), raster("g.tif", [1, 1])
     table = zonal_statistics(*files, weights=raster("w.tif", [1e-15, 1e-15]))
-    assert "has cells of 1e+20" in table.warnings[0]
+    assert table["v_mean"].tolist() == [1] and "1 cell(s) of 1e+20" in table.warnings[0]
 
 
 def test_cells_without_a_weight_are_counted_in_the_log(monkeypatch):

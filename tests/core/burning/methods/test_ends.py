@@ -5,6 +5,7 @@ import shapely
 
 from terraburn.core import TerraburnError, burn_features
 
+import oracles
 from helpers import SMALL_TILES, box, burned_under, raster, read, snapshot, vector
 
 ROAD = [10, 10, 14, 14, 9, 9]
@@ -62,10 +63,10 @@ def test_equals_the_shapely_oracle(seed):
         levels = start + (end - start) * shapely.line_locate_point(one, centres, normalized=True)
         is_taken = shapely.intersects(one, boxes) | (shapely.distance(one, centres) < width / 2)
         own.append(np.where(is_taken, levels - 1, np.nan))
-    lowest = np.fmin.reduce(own)
+    winners = oracles.winning(own, dem)
     options = {"end_radius": radius, "width": width, "offset": 1, "tile_size": int(random.choice([1, 3, 64]))}
     result, _ = burned_under(dem, lines, transform=(0, 2, 0, 0, 0, -3), method="ends", **options)
-    np.testing.assert_allclose(result, np.where(np.isnan(lowest), dem, lowest), atol=1e-9)
+    np.testing.assert_allclose(result, np.where(np.isnan(winners), dem, winners), atol=1e-9)
 
 
 @pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:4087"])
@@ -114,9 +115,17 @@ def test_a_line_with_an_end_without_an_elevation_is_skipped():
     assert burned_under(dem, lines, method="ends", end_radius=1)[1].skipped_regions == 1
 
 
-def test_an_undeclared_void_at_an_end_is_an_error():
-    with pytest.raises(TerraburnError, match="Give their value as NODATA"):
-        burned_under([5, 9, -3.4e38], [line(0, 2)], method="ends")
+def test_an_undeclared_void_at_an_end_sets_no_level():
+    result, summary = burned_under([5, 9, -3.4e38], [line(0, 2)], method="ends")
+    assert (result.tolist(), summary.skipped_regions) == ([[5, 9, -3.4e38]], 1)
+    assert "the DEM has no value at an end" in summary.warnings[0]
+
+
+@pytest.mark.parametrize(("apply", "is_warned_of"), [("lower", True), ("always", True), ("raise", False)])
+def test_a_culvert_that_climbs_onto_the_road_is_named(apply, is_warned_of):
+    dem = [ROAD, [10, 10, 9, 14, 14, 9]]
+    _, summary = burned_under(dem, [line(0, 5), line(0, 3, row=1)], method="ends", apply=apply)
+    assert ["Feature number 2 climbs the most, by 4 m" in text for text in summary.warnings] == [True] * is_warned_of
 
 
 def test_polygons_and_points_have_no_ends():

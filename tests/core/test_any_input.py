@@ -1,0 +1,134 @@
+"""No input may crash the host. With NUMBA_BOUNDSCHECK=1, an index beyond an array fails these tests instead.
+
+Whole jobs run on odd grids all over the Earth, with many widths and banks, and with vertices where none should be.
+Each is refused, or gives the same result in any tiling. TERRABURN_SEEDS widens the sweep.
+"""
+
+import os
+from functools import partial
+
+import numpy as np
+import pytest
+import shapely
+
+from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
+
+from geography import LAT_LON, Sheet, moved
+from helpers import raster, read, vector
+
+SEEDS = int(os.environ.get("TERRABURN_SEEDS", 2))
+# A CRS, the longitude and latitude of the grid's middle, and the side of a cell.
+PLACES = {
+    "utm": ("EPSG:32617", -81, 40, 30),
+    "polar": ("EPSG:3413", -45, 72, 30),
+    "the pole": ("EPSG:3413", 0, 90, 5000),
+    "mercator": ("EPSG:3857", 179.99, 65, 100),
+    "albers": ("EPSG:5070", -120, 47, 1000),
+    "mollweide": ("ESRI:54009", 175, 60, 20_000),
+    "degrees": (LAT_LON, 10, 60, 0.001),
+    "antimeridian": (LAT_LON, 180, -40, 0.01),
+    "up to the pole": (LAT_LON, 30, 88, 0.125),
+}
+SHAPE = (32, 40)
+ODD_NUMBERS = [0.0, 5e-324, 1e-300, 1e15, -1e300, np.inf, np.nan]
+
+
+class Scene:
+    """A rough DEM with voids, and features that crowd into a few of its cells."""
+
+    def __init__(self, place, seed):
+        self.random = random = np.random.default_rng([seed, list(PLACES).index(place)])
+        crs, longitude, latitude, cell = PLACES[place]
+        self.sheet = Sheet.around(crs, longitude, latitude, cell, SHAPE)
+        x, _, _, y, _, _ = self.sheet.transform
+        if random.random() < 0.3 and crs != LAT_LON:
+            self.sheet = self.sheet._replace(transform=(x, cell, 0.3 * cell, y, 0.1 * cell, -0.6 * cell))
+        elif random.random() < 0.3 and place == "utm":
+            self.sheet = self.sheet._replace(transform=(0, cell, 0, 0, 0, -cell))
+        self.cell_metres = cell * 111_000 if crs == LAT_LON else cell
+        heights = random.choice([np.nan, 0, -9999, *random.uniform(5, 50, 40)], SHAPE)
+        self.dem = raster("dem.tif", heights, "f4", None, self.sheet.transform, crs)
+        self.count = int(random.choice([3, 40, 90]))
+
+    def features(self, kinds):
+        random, crs = self.random, self.random.choice([self.sheet.crs, self.sheet.crs, LAT_LON])
+        spread = random.choice([0.01, 2, 15, 200])
+        geometries = []
+        for kind in random.choice(kinds, self.count):
+            in_cells = random.normal((20, 16), spread, (random.integers(3, 7), 2))
+            if random.random() < 0.5:
+                in_cells = np.round(in_cells * 2) / 2  # On the borders and the centres of cells.
+            vertices = np.column_stack(moved(*self.sheet.to_map(*in_cells.T), self.sheet.crs, crs))
+            if random.random() < 0.05:
+                vertices[1, random.integers(2)] = random.choice(ODD_NUMBERS)
+            vertices = np.column_stack([vertices, np.full(len(vertices), random.uniform(5, 50))])
+            with np.errstate(invalid="ignore"):
+                geometries.append(getattr(shapely, kind)(vertices))
+        return vector("features.gpkg", geometries, crs)
+
+    def lengths(self):
+        """For each feature: none, one for all, or each its own, from a sliver of a cell to far beyond the grid."""
+        metres = self.cell_metres * self.random.choice([0, 0.01, 1, 6, 14, 300])
+        return metres * self.random.uniform(1, self.random.choice([1, 1.1, 3]), self.count)
+
+    def assert_same_in_any_tiling(self, job):
+        """The job takes a tile size, and gives some numbers."""
+        results = []
+        for tile_size in (None, int(self.random.choice([5, 16]))):
+            try:
+                results.append(job(tile_size=tile_size))
+            except TerraburnError as error:
+                results.append(str(error))
+        if isinstance(results[0], str):
+            assert results[0] == results[1]
+        else:
+            np.testing.assert_allclose(*results, rtol=1e-5, atol=1e-6)
+
+
+def burned(function, *inputs, **keywords):
+    function(*inputs, "out.tif", regions=True, **keywords)
+    return read("out.tif")
+
+
+everywhere = pytest.mark.parametrize(("place", "seed"), [(place, seed) for place in PLACES for seed in range(SEEDS)])
+
+
+@everywhere
+def test_rivers(place, seed):
+    scene = Scene(place, seed)
+    banks = scene.lengths()
+    options = {
+        "method": scene.random.choice(["cut", "fit"]),
+        "width": scene.lengths(),
+        "bank_width": banks,
+        "side_slope": scene.random.uniform(1, 9, scene.count) if banks.all() and seed % 2 else None,
+        "min_slope": scene.random.choice([0, 1e-4]),
+        "fill_voids": seed % 3 == 0,
+    }
+    scene.assert_same_in_any_tiling(
+        partial(burned, burn_rivers, scene.dem, scene.features(["LineString"]), depth=1, **options)
+    )
+
+
+@everywhere
+def test_features(place, seed):
+    scene = Scene(place, seed)
+    method = scene.random.choice(["statistic", "relative", "z", "ends"])
+    features = scene.features(["LineString"] if method == "ends" else ["LineString", "Polygon", "MultiPoint"])
+    options = {name: scene.lengths() for name in ("width", "bank_width", "taper", "end_radius")}
+    options |= {"method": method, "cell_rule": scene.random.choice(["center", "touched"]), "burn_value": 2, "offset": 1}
+    scene.assert_same_in_any_tiling(partial(burned, burn_features, scene.dem, features, **options))
+
+
+@everywhere
+def test_zones(place, seed):
+    scene = Scene(place, seed)
+    zones = scene.features(["LineString", "Polygon", "MultiPoint"])
+    options = {"width": scene.lengths(), "cell_rule": scene.random.choice(["auto", "center", "touched", "fraction"])}
+
+    def sums(tile_size):
+        return zonal_statistics(scene.dem, zones=zones, statistics="sum,median", tile_size=tile_size, **options)[
+            "dem_sum"
+        ]
+
+    scene.assert_same_in_any_tiling(sums)
