@@ -38,7 +38,7 @@ FIRST_TRUST, FIRST_WITNESSES = 0.37, 6.2  # What a layer starts with, as if so m
 # The cost of a mouth, as far as the layer is not trusted.
 ANY_MOUTH, HIGH_MOUTH, STUB_MOUTH = 0.38, 0.06, 1.0
 # Its cost as far as the forks come with sinks, and so with lines that were drawn backwards.
-SUSPECT_MOUTH, INLAND_SHARE, FIRST_FORKS = 35.0, 0.3, 150
+SUSPECT_MOUTH, INLAND_SHARE, FIRST_FORKS = 40.0, 0.4, 120
 SINK = 0.7  # The further cost of a mouth at which lines meet inland. At the edge, the layer may have been clipped.
 HALF_HIGH = 15.0  # A mouth counts as half high at so many times the noise above the lowest junction of its network.
 

@@ -51,7 +51,7 @@ class Scene:
         self.count = int(random.choice([3, 40, 90]))
 
     def features(self, kinds):
-        random, crs = self.random, self.random.choice([self.sheet.crs, self.sheet.crs, LAT_LON])
+        random, crs = self.random, str(self.random.choice([self.sheet.crs, self.sheet.crs, LAT_LON]))
         spread = random.choice([0.01, 2, 15, 200])
         geometries = []
         for kind in random.choice(kinds, self.count):
