@@ -6,10 +6,15 @@ Otherwise it is the same however it is cut into lines, and however often those a
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.runner import Runner
+from ..engine.threads import run_here
+from ..feedback import Feedback
 from ..kernels import keys
 from ..kernels.rivers.courses import FROM, TO, Trends, in_sequence, trends, values_at_ends
 from ..kernels.summaries import lowest_by, occurring
@@ -40,13 +45,22 @@ class Chains(NamedTuple):
         return np.bincount(self.junctions[:, end], minlength=len(self.heights))
 
 
-def chains_of(network: Network, terrain: np.ndarray) -> Chains:
+def chains_of(network: Network, terrain: np.ndarray, runner: Runner, feedback: Feedback) -> Chains:
     """`terrain` holds the DEM's value for each node."""
+
+    def trends_of(reaches: np.ndarray, firsts: np.ndarray) -> Trends:
+        middle = len(firsts) // 2
+        halves = firsts[: middle + 1], firsts[middle:]
+        found = run_here(
+            [partial(trends, network.courses, reaches, half, terrain) for half in halves], runner, feedback
+        )
+        return Trends(*map(np.concatenate, zip(*found)))
+
     reaches = np.flatnonzero(network.junctions[:, FROM] != network.junctions[:, TO])
     originals, original_of_reach = _without_duplicates(network, reaches)
     ends = network.junctions[originals]
     order, firsts = in_sequence(_successors(ends, network.junction_count))
-    turning_points = _turning_points(network, terrain, originals[order], firsts)
+    turning_points = _turning_points(originals[order], firsts, trends_of)
     firsts = np.insert(firsts, firsts.searchsorted(turning_points), turning_points)
     chain_of_original = np.empty(len(originals), np.int64)
     chain_of_original[order] = np.arange(len(firsts) - 1).repeat(np.diff(firsts))
@@ -55,7 +69,7 @@ def chains_of(network: Network, terrain: np.ndarray) -> Chains:
     is_end = occurring(junctions.ravel(), network.junction_count)
     return Chains(
         junctions=(np.cumsum(is_end) - 1)[junctions],
-        trends=trends(network.courses, originals[order], firsts, terrain),
+        trends=trends_of(originals[order], firsts),
         heights=_heights_of_junctions(network, terrain)[is_end],
         is_at_the_edge=_is_at_the_edge(network, terrain)[is_end],
         reaches=reaches,
@@ -90,7 +104,9 @@ def _successors(ends: np.ndarray, junction_count: int) -> np.ndarray:
     return np.where((leaving == 1) & (arriving == 1), drawn_from, _NO_REACH)[ends[:, TO]]
 
 
-def _turning_points(network: Network, terrain: np.ndarray, reaches: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+def _turning_points(
+    reaches: np.ndarray, firsts: np.ndarray, trends_of: Callable[[np.ndarray, np.ndarray], Trends]
+) -> np.ndarray:
     """The places of the reaches that climb all the way after one that falls, or the other way round.
 
     Only those count that follow each other, which are `reaches[firsts[i] : firsts[i + 1]]`.
@@ -98,7 +114,7 @@ def _turning_points(network: Network, terrain: np.ndarray, reaches: np.ndarray, 
     counts = np.diff(firsts)
     sequences = np.arange(len(counts)).repeat(counts)
     places = np.flatnonzero(counts[sequences] > 1)
-    own = trends(network.courses, reaches[places], np.arange(len(places) + 1), terrain)
+    own = trends_of(reaches[places], np.arange(len(places) + 1))
     is_steady = (own.cell_counts >= FEWEST_CELLS) & (np.abs(own.falling) > STEADY)
     places, falls = places[is_steady], own.falling[is_steady] > 0
     return places[1:][(falls[1:] != falls[:-1]) & (np.diff(sequences[places]) == 0)]

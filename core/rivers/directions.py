@@ -21,7 +21,7 @@ from ..kernels.rivers.drainage import cheapest_outflows, sums_downstream
 from ..kernels.rivers.flow import flow_of
 from ..kernels.summaries import lowest_by, occurring
 from ..kernels.union_find import components
-from .chains import FEWEST_CELLS, Chains, chains_of
+from .chains import FEWEST_CELLS, Chains
 from .lines import Lines
 from .network import Network
 
@@ -54,10 +54,8 @@ class Directions(NamedTuple):
 
 
 def directions_of(
-    network: Network, lines: Lines, terrain: np.ndarray, direction: str, name: str, feedback: Feedback
+    network: Network, lines: Lines, chains: Chains, direction: str, name: str, feedback: Feedback
 ) -> Directions:
-    """`terrain` holds the DEM's value for each node."""
-    chains = chains_of(network, terrain)
     is_turned, climbs = turned_chains(chains)
     is_reversed = np.zeros(len(network.lines), bool)
     if direction == "drawn":

@@ -45,13 +45,13 @@ def tell_of_false_zeros(solution: Solution, dem_name: str, feedback: Feedback) -
 
 
 def warn_of_deep_cuts(
-    plan: RiverPlan, lines: Lines, solution: Solution, depths: np.ndarray, feedback: Feedback
+    plan: RiverPlan, lines: Lines, solution: Solution, depths: np.ndarray, deepest_cut: Extreme, feedback: Feedback
 ) -> None:
     """`depths` has an entry per feature. The user has asked for those, so they do not count."""
     metres = likely_metres_per_height(plan.z_unit, plan.dem)
-    network, cuts = solution.network, solution.before - solution.levels
-    if not (cuts > DEEP_CUT_METRES / metres).any():
+    if deepest_cut.height * metres <= DEEP_CUT_METRES:
         return
+    network, cuts = solution.network, solution.before - solution.levels
     features = lines.features[network.lines]
     of_reaches = highest_along(network.courses, cuts - highest_by_node(network.courses, depths[features])) * metres
     deep = np.flatnonzero(of_reaches > DEEP_CUT_METRES)

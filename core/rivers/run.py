@@ -74,9 +74,9 @@ class _Run:
         blocked_places = int(np.count_nonzero(solution.is_blocked))
         tell_of_flow(reversed_lines, blocked_places, feedback)
         tell_of_false_zeros(solution, plan.dem.name, feedback)
-        warn_of_deep_cuts(plan, lines, solution, self._dimensions.depths, feedback)
         frame.totals.fill_values = solution.fill_values
         self._paint(solution, tile_painter)
+        warn_of_deep_cuts(plan, lines, solution, self._dimensions.depths, frame.totals.deepest_cut, feedback)
         frame.warn_of_bank_step(lambda step: nearest_feature(lines, solution, self._rises, step))
         if len(solution.network.cells) and not frame.totals.changed_cells:
             feedback.note("No cell had to change, so the output is a copy of the DEM. To deepen the rivers, set DEPTH.")

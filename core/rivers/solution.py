@@ -16,6 +16,7 @@ from ..feedback import Feedback
 from ..kernels.paint import Brush
 from ..kernels.rivers.courses import highest_by_node
 from ..kernels.rivers.flow import flow_of
+from .chains import chains_of
 from .directions import directions_of
 from .junctions import breaks_of
 from .levels import Grading, Levels, Streams, levels_of
@@ -59,7 +60,8 @@ def solve(
     terrain, false_zeros, fill_values = terrain_under(network, plan.dem, plan.tiling, tiles, runner)
 
     feedback.phase("Finding the levels", 0.15)
-    directions = directions_of(network, lines, terrain, plan.direction, plan.rivers.name, feedback)
+    chains = chains_of(network, terrain, runner, feedback)
+    directions = directions_of(network, lines, chains, plan.direction, plan.rivers.name, feedback)
     grading = Grading(plan.method, plan.fall_per_metre, plan.max_cut, brush)
 
     def levelled() -> tuple[Streams, Levels]:

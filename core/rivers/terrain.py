@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ def terrain_under(network: Network, dem: RasterSource, tiling: Tiling, tiles: li
     """The `tiles` are those that have river cells."""
     cells = network.cells
 
+    @lru_cache(maxsize=16)  # A tile's result comes soon after its task.
     def cells_at(index: int) -> np.ndarray:
         return cells.within(tiling.window(index))
 
