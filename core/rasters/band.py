@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,14 @@ class Cells(NamedTuple):
     masked: np.ndarray | None  # The part of `missing` that comes from a mask or alpha band.
     # The real value of each cell that is missing only for being a fill value, and 0 in the others; None if none is.
     fills: np.ndarray | None = None
+
+
+class _StoredFills(NamedTuple):
+    """The fill values as a band stores them."""
+
+    values: ValueSet
+    below: np.generic | None  # The one next below the ordinary values.
+    above: np.generic | None
 
 
 @dataclass(frozen=True)
@@ -69,12 +77,13 @@ class Band:
         """Find the missing cells among stored ones, which must be of the band's `buffer_type`."""
         # Most windows have no missing cell, and this one pass shows it, since nodata is usually below all values.
         is_float = self.dtype.kind == "f"
-        lowest = stored.min() if stored.size and (is_float or len(self._fill_values)) else -np.inf
+        fills = self._stored_fills if stored.size else None
+        lowest = stored.min() if fills or (is_float and stored.size) else -np.inf
         not_a_number = np.isnan(stored) if is_float and np.isnan(lowest) else None
         may_be_tagged = len(self.missing_values) > 0 and not lowest > self.missing_values.highs[-1]
         tagged = self.missing_values.contains(stored) if may_be_tagged else None
         missing = either([masked, not_a_number, tagged])
-        is_fill = self._fill_cells(stored, lowest, missing) if stored.size and len(self._fill_values) else None
+        is_fill = _fill_cells(stored, fills, lowest, missing) if fills else None
         if is_fill is None:
             return Cells(stored, missing, masked)
         return Cells(stored, either([missing, is_fill]), masked, np.where(is_fill, self.real(stored), 0))
@@ -110,28 +119,8 @@ class Band:
         return self._set_of(self.stored_interval(interval) for interval in intervals)
 
     @cached_property
-    def _fill_values(self) -> ValueSet:
-        intervals = [*((value, value) for value in FILL_VALUES), (-math.inf, -HUGE), (HUGE, math.inf)]
-        return self.value_set(intervals if self.fills_are_missing else [])
-
-    @cached_property
-    def _nearest_fill_values(self) -> tuple[np.ndarray, np.ndarray]:
-        """The stored fill value below the ordinary ones, and the one above. Each array is empty if there is none."""
-        fills = self._fill_values
-        zero = self.stored_number(0)
-        return fills.highs[fills.highs < zero][-1:], fills.lows[fills.lows >= zero][:1]
-
-    def _fill_cells(self, stored: np.ndarray, lowest: Number, missing: np.ndarray | None) -> np.ndarray | None:
-        """Those that are not `missing` already; None if there are none. `lowest` is NaN if any stored value is."""
-        below, above = self._nearest_fill_values
-        low = stored <= below[0] if len(below) and not lowest > below[0] else None
-        may_be_high = len(above) and (np.isnan(lowest) or stored.max() >= above[0])
-        is_fill = either([low, stored >= above[0] if may_be_high else None])
-        if is_fill is not None and missing is not None:
-            is_fill = either([is_fill & ~missing])
-        if is_fill is not None:
-            is_fill[is_fill] = self._fill_values.contains(stored[is_fill])
-        return either([is_fill])
+    def _stored_fills(self) -> _StoredFills | None:
+        return _fills_stored_as(self.dtype, self.scale, self.offset) if self.fills_are_missing else None
 
     def _set_of(self, stored: Iterable[Interval]) -> ValueSet:
         return ValueSet(fitted(stored, self.dtype), buffer_type(self.dtype))
@@ -146,6 +135,32 @@ class Band:
             # Many programs print the largest float with six digits, and a tag may be rounded past it.
             meant = [math.copysign(limit, tag) for limit in _LARGEST_FLOATS if abs(abs(tag) / limit - 1) < 2e-6]
         return fitted([(value, value) for value in [*meant, tag]], self.dtype)
+
+
+@lru_cache(maxsize=64)  # The bands of a series are many, and all alike.
+def _fills_stored_as(dtype: np.dtype, scale: float, offset: float) -> _StoredFills | None:
+    """None if such a band can hold none."""
+    band = Band(1, dtype, scale, offset)
+    fills = band.value_set([*((value, value) for value in FILL_VALUES), (-math.inf, -HUGE), (HUGE, math.inf)])
+    zero = band.stored_number(0)
+    below = max(fills.highs[fills.highs < zero], default=None)
+    above = min(fills.lows[fills.lows >= zero], default=None)
+    return _StoredFills(fills, below, above) if len(fills) else None
+
+
+def _fill_cells(
+    stored: np.ndarray, fills: _StoredFills, lowest: Number, missing: np.ndarray | None
+) -> np.ndarray | None:
+    """Those that are not `missing` already; None if there are none. `lowest` is NaN if any stored value is."""
+    low = stored <= fills.below if fills.below is not None and not lowest > fills.below else None
+    may_be_high = fills.above is not None and (math.isnan(lowest) or stored.max() >= fills.above)
+    is_fill = either([low, stored >= fills.above if may_be_high else None])
+    if is_fill is not None and missing is not None:
+        is_fill = either([is_fill & ~missing])
+    if is_fill is None:
+        return None
+    is_fill[is_fill] = fills.values.contains(stored[is_fill])
+    return either([is_fill])
 
 
 def buffer_type(dtype: np.dtype) -> np.dtype:

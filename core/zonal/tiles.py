@@ -76,7 +76,6 @@ class TileWork:
         """With `ranks_by_fraction`, a cell counts in medians and the like by the share of it that its zone covers."""
         self._tiling, self._groupers, self._weighting = plan.tiling, plan.groupers, plan.weighting
         self._values, self._values_for = plan.values, plan.values_for
-        self._has_zones = plan.zones is not None
         self._measures_excluded = plan.arrangement.has_shares and any(one.excludes for one in plan.groupers)
         self._cell_areas = cell_areas
         self.ranks_by_fraction = ranks_by_fraction
@@ -87,6 +86,9 @@ class TileWork:
             own = self._bases_of(raster, len(self.bases_of_band), plan.statistics)
             self.bases += [basis for basis in own if basis not in self.bases]
             self.bases_of_band += [[self.bases.index(basis) for basis in own]] * len(raster.source.bands)
+        keys: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if plan.zones else []
+        keys += [column for grouper in self._groupers for column in grouper.keys_of_missing(0)]
+        self._no_groups = self._without_values(Groups(keys, {SIZE: dict.fromkeys((WEIGHT, SUM), np.empty(0))}))
 
     def summarise(self, tile: Tile[Cover]) -> Summarised:
         window = self._tiling.window(tile.index)
@@ -153,10 +155,7 @@ class TileWork:
         return fold(map(partial(_tallied, all_keys, query, batch, weights), groupings), Tallies.merge)
 
     def nothing(self) -> Summarised:
-        keys: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if self._has_zones else []
-        keys += [column for grouper in self._groupers for column in grouper.keys_of_missing(0)]
-        no_groups = Groups(keys, {SIZE: dict.fromkeys((WEIGHT, SUM), np.empty(0))})
-        return Summarised(self._without_values(no_groups), np.zeros(len(self._groupers), np.int64))
+        return Summarised(self._no_groups, np.zeros(len(self._groupers), np.int64))
 
     def empty_space(self, cells: int, area: float) -> Summarised:
         """Of cells outside any zone that are missing in every raster, where KEEP_MISSING makes them count."""
