@@ -25,7 +25,7 @@ from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 from ..core.errors import TerraburnError
 from ..core.features.batches import NO_LIMIT, Batches, BatchLimit, each_within
 from ..core.features.damage import damaged_geometry, damaged_in_geopackage, read_failures
-from ..core.features.source import Features, with_layers
+from ..core.features.source import Extent, Features, with_layers
 from ..core.features.vector_file import layer_name
 from ..core.feedback import Feedback
 from ..core.redaction import without_secrets
@@ -100,6 +100,12 @@ class QgisFeatures:
         self._expressions = {title: self._prepared(title, text) for title, text in expressions.items()}
         self._crs = crs_text(source.sourceCrs())
         self._operation = chosen_operation(source.sourceCrs(), grid_crs, context)
+        self._box = source.sourceExtent()  # Here, since it asks the layer.
+
+    def extent(self) -> Extent | None:
+        box = self._box
+        bounds = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
+        return None if box.isNull() else Extent.of(bounds, self._crs, self._operation)
 
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
         (features,) = self.batches(fields, feedback, NO_LIMIT)

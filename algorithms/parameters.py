@@ -98,7 +98,7 @@ def keep_fill_values() -> Definition:
         tr("Take values like -9999 as numbers"),
         tr(
             "By default, -9999, -32767, -32768, -99999, -999999 and all beyond ±1e20 count as missing among heights, "
-            "values and weights, even if the file does not declare them as its nodata."
+            "values, weights and groupers with bins, even if the file does not declare them as its nodata."
         ),
     )
 

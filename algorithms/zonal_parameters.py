@@ -200,7 +200,7 @@ def _rare_options() -> list[Definition]:
         ),
         described(
             QgsProcessingParameterRasterLayer("REFERENCE", tr("Grid to work on"), optional=True),
-            tr("If not set, that of the raster with the finest cells, extended over those that line up with it."),
+            tr("If not set, that of the raster with the finest cells, extended over the others."),
         ),
         define.measure(),
     ]

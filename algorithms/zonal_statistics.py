@@ -21,9 +21,9 @@ from ..core.parsing import is_empty
 from ..core.rasters.layer import Layer
 from ..core.rasters.opening import open_raster
 from ..core.table import contents_of
+from ..core.zonal.grid import finest
 from ..core.zonal.options import ZonalOptions
 from ..core.zonal.plan import ZonalPlan, plan_zonal_statistics
-from ..core.zonal.resampling import finest
 from .data_defined import data_defined
 from .features import QgisFeatures
 from .job import Job

@@ -12,7 +12,7 @@ from ..feedback import Feedback
 from ..tables.columns import distinct_names
 from .batches import NO_LIMIT, Batches, BatchLimit
 from .pandas_columns import column_from, is_series
-from .source import Features, FeatureSource
+from .source import Extent, Features, FeatureSource
 from .wkb import bytes_in
 
 if TYPE_CHECKING:
@@ -48,9 +48,11 @@ class GeoFrame:
         (features,) = self.batches(fields, feedback, NO_LIMIT)
         return features
 
+    def extent(self) -> Extent | None:
+        return Extent.of(self._geometries.total_bounds, self._crs())
+
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
-        system = self._geometries.crs
-        crs = as_text(as_reference(system.to_wkt())) if system else ""
+        crs = self._crs()
         # The type of a column of objects follows from all of its values, so it is converted whole.
         columns = {name: column_from(self._columns[name]) for name in fields}
         first = 0
@@ -61,6 +63,10 @@ class GeoFrame:
             if stop == len(self._geometries):
                 return
             first = stop
+
+    def _crs(self) -> str:
+        system = self._geometries.crs
+        return as_text(as_reference(system.to_wkt())) if system else ""
 
     def _wkbs_from(self, first: int, feedback: Feedback, limit: BatchLimit) -> list[bytes | None]:
         """The geometries of the batch that begins with the row `first`."""

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
+from ..earth.grid import Grid
 from ..earth.transformation import Operation
 from ..errors import TerraburnError
 from ..feedback import Feedback
@@ -30,6 +31,21 @@ class Features:
         return slice(self.first, self.first + len(self.geometries))
 
 
+class Extent(NamedTuple):
+    """The area that a layer spans."""
+
+    grid: Grid
+    operation: Operation | None = None  # From its CRS to the one of the job's grid.
+
+    @staticmethod
+    def of(bounds: Sequence[float], crs: str, operation: Operation | None = None) -> Extent | None:
+        """From west, south, east and north. None if they are those of a layer without geometries."""
+        west, south, east, north = map(float, bounds)
+        if not (np.isfinite([west, south, east, north]).all() and west <= east):
+            return None
+        return Extent(Grid(1, 1, (west, east - west, 0, south, 0, north - south), crs), operation)
+
+
 @runtime_checkable
 class FeatureSource(Protocol):
     """A vector layer that can be checked before it is read. QGIS brings its own. See also `BatchSource`."""
@@ -41,6 +57,9 @@ class FeatureSource(Protocol):
 
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
         """All features, with a column for each of the fields. Reports its progress as the current phase."""
+
+    def extent(self) -> Extent | None:
+        """It may be larger than need be. None if the layer has no geometries."""
 
 
 def with_layers(files: Sequence[str], layer: str) -> list[str]:

@@ -19,7 +19,7 @@ from ..sql import quoted
 from ..tables.columns import column_of, moments_of, with_nulls
 from .batches import NO_LIMIT, Batches, BatchLimit, each_within
 from .damage import damaged_geometry, read_failures
-from .source import Features, with_layers
+from .source import Extent, Features, with_layers
 from .wkb import bytes_in
 
 FEATURES_PER_CALL = 8192  # That GDAL hands over at once.
@@ -51,6 +51,11 @@ class VectorFile:
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
         (features,) = self.batches(fields, feedback, NO_LIMIT)
         return features
+
+    def extent(self) -> Extent | None:
+        with self._opened([]) as layer, without_exceptions(ogr):
+            west, east, south, north = layer.GetExtent(can_return_null=True) or [np.nan] * 4
+            return Extent.of((west, south, east, north), as_text(layer.GetSpatialRef()))
 
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
         failures: list[str] = []

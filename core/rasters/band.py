@@ -35,8 +35,8 @@ class _StoredFills(NamedTuple):
     """The fill values as a band stores them."""
 
     values: ValueSet
-    below: np.generic | None  # The one next below the ordinary values.
-    above: np.generic | None
+    below: Number | None  # The one next below the ordinary values.
+    above: Number | None
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from .patterns import matches
 from .placement import Placement
 
 MOST_KEPT_OPEN = 16  # Each thread has its own handles, and a process may open only some hundred files.
-MOST_OVERLAP = 0.75  # Two files that each have more of their cells in common are no tiles, but cover the same area.
+MOST_OVERLAP = 0.75  # Files that each have more of their cells in common are no tiles, but cover the same area.
 
 
 def open_members(
@@ -70,19 +70,21 @@ def windows_of(members: dict[Address, GdalRaster], pattern: Address) -> list[Win
 
 
 def _two_on_the_same_area(windows: Sequence[Window]) -> tuple[int, int] | None:
-    """The places of two windows that overlap by more than MOST_OVERLAP of each; None if no two do."""
+    """The places of a window that is mostly covered by others that lie mostly within it, and of one of those."""
     order = np.argsort([window.left for window in windows], kind="stable")
     top, left, height, width = np.array(windows, np.int64)[order].T
     cells = height * width
-    # A window that begins any further to the right leaves too much of this one free.
-    ends = np.searchsorted(left, left + (1 - MOST_OVERLAP) * width, side="right")
-    for one, end in enumerate(ends):
-        others = slice(one + 1, end)
+    # A window that begins any further to the left has too much outside this one.
+    starts = np.searchsorted(left, left - (1 / MOST_OVERLAP - 1) * width)
+    ends = np.searchsorted(left, left + width)
+    for one, others in enumerate(map(slice, starts, ends)):
         rows = np.minimum(top[one] + height[one], top[others] + height[others]) - np.maximum(top[one], top[others])
-        columns = np.minimum(left[one] + width[one], left[others] + width[others]) - left[others]
-        is_same = rows * columns > MOST_OVERLAP * np.maximum(cells[one], cells[others])
-        if is_same.any():
-            return int(order[one]), int(order[one + 1 + is_same.argmax()])
+        columns = np.minimum(left[one] + width[one], left[others] + width[others]) - np.maximum(left[one], left[others])
+        shared = rows.clip(0) * columns.clip(0)
+        shared[one - others.start] = 0
+        shared[shared <= MOST_OVERLAP * cells[others]] = 0
+        if shared.sum() > MOST_OVERLAP * cells[one]:
+            return int(order[one]), int(order[others.start + shared.argmax()])
     return None
 
 

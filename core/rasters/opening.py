@@ -43,7 +43,7 @@ def open_raster(
 ) -> RasterSource:
     """Open one band, counted from 1, or all of them. `nodata` is one more missing value, in real units.
 
-    Fill values are missing among heights, values and weights, but not among the labels of a mask or a grouper.
+    Fill values are missing among measurements, such as heights and weights, but not among labels.
     """
     for kind in KINDS:
         if kind.accepts(given):

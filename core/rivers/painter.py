@@ -52,6 +52,7 @@ class RiverPainter:
     lengths: Lengths
     sections: np.ndarray  # The cross sections that own the lines of the channels.
     metres_to_corner: float  # From the centre of a cell.
+    has_false_zeros: bool  # Then the zeros beside the rivers are likely voids too, which water must not raise.
 
     def __call__(self, tile: Tile[TileRivers | None]) -> PaintedTile:
         """Water overrides the channels, and the river cells override both, so that no step goes up."""
@@ -78,6 +79,8 @@ class RiverPainter:
                 beside.bank_step = self._add_channels(rivers.channels, window, sheet.dem, surface)
             if rivers.water is not None:
                 self._add_water(rivers.water, window, surface)
+                if self.has_false_zeros and not brush.fill_voids:
+                    surface[(sheet.dem == 0) & (surface > 0)] = np.nan
             surface[rows, columns] = np.nan
             strokes.append((changed_surface(surface, sheet.dem, brush), surface.ravel()))
             if sheet.fills is not None:

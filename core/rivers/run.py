@@ -125,7 +125,8 @@ class _Run:
 
         indexes = sorted({*solution.tiles, *wide_lines, *water})
         corner = self._lengths.most_metres_to_corner()
-        painter = RiverPainter(tiling, tile_painter, self._lengths, channels.sections, corner)
+        has_false_zeros = len(solution.false_zeros) > 0
+        painter = RiverPainter(tiling, tile_painter, self._lengths, channels.sections, corner, has_false_zeros)
         share = 0.6 if plan.other_outputs else 0.95  # Of the progress that remains.
         for _ in self._frame.paint(painter, indexes, rivers_at, share):
             pass

@@ -19,8 +19,8 @@ from ..rasters.tiling import Tiling
 from .cells import RiverCells
 from .network import Network
 
-# A river descends to 0 if its last step is no higher than this, plus what it rises within so many cells before.
-SHORE_STEP, SHORE_CELLS = 2.0, 2
+# A river descends to 0 if its last step is no higher than this, plus a share of its fall in so many cells before.
+SHORE_STEP, SHORE_SHARE, SHORE_CELLS = 2.0, 0.75, 2
 
 
 class Terrain(NamedTuple):
@@ -67,7 +67,7 @@ def _false_zeros(network: Network, heights: np.ndarray) -> np.ndarray:
         highest = np.fmax(highest, highest_by(here.copy(), np.where(is_terrain, highest, np.nan)[there], count))
     is_shore = is_terrain[here] & ~is_terrain[there]
     shores, beside = here[is_shore], stretches[there[is_shore]]
-    descends = np.abs(heights[shores]) <= SHORE_STEP + highest[shores] - heights[shores]
+    descends = np.abs(heights[shores]) <= SHORE_STEP + SHORE_SHARE * (highest[shores] - heights[shores])
     is_false = occurring(beside, count) & ~occurring(beside[descends], count)
     return np.flatnonzero(is_zero & is_false[stretches])
 

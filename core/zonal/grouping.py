@@ -72,7 +72,9 @@ class LabelledTile:
     """The cells that a tile's zones cover, with the labels of the groupers."""
 
     def __init__(self, covered: Replay[CoveredRuns], groupers: Sequence[Grouper], window: Window) -> None:
-        classified = [grouper.classify(grouper.raster.read_band(window)) for grouper in groupers]
+        all_cells = [grouper.raster.read_band(window) for grouper in groupers]
+        classified = [grouper.classify(cells) for grouper, cells in zip(groupers, all_cells)]
+        self.fills = [cells.fills for cells in all_cells]  # Of each grouper.
         self._covered, self._shape = covered, window.shape
         self._key_rasters = [raster for one in classified for raster in one.keys]
         self._unlabelled = [one.unlabelled for one in classified]

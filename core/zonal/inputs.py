@@ -51,6 +51,9 @@ class _Whole(NamedTuple):
         nodata = number(f"NODATA of '{self.title}'", entry)
         return self._replace(source=_opened(self.given, None, nodata, self.fills_are_missing), nodata=nodata)
 
+    def without_fill_values(self) -> _Whole:
+        return self._replace(source=_opened(self.given, None, self.nodata, True), fills_are_missing=True)
+
     def with_band(self, number: int) -> RasterSource:
         """Opened anew, since a source of one band knows that band's blocks, gaps and classes."""
         if len(self.source.bands) == 1:
@@ -66,6 +69,9 @@ class _Whole(NamedTuple):
 def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
     values = _open_whole(options.values, options.fills_are_missing)
     groupers = _open_whole(options.groupers, fills_are_missing=False)
+    if options.fills_are_missing:  # The cells of a grouper with BINS are measurements, and no labels.
+        binned = _by_grouper("BINS", options.bins, [one.title for one in groupers])
+        groupers = [one.without_fill_values() if place in binned else one for place, one in enumerate(groupers)]
     weights = _open_whole(options.weights, options.fills_are_missing)
     if len(weights) > 1:
         raise TerraburnError(f"WEIGHTS is one raster, but {len(weights)} were given. Choose one of them.")

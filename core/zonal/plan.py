@@ -21,12 +21,13 @@ from ..statistics import STATISTICS, Statistic, percentile
 from ..writing.table_destination import TableDestination
 from ..writing.table_file import table_destination
 from .arrangement import Arrangement, plan_arrangement
+from .grid import choose_grid
 from .grouper import Grouper
 from .inputs import open_inputs, plan_groupers
 from .layout import check_output
 from .naming import titles_of_bands
 from .options import ZonalOptions
-from .resampling import aligned_values, choose_grid
+from .resampling import aligned_values
 from .weighting import Weighting, plan_weighting
 from .zones_plan import ZonesPlan, plan_zones
 
@@ -72,7 +73,7 @@ def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
     inputs = open_inputs(options, feedback)
     if not inputs.groupers and zones is None:
         raise TerraburnError("There is nothing to group by. Give GROUPERS, ZONES or both.")
-    reference = choose_grid(inputs)
+    reference = choose_grid(inputs, zones, options)
     weighting = plan_weighting(options, inputs, reference, zones, statistics, feedback)
     are_densities = weighting.area_unit is not None
     values, values_for = aligned_values(inputs, reference, options, statistics, are_densities, feedback)

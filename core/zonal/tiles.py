@@ -99,6 +99,11 @@ class TileWork:
         groupings = labelled.groupings()
         weights = TileWeights(self._weighting, self._cell_areas, window)
         found = self.nothing()
+        found.fill_values = _by_raster(
+            (grouper.raster.source.name, counts)
+            for grouper, fills in zip(self._groupers, labelled.fills)
+            if (counts := fill_counts_under((one.runs for one in covered), fills))
+        )
         if self._measures_excluded and (parts := [_sized(one, weights) for one in labelled.excluded()]):
             found.excluded = groups.merge(parts)
         if isinstance(tile.payload, Valueless):
@@ -131,7 +136,7 @@ class TileWork:
             del batch  # Before the next one is read.
         if self._weighting.raster:
             count_fill_values(self._weighting.raster, weights.fills)
-        found.fill_values = _by_raster(fill_values)
+        found.fill_values = _by_raster(fill_values) | found.fill_values  # A grouper may be a value raster too.
         found.unlabelled = labelled.unlabelled_counts(valueless)
         found.weightless = labelled.count_taking_part(weights.missing, valueless)
         return found

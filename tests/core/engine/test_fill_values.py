@@ -18,6 +18,17 @@ def files(fill, mask=(1, 1, 1, 0), dtype="f4"):
     return raster("dem.tif", [5, fill, 3, 9], dtype), raster("mask.tif", mask, "u1"), "out.tif"
 
 
+@every_tiling
+@pytest.mark.parametrize("lowest_edge", [0, -np.inf])
+def test_a_fill_value_falls_in_no_bin_and_in_no_total(lowest_edge, tile_size):
+    cover = raster("cover.tif", [10, -9999, 50, 80], "i2")
+    table = zonal_statistics(cover, cover, bins={"cover": [lowest_edge, 30, 100]}, shares=True, tile_size=tile_size)
+    assert table["share"].tolist() == [1 / 3, 2 / 3]
+    assert [text.partition(" count as")[0] for text in table.warnings] == ["1 cell(s) of -9999 in 'cover'"]
+    kept = zonal_statistics(groupers=cover, bins={"cover": [-np.inf, 30, 100]}, keep_fill_values=True)
+    assert kept["cells"].tolist() == [2, 2]
+
+
 def mean_of(values, **keywords):
     """In one group, and the warnings."""
     table = zonal_statistics(values, raster("g.tif", [1] * 4, "u1"), statistics="mean", **keywords)

@@ -24,6 +24,14 @@ def values(given):
     return read_values(source, source.grid.window)
 
 
+def are_dates(extents):
+    def hidden_share(one):
+        within = [other for other in extents if other is not one and (one & other).area > 0.75 * other.area]
+        return sum((one & other).area for other in within) / one.area
+
+    return max(map(hidden_share, extents)) > 0.75
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_overlaps_and_gaps_are_as_in_gdals_mosaic(seed):
     random = np.random.default_rng(seed)
@@ -31,7 +39,7 @@ def test_overlaps_and_gaps_are_as_in_gdals_mosaic(seed):
     for number in range(3 * seed + 1):
         shape, corner = random.integers(1, 7, 2), random.integers(-6, 6, 2)
         extent = shapely.box(*corner, *corner + shape)
-        if all((extent & other).area <= 0.75 * max(extent.area, other.area) for other in covered):
+        if not are_dates([*covered, extent]):
             covered.append(extent)
             paths.append(piece(f"p_{number:02}.tif", random.integers(0, 4, shape), *corner, nodata=0))
     with gdal.ExceptionMgr():
@@ -62,6 +70,15 @@ def test_dates_of_one_area_are_no_mosaic(later):
     piece("rain_3.tif", np.ones((10, 10)), **shift | {"left": 20 + shift["left"]})
     with pytest.raises(TerraburnError, match=r"rain_0\.tif' and '.*rain_3\.tif' cover the same area.*as a list"):
         zonal_statistics("rain_*.tif", "rain_0.tif")
+
+
+@pytest.mark.parametrize("whole", ["rain_1.tif", "rain_3.tif"])
+def test_a_date_that_comes_in_tiles_hides_no_other(whole):
+    piece(whole, np.ones((10, 10)), 0, 0)
+    piece("rain_2_west.tif", np.ones((10, 5)), 0, 0)
+    piece("rain_2_east.tif", np.ones((10, 5)), 0, 5)
+    with pytest.raises(TerraburnError, match="cover the same area"):
+        open_raster("rain_*.tif")
 
 
 @pytest.mark.parametrize("overlap", [1, 10, 50])

@@ -146,6 +146,14 @@ def test_a_width_on_latitude_and_longitude_is_in_metres():
     assert (is_lowered[10].sum(), is_lowered[:, 10].sum()) == (13, 7)
 
 
+@every_tiling
+@pytest.mark.parametrize(("fill_voids", "hole"), [(False, 0), (True, 99)])
+def test_water_takes_a_hole_of_zeros_for_a_void(fill_voids, hole, tile_size):
+    keywords = {"water": vector("water.gpkg", [box(0, 0, 4, 3)]), "fill_voids": fill_voids, "tile_size": tile_size}
+    cells, _ = burned([[99, 0, 0, 98]] * 3, [along_row(0, 3, row=1)], **keywords)
+    assert cells.tolist() == [[99, hole, hole, 98]] * 3
+
+
 def test_an_undeclared_void_in_the_water_stays_and_is_told_of():
     water = vector("water.gpkg", [box(0, 0, 3, 2)])
     cells, summary = burned([[10, 9, 8], [-3.4e38, 9, 9]], [along_row(0, 2)], "f4", water=water)

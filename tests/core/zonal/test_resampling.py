@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 
+import geopandas
 import numpy as np
 import pytest
 
@@ -103,6 +104,50 @@ def test_a_smaller_value_raster_cuts_off_nothing(tile_size):
     assert zonal_statistics([small, large], zones=zones, tile_size=tile_size)["large_sum"].tolist() == [15]
     assert zonal_statistics(large, "g.tif", keep_missing=True, tile_size=tile_size)["large_sum"].tolist() == [3, 4, 8]
     assert zonal_statistics(large, "g.tif", reference=small, tile_size=tile_size)["large_sum"].tolist() == [2]
+
+
+@pytest.mark.parametrize("tile_size", [3, None])
+def test_a_small_fine_raster_cuts_nothing_off_a_coarse_one(tile_size):
+    people = raster("people.tif", np.full((4, 4), 100), transform=COARSE)
+    classes = raster("g.tif", [[1, 1, 2, 2]] * 4, transform=COARSE)
+    survey = raster("survey.tif", np.ones((2, 2)), transform=(2, 1, 0, -2, 0, -1))
+    keywords = {"align": True, "shares": True, "statistics": "sum", "tile_size": tile_size}
+    for zones in (None, vector("z.gpkg", [box(0, 0, 8, 8)])):
+        table = zonal_statistics([people, survey], classes, zones=zones, **keywords)
+        assert (table["people_sum"].tolist(), table["share"].tolist(), table.warnings) == ([800, 800], [0.5, 0.5], [])
+    assert zonal_statistics(survey, classes, zones="z.gpkg", **keywords)["area_m2"].tolist() == [32, 32]
+    assert zonal_statistics([people, survey], zones="z.gpkg", **keywords)["people_sum"].tolist() == [1600]
+
+
+@pytest.fixture(params=[-180, 0])
+def world_and_survey(request):
+    """Ones in every degree of the world, and a survey of 2 km near 10.5° N, 81.5° W."""
+    world = raster("world.tif", np.ones((180, 360)), transform=(request.param, 1, 0, 90, 0, -1), crs="EPSG:4326")
+    return [world, raster("survey.tif", np.ones((2, 2)), transform=(445_000, 1000, 0, 1_161_000, 0, -1000))]
+
+
+@pytest.mark.parametrize("kind", ["file", "frame", "layer"])
+def test_a_grid_is_extended_over_the_world_only_as_far_as_the_zones_go(world_and_survey, kind, processing):
+    zones = vector("z.gpkg", [box(-83, -12, -80, -10)], "EPSG:4326")
+    if kind == "layer":
+        parameters = {"VALUES": world_and_survey, "ZONES": zones, "ALIGN": True, "OUTPUT": "TEMPORARY_OUTPUT"}
+        (row,) = processing.run("terraburn:zonalstatistics", parameters)["OUTPUT"].getFeatures()
+    else:
+        frame = geopandas.GeoDataFrame(geometry=[box(-83, -12, -80, -10)], crs="EPSG:4326")
+        table = zonal_statistics(world_and_survey, zones=zones if kind == "file" else frame, align=True)
+        row = table.to_pandas().iloc[0]
+    assert row["world_sum"] == pytest.approx(6, rel=1 / 220)  # The zone is 220 cells high, and takes whole cells.
+    assert row["survey_sum"] == 4
+
+
+def test_a_survey_that_would_have_to_span_the_world_is_refused(world_and_survey):
+    world, survey = world_and_survey
+    with pytest.raises(TerraburnError, match=r"'survey' has the finest cells.*'world'.*REFERENCE"):
+        zonal_statistics(world_and_survey, world, align=True)
+    assert zonal_statistics(world_and_survey, world, align=True, reference=survey)["cells"].tolist() == [4]
+    everywhere = vector("z.gpkg", [box(-180, -80, 180, 80)], "EPSG:4326")
+    for zones in (None, everywhere):
+        assert zonal_statistics(survey, world, zones=zones, align=True)["survey_sum"].tolist() == [4]
 
 
 @pytest.mark.parametrize(("west", "width"), [(-180, 4), (-90, 2), (90, 2), (-180, 1)])

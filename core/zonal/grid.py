@@ -1,0 +1,164 @@
+"""Choosing the grid of a zonal run: the cells of the finest raster, as far as there is anything to count."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..earth import crs
+from ..earth.grid import Grid, Window
+from ..earth.transformation import Transformation, period, wrapped
+from ..errors import TerraburnError
+from ..features.source import Extent
+from ..parsing import switch
+from ..rasters.aligned import Reference
+from ..rasters.placement import SAMPLES_PER_SIDE, TOLERANCE, Placement, x_range
+from ..rasters.source import RasterSource
+from .inputs import Inputs
+from .options import ZonalOptions
+from .zones_plan import ZonesPlan
+
+EQUALLY_FINE = 1.005  # Cells whose areas are within this ratio count as having one size.
+# For rasters that are resampled, a grid grows to so many cells, or to so many times its size if that is more.
+MOST_CELLS, MOST_GROWTH = 2**30, 16
+
+# Bounds are the lowest column and row, and under them the highest, on the finest grid.
+_EVERYWHERE = np.array([[-np.inf, -np.inf], [np.inf, np.inf]])
+
+
+@dataclass
+class _ChosenGrid:
+    name: str
+    grid: Grid
+
+
+def choose_grid(inputs: Inputs, zones: ZonesPlan | None, options: ZonalOptions) -> Reference:
+    """That of REFERENCE, or else the finest, extended so that it cuts off nothing that would count."""
+    if inputs.reference:
+        return inputs.reference
+    weights = [inputs.weights] if inputs.weights else []
+    roles = [inputs.groupers, inputs.values, weights]
+    chosen = [source for role in roles for source in role][finest([[one.grid for one in role] for role in roles])]
+    others = {source.grid for source in (*inputs.groupers, *inputs.values)} - {chosen.grid}
+    overlapping = [placement for other in others if (placement := Placement(other, chosen.grid)).overlaps()]
+    resampled = {placement.source for placement in overlapping if placement.difference()}
+    lined_up = [Extent(placement.source) for placement in overlapping if placement.source not in resampled]
+    grid = _extended(chosen.grid, [np.rint(_bounds_on(chosen.grid, one)) for one in lined_up])
+    if resampled and switch("ALIGN", options.align):
+        grid = _over_resampled(_ChosenGrid(chosen.name, grid), resampled, inputs, zones, options)
+    return _ChosenGrid(chosen.name, grid)
+
+
+def finest(roles: Sequence[Sequence[Grid]]) -> int:
+    """The place of the grid with the finest cells, counted through the grids of the groupers, values and weights.
+
+    Among equals the earlier role wins, so that a further value raster moves no grouper's cells. The order within a
+    role never decides.
+    """
+    grids = [grid for role in roles for grid in role]
+    role_of_grid = [number for number, role in enumerate(roles) for _ in role]
+    sizes = _cell_sizes(grids)
+
+    def precedence(place: int) -> tuple[object, ...]:
+        grid = grids[place]
+        return not grid.crs, role_of_grid[place], -grid.height * grid.width, _spelled(grid)
+
+    return min(np.flatnonzero(sizes <= sizes.min() * EQUALLY_FINE).tolist(), key=precedence)
+
+
+def is_finer(source: RasterSource, reference: Reference) -> bool:
+    own, theirs = _cell_sizes([source.grid, reference.grid])
+    return bool(own * EQUALLY_FINE < theirs)
+
+
+def _cell_sizes(grids: Sequence[Grid]) -> np.ndarray:
+    """The area of a cell of each grid, in one unit. Grids in several CRSs are compared where the smallest lies."""
+    if len({grid.crs for grid in grids} - {""}) < 2:
+        return np.array([abs(grid.determinant) for grid in grids])
+
+    def nominal_area(grid: Grid) -> float:
+        return grid.height * grid.width * abs(grid.determinant) * crs.metres_per_unit(grid.crs) ** 2
+
+    smallest = min((grid for grid in grids if grid.crs), key=lambda grid: (nominal_area(grid), _spelled(grid)))
+    sizes = {grid: _cell_size_on(grid, smallest) for grid in set(grids)}
+    return np.array([sizes[grid] for grid in grids])
+
+
+def _cell_size_on(grid: Grid, other: Grid) -> float:
+    """How many cells in the middle of `other` a cell of `grid` covers; infinite if it has no place there."""
+    middle = Window(other.height // 2, other.width // 2, 2, 4)
+    positions = np.array(Placement(grid, other).positions(middle))
+    across = np.diff(positions[:, 0], axis=1)
+    down = positions[:, 1, 1:] - positions[:, 0, 1:]
+    # Of three steps, since one may cross the edge of the grid's map.
+    cells_per_cell = float(np.median(np.abs(across[0] * down[1] - across[1] * down[0])))
+    return 1 / cells_per_cell if cells_per_cell > 0 else math.inf
+
+
+def _spelled(grid: Grid) -> tuple[object, ...]:
+    """Something to sort by that tells any two grids apart."""
+    return grid.transform, grid.height, grid.width, grid.crs
+
+
+def _over_resampled(
+    chosen: Reference, resampled: set[Grid], inputs: Inputs, zones: ZonesPlan | None, options: ZonalOptions
+) -> Grid:
+    """The grid, extended over those parts of the `resampled` rasters that lie within the zones and the groupers."""
+    grid = chosen.grid
+    limits: list[RasterSource | Extent | None] = [zones.source.extent()] if zones else []
+    if not (zones and switch("KEEP_MISSING", options.keep_missing)):
+        limits += inputs.groupers
+    all_limits = np.array([_EVERYWHERE, *(_bounds_on(grid, one) for one in limits if one)])
+    lowest, highest = all_limits[:, 0].max(axis=0), all_limits[:, 1].min(axis=0)
+
+    def over(sources: Sequence[RasterSource]) -> Grid | None:
+        """None if that would be too large."""
+        if (lowest > highest).any():
+            return grid
+        all_bounds = [_bounds_on(grid, one).clip(lowest, highest) for one in sources if one.grid in resampled]
+        if not np.isfinite(all_bounds).all():
+            return None
+        extended = _extended(grid, all_bounds)
+        most_cells = max(MOST_CELLS, MOST_GROWTH * grid.height * grid.width)
+        return extended if extended.height * extended.width <= most_cells else None
+
+    # A zone's classes are worth having whole too, but no total depends on the labels where there are no values.
+    if extended := (zones and over([*inputs.values, *inputs.groupers])) or over(inputs.values):
+        return extended
+    names = " and ".join(f"'{one.name}'" for one in inputs.values if one.grid in resampled)
+    raise TerraburnError(
+        f"'{chosen.name}' has the finest cells, but covers only a small part of where {names} would be summarised. "
+        f"Make '{chosen.name}' the REFERENCE to summarise only that part, or else make a coarser raster the REFERENCE."
+    )
+
+
+def _bounds_on(grid: Grid, other: RasterSource | Extent) -> np.ndarray:
+    """Everywhere, if a part of the other has no place in the grid's CRS."""
+    turn, middle = period(grid.crs or other.grid.crs), sum(x_range(grid)) / 2
+    if Placement(other.grid, grid).reprojects:
+        points = Transformation(other.grid.crs, grid.crs, other.operation)(other.grid.lattice(SAMPLES_PER_SIDE))
+        points[..., 0] = wrapped(points[..., 0], middle, turn)
+    else:
+        points = other.grid.lattice(3)
+        points[..., 0] += turn * round((middle - sum(x_range(other.grid)) / 2) / turn) if turn else 0
+    if np.isnan(points).any():
+        return _EVERYWHERE
+    cells = np.stack(grid.to_cells(points[..., 0], points[..., 1]), axis=-1)
+    # Between the points, an edge may bulge by a part of this. Where they jump across the map, it is the map's width.
+    bend = np.max([np.abs(np.diff(cells, 2, axis)).max(axis=(0, 1)) for axis in (0, 1)], axis=0)
+    return np.array([cells.min(axis=(0, 1)) - bend, cells.max(axis=(0, 1)) + bend])
+
+
+def _extended(grid: Grid, all_bounds: Sequence[np.ndarray]) -> Grid:
+    """Over the bounds, but never to more than once round the earth."""
+    corners = np.concatenate([[[0, 0], [grid.width, grid.height]], *all_bounds])
+    left, top = map(math.floor, corners.min(axis=0) + TOLERANCE)
+    right, bottom = map(math.ceil, corners.max(axis=0) - TOLERANCE)
+    height, width = bottom - top, right - left
+    if (turn := period(grid.crs)) and grid.rows_are_level:
+        width = min(width, max(round(turn / abs(grid.transform[1])), grid.width))
+        left = max(left, grid.width - width)
+    return replace(grid, height=height, width=width, transform=grid.transform_of(Window(top, left, height, width)))
