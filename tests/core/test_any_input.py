@@ -8,6 +8,7 @@ TERRABURN_SEEDS widens the sweep.
 import os
 from functools import partial
 
+import geopandas
 import numpy as np
 import pytest
 import shapely
@@ -15,7 +16,7 @@ import shapely
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 
 from geography import LAT_LON, Sheet, moved
-from helpers import raster, read, vector
+from helpers import raster, read
 
 SEEDS = int(os.environ.get("TERRABURN_SEEDS", 2))
 # A CRS, the longitude and latitude of the grid's middle, and the side of a cell.
@@ -67,7 +68,7 @@ class Scene:
             vertices = np.column_stack([vertices, np.full(len(vertices), random.uniform(5, 50))])
             with np.errstate(invalid="ignore"):
                 geometries.append(getattr(shapely, kind)(vertices))
-        return vector("features.gpkg", geometries, crs)
+        return geopandas.GeoSeries(geometries, crs=crs)  # A GeoPackage cannot store an infinite extent.
 
     def lengths(self):
         """For each feature: none, one for all, or each its own, from a sliver of a cell to far beyond the grid."""

@@ -256,6 +256,9 @@ def test_a_source_without_batches_is_read_whole():
         def read(self, _fields, _feedback):
             return Features([square.wkb for square in SQUARES], {}, UTM)
 
+        def extent(self):
+            return None
+
     raster("dem.tif", [5, 4, 3, 9], "i2", -1)
     assert outcome(Squares(), offset=[1, 2, 3])["burned_cells"] == 3
     assert read("out.tif").tolist() == [[4, 2, 0, 9]]
