@@ -41,8 +41,11 @@ class _Whole(NamedTuple):
     given: object
     title: str
     source: RasterSource
-    fills_are_missing: bool
     nodata: float | None = None
+
+    @property
+    def fills_are_missing(self) -> bool:
+        return self.source.bands[0].fills_are_missing
 
     def with_nodata(self, entry: object) -> _Whole:
         """`entry` is this raster's in NODATA, or None. NaN adds nothing, since it is always missing."""
@@ -52,7 +55,7 @@ class _Whole(NamedTuple):
         return self._replace(source=_opened(self.given, None, nodata, self.fills_are_missing), nodata=nodata)
 
     def without_fill_values(self) -> _Whole:
-        return self._replace(source=_opened(self.given, None, self.nodata, True), fills_are_missing=True)
+        return self._replace(source=_opened(self.given, None, self.nodata, fills_are_missing=True))
 
     def with_band(self, number: int) -> RasterSource:
         """Opened anew, since a source of one band knows that band's blocks, gaps and classes."""
@@ -96,7 +99,7 @@ def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
 def _open_whole(given: object, fills_are_missing: bool) -> list[_Whole]:
     rasters = _listed(given)
     sources = [_opened(one, None, None, fills_are_missing) for one in rasters]
-    return [_Whole(*one, fills_are_missing) for one in zip(rasters, titles_of(sources), sources)]
+    return list(map(_Whole, rasters, titles_of(sources), sources))
 
 
 def _opened(

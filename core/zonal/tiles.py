@@ -27,7 +27,7 @@ from .grouping import Grouping, LabelledTile, covered_runs
 from .plan import ZonalPlan
 from .tile_weights import TileWeights, Weights
 from .weighting import WeighBy
-from .zones import ZONE_TYPE, Cover, Valueless
+from .zones import ZONE_TYPE, Cover, CoveredRuns, Valueless
 
 SIZE = "size"  # The subject that holds the groups' cells and area. Any other is a band's index and a `Basis`'s number.
 # A band that is resampled for `count` holds the shares of its own cells, so their sum is the count.
@@ -100,9 +100,7 @@ class TileWork:
         weights = TileWeights(self._weighting, self._cell_areas, window)
         found = self.nothing()
         found.fill_values = _by_raster(
-            (grouper.raster.source.name, counts)
-            for grouper, fills in zip(self._groupers, labelled.fills)
-            if (counts := fill_counts_under((one.runs for one in covered), fills))
+            _fill_counts(grouper.raster, fills, covered) for grouper, fills in zip(self._groupers, labelled.fills)
         )
         if self._measures_excluded and (parts := [_sized(one, weights) for one in labelled.excluded()]):
             found.excluded = groups.merge(parts)
@@ -116,11 +114,6 @@ class TileWork:
         subjects: dict[Subject, Summaries] = {}
         valueless = None  # The cells that are missing in every band so far.
         fill_values = []
-
-        def count_fill_values(raster: AlignedRaster, fills: np.ndarray | None) -> None:
-            if counts := fill_counts_under((one.runs for one in groupings), fills):
-                fill_values.append((raster.source.name, counts))
-
         for indexes in self.batches:
             is_first = indexes is self.batches[0]
             batch = self._values.read(window, indexes)
@@ -131,11 +124,11 @@ class TileWork:
                 found.groups = Groups(of_batch.keys, subjects)
                 del summarised
                 for band, fills in batch.fills():
-                    count_fill_values(self._values.raster_of(band), fills)
+                    fill_values.append(_fill_counts(self._values.raster_of(band), fills, groupings))
             valueless = batch.valueless() if is_first else _both(valueless, batch.valueless())
             del batch  # Before the next one is read.
         if self._weighting.raster:
-            count_fill_values(self._weighting.raster, weights.fills)
+            fill_values.append(_fill_counts(self._weighting.raster, weights.fills, groupings))
         found.fill_values = _by_raster(fill_values) | found.fill_values  # A grouper may be a value raster too.
         found.unlabelled = labelled.unlabelled_counts(valueless)
         found.weightless = labelled.count_taking_part(weights.missing, valueless)
@@ -238,10 +231,18 @@ def _sized(grouping: Grouping, weights: TileWeights) -> Groups:
     return Groups(grouping.keys, {SIZE: size})
 
 
+def _fill_counts(
+    raster: AlignedRaster, fills: np.ndarray | None, portions: Iterable[CoveredRuns | Grouping]
+) -> tuple[str, FillCounts]:
+    return raster.source.name, fill_counts_under((portion.runs for portion in portions), fills)
+
+
 def _by_raster(entries: Iterable[tuple[str, FillCounts]]) -> dict[str, FillCounts]:
+    """Without the rasters that have no fill values."""
     parts: dict[str, list[FillCounts]] = {}
     for name, counts in entries:
-        parts.setdefault(name, []).append(counts)
+        if counts:
+            parts.setdefault(name, []).append(counts)
     return {name: added(parts[name]) for name in sorted(parts)}
 
 
