@@ -17,6 +17,9 @@ from .guard import reading, without_exceptions
 from .parsing import absolute
 from .redaction import secrets_in, without_secrets
 
+# GDAL waits a little more than twice as long each time, and cannot be cancelled while it does.
+RETRIES = {"GDAL_HTTP_MAX_RETRY": "3", "GDAL_HTTP_RETRY_DELAY": "0.5"}
+
 _ADDITION = re.compile(r"\|(option:|credential:|layername=)([^|]*)")
 _URL = re.compile(r"(https?|ftp)://", re.IGNORECASE)
 _NETWORK_SYSTEM = re.compile(r"/vsi(curl|s3|gs|az|adls|oss|swift|hdfs|webhdfs)(_streaming)?[/?]")
@@ -58,6 +61,11 @@ class Address:
         without_query = without_secrets(self.path).partition("?")[0]
         return PurePath(without_query).stem
 
+    def switch(self, option: str, default: bool) -> bool:
+        """An open option that GDAL takes for yes or no."""
+        values = {key.upper(): value for key, _, value in (text.partition("=") for text in self.open_options)}
+        return values[option].upper() not in ("NO", "FALSE", "OFF", "0") if option in values else default
+
     @property
     def has_secrets(self) -> bool:
         return bool(self._secrets())
@@ -68,7 +76,9 @@ class Address:
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Open and read only within this. The credentials hold on this thread, and a failure becomes our error."""
-        with reading(str(self)), ExitStack() as settings:
+        with reading(str(self), is_remote(self.path)), ExitStack() as settings:
+            # A file on disk may refer to one on a server.
+            settings.enter_context(gdal.config_options(_retries_unless_set()))
             if self.credentials:
                 options = dict(text.split("=", 1) for text in self.credentials)
                 # Threads that GDAL starts would not have them.
@@ -103,6 +113,10 @@ class Address:
                 yield
         except RuntimeError as error:
             raise RuntimeError(self.hide_secrets(str(error))) from None
+
+
+def _retries_unless_set() -> dict[str, str]:
+    return {option: value for option, value in RETRIES.items() if gdal.GetConfigOption(option) is None}
 
 
 def is_remote(path: str) -> bool:

@@ -54,8 +54,10 @@ def _cause(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error).strip()
 
 
-def reading(path: str) -> AbstractContextManager[None]:
-    return guarded(f"read '{path}'", "Check that the file, and any that it refers to, is there and whole.")
+def reading(path: str, is_remote: bool = False) -> AbstractContextManager[None]:
+    on_a_server = "Check the address and the connection, or try again later."
+    on_disk = "Check that the file, and any that it refers to, is there and whole."
+    return guarded(f"read '{path}'", on_a_server if is_remote else on_disk)
 
 
 def writing(path: str) -> AbstractContextManager[None]:

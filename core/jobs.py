@@ -10,8 +10,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
-from .feedback import Feedback, Progress
+from .feedback import Feedback, Progress, QuietFeedback
 from .parsing import switch
+from .rasters.remarks import show_remarks
+from .rasters.source import RasterSource
 from .requirements import require_gdal_and_numpy, require_numba
 
 Self = TypeVar("Self", bound="Options")
@@ -40,9 +42,20 @@ class Options:
         return cls(**{field.name: keywords[field.name] for field in fields(cls)})
 
 
-def start(warnings: Iterable[str], progress: Progress | Feedback | None) -> Feedback:
+def planning(host: Feedback | None) -> Feedback:
+    """Keeps the warnings for the plan. The host can follow and cancel it, since opening many files takes long."""
+    if host is None:
+        return QuietFeedback()
+    host.phase("Opening the rasters", 0.01)
+    feedback = QuietFeedback(lambda fraction, _: host.advance(fraction))
+    feedback.phase("", 1)
+    return feedback
+
+
+def start(warnings: Iterable[str], sources: Iterable[RasterSource], progress: Progress | Feedback | None) -> Feedback:
     """Begin to run a plan, by showing its warnings. Only after this may the kernels be imported."""
     feedback = Feedback.of(progress)
+    show_remarks(sources, feedback)
     for warning in warnings:
         feedback.warn(warning)
     feedback.phase("Starting", 0.01)

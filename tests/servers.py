@@ -24,7 +24,9 @@ class Handler(BaseHTTPRequestHandler):
         file = Path(self.path.partition("?")[0].lstrip("/"))
         request = f"{self.path} {self.headers}"
         status, content, headers = 404, b"", {}
-        if self.server.password not in request:
+        if self.server.is_down(self):
+            status = 503
+        elif self.server.password not in request:
             # As a cloud's store does, it quotes the request.
             message = request.replace("&", " ")
             status, content = 403, f"<Error><Code>Denied</Code><Message>{message}</Message></Error>".encode()
@@ -45,10 +47,10 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving():
-    """A request is denied unless the server's `password` stands somewhere in it."""
+    """A request is denied unless the server's `password` stands somewhere in it, and fails if it `is_down`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.password, server.gives_ranges, server.bytes_sent = "", True, 0
-        server.requests = 0
+        server.requests, server.is_down = 0, lambda _request: False
         server.host = f"127.0.0.1:{server.server_port}"
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()

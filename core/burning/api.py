@@ -59,7 +59,8 @@ def burn(
     Bad input raises `TerraburnError`, a `ValueError`.
     """
     options = MaskBurnOptions.among(locals())
-    return run_burn(plan_mask_burn(options), scheduler, progress)
+    feedback = Feedback.of(progress)
+    return run_burn(plan_mask_burn(options, feedback), scheduler, feedback)
 
 
 def burn_features(
@@ -104,11 +105,12 @@ def burn_features(
     number per feature.
     """
     options = FeatureBurnOptions.among(locals())
-    return run_burn(plan_feature_burn(options), scheduler, progress)
+    feedback = Feedback.of(progress)
+    return run_burn(plan_feature_burn(options, feedback), scheduler, feedback)
 
 
 def run_burn(plan: BurnPlan, scheduler: object, progress: Progress | Feedback | None) -> BurnSummary:
-    feedback = start(plan.warnings, progress)
+    feedback = start(plan.warnings, plan.sources, progress)
     from .run import run  # Only now, since it needs numba.
 
     return run(plan, scheduler, feedback)

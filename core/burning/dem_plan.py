@@ -10,6 +10,7 @@ from .. import choices
 from ..checkpoints.folder import checkpoint_folder
 from ..earth.measures import Earth
 from ..engine.runner import thread_count
+from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..jobs import Options
 from ..parsing import choice, is_empty, number
@@ -65,8 +66,16 @@ class DemPlan:
         return [burned, self.change] if self.change else [burned]
 
 
-def open_dem(options: DemOptions) -> RasterSource:
-    return open_raster(options.input, options.band, _nodata(options), options.fills_are_missing)
+def open_dem(options: DemOptions, feedback: Feedback) -> RasterSource:
+    dem = open_raster(options.input, options.band, _nodata(options), options.fills_are_missing, feedback.advance)
+    if dem.bands[0].is_colour:
+        dem.close()
+        raise TerraburnError(
+            f"'{dem.name}' is a picture in red, green and blue, and holds no heights. Give the DEM that it shows. If "
+            "it was exported from QGIS, export the raw data and not the rendered image. If one of its bands does hold "
+            "heights, save that band alone."
+        )
+    return dem
 
 
 def input_files_of(dem: RasterSource, *other_files: Iterable[str]) -> tuple[str, ...]:

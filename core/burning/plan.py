@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from .. import choices
 from ..features.opening import open_features
 from ..features.source import FeatureSource, find_field
-from ..feedback import Feedback, QuietFeedback
+from ..feedback import Feedback
+from ..jobs import planning
 from ..parsing import choice, names
 from ..rasters.aligned import AlignedRaster
 from ..rasters.opening import open_raster
+from ..rasters.remarks import refuse_unplaced
 from ..rasters.source import RasterSource
 from ..writing.table_destination import TableDestination
 from ..writing.table_file import check_table
@@ -73,10 +75,12 @@ class BurnPlan(DemPlan):
     report_destination: TableDestination | None  # A report may also be wanted only in the summary.
 
 
-def plan_mask_burn(options: MaskBurnOptions) -> BurnPlan:
-    feedback = QuietFeedback()
+def plan_mask_burn(options: MaskBurnOptions, host: Feedback | None = None) -> BurnPlan:
+    feedback = planning(host)
     rule = Rule.parse(options, MASK_METHODS, options.connectivity)
-    with closing(open_dem(options)) as dem, closing(open_raster(options.mask, options.mask_band)) as source:
+    dem = open_dem(options, feedback)
+    with closing(dem), closing(open_raster(options.mask, options.mask_band, advance=feedback.advance)) as source:
+        refuse_unplaced([dem, source])
         mask = AlignedRaster(source, dem, options.align, feedback)
     selection = Selection(mask.band, rule.method, options)
     plan = _plan(options, rule, dem, MaskPlan(mask, selection), feedback)
@@ -86,15 +90,16 @@ def plan_mask_burn(options: MaskBurnOptions) -> BurnPlan:
     return replace(plan, warnings=tuple(feedback.warnings))
 
 
-def plan_feature_burn(options: FeatureBurnOptions) -> BurnPlan:
-    feedback = QuietFeedback()
+def plan_feature_burn(options: FeatureBurnOptions, host: Feedback | None = None) -> BurnPlan:
+    feedback = planning(host)
     rule = Rule.parse(options, FEATURE_METHODS, connectivity=8)
     takes_touched = choice("CELL_RULE", options.cell_rule, choices.BURN_CELL_RULES) == "touched"
     source = open_features(options.features)
     values = FeatureValues(source, rule.method, options, feedback)
     fields = dict.fromkeys(find_field(source, "REGION_FIELDS", name) for name in names(options.region_fields))
     features = FeaturePlan(source, values, takes_touched, tuple(fields), options.measure)
-    with closing(open_dem(options)) as dem:
+    with closing(open_dem(options, feedback)) as dem:
+        refuse_unplaced([dem], [source])
         plan = _plan(options, rule, dem, features, feedback)
     if plan.report_destination:
         check_table(plan.report_destination, outline_on_grid(features.reported_fields, dem.grid))

@@ -19,7 +19,7 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..installation import PACKAGE, VERSION, checksum
 from ..parsing import file_name
-from ..rasters.gdal_raster import GdalRaster
+from ..rasters.opening import open_raster
 from ..rasters.source import RasterSource
 from ..requirements import require_gdal_and_numpy, require_numba
 
@@ -84,7 +84,7 @@ def _first_unseen(shapes: dict[Address, tuple[int, int]], folders: list[str]) ->
     """Runs on a worker. In words, the first thing that it cannot do."""
     for address, shape in shapes.items():
         try:
-            if GdalRaster(address).grid.window.shape != shape:
+            if open_raster(address, 1).grid.window.shape != shape:
                 return f"see the same raster at '{address}'"
         except TerraburnError:
             return f"open '{address}'"

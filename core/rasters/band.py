@@ -51,9 +51,11 @@ class Band:
     description: str = ""
     nodata_tag: Number | None = None  # The stored value that the raster declares to be missing.
     also_missing: tuple[Interval, ...] = ()  # What the user adds to that, in real units.
+    invalid: tuple[Interval, ...] = ()  # Further stored values that it declares missing. They are read as its nodata.
     is_masked: bool = False  # Whether a mask or alpha band marks missing cells too.
     time: datetime | None = None  # When its values hold, without a time zone.
     fills_are_missing: bool = False  # Whether fill values are missing although the raster does not declare them.
+    is_colour: bool = False  # Whether it is the red, the green or the blue of a picture.
 
     @property
     def is_scaled(self) -> bool:
@@ -74,7 +76,12 @@ class Band:
         return self._set_of(self._tagged_values() + added)
 
     def cells(self, stored: np.ndarray, masked: np.ndarray | None = None) -> Cells:
-        """Find the missing cells among stored ones, which must be of the band's `buffer_type`."""
+        """Find the missing cells among stored ones, which must be of the band's `buffer_type`.
+
+        Invalid ones become the nodata value in place, since a copy of the raster can have only that one.
+        """
+        if self.invalid:
+            np.putmask(stored, self._invalid_values.contains(stored), stored.dtype.type(self.nodata))
         # Most windows have no missing cell, and this one pass shows it, since nodata is usually below all values.
         is_float = self.dtype.kind == "f"
         fills = self._stored_fills if stored.size else None
@@ -117,6 +124,10 @@ class Band:
     def value_set(self, intervals: Iterable[Interval]) -> ValueSet:
         """The stored values that lie in intervals of real units."""
         return self._set_of(self.stored_interval(interval) for interval in intervals)
+
+    @cached_property
+    def _invalid_values(self) -> ValueSet:
+        return self._set_of(self.invalid)
 
     @cached_property
     def _stored_fills(self) -> _StoredFills | None:

@@ -15,9 +15,9 @@ import numpy as np
 
 from ..earth.grid import Grid, Window
 from ..errors import TerraburnError
+from .cf.axes import Axes
 from .chunk_graph import Key, Tasks
 from .chunk_store import ChunkStore, current_visit, room_for
-from .xarray_axes import Axes
 
 _left_behind: ContextVar[Collection[str]] = ContextVar("left_behind", default=())
 
@@ -43,7 +43,8 @@ class Chunks:
         sizes = {dim: own[::-1] if dim in axes.flipped else own for dim, own in zip(axes.dims, array.chunks)}
         self._edges = {dim: [0, *accumulate(own)] for dim, own in sizes.items()}
         self.row_edges, self.column_edges = self._edges[axes.y], self._edges[axes.x]
-        self._layer_edges = self._edges.get(axes.band, [0, 1])
+        self._band_dim = max(axes.others, key=axes.size, default="")  # No other has more than one step.
+        self._layer_edges = self._edges.get(self._band_dim, [0, 1])
         self._levels = self._levels_of(layers)
         self._own_store = ChunkStore(room_for([self]))  # For reads that no runner has planned.
 
@@ -106,7 +107,7 @@ class Chunks:
 
     def _key(self, level: int, row: int, column: int) -> Key:
         axes = self._axes
-        position = {axes.band: level, axes.y: row, axes.x: column}
+        position = {self._band_dim: level, axes.y: row, axes.x: column}
         for dim in axes.flipped:
             position[dim] = len(self._edges[dim]) - 2 - position[dim]
         return (self.name, *(position.get(dim, 0) for dim in axes.dims))

@@ -12,9 +12,12 @@ from ..earth.grid import Window
 from ..errors import TerraburnError
 from ..parsing import Number
 from .band import Band, buffer_type, either
-from .band_position import position_of
+from .band_position import tagged_position
+from .cf.packing import outside_valid_range, true_scale, with_invalid
 from .layer import Layer
 from .valueset import fit
+
+_COLOURS = (gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand)
 
 
 @dataclass(frozen=True)
@@ -28,32 +31,32 @@ class GdalBand:
     def of(dataset: gdal.Dataset, number: int, layer: Layer, nodata: float | None, fills_are_missing: bool) -> GdalBand:
         """`nodata` is one more missing value."""
         theirs = dataset.GetRasterBand(number)
-        also_missing = [interval for owner, interval in layer.nodata_ranges if owner == number]
-        if nodata is not None:
-            also_missing.append((nodata, nodata))
-
         # GDAL's mask ignores an alpha band beside a nodata value or of a float type, so alpha is read directly.
         flags = theirs.GetMaskFlags()
         has_mask = flags != gdal.GMF_NODATA and not (flags & (gdal.GMF_ALL_VALID | gdal.GMF_ALPHA))
         alpha = _alpha_band(dataset, number)
 
-        position = position_of(dataset, number)
-        layers_time = layer.times[number - 1] if number <= len(layer.times) else None
-
+        position = tagged_position(dataset, number)
+        scale, offset = theirs.GetScale() or 1.0, theirs.GetOffset() or 0.0
+        attributes = {**dataset.GetMetadata(), **theirs.GetMetadata()} if scale > 1 or _is_hdf(dataset) else {}
         tag = theirs.GetNoDataValue()
         band = Band(
             number,
             _dtype(dataset, number),
-            scale=theirs.GetScale() or 1.0,
-            offset=theirs.GetOffset() or 0.0,
+            scale=true_scale(scale, offset, attributes),
+            offset=offset,
             unit=theirs.GetUnitType(),
             description=theirs.GetDescription() or position.text,
-            nodata_tag=None if number in layer.bands_ignoring_nodata else tag,
-            also_missing=tuple(also_missing),
+            nodata_tag=tag,
+            also_missing=() if nodata is None else ((nodata, nodata),),
             is_masked=has_mask or alpha is not None,
-            time=layers_time or position.time,
+            time=position.time,
             fills_are_missing=fills_are_missing,
+            is_colour=theirs.GetColorInterpretation() in _COLOURS and _is_picture(dataset),
         )
+        if _is_hdf(dataset):  # Other formats may have the same tags, but from a file whose values were different.
+            band = with_invalid(band, outside_valid_range(attributes, band, dataset.GetDescription()))
+        band = layer.applied_to(band)
         return GdalBand(band, has_mask, alpha, gaps_are_missing=_is_missing(band, 0 if tag is None else tag))
 
     def read_masked(self, dataset: gdal.Dataset, window: Window) -> np.ndarray | None:
@@ -88,6 +91,16 @@ def _dtype(dataset: gdal.Dataset, number: int) -> np.dtype:
             "order. Extract the real part or the amplitude first."
         )
     return np.dtype("uint8" if name == "Byte" else name.lower())
+
+
+def _is_hdf(dataset: gdal.Dataset) -> bool:
+    return dataset.GetDriver().ShortName in ("HDF4Image", "HDF5Image")
+
+
+def _is_picture(dataset: gdal.Dataset) -> bool:
+    """A band that was taken out of a picture keeps its colour, and may well hold heights."""
+    firsts = (dataset.GetRasterBand(number) for number in range(1, min(dataset.RasterCount, 4) + 1))
+    return set(_COLOURS) <= {band.GetColorInterpretation() for band in firsts}
 
 
 def _alpha_band(dataset: gdal.Dataset, number: int) -> int | None:

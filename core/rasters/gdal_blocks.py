@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from itertools import groupby
 
 import numpy as np
 from osgeo import gdal
 
 from ..earth.grid import Window
-from . import netcdf
 from .band import Band, buffer_type
 from .source import Block
 from .vrt import parts_of, rasters_on_disk
 
-# A piece must stay in netCDF's cache of decoded chunks while its bands are read, even if it straddles twice as many.
-PIECE_BYTES = netcdf.SMALLEST_CACHE_BYTES // 2
+PIECE_BYTES = 2**23  # A piece must stay in a cache while its bands are read, and netCDF's may be only twice as large.
 _SMALLEST_UNCACHED_CELLS = 2**16
 
 
@@ -30,8 +27,6 @@ def block_of(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block:
     driver = dataset.GetDriver().ShortName
     if driver == "VRT":
         return _block_behind_vrt(dataset, bands) or block
-    if driver == "netCDF":
-        return block._replace(bands=netcdf.bands_per_chunk(dataset))
     if dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") == "PIXEL":
         return block._replace(bands=dataset.RasterCount)
     return block
@@ -85,18 +80,17 @@ def _read_together(dataset: gdal.Dataset, bands: Sequence[Band], window: Window,
     driver = dataset.GetDriver().ShortName
     # A VRT may ask its source for one band after the other, and a source remembers only the last block it decoded.
     blocks_per_piece = 1 if driver == "VRT" else max(PIECE_BYTES // block_bytes, 1)
-    with netcdf.keeping_chunks(dataset, block_bytes) if driver == "netCDF" else nullcontext():
-        for piece in _pieces(window, block, blocks_per_piece):
-            rows, columns = piece.slices_in(window)
-            dataset.ReadAsArray(*piece.gdal, buf_obj=cube[:, rows, columns], band_list=numbers)
-            if block.height == 1:
-                release_rows(dataset)
-            else:
-                dataset.FlushCache()
+    for piece in pieces_of(window, block, blocks_per_piece):
+        rows, columns = piece.slices_in(window)
+        dataset.ReadAsArray(*piece.gdal, buf_obj=cube[:, rows, columns], band_list=numbers)
+        if block.height == 1:
+            release_rows(dataset)
+        else:
+            dataset.FlushCache()
     return cube
 
 
-def _pieces(window: Window, block: Block, blocks_per_piece: int) -> Iterator[Window]:
+def pieces_of(window: Window, block: Block, blocks_per_piece: int) -> Iterator[Window]:
     """The window, cut along the borders of blocks."""
     blocks_across = min(blocks_per_piece, math.ceil(window.width / block.width))
     height = block.height * (blocks_per_piece // blocks_across)

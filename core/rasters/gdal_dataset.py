@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import NoReturn
 
 from osgeo import gdal
@@ -16,12 +16,15 @@ from ..earth.transformation import Operation
 from ..errors import TerraburnError
 from .band import Band, Cells
 from .categories import read_categories
+from .cf_raster import open_file
 from .gdal_band import GdalBand
 from .gdal_blocks import read_stored
 from .gdal_raster import grid_of, refuse_unsuitable
 from .layer import Layer
+from .multidimensional import shows_a_variable
 from .overlay_dem import refuse_changed_dem
-from .source import Block, Category, RasterFile, numbers_to_open
+from .remarks import remarks_on_bands
+from .source import Block, Category, RasterFile, RasterSource, numbers_to_open
 from .vrt import files_behind, parts_of
 
 # One for all datasets, since the same may be given twice, or be the source of a VRT that is given too.
@@ -39,17 +42,18 @@ class GdalDataset:
         return isinstance(given, gdal.Dataset)
 
     def __init__(
-        self, given: gdal.Dataset, band: int | None = None, nodata: float | None = None, fills_are_missing: bool = False
+        self, given: gdal.Dataset, band: int | None, nodata: float | None, fills_are_missing: bool, layer: Layer
     ) -> None:
+        """`layer` has what is known of it beyond what GDAL tells."""
         self._dataset = given
         self._address = _address_of(given)
         self.name = self._address.stem
         with self._handle() as dataset:
             refuse_unsuitable(dataset, self._address, self.name)
             numbers = numbers_to_open(self.name, band, dataset.RasterCount)
-            self._bands = [GdalBand.of(dataset, number, Layer(""), nodata, fills_are_missing) for number in numbers]
+            self._bands = [GdalBand.of(dataset, number, layer, nodata, fills_are_missing) for number in numbers]
             self.bands: Sequence[Band] = [one.band for one in self._bands]
-            self.grid = grid_of(dataset, self._address)
+            self.grid = grid_of(dataset, self._address, layer.crs)
             width, height = dataset.GetRasterBand(numbers[0]).GetBlockSize()
             self.block = Block(height, width)
             # A part of a VRT that is itself in memory has a name, but no file.
@@ -57,6 +61,7 @@ class GdalDataset:
             behind = files_behind(parts, refuse_changed_dem)
             self.files: Collection[str] = {self._address.path, *(dataset.GetFileList() or []), *behind}
             refuse_changed_dem(dataset)
+        self.remarks = remarks_on_bands(self.bands)
 
     def __getstate__(self) -> NoReturn:
         raise TerraburnError(
@@ -95,6 +100,21 @@ class GdalDataset:
         with _LOCK, self._address.reading():
             _description(self._dataset)
             yield self._dataset
+
+
+def open_dataset(given: gdal.Dataset, band: int | None, nodata: float | None, fills_are_missing: bool) -> RasterSource:
+    """A variable of a file is read by its name instead, if the dataset shows it otherwise than the conventions say."""
+    address, layer = _address_of(given), Layer("")
+    with _LOCK, address.reading():
+        is_variable = shows_a_variable(given, address) and given.RasterCount and given.GetFileList()
+    if is_variable:
+        with closing(open_file(address, None, nodata, fills_are_missing)) as named:
+            if not (named.file and named.file.is_shown_as_read) or named.bands[0].invalid or named.remarks.unplaced:
+                return open_file(address, band, nodata, fills_are_missing)
+        layer = Layer(
+            "", crs="" if given.GetSpatialRef() else named.grid.crs, times=tuple(one.time for one in named.bands)
+        )
+    return GdalDataset(given, band, nodata, fills_are_missing, layer)
 
 
 def _address_of(dataset: gdal.Dataset) -> Address:

@@ -4,27 +4,28 @@ from __future__ import annotations
 
 import math
 import os
-import re
-import threading
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 
 from osgeo import gdal
 
 from ..address import Address
-from ..earth.crs import as_reference, as_text
+from ..earth.crs import as_text
 from ..earth.grid import Grid, Window
 from ..errors import TerraburnError
-from ..guard import close
+from ..guard import Message, collected_messages
 from ..parsing import file_name
 from .band import Band, Cells
 from .categories import read_categories
 from .gdal_band import GdalBand
 from .gdal_blocks import block_of, read_stored, read_uncached
+from .handles import Handles
 from .huge_blocks import HugeBlocks
 from .huge_reading import HugeRead
 from .layer import Layer, picture_service_error
+from .multidimensional import shows_a_variable
 from .overlay_dem import refuse_changed_dem
+from .remarks import Remarks, remarks_on_bands
 from .source import Block, Category, RasterFile, numbers_to_open
 from .stamps import Stamps
 from .unpacking import Unpacker
@@ -32,7 +33,6 @@ from .vrt import files_behind, parts_of
 
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
-_ANY_THREAD = 0  # No thread has this identifier.
 _MOST_GAPLESS_CELLS = 2**28  # To tell if a larger window of a mosaic has data all over, GDAL may take long.
 
 
@@ -52,43 +52,40 @@ class GdalRaster:
         keeps_open: bool = True,
     ) -> None:
         """Without `keeps_open`, each read opens the file anew."""
-        self._keeps_open = keeps_open
         layer = given if isinstance(given, Layer) else Layer("")
-        self._address = address_of(given)
-        self._stamps = Stamps(self._address)
-        self._idle: dict[int, list[gdal.Dataset]] = {}  # The handles that are not in use, by who may use them.
-        self._unpacker = Unpacker(self._address)
+        self.address = address_of(given)
+        self._stamps = Stamps(self.address)
+        self._handles = Handles(self.address, keeps_open=keeps_open)
+        self._unpacker = Unpacker(self.address)
         # The last window that had data all over. A search asks for its parts next, and GDAL need not answer for those.
         self._gapless = Window(0, 0, 0, 0)
-        self.driver = ""
-        self.name = _name_of(layer, self._address)
+        self.name = _name_of(layer, self.address)
         self.operation = layer.operation
-        with self.handle() as dataset:
+        with collected_messages() as messages, self.handle() as dataset:
             self.driver = dataset.GetDriver().ShortName
-            refuse_unsuitable(dataset, self._address, self.name)
-            numbers = numbers_to_open(self.name, band, dataset.RasterCount)
+            self._handles.may_change_threads = self.driver == "GTiff"
+            refuse_unsuitable(dataset, self.address, self.name)
+            # The bands of a variable may be others than GDAL counts. `CfRaster` has them.
+            self.shows_a_variable = shows_a_variable(dataset, self.address)
+            numbers = [1] if self.shows_a_variable else numbers_to_open(self.name, band, dataset.RasterCount)
             self.band_count = int(dataset.RasterCount)
             parts = parts_of(dataset)
-            own_files = {self._address.path, *(dataset.GetFileList() or []), *files_behind(parts, refuse_changed_dem)}
+            own_files = {self.address.path, *(dataset.GetFileList() or []), *files_behind(parts, refuse_changed_dem)}
             refuse_changed_dem(dataset)
             self._stamps.add(own_files)
             self.files: Collection[str] = own_files | {Address.parse(source).path for source in layer.made_from}
             self._bands = [GdalBand.of(dataset, number, layer, nodata, fills_are_missing) for number in numbers]
             self.bands: Sequence[Band] = [one.band for one in self._bands]
-            self.grid = grid_of(dataset, self._address, layer.crs)
+            self.grid = grid_of(dataset, self.address, layer.crs)
             self._stored_block = block_of(dataset, self.bands)
-            self._huge_blocks = HugeBlocks(dataset, self._address, parts)
+            self._huge_blocks = HugeBlocks(dataset, self.address, parts)
             # Once a huge block is unpacked, any window of it is as cheap as any other.
             self.block = Block(1, 1, self._stored_block.bands) if self._huge_blocks.are_its_own else self._stored_block
             self.file: RasterFile | None = self._file_of(dataset, layer)
+        self.remarks = remarks_on_opening(messages, self.address) + remarks_on_bands(self.bands)
 
     def __getstate__(self) -> dict[str, object]:
-        # Only planning needs `files`.
-        return {**self.__dict__, "_idle": {}, "_unpacker": None, "files": ()}
-
-    def __setstate__(self, state: dict[str, object]) -> None:
-        self.__dict__.update(state)
-        self._unpacker = Unpacker(self._address)
+        return {**self.__dict__, "files": ()}  # Only planning needs them.
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         if huge_blocks := self._huge_blocks.within(window):
@@ -117,7 +114,7 @@ class GdalRaster:
     def categories(self) -> list[Category]:
         with self.handle() as dataset:
             dataset.GetGeoTransform()  # Until then, a GeoTIFF has not loaded the .aux.xml that holds the names.
-            return read_categories(dataset.GetRasterBand(self.bands[0].number), self._address.path)
+            return read_categories(dataset.GetRasterBand(self.bands[0].number), self.address.path)
 
     def signature(self) -> object:
         is_made_for_each_run = self.file is not None and self.file.is_temporary
@@ -130,41 +127,21 @@ class GdalRaster:
         self._unpacker.stop()
 
     def close(self) -> None:
-        self._idle.clear()
+        self._handles.close()
         self._unpacker.close()
-        self._unpacker = Unpacker(self._address)
 
-    @contextmanager
-    def handle(self) -> Iterator[gdal.Dataset]:
+    def handle(self) -> AbstractContextManager[gdal.Dataset]:
         """A dataset that no other thread is using."""
-        # A VRT's handles share open files with others from the same thread, so they must stay there.
-        # VRT_SHARED_SOURCE=0 is no cure: GDAL then lends any idle source of that name, even a replaced one.
-        user = _ANY_THREAD if self.driver == "GTiff" else threading.get_ident()
-        idle = self._idle.setdefault(user, [])
-        with self._address.reading():
-            try:
-                dataset = idle.pop()
-            except IndexError:
-                dataset = self._address.open(gdal.OF_RASTER)
-            try:
-                yield dataset
-            except BaseException:
-                with suppress(RuntimeError):
-                    close(dataset)
-                raise
-            if self._keeps_open:
-                idle.append(dataset)
-            else:
-                close(dataset)
+        return self._handles.one()
 
     def _file_of(self, dataset: gdal.Dataset, layer: Layer) -> RasterFile:
         metadata = dataset.GetMetadata()
         if self.driver != "GTiff":  # Other formats' metadata describes their own structure.
             metadata = {key: text for key, text in metadata.items() if key == "AREA_OR_POINT"}
         return RasterFile(
-            self._address,
+            self.address,
             self.driver,
-            is_temporary=layer.is_temporary or self._address.path.startswith("/vsimem/"),
+            is_temporary=layer.is_temporary or self.address.path.startswith("/vsimem/"),
             has_alpha=self._bands[0].alpha is not None,
             structure=dataset.GetMetadata("IMAGE_STRUCTURE"),
             metadata=metadata,
@@ -188,8 +165,13 @@ def refuse_unsuitable(dataset: gdal.Dataset, address: Address, name: str) -> Non
         raise TerraburnError(f"'{address}' is placed by control points, not on a grid. Warp it first.")
 
 
+def remarks_on_opening(messages: Sequence[Message], address: Address) -> Remarks:
+    texts = (address.hide_secrets(message.text.strip()) for message in messages)
+    return sum((Remarks(warnings=(f"GDAL warns: {text}",)) for text in texts), Remarks())
+
+
 def grid_of(dataset: gdal.Dataset, address: Address, assigned_crs: str = "") -> Grid:
-    crs = assigned_crs or as_text(dataset.GetSpatialRef()) or _implied_crs(dataset)
+    crs = assigned_crs or as_text(dataset.GetSpatialRef())
     grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
     if not abs(grid.determinant) > 0:  # NaN fails too.
         raise TerraburnError(f"'{address}' has cells of size 0. Correct its georeferencing.")
@@ -213,14 +195,3 @@ def _name_of(layer: Layer, address: Address) -> str:
 
 def _has_transform(dataset: gdal.Dataset) -> bool:
     return dataset.GetGeoTransform(can_return_null=True) is not None
-
-
-def _implied_crs(dataset: gdal.Dataset) -> str:
-    """By the CF conventions, a netCDF variable on latitude and longitude needs no grid mapping. ERA5 has none."""
-    if dataset.GetDriver().ShortName != "netCDF" or not _has_transform(dataset):
-        return ""
-    # GDAL lists the attributes of the variable and of its axes.
-    units = [text.strip().lower() for key, text in dataset.GetMetadata().items() if key.endswith("#units")]
-    has_longitude = any(re.fullmatch("degrees?_?e(ast)?", unit) for unit in units)
-    has_latitude = any(re.fullmatch("degrees?_?n(orth)?", unit) for unit in units)
-    return as_text(as_reference("EPSG:4326")) if has_longitude and has_latitude else ""

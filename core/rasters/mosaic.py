@@ -12,11 +12,13 @@ import numpy as np
 from ..address import Address
 from ..earth.grid import Grid, Window
 from ..earth.transformation import Operation
+from ..feedback import Advance
 from ..parsing import file_name
 from .band import Band, Cells, buffer_type, either
-from .gdal_raster import GdalRaster, address_of
-from .mosaic_members import open_members, windows_of
+from .gdal_raster import address_of
+from .mosaic_members import Member, open_members, windows_of
 from .patterns import is_pattern, name_of_matches
+from .remarks import Remarks
 from .source import Category, RasterFile
 
 
@@ -31,11 +33,11 @@ class Mosaic:
         return isinstance(given, (str, os.PathLike)) and is_pattern(Address.parse(file_name("A raster", given)))
 
     def __init__(
-        self, given: object, band: int | None = None, nodata: float | None = None, fills_are_missing: bool = False
+        self, given: object, band: int | None, nodata: float | None, fills_are_missing: bool, advance: Advance
     ) -> None:
         pattern = address_of(given)
-        members = open_members(pattern, band, nodata, fills_are_missing)
-        windows = windows_of(members, pattern)
+        members = open_members(pattern, band, nodata, fills_are_missing, advance)
+        windows = windows_of(members, pattern, advance)
         self._members = list(members.values())
         edges = np.array([(window.top, window.left, window.bottom, window.right) for window in windows])
         extent = Window.around(edges[:, ::2] - [0, 1], edges[:, 1::2] - [0, 1])
@@ -47,6 +49,7 @@ class Mosaic:
         self.grid = Grid(*extent.shape, first.grid.transform_of(extent), first.grid.crs)
         self.block = first.block
         self.files: Collection[str] = {path for member in self._members for path in member.files}
+        self.remarks = sum((member.remarks for member in self._members), Remarks())
         has_gaps = self._has_gaps()
         self.bands: Sequence[Band] = [self._band(place, has_gaps) for place in range(len(first.bands))]
 
@@ -102,7 +105,7 @@ class Mosaic:
         for member in self._members:
             member.close()
 
-    def _members_in(self, window: Window) -> Iterator[tuple[GdalRaster, Window, Window]]:
+    def _members_in(self, window: Window) -> Iterator[tuple[Member, Window, Window]]:
         """Each member that reaches into the window, with that part in its own cells and in the mosaic's."""
         top, left, bottom, right = self._edges
         meets = (top < window.bottom) & (bottom > window.top) & (left < window.right) & (right > window.left)

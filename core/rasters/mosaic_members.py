@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Union
 
 import numpy as np
 
@@ -11,25 +12,30 @@ from ..address import Address
 from ..earth import crs
 from ..earth.grid import NO_TRANSFORM, Window
 from ..errors import TerraburnError
+from ..feedback import Advance
+from .cf_raster import CfRaster, open_file
 from .gdal_raster import GdalRaster
 from .patterns import matches
 from .placement import Placement
 
-MOST_KEPT_OPEN = 16  # Each thread has its own handles, and a process may open only some hundred files.
+Member = Union[GdalRaster, CfRaster]
+
+MOST_KEPT_OPEN = 16  # A run passes over the files of a larger mosaic once, and so would keep them open for nothing.
 MOST_OVERLAP = 0.75  # Files that each have more of their cells in common are no tiles, but cover the same area.
 
 
 def open_members(
-    pattern: Address, band: int | None, nodata: float | None, fills_are_missing: bool
-) -> dict[Address, GdalRaster]:
+    pattern: Address, band: int | None, nodata: float | None, fills_are_missing: bool, advance: Advance
+) -> dict[Address, Member]:
     """In the order of their paths. They keep no file open."""
     addresses = matches(pattern)
     keeps_open = len(addresses) <= MOST_KEPT_OPEN
     members = {}
     failures = {}
-    for address in addresses:
+    for done, address in enumerate(addresses):
+        advance(done / len(addresses))
         try:
-            members[address] = GdalRaster(address, band, nodata, fills_are_missing, keeps_open)
+            members[address] = open_file(address, band, nodata, fills_are_missing, keeps_open)
             members[address].close()
         except TerraburnError as error:
             failures[address] = error
@@ -40,11 +46,12 @@ def open_members(
     return members
 
 
-def windows_of(members: dict[Address, GdalRaster], pattern: Address) -> list[Window]:
+def windows_of(members: dict[Address, Member], pattern: Address, advance: Advance) -> list[Window]:
     """Where each member lies, in the cells of the first."""
     first_address, first = next(iter(members.items()))
     windows = []
     for address, member in members.items():
+        advance(1)
         if member.grid.transform == NO_TRANSFORM and len(members) > 1:
             raise TerraburnError(
                 f"'{address}' is not georeferenced, so it has no place in the mosaic '{pattern}'. "
@@ -96,7 +103,7 @@ def _same_area(first: Address, second: Address, pattern: Address) -> TerraburnEr
     )
 
 
-def _differences(member: GdalRaster, first: GdalRaster) -> Iterator[str]:
+def _differences(member: Member, first: Member) -> Iterator[str]:
     """In words, apart from those of their cells' size and place."""
     if bool(member.grid.crs) != bool(first.grid.crs) or Placement(member.grid, first.grid).reprojects:
         own, wanted = (crs.describe(one.grid.crs) if one.grid.crs else "none" for one in (member, first))
@@ -106,7 +113,7 @@ def _differences(member: GdalRaster, first: GdalRaster) -> Iterator[str]:
             yield f"its {what} is {found}, not {expected}"
 
 
-def _traits(raster: GdalRaster) -> Sequence[tuple[str, str]]:
+def _traits(raster: Member) -> Sequence[tuple[str, str]]:
     """What must be alike in all members. As text, NaN equals itself."""
     traits: list[tuple[str, object]] = [("number of bands", raster.band_count)]
     for band in raster.bands:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Protocol, Union
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Union
 
 from osgeo import gdal
 
 from ..errors import TerraburnError
-from .gdal_dataset import GdalDataset
+from ..feedback import Advance
+from .cf_raster import open_file
+from .gdal_dataset import GdalDataset, open_dataset
 from .gdal_raster import GdalRaster
 from .layer import Layer
 from .mosaic import Mosaic
@@ -20,32 +23,33 @@ if TYPE_CHECKING:
 
 RasterInput = Union[str, "os.PathLike[str]", Layer, gdal.Dataset, "DataArray"]
 
-
-class RasterKind(Protocol):
-    """A class of sources, and the inputs that it opens."""
-
-    def accepts(self, given: object) -> bool: ...
-
-    def __call__(
-        self, given: object, band: int | None, nodata: float | None, fills_are_missing: bool
-    ) -> RasterSource: ...
-
-
-KINDS: list[RasterKind] = [Mosaic, GdalRaster, GdalDataset, XarrayRaster]  # The first that accepts an input opens it.
+# How to tell each kind of input, and how to open it. The first that accepts an input opens it.
+KINDS: list[tuple[Callable[[object], bool], Callable[..., RasterSource]]] = [
+    (GdalRaster.accepts, open_file),
+    (GdalDataset.accepts, open_dataset),
+    (XarrayRaster.accepts, XarrayRaster),
+]
 
 
 def is_raster(given: object) -> bool:
-    return any(kind.accepts(given) for kind in KINDS)
+    return any(accepts(given) for accepts, _ in KINDS)
 
 
 def open_raster(
-    given: object, band: int | None = None, nodata: float | None = None, fills_are_missing: bool = False
+    given: object,
+    band: int | None = None,
+    nodata: float | None = None,
+    fills_are_missing: bool = False,
+    advance: Advance = lambda _: None,
 ) -> RasterSource:
     """Open one band, counted from 1, or all of them. `nodata` is one more missing value, in real units.
 
     Fill values are missing among measurements, such as heights and weights, but not among labels.
     """
-    for kind in KINDS:
-        if kind.accepts(given):
-            return kind(given, band, nodata, fills_are_missing)
+    advance(0)
+    if Mosaic.accepts(given):
+        return Mosaic(given, band, nodata, fills_are_missing, advance)
+    for accepts, opened in KINDS:
+        if accepts(given):
+            return opened(given, band, nodata, fills_are_missing)
     raise TerraburnError(f"A raster cannot be of the type {type(given).__name__}. Give the path of a file.")

@@ -14,6 +14,7 @@ from ..earth.transformation import Operation
 from ..parsing import whole_number
 from .band import Band, Cells
 from .huge_blocks import HugeBlocks
+from .remarks import Remarks
 
 
 class Block(NamedTuple):
@@ -47,6 +48,7 @@ class RasterFile:
     structure: Mapping[str, str]  # GDAL's IMAGE_STRUCTURE metadata, which names the codec.
     metadata: Mapping[str, str]  # What an output should keep.
     huge_blocks: HugeBlocks
+    is_shown_as_read: bool = True  # False if GDAL and QGIS show its cells elsewhere, as they do with some netCDF.
 
 
 class RasterSource(Protocol):
@@ -59,6 +61,7 @@ class RasterSource(Protocol):
     operation: Operation | None  # The user's datum transformation to the CRS of the job's grid.
     file: RasterFile | None
     files: Collection[str]  # Every file that reading may touch. No output may overwrite one.
+    remarks: Remarks
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         """The cells of some bands, in a window that lies inside the grid. The caller may change the arrays."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from itertools import groupby
+from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +15,15 @@ from ..earth.transformation import Operation
 from ..errors import TerraburnError
 from ..redaction import without_secrets
 from .band import Band, Cells
+from .cf.axes import Axes, axes_of, with_plain_lat_lon
+from .cf.bands import bands_of, categories_of, remarks_on_range
+from .cf.grid import grid_of
+from .cf.grid_mapping import is_grid_mapping
+from .cf.variable import Variable
 from .chunks import Chunks, Piece
+from .remarks import remarks_on_bands
 from .source import Block, Category, RasterFile, numbers_to_open
 from .stamps import stamp_of
-from .variables import is_dataset
-from .xarray_axes import axes_of
-from .xarray_bands import bands_of, categories_of
-from .xarray_grid import grid_of
 
 if TYPE_CHECKING:
     from xarray import DataArray
@@ -44,24 +46,26 @@ class XarrayRaster:
         self.operation: Operation | None = None
         self.file: RasterFile | None = None
         self.files: Collection[str] = {str(array.encoding["source"])} if "source" in array.encoding else set()
-        self._axes = axes = axes_of(array, self.name)
-        self.grid = grid_of(array, axes, self.name)
-        numbers = numbers_to_open(self.name, band, axes.size(axes.band))
-        self.bands: Sequence[Band] = bands_of(array, axes, numbers, nodata, fills_are_missing, self.name)
-        self._categories = categories_of(array, self.name)
+        variable = with_plain_lat_lon(_variable_of(array, self.name))
+        self._axes = axes = axes_of(variable)
+        self.grid, on_grid = grid_of(variable, axes)
+        numbers = numbers_to_open(self.name, band, axes.band_count)
+        self.bands: Sequence[Band] = bands_of(variable, axes, numbers, nodata, fills_are_missing)
+        self._categories = categories_of(variable)
+        self.remarks = remarks_on_range(variable) + on_grid + remarks_on_bands(self.bands)
 
         self.chunks: Chunks | None = None
         self._variable: Any = None
         if array.chunks is None:
             self._variable = array.variable
-            sides = array.encoding.get("preferred_chunks", {})  # Those of the file that it comes from.
+            preferred = array.encoding.get("preferred_chunks", {})  # Those of the file that it comes from.
+            chunk = [int(np.max(preferred.get(dim, 1))) for dim in array.dims]
         else:
-            self.chunks = Chunks(array.data, axes, self.grid, [number - 1 for number in numbers], self.name)
-            sides = {dim: max(sizes) for dim, sizes in zip(array.dims, array.chunks)}
-        height, width, depth = (
-            min(int(np.max(sides.get(dim, 1))), axes.size(dim)) for dim in (axes.y, axes.x, axes.band)
-        )
-        self.block = Block(height, width, min(depth, len(numbers)))
+            data, axes = _with_one_band_dimension(array.data, axes)
+            self.chunks = Chunks(data, axes, self.grid, [number - 1 for number in numbers], self.name)
+            chunk = data.chunksize
+        height, width = (min(chunk[axes.dims.index(dim)], axes.size(dim)) for dim in (axes.y, axes.x))
+        self.block = Block(height, width, min(axes.bands_per_chunk(chunk), len(numbers)))
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         bands = [self.bands[place] for place in places]
@@ -99,11 +103,31 @@ class XarrayRaster:
 
     def _pieces(self, window: Window, layers: Sequence[int]) -> Iterator[Piece]:
         """Neighbouring bands are read together, since they may share the blocks of a file."""
-        for _, pairs in groupby(enumerate(layers), key=lambda pair: pair[1] - pair[0]):
-            neighbours = [layer for _, layer in pairs]
-            span = range(neighbours[0], neighbours[-1] + 1)
-            cells = self._variable[self._axes.index(span, window)].to_numpy()
-            yield Piece(span, window, self._axes.upright(cells))
+        for slab in self._axes.slabs(layers):
+            cells = self._variable[self._axes.index(slab, window)].to_numpy()
+            yield Piece(slab, window, self._axes.upright(cells))
+
+
+def is_dataset(given: object) -> bool:
+    xarray = sys.modules.get("xarray")  # Whoever has a Dataset has imported it.
+    return xarray is not None and isinstance(given, xarray.Dataset)
+
+
+def maps_in(dataset: Any) -> list[object]:
+    """Its data variables, less those that describe the others, such as a CRS or the bounds of the time steps."""
+    bounds = {
+        notes.get(key)
+        for variable in dataset.variables.values()
+        for notes in (variable.attrs, variable.encoding)
+        for key in ("bounds", "climatology")
+        if isinstance(notes.get(key), str)
+    }
+    mappings = [name for name, array in dataset.data_vars.items() if not array.ndim and is_grid_mapping(array.attrs)]
+    variables = dataset.set_coords(mappings).data_vars
+    maps = [array for name, array in variables.items() if array.ndim >= 2 and name not in bounds]
+    if not maps:
+        raise TerraburnError("The Dataset has no data variable with rows and columns. Give one that holds a raster.")
+    return maps
 
 
 def _single_array(given: Any) -> DataArray:
@@ -122,3 +146,30 @@ def _name_of(array: DataArray) -> str:
         return str(array.name)
     path = without_secrets(str(array.encoding.get("source", ""))).partition("?")[0]
     return PurePath(path).stem or "array"
+
+
+def _variable_of(array: DataArray, name: str) -> Variable:
+    """Decoding moves what it applies to the encoding. Arithmetic drops that, but leaves the coordinates theirs."""
+
+    def plain(title: str, theirs: Any) -> Variable:
+        dtype = theirs.dtype if isinstance(theirs.dtype, np.dtype) else np.dtype(object)  # Times in a zone, for one.
+        dims = tuple(map(str, theirs.dims))
+        return Variable(title, dims, theirs.shape, dtype, theirs.attrs, lambda index: theirs[index].to_numpy())
+
+    return replace(
+        plain(name, array.variable),
+        coordinates={str(key): plain(str(key), one.variable) for key, one in array.coords.items()},
+        applied=array.encoding,
+        is_netcdf="original_shape" in array.encoding,
+        is_computed="dtype" not in array.encoding and any("dtype" in one.encoding for one in array.coords.values()),
+    )
+
+
+def _with_one_band_dimension(data: Any, axes: Axes) -> tuple[Any, Axes]:
+    """A Dask array as `Chunks` needs it."""
+    if sum(axes.size(dim) > 1 for dim in axes.others) < 2:
+        return data, axes
+    order = [axes.dims.index(dim) for dim in (*axes.others, axes.y, axes.x)]
+    shape = axes.band_count, axes.size(axes.y), axes.size(axes.x)
+    merged = data.transpose(order).reshape(shape, merge_chunks=False)
+    return merged, replace(axes, dims=(axes.others[0], axes.y, axes.x), shape=shape)

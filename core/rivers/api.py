@@ -53,11 +53,12 @@ def burn_rivers(
     `regions` and `profile` are each a path, or True to get that table in the summary only.
     """
     options = RiverBurnOptions.among(locals())
-    return run_river_burn(plan_river_burn(options), scheduler, progress)
+    feedback = Feedback.of(progress)
+    return run_river_burn(plan_river_burn(options, feedback), scheduler, feedback)
 
 
 def run_river_burn(plan: RiverPlan, scheduler: object, progress: Progress | Feedback | None) -> RiverSummary:
-    feedback = start(plan.warnings, progress)
+    feedback = start(plan.warnings, plan.sources, progress)
     from .run import run  # Only now, since it needs numba.
 
     return run(plan, scheduler, feedback)

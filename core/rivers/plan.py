@@ -15,8 +15,10 @@ from ..burning.report_outline import outline_on_grid
 from ..errors import TerraburnError
 from ..features.opening import open_features
 from ..features.source import FeatureSource
-from ..feedback import Feedback, QuietFeedback
+from ..feedback import Feedback
+from ..jobs import planning
 from ..parsing import choice, is_empty, number, switch
+from ..rasters.remarks import refuse_unplaced
 from ..rasters.z_unit import metres_per_height_for
 from ..writing.staging import Destination
 from ..writing.table_destination import TableDestination
@@ -47,11 +49,12 @@ class RiverPlan(DemPlan):
     chart: Destination | None
 
 
-def plan_river_burn(options: RiverBurnOptions) -> RiverPlan:
-    feedback = QuietFeedback()
+def plan_river_burn(options: RiverBurnOptions, host: Feedback | None = None) -> RiverPlan:
+    feedback = planning(host)
     rivers = open_features(options.rivers)
     water = None if is_empty(options.water) else open_features(options.water)
-    with closing(open_dem(options)) as dem:
+    with closing(open_dem(options, feedback)) as dem:
+        refuse_unplaced([dem], [rivers, water])
         input_files = input_files_of(dem, rivers.files, water.files if water else ())
         regions = optional_table("REGIONS", options.regions, input_files)
         profile = optional_table("PROFILE", options.profile, input_files)

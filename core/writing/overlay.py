@@ -129,7 +129,7 @@ class OverlaySink:
         """No file is kept open."""
 
     def _can_show(self, base: Base) -> bool:
-        """A VRT cannot refer to a file that will be gone, check a narrowing conversion, or make a mask of alpha.
+        """A VRT cannot refer to a file that will be gone, check a narrowing conversion, or show other cells than GDAL.
 
         Nor may it hold the secret that opens a file, or rely on a GeoPackage, which changes with each of its other
         layers. If it cannot show the base, it gets all the tiles.
@@ -137,7 +137,8 @@ class OverlaySink:
         will_change = (base.file.is_temporary or base.file.driver == "GPKG") and not self._is_draft
         theirs, ours = base.band.dtype, self._form.band.dtype
         converts_exactly = theirs == ours or theirs.itemsize < ours.itemsize
-        if will_change or not converts_exactly or base.file.has_alpha or base.file.address.has_secrets:
+        looks_otherwise = base.file.has_alpha or base.band.invalid or not base.file.is_shown_as_read
+        if will_change or not converts_exactly or looks_otherwise or base.file.address.has_secrets:
             return False
         # GDAL's copy of a draft could decode a huge block again for every few rows.
         return not (self._is_draft and base.file.huge_blocks.within(self._form.grid.window))

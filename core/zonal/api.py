@@ -55,11 +55,12 @@ def zonal_statistics(
     `TerraburnError`, a `ValueError`.
     """
     options = ZonalOptions.among(locals())
-    return run_zonal_statistics(plan_zonal_statistics(options), scheduler, progress)
+    feedback = Feedback.of(progress)
+    return run_zonal_statistics(plan_zonal_statistics(options, feedback), scheduler, feedback)
 
 
 def run_zonal_statistics(plan: ZonalPlan, scheduler: object, progress: Progress | Feedback | None) -> Table:
-    feedback = start(plan.warnings, progress)
+    feedback = start(plan.warnings, plan.sources, progress)
     from .run import run  # Only now, since it needs numba.
 
     return run(plan, scheduler, feedback)

@@ -38,7 +38,7 @@ class _ChosenGrid:
 def choose_grid(inputs: Inputs, zones: ZonesPlan | None, options: ZonalOptions) -> Reference:
     """That of REFERENCE, or else the finest, extended so that it cuts off nothing that would count."""
     if inputs.reference:
-        return inputs.reference
+        return _ChosenGrid(inputs.reference.name, _once_round(inputs.reference.grid))
     weights = [inputs.weights] if inputs.weights else []
     roles = [inputs.groupers, inputs.values, weights]
     chosen = [source for role in roles for source in role][finest([[one.grid for one in role] for role in roles])]
@@ -49,7 +49,7 @@ def choose_grid(inputs: Inputs, zones: ZonesPlan | None, options: ZonalOptions) 
     grid = _extended(chosen.grid, [np.rint(_bounds_on(chosen.grid, one)) for one in lined_up])
     if resampled and switch("ALIGN", options.align):
         grid = _over_resampled(_ChosenGrid(chosen.name, grid), resampled, inputs, zones, options)
-    return _ChosenGrid(chosen.name, grid)
+    return _ChosenGrid(chosen.name, _once_round(grid))
 
 
 def finest(roles: Sequence[Sequence[Grid]]) -> int:
@@ -72,6 +72,14 @@ def finest(roles: Sequence[Sequence[Grid]]) -> int:
 def is_finer(source: RasterSource, reference: Reference) -> bool:
     own, theirs = _cell_sizes([source.grid, reference.grid])
     return bool(own * EQUALLY_FINE < theirs)
+
+
+def _once_round(grid: Grid) -> Grid:
+    """Without the columns that repeat its first ones, as when both 0 and 360 degrees are stored."""
+    turn = period(grid.crs)
+    if not turn or not grid.rows_are_level:
+        return grid
+    return replace(grid, width=min(grid.width, max(round(turn / abs(grid.transform[1])), 1)))
 
 
 def _cell_sizes(grids: Sequence[Grid]) -> np.ndarray:

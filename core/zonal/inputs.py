@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..errors import TerraburnError
-from ..feedback import Feedback
+from ..feedback import Advance, Feedback
 from ..parsing import by_name, number, switch
 from ..rasters.aligned import AlignedRaster
 from ..rasters.chosen_bands import ChosenBands
 from ..rasters.opening import is_raster, open_raster
 from ..rasters.source import RasterSource
-from ..rasters.variables import is_dataset, maps_in
+from ..rasters.xarray_raster import is_dataset, maps_in
 from .band_choice import BandChoice
 from .grouper import Grouper
 from .naming import WEIGHTS_MARK, by_raster, marks_of, place_of_grouper, titles_of
@@ -41,6 +41,7 @@ class _Whole(NamedTuple):
     given: object
     title: str
     source: RasterSource
+    advance: Advance
     nodata: float | None = None
 
     @property
@@ -52,16 +53,18 @@ class _Whole(NamedTuple):
         if entry is None or str(entry).strip().lower() == "nan":
             return self
         nodata = number(f"NODATA of '{self.title}'", entry)
-        return self._replace(source=_opened(self.given, None, nodata, self.fills_are_missing), nodata=nodata)
+        return self._replace(
+            source=_opened(self.advance, self.given, None, nodata, self.fills_are_missing), nodata=nodata
+        )
 
     def without_fill_values(self) -> _Whole:
-        return self._replace(source=_opened(self.given, None, self.nodata, fills_are_missing=True))
+        return self._replace(source=_opened(self.advance, self.given, None, self.nodata, fills_are_missing=True))
 
     def with_band(self, number: int) -> RasterSource:
         """Opened anew, since a source of one band knows that band's blocks, gaps and classes."""
         if len(self.source.bands) == 1:
             return self.source
-        return _opened(self.given, number, self.nodata, self.fills_are_missing)
+        return _opened(self.advance, self.given, number, self.nodata, self.fills_are_missing)
 
     def with_bands(self, numbers: Sequence[int] | None) -> RasterSource:
         if numbers is None or len(self.source.bands) == 1:
@@ -70,12 +73,12 @@ class _Whole(NamedTuple):
 
 
 def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
-    values = _open_whole(options.values, options.fills_are_missing)
-    groupers = _open_whole(options.groupers, fills_are_missing=False)
+    values = _open_whole(options.values, options.fills_are_missing, feedback.advance)
+    groupers = _open_whole(options.groupers, fills_are_missing=False, advance=feedback.advance)
     if options.fills_are_missing:  # The cells of a grouper with BINS are measurements, and no labels.
         binned = _by_grouper("BINS", options.bins, [one.title for one in groupers])
         groupers = [one.without_fill_values() if place in binned else one for place, one in enumerate(groupers)]
-    weights = _open_whole(options.weights, options.fills_are_missing)
+    weights = _open_whole(options.weights, options.fills_are_missing, feedback.advance)
     if len(weights) > 1:
         raise TerraburnError(f"WEIGHTS is one raster, but {len(weights)} were given. Choose one of them.")
     single = [*groupers, *weights]  # Each of these gives one band.
@@ -90,22 +93,22 @@ def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
     numbers = [choice.only_one(one.title, mark, one.source, feedback) for one, mark in zip(single, marks)]
     single_sources = [one.with_band(number) for one, number in zip(single, numbers)]
     grouper_sources = single_sources[: len(groupers)]
-    reference = next((_opened(one, 1) for one in _listed(options.reference)), None)
+    reference = next((_opened(feedback.advance, one, 1) for one in _listed(options.reference)), None)
     if not (reference or values or groupers):
         raise TerraburnError("There is no raster to take cells from. Give VALUES, GROUPERS or REFERENCE.")
     return Inputs(value_sources, grouper_sources, single_sources[-1] if weights else None, reference)
 
 
-def _open_whole(given: object, fills_are_missing: bool) -> list[_Whole]:
+def _open_whole(given: object, fills_are_missing: bool, advance: Advance) -> list[_Whole]:
     rasters = _listed(given)
-    sources = [_opened(one, None, None, fills_are_missing) for one in rasters]
-    return list(map(_Whole, rasters, titles_of(sources), sources))
+    sources = [_opened(advance, one, None, None, fills_are_missing) for one in rasters]
+    return [_Whole(*parts, advance) for parts in zip(rasters, titles_of(sources), sources)]
 
 
 def _opened(
-    given: object, band: int | None, nodata: float | None = None, fills_are_missing: bool = False
+    advance: Advance, given: object, band: int | None, nodata: float | None = None, fills_are_missing: bool = False
 ) -> RasterSource:
-    with closing(open_raster(given, band, nodata, fills_are_missing)) as source:
+    with closing(open_raster(given, band, nodata, fills_are_missing, advance)) as source:
         return source
 
 

@@ -11,9 +11,11 @@ from ..earth.grid import Grid
 from ..earth.measures import Earth
 from ..engine.runner import thread_count
 from ..errors import TerraburnError
-from ..feedback import QuietFeedback
+from ..feedback import Feedback
+from ..jobs import planning
 from ..parsing import choice, names, number_list
 from ..rasters.aligned import AlignedRaster
+from ..rasters.remarks import refuse_unplaced
 from ..rasters.source import RasterSource
 from ..rasters.stack import BandStack
 from ..rasters.tiling import Tiling, bytes_per_cell
@@ -66,13 +68,14 @@ class ZonalPlan:
         return _largest([self.values, *self.values_for.values()]).batches(tile.height * tile.width)
 
 
-def plan_zonal_statistics(options: ZonalOptions) -> ZonalPlan:
-    feedback = QuietFeedback()
+def plan_zonal_statistics(options: ZonalOptions, host: Feedback | None = None) -> ZonalPlan:
+    feedback = planning(host)
     statistics = _statistics(options)
     zones = plan_zones(options)
     inputs = open_inputs(options, feedback)
     if not inputs.groupers and zones is None:
         raise TerraburnError("There is nothing to group by. Give GROUPERS, ZONES or both.")
+    refuse_unplaced(inputs.all, [zones.source] if zones else [])
     reference = choose_grid(inputs, zones, options)
     weighting = plan_weighting(options, inputs, reference, zones, statistics, feedback)
     are_densities = weighting.area_unit is not None

@@ -19,7 +19,7 @@ class RealValues:
     def __init__(self, original: RasterSource) -> None:
         self._original = original
         self.name, self.grid, self.block = original.name, original.grid, original.block
-        self.operation, self.file = original.operation, original.file
+        self.operation, self.file, self.remarks = original.operation, original.file, original.remarks
         self.chunks = chunks_of(original)
         self.files: Collection[str] = original.files
         self.has_met_fills = False
@@ -76,6 +76,7 @@ def _as_real(band: Band) -> Band:
         offset=0.0,
         nodata_tag=None,
         also_missing=(),
+        invalid=(),
         is_masked=False,
         fills_are_missing=False,
     )

@@ -4,7 +4,7 @@ import cftime
 import numpy as np
 import pytest
 
-from terraburn.core.rasters.cf_time import moment_of
+from terraburn.core.rasters.cf.times import moment_of
 
 CALENDARS = "standard gregorian proleptic_gregorian julian noleap 365_day all_leap 366_day 360_day"
 

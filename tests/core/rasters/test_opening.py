@@ -8,6 +8,7 @@ from terraburn.core.earth.crs import as_reference, as_text
 from terraburn.core.earth.grid import Grid
 from terraburn.core.rasters import opening
 from terraburn.core.rasters.band import Band
+from terraburn.core.rasters.remarks import Remarks
 from terraburn.core.rasters.source import Block
 
 from helpers import UNIT, UTM, box, info, raster, read, vector
@@ -16,6 +17,7 @@ from helpers import UNIT, UTM, box, info, raster, read, vector
 class ArraySource:
     operation = file = None
     files = ()
+    remarks = Remarks()
 
     @staticmethod
     def accepts(given):
@@ -52,7 +54,7 @@ class ArraySource:
 
 @pytest.fixture(autouse=True)
 def arrays_are_rasters(monkeypatch):
-    monkeypatch.setattr(opening, "KINDS", [*opening.KINDS, ArraySource])
+    monkeypatch.setattr(opening, "KINDS", [*opening.KINDS, (ArraySource.accepts, ArraySource)])
 
 
 DEM = np.array([[5, 4, 3, 9], [2, -1, 7, 8]], "f4")

@@ -12,6 +12,7 @@ from terraburn.core.earth.grid import Window
 from terraburn.core.engine import order
 from terraburn.core.rasters import gdal_blocks, stack
 from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.opening import open_raster
 from terraburn.tools.benchmark.inputs import write_netcdf
 
 from helpers import TILED, box, raster, vector
@@ -72,11 +73,11 @@ def labels():
 def test_every_layout_and_batch_size_equals_numpy(layout, batch_bytes, cube, labels, monkeypatch):
     monkeypatch.setattr(stack, "BATCH_BYTES", batch_bytes)
     monkeypatch.setattr(gdal_blocks, "PIECE_BYTES", batch_bytes)
-    monkeypatch.setattr("terraburn.core.rasters.netcdf.SMALLEST_CACHE_BYTES", batch_bytes)
+    monkeypatch.setattr("terraburn.core.rasters.cf_raster.SMALLEST_CACHE_BYTES", batch_bytes)
     monkeypatch.setattr(order, "MAX_BINS", min(batch_bytes * 100, 2**23))
     write, bands_per_block = LAYOUTS[layout]
     path = write(cube)
-    assert GdalRaster(path).block.bands == bands_per_block
+    assert open_raster(path).block.bands == bands_per_block
     groupers = raster("g.tif", labels, "u1", **PLACE)
     table = zonal_statistics(path, groupers, statistics=list(STATISTICS), area_weight="none", tile_size=20)
 

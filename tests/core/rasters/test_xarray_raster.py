@@ -215,7 +215,7 @@ def test_times_and_descriptions():
     assert bands(thirty_days)[2] == (None, "2000-02-30 00:00:00")
     assert bands(xr.date_range("2000-01-01", periods=3, tz="Europe/Paris"))[0] == (datetime(1999, 12, 31, 23), "")
     assert bands(["red", "green", "blue"])[1] == (None, "green")
-    assert bands([850, 500, 250])[1] == (None, "500")
+    assert bands([850, 500, 250])[1] == (None, "time=500")
     assert open_raster(placed(CUBE).assign_coords(time=no_leap)[1]).bands[0].time == datetime(2000, 2, 28)
 
 
@@ -235,10 +235,9 @@ CURVED = dict.fromkeys(("lat", "lon"), (("j", "i"), CUBE[0]))
     ("array", "message"),
     [
         (on([1, 2, 4], [1, 2]), "not evenly spaced"),
-        (on([1, 2], [350, 355, 0, 5]), "not evenly spaced"),
+        (on([1, 2], [350, 355, 5, 0]), "not evenly spaced"),
         (on([1, np.nan, 3], [1, 2]), "not evenly spaced"),
         (on([1], [1]), "nothing tells its size"),
-        (placed(CUBE).expand_dims(level=2), "only one can be its bands"),
         (placed(CUBE).isel(y=0), "no rows and columns"),
         (placed(CUBE).sel(y=slice(-4, 0)), "has no cells"),
         (placed(CUBE).drop_vars("x"), "no numbers as coordinates along 'x'"),

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-USUAL_LEEWAY = 0.01  # In cells: how far from its place a centre may lie, as when it was printed with few digits.
+USUAL_LEEWAY = 0.02  # In cells: how far from its place a centre may lie. The latitudes of a Gaussian grid need that.
 MOST_LEEWAY = 0.25  # The same for float32, which has too few digits for small cells far from the origin.
+MOST_PRINTING_ERROR = 0.1  # The same for centres that were rounded to two decimals or more.
 _DIGITS = range(1, 13)
 
 
@@ -41,7 +42,9 @@ def spacing_of(centres: np.ndarray, declared: Spacing | None) -> Spacing | None:
 
     largest = np.abs(exact).max()
     float32_error = float(np.spacing(np.float32(largest))) if (exact.astype(np.float32) == exact).all() else 0.0
-    if misfit(fitted) > max(USUAL_LEEWAY * step, min(2 * float32_error, MOST_LEEWAY * step)):
+    printed_alike = (digits for digits in _DIGITS[1:] if np.abs(exact.round(digits) - exact).max() <= float32_error)
+    printing_error = min(10.0 ** -next(printed_alike, math.inf), MOST_PRINTING_ERROR * step)
+    if misfit(fitted) > max(USUAL_LEEWAY * step, min(2 * float32_error, MOST_LEEWAY * step), printing_error):
         return None
     own_error = float32_error / 2 if centres.dtype.itemsize <= 4 and centres.dtype.kind == "f" else 0.0
     noise = max(2 * misfit(fitted), own_error, 4 * float(np.spacing(largest)))

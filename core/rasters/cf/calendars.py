@@ -77,7 +77,8 @@ class _Standard:
 
 CALENDARS: dict[str, Calendar] = {
     **dict.fromkeys(["", "standard", "gregorian"], _Standard()),
-    **dict.fromkeys(["proleptic_gregorian", "tai"], _GREGORIAN),
+    # Leap seconds are not counted, so a time in the calendar utc may be some seconds late.
+    **dict.fromkeys(["proleptic_gregorian", "tai", "utc"], _GREGORIAN),
     "julian": _JULIAN,
     **dict.fromkeys(["noleap", "no_leap", "365_day", "365"], _Regular(lambda years: 365 * years)),
     **dict.fromkeys(["all_leap", "366_day", "366"], _Regular(lambda years: 366 * years)),

@@ -1,0 +1,1 @@
+"""The CF conventions for gridded science data, applied alike to netCDF, Zarr, HDF5 and xarray."""

@@ -1,0 +1,183 @@
+"""Where a variable's cells lie. Its coordinates count first, since slicing leaves a stored transform as it was."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ...earth import crs as systems
+from ...earth.grid import NO_TRANSFORM, Grid
+from ...errors import TerraburnError
+from ..placement import TOLERANCE
+from ..remarks import Remarks
+from .axes import LATITUDE, LONGITUDE, Axes, centres_of, coordinate_along, counts_cells, is_in_degrees, lat_lon_planes
+from .grid_mapping import declared_crs, mapping_of, metres_per_step, named_mapping, radians_per_step
+from .spacing import USUAL_LEEWAY, Spacing, spacing_of
+from .variable import Variable
+
+_REGRID = "Put it on an even grid first, as with gdalwarp, CDO's remapcon or xarray's interp."
+_SAME_UNIT = 1e-5  # Files do not tell the two kinds of feet apart.
+_OWN_PLACES = "has a latitude and longitude for each cell (two-dimensional coordinates)"
+
+
+def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: str = "") -> tuple[Grid, Remarks]:
+    """That of the upright variable. The user's CRS overrules its own, and the one that GDAL finds stands in for it."""
+    x, y = (coordinate_along(variable, dim) for dim in (axes.x, axes.y))
+    mapping = mapping_of(variable, x)
+    declared = _declared_transform(mapping, variable.name)
+    crs = assigned_crs or _own_crs(variable, mapping, x, y) or gdals_crs
+    shape = axes.size(axes.y), axes.size(axes.x)
+    if x is None and y is None:
+        grid = Grid(*shape, declared, crs) if declared else Grid(*shape, NO_TRANSFORM, "")
+        _check_places_of_cells(variable, axes, grid)
+        return grid, Remarks()
+    if x is None or y is None or not x.is_numeric or not y.is_numeric:
+        lacking = axes.y if x and x.is_numeric else axes.x
+        raise TerraburnError(
+            f"'{variable.name}' has no numbers as coordinates along '{lacking}'. Give it coordinates along both "
+            f"'{axes.y}' and '{axes.x}', or along neither."
+        )
+    factors = [_to_unit_of_crs(variable.name, one, mapping, crs, declared) for one in (x, y)]
+    transform = _transform_of(variable.name, (x, y), factors, declared)
+    notes = [f"Coordinates in {x.text('units')} are multiplied by {factors[0]:.10g}."] if factors[0] != 1 else []
+    unplaced = _why_unplaced(variable, mapping, x, y, crs, declared)
+    return Grid(*shape, transform, crs), Remarks(notes=tuple(notes), unplaced=unplaced)
+
+
+def _own_crs(variable: Variable, mapping: Mapping[str, Any], x: Variable | None, y: Variable | None) -> str:
+    """Latitude and longitude need no grid mapping, and ERA5 has none. Regridding may leave a projected one behind."""
+    crs = declared_crs(variable, mapping, x)
+    if not (x and y and is_in_degrees(x, LONGITUDE) and is_in_degrees(y, LATITUDE)):
+        return crs
+    if not (np.abs(y.values).max() <= 90.001 and np.abs(x.values).max() <= 720):
+        return crs
+    if not crs:
+        return systems.as_text(systems.as_reference("EPSG:4326"))
+    return (systems.lat_lon_of(crs) if x.text("units").startswith("deg") else "") or crs
+
+
+def _why_unplaced(
+    variable: Variable,
+    mapping: Mapping[str, Any],
+    x: Variable,
+    y: Variable,
+    crs: str,
+    declared: tuple[float, ...] | None,
+) -> str:
+    """Empty if its coordinates are those of its CRS, or may well be those of another input's."""
+    if declared == NO_TRANSFORM or (not crs and counts_cells(x) and counts_cells(y) and not lat_lon_planes(variable)):
+        return "its coordinates only number its columns and rows. Give it true coordinates"
+    if crs:
+        return ""
+    if kind := mapping.get("grid_mapping_name"):
+        return f"GDAL does not know its grid mapping, {kind}. Assign it a CRS, in QGIS or as the attribute crs_wkt"
+    if name := named_mapping(variable, x):
+        return (
+            f"its grid mapping '{name}' is not there. If it is a DataArray, open its file with decode_coords='all'. "
+            "Or else assign it its CRS"
+        )
+    if lat_lon_planes(variable):
+        return f"it {_OWN_PLACES}, and no CRS. Assign it the CRS of its axes, or else regrid it, as with gdalwarp"
+    if x.text("standard_name") == "grid_longitude" or (metres_per_step(x, mapping) or 0) >= 1000:
+        return f"its axes are in {x.text('units')}, of an unknown projection. Assign it its CRS"
+    return ""
+
+
+def _declared_transform(mapping: Mapping[str, Any], name: str) -> tuple[float, ...] | None:
+    """None if there is none, or it is no use. The makers of some files put other things under this name."""
+    try:
+        given = mapping["GeoTransform"]
+        left, a, b, top, c, d = map(float, given.split() if isinstance(given, str) else given)
+    except (KeyError, TypeError, ValueError):
+        return None
+    return (left, a, b, top, c, d) if abs(a * d - b * c) > 0 else None
+
+
+def _to_unit_of_crs(
+    name: str, coordinate: Variable, mapping: Mapping[str, Any], crs: str, declared: tuple[float, ...] | None
+) -> float:
+    """What to multiply a coordinate by. A stored transform with the same steps shows that it needs nothing."""
+    metres = metres_per_step(coordinate, mapping)
+    if radians_per_step(coordinate) and not (metres and crs):
+        raise TerraburnError(f"The coordinates of '{name}' are in radians. Convert them to the unit of its CRS.")
+    if not metres or not crs or systems.full_turn(crs):
+        return 1.0
+    factor = metres / systems.metres_per_unit(crs)
+    if abs(factor - 1) < _SAME_UNIT:
+        return 1.0
+    step = np.ptp(coordinate.values) / max(len(coordinate.values) - 1, 1)
+    is_labelled_wrongly = metres == 1 and declared and any(math.isclose(step, abs(declared[at])) for at in (1, 5))
+    return 1.0 if is_labelled_wrongly else factor
+
+
+def _transform_of(
+    name: str, coordinates: tuple[Variable, Variable], factors: list[float], declared: tuple[float, ...] | None
+) -> tuple[float, ...]:
+    stated = [Spacing(*declared[:2]), Spacing(declared[3], declared[5])] if declared else [None, None]
+    across, down = map(_spacing_of, (name, name), coordinates, factors, stated)
+    known = across or down
+    if known is None:
+        raise TerraburnError(f"'{name}' has one cell, and nothing tells its size. Give it with rio.write_transform.")
+    # Where nothing tells how wide a single row or column is, its cells are square.
+    x, y = coordinates
+    across = across or _around(x.values[0], factors[0], known.step)
+    down = down or _around(y.values[0], factors[1], known.step)
+    upright = across.edge, across.step, 0.0, down.edge + down.step * y.shape[0], 0.0, -down.step
+    if declared is None or declared[2] == declared[4] == 0:
+        return upright
+    # GDAL gives a rotated raster the coordinates that it would have without its rotation.
+    unrotated = (*declared[:2], 0.0, declared[3], 0.0, declared[5])
+    return declared if np.allclose(upright, unrotated, rtol=0, atol=TOLERANCE * across.step) else upright
+
+
+def _spacing_of(name: str, coordinate: Variable, factor: float, declared: Spacing | None) -> Spacing | None:
+    """In the unit of the CRS. None if there is only one centre, and nothing tells the size of its cell."""
+    centres = centres_of(coordinate)
+    bounds = coordinate.coordinates.get(str(coordinate.attributes.get("bounds")))
+    if bounds and bounds.shape == (len(centres), 2):
+        sizes = np.ptp(bounds.values, axis=1)
+        # A coordinate may lie anywhere within its bounds. Those of the cells at the poles are cut short.
+        shift = np.median(bounds.values.mean(axis=1) - coordinate.values)
+        centres = centres + shift if USUAL_LEEWAY < abs(shift) / np.median(sizes) < 1 else centres
+        declared = Spacing(0, float(sizes[0]) * factor) if len(centres) == 1 and sizes[0] else declared
+    if len(centres) == 1:
+        return _around(centres[0], factor, abs(declared.step)) if declared else None
+    rising = centres[::-1] if centres[0] > centres[-1] else centres
+    spacing = spacing_of(rising, declared and Spacing(declared.edge / factor, declared.step / factor))
+    if spacing is None:
+        steps = np.diff(rising.astype(np.float64))
+        raise TerraburnError(
+            f"The coordinates of '{name}' along '{coordinate.dims[0]}' are not evenly spaced: their steps range from "
+            f"{steps.min():.6g} to {steps.max():.6g}. If they are only out of order, sort them. {_REGRID}"
+        )
+    return Spacing(spacing.edge * factor, spacing.step * factor)
+
+
+def _around(centre: np.generic, factor: float, step: float) -> Spacing:
+    """Of a single cell. Its centre is taken as it is printed, which frees a float32 of its rounding."""
+    return Spacing(float(str(centre)) * factor - step / 2, step)
+
+
+def _check_places_of_cells(variable: Variable, axes: Axes, grid: Grid) -> None:
+    """Two-dimensional coordinates must agree with the grid, as those that rioxarray gives a rotated raster do."""
+    if grid.transform == NO_TRANSFORM:
+        if lat_lon_planes(variable):
+            raise TerraburnError(f"'{variable.name}' {_OWN_PLACES}, and they form no even grid. {_REGRID}")
+        return
+    planes = [variable.coordinates.get(name) for name in ("xc", "yc")]
+    corners = [_corners(plane, axes) for plane in planes if plane and set(plane.dims) == {axes.x, axes.y}]
+    expected = np.meshgrid([0.5, grid.width - 0.5], [0.5, grid.height - 0.5])
+    if len(corners) == 2 and np.abs(np.subtract(grid.to_cells(*corners), expected)).max() > TOLERANCE:
+        raise TerraburnError(
+            f"The GeoTransform of '{variable.name}' does not fit its coordinates, as after slicing a rotated raster. "
+            "Correct it with rio.write_transform."
+        )
+
+
+def _corners(plane: Variable, axes: Axes) -> np.ndarray:
+    ends = plane.values_at(tuple(slice(None, None, max(size - 1, 1)) for size in plane.shape))
+    corners = ends[np.ix_([0, -1], [0, -1])]
+    return corners if plane.dims[0] == axes.y else corners.T

@@ -1,0 +1,104 @@
+"""The CRS of a variable, and the unit of its axes (CF, section 5.6 and appendix F)."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from osgeo import osr
+
+from ...earth.crs import as_reference, as_text
+from ...guard import guarded
+from .variable import Variable, numbers_in
+
+_WKT_KEYS = ("crs_wkt", "spatial_ref", "esri_pe_string", "proj:wkt2")
+_CODE_KEYS = ("epsg_code", "proj:code", "proj:epsg", "crs")
+_PROJ_KEYS = ("proj4", "proj4_params", "proj4text", "proj4string", "proj4_string")
+_MAPPING_KEYS = {*_WKT_KEYS, *_PROJ_KEYS, "epsg_code", "grid_mapping_name", "GeoTransform"}
+_METRES_IN = {
+    "m|met(er|re)s?": 1.0,
+    "km|kilomet(er|re)s?": 1000.0,
+    "ft|foot|feet|international_f(oo|ee)t": 0.3048,
+    "us[_ ]survey[_ ]f(oo|ee)t|ftus|us-ft": 1200 / 3937,
+}
+_RADIANS_IN = {"rad|radians?": 1.0, "microrad|microradians?": 1e-6}
+_FALSE_ORIGIN = ("false_easting", "false_northing")
+_FARTHEST_ORIGIN = 1e8  # In metres. Some files with axes in kilometres give it in metres all the same.
+
+
+def is_grid_mapping(attributes: Mapping[str, Any]) -> bool:
+    return bool(_MAPPING_KEYS & set(attributes))
+
+
+def mapping_names(attribute: object) -> dict[str, list[str]]:
+    """The variables that `grid_mapping` names, each with the coordinates that it is for if that is stated."""
+    text = str(attribute or "")
+    listed = re.findall(r"(\S+): +(.*?)(?= +\S+:|$)", text.strip())
+    return {name: axes.split() for name, axes in listed} or {name: [] for name in text.split()}
+
+
+def named_mapping(variable: Variable, x: Variable | None) -> str:
+    """The name of the grid mapping that the variable states for the coordinate `x`; empty if it states none."""
+    named = mapping_names(variable.applied.get("grid_mapping") or variable.attributes.get("grid_mapping"))
+    return next((name for name, axes in named.items() if not axes or (x and x.name in axes)), "")
+
+
+def mapping_of(variable: Variable, x: Variable | None) -> Mapping[str, Any]:
+    """The attributes of its grid mapping. Arithmetic in xarray keeps that coordinate, but may drop its mention."""
+    if named := variable.coordinates.get(named_mapping(variable, x)):
+        return named.attributes
+    return next((one.attributes for one in variable.coordinates.values() if is_grid_mapping(one.attributes)), {})
+
+
+def declared_crs(variable: Variable, mapping: Mapping[str, Any], x: Variable | None) -> str:
+    """From WKT, or else a code, CF's own parameters or a PROJ string. Empty if there is none of them."""
+    stated = {**variable.attributes, **mapping}
+    if isinstance(stated.get("_CRS"), Mapping):  # As GDAL writes it in Zarr.
+        stated["crs_wkt"] = stated["_CRS"].get("wkt")
+
+    def first_of(*keys: str) -> str:
+        definition = next((str(stated[key]) for key in keys if stated.get(key)), "")
+        return f"EPSG:{definition}" if definition.isdigit() else definition
+
+    with guarded(f"read the CRS of '{variable.name}'", "Assign it one, as with rio.write_crs or in QGIS."):
+        definition = first_of(*_WKT_KEYS, *_CODE_KEYS) or _from_parameters(mapping, x) or first_of(*_PROJ_KEYS)
+        return as_text(as_reference(definition)) if definition else ""
+
+
+def metres_per_step(coordinate: Variable, mapping: Mapping[str, Any]) -> float | None:
+    """The metres that one unit of an axis stands for; None unless it is a length or a satellite's scanning angle."""
+    height = numbers_in(mapping, "perspective_point_height", coordinate.name)
+    radians = radians_per_step(coordinate)
+    return radians * height[0] if radians and height else _size_of(coordinate.text("units"), _METRES_IN)
+
+
+def radians_per_step(coordinate: Variable) -> float | None:
+    return _size_of(coordinate.text("units"), _RADIANS_IN)
+
+
+def _size_of(units: str, sizes: Mapping[str, float]) -> float | None:
+    """A unit may have a factor before it, as in "100 km"."""
+    for pattern, size in sizes.items():
+        if found := re.fullmatch(rf"(\d+\.?\d*)? *({pattern})", units):
+            return float(found[1] or 1) * size
+    return None
+
+
+def _from_parameters(mapping: Mapping[str, Any], x: Variable | None) -> str:
+    """In metres, although the false origin is stated in the unit of the axes. Empty for an unknown projection."""
+    if "grid_mapping_name" not in mapping:
+        return ""
+    parameters = {key: ",".join(map(str, np.ravel(value))) for key, value in mapping.items()}
+    metres = (x and metres_per_step(x, mapping)) or 1.0
+    origin = {key: value * metres for key in _FALSE_ORIGIN for value in numbers_in(mapping, key, "grid_mapping")}
+    if math.hypot(*origin.values()) < _FARTHEST_ORIGIN:
+        parameters.update({key: repr(value) for key, value in origin.items()})
+    reference = osr.SpatialReference()
+    with suppress(RuntimeError):
+        reference.ImportFromCF1(parameters)
+        return as_text(reference)
+    return ""
