@@ -13,12 +13,16 @@ from osgeo import gdal
 
 from .errors import TerraburnError
 from .gdal_threads import ONE_THREAD
-from .guard import reading, without_exceptions
+from .guard import Message, messages_to, reading, without_exceptions
 from .parsing import absolute
 from .redaction import secrets_in, without_secrets
 
+_MAX_RETRY = "GDAL_HTTP_MAX_RETRY"
 # GDAL waits a little more than twice as long each time, and cannot be cancelled while it does.
-RETRIES = {"GDAL_HTTP_MAX_RETRY": "3", "GDAL_HTTP_RETRY_DELAY": "0.5"}
+RETRIES = {_MAX_RETRY: "3", "GDAL_HTTP_RETRY_DELAY": "0.5"}
+_RETRIED = re.compile(r"HTTP error code.*?: \d+")
+_GIVEN_UP = re.compile(r"HTTP response code on .*: (429|5\d\d)")
+_UNAVAILABLE = re.compile(r"HTTP response code on .*: (429|50[234])")  # Some servers answer 500 for a missing file.
 
 _ADDITION = re.compile(r"\|(option:|credential:|layername=)([^|]*)")
 _URL = re.compile(r"(https?|ftp)://", re.IGNORECASE)
@@ -83,9 +87,21 @@ class Address:
                 options = dict(text.split("=", 1) for text in self.credentials)
                 # Threads that GDAL starts would not have them.
                 settings.enter_context(gdal.config_options({**options, **ONE_THREAD}))
-            if self.has_secrets:
-                settings.enter_context(self._keeping_secrets())
+            if self.has_secrets or is_remote(self.path):
+                settings.enter_context(self._listening())
             yield
+
+    @contextmanager
+    def opening(self) -> Iterator[list[str]]:
+        """As `reading`, for the first look at a file. The list is filled with what GDAL warns of.
+
+        GDAL takes a side file that the server fails to give for one that is not there, although it may hold the nodata
+        value or the grid. That is an error here.
+        """
+        with self.reading(), self._listening() as warnings:
+            yield warnings
+            if failure := next(filter(_UNAVAILABLE.search, warnings), None):
+                raise RuntimeError(failure)
 
     def open(self, kind: int) -> gdal.Dataset:
         """`kind` is `gdal.OF_RASTER` or `gdal.OF_VECTOR`."""
@@ -106,13 +122,24 @@ class Address:
         return found + [text.partition("=")[2] for text in self.credentials]
 
     @contextmanager
-    def _keeping_secrets(self) -> Iterator[None]:
-        """GDAL quotes URLs and the answers of servers, both in its errors and in the warnings that it logs."""
+    def _listening(self) -> Iterator[list[str]]:
+        """Takes GDAL's warnings, and adds a server's answer among them to its error. Both may quote secrets."""
+        warnings: list[str] = []
+
+        def receive(message: Message) -> None:
+            warnings.append(self.hide_secrets(message.text.strip()))
+            if _GIVEN_UP.search(message.text):  # Some forty side files may follow, and each would be waited for.
+                gdal.SetThreadLocalConfigOption(_MAX_RETRY, "0")
+
         try:
-            with gdal.quiet_errors():
-                yield
+            with gdal.config_option(_MAX_RETRY, gdal.GetConfigOption(_MAX_RETRY)), messages_to(receive):
+                yield warnings
         except RuntimeError as error:
-            raise RuntimeError(self.hide_secrets(str(error))) from None
+            cause = self.hide_secrets(str(error))
+            answers = _RETRIED.findall(" ".join(warnings))
+            if answers and "HTTP " not in cause:
+                cause = f"the server answers with {answers[-1]}. {cause}"
+            raise RuntimeError(cause) from None
 
 
 def _retries_unless_set() -> dict[str, str]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -28,6 +30,8 @@ def guarded(action: str, cure: str = "") -> Iterator[None]:
             yield
     except (RuntimeError, OSError, sqlite3.Error, UnicodeError) as error:
         cause = _cause(error)
+        if os.strerror(errno.EMFILE) in cause:  # Then there is nothing wrong with the file, or with the disk.
+            cure = "Close some layers or files, lower THREADS, or raise the limit on open files, as with ulimit -n."
         origin = None if secrets_in(str(error)) else error  # A traceback would show it.
         raise TerraburnError(f"Cannot {action}: {cause.rstrip('.')}. {cure}".strip()) from origin
 

@@ -18,20 +18,19 @@ import numpy as np
 from osgeo import gdal
 
 from ..earth.grid import NO_TRANSFORM, Window
-from ..guard import collected_messages
 from . import gdal_blocks, huge_blocks
 from .band import Band, Cells
 from .cf.axes import axes_of, with_plain_lat_lon
 from .cf.bands import bands_of, categories_of
 from .cf.grid import grid_of
 from .cf.packing import RANGE_KEYS
-from .gdal_raster import GdalRaster, remarks_on_opening
+from .gdal_raster import GdalRaster
 from .handles import Handles
 from .huge_blocks import HugeBlock
 from .layer import Layer
-from .multidimensional import KIND, full_name, locate, read_array, variable_in
+from .multidimensional import KIND, Location, full_name, read_array, variable_in
 from .placement import Placement
-from .remarks import remarks_on_bands
+from .remarks import remarks_on_bands, warned_by_gdal
 from .source import Block, Category, RasterFile, numbers_to_open
 from .unpacking import Unpacker
 
@@ -65,6 +64,7 @@ class CfRaster:
     def __init__(
         self,
         classic: GdalRaster,
+        location: Location,
         layer: Layer,
         band: int | None,
         nodata: float | None,
@@ -74,14 +74,11 @@ class CfRaster:
         """`classic` is the variable as GDAL's classic driver shows it, and as QGIS draws it."""
         self._classic = classic
         self.name, self.operation, self.files = classic.name, classic.operation, classic.files
-        with classic.handle() as dataset, gdal.quiet_errors():
-            location = locate(dataset, classic.address)
-        classic.close()
         self._address, self._is_netcdf = location.file, location.driver == "netCDF"
         self._handles = Handles(location.file, KIND, keeps_open)
         self._handles.may_change_threads = True
         self._unpacker = Unpacker(location.file, KIND)
-        with location.file.reading(), collected_messages() as messages, location.file.open(KIND) as file:
+        with location.file.opening() as warnings, location.file.open(KIND) as file:
             self._variable_name = full_name(file, location.name)
             variable = variable_in(file, location._replace(name=self._variable_name))
             attributes = dict(variable.attributes)
@@ -107,7 +104,7 @@ class CfRaster:
         self.block = Block(1, 1, self._chunk.bands) if self._is_huge else self._chunk
         if self.band_count == classic.band_count:
             self.bands = [layer.applied_to(one) for one in self.bands]
-        self.remarks = remarks_on_opening(messages, location.file) + on_grid + remarks_on_bands(self.bands)
+        self.remarks = warned_by_gdal(warnings) + on_grid + remarks_on_bands(self.bands)
         self.file: RasterFile | None = classic.file and replace(classic.file, is_shown_as_read=self._is_shown_as_read())
 
     def __getstate__(self) -> dict[str, object]:
@@ -147,7 +144,8 @@ class CfRaster:
         return False
 
     def categories(self) -> list[Category]:
-        return self._categories or self._classic.categories()
+        with gdal.quiet_errors():  # Its doubts are about a grid that is not used.
+            return self._categories or self._classic.categories()
 
     def signature(self) -> object:
         return self._classic.signature()
@@ -202,7 +200,7 @@ def open_file(
 ) -> GdalRaster | CfRaster:
     """Any raster that GDAL opens by its name."""
     raster = GdalRaster(given, band, nodata, fills_are_missing, keeps_open)
-    if not raster.shows_a_variable:
+    if raster.variable is None:
         return raster
     layer = given if isinstance(given, Layer) else Layer("")
-    return CfRaster(raster, layer, band, nodata, fills_are_missing, keeps_open)
+    return CfRaster(raster, raster.variable, layer, band, nodata, fills_are_missing, keeps_open)

@@ -13,7 +13,6 @@ from ..address import Address
 from ..earth.crs import as_text
 from ..earth.grid import Grid, Window
 from ..errors import TerraburnError
-from ..guard import Message, collected_messages
 from ..parsing import file_name
 from .band import Band, Cells
 from .categories import read_categories
@@ -23,9 +22,9 @@ from .handles import Handles
 from .huge_blocks import HugeBlocks
 from .huge_reading import HugeRead
 from .layer import Layer, picture_service_error
-from .multidimensional import shows_a_variable
+from .multidimensional import locate, shows_a_variable
 from .overlay_dem import refuse_changed_dem
-from .remarks import Remarks, remarks_on_bands
+from .remarks import remarks_on_bands, warned_by_gdal
 from .source import Block, Category, RasterFile, numbers_to_open
 from .stamps import Stamps
 from .unpacking import Unpacker
@@ -61,13 +60,13 @@ class GdalRaster:
         self._gapless = Window(0, 0, 0, 0)
         self.name = _name_of(layer, self.address)
         self.operation = layer.operation
-        with collected_messages() as messages, self.handle() as dataset:
+        with self.address.opening() as warnings, self.address.open(gdal.OF_RASTER) as dataset:
             self.driver = dataset.GetDriver().ShortName
             self._handles.may_change_threads = self.driver == "GTiff"
             refuse_unsuitable(dataset, self.address, self.name)
             # The bands of a variable may be others than GDAL counts. `CfRaster` has them.
-            self.shows_a_variable = shows_a_variable(dataset, self.address)
-            numbers = [1] if self.shows_a_variable else numbers_to_open(self.name, band, dataset.RasterCount)
+            self.variable = locate(dataset, self.address) if shows_a_variable(dataset, self.address) else None
+            numbers = [1] if self.variable else numbers_to_open(self.name, band, dataset.RasterCount)
             self.band_count = int(dataset.RasterCount)
             parts = parts_of(dataset)
             own_files = {self.address.path, *(dataset.GetFileList() or []), *files_behind(parts, refuse_changed_dem)}
@@ -82,7 +81,7 @@ class GdalRaster:
             # Once a huge block is unpacked, any window of it is as cheap as any other.
             self.block = Block(1, 1, self._stored_block.bands) if self._huge_blocks.are_its_own else self._stored_block
             self.file: RasterFile | None = self._file_of(dataset, layer)
-        self.remarks = remarks_on_opening(messages, self.address) + remarks_on_bands(self.bands)
+        self.remarks = warned_by_gdal(warnings) + remarks_on_bands(self.bands)
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "files": ()}  # Only planning needs them.
@@ -163,11 +162,6 @@ def refuse_unsuitable(dataset: gdal.Dataset, address: Address, name: str) -> Non
         raise TerraburnError(f"'{address}' has no bands of its own. Name one of its subdatasets: {parts}")
     if not _has_transform(dataset) and dataset.GetGCPCount():
         raise TerraburnError(f"'{address}' is placed by control points, not on a grid. Warp it first.")
-
-
-def remarks_on_opening(messages: Sequence[Message], address: Address) -> Remarks:
-    texts = (address.hide_secrets(message.text.strip()) for message in messages)
-    return sum((Remarks(warnings=(f"GDAL warns: {text}",)) for text in texts), Remarks())
 
 
 def grid_of(dataset: gdal.Dataset, address: Address, assigned_crs: str = "") -> Grid:

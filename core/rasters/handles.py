@@ -14,6 +14,7 @@ from ..address import Address
 from ..guard import close
 
 MOST_KEPT_OPEN = 256  # In the whole process.
+_OPEN_FILES = "/dev/fd"
 _ANY_THREAD = 0  # No thread has this identifier.
 _kept: WeakSet[gdal.Dataset] = WeakSet()
 
@@ -41,12 +42,8 @@ class Handles:
                 dataset = idle.pop()
             except IndexError:
                 dataset = self._address.open(self._kind)
-            try:
+            with _closed_on_failure(dataset):
                 yield dataset
-            except BaseException:
-                with suppress(RuntimeError):
-                    close(dataset)
-                raise
             # None makes way for another: a run goes round its rasters, so the oldest is the next to be needed.
             if dataset in _kept or (self._keeps_open and _has_room()):
                 _kept.add(dataset)
@@ -58,12 +55,20 @@ class Handles:
         self._idle.clear()
 
 
+@contextmanager
+def _closed_on_failure(dataset: gdal.Dataset) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with suppress(RuntimeError):
+            close(dataset)
+        raise
+
+
 def _has_room() -> bool:
     """Half of the files that the process may open are left to the host, the outputs and the reads under way."""
     if len(_kept) >= MOST_KEPT_OPEN:
         return False
-    if not hasattr(os, "sysconf"):  # Windows has no such limit.
+    if not os.path.isdir(_OPEN_FILES):  # Windows has no such limit.
         return True
-    lowest_free = os.open(os.devnull, os.O_RDONLY)
-    os.close(lowest_free)
-    return not 0 < os.sysconf("SC_OPEN_MAX") < 2 * lowest_free
+    return not 0 < os.sysconf("SC_OPEN_MAX") < 2 * len(os.listdir(_OPEN_FILES))

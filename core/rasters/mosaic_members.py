@@ -36,7 +36,6 @@ def open_members(
         advance(done / len(addresses))
         try:
             members[address] = open_file(address, band, nodata, fills_are_missing, keeps_open)
-            members[address].close()
         except TerraburnError as error:
             failures[address] = error
     side_files = {path for member in members.values() for path in member.files}

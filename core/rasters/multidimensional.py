@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import base64
+import json
 import posixpath
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -24,7 +24,7 @@ from .vrt import file_in
 
 # With both flags, a server that gives no ranges is asked for the whole file.
 KIND = gdal.OF_MULTIDIM_RASTER | gdal.OF_RASTER
-_ZARR_2_GROUP, _ZARR_3_NODE = ".zgroup", "zarr.json"
+_ZARR_2_GROUP, _ZARR_2_ATTRIBUTES, _ZARR_3_NODE = ".zgroup", ".zattrs", "zarr.json"
 _USUAL_MAPPING_NAMES = "crs|spatial_ref|projection"
 
 
@@ -34,6 +34,8 @@ class Location(NamedTuple):
     file: Address
     name: str  # With its groups, unless GDAL has picked the file's only variable.
     driver: str
+    store: str = ""  # The folder of a Zarr store.
+    is_in_a_group: bool = True
     is_zarr_3: bool = False
     indexes: tuple[int, ...] = ()  # Along its other dimensions, if the dataset is one slice.
 
@@ -128,10 +130,11 @@ def _locate_in_store(dataset: gdal.Dataset, address: Address) -> Location:
     with without_exceptions(gdal), gdal.quiet_errors():
         while (parent := posixpath.dirname(store)) != store and _is_group(parent):
             store = parent
-    name = array[len(store) :] or posixpath.splitext(posixpath.basename(array))[0]
+    name = array[len(store) :] or posixpath.splitext(posixpath.basename(array))[0]  # A store may be one array.
     sliced = re.fullmatch(r"(?i:ZARR):.+?((:\d+)+)", address.path)
     indexes = tuple(map(int, sliced[1].split(":")[1:])) if sliced else ()
-    return Location(replace(address, path=f'ZARR:"{store}"'), name, "Zarr", description_file.endswith(".json"), indexes)
+    file = replace(address, path=f'ZARR:"{store}"')
+    return Location(file, name, "Zarr", store, store != array, description_file.endswith(_ZARR_3_NODE), indexes)
 
 
 def _is_group(folder: str) -> bool:
@@ -161,9 +164,7 @@ def _variable(array: gdal.MDArray, location: Location) -> Variable:
     data_type = array.GetDataType()
     is_numeric = data_type.GetClass() == gdal.GEDTC_NUMERIC
     dtype = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(data_type.GetNumericDataType()) if is_numeric else object)
-    attributes = _attributes(array, _everything(location))
-    if location.driver == "Zarr" and is_numeric:
-        attributes = _with_zarrs_attributes(attributes, array, location.is_zarr_3)
+    attributes = _zarrs_attributes(array, location) if location.store else _attributes(array, _everything(location))
     dimensions = array.GetDimensions()
     dims = tuple(dimension.GetName() for dimension in dimensions)
     shape = tuple(dimension.GetSize() for dimension in dimensions)
@@ -183,18 +184,31 @@ def _attributes(holder: gdal.MDArray | gdal.Group, options: list[str] | None = N
     return found
 
 
-def _with_zarrs_attributes(attributes: dict[str, Any], array: gdal.MDArray, is_version_3: bool) -> dict[str, Any]:
-    """With those that GDAL has taken out.
+def _zarrs_attributes(array: gdal.MDArray, location: Location) -> dict[str, Any]:
+    """From the array's own file, since GDAL drops those that it has understood.
 
     The fill value of version 2 is the missing value. Version 3 demands one, which is 0 unless it is chosen, so xarray
     writes the missing value as an attribute instead. Only GDAL, which is known by its way to write a CRS, does not.
     """
-    taken = {"units": array.GetUnit() or None, "scale_factor": array.GetScale(), "add_offset": array.GetOffset()}
-    is_by_gdal = is_version_3 and "grid_mapping" not in attributes and array.GetSpatialRef() is not None
-    if not is_version_3 or is_by_gdal:
-        taken["_FillValue"] = array.GetNoDataValue()
-    found = {**{key: value for key, value in taken.items() if value is not None}, **attributes}
-    if isinstance(text := found.get("_FillValue"), str) and text.endswith("="):
-        with suppress(ValueError, struct.error):
-            (found["_FillValue"],) = struct.unpack("<d", base64.b64decode(text))
-    return found
+    folder = location.store + (array.GetFullName() if location.is_in_a_group else "")
+    if location.is_zarr_3:
+        attributes = _json_in(f"{folder}/{_ZARR_3_NODE}").get("attributes", {})
+    else:
+        attributes = _json_in(f"{folder}/{_ZARR_2_ATTRIBUTES}")
+    if not location.is_zarr_3 or "_CRS" in attributes:
+        attributes.setdefault("_FillValue", array.GetNoDataValue())
+    if isinstance(text := attributes.get("_FillValue"), str) and text.endswith("="):
+        (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(text))
+    return {key: value for key, value in attributes.items() if value is not None}
+
+
+def _json_in(path: str) -> Any:
+    """Empty if there is no such file."""
+    status = gdal.VSIStatL(path)
+    if status is None:
+        return {}
+    file = gdal.VSIFOpenL(path, "rb")
+    try:
+        return json.loads(gdal.VSIFReadL(1, status.size, file))
+    finally:
+        gdal.VSIFCloseL(file)

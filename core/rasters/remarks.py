@@ -37,6 +37,10 @@ class Remarks:
         return Remarks(warnings, tuple(dict.fromkeys(self.notes + other.notes)), self.unplaced or other.unplaced)
 
 
+def warned_by_gdal(warnings: Iterable[str]) -> Remarks:
+    return Remarks() + Remarks(warnings=tuple(f"GDAL warns: {text}" for text in warnings))
+
+
 def remarks_on_bands(bands: Sequence[Band]) -> Remarks:
     """Each scale, offset, unit and valid range that is applied."""
     numbers_by_note = defaultdict(list)
@@ -78,13 +82,14 @@ def _why_unplaced(raster: RasterSource) -> str:
 
 
 def _notes_on(band: Band) -> Iterator[str]:
+    has_unit = band.unit.lower() not in ("", "1", "none")
     if band.is_scaled:
-        unit = f", which gives {band.unit}" if band.unit else ""
+        unit = f", which gives {band.unit}" if has_unit else ""
         yield f"Values are unpacked with the scale {band.scale:.10g} and the offset {band.offset:.10g}{unit}."
-    elif band.unit:
+    elif has_unit:
         yield f"The unit is {band.unit}."
     if band.invalid:
-        spans = (f"{low:.9g}" if low == high else f"{low:.9g} to {high:.9g}" for low, high in sorted(band.invalid))
+        spans = (f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}" for low, high in sorted(band.invalid))
         yield f"Besides the nodata value, these stored values are declared missing: {', '.join(spans)}."
 
 

@@ -17,6 +17,7 @@ from .vrt import file_in
 
 Stamp = tuple[int, ...]  # Empty for a file that is not there.
 
+_WITH_CAUSE = gdal.VSI_STAT_EXISTS_FLAG | gdal.VSI_STAT_SIZE_FLAG | gdal.VSI_STAT_SET_ERROR_FLAG
 _STATISTICS_SUFFIX = ".aux.xml"  # QGIS rewrites these as it draws a layer. They hold no cells.
 
 
@@ -43,7 +44,7 @@ class Stamps:
 
     def check_unchanged(self) -> None:
         with self._address.reading():
-            changed = next((name for name, stamp in self._stamps.items() if stamp_of(name) != stamp), None)
+            changed = next((name for name, stamp in self._stamps.items() if _has_changed(name, stamp)), None)
         if changed is None:
             return
         part = "" if changed == self._address.path else f"'{changed}', a part of "
@@ -60,6 +61,18 @@ def stamp_of(name: str) -> Stamp:
     if is_remote(file) or file.startswith("/vsimem/"):
         return _virtual_stamp(file)
     return _stamp_on_disk(file_on_disk(file))
+
+
+def _has_changed(name: str, earlier: Stamp) -> bool:
+    """Raises if a server fails to tell. One that told nothing before is not asked."""
+    if not is_remote(name):
+        return stamp_of(name) != earlier
+    gdal.VSIErrorReset()
+    stamp = earlier and stamp_of(name)
+    answer = gdal.VSIGetLastErrorMsg()
+    if earlier and not stamp and "404" not in answer:
+        raise RuntimeError(f"the server does not tell if it has changed during the run: {answer or 'no answer'}")
+    return stamp != earlier
 
 
 def _stamp_on_disk(path: str) -> Stamp:
@@ -99,5 +112,5 @@ def _virtual_stamp(name: str) -> Stamp:
     with without_exceptions(gdal), gdal.quiet_errors():
         if is_remote(name) and name.startswith("/vsi"):
             gdal.VSICurlPartialClearCache(name)  # Or GDAL would answer from memory.
-        status = gdal.VSIStatL(name)
+        status = gdal.VSIStatL(name, _WITH_CAUSE)
     return (status.size, status.mtime) if status else ()

@@ -238,6 +238,6 @@ def _codec(base: Base | None, dtype: np.dtype) -> dict[str, str]:
         if predictor != _NO_PREDICTOR and dtype != base.band.dtype:
             predictor = _FLOAT_PREDICTOR  # A type changes only to a float.
     options = {"COMPRESS": codec, **LOSSLESS_CODECS[codec]}
-    if predictor != _NO_PREDICTOR:
+    if predictor != _NO_PREDICTOR and dtype != np.float16:  # GDAL writes a float16 with no floating-point predictor.
         options["PREDICTOR"] = predictor
     return options

@@ -66,7 +66,8 @@ def with_missing_values(band: Band, variable: Variable) -> Band:
         tags = [_unsigned(tag, band.dtype) for tag in tags]
     if band.dtype.kind == "f" and any(variable.applied.get(key) is not None for key in _MISSING_KEYS):
         tags.append(math.nan)
-    missing = [(tag, tag) for tag in tags if not math.isnan(tag)] + _never_written(variable, band)
+    missing = [(tag, tag) for tag in tags if not math.isnan(tag)]
+    missing += _never_written(variable, band) + _overlooked_by_xarray(variable, band)
     if not variable.is_computed:
         missing += _out_of_range(variable, band)
     held = [tag for tag in tags if (math.isnan(tag) and band.dtype.kind == "f") or fitted([(tag, tag)], band.dtype)]
@@ -96,6 +97,15 @@ def _never_written(variable: Variable, band: Band) -> list[Interval]:
         return []
     fill = _DEFAULT_FILLS.get(_stored_type(variable).str[1:])
     return [] if fill is None else [_as_decoded((fill, fill), variable, band)]
+
+
+def _overlooked_by_xarray(variable: Variable, band: Band) -> list[Interval]:
+    """It makes the values unsigned, but not `missing_value`, which then matches none of them."""
+    if str(variable.applied.get("_Unsigned")).lower() != "true":
+        return []
+    tags = numbers_in(variable.applied, "missing_value", variable.name)
+    unmatched = [_unsigned(tag, _stored_type(variable)) for tag in tags if tag < 0]
+    return [_as_decoded((tag, tag), variable, band) for tag in unmatched]
 
 
 def _out_of_range(variable: Variable, band: Band) -> list[Interval]:

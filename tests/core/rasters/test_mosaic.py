@@ -6,8 +6,9 @@ import pytest
 import shapely
 from osgeo import gdal
 
-from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
+from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal_statistics
 from terraburn.core.earth.grid import Window
+from terraburn.core.rasters import mosaic_members
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.source import read_values
 
@@ -215,3 +216,18 @@ def test_on_a_cluster(cluster):
     burn_features("dem_*.tif", features, "out.tif", statistic="max", tile_size=1, scheduler=cluster.client)
     assert read("out.tif").tolist() == [[2, 2]]
     assert zonal_statistics("dem_*.tif", zones=features, scheduler=cluster.client)["dem_sum"].tolist() == [3]
+
+
+def test_opening_reports_progress_and_can_be_cancelled_at_any_file(monkeypatch):
+    for left in range(10):
+        piece(f"dem_{left}.tif", [[1]], 0, left)
+    opened, fractions, open_file = [], [], mosaic_members.open_file
+    monkeypatch.setattr(mosaic_members, "open_file", lambda *given: opened.append(given) or open_file(*given))
+
+    def progress(fraction, _):
+        fractions.append(fraction)
+        return len(opened) < 4
+
+    with pytest.raises(Cancelled):
+        zonal_statistics(groupers="dem_*.tif", progress=progress)
+    assert (len(opened), len(set(fractions))) == (4, 5)

@@ -10,7 +10,7 @@ from osgeo import gdal
 from terraburn.core import zonal_statistics
 from terraburn.core.earth.grid import Window
 from terraburn.core.engine import order
-from terraburn.core.rasters import gdal_blocks, stack
+from terraburn.core.rasters import cf_raster, gdal_blocks, stack
 from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.rasters.opening import open_raster
 from terraburn.tools.benchmark.inputs import write_netcdf
@@ -108,14 +108,16 @@ def test_batches_keep_the_shares_of_overlapping_zones(cube, monkeypatch):
 def test_a_median_reads_each_block_once_a_pass(layout, cube, labels, monkeypatch):
     monkeypatch.setattr(stack, "BATCH_BYTES", 1)
     write, bands_per_block = LAYOUTS[layout]
-    path, reads, read = write(cube), Counter(), GdalRaster.read
+    path, reads = write(cube), Counter()
+    kind = type(open_raster(path))
+    read = kind.read
 
     def counting(source, window, places):
         if source.name == "v":
             reads.update({place // bands_per_block for place in places})
         return read(source, window, places)
 
-    monkeypatch.setattr(GdalRaster, "read", counting)
+    monkeypatch.setattr(kind, "read", counting)
     zonal_statistics(path, raster("g.tif", labels, "u1", **PLACE), statistics="median", tile_size=64)
     assert set(reads.values()) == {2}  # To summarise, and to rank.
 
@@ -132,14 +134,15 @@ def test_bands_of_several_types_are_read_together(cube):
 
 def test_threads_take_the_chunks_of_a_netcdf_file_one_at_a_time(cube, labels, monkeypatch):
     path, groups = netcdf(cube, (BANDS, 8, 8)), raster("g.tif", labels, "u1", **PLACE)
-    inside, crowds, read = [], [], gdal.Dataset.ReadAsArray
+    inside, crowds, read = [], [], cf_raster.read_array
 
-    def counting(dataset, *window, **keywords):
-        inside.append(window)
+    def counting(array, index):
+        inside.append(index)
         crowds.append(len(inside))
-        read(dataset, *window, **keywords)
-        inside.remove(window)
+        cells = read(array, index)
+        inside.remove(index)
+        return cells
 
-    monkeypatch.setattr(gdal.Dataset, "ReadAsArray", counting)
-    zonal_statistics(path, groups, tile_size=8, threads=8)
-    assert crowds == [1] * 30
+    monkeypatch.setattr(cf_raster, "read_array", counting)
+    zonal_statistics(path, groups, bands="v=1,3", tile_size=8, threads=8)
+    assert crowds == [1] * 2 * 30

@@ -79,3 +79,14 @@ def test_georeferencing_is_kept_and_old_statistics_are_not(transform, output):
     assert "NAVD88" in result["coordinateSystem"]["wkt"]
     assert (result["bands"][0]["unit"], result["bands"][0]["noDataValue"]) == ("metre", -1)
     assert not {"minimum", "overviews"} & set(result["bands"][0])
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])
+@pytest.mark.parametrize("given", ["half.tif", "half.vrt"])
+@pytest.mark.parametrize("predictor", [2, 3])
+def test_a_dem_of_half_floats(predictor, given, output):
+    raster("half.tif", [2.5, 1.5, 7], "f4", options=["NBITS=16", "COMPRESS=DEFLATE", f"PREDICTOR={predictor}"])
+    gdal.BuildVRT("half.vrt", ["half.tif"]).Close()
+    burn(given, raster("mask.tif", [1, 1, 0]), output)
+    with gdal.Open(output) as burned:
+        assert burned.ReadAsArray(buf_type=gdal.GDT_Float32).tolist() == [[1.5, 1.5, 7]]

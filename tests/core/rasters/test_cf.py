@@ -1,0 +1,365 @@
+"""Gridded science data gives the same by its path as through xarray, and what the CF conventions say."""
+
+import logging
+import os
+import pickle
+import shutil
+from datetime import datetime
+
+import fields
+import netCDF4
+import numpy as np
+import pytest
+import shapely
+import xarray as xr
+import zarr
+from osgeo import gdal, gdal_array
+
+from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
+from terraburn.core.earth.grid import Window
+from terraburn.core.rasters import cf_raster, huge_blocks
+from terraburn.core.rasters.opening import open_raster
+from terraburn.core.rasters.source import read_values
+
+from helpers import UTM, info, raster, read, reference, vector
+from servers import serving
+
+pytestmark = pytest.mark.filterwarnings("ignore::xarray.SerializationWarning", "ignore::DeprecationWarning")
+EAST, NORTH = {"units": "degrees_east"}, {"units": "degrees_north"}
+SQUARE = np.array([[1, 2], [3, 4]], "f4")
+LAT_LON = {"lat": ("lat", [51.5, 50.5], NORTH), "lon": ("lon", [10.5, 11.5], EAST)}
+IN_METRES = {"y": ("y", [1500.0, 500], {"units": "m"}), "x": ("x", [500.0, 1500], {"units": "m"})}
+needs_zarr_3 = pytest.mark.skipif("zarr 3" not in fields.FORMATS, reason="This GDAL cannot read it.")
+
+
+def saved(cells, coordinates, dims=("lat", "lon"), mapping=None, **attributes):
+    """Without any attribute that xarray would add."""
+    variables = {"v": (dims, cells, attributes | ({"grid_mapping": "crs"} if mapping else {}))}
+    dataset = xr.Dataset(variables | ({"crs": ((), 0, mapping)} if mapping else {}), coordinates)
+    dataset.to_netcdf("v.nc", encoding={} if "_FillValue" in attributes else {"v": {"_FillValue": None}})
+    return "v.nc"
+
+
+def row(cells, dtype, **attributes):
+    coordinates = {"lat": ("lat", [0.5], NORTH), "lon": ("lon", np.arange(len(cells)) + 0.5, EAST)}
+    return saved(np.array([cells], dtype), coordinates, **attributes)
+
+
+def zone(*bounds, crs="EPSG:4326"):
+    return vector(f"z{len(os.listdir())}.gpkg", [shapely.box(*bounds)], crs)
+
+
+def values_of(given, band=1):
+    source = open_raster(given, band)
+    return read_values(source, source.grid.window)
+
+
+@pytest.fixture(params=["path", "GDAL", "xarray", "undecoded"])
+def given(request):
+    def given(path):
+        if request.param == "path":
+            return path
+        if request.param == "GDAL":
+            with gdal.quiet_errors(), gdal.ExceptionMgr():
+                return gdal.Open(path)
+        return xr.load_dataset(path, decode_coords="all", mask_and_scale=request.param == "xarray").v
+
+    return given
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_one_field_written_in_many_ways(seed):
+    field = fields.written(seed)
+    undecoded = {"mask_and_scale": False, "decode_times": False}
+    with (
+        field.opened() as plain,
+        field.opened(**undecoded) as raw,
+        field.opened(decode_coords="all", chunks={}) as lazy,
+    ):
+        for given in (field.name, plain, raw, lazy.v):
+            table = zonal_statistics(given, field.groupers, statistics="count,sum", band_layout="rows", tile_size=4)
+            fields.check({name: table[name].tolist() for name in table.columns}, field)
+            assert not table.warnings
+
+
+def test_longitude_first(given):
+    path = saved(SQUARE, {"lon": ("lon", [10.5, 11.5], EAST), "lat": ("lat", [10.5, 11.5], NORTH)}, ("lon", "lat"))
+    assert zonal_statistics(given(path), zones=zone(11, 10, 12, 11))["v_mean"] == [3]
+
+
+def test_coordinates_overrule_a_stale_transform(given):
+    mapping = {"crs_wkt": reference("EPSG:4326").ExportToWkt(), "GeoTransform": "10 1 0 53 0 -1"}
+    path = saved(SQUARE, LAT_LON, mapping=mapping)
+    assert zonal_statistics(given(path), zones=zone(10, 51, 12, 52))["v_mean"] == [1.5]
+
+
+NAN = np.nan
+
+
+@pytest.mark.parametrize(
+    ("cells", "dtype", "attributes", "expected"),
+    [
+        ([1, 3, -999, -9999], "f4", {"_FillValue": -9999, "missing_value": np.float32(-999)}, [1, 3, NAN, NAN]),
+        ([10, 30, 254], "u1", {"valid_range": np.uint8([0, 100]), "scale_factor": 0.1}, [1, 3, NAN]),
+        ([-1, 0, 5], "i2", {"valid_min": np.int16(0)}, [NAN, 0, 5]),
+        ([0.1, 0.3, 0.31], "f4", {"valid_range": np.float32([0.1, 0.3])}, [0.1, 0.3, NAN]),
+        ([7, -32767], "i2", {"scale_factor": 2.0}, [14, NAN]),
+        ([7, -127], "i1", {}, [7, -127]),
+        ([0, 1, 2], "i2", {"valid_range": np.int16([2, 0])}, [0, 1, 2]),
+        # NCEP gives the range of packed values in real units.
+        ([0, 10, 30], "i2", {"scale_factor": 0.5, "add_offset": 100.0, "valid_range": [100.0, 110]}, [100, 105, NAN]),
+        ([8342, 1], "i2", {"scale_factor": 10000.0, "units": "reflectance"}, [0.8342, 0.0001]),
+        ([2, 1], "i2", {"scale_factor": 10000.0, "units": "J/m^2/day"}, [20000, 10000]),
+    ],
+)
+def test_missing_and_packed_values(cells, dtype, attributes, expected, given):
+    np.testing.assert_allclose(values_of(given(row(cells, dtype, **attributes)))[0], expected, rtol=1e-6)
+
+
+def test_a_float32_scale_is_the_number_that_was_meant():
+    assert values_of(row([10, 30], "i2", scale_factor=np.float32(0.1))).tolist() == [[1, 3]]
+
+
+def test_a_valid_range_shows_that_bytes_are_unsigned():
+    assert values_of(row([-1, 2], "i1", valid_range=np.int16([0, 255]))).tolist() == [[255, 2]]
+
+
+def test_the_valid_range_can_be_turned_off():
+    assert values_of(row([1, 9], "i2", valid_max=np.int16(5)) + "|option:HONOUR_VALID_RANGE=NO").tolist() == [[1, 9]]
+
+
+def test_a_range_does_not_outlive_arithmetic():
+    kelvin = xr.load_dataset(row([280, 290], "f4", valid_range=np.float32([150, 350]))).v
+    table = zonal_statistics((kelvin - 273).assign_attrs(kelvin.attrs), zones=zone(0, 0, 2, 1))
+    assert table["v_mean"] == [12]
+    assert "valid_range is not applied" in table.warnings[0]
+
+
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif", "out.nc"])
+@pytest.mark.parametrize("dims", [("lat", "lon"), ("lon", "lat")])
+def test_a_burned_variable_is_upright_and_has_one_nodata_value(output, dims):
+    cells = np.array([[5, -999], [9999, 7]], "i2")
+    attributes = {"missing_value": np.int16(-999), "valid_max": np.int16(9000)}
+    dem = saved(cells if dims[0] == "lat" else cells.T, LAT_LON, dims, **attributes)
+    burn_features(dem, zone(11, 50, 12, 51), output, offset=1, tile_size=1)
+    assert read(output).tolist() == [[5, -999], [-999, 6]]
+    assert info(output)["bands"][0]["noDataValue"] == -999
+
+
+@pytest.mark.parametrize(("dims", "tiles"), [(("lat", "lon"), 1), (("lon", "lat"), 4)])
+def test_an_overlay_refers_to_a_variable_only_if_gdal_shows_it_rightly(dims, tiles):
+    dem = saved(SQUARE if dims[0] == "lat" else SQUARE.T, LAT_LON, dims)
+    burn_features(dem, zone(11, 50, 12, 51), "out.vrt", offset=1, tile_size=1)
+    assert read("out.vrt").tolist() == [[1, 2], [3, 3]]
+    assert len(os.listdir("out.vrt.tiles")) == tiles
+
+
+@pytest.mark.parametrize("longitudes", [np.arange(361.0), np.arange(-180.0, 181), np.arange(-2.0, 363)])
+def test_a_meridian_that_is_stored_twice_counts_once(longitudes, given):
+    path = saved(np.ones((2, len(longitudes))), LAT_LON | {"lon": ("lon", longitudes, EAST)})
+    gdal.Translate("v.tif", path, outputSRS="EPSG:4326").Close()
+    for values in (given(path), "v.tif"):
+        for bounds, total in (((-1.5, 50, 1.5, 52), 6), ((178.5, 50, 181.5, 52), 6), ((-180, 50, 180, 52), 720)):
+            assert zonal_statistics(values, zones=zone(*bounds), cell_rule="fraction")["v_sum"] == [total]
+
+
+def test_two_dimensional_coordinates_that_form_a_grid(given):
+    longitudes, latitudes = np.meshgrid([10.5, 11.5], [50.5, 51.5], indexing="ij")
+    coordinates = {
+        "LON": (("i", "j"), longitudes, EAST),
+        "LAT": (("i", "j"), latitudes, NORTH),
+        "i": [1, 2],
+        "j": [1, 2],
+    }
+    assert zonal_statistics(given(saved(SQUARE, coordinates, ("i", "j"))), zones=zone(11, 50, 12, 51))["v_mean"] == [3]
+
+
+CURVED = {"lon": (("y", "x"), [[10, 11], [10.3, 11.3]], EAST), "lat": (("y", "x"), [[51, 51.2], [50, 50.2]], NORTH)}
+ROTATED = {"y": ("y", [2.0, 1], {"standard_name": "grid_latitude", "units": "degrees"})}
+ROTATED |= {"x": ("x", [1.0, 2], {"standard_name": "grid_longitude", "units": "degrees"})}
+
+
+@pytest.mark.parametrize(
+    ("coordinates", "mapping", "cause"),
+    [
+        (CURVED, None, "two-dimensional coordinates"),
+        (CURVED | IN_METRES, None, "two-dimensional coordinates"),
+        (CURVED | {"y": [0, 1], "x": [0, 1]}, None, "two-dimensional coordinates"),
+        ({"y": [0, 1], "x": [0, 1]}, None, "only number its columns and rows"),
+        ({}, None, "not georeferenced"),
+        (ROTATED, None, "unknown projection"),
+        (IN_METRES, {"grid_mapping_name": "home_made"}, "does not know its grid mapping, home_made"),
+    ],
+)
+def test_what_cannot_be_placed_is_refused(coordinates, mapping, cause, given):
+    with pytest.raises(TerraburnError, match=cause):
+        zonal_statistics(given(saved(SQUARE, coordinates, ("y", "x"), mapping)), zones=zone(0, 0, 2, 2))
+
+
+def test_uneven_coordinates_are_refused(given):
+    path = saved(np.ones((2, 3)), LAT_LON | {"lon": ("lon", [0.5, 1.5, 4], EAST)})
+    with pytest.raises(TerraburnError, match="along 'lon' are not evenly spaced"):
+        zonal_statistics(given(path), zones=zone(0, 0, 2, 2))
+
+
+@pytest.mark.parametrize(
+    ("latitudes", "step"),
+    [
+        (np.degrees(np.arcsin(np.polynomial.legendre.leggauss(94)[0])), 1.9047),
+        ((40 + (np.arange(120) + 0.5) / 12).round(2), 1 / 12),
+    ],
+    ids=["Gaussian", "printed"],
+)
+def test_nearly_even_latitudes(latitudes, step):
+    path = saved(np.ones((len(latitudes), 2)), LAT_LON | {"lat": ("lat", latitudes, NORTH)})
+    assert open_raster(path).grid.transform[5] == pytest.approx(-step, rel=1e-3)
+
+
+def test_bounds_say_where_in_its_cell_a_coordinate_lies():
+    coordinates = {"lat": ("lat", [50.0], NORTH | {"bounds": "a"}), "lon": ("lon", [10.0, 11], EAST | {"bounds": "b"})}
+    bounds = {"a": (("lat", "ends"), [[50, 53.0]]), "b": (("lon", "ends"), [[10, 11.0], [11, 12]])}
+    xr.Dataset({"v": (("lat", "lon"), SQUARE[:1]), **bounds}, coordinates).to_netcdf("v.nc")
+    assert open_raster('NETCDF:"v.nc":v').grid.transform == (10, 1, 0, 53, 0, -3)
+
+
+def test_a_projected_variable_whose_grid_mapping_was_left_behind():
+    path = saved(SQUARE, IN_METRES, ("y", "x"), {"crs_wkt": reference(UTM).ExportToWkt()})
+    zones, dataset = zone(0, 0, 1000, 1000, crs=UTM), xr.load_dataset(path)
+    with pytest.raises(TerraburnError, match="decode_coords='all'"):
+        zonal_statistics(dataset.v, zones=zones)
+    assert zonal_statistics(dataset, zones=zones)["v_mean"] == [3]
+    assert zonal_statistics(dataset.v, dataset.v.rename("g"))["v_sum"].tolist() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("mapping", "x", "y", "units"),
+    [
+        (
+            {"grid_mapping_name": "geostationary", "perspective_point_height": 35786023.0, "sweep_angle_axis": "x"}
+            | {"longitude_of_projection_origin": -75.0, "semi_major_axis": 6378137.0, "semi_minor_axis": 6356752.3},
+            [-0.01, 0.01],
+            [0.01, -0.01],
+            "rad",
+        ),
+        (
+            {"grid_mapping_name": "rotated_latitude_longitude"}
+            | {"grid_north_pole_latitude": 15.0, "grid_north_pole_longitude": 105.0},
+            [-1.0, 1],
+            [-74.0, -76],
+            "degrees",
+        ),
+        (
+            {"grid_mapping_name": "transverse_mercator", "longitude_of_central_meridian": -75.0}
+            | {"scale_factor_at_central_meridian": 1.0, "latitude_of_projection_origin": 0.0, "false_easting": 5e5},
+            [400.0, 600],
+            [100.0, -100],
+            "km",
+        ),
+    ],
+    ids=["scanning angles", "rotated pole", "kilometres with the origin in metres"],
+)
+def test_other_projections_around_75_west_on_the_equator(mapping, x, y, units, given):
+    coordinates = {"y": ("y", y, {"units": units, "axis": "Y"}), "x": ("x", x, {"units": units, "axis": "X"})}
+    path = saved(SQUARE, coordinates, ("y", "x"), mapping)
+    assert zonal_statistics(given(path), zones=zone(-74.8, 0.2, -74.6, 0.4))["v_mean"] == [2]
+
+
+def test_a_rotated_raster_as_gdal_writes_it():
+    transform = (100, 8, 6, 900, 6, -8)
+    gdal.Translate("v.nc", raster("v.tif", SQUARE, transform=transform)).Close()
+    with netCDF4.Dataset("v.nc") as file:
+        if not hasattr(file["transverse_mercator"], "GeoTransform"):
+            pytest.skip("This GDAL drops the rotation.")
+    assert (open_raster("v.nc").grid.transform, values_of("v.nc").tolist()) == (transform, SQUARE.tolist())
+
+
+def test_a_raster_without_a_place_as_gdal_writes_it():
+    gdal.Translate("v.nc", gdal_array.OpenArray(SQUARE)).Close()
+    assert values_of("v.nc").tolist() == SQUARE.tolist()
+
+
+@pytest.mark.parametrize("chunks", [None, {"level": 2, "time": 2}])
+def test_two_dimensions_make_the_bands(chunks):
+    cells = np.random.default_rng(0).random((2, 3, 2, 4))
+    times = ("time", np.arange(4), {"units": "days since 2020-01-01", "calendar": "standard"})
+    path = saved(cells, LAT_LON | {"level": [850, 700, 500], "time": times}, ("lat", "level", "lon", "time"))
+    expected = cells.transpose(1, 3, 0, 2).reshape(12, 2, 2)
+    with xr.open_dataset(path, chunks=chunks) as dataset:
+        for source in map(open_raster, (path, dataset.v)):
+            assert (source.bands[6].description, source.bands[6].time) == ("level=700", datetime(2020, 1, 3))
+            for places in (range(12), range(3, 9), [0, 5, 6, 11]):
+                found = source.read(Window(0, 0, 2, 2), places)
+                assert [one.stored.tolist() for one in found] == expected[list(places)].tolist()
+
+
+def test_the_calendar_utc():
+    times = ("time", [0, 1], {"units": "days since 2020-01-01", "calendar": "utc"})
+    path = saved(np.ones((2, 2, 2)), LAT_LON | {"time": times}, ("time", "lat", "lon"))
+    assert open_raster(path).bands[1].time == datetime(2020, 1, 2)
+
+
+def test_flags_name_the_classes(given):
+    path = row([2, 0], "u1", flag_values=np.uint8([0, 2]), flag_meanings="forest open_water")
+    assert zonal_statistics(groupers=given(path))["v_label"].tolist() == ["forest", "open_water"]
+
+
+@needs_zarr_3
+@pytest.mark.parametrize("name", ["v.zarr", "v.zarr/v", "v.zarr/zarr.json", 'ZARR:"v.zarr":/v'])
+def test_the_zeros_of_a_plain_zarr_store_are_values(name):
+    coordinates = {"lat": ("lat", [0.5], NORTH), "lon": ("lon", [0.5, 1.5, 2.5], EAST)}
+    xr.Dataset({"v": (("lat", "lon"), np.uint8([[0, 0, 100]]))}, coordinates).to_zarr("v.zarr", consolidated=False)
+    assert values_of(name).tolist() == [[0, 0, 100]]
+
+
+@pytest.mark.parametrize("version", ["ZARR_V2", "ZARR_V3"])
+def test_a_store_as_gdal_writes_it(version):
+    options = [f"FORMAT={version}"]
+    gdal.Translate("v.zarr", raster("v.tif", SQUARE - 1, "u1", 0), format="Zarr", creationOptions=options).Close()
+    table = zonal_statistics("v.zarr", zones=zone(0, -2, 2, 0, crs=UTM))
+    assert (table["v_mean"].tolist(), table.warnings) == ([2], [])
+
+
+def test_a_store_that_is_one_array():
+    zarr.create_array("v.zarr", data=SQUARE, zarr_format=2, fill_value=4, attributes={"scale_factor": 2})
+    np.testing.assert_equal(values_of("v.zarr"), [[2, 4], [6, NAN]])
+
+
+def test_one_slice_of_a_store():
+    xr.Dataset({"v": (("time", "lat", "lon"), [SQUARE, SQUARE * 2])}, LAT_LON).to_zarr("v.zarr", zarr_format=2)
+    assert zonal_statistics('ZARR:"v.zarr":/v:1', zones=zone(10, 50, 12, 52))["v:1_sum"] == [20]
+
+
+@pytest.mark.parametrize("name", ["3B.HDF5", 'HDF5:"3B.HDF5"://Grid/v', 'NETCDF:"3B.HDF5":/Grid/v', "URL", "whole URL"])
+def test_a_variable_in_a_group_as_imerg_has_it(name):
+    dataset = xr.Dataset({"v": (("time", "lon", "lat"), [SQUARE.T])}, LAT_LON)
+    dataset.to_netcdf("3B.nc", group="Grid")
+    shutil.copy("3B.nc", "3B.HDF5")
+    with serving() as server:
+        server.gives_ranges = name == "URL"
+        source = pickle.loads(pickle.dumps(open_raster(f"http://{server.host}/3B.nc" if "URL" in name else name)))
+        assert source.grid.transform == (10, 1, 0, 52, 0, -1)
+        assert read_values(source, source.grid.window).tolist() == SQUARE.tolist()
+        source.close()
+
+
+@pytest.mark.parametrize("chunks", [(1, 7, 6), (2, 4, 6), (3, 7, 4)])
+def test_huge_chunks_are_decoded_once(chunks, monkeypatch):
+    monkeypatch.setattr(huge_blocks, "HUGE_CELLS", 10)
+    cells = np.random.default_rng(0).random((3, 7, 6))
+    coordinates = {"lat": ("lat", np.arange(7) + 0.5, NORTH), "lon": ("lon", np.arange(6) + 0.5, EAST)}
+    xr.Dataset({"v": (("time", "lat", "lon"), cells)}, coordinates).to_netcdf(
+        "v.nc", encoding={"v": {"chunksizes": chunks}}
+    )
+    decoded, read_array = [], cf_raster.read_array
+    monkeypatch.setattr(cf_raster, "read_array", lambda *where: decoded.append(read_array(*where)) or decoded[-1])
+    table = zonal_statistics("v.nc", zones=zone(0, 2, 5, 7), statistics="sum", band_layout="rows", tile_size=2)
+    np.testing.assert_allclose(table["v_sum"], cells[:, 2:, :5].sum(axis=(1, 2)))
+    assert sum(piece.size for piece in decoded) == cells.size
+
+
+def test_the_log_states_what_is_applied(caplog):
+    caplog.set_level(logging.INFO, "terraburn")
+    path = row([10, 30], "u1", scale_factor=0.1, add_offset=220.0, units="K", valid_max=np.uint8(100))
+    burn(path, raster("m.tif", [1, 1], transform=(0, 1, 0, 1, 0, -1), crs="EPSG:4326"), "out.tif")
+    assert "'v': Values are unpacked with the scale 0.1 and the offset 220, which gives K." in caplog.messages
+    assert any("declared missing: 101 to 255" in message for message in caplog.messages)

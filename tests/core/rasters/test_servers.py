@@ -1,0 +1,84 @@
+"""Servers fail now and then."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from osgeo import gdal
+
+from terraburn.core import TerraburnError, address, zonal_statistics
+
+from helpers import raster
+from servers import serving
+
+CELLS = np.random.default_rng(0).random((200, 200)).astype("f4")
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setitem(address.RETRIES, "GDAL_HTTP_RETRY_DELAY", "0.001")
+    raster("v.tif", CELLS, options=["TILED=YES", "BLOCKXSIZE=128", "BLOCKYSIZE=128"])
+    raster("g.tif", CELLS * 0, "u1")
+    with serving() as server:
+        yield server
+
+
+def total(server, is_down=lambda _: False, path=None):
+    gdal.VSICurlClearCache()
+    server.requests, server.is_down = 0, is_down
+    return zonal_statistics(path or f"http://{server.host}/v.tif", "g.tif", statistics="sum", threads=1)["v_sum"][0]
+
+
+def telling_requests(server):
+    """The numbers of the first and the last of a run. Those between ask for side files."""
+    total(server)
+    return [*range(1, 8), *range(server.requests - 5, server.requests + 1)]
+
+
+def test_any_request_may_fail_once(server):
+    for failing in telling_requests(server):
+        found = total(server, lambda _, failing=failing: server.requests == failing)
+        assert found == pytest.approx(CELLS.sum(dtype="f8"))
+
+
+def test_a_lasting_failure_names_the_answer_and_blames_no_file(server):
+    for first in telling_requests(server):
+        with pytest.raises(TerraburnError, match=r"(?s)HTTP.*503.*try again later"):
+            total(server, lambda _, first=first: server.requests >= first)
+        assert server.requests < first + 60
+
+
+def test_a_lasting_failure_of_the_cells_alone(server):
+    with pytest.raises(TerraburnError, match=r"(?s)HTTP.*503.*try again later"):
+        total(server, lambda request: request.headers.get("Range", "").startswith(("bytes=16384-", "bytes=65536-")))
+
+
+def test_a_side_file_that_the_server_fails_to_give_is_not_left_out(server):
+    Path("v.tif.aux.xml").write_text(
+        '<PAMDataset><PAMRasterBand band="1"><Scale>2</Scale></PAMRasterBand></PAMDataset>'
+    )
+    assert total(server) == pytest.approx(2 * CELLS.sum(dtype="f8"))
+    with pytest.raises(TerraburnError, match=r"aux\.xml: 503"):
+        total(server, lambda request: request.path.endswith(".aux.xml"))
+
+
+def test_the_sources_of_a_vrt_on_disk_are_retried(server):
+    gdal.BuildVRT("v.vrt", [f"/vsicurl/http://{server.host}/v.tif"]).Close()
+    assert total(server, lambda _: server.requests == 1, "v.vrt") == pytest.approx(CELLS.sum(dtype="f8"))
+
+
+def test_the_setting_of_the_user_wins_and_stays(server, monkeypatch):
+    monkeypatch.setenv("GDAL_HTTP_MAX_RETRY", "0")
+    with pytest.raises(TerraburnError, match="503"):
+        total(server, lambda _: server.requests == 1, f"/vsicurl/http://{server.host}/v.tif")
+    assert gdal.GetThreadLocalConfigOption("GDAL_HTTP_MAX_RETRY") is None
+    assert gdal.GetConfigOption("GDAL_HTTP_RETRY_DELAY") is None
+
+
+def test_a_file_that_is_deleted_from_the_server_has_changed(server):
+    def deleting(_, phase):
+        if phase == "Starting":
+            Path("v.tif").unlink(missing_ok=True)
+
+    with pytest.raises(TerraburnError, match="was changed, replaced or deleted"):
+        zonal_statistics(f"http://{server.host}/v.tif", "g.tif", progress=deleting)
