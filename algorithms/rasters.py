@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -16,6 +16,7 @@ from qgis.core import (
     QgsDateTimeRange,
     QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingParameterMultipleLayers,
     QgsRasterBlockFeedback,
     QgsRasterDataProvider,
     QgsRasterFileWriter,
@@ -27,9 +28,11 @@ from qgis.PyQt.QtCore import Qt
 
 from ..core import Cancelled
 from ..core.address import Address
+from ..core.earth.grid import Grid
 from ..core.feedback import Feedback
 from ..core.guard import writing
 from ..core.rasters.layer import Layer, picture_service_error
+from ..core.rasters.opening import open_raster
 from ..core.rasters.stamps import Stamps
 from ..core.redaction import secrets_in, without_secrets
 from ..core.scratch import scratch_folder
@@ -42,8 +45,8 @@ class ProviderRaster:
 
     def __init__(self, layer: QgsRasterLayer, description: Layer) -> None:
         recipe, _ = QgsRasterDataProvider.decodeVirtualRasterProviderUri(layer.source())
-        self._description = replace(description, made_from=tuple(source.uri for source in recipe.rInputLayers))
-        self._stamps = [Stamps(Address.parse(source)) for source in self._description.made_from]
+        self.description = replace(description, made_from=tuple(source.uri for source in recipe.rInputLayers))
+        self._stamps = [Stamps(Address.parse(source)) for source in self.description.made_from]
         self._provider = layer.dataProvider().clone()
         self._provider.moveToThread(None)  # So that the thread of the run may use it.
 
@@ -75,10 +78,10 @@ class ProviderRaster:
         if outcome != Qgis.RasterFileWriterResult.Success or watcher.errors():
             raise QgsProcessingException(
                 tr("Cannot compute the layer '{}'. Check its sources, and the room in the temporary folder.").format(
-                    self._description.name
+                    self.description.name
                 )
             )
-        return replace(self._description, path=path, is_temporary=True)
+        return replace(self.description, path=path, is_temporary=True)
 
 
 def raster_input(
@@ -109,6 +112,43 @@ def raster_input(
         times=_band_times(layer),
     )
     return description if layer.providerType() == "gdal" else ProviderRaster(layer, description)
+
+
+class ListedRaster:
+    """All that a run needs of one raster of a list. The list may be longer than the files that can be open at once."""
+
+    def __init__(self, layer: QgsRasterLayer, context: QgsProcessingContext) -> None:
+        self.name, self.shown_name, self.source, self.crs = layer.name(), shown_name(layer), layer.source(), layer.crs()
+        self._input = raster_input(layer, layer.crs(), context)
+        self._extent, self._height, self._width = layer.extent(), layer.height(), layer.width()
+
+    def input_for(
+        self, grid_crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+    ) -> Layer | ProviderRaster:
+        operation = chosen_operation(self.crs, grid_crs, context)
+        if isinstance(self._input, Layer):
+            return replace(self._input, operation=operation)
+        self._input.description = replace(self._input.description, operation=operation)
+        return self._input
+
+    def grid(self) -> Grid:
+        if isinstance(self._input, Layer):
+            with closing(open_raster(self._input, 1)) as source:
+                return source.grid
+        # It has no file yet, and will be saved on this grid.
+        across, down = self._extent.width() / self._width, -self._extent.height() / self._height
+        transform = (self._extent.xMinimum(), across, 0, self._extent.yMaximum(), 0, down)
+        return Grid(self._height, self._width, transform, crs_text(self.crs))
+
+
+class RasterList(QgsProcessingParameterMultipleLayers):
+    """QGIS would check its files by loading them all, and keep them open. The algorithm checks them one by one."""
+
+    def __init__(self, name: str, label: str) -> None:
+        super().__init__(name, label, Qgis.ProcessingSourceType.Raster, optional=True)
+
+    def checkValueIsAcceptable(self, value: object, context: QgsProcessingContext | None = None) -> bool:
+        return bool(super().checkValueIsAcceptable(value, None))
 
 
 def shown_name(layer: QgsRasterLayer) -> str:

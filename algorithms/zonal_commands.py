@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from qgis.core import QgsRasterLayer
-
 from ..core.address import Address
 from ..core.parsing import by_name, is_empty
 from ..core.tables.columns import distinct_names
 from ..core.zonal.naming import WEIGHTS_MARK, marks_of
 from .parameters import Parameters
+from .rasters import ListedRaster
 
-Layers = Sequence[QgsRasterLayer]
+Layers = Sequence[ListedRaster]
 
 
 def naming_rasters(parameters: Parameters) -> dict[str, str]:
@@ -23,7 +22,7 @@ def naming_rasters(parameters: Parameters) -> dict[str, str]:
 
 def without_layer_names(typed: dict[str, str], values: Layers, groupers: Layers, weights: Layers) -> dict[str, str]:
     """Groupers and weights are called by their marks, and value rasters by their files."""
-    if all(layer.name() == _stem(layer) for layer in (*values, *groupers, *weights)):
+    if all(layer.name == _stem(layer) for layer in (*values, *groupers, *weights)):
         return typed
     marks = _by_title(groupers, marks_of(groupers))
     all_marks = [*marks.items(), *_by_title(weights, [WEIGHTS_MARK]).items()]
@@ -66,9 +65,9 @@ def _nodata(text: str, values: Layers, marks: list[tuple[str, str]]) -> str:
 
 
 def _by_title(layers: Layers, names: Sequence[str]) -> dict[str, str]:
-    titles = distinct_names(layer.name() for layer in layers)
+    titles = distinct_names(layer.name for layer in layers)
     return {title.lower(): name for title, name in zip(titles, names)}
 
 
-def _stem(layer: QgsRasterLayer) -> str:
-    return Address.parse(layer.source()).stem
+def _stem(layer: ListedRaster) -> str:
+    return Address.parse(layer.source).stem

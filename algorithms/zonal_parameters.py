@@ -7,7 +7,6 @@ from qgis.core import (
     QgsProcessingParameterFeatureSink,
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterField,
-    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterRasterLayer,
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
@@ -17,6 +16,7 @@ from ..core.statistics import STATISTICS
 from . import parameters as define
 from .data_defined import per_feature
 from .parameters import advanced, described, tr
+from .rasters import RasterList
 
 _KINDS = Qgis.ProcessingSourceType
 
@@ -43,7 +43,7 @@ def zonal_definitions() -> list[Definition]:
 def _essentials() -> list[Definition]:
     return [
         described(
-            QgsProcessingParameterMultipleLayers("VALUES", tr("Value rasters"), _KINDS.Raster, optional=True),
+            RasterList("VALUES", tr("Value rasters")),
             tr("Their bands are summarised. Without any, the table has only cells and area."),
         ),
         described(
@@ -65,7 +65,7 @@ def _essentials() -> list[Definition]:
             tr("The result is then a map, which loads in colour if each zone has one row."),
         ),
         described(
-            QgsProcessingParameterMultipleLayers("GROUPERS", tr("Rasters to group by"), _KINDS.Raster, optional=True),
+            RasterList("GROUPERS", tr("Rasters to group by")),
             tr("Rasters of labels, such as land cover or year. Their first band is used, unless Bands names another."),
         ),
         define.enum(

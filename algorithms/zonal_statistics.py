@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import closing
 from typing import Any
 
 from qgis.core import (
@@ -10,16 +9,13 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingException,
     QgsProcessingOutputNumber,
-    QgsRasterLayer,
+    QgsProcessingUtils,
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
-from ..core.earth.grid import Grid
 from ..core.feedback import Feedback
 from ..core.parsing import is_empty
-from ..core.rasters.layer import Layer
-from ..core.rasters.opening import open_raster
 from ..core.table import contents_of
 from ..core.zonal.grid import finest
 from ..core.zonal.options import ZonalOptions
@@ -29,10 +25,9 @@ from .features import QgisFeatures
 from .job import Job
 from .loading import style_on_load
 from .parameters import Keywords, Parameters, given_value, is_null, tr
-from .rasters import raster_input, shown_name
+from .rasters import ListedRaster
 from .sinks import TableSink
 from .styles import graduated, with_aliases
-from .systems import crs_text
 from .zonal_commands import naming_rasters, without_layer_names
 from .zonal_parameters import zonal_definitions
 
@@ -81,16 +76,16 @@ class ZonalStatistics(Job):
         reference = self._rasters(parameters, "REFERENCE", context)
         self._zones = None
         fields, expressions = data_defined(self, parameters, "ZONES")
-        crs = reference[0].crs() if reference else _crs_of_finest([groupers, values, weights], context)
+        crs = reference[0].crs if reference else _crs_of_finest([groupers, values, weights])
         if self._is_given(parameters, "ZONES"):
             # Every polygon has a well-defined inside, valid or not.
             self._zones = QgisFeatures(self, parameters, "ZONES", context, crs, expressions, checks_validity=False)
-        self._raster_name = next(map(shown_name, values + groupers + reference), "")
+        self._raster_name = next((raster.shown_name for raster in values + groupers + reference), "")
         return fields | {
-            "values": [raster_input(layer, crs, context) for layer in values],
-            "groupers": [raster_input(layer, crs, context) for layer in groupers],
-            "weights": raster_input(weights[0], crs, context) if weights else None,
-            "reference": raster_input(reference[0], crs, context) if reference else None,
+            "values": [raster.input_for(crs, context) for raster in values],
+            "groupers": [raster.input_for(crs, context) for raster in groupers],
+            "weights": weights[0].input_for(crs, context) if weights else None,
+            "reference": reference[0].input_for(crs, context) if reference else None,
             "zones": self._zones,
             "zone_fields": self.parameterAsStrings(parameters, "ZONE_FIELDS", context),
         }
@@ -141,35 +136,29 @@ class ZonalStatistics(Job):
         is_blank = isinstance(given, (str, list)) and is_empty(given)
         return not is_null(given) and not is_blank
 
-    def _rasters(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> list[QgsRasterLayer]:
+    def _rasters(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> list[ListedRaster]:
         """One by one, since QGIS drops from a list what it cannot load."""
         if not self._is_given(parameters, name):
             return []
         given = given_value(self.parameterDefinition(name), parameters, context)
-        layers = []
-        for item in given if isinstance(given, (list, tuple)) else [given]:
-            # QGIS loads a layer only for a parameter of that type, and REFERENCE is one.
-            layer = self.parameterAsRasterLayer({"REFERENCE": item}, "REFERENCE", context)
-            if layer is None:
-                raise QgsProcessingException(self.invalidRasterError({name: item}, name))
-            layers.append(layer)
-        return layers
+        return [self._raster(item, name, context) for item in (given if isinstance(given, (list, tuple)) else [given])]
+
+    def _raster(self, item: object, name: str, context: QgsProcessingContext) -> ListedRaster:
+        """A file that is not loaded yet is loaded in a context of its own, and is closed with that."""
+        owner = context
+        if isinstance(item, str) and QgsProcessingUtils.mapLayerFromString(item, context, False) is None:
+            owner = QgsProcessingContext()
+            owner.copyThreadSafeSettings(context)
+        # QGIS loads a layer only for a parameter of that type, and REFERENCE is one.
+        layer = self.parameterAsRasterLayer({"REFERENCE": item}, "REFERENCE", owner)
+        if layer is None:
+            raise QgsProcessingException(self.invalidRasterError({name: item}, name))
+        return ListedRaster(layer, context)
 
 
-def _crs_of_finest(roles: list[list[QgsRasterLayer]], context: QgsProcessingContext) -> QgsCoordinateReferenceSystem:
+def _crs_of_finest(roles: list[list[ListedRaster]]) -> QgsCoordinateReferenceSystem:
     """That of the grid which `core` will choose, since the project's datum transformations must lead to it."""
-    systems = [layer.crs() for role in roles for layer in role]
+    systems = [raster.crs for role in roles for raster in role]
     if all(system == systems[0] for system in systems):
         return systems[0] if systems else QgsCoordinateReferenceSystem()
-    return systems[finest([[_grid_of(layer, context) for layer in role] for role in roles])]
-
-
-def _grid_of(layer: QgsRasterLayer, context: QgsProcessingContext) -> Grid:
-    given = raster_input(layer, layer.crs(), context)
-    if isinstance(given, Layer):
-        with closing(open_raster(given, 1)) as source:
-            return source.grid
-    extent = layer.extent()  # It has no file yet, and will be saved on this grid.
-    across, down = extent.width() / layer.width(), -extent.height() / layer.height()
-    transform = (extent.xMinimum(), across, 0, extent.yMaximum(), 0, down)
-    return Grid(layer.height(), layer.width(), transform, crs_text(layer.crs()))
+    return systems[finest([[raster.grid() for raster in role] for role in roles])]

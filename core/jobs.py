@@ -6,13 +6,15 @@ parameters. A plan is frozen and picklable. It keeps no file open, and holds nei
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import TypeVar
 
+from .errors import TerraburnError
+from .features.source import FeatureSource
 from .feedback import Feedback, Progress, QuietFeedback
 from .parsing import switch
-from .rasters.remarks import show_remarks
+from .rasters.remarks import show_remarks, why_unplaced
 from .rasters.source import RasterSource
 from .requirements import require_gdal_and_numpy, require_numba
 
@@ -50,6 +52,18 @@ def planning(host: Feedback | None) -> Feedback:
     feedback = QuietFeedback(lambda fraction, _: host.advance(fraction))
     feedback.phase("", 1)
     return feedback
+
+
+def refuse_unplaced(rasters: Sequence[RasterSource], layers: Iterable[FeatureSource | None] = ()) -> None:
+    """Beside an input that has a CRS, a raster's columns and rows would be taken for coordinates in that."""
+    causes = [why_unplaced(raster) for raster in rasters]
+    if not any(causes):
+        return
+    placed = [raster.name for raster, cause in zip(rasters, causes) if raster.grid.crs and not cause]
+    placed += [layer.name for layer in layers if layer and (extent := layer.extent()) and extent.grid.crs]
+    if placed:
+        raster, cause = next(pair for pair in zip(rasters, causes) if pair[1])
+        raise TerraburnError(f"'{raster.name}' cannot be placed beside '{placed[0]}', which has a CRS, since {cause}.")
 
 
 def start(warnings: Iterable[str], sources: Iterable[RasterSource], progress: Progress | Feedback | None) -> Feedback:

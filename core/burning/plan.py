@@ -10,11 +10,10 @@ from .. import choices
 from ..features.opening import open_features
 from ..features.source import FeatureSource, find_field
 from ..feedback import Feedback
-from ..jobs import planning
+from ..jobs import planning, refuse_unplaced
 from ..parsing import choice, names
 from ..rasters.aligned import AlignedRaster
 from ..rasters.opening import open_raster
-from ..rasters.remarks import refuse_unplaced
 from ..rasters.source import RasterSource
 from ..writing.table_destination import TableDestination
 from ..writing.table_file import check_table

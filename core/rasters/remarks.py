@@ -1,4 +1,4 @@
-"""What users are told of how their rasters are read, and the refusal of one that has no place on the earth."""
+"""What users are told of how their rasters are read."""
 
 from __future__ import annotations
 
@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ..earth.grid import NO_TRANSFORM
-from ..errors import TerraburnError
 from ..feedback import Feedback
 from .band import Band
 
 if TYPE_CHECKING:
-    from ..features.source import FeatureSource
     from .source import RasterSource
 
 MOST_WARNINGS = 10  # Of one raster. GDAL may say the same of each file of a mosaic.
@@ -65,19 +63,8 @@ def show_remarks(sources: Iterable[RasterSource], feedback: Feedback) -> None:
         show(f"{_some_of(list(dict.fromkeys(names)))}: {text}")
 
 
-def refuse_unplaced(rasters: Sequence[RasterSource], layers: Iterable[FeatureSource | None] = ()) -> None:
-    """Beside an input that has a CRS, a raster's columns and rows would be taken for coordinates in that."""
-    causes = [_why_unplaced(raster) for raster in rasters]
-    if not any(causes):
-        return
-    placed = [raster.name for raster, cause in zip(rasters, causes) if raster.grid.crs and not cause]
-    placed += [layer.name for layer in layers if layer and (extent := layer.extent()) and extent.grid.crs]
-    if placed:
-        raster, cause = next(pair for pair in zip(rasters, causes) if pair[1])
-        raise TerraburnError(f"'{raster.name}' cannot be placed beside '{placed[0]}', which has a CRS, since {cause}.")
-
-
-def _why_unplaced(raster: RasterSource) -> str:
+def why_unplaced(raster: RasterSource) -> str:
+    """The cause and the cure, if its grid can be in no other input's CRS."""
     return raster.remarks.unplaced or (_NOT_GEOREFERENCED if raster.grid.transform == NO_TRANSFORM else "")
 
 

@@ -16,9 +16,8 @@ from ..errors import TerraburnError
 from ..features.opening import open_features
 from ..features.source import FeatureSource
 from ..feedback import Feedback
-from ..jobs import planning
+from ..jobs import planning, refuse_unplaced
 from ..parsing import choice, is_empty, number, switch
-from ..rasters.remarks import refuse_unplaced
 from ..rasters.z_unit import metres_per_height_for
 from ..writing.staging import Destination
 from ..writing.table_destination import TableDestination

@@ -12,10 +12,9 @@ from ..earth.measures import Earth
 from ..engine.runner import thread_count
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..jobs import planning
+from ..jobs import planning, refuse_unplaced
 from ..parsing import choice, names, number_list
 from ..rasters.aligned import AlignedRaster
-from ..rasters.remarks import refuse_unplaced
 from ..rasters.source import RasterSource
 from ..rasters.stack import BandStack
 from ..rasters.tiling import Tiling, bytes_per_cell

@@ -4,6 +4,7 @@ import subprocess
 from functools import partial
 
 import pytest
+from open_files import room_for
 from qgis.core import QgsApplication, QgsProcessingContext, QgsProcessingException, QgsRasterLayer
 
 from helpers import raster, rows, vector
@@ -93,3 +94,12 @@ def test_copied_commands_keep_bands_and_pivots(processing, project, bands):
     project.removeAllMapLayers()
     exec(command, {"processing": processing})
     assert rows("out.csv") == [{name.replace("heights", "stack"): value for name, value in expected.items()}]
+
+
+def test_more_files_than_may_be_open(processing, mask):
+    paths = [raster(f"v{day}.tif", [day] * 4) for day in range(80)]
+    parameters = {"GROUPERS": [mask], "STATISTICS": ["mean"], "OUTPUT": "memory:"}
+    processing.run("terraburn:zonalstatistics", parameters | {"VALUES": paths[:2]})
+    with room_for(40):
+        table = processing.run("terraburn:zonalstatistics", parameters | {"VALUES": paths})["OUTPUT"]
+    assert {row["v79_mean"] for row in table.getFeatures()} == {79}

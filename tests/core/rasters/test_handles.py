@@ -1,12 +1,9 @@
 """Any number of rasters is read with few open files."""
 
-import os
-import resource
-from contextlib import contextmanager
-
 import numpy as np
 import pytest
 from cubes import PLACE, cube, days
+from open_files import room_for
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.rasters import huge_blocks
@@ -14,18 +11,6 @@ from terraburn.core.rasters import huge_blocks
 from helpers import raster
 
 COUNT = 80
-
-
-@contextmanager
-def room_for(files):
-    usual = resource.getrlimit(resource.RLIMIT_NOFILE)
-    taken = set(map(int, os.listdir("/dev/fd")))
-    free = [number for number in range(len(taken) + files + 1) if number not in taken]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (free[files - 1] + 1 if files else 0, usual[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_NOFILE, usual)
 
 
 @pytest.mark.parametrize("kind", ["GeoTIFF", "huge blocks", "netCDF"])
