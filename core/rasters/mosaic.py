@@ -49,7 +49,7 @@ class Mosaic:
         self.grid = Grid(*extent.shape, first.grid.transform_of(extent), first.grid.crs)
         self.block = first.block
         self.files: Collection[str] = {path for member in self._members for path in member.files}
-        self.remarks = sum((member.remarks for member in self._members), Remarks())
+        self.remarks = sum(dict.fromkeys(member.remarks for member in self._members), Remarks())
         has_gaps = self._has_gaps()
         self.bands: Sequence[Band] = [self._band(place, has_gaps) for place in range(len(first.bands))]
 

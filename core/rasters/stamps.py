@@ -43,6 +43,8 @@ class Stamps:
         return (self._address.open_options, self._stamps) if are_telling else None
 
     def check_unchanged(self) -> None:
+        if all(stamp and _stamp_on_disk(name) == stamp for name, stamp in self._stamps.items()):
+            return  # Without GDAL, which counts for a mosaic of many thousand files.
         with self._address.reading():
             changed = next((name for name, stamp in self._stamps.items() if _has_changed(name, stamp)), None)
         if changed is None:
