@@ -6,14 +6,30 @@ import os
 
 from osgeo import gdal
 
+from ..errors import TerraburnError
 from ..guard import reading
 from .source import Category
+
+_ARCGIS_TABLE = ".vat.dbf"
 
 
 def read_categories(band: gdal.Band, path: str) -> list[Category]:
     """From the band's category names, else its attribute table, else an ArcGIS table beside the file."""
-    categories = _from_names(band) or _from_table(band.GetDefaultRAT()) or _from_dbf(path + ".vat.dbf")
-    return sorted(category for category in categories if category.name)
+    categories = _from_names(band) or _from_table(band.GetDefaultRAT()) or _from_dbf(path + _ARCGIS_TABLE)
+    named = [category for category in categories if category.name]
+    try:
+        "".join(category.name for category in named).encode()
+    except (TypeError, UnicodeError):  # GDAL hands over bytes, or escapes them, where it cannot decode them.
+        raise TerraburnError(
+            f"The names of the classes of '{os.path.basename(path.partition('?')[0])}' are not UTF-8. If they are in a "
+            ".vat.dbf file, write its encoding, such as CP1251, in a .vat.cpg file beside it. If they are in an "
+            ".aux.xml file, save that as UTF-8."
+        ) from None
+    return sorted(named)
+
+
+def may_have_categories(band: gdal.Band, path: str) -> bool:
+    return bool(band.GetCategoryNames() or band.GetDefaultRAT() or os.path.exists(path + _ARCGIS_TABLE))
 
 
 def _from_names(band: gdal.Band) -> list[Category]:

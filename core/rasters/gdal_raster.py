@@ -15,7 +15,7 @@ from ..earth.grid import Grid, Window
 from ..errors import TerraburnError
 from ..parsing import file_name
 from .band import Band, Cells
-from .categories import read_categories
+from .categories import may_have_categories, read_categories
 from .gdal_band import GdalBand
 from .gdal_blocks import block_of, read_stored, read_uncached
 from .handles import Handles
@@ -76,6 +76,7 @@ class GdalRaster:
             self._bands = [GdalBand.of(dataset, number, layer, nodata, fills_are_missing) for number in numbers]
             self.bands: Sequence[Band] = [one.band for one in self._bands]
             self.grid = grid_of(dataset, self.address, layer.crs)
+            self._may_have_categories = may_have_categories(dataset.GetRasterBand(numbers[0]), self.address.path)
             self._stored_block = block_of(dataset, self.bands)
             self._huge_blocks = HugeBlocks(dataset, self.address, parts)
             # Once a huge block is unpacked, any window of it is as cheap as any other.
@@ -111,6 +112,8 @@ class GdalRaster:
         return False
 
     def categories(self) -> list[Category]:
+        if not self._may_have_categories:  # Then the files of a mosaic need not be opened again.
+            return []
         with self.handle() as dataset:
             dataset.GetGeoTransform()  # Until then, a GeoTIFF has not loaded the .aux.xml that holds the names.
             return read_categories(dataset.GetRasterBand(self.bands[0].number), self.address.path)

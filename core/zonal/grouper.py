@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +50,9 @@ class Grouper:
         if only is not None:
             wanted = intervals(f"GROUP_VALUES of '{title}'", only)
             self._only = self._bins.labelled(wanted) if self._bins else raster.band.value_set(wanted)
+        if not self._bins:
+            with closing(raster.source) as source:
+                source.categories()  # Names that cannot be read are refused before the work.
 
     @property
     def loses_missing(self) -> bool:

@@ -1,8 +1,10 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from osgeo import gdal, ogr
 
-from terraburn.core import zonal_statistics
+from terraburn.core import TerraburnError, zonal_statistics
 
 from helpers import raster
 
@@ -51,3 +53,23 @@ def test_names_are_found_whichever_handle_is_asked(ending):
     for _ in range(20):
         table = zonal_statistics(groupers=f"cover.{ending}", tile_size=2, threads=4)
         assert table["cover_label"].tolist() == ["sea", "land"]
+
+
+def test_names_in_an_encoding_that_nothing_states_are_refused_before_the_work():
+    path = raster("cover.tif", [0, 1], "u1")
+    with ogr.GetDriverByName("ESRI Shapefile").CreateDataSource("cover.tif.vat.dbf") as table:
+        layer = table.CreateLayer("cover", None, ogr.wkbNone, ["ENCODING=CP1251"])
+        layer.CreateFields([ogr.FieldDefn("Value", ogr.OFTInteger), ogr.FieldDefn("Name")])
+        row = ogr.Feature(layer.GetLayerDefn())
+        row["Value"], row["Name"] = 0, "Лес"
+        layer.CreateFeature(row)
+    assert zonal_statistics(groupers=path)["cover_label"].tolist() == ["Лес", None]
+    Path("cover.tif.vat.cpg").unlink()
+    with pytest.raises(TerraburnError, match=r"not UTF-8.*\.vat\.cpg"):
+        zonal_statistics(groupers=path, progress=lambda _, phase: phase == "Opening the rasters")
+    Path("cover.tif.vat.dbf").unlink()
+    names = "<CategoryNames><Category>Лес</Category></CategoryNames>"
+    xml = f'<PAMDataset><PAMRasterBand band="1">{names}</PAMRasterBand></PAMDataset>'
+    Path("cover.tif.aux.xml").write_text(xml, encoding="cp1251")
+    with pytest.raises(TerraburnError, match="not UTF-8"):
+        zonal_statistics(groupers=path)
