@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -20,6 +21,7 @@ from .redaction import secrets_in
 
 _LONGEST_QUOTE = 500
 _MOST_FAILURES = 4
+_UNSUPPORTED = re.compile(r"(?i)unsupported (codec|format for)|missing codec|(compressor|filter) \S+ not handled")
 
 
 @contextmanager
@@ -32,6 +34,8 @@ def guarded(action: str, cure: str = "") -> Iterator[None]:
         cause = _cause(error)
         if os.strerror(errno.EMFILE) in cause:  # Then there is nothing wrong with the file, or with the disk.
             cure = "Close some layers or files, lower THREADS, or raise the limit on open files, as with ulimit -n."
+        elif action.startswith("read") and _UNSUPPORTED.search(cause):
+            cure = "This release of GDAL lacks what the file needs. Use a newer one, or convert the file."
         origin = None if secrets_in(str(error)) else error  # A traceback would show it.
         raise TerraburnError(f"Cannot {action}: {cause.rstrip('.')}. {cure}".strip()) from origin
 

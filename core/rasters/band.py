@@ -81,7 +81,7 @@ class Band:
         Invalid ones become the nodata value in place, since a copy of the raster can have only that one.
         """
         if self.invalid:
-            np.putmask(stored, self._invalid_values.contains(stored), stored.dtype.type(self.nodata))
+            np.putmask(stored, self.invalid_values.contains(stored), stored.dtype.type(self.nodata))
         # Most windows have no missing cell, and this one pass shows it, since nodata is usually below all values.
         is_float = self.dtype.kind == "f"
         fills = self._stored_fills if stored.size else None
@@ -126,7 +126,7 @@ class Band:
         return self._set_of(self.stored_interval(interval) for interval in intervals)
 
     @cached_property
-    def _invalid_values(self) -> ValueSet:
+    def invalid_values(self) -> ValueSet:
         return self._set_of(self.invalid)
 
     @cached_property

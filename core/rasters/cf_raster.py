@@ -7,9 +7,10 @@ missing value. So they only find the variable, and it is read as it is stored.
 from __future__ import annotations
 
 import math
+import re
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 from weakref import WeakKeyDictionary
@@ -17,20 +18,22 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from osgeo import gdal
 
+from ..address import Address
 from ..earth.grid import NO_TRANSFORM, Window
+from ..errors import TerraburnError
 from . import gdal_blocks, huge_blocks
 from .band import Band, Cells
-from .cf.axes import axes_of, with_plain_lat_lon
+from .cf.axes import axes_of
 from .cf.bands import bands_of, categories_of
-from .cf.grid import grid_of
+from .cf.grid import grid_of, with_true_coordinates
 from .cf.packing import RANGE_KEYS
 from .gdal_raster import GdalRaster
 from .handles import Handles
 from .huge_blocks import HugeBlock
 from .layer import Layer
-from .multidimensional import KIND, Location, full_name, read_array, variable_in
+from .multidimensional import KIND, Location, full_name, open_array, read_array, variable_in
 from .placement import Placement
-from .remarks import remarks_on_bands, warned_by_gdal
+from .remarks import Remarks, remarks_on_bands, warned_by_gdal
 from .source import Block, Category, RasterFile, numbers_to_open
 from .unpacking import Unpacker
 
@@ -84,16 +87,20 @@ class CfRaster:
             attributes = dict(variable.attributes)
             for key in () if classic.address.switch("HONOUR_VALID_RANGE", True) else RANGE_KEYS:
                 attributes.pop(key, None)
-            variable = with_plain_lat_lon(replace(variable, name=self.name, attributes=attributes))
+            variable = with_true_coordinates(replace(variable, name=self.name, attributes=attributes))
             axes = axes_of(variable)
             self.grid, on_grid = grid_of(variable, axes, layer.crs, classic.grid.crs)
+            if self.grid.transform == NO_TRANSFORM and classic.grid.transform != NO_TRANSFORM:
+                # A side file places it as GDAL shows it, which is with the last row of netCDF on top.
+                self.grid = replace(classic.grid, height=self.grid.height, width=self.grid.width)
+                axes = replace(axes, flipped=frozenset([axes.y] if self._is_netcdf else []))
             self.band_count = 1 if location.indexes else axes.band_count
             numbers = numbers_to_open(self.name, band, self.band_count)
             if location.indexes:
                 numbers = [1 + sum(index * axes.step(dim) for index, dim in zip(location.indexes, axes.others))]
             self.bands: Sequence[Band] = bands_of(variable, axes, numbers, nodata, fills_are_missing)
             self._categories = categories_of(variable)
-            chunk = file.GetRootGroup().OpenMDArrayFromFullname(self._variable_name).GetBlockSize()
+            chunk = open_array(file, self._variable_name).GetBlockSize()
         if not all(chunk):  # It is stored in one piece, and any line of it is cheap to read.
             chunk = [1] * (len(chunk) - 1) + [axes.shape[-1]]
         self._axes, self._stored_axes = axes, replace(axes, flipped=frozenset())
@@ -105,7 +112,10 @@ class CfRaster:
         if self.band_count == classic.band_count:
             self.bands = [layer.applied_to(one) for one in self.bands]
         self.remarks = warned_by_gdal(warnings) + on_grid + remarks_on_bands(self.bands)
-        self.file: RasterFile | None = classic.file and replace(classic.file, is_shown_as_read=self._is_shown_as_read())
+        # The classic driver fails to read some bytes that only an attribute makes unsigned.
+        is_shown_as_read = "_Unsigned" not in attributes or variable.is_bottom_up
+        is_shown_as_read &= self._is_shown_as_read()
+        self.file: RasterFile | None = classic.file and replace(classic.file, is_shown_as_read=is_shown_as_read)
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "files": ()}  # Only planning needs them.
@@ -167,7 +177,7 @@ class CfRaster:
             needed = 2 * self._chunk_bytes
             needs_more = self._is_netcdf and needed > SMALLEST_CACHE_BYTES and not self._is_huge
             options = [f"RAW_DATA_CHUNK_CACHE_SIZE={needed}"] if needs_more else []
-            _arrays[dataset] = dataset.GetRootGroup().OpenMDArrayFromFullname(self._variable_name, options)
+            _arrays[dataset] = open_array(dataset, self._variable_name, options)
         return _arrays[dataset]
 
     def _sharing_chunks(self, layers: Sequence[int]) -> list[tuple[int, ...]]:
@@ -201,6 +211,23 @@ def open_file(
     """Any raster that GDAL opens by its name."""
     raster = GdalRaster(given, band, nodata, fills_are_missing, keeps_open)
     if raster.variable is None:
+        raster.remarks += _remarks_on_part(raster.first_part) if raster.first_part else Remarks()
         return raster
     layer = given if isinstance(given, Layer) else Layer("")
     return CfRaster(raster, raster.variable, layer, band, nodata, fills_are_missing, keeps_open)
+
+
+def _remarks_on_part(part: Address) -> Remarks:
+    """A VRT shows a variable as the classic driver does. It is not refused, since it may itself put that right."""
+    if not re.search(r"^(netcdf|zarr|hdf5):|\.(nc4?|zarr|h5|hdf5)$", part.path, re.IGNORECASE):
+        return Remarks()
+    with suppress(TerraburnError):
+        variable = open_file(part, 1, None, fills_are_missing=False)
+        has_more_missing = any(low == high for low, high in variable.bands[0].invalid)
+        if variable.file and (has_more_missing or not variable.file.is_shown_as_read):
+            warning = (
+                f"This VRT has the values of '{part}' as GDAL shows them, which may be transposed, shifted or with "
+                "missing values as numbers. Give that file itself instead, so that it is read by the CF conventions."
+            )
+            return Remarks(warnings=(warning,))
+    return Remarks()

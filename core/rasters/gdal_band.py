@@ -55,7 +55,7 @@ class GdalBand:
             is_colour=theirs.GetColorInterpretation() in _COLOURS and _is_picture(dataset),
         )
         if _is_hdf(dataset):  # Other formats may have the same tags, but from a file whose values were different.
-            band = with_invalid(band, outside_valid_range(attributes, band, dataset.GetDescription()))
+            band = with_invalid(band, outside_valid_range(attributes, band))
         band = layer.applied_to(band)
         return GdalBand(band, has_mask, alpha, gaps_are_missing=_is_missing(band, 0 if tag is None else tag))
 

@@ -11,6 +11,7 @@ from typing import NoReturn
 from osgeo import gdal
 
 from ..address import Address
+from ..earth.crs import as_text
 from ..earth.grid import Window
 from ..earth.transformation import Operation
 from ..errors import TerraburnError
@@ -111,9 +112,9 @@ def open_dataset(given: gdal.Dataset, band: int | None, nodata: float | None, fi
         with closing(open_file(address, None, nodata, fills_are_missing)) as named:
             if not (named.file and named.file.is_shown_as_read) or named.bands[0].invalid or named.remarks.unplaced:
                 return open_file(address, band, nodata, fills_are_missing)
-        layer = Layer(
-            "", crs="" if given.GetSpatialRef() else named.grid.crs, times=tuple(one.time for one in named.bands)
-        )
+        with _LOCK, address.reading(), gdal.quiet_errors(), address.open(gdal.OF_RASTER) as saved:
+            has_a_new_crs = as_text(given.GetSpatialRef()) != as_text(saved.GetSpatialRef())
+        layer = Layer("", crs="" if has_a_new_crs else named.grid.crs, times=tuple(one.time for one in named.bands))
     return GdalDataset(given, band, nodata, fills_are_missing, layer)
 
 

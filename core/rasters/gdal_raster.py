@@ -69,6 +69,7 @@ class GdalRaster:
             numbers = [1] if self.variable else numbers_to_open(self.name, band, dataset.RasterCount)
             self.band_count = int(dataset.RasterCount)
             parts = parts_of(dataset)
+            self.first_part = next((part.address for part in parts if part.kind.endswith("Source")), None)
             own_files = {self.address.path, *(dataset.GetFileList() or []), *files_behind(parts, refuse_changed_dem)}
             refuse_changed_dem(dataset)
             self._stamps.add(own_files)

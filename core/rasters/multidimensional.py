@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import base64
-import json
+import os
 import posixpath
 import re
-import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -15,16 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from osgeo import gdal, gdal_array
 
-from ..address import Address
+from ..address import Address, file_on_disk
 from ..guard import without_exceptions
 from .cf.axes import ACROSS, DOWN, matches
 from .cf.grid_mapping import is_grid_mapping, mapping_names
 from .cf.variable import Index, Variable
 from .vrt import file_in
+from .zarr_store import Store
 
 # With both flags, a server that gives no ranges is asked for the whole file.
 KIND = gdal.OF_MULTIDIM_RASTER | gdal.OF_RASTER
-_ZARR_2_GROUP, _ZARR_2_ATTRIBUTES, _ZARR_3_NODE = ".zgroup", ".zattrs", "zarr.json"
 _USUAL_MAPPING_NAMES = "crs|spatial_ref|projection"
 
 
@@ -34,9 +32,7 @@ class Location(NamedTuple):
     file: Address
     name: str  # With its groups, unless GDAL has picked the file's only variable.
     driver: str
-    store: str = ""  # The folder of a Zarr store.
-    is_in_a_group: bool = True
-    is_zarr_3: bool = False
+    store: Store | None = None
     indexes: tuple[int, ...] = ()  # Along its other dimensions, if the dataset is one slice.
 
 
@@ -51,16 +47,17 @@ def shows_a_variable(dataset: gdal.Dataset, address: Address) -> bool:
 def locate(dataset: gdal.Dataset, address: Address) -> Location:
     driver = dataset.GetDriver().ShortName
     if driver == "Zarr":
-        return _locate_in_store(dataset, address)
+        store, name = Store.around(dataset.GetFileList()[0])
+        sliced = re.fullmatch(r"(?i:ZARR):.+?((:\d+)+)", address.path)
+        indexes = tuple(map(int, sliced[1].split(":")[1:])) if sliced else ()
+        return Location(replace(address, path=store.name), name, driver, store, indexes)
     described = dataset.GetDescription()
-    subdataset = gdal.GetSubdatasetInfo(described) if ":" in described[2:] else None
-    file = file_in(described).strip('"')
-    if driver == "netCDF" and subdataset:
+    quoted = re.fullmatch(r'\w+:"([^"]+)"', described)  # It names no variable.
+    file = quoted[1] if quoted else file_in(described)
+    name = described.partition(file)[2].strip('":/') if file != described else ""
+    name = f"/{name}" if name else dataset.GetRasterBand(1).GetMetadataItem("NETCDF_VARNAME")
+    if driver == "netCDF" and file != described:
         file = f'NETCDF:"{file}"'  # Its ending may be that of HDF5.
-    if subdataset:
-        name = "/" + subdataset.GetSubdatasetComponent().strip('"/')
-    else:
-        name = dataset.GetRasterBand(1).GetMetadataItem("NETCDF_VARNAME")
     return Location(replace(address, path=file), name, driver)
 
 
@@ -77,7 +74,8 @@ def full_name(file: gdal.Dataset, name: str) -> str:
 def variable_in(file: gdal.Dataset, location: Location) -> Variable:
     """It can be read only while the file is open."""
     root = file.GetRootGroup()
-    array = root.OpenMDArrayFromFullname(location.name)
+    _refuse_truncated(root, location.file)
+    array = open_array(file, location.name)
     variable = _variable(array, location)
     folder = posixpath.dirname(location.name)
     group = root.OpenGroupFromFullname(folder) if folder != "/" else root
@@ -85,7 +83,11 @@ def variable_in(file: gdal.Dataset, location: Location) -> Variable:
     def resolved(name: str) -> Variable | None:
         with without_exceptions(gdal), gdal.quiet_errors():
             found = root.ResolveMDArray(name, folder)
-        return _variable(found, location) if found else None
+        if found or not location.store:
+            return found and _variable(found, location)
+        # GDAL opens no array of text in Zarr 3, which a grid mapping may be.
+        written = location.store.written_attributes(posixpath.join(folder, name))
+        return Variable(name, (), (), np.dtype(str), written, np.array) if is_grid_mapping(written) else None
 
     def with_bounds(coordinate: Variable) -> Variable:
         name = coordinate.attributes.get("bounds")
@@ -104,6 +106,10 @@ def variable_in(file: gdal.Dataset, location: Location) -> Variable:
             coordinates[name] = one
         elif one and _lies_along(one, variable):
             coordinates[one.name] = one
+    if location.driver == "netCDF":  # Its library crashes if it reads strings from a file that is open twice.
+        coordinates = {
+            name: one for name, one in coordinates.items() if one.is_numeric or is_grid_mapping(one.attributes)
+        }
     attributes = _attributes(root)
     product = {key: value for key, value in attributes.items() if key.lower() == "shortname"}
     return replace(
@@ -115,30 +121,20 @@ def variable_in(file: gdal.Dataset, location: Location) -> Variable:
     )
 
 
+def open_array(file: gdal.Dataset, name: str, options: Sequence[str] = ()) -> gdal.MDArray:
+    """GDAL reports a failure if it cannot read one of the coordinates, such as text in Zarr 3, and goes on without."""
+    root = file.GetRootGroup()
+    with without_exceptions(gdal), gdal.quiet_errors():
+        array = root.OpenMDArrayFromFullname(name, list(options))
+    return array or root.OpenMDArrayFromFullname(name, list(options))  # This raises the cause.
+
+
 def read_array(array: gdal.MDArray, index: Index) -> np.ndarray:
     spans = [range(*part.indices(dimension.GetSize())) for part, dimension in zip(index, array.GetDimensions())]
     if array.GetDataType().GetClass() != gdal.GEDTC_NUMERIC:
         return np.array(array.Read(), object).reshape(array.GetShape())[index]
     starts, counts, steps = [one.start for one in spans], [len(one) for one in spans], [one.step for one in spans]
     return np.asarray(array.ReadAsArray(starts, counts, steps))
-
-
-def _locate_in_store(dataset: gdal.Dataset, address: Address) -> Location:
-    """The store is the outermost group around the array, since its coordinates lie beside it."""
-    description_file = dataset.GetFileList()[0].replace("\\", "/")
-    store = array = posixpath.dirname(description_file)
-    with without_exceptions(gdal), gdal.quiet_errors():
-        while (parent := posixpath.dirname(store)) != store and _is_group(parent):
-            store = parent
-    name = array[len(store) :] or posixpath.splitext(posixpath.basename(array))[0]  # A store may be one array.
-    sliced = re.fullmatch(r"(?i:ZARR):.+?((:\d+)+)", address.path)
-    indexes = tuple(map(int, sliced[1].split(":")[1:])) if sliced else ()
-    file = replace(address, path=f'ZARR:"{store}"')
-    return Location(file, name, "Zarr", store, store != array, description_file.endswith(_ZARR_3_NODE), indexes)
-
-
-def _is_group(folder: str) -> bool:
-    return any(gdal.VSIStatL(f"{folder}/{name}") for name in (_ZARR_2_GROUP, _ZARR_3_NODE))
 
 
 def _names_in(group: gdal.Group) -> Iterator[str]:
@@ -156,15 +152,17 @@ def _lies_along(coordinate: Variable, variable: Variable) -> bool:
 
 
 def _everything(location: Location) -> list[str]:
-    """The option without which the netCDF driver hides scalars, and the attributes that it has understood."""
-    return ["SHOW_ALL=YES"] if location.driver == "netCDF" else []
+    """The option without which a driver hides scalars, and the attributes that it has understood."""
+    return [] if location.store else ["SHOW_ALL=YES"]
 
 
 def _variable(array: gdal.MDArray, location: Location) -> Variable:
     data_type = array.GetDataType()
     is_numeric = data_type.GetClass() == gdal.GEDTC_NUMERIC
-    dtype = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(data_type.GetNumericDataType()) if is_numeric else object)
-    attributes = _zarrs_attributes(array, location) if location.store else _attributes(array, _everything(location))
+    dtype = np.dtype(gdal_array.GDALTypeCodeToNumericTypeCode(data_type.GetNumericDataType()) if is_numeric else str)
+    attributes = _attributes(array, _everything(location))
+    if location.store:
+        attributes = location.store.all_attributes(array, attributes)
     dimensions = array.GetDimensions()
     dims = tuple(dimension.GetName() for dimension in dimensions)
     shape = tuple(dimension.GetSize() for dimension in dimensions)
@@ -184,31 +182,13 @@ def _attributes(holder: gdal.MDArray | gdal.Group, options: list[str] | None = N
     return found
 
 
-def _zarrs_attributes(array: gdal.MDArray, location: Location) -> dict[str, Any]:
-    """From the array's own file, since GDAL drops those that it has understood.
-
-    The fill value of version 2 is the missing value. Version 3 demands one, which is 0 unless it is chosen, so xarray
-    writes the missing value as an attribute instead. Only GDAL, which is known by its way to write a CRS, does not.
-    """
-    folder = location.store + (array.GetFullName() if location.is_in_a_group else "")
-    if location.is_zarr_3:
-        attributes = _json_in(f"{folder}/{_ZARR_3_NODE}").get("attributes", {})
-    else:
-        attributes = _json_in(f"{folder}/{_ZARR_2_ATTRIBUTES}")
-    if not location.is_zarr_3 or "_CRS" in attributes:
-        attributes.setdefault("_FillValue", array.GetNoDataValue())
-    if isinstance(text := attributes.get("_FillValue"), str) and text.endswith("="):
-        (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(text))
-    return {key: value for key, value in attributes.items() if value is not None}
-
-
-def _json_in(path: str) -> Any:
-    """Empty if there is no such file."""
-    status = gdal.VSIStatL(path)
-    if status is None:
-        return {}
-    file = gdal.VSIFOpenL(path, "rb")
-    try:
-        return json.loads(gdal.VSIFReadL(1, status.size, file))
-    finally:
-        gdal.VSIFCloseL(file)
+def _refuse_truncated(root: gdal.Group, address: Address) -> None:
+    """The library reads what is missing from the end of a classic netCDF file as zeros."""
+    path = file_on_disk(address.path)
+    if "NETCDF4" in root.GetStructuralInfo().get("NC_FORMAT", "NETCDF4") or "/vsi" in address.path:
+        return
+    arrays = map(root.OpenMDArray, root.GetMDArrayNames(["SHOW_ALL=YES"]))
+    numeric = (one for one in arrays if one.GetDataType().GetClass() == gdal.GEDTC_NUMERIC)
+    needed = sum(one.GetTotalElementsCount() * one.GetDataType().GetSize() for one in numeric)
+    if os.path.isfile(path) and os.path.getsize(path) < needed:
+        raise RuntimeError(f"its values need {needed:,} bytes, but it ends after {os.path.getsize(path):,}")

@@ -18,7 +18,7 @@ MOST_WARNINGS = 10  # Of one raster. GDAL may say the same of each file of a mos
 _MOST_NAMES = 3
 _NOT_GEOREFERENCED = (
     "it is not georeferenced: nothing says where its cells lie. Put its world file beside it, georeference it, or "
-    "warp it if it is a satellite's swath"
+    "warp it if it is a satellite's swath. If it is a VRT of netCDF or HDF5, give that file itself"
 )
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -91,7 +92,10 @@ def files_behind(parts: Sequence[Part], visit: Callable[[gdal.Dataset], None] = 
 def file_in(name: str) -> str:
     """The file of a subdataset like NETCDF:"era5.nc":t2m. Any other name is returned as it is."""
     subdataset = gdal.GetSubdatasetInfo(name) if ":" in name[2:] else None
-    return str(subdataset.GetPathComponent()) if subdataset else name
+    if not subdataset:
+        return name
+    quoted = re.search(r':"([^"]+)"', name)  # GDAL cuts that at a colon, such as the one before a port.
+    return quoted[1] if quoted else str(subdataset.GetPathComponent())
 
 
 def with_file(name: str, file: str) -> str:

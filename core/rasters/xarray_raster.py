@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -15,18 +16,23 @@ from ..earth.transformation import Operation
 from ..errors import TerraburnError
 from ..redaction import without_secrets
 from .band import Band, Cells
-from .cf.axes import Axes, axes_of, with_plain_lat_lon
-from .cf.bands import bands_of, categories_of, remarks_on_range
-from .cf.grid import grid_of
+from .cf.axes import Axes, axes_of
+from .cf.bands import bands_of, categories_of
+from .cf.grid import grid_of, with_true_coordinates
 from .cf.grid_mapping import is_grid_mapping
+from .cf.packing import RANGE_KEYS, zarrs_missing_value
 from .cf.variable import Variable
 from .chunks import Chunks, Piece
-from .remarks import remarks_on_bands
+from .remarks import Remarks, remarks_on_bands
 from .source import Block, Category, RasterFile, numbers_to_open
 from .stamps import stamp_of
 
 if TYPE_CHECKING:
     from xarray import DataArray
+
+_SAMPLED_CELLS = 10**6
+# The steps of a Dask graph that read or rearrange values, and compute none.
+_KEEPS_VALUES = r"(original-)?(open_|xarray-|array-|getitem|transpose|rechunk|concatenate|stack|broadcast_to)"
 
 
 class XarrayRaster:
@@ -46,13 +52,14 @@ class XarrayRaster:
         self.operation: Operation | None = None
         self.file: RasterFile | None = None
         self.files: Collection[str] = {str(array.encoding["source"])} if "source" in array.encoding else set()
-        variable = with_plain_lat_lon(_variable_of(array, self.name))
+        variable = with_true_coordinates(_variable_of(array, self.name))
         self._axes = axes = axes_of(variable)
         self.grid, on_grid = grid_of(variable, axes)
         numbers = numbers_to_open(self.name, band, axes.band_count)
+        variable, on_range = _with_checked_range(variable, array, axes)
         self.bands: Sequence[Band] = bands_of(variable, axes, numbers, nodata, fills_are_missing)
         self._categories = categories_of(variable)
-        self.remarks = remarks_on_range(variable) + on_grid + remarks_on_bands(self.bands)
+        self.remarks = on_range + on_grid + remarks_on_bands(self.bands)
 
         self.chunks: Chunks | None = None
         self._variable: Any = None
@@ -149,20 +156,83 @@ def _name_of(array: DataArray) -> str:
 
 
 def _variable_of(array: DataArray, name: str) -> Variable:
-    """Decoding moves what it applies to the encoding. Arithmetic drops that, but leaves the coordinates theirs."""
+    """Decoding moves the attributes that it applies to the encoding."""
 
     def plain(title: str, theirs: Any) -> Variable:
         dtype = theirs.dtype if isinstance(theirs.dtype, np.dtype) else np.dtype(object)  # Times in a zone, for one.
         dims = tuple(map(str, theirs.dims))
         return Variable(title, dims, theirs.shape, dtype, theirs.attrs, lambda index: theirs[index].to_numpy())
 
+    coordinates = {str(key): plain(str(key), one.variable) for key, one in array.coords.items()}
+    for key, to_centre in _corner_offsets(array).items():
+        coordinates[key] = replace(
+            coordinates[key], attributes={**coordinates[key].attributes, "add_offset": to_centre}
+        )
+    attributes = dict(array.attrs)
+    is_unpacked = not {"scale_factor", "add_offset"} & set(array.encoding)
+    fill = zarrs_missing_value(array.encoding.get("fill_value"), {**array.encoding, **attributes})
+    if fill is not None and is_unpacked:
+        attributes["_FillValue"] = fill
     return replace(
         plain(name, array.variable),
-        coordinates={str(key): plain(str(key), one.variable) for key, one in array.coords.items()},
+        attributes=attributes,
+        coordinates=coordinates,
         applied=array.encoding,
         is_netcdf="original_shape" in array.encoding,
-        is_computed="dtype" not in array.encoding and any("dtype" in one.encoding for one in array.coords.values()),
+        is_computed=_is_computed(array),
     )
+
+
+def _corner_offsets(array: DataArray) -> dict[str, float]:
+    """By default, stackstac gives each cell the coordinates of its top left corner. From there to its centre."""
+    if not {"spec", "transform"} <= set(array.attrs) or not {"x", "y"} <= set(array.coords):
+        return {}
+    across, _, left, _, down, top = tuple(array.attrs["transform"])[:6]
+    axes = {"x": (left, across), "y": (top, down)}
+    places = {key: (np.ravel(array.coords[key])[0] - edge) / step for key, (edge, step) in axes.items()}
+    are_corners = all(abs(place - round(place)) < 0.01 for place in places.values())
+    return {key: step / 2 for key, (_, step) in axes.items()} if are_corners else {}
+
+
+def _is_computed(array: DataArray) -> bool:
+    """Whether its values may be others than those that its attributes were written for."""
+    encoding = array.encoding
+    if "rasterio_dtype" in encoding and str(encoding.get("source")).lower().endswith((".tif", ".tiff")):
+        return True  # A GeoTIFF keeps the tags of what it was made from.
+    steps = list(array.data.dask.layers) if array.chunks else []
+    if not all(re.match(_KEEPS_VALUES, step) for step in steps):
+        return True
+    if "dtype" in encoding:
+        # The encoding of several files is that of the first, and the others may be packed otherwise.
+        return "scale_factor" in encoding and any(step.startswith("concatenate") for step in steps)
+    # Most operations drop the encoding, but leave the coordinates theirs, and leave a range the type that it had.
+    range_kinds = {getattr(array.attrs.get(key), "dtype", np.dtype(object)).kind for key in RANGE_KEYS}
+    was_packed = array.dtype.kind == "f" and bool(range_kinds & {"i", "u"})
+    return was_packed or any("dtype" in one.encoding for one in array.coords.values())
+
+
+def _with_checked_range(variable: Variable, array: DataArray, axes: Axes) -> tuple[Variable, Remarks]:
+    """Floats in memory may have been changed in place, which only their values can show."""
+    key = next((key for key in RANGE_KEYS if key in variable.attributes), None)
+    if key is None or array.dtype.kind == "b":
+        return variable, Remarks()
+    if not variable.is_computed and array.dtype.kind == "f" and array.variable._in_memory:
+        (band,) = bands_of(variable, axes, [1], None, fills_are_missing=False)
+        sample = array.values.flat[:: max(array.size // _SAMPLED_CELLS, 1)].astype(band.dtype)
+        values = sample[~np.isnan(sample) & ~band.missing_values.contains(sample)]
+        is_invalid = band.invalid_values.contains(values)
+        if is_invalid.any() and not is_invalid.all():
+            warning = (
+                f"{is_invalid.mean():.1%} of its values are missing by its attribute {key}. If the array has been "
+                "converted to other units since that was written, drop the attribute."
+            )
+            return variable, Remarks(warnings=(warning,))
+        variable = replace(variable, is_computed=bool(is_invalid.any()))
+    warning = (
+        f"Its attribute {key} is not applied, since its values may no longer be those that this was written for. "
+        "If the range holds, hide the values outside it with where. Then drop the attribute."
+    )
+    return variable, Remarks(warnings=(warning,) if variable.is_computed else ())
 
 
 def _with_one_band_dimension(data: Any, axes: Axes) -> tuple[Any, Axes]:

@@ -103,7 +103,10 @@ def axes_of(variable: Variable) -> Axes:
     x = _dim_called(variable, ACROSS, variable.dims)
     y = _dim_called(variable, DOWN, [dim for dim in variable.dims if dim != x])
     unmarked = [dim for dim in variable.dims if dim not in (x, y) and _may_be_on_the_map(variable, dim)]
-    if len(unmarked) < [x, y].count(None) or len(set(variable.dims)) < len(variable.dims):
+    scalars = [one for one in variable.coordinates.values() if not one.dims]
+    lacking = [pattern for dim, pattern in ((x, ACROSS), (y, DOWN)) if dim is None]
+    is_one_line = any(matches(one.name, pattern) for one in scalars for pattern in lacking)
+    if len(unmarked) < len(lacking) or is_one_line or len(set(variable.dims)) < len(variable.dims):
         raise TerraburnError(
             f"'{variable.name}' has the dimensions {variable.dims}, among which are no rows and columns. Name them y "
             "and x. To keep a single row or column of a DataArray, select it with a list, as in isel(y=[0])."
@@ -125,8 +128,10 @@ def coordinate_along(variable: Variable, dim: str) -> Variable | None:
 
 
 def centres_of(coordinate: Variable) -> np.ndarray:
-    """Its values. Longitudes that jump, as from 359 to 0, go on instead."""
+    """Its values towards the east or the north. Longitudes that jump, as from 359 to 0, go on instead."""
     values = coordinate.values
+    if matches(coordinate.text("units"), "degrees?(_?w(est)?|_s|_?south)") and values.min() >= 0:
+        values = -values.astype(np.result_type(values, np.float32))
     steps = np.diff(values.astype(np.float64))
     if (steps > 0).all() or (steps < 0).all() or not is_in_degrees(coordinate, LONGITUDE):
         return values

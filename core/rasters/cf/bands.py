@@ -11,10 +11,9 @@ import numpy as np
 
 from ...errors import TerraburnError
 from ..band import Band
-from ..remarks import Remarks
 from ..source import Category
 from .axes import Axes
-from .packing import RANGE_KEYS, dtype_of, true_scale, with_missing_values
+from .packing import dtype_of, true_scale, with_missing_values
 from .positions import Position, as_text, positions_of
 from .variable import Variable, numbers_in
 
@@ -40,27 +39,16 @@ def bands_of(
     def band(number: int) -> Band:
         packed = packed_as(scales[number - 1] or 1.0, offsets[number - 1])
         time, text = positions[number - 1]
-        return replace(packed, number=number, unit=str(units[number - 1]), description=text, time=time)
+        return replace(packed, number=number, unit=str(units[number - 1] or ""), description=text, time=time)
 
     return [band(number) for number in numbers]
-
-
-def remarks_on_range(variable: Variable) -> Remarks:
-    key = next((key for key in RANGE_KEYS if key in variable.attributes), None)
-    if not key or not variable.is_computed or variable.dtype.kind == "b":
-        return Remarks()
-    warning = (
-        f"Its attribute {key} is not applied, since the array has been computed from the one that it describes. "
-        "Hide the values outside that range with where, before you compute with them, and drop the attribute."
-    )
-    return Remarks(warnings=(warning,))
 
 
 def categories_of(variable: Variable) -> list[Category]:
     """From CF's flags (section 3.5). With `flag_masks` they are bits, which name no single value."""
     meanings = variable.attributes.get("flag_meanings", [])
-    is_one_text = isinstance(meanings, (str, bytes))
-    names = as_text(meanings, variable).split() if is_one_text else [as_text(one, variable) for one in meanings]
+    names = [as_text(one, variable) for one in np.ravel(meanings).tolist()]
+    names = names[0].split() if len(names) == 1 else names
     if not names or "flag_masks" in variable.attributes:
         return []
     values = variable.numbers("flag_values")
@@ -74,8 +62,7 @@ def categories_of(variable: Variable) -> list[Category]:
 def _correction(variable: Variable) -> float:
     """The scale that is left to apply if xarray has multiplied by a number to divide by."""
     (scale, *_), (offset, *_) = (
-        numbers_in(variable.applied, key, variable.name) or [usual]
-        for key, usual in (("scale_factor", 1), ("add_offset", 0))
+        numbers_in(variable.applied, key) or [usual] for key, usual in (("scale_factor", 1), ("add_offset", 0))
     )
     return true_scale(scale, offset, variable.attributes) / scale if scale else 1.0
 
@@ -84,18 +71,18 @@ def _numbers_by_band(variable: Variable, count: int, key_for_all: str, key_for_e
     """Empty if the variable has neither attribute."""
     key = key_for_each if key_for_each in variable.attributes else key_for_all
     numbers = variable.numbers(key)
-    if not numbers or variable.dtype.kind == "b":
+    if variable.attributes.get(key) is None or variable.dtype.kind == "b":
         return []
     picked = _picked(variable, count, numbers)
     if not picked:
         raise TerraburnError(
-            f"The attribute {key} of '{variable.name}' has {len(numbers)} numbers, not {count}. Correct it."
+            f"The attribute {key} of '{variable.name}' has {len(numbers)} numbers, and not one a band. Correct it."
         )
     return [float(number) for number in picked]
 
 
 def _by_band(variable: Variable, count: int, key: str) -> list[Any]:
-    items = np.ravel(variable.attributes.get(key) or []).tolist()
+    items = np.ravel(variable.attributes.get(key, [])).tolist()
     # These only describe, so a byte that is not UTF-8, as in the degree sign of an old file, is shown by its number.
     texts = [item.decode(errors="backslashreplace") if isinstance(item, bytes) else item for item in items]
     return _picked(variable, count, texts)

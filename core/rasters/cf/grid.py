@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,18 @@ from ...earth.grid import NO_TRANSFORM, Grid
 from ...errors import TerraburnError
 from ..placement import TOLERANCE
 from ..remarks import Remarks
-from .axes import LATITUDE, LONGITUDE, Axes, centres_of, coordinate_along, counts_cells, is_in_degrees, lat_lon_planes
-from .grid_mapping import declared_crs, mapping_of, metres_per_step, named_mapping, radians_per_step
+from .axes import (
+    LATITUDE,
+    LONGITUDE,
+    Axes,
+    centres_of,
+    coordinate_along,
+    counts_cells,
+    is_in_degrees,
+    lat_lon_planes,
+    with_plain_lat_lon,
+)
+from .grid_mapping import declared_crs, mapping_of, metres_per_step, named_mapping, radians_per_step, unusable_crs
 from .spacing import USUAL_LEEWAY, Spacing, spacing_of
 from .variable import Variable
 
@@ -23,12 +33,23 @@ _SAME_UNIT = 1e-5  # Files do not tell the two kinds of feet apart.
 _OWN_PLACES = "has a latitude and longitude for each cell (two-dimensional coordinates)"
 
 
+def with_true_coordinates(variable: Variable) -> Variable:
+    """Without coordinates that only number the cells of a stored transform, and with a plain latitude and longitude."""
+    declared = _declared_transform(mapping_of(variable, None))
+    along = {name: one for name, one in variable.coordinates.items() if one.dims == (name,)}
+    numbering = {name for name in variable.dims[-2:] if name in along and counts_cells(along[name])}
+    if declared and abs(declared[1]) != 1 and len(numbering) == 2:
+        kept = {name: one for name, one in variable.coordinates.items() if name not in numbering}
+        return replace(variable, coordinates=kept)
+    return with_plain_lat_lon(variable)
+
+
 def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: str = "") -> tuple[Grid, Remarks]:
     """That of the upright variable. The user's CRS overrules its own, and the one that GDAL finds stands in for it."""
     x, y = (coordinate_along(variable, dim) for dim in (axes.x, axes.y))
     mapping = mapping_of(variable, x)
-    declared = _declared_transform(mapping, variable.name)
-    crs = assigned_crs or _own_crs(variable, mapping, x, y) or gdals_crs
+    declared = _declared_transform(mapping)
+    crs = assigned_crs or _own_crs(variable, mapping, x, y, gdals_crs)
     shape = axes.size(axes.y), axes.size(axes.x)
     if x is None and y is None:
         grid = Grid(*shape, declared, crs) if declared else Grid(*shape, NO_TRANSFORM, "")
@@ -40,16 +61,18 @@ def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: s
             f"'{variable.name}' has no numbers as coordinates along '{lacking}'. Give it coordinates along both "
             f"'{axes.y}' and '{axes.x}', or along neither."
         )
-    factors = [_to_unit_of_crs(variable.name, one, mapping, crs, declared) for one in (x, y)]
+    factors = [_to_unit_of_crs(variable.name, one, mapping, crs) for one in (x, y)]
     transform = _transform_of(variable.name, (x, y), factors, declared)
     notes = [f"Coordinates in {x.text('units')} are multiplied by {factors[0]:.10g}."] if factors[0] != 1 else []
     unplaced = _why_unplaced(variable, mapping, x, y, crs, declared)
     return Grid(*shape, transform, crs), Remarks(notes=tuple(notes), unplaced=unplaced)
 
 
-def _own_crs(variable: Variable, mapping: Mapping[str, Any], x: Variable | None, y: Variable | None) -> str:
+def _own_crs(
+    variable: Variable, mapping: Mapping[str, Any], x: Variable | None, y: Variable | None, gdals_crs: str
+) -> str:
     """Latitude and longitude need no grid mapping, and ERA5 has none. Regridding may leave a projected one behind."""
-    crs = declared_crs(variable, mapping, x)
+    crs = declared_crs(variable, mapping, x) or gdals_crs
     if not (x and y and is_in_degrees(x, LONGITUDE) and is_in_degrees(y, LATITUDE)):
         return crs
     if not (np.abs(y.values).max() <= 90.001 and np.abs(x.values).max() <= 720):
@@ -72,9 +95,9 @@ def _why_unplaced(
         return "its coordinates only number its columns and rows. Give it true coordinates"
     if crs:
         return ""
-    if kind := mapping.get("grid_mapping_name"):
-        return f"GDAL does not know its grid mapping, {kind}. Assign it a CRS, in QGIS or as the attribute crs_wkt"
-    if name := named_mapping(variable, x):
+    if stated := unusable_crs(variable, mapping):
+        return f"GDAL does not know its grid mapping, {stated}. Assign it a CRS, in QGIS or as the attribute crs_wkt"
+    if (name := named_mapping(variable, x)) and name not in variable.coordinates:
         return (
             f"its grid mapping '{name}' is not there. If it is a DataArray, open its file with decode_coords='all'. "
             "Or else assign it its CRS"
@@ -86,7 +109,7 @@ def _why_unplaced(
     return ""
 
 
-def _declared_transform(mapping: Mapping[str, Any], name: str) -> tuple[float, ...] | None:
+def _declared_transform(mapping: Mapping[str, Any]) -> tuple[float, ...] | None:
     """None if there is none, or it is no use. The makers of some files put other things under this name."""
     try:
         given = mapping["GeoTransform"]
@@ -96,21 +119,16 @@ def _declared_transform(mapping: Mapping[str, Any], name: str) -> tuple[float, .
     return (left, a, b, top, c, d) if abs(a * d - b * c) > 0 else None
 
 
-def _to_unit_of_crs(
-    name: str, coordinate: Variable, mapping: Mapping[str, Any], crs: str, declared: tuple[float, ...] | None
-) -> float:
-    """What to multiply a coordinate by. A stored transform with the same steps shows that it needs nothing."""
+def _to_unit_of_crs(name: str, coordinate: Variable, mapping: Mapping[str, Any], crs: str) -> float:
+    """What to multiply a coordinate by."""
     metres = metres_per_step(coordinate, mapping)
     if radians_per_step(coordinate) and not (metres and crs):
         raise TerraburnError(f"The coordinates of '{name}' are in radians. Convert them to the unit of its CRS.")
     if not metres or not crs or systems.full_turn(crs):
         return 1.0
     factor = metres / systems.metres_per_unit(crs)
-    if abs(factor - 1) < _SAME_UNIT:
-        return 1.0
-    step = np.ptp(coordinate.values) / max(len(coordinate.values) - 1, 1)
-    is_labelled_wrongly = metres == 1 and declared and any(math.isclose(step, abs(declared[at])) for at in (1, 5))
-    return 1.0 if is_labelled_wrongly else factor
+    is_labelled_by_habit = metres == 1 and factor > 1  # R and early GDALs write metres also for a CRS in feet.
+    return 1.0 if abs(factor - 1) < _SAME_UNIT or is_labelled_by_habit else factor
 
 
 def _transform_of(
@@ -120,7 +138,7 @@ def _transform_of(
     across, down = map(_spacing_of, (name, name), coordinates, factors, stated)
     known = across or down
     if known is None:
-        raise TerraburnError(f"'{name}' has one cell, and nothing tells its size. Give it with rio.write_transform.")
+        raise TerraburnError(f"'{name}' has one cell, and nothing tells its size. Take a larger part of it.")
     # Where nothing tells how wide a single row or column is, its cells are square.
     x, y = coordinates
     across = across or _around(x.values[0], factors[0], known.step)

@@ -12,6 +12,7 @@ import numpy as np
 from osgeo import osr
 
 from ...earth.crs import as_reference, as_text
+from ...errors import TerraburnError
 from ...guard import guarded
 from .variable import Variable, numbers_in
 
@@ -19,6 +20,10 @@ _WKT_KEYS = ("crs_wkt", "spatial_ref", "esri_pe_string", "proj:wkt2")
 _CODE_KEYS = ("epsg_code", "proj:code", "proj:epsg", "crs")
 _PROJ_KEYS = ("proj4", "proj4_params", "proj4text", "proj4string", "proj4_string")
 _MAPPING_KEYS = {*_WKT_KEYS, *_PROJ_KEYS, "epsg_code", "grid_mapping_name", "GeoTransform"}
+# GDAL would take any other text for the name of a file, or for an address to ask.
+_DEFINITION = re.compile(r"[A-Za-z_]+ *\[|\{|\+?(proj|init)=|(?i:urn:ogc:|(epsg|esri|ogc|ignf):|wgs ?84$)")
+_LONGEST_QUOTE = 60
+_WGS_84 = {"semi_major_axis": "6378137", "inverse_flattening": "298.257223563"}
 _METRES_IN = {
     "m|met(er|re)s?": 1.0,
     "km|kilomet(er|re)s?": 1000.0,
@@ -55,23 +60,33 @@ def mapping_of(variable: Variable, x: Variable | None) -> Mapping[str, Any]:
 
 
 def declared_crs(variable: Variable, mapping: Mapping[str, Any], x: Variable | None) -> str:
-    """From WKT, or else a code, CF's own parameters or a PROJ string. Empty if there is none of them."""
+    """From WKT, or else a code, CF's own parameters or a PROJ string. Empty if none of them can be read."""
     stated = {**variable.attributes, **mapping}
     if isinstance(stated.get("_CRS"), Mapping):  # As GDAL writes it in Zarr.
         stated["crs_wkt"] = stated["_CRS"].get("wkt")
 
-    def first_of(*keys: str) -> str:
-        definition = next((str(stated[key]) for key in keys if stated.get(key)), "")
-        return f"EPSG:{definition}" if definition.isdigit() else definition
+    def definitions(*keys: str) -> list[str]:
+        texts = (str(stated.get(key) or "").strip() for key in keys)
+        return [f"EPSG:{text}" if text.isdigit() else text for text in texts]
 
-    with guarded(f"read the CRS of '{variable.name}'", "Assign it one, as with rio.write_crs or in QGIS."):
-        definition = first_of(*_WKT_KEYS, *_CODE_KEYS) or _from_parameters(mapping, x) or first_of(*_PROJ_KEYS)
-        return as_text(as_reference(definition)) if definition else ""
+    for definition in [*definitions(*_WKT_KEYS, *_CODE_KEYS), _from_parameters(mapping, x), *definitions(*_PROJ_KEYS)]:
+        if _DEFINITION.match(definition):
+            with suppress(TerraburnError):
+                return as_text(as_reference(definition))
+    return ""
+
+
+def unusable_crs(variable: Variable, mapping: Mapping[str, Any]) -> str:
+    """If `declared_crs` has found none: what the variable states instead, or else nothing."""
+    stated = {**variable.attributes, **mapping}
+    keys = ("grid_mapping_name", *_WKT_KEYS, *_CODE_KEYS, *_PROJ_KEYS)
+    texts = (str(stated.get(key) or "").strip() for key in keys)
+    return next((text[:_LONGEST_QUOTE] for text in texts if text not in ("", "NA")), "")
 
 
 def metres_per_step(coordinate: Variable, mapping: Mapping[str, Any]) -> float | None:
     """The metres that one unit of an axis stands for; None unless it is a length or a satellite's scanning angle."""
-    height = numbers_in(mapping, "perspective_point_height", coordinate.name)
+    height = numbers_in(mapping, "perspective_point_height")
     radians = radians_per_step(coordinate)
     return radians * height[0] if radians and height else _size_of(coordinate.text("units"), _METRES_IN)
 
@@ -94,11 +109,13 @@ def _from_parameters(mapping: Mapping[str, Any], x: Variable | None) -> str:
         return ""
     parameters = {key: ",".join(map(str, np.ravel(value))) for key, value in mapping.items()}
     metres = (x and metres_per_step(x, mapping)) or 1.0
-    origin = {key: value * metres for key in _FALSE_ORIGIN for value in numbers_in(mapping, key, "grid_mapping")}
+    origin = {key: value * metres for key in _FALSE_ORIGIN for value in numbers_in(mapping, key)}
     if math.hypot(*origin.values()) < _FARTHEST_ORIGIN:
         parameters.update({key: repr(value) for key, value in origin.items()})
+    if "grid_north_pole_latitude" in parameters and not {"semi_major_axis", "earth_radius"} & set(parameters):
+        parameters |= _WGS_84  # GDAL assumes that for any other projection, but 3.10 does not for a rotated pole.
     reference = osr.SpatialReference()
-    with suppress(RuntimeError):
+    with suppress(TerraburnError), guarded("read a grid mapping"):
         reference.ImportFromCF1(parameters)
         return as_text(reference)
     return ""

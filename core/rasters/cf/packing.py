@@ -42,7 +42,7 @@ def dtype_of(variable: Variable) -> np.dtype:
         raise TerraburnError(f"'{variable.name}' holds values of the type {dtype}. Convert them to real numbers.")
     if dtype.kind == "f":
         return np.dtype(f"f{max(dtype.itemsize, 4)}")  # Few formats can hold a float16.
-    _, highest = _valid_range(variable.attributes, variable.name)
+    _, highest = _valid_range(variable.attributes)
     reaches_past_a_signed_byte = dtype == np.int8 and isinstance(highest, int) and 127 < highest <= 255
     is_unsigned = dtype.kind != "i" or variable.text("_Unsigned") == "true" or reaches_past_a_signed_byte
     return np.dtype(f"{'u' if is_unsigned else 'i'}{dtype.itemsize}")
@@ -55,6 +55,15 @@ def true_scale(scale: float, offset: float, attributes: Mapping[str, Any]) -> fl
     texts = {key.lower(): str(value).strip().lower() for key, value in attributes.items()}
     divides = texts.get("units") in _UNITS_OF_RATIOS or re.fullmatch(_PRODUCTS_THAT_DIVIDE, texts.get("shortname", ""))
     return 1 / scale if divides else scale
+
+
+def zarrs_missing_value(fill_value: Any, attributes: Mapping[str, Any]) -> Any:
+    """What the fill value of an array of version 3 declares to be missing, or None.
+
+    Each array must have one, which is 0 unless it is chosen. Only GDAL, known by its CRS, writes a nodata of 0 there.
+    """
+    is_chosen = fill_value is not None and (fill_value != 0 or "_CRS" in attributes)
+    return fill_value if is_chosen and "_FillValue" not in attributes else None
 
 
 def with_missing_values(band: Band, variable: Variable) -> Band:
@@ -84,16 +93,16 @@ def with_invalid(band: Band, invalid: list[Interval]) -> Band:
     return replace(band, invalid=tuple(interval for interval in held if interval != (band.nodata, band.nodata)))
 
 
-def outside_valid_range(attributes: Mapping[str, Any], band: Band, name: str) -> list[Interval]:
+def outside_valid_range(attributes: Mapping[str, Any], band: Band) -> list[Interval]:
     """For a band that is read as it is stored, and whose attributes are only text, as in HDF4."""
-    low, high = _valid_range(attributes, name)
+    low, high = _valid_range(attributes)
     is_of_stored_values = not band.is_scaled or all(math.isinf(end) or end == round(end) for end in (low, high))
     return _beyond(low, high, band.dtype) if low < high and is_of_stored_values else []
 
 
 def _never_written(variable: Variable, band: Band) -> list[Interval]:
     stated = {**variable.attributes, **variable.applied}
-    if not variable.is_netcdf or stated.get("_FillValue") is not None or "_Unsigned" in stated:
+    if not variable.is_netcdf or variable.is_computed or stated.get("_FillValue") is not None or "_Unsigned" in stated:
         return []
     fill = _DEFAULT_FILLS.get(_stored_type(variable).str[1:])
     return [] if fill is None else [_as_decoded((fill, fill), variable, band)]
@@ -103,26 +112,40 @@ def _overlooked_by_xarray(variable: Variable, band: Band) -> list[Interval]:
     """It makes the values unsigned, but not `missing_value`, which then matches none of them."""
     if str(variable.applied.get("_Unsigned")).lower() != "true":
         return []
-    tags = numbers_in(variable.applied, "missing_value", variable.name)
+    tags = numbers_in(variable.applied, "missing_value")
     unmatched = [_unsigned(tag, _stored_type(variable)) for tag in tags if tag < 0]
     return [_as_decoded((tag, tag), variable, band) for tag in unmatched]
 
 
 def _out_of_range(variable: Variable, band: Band) -> list[Interval]:
-    """The range is of the stored values. If it is of floats for packed integers, netCDF takes it for real values."""
-    low, high = _valid_range(variable.attributes, variable.name)
+    low, high = _valid_range(variable.attributes)
     stored_type = _stored_type(variable)
     stated = {**variable.attributes, **variable.applied}
     if stored_type.kind != "f" and (band.dtype.kind == "u" or str(stated.get("_Unsigned")).lower() == "true"):
         low, high = (_unsigned(end, stored_type) if variable.dtype.kind != "u" else end for end in (low, high))
     if not low < high or (low, high) == (-math.inf, math.inf):
         return []
-    is_packed = stored_type.kind != "f" and ("scale_factor" in stated or "add_offset" in stated)
-    if is_packed and any(isinstance(end, float) and math.isfinite(end) for end in (low, high)):
-        scale, offset = _packing(stated, variable.name)
+    if _is_in_real_units((low, high), stated, stored_type):
+        scale, offset = _packing(stated)
         low, high = sorted(float(np.rint((end - offset) / scale)) for end in (low, high))
     low, high = _as_decoded((low, high), variable, band)
     return _beyond(low, high, band.dtype)
+
+
+def _is_in_real_units(valid: Interval, stated: Mapping[str, Any], stored_type: np.dtype) -> bool:
+    """A range is of the stored values, but netCDF's manual lets floats on packed integers be real ones, as NCEP's are.
+
+    Whole numbers are taken so only if the packing can reach them, and rioxarray has not made floats of them.
+    """
+    ends = [end for end in valid if math.isfinite(end)]
+    if stored_type.kind == "f" or _packing(stated) == (1, 0) or not any(isinstance(end, float) for end in ends):
+        return False
+    limits = np.iinfo(f"u{stored_type.itemsize}" if str(stated.get("_Unsigned")).lower() == "true" else stored_type)
+    if not all(end == round(end) and limits.min <= end <= limits.max for end in ends):
+        return True
+    scale, offset = _packing(stated)
+    is_within_reach = all(limits.min - 1 <= (end - offset) / scale <= limits.max + 1 for end in ends)
+    return is_within_reach and "rasterio_dtype" not in stated
 
 
 def _beyond(low: Number, high: Number, dtype: np.dtype) -> list[Interval]:
@@ -140,22 +163,22 @@ def _as_decoded(stored: Interval, variable: Variable, band: Band) -> Interval:
     """Values of the file as xarray has unpacked them. Half a step on each side makes up for its rounding."""
     if not {"scale_factor", "add_offset"} & set(variable.applied) or band.dtype.kind != "f":
         return stored
-    scale, offset = _packing(variable.applied, variable.name)
+    scale, offset = _packing(variable.applied)
     margin = 0.5 if _stored_type(variable).kind != "f" else 0
     low, high = sorted(end * scale + offset for end in (stored[0] - margin, stored[1] + margin))
     return low, high
 
 
-def _valid_range(attributes: Mapping[str, Any], name: str) -> Interval:
-    both = numbers_in(attributes, "valid_range", name)
+def _valid_range(attributes: Mapping[str, Any]) -> Interval:
+    both = numbers_in(attributes, "valid_range")
     if len(both) == 2:
         return both[0], both[1]
-    low, high = numbers_in(attributes, "valid_min", name), numbers_in(attributes, "valid_max", name)
+    low, high = numbers_in(attributes, "valid_min"), numbers_in(attributes, "valid_max")
     return (low or [-math.inf])[0], (high or [math.inf])[0]
 
 
-def _packing(attributes: Mapping[str, Any], name: str) -> tuple[float, float]:
-    scales, offsets = (numbers_in(attributes, key, name) for key in ("scale_factor", "add_offset"))
+def _packing(attributes: Mapping[str, Any]) -> tuple[float, float]:
+    scales, offsets = (numbers_in(attributes, key) for key in ("scale_factor", "add_offset"))
     return (scales or [1])[0] or 1, (offsets or [0])[0]
 
 

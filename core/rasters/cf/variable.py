@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import TerraburnError
 from ...parsing import Number
 
 Index = tuple[slice, ...]
+_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,7 @@ class Variable:
         return str(self.attributes.get(key, "")).strip().lower()
 
     def numbers(self, key: str) -> list[Number]:
-        return numbers_in(self.attributes, key, self.name)
+        return numbers_in(self.attributes, key)
 
     @cached_property
     def values(self) -> np.ndarray:
@@ -56,22 +56,18 @@ class Variable:
         stored = np.asarray(self.read(index))
         if not self.is_numeric:
             return stored
-        is_missing = np.isin(stored, self.numbers("_FillValue") + self.numbers("missing_value"))
+        fills = self.numbers("_FillValue") + self.numbers("missing_value")
+        is_missing = np.isin(stored, [fill for fill in fills if fill])  # Zarr fills with 0 unless it is told otherwise.
         scale, offset = (self.numbers("scale_factor") or [1])[0], (self.numbers("add_offset") or [0])[0]
         values = stored if (scale, offset) == (1, 0) else stored.astype(np.float64) * scale + offset
         return np.where(is_missing, np.nan, values) if is_missing.any() else values
 
 
-def numbers_in(attributes: Mapping[str, Any], key: str, name: str) -> list[Number]:
-    """An attribute of any number of numbers, which may be written as text. Integers stay integers.
+def numbers_in(attributes: Mapping[str, Any], key: str) -> list[Number]:
+    """An attribute of any number of numbers, which may stand in text like "0 - 100" or "-9999.f".
 
-    A float32 is taken as it is printed, so that a scale of 0.1 is not 0.100000001.
+    Integers stay integers. A float32 is taken as it is printed, so that a scale of 0.1 is not 0.100000001.
     """
     given = attributes.get(key)
-    if given is None:
-        return []
-    texts = re.findall(r"[^\s,{}]+", given) if isinstance(given, str) else map(str, np.ravel(given))
-    try:
-        return [int(text) if re.fullmatch(r"[-+]?\d+", text) else float(text) for text in texts]
-    except ValueError as error:
-        raise TerraburnError(f"The attribute {key} of '{name}' is {given!r}, not a number. Correct it.") from error
+    texts = _NUMBER.findall(" ".join(map(str, np.ravel([] if given is None else given))))
+    return [int(text) if text.lstrip("+-").isdigit() else float(text) for text in texts]

@@ -4,12 +4,15 @@ import logging
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 from datetime import datetime
 
 import fields
 import netCDF4
 import numpy as np
 import pytest
+import rioxarray
 import shapely
 import xarray as xr
 import zarr
@@ -108,6 +111,8 @@ NAN = np.nan
         ([0, 1, 2], "i2", {"valid_range": np.int16([2, 0])}, [0, 1, 2]),
         # NCEP gives the range of packed values in real units.
         ([0, 10, 30], "i2", {"scale_factor": 0.5, "add_offset": 100.0, "valid_range": [100.0, 110]}, [100, 105, NAN]),
+        ([15000, 7000], "u2", {"scale_factor": 0.02, "valid_range": [7500.0, 65535]}, [300, NAN]),
+        ([-9999, 101, 2], "i2", {"valid_range": "0 - 100", "_FillValue": np.int16(-9999)}, [NAN, NAN, 2]),
         ([8342, 1], "i2", {"scale_factor": 10000.0, "units": "reflectance"}, [0.8342, 0.0001]),
         ([2, 1], "i2", {"scale_factor": 10000.0, "units": "J/m^2/day"}, [20000, 10000]),
     ],
@@ -128,11 +133,36 @@ def test_the_valid_range_can_be_turned_off():
     assert values_of(row([1, 9], "i2", valid_max=np.int16(5)) + "|option:HONOUR_VALID_RANGE=NO").tolist() == [[1, 9]]
 
 
-def test_a_range_does_not_outlive_arithmetic():
-    kelvin = xr.load_dataset(row([280, 290], "f4", valid_range=np.float32([150, 350]))).v
-    table = zonal_statistics((kelvin - 273).assign_attrs(kelvin.attrs), zones=zone(0, 0, 2, 1))
-    assert table["v_mean"] == [12]
+@pytest.mark.parametrize("chunks", [None, 1])
+@pytest.mark.parametrize(
+    "to_celsius",
+    [
+        lambda kelvin: (kelvin - 273).assign_attrs(kelvin.attrs),
+        lambda kelvin: kelvin.copy(data=kelvin.data - 273),
+        lambda kelvin: xr.DataArray(kelvin.data - 273, {"lat": [0.5], "lon": [0.5, 1.5]}, attrs=kelvin.attrs).rename(
+            "v"
+        ),
+    ],
+)
+def test_a_range_does_not_outlive_arithmetic(to_celsius, chunks):
+    path = row([14000, 14500], "u2", scale_factor=0.02, valid_range=np.uint16([7500, 65000]))
+    with xr.open_dataset(path, chunks=chunks) as dataset:
+        table = zonal_statistics(to_celsius(dataset.v), zones=zone(0, 0, 2, 1))
+    assert table["v_mean"][0] == pytest.approx(12)
     assert "valid_range is not applied" in table.warnings[0]
+
+
+def test_a_range_that_hides_floats_in_memory_is_applied_with_a_warning():
+    array = xr.DataArray([[10.0, 30, 254]], {"lat": [0.5], "lon": [0.5, 1.5, 2.5]}, name="v")
+    table = zonal_statistics(array.assign_attrs(valid_range=[0, 100]), zones=zone(0, 0, 3, 1))
+    assert table["v_mean"][0] == pytest.approx(20)
+    assert "33.3% of its values are missing" in table.warnings[0]
+
+
+def test_rioxarray_makes_floats_of_a_range_of_stored_values():
+    path = saved(np.int16([[0, 100], [101, 50]]), LAT_LON, scale_factor=0.01, valid_range=np.int16([0, 100]))
+    with rioxarray.open_rasterio(path) as array:
+        np.testing.assert_equal(values_of(array), [[0, 1], [NAN, 0.5]])
 
 
 @pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif", "out.nc"])
@@ -331,14 +361,17 @@ def test_one_slice_of_a_store():
 
 @pytest.mark.parametrize("name", ["3B.HDF5", 'HDF5:"3B.HDF5"://Grid/v', 'NETCDF:"3B.HDF5":/Grid/v', "URL", "whole URL"])
 def test_a_variable_in_a_group_as_imerg_has_it(name):
-    dataset = xr.Dataset({"v": (("time", "lon", "lat"), [SQUARE.T])}, LAT_LON)
+    attributes = {"_FillValue": np.float32(8), "scale_factor": 0.5, "units": "mm"}
+    times = ("time", [1], {"units": "days since 2020-01-01"})
+    dataset = xr.Dataset({"v": (("time", "lon", "lat"), [SQUARE.T * 2], attributes)}, LAT_LON | {"time": times})
     dataset.to_netcdf("3B.nc", group="Grid")
     shutil.copy("3B.nc", "3B.HDF5")
     with serving() as server:
         server.gives_ranges = name == "URL"
         source = pickle.loads(pickle.dumps(open_raster(f"http://{server.host}/3B.nc" if "URL" in name else name)))
         assert source.grid.transform == (10, 1, 0, 52, 0, -1)
-        assert read_values(source, source.grid.window).tolist() == SQUARE.tolist()
+        np.testing.assert_equal(read_values(source, source.grid.window), [[1, 2], [3, NAN]])
+        assert (source.bands[0].unit, source.bands[0].time) == ("mm", datetime(2020, 1, 2))
         source.close()
 
 
@@ -363,3 +396,94 @@ def test_the_log_states_what_is_applied(caplog):
     burn(path, raster("m.tif", [1, 1], transform=(0, 1, 0, 1, 0, -1), crs="EPSG:4326"), "out.tif")
     assert "'v': Values are unpacked with the scale 0.1 and the offset 220, which gives K." in caplog.messages
     assert any("declared missing: 101 to 255" in message for message in caplog.messages)
+
+
+def test_text_coordinates_of_a_file_that_is_open_elsewhere_do_not_crash_the_library(child_environment):
+    """As ERA5's expver, with the file loaded in QGIS."""
+    versions = ("time", np.array(["0001", "0005"], object))
+    saved(np.ones((2, 2, 2)), LAT_LON | {"time": [0, 1], "expver": versions}, ("time", "lat", "lon"))
+    code = (
+        "from osgeo import gdal; from terraburn.core.rasters.opening import open_raster; held = gdal.Open('v.nc');"
+        "print([len(open_raster('v.nc').bands) for _ in range(4)])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], env=child_environment, text=True) == "[2, 2, 2, 2]\n"
+
+
+def test_metres_are_only_a_label_on_a_crs_in_feet(given):
+    path = saved(SQUARE, IN_METRES, ("y", "x"), {"crs_wkt": reference("EPSG:2263").ExportToWkt()})
+    assert open_raster(given(path)).grid.transform == (0, 1000, 0, 2000, 0, -1000)
+
+
+@pytest.mark.parametrize(("units", "west"), [("degrees", 10), ("degrees_west", -12)])
+def test_degrees_without_a_direction_and_to_the_west(units, west):
+    coordinates = {"lat": ("lat", [51.5, 50.5], {"units": "degrees"}), "lon": ("lon", [10.5, 11.5], {"units": units})}
+    assert open_raster(saved(SQUARE, coordinates)).grid.transform == (west, 1, 0, 52, 0, -1)
+
+
+def test_a_transform_places_cells_that_are_only_numbered(given):
+    mapping = {"crs_wkt": reference(UTM).ExportToWkt(), "GeoTransform": "500 10 0 900 0 -10"}
+    array = given(saved(SQUARE, {"y": [0, 1], "x": [0, 1]}, ("y", "x"), mapping))
+    assert zonal_statistics(array, zones=zone(510, 890, 520, 900, crs=UTM))["v_mean"] == [2]
+
+
+def test_a_side_file_places_a_variable_as_gdal_shows_it():
+    saved(SQUARE, {}, ("y", "x"))
+    with open("v.nc.aux.xml", "w") as file:
+        file.write(f"<PAMDataset><SRS>{UTM}</SRS><GeoTransform>0,1,0,0,0,-1</GeoTransform></PAMDataset>")
+    with gdal.quiet_errors():
+        assert values_of("v.nc").tolist() == read("v.nc").tolist()
+    assert zonal_statistics("v.nc", zones=zone(0, -2, 2, 0, crs=UTM))["v_sum"] == [10]
+
+
+def test_the_corners_that_stackstac_gives():
+    attributes = {"spec": "RasterSpec", "transform": (10, 0, 500, 0, -10, 900), "crs": UTM}
+    for shift in (0, 5):
+        array = xr.DataArray(SQUARE, {"y": np.array([900, 890]) - shift, "x": np.array([500, 510]) + shift})
+        assert open_raster(array.assign_attrs(attributes)).grid.transform == (500, 10, 0, 900, 0, -10)
+
+
+@pytest.mark.parametrize("text", ["WGS 84 lat/lon", "NA", "no_such_file.prj"])
+def test_words_in_place_of_a_crs_do_no_harm_on_latitude_and_longitude(text, given):
+    assert zonal_statistics(given(saved(SQUARE, LAT_LON, crs=text)), zones=zone(10, 51, 11, 52))["v_mean"] == [1]
+
+
+@pytest.mark.parametrize("name", ['NETCDF:"06:00.nc":v', 'NETCDF:"06:00.nc"', "NETCDF:v.nc:v"])
+def test_spellings_of_a_variable(name):
+    shutil.copy(saved(SQUARE, LAT_LON), "06:00.nc")
+    assert values_of(name).tolist() == SQUARE.tolist()
+
+
+def test_a_download_that_was_cut_short():
+    coordinates = LAT_LON | {"lon": ("lon", np.arange(900) / 9, EAST)}
+    xr.Dataset({"v": (("time", "lat", "lon"), np.ones((3, 2, 900)))}, coordinates).to_netcdf(
+        "v.nc", format="NETCDF3_CLASSIC", unlimited_dims=["time"]
+    )
+    os.truncate("v.nc", 40_000)
+    with pytest.raises(TerraburnError, match="ends after 40,000"):
+        open_raster("v.nc")
+
+
+@pytest.mark.parametrize(("dims", "warns"), [(("lat", "lon"), False), (("lon", "lat"), True)])
+def test_a_vrt_of_a_variable_that_gdal_misreads_causes_a_warning(dims, warns):
+    with gdal.quiet_errors():
+        gdal.Translate("v.vrt", saved(SQUARE, LAT_LON, dims)).Close()
+    assert any("Give that file itself" in text for text in zonal_statistics(groupers="v.vrt").warnings) == warns
+
+
+@needs_zarr_3
+def test_a_chosen_fill_value_and_a_grid_mapping_of_text_in_zarr_3():
+    mapping = ((), np.array(b"", "S1"), {"crs_wkt": reference(UTM).ExportToWkt()})
+    variable = (("band", "y", "x"), [SQUARE.astype("i2")], {"grid_mapping": "crs"})
+    dataset = xr.Dataset({"v": variable, "crs": mapping}, IN_METRES | {"band": ["red"]})
+    dataset.to_zarr("v.zarr", encoding={"v": {"fill_value": 4}}, consolidated=False)
+    for values in ('ZARR:"v.zarr":/v', xr.open_zarr("v.zarr", consolidated=False)):
+        table = zonal_statistics(values, zones=zone(0, 0, 2000, 2000, crs=UTM))
+        assert (table["v_mean"].tolist(), table.warnings) == ([2], [])
+
+
+def test_a_store_with_only_its_consolidated_description_and_a_coordinate_of_zero():
+    coordinates = {"lat": ("lat", [1, 0], NORTH), "lon": ("lon", [0, 1], EAST)}
+    dataset = xr.Dataset({"v": (("lat", "lon"), SQUARE, {"scale_factor": 2})}, coordinates)
+    dataset.to_zarr("v.zarr", zarr_format=2, consolidated=True, encoding={"lat": {"_FillValue": 0}})
+    os.remove("v.zarr/v/.zattrs")
+    assert zonal_statistics('ZARR:"v.zarr":/v', zones=zone(0.5, 0.5, 1.5, 1.5))["v_mean"] == [4]

@@ -1,0 +1,76 @@
+"""A Zarr store: where it begins, and the attributes of its arrays that GDAL does not hand over."""
+
+from __future__ import annotations
+
+import base64
+import json
+import posixpath
+import struct
+from typing import Any, NamedTuple
+
+from osgeo import gdal
+
+from ..address import is_remote
+from ..guard import without_exceptions
+from .cf.packing import zarrs_missing_value
+
+_GROUP_2, _ATTRIBUTES_2, _NODE_3 = ".zgroup", ".zattrs", "zarr.json"
+
+
+class Store(NamedTuple):
+    folder: str
+    query: str  # Of a signed URL, with its question mark.
+    is_version_3: bool
+    is_one_array: bool
+
+    @staticmethod
+    def around(description: str) -> tuple[Store, str]:
+        """From the file that describes an array: the outermost group, which has its coordinates, and its name there."""
+        path, *query = description.partition("?") if is_remote(description) else [description.replace("\\", "/")]
+        folder = array = posixpath.dirname(path)
+        while (parent := posixpath.dirname(folder)) != folder and _is_group(parent, "".join(query)):
+            folder = parent
+        name = array[len(folder) :] or posixpath.splitext(posixpath.basename(array))[0]
+        return Store(folder, "".join(query), path.endswith(_NODE_3), folder == array), name
+
+    @property
+    def name(self) -> str:
+        return f'ZARR:"{self.folder}{self.query}"'
+
+    def written_attributes(self, full_name: str) -> Any:
+        if self.is_version_3:
+            return _json_in(f"{self.folder}{full_name}/{_NODE_3}{self.query}").get("attributes", {})
+        return _json_in(f"{self.folder}{full_name}/{_ATTRIBUTES_2}{self.query}")
+
+    def all_attributes(self, array: gdal.MDArray, shown: dict[str, Any]) -> dict[str, Any]:
+        """GDAL drops those that it has understood, and gives only some of them back. The array's file has all."""
+        written = self.written_attributes("" if self.is_one_array else array.GetFullName())
+        fill = array.GetNoDataValue() if array.GetDataType().GetClass() == gdal.GEDTC_NUMERIC else None
+        if self.is_version_3:
+            fill = zarrs_missing_value(fill, written)
+        understood = {
+            "units": array.GetUnit() or None,
+            "scale_factor": array.GetScale(),
+            "add_offset": array.GetOffset(),
+        }
+        attributes = {"_FillValue": fill, **understood, **shown, **written}
+        if isinstance(text := attributes["_FillValue"], str) and text.endswith("="):  # As xarray writes a float.
+            (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(text))
+        return {key: value for key, value in attributes.items() if value is not None}
+
+
+def _is_group(folder: str, query: str) -> bool:
+    with without_exceptions(gdal):
+        return any(gdal.VSIStatL(f"{folder}/{name}{query}") for name in (_GROUP_2, _NODE_3, ".zmetadata"))
+
+
+def _json_in(path: str) -> Any:
+    """Empty if there is no such file."""
+    status = gdal.VSIStatL(path)
+    if status is None:
+        return {}
+    file = gdal.VSIFOpenL(path, "rb")
+    try:
+        return json.loads(gdal.VSIFReadL(1, status.size, file))
+    finally:
+        gdal.VSIFCloseL(file)
