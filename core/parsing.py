@@ -202,9 +202,12 @@ def _pairs(name: str, text: str) -> list[tuple[str, str]]:
 
 
 def _split(text: str) -> list[str]:
-    # A dash with a space after it joins a range; one that only has a space before it is a sign.
-    text = re.sub(r"\s*-\s+", "-", text.translate(_DASHES))
-    return [item for item in re.split(r"[,;\s]+", text.strip().strip("[]")) if item]
+    return [item for item in re.split(r"[,;\s]+", _joined_ranges(text).strip("[]")) if item]
+
+
+def _joined_ranges(text: str) -> str:
+    """A dash with a space after it joins a range; one that only has a space before it is a sign."""
+    return re.sub(r"\s*-\s+", "-", text.translate(_DASHES)).strip()
 
 
 def _items(name: str, value: object) -> Iterable[object]:
@@ -213,7 +216,21 @@ def _items(name: str, value: object) -> Iterable[object]:
     separates_by_semicolons = ";" in value.strip("; ")
     if separates_by_semicolons and re.search(r"\d,\d", value):
         raise _decimal_comma(name, value.strip())
+    if _reads_with_decimal_commas(value):
+        raise TerraburnError(
+            f"{name}: '{value.strip()}' is ambiguous, since a comma in it may be a decimal comma or separate two "
+            "items. Use a decimal point, as in 2.5, and the same separator between all items."
+        )
     return _split(value)
+
+
+def _reads_with_decimal_commas(text: str) -> bool:
+    """Whether spaces separate its items, and each comma between digits may belong to a number, as in `2,5 97,5`."""
+    items = [item.strip(",") for item in _joined_ranges(text).strip("[]; ").split() if item.strip(",")]
+    with_commas = [item for item in items if "," in item]
+    decimal = r"[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)?"
+    are_numbers = all(re.fullmatch(f"{decimal}(?:-{decimal})?", item) for item in with_commas)
+    return len(items) > 1 and bool(with_commas) and are_numbers
 
 
 def _several(value: object) -> Iterable[object]:

@@ -176,3 +176,23 @@ def test_a_job_takes_mutated_text_or_refuses_it(keyword, valid):
                 keywords = {"method": "constant", "burn_values": 1, keyword: text}
                 cell_counts.append(burn(dem, mask, "out.tif", **keywords).burned_cells)
     assert max(cell_counts) == 2
+
+
+@pytest.mark.parametrize("typed", ["2,5 97,5", "2,5, 97,5", "[2,5 50]", "0.5 2,5", "0,5-1,5 3", "1,000\t2,000"])
+@pytest.mark.parametrize(
+    "parse",
+    [parsing.number_list, parsing.edges, parsing.intervals, lambda name, text: parsing.band_numbers(name, text, 99)],
+)
+def test_a_list_whose_commas_may_be_decimal_is_refused(parse, typed):
+    with pytest.raises(TerraburnError, match=r"^P: .* is ambiguous"):
+        parse("P", typed)
+
+
+@pytest.mark.parametrize("typed", ["2,5,97", "2, 5, 97", "2 5 97", "2 , 5 ,97", "[ 2,5,97 ]", "2; 5; 97", " 2,5,97, "])
+def test_a_list_with_one_kind_of_separator_is_read(typed):
+    assert parsing.number_list("P", typed) == [2, 5, 97]
+
+
+def test_percentiles_with_decimal_commas_are_refused():
+    with pytest.raises(TerraburnError, match="PERCENTILES: '2,5 97,5' is ambiguous"):
+        zonal_statistics(raster("v.tif", [1, 2]), percentiles="2,5 97,5")
