@@ -231,7 +231,8 @@ def outputs(region_geometry: Qgis.ProcessingSourceType, regions_help: str) -> li
         tr("Unit of the DEM's heights"),
         choices.Z_UNITS,
         tr(
-            "It turns volumes into cubic metres, and slopes into heights. <b>auto</b>: the band's unit, "
+            "It turns volumes into cubic metres, and slopes into heights. The Z of features with a vertical CRS is "
+            "converted to it. <b>auto</b>: the band's unit, "
             "or else that of the vertical CRS, or else metres, unless the CRS is in feet. <b>us-ft</b> is the US "
             "survey foot."
         ),

@@ -43,6 +43,7 @@ class HeightJudge:
     plan: BurnPlan
     placer: Placer
     layer_name: str
+    per_z: float  # What each Z has been multiplied by. Placeholders and messages go by the Z as it is stored.
     feedback: Feedback
 
     def judge(self, own: Shapes, is_near: np.ndarray) -> Heights:
@@ -60,7 +61,7 @@ class HeightJudge:
             return occurring(owners[is_such_a_vertex], len(is_near))
 
         def listed(is_such_a_vertex: np.ndarray) -> str:
-            return f"In '{self.layer_name}', {_listed(owners[is_such_a_vertex], z[is_such_a_vertex])}."
+            return f"In '{self.layer_name}', {_listed(owners[is_such_a_vertex], z[is_such_a_vertex] / self.per_z)}."
 
         lacks_z = is_near & ~features_with(~np.isnan(z))
         is_stray = self._stray_placeholders(shapes, owners)
@@ -86,7 +87,7 @@ class HeightJudge:
         z = shapes.points[:, Z]
         is_stray = np.zeros(len(z), bool)
         is_absurd = np.isfinite(z) & (np.abs(z) > HIGHEST)
-        suspects = np.flatnonzero(np.isin(z, self._placeholders()) | is_absurd)
+        suspects = np.flatnonzero(np.isin(z, np.multiply(self._placeholders(), self.per_z)) | is_absurd)
         if not len(suspects):
             return is_stray
         suspects = suspects[self._is_used(shapes, suspects, owners[suspects])]
@@ -144,9 +145,10 @@ class HeightJudge:
         sloping = np.flatnonzero(highest - lowest > LEVEL_TOLERANCE)
         if len(sloping):
             first = sloping[0]
+            low, high = sorted([lowest[first] / self.per_z, highest[first] / self.per_z])
             raise TerraburnError(
                 f"METHOD '{self.plan.rule.method.name}' takes one level per polygon, but the Z of feature number "
-                f"{first + 1} of '{self.layer_name}' varies from {lowest[first]:.10g} to {highest[first]:.10g}. "
+                f"{first + 1} of '{self.layer_name}' varies from {low:.10g} to {high:.10g}. "
                 "Correct its Z, burn its outline as lines, or use METHOD 'constant' with an expression such as "
                 "z_max($geometry)."
             )

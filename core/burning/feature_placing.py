@@ -20,6 +20,7 @@ from ..feedback import Feedback
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes, Z, combined, vertex_counts
 from ..kernels.summaries import highest_by, occurring
 from ..kernels.wkb import from_wkb
+from ..rasters.z_unit import heights_per_z
 from .feature_ends import EndSurvey
 from .feature_fates import Fates
 from .feature_groups import FeatureGroups
@@ -61,10 +62,13 @@ class FeaturePlacer:
         plan, sizes = self.plan, self.sizes
         method = plan.rule.method
         has_geometry = self._owning(own.paths)
-        reported_count = 0
+        reported_count, per_z = 0, 1.0
         if isinstance(method, LineMethod):
             own, reported_count = self._only_lines(own)
             own = self._with_heights(own, method)
+        elif method.needs_z:
+            per_z = heights_per_z(self.features.crs, self.layer.source.name, plan.z_unit, plan.dem, self.feedback)
+            own.points[:, Z] *= per_z
 
         joints = self._joints(own)
         owners, widths = self._owners(joints)
@@ -81,7 +85,7 @@ class FeaturePlacer:
         is_near[failed] = False
         fates = Fates(has_geometry, sizes.has_null.copy(), is_near, reported_count + len(failed))
 
-        polygon_heights = self._judge_heights(own, placer, fates) if method.needs_z else None
+        polygon_heights = self._judge_heights(own, per_z, placer, fates) if method.needs_z else None
         shapes = shapes.of_owners(fates.is_burned)
         if len(outlines.paths):
             outlines = outlines.of_owners(np.tile(fates.is_burned, 2))
@@ -180,7 +184,7 @@ class FeaturePlacer:
         united = self._placed_outlines(from_wkb(wkbs, shapes.points.shape[1]), placer)
         return combined(outlines.of_owners(np.tile(~is_united, 2)), united)
 
-    def _judge_heights(self, own: Shapes, placer: Placer, fates: Fates) -> np.ndarray:
+    def _judge_heights(self, own: Shapes, per_z: float, placer: Placer, fates: Fates) -> np.ndarray:
         """Note in `fates` the features whose Z is of no use, and return the Z of each region's polygons."""
         if isinstance(self.plan.rule.method, LineMethod):
             has_no_level = np.zeros(self._count, bool)
@@ -189,7 +193,8 @@ class FeaturePlacer:
             self._warn_of_missing_ends(np.flatnonzero(is_void))
             levels = np.full(self._count, np.nan)
         else:
-            heights = HeightJudge(self.plan, placer, self.layer.source.name, self.feedback).judge(own, fates.is_near)
+            judge = HeightJudge(self.plan, placer, self.layer.source.name, per_z, self.feedback)
+            heights = judge.judge(own, fates.is_near)
             fates.has_null |= heights.lacks_z
             is_void, levels = heights.has_void, heights.polygon_levels
         fates.is_near &= ~is_void

@@ -6,7 +6,9 @@ import math
 import re
 
 from ..earth import crs
+from ..earth.vertical import vertical_axis
 from ..errors import TerraburnError
+from ..feedback import Feedback
 from .source import RasterSource
 
 METRES_IN = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01, "dm": 0.1, "mm": 0.001}
@@ -28,9 +30,9 @@ def metres_per_height(z_unit: str, dem: RasterSource) -> float:
     declared = dem.bands[0].unit.strip()
     if unit := _unit_named(declared):
         return METRES_IN[unit]
-    reference = crs.as_reference(dem.grid.crs) if dem.grid.crs else None
-    if reference and reference.IsVertical():
-        return reference.GetTargetLinearUnits("VERT_CS")
+    axis = vertical_axis(dem.grid.crs)
+    if axis and not axis.is_of_lat_lon:
+        return axis.metres
     is_in_feet = abs(crs.metres_per_unit(dem.grid.crs) - METRES_IN["ft"]) < 1e-4
     return math.nan if declared or is_in_feet else 1.0
 
@@ -47,6 +49,37 @@ def likely_metres_per_height(z_unit: str, dem: RasterSource) -> float:
     """For the threshold of a warning, where a guess does no harm."""
     metres = metres_per_height(z_unit, dem)
     return 1.0 if math.isnan(metres) else metres
+
+
+def heights_per_z(system: str, name: str, z_unit: str, dem: RasterSource, feedback: Feedback) -> float:
+    """What turns the Z of a layer in the CRS `system` into the DEM's heights. 1, unless that CRS says otherwise."""
+    axis, dem_axis = vertical_axis(system), vertical_axis(dem.grid.crs)
+    if axis is None:
+        return 1.0
+    has_other_datum = dem_axis is not None and axis.has_other_datum_than(dem_axis)
+    if axis.is_of_lat_lon:  # Seldom meant, so it is no reason to change or refuse a Z.
+        if has_other_datum or metres_per_height(z_unit, dem) != 1:
+            feedback.warn(
+                f"The Z of '{name}' is taken as it is, in the unit and the datum of the DEM's heights. Its CRS says "
+                "metres above the ellipsoid, as that of any GeoJSON does. If that is true, convert the Z first."
+            )
+        return 1.0
+    if dem_axis and has_other_datum:
+        raise TerraburnError(
+            f"The Z of '{name}' is measured from {axis.datum}, but the heights of '{dem.name}' from {dem_axis.datum}. "
+            "Transform the layer to the DEM's vertical CRS first. Or assign it a vertical CRS with the DEM's datum, "
+            "and give the difference between the datums as OFFSET."
+        )
+    metres = metres_per_height_for(f"The Z of '{name}', whose unit is the {axis.unit},", z_unit, dem)
+    factor = 1.0 if math.isclose(axis.metres, metres, rel_tol=1e-9) else axis.metres / metres
+    if axis.is_depth != bool(dem_axis and dem_axis.is_depth):
+        factor = -factor
+    if factor != 1:
+        feedback.note(
+            f"The Z of '{name}' is a {'depth' if axis.is_depth else 'height'} whose unit is the {axis.unit}, and the "
+            f"DEM's unit is {metres:.10g} m. Each Z is multiplied by {factor:.10g}."
+        )
+    return factor
 
 
 def why_unknown(dem: RasterSource) -> str:

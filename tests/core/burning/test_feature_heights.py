@@ -96,3 +96,60 @@ def test_a_polygon_with_a_draped_corner_is_told_its_range():
 def test_many_features_are_counted():
     with pytest.raises(TerraburnError, match="feature number 4 has a Z of 0, and 2 more are like them"):
         burned([GOOD, *[shapely.force_3d(box(0, 0, 1, 1), 0)] * 5])
+
+
+FEET, METRES = f"{UTM}+6360", f"{UTM}+5703"  # Both above NAVD88.
+
+
+def burned_in(dem_crs, crs, geometries, **keywords):
+    dem = raster("dem.tif", np.full((3, 3), 10.0), crs=dem_crs)
+    summary = burn_features(dem, vector("f.gpkg", geometries, crs), "out.tif", method="z", **keywords)
+    return read("out.tif"), summary.warnings
+
+
+@pytest.mark.parametrize("shape", [line(40, 40, 40), shapely.force_3d(box(0, 0, 3, 1), 40)])
+@pytest.mark.parametrize(
+    ("dem_crs", "crs", "z_unit", "expected"),
+    [
+        (METRES, FEET, "auto", 40 * 1200 / 3937),
+        (UTM, FEET, "auto", 40 * 1200 / 3937),
+        (FEET, METRES, "auto", 40 * 3937 / 1200),
+        (UTM, METRES, "cm", 4000),
+        (UTM, FEET, "us-ft", 40),
+        (FEET, FEET, "auto", 40),
+        (FEET, UTM, "auto", 40),
+        (f"{UTM}+5714", f"{UTM}+5715", "auto", -40),  # Heights and depths from mean sea level.
+    ],
+)
+def test_z_is_converted_to_the_dems_unit_and_the_log_says_so(caplog, dem_crs, crs, z_unit, expected, shape):
+    with caplog.at_level("INFO", "terraburn"):
+        result, warnings = burned_in(dem_crs, crs, [shape], z_unit=z_unit, offset=1)
+    assert (result[0].tolist(), warnings) == (pytest.approx([expected - 1] * 3, rel=1e-12), [])
+    assert (f"Each Z is multiplied by {expected / 40:.10g}." in caplog.text) == (expected != 40)
+
+
+def test_banks_start_from_the_converted_z():
+    result, _ = burned_in(METRES, FEET, [line(40, 40, 40)], bank_width=2, side_slope=1)
+    assert result[:, 1] == pytest.approx([12.192, 11.192, 10.192], abs=1e-3)
+
+
+def test_a_placeholder_is_known_by_the_z_as_it_is_stored():
+    result, warnings = burned_in(METRES, FEET, [line(40, -9999, 40)])
+    assert (result == 10).all()
+    assert "has a Z of -9999. That is no elevation" in warnings[0]
+
+
+def test_z_from_another_vertical_datum_is_refused():
+    with pytest.raises(TerraburnError, match=r"from EGM96 geoid, but .* from North American Vertical Datum 1988"):
+        burned_in(METRES, f"{UTM}+5773", [line(40, 40, 40)])
+
+
+def test_z_in_a_known_unit_needs_the_unit_of_the_dem():
+    with pytest.raises(TerraburnError, match=r"whose unit is the US survey foot, needs the unit .* Set Z_UNIT"):
+        burned_in("EPSG:2264", "EPSG:2264+6360", [line(40, 40, 40)])
+
+
+def test_the_ellipsoidal_height_that_every_geojson_claims_changes_no_z():
+    result, warnings = burned_in("EPSG:4326+6360", "EPSG:4979", [line(40, 40, 40)])
+    assert result[0].tolist() == [40] * 3
+    assert "is taken as it is" in warnings[0]
