@@ -64,7 +64,10 @@ class BurnFeatures(burn_base.BurnAlgorithm):
             burn_base.dem_band(),
             described(
                 QgsProcessingParameterFeatureSource("FEATURES", tr("Features"), [any_geometry]),
-                tr("Polygons, lines or points. Islands in polygons are kept."),
+                tr(
+                    "Polygons, lines or points, or a CSV with columns x and y, or lon and lat. Islands in polygons are "
+                    "kept. If the layer has a vertical CRS, its Z is converted to the unit of the DEM's heights."
+                ),
             ),
             burn_base.method(FEATURE_METHODS),
             per_feature(

@@ -27,7 +27,8 @@ def data_defined(
     names = [one.name() for one in algorithm.parameterDefinitions() if one.dynamicLayerParameterName() == layer]
     for name in names:
         if QgsProcessingParameters.isDynamic(parameters, name) and parameters[name].isActive():
-            title = f"{name} (data-defined)"
+            expression = parameters[name].asExpression()
+            title = f"{name} = {expression}"  # Messages show it.
             keywords[name.lower()] = title
-            expressions[title] = parameters[name].asExpression()
+            expressions[title] = expression
     return keywords, expressions

@@ -8,6 +8,7 @@ from datetime import timedelta, timezone
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
@@ -17,21 +18,25 @@ from qgis.core import (
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
-    QgsProcessingFeatureSourceDefinition,
     QgsProviderRegistry,
+    QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
 from ..core.errors import TerraburnError
 from ..core.features.batches import NO_LIMIT, Batches, BatchLimit, each_within
+from ..core.features.csv_rows import CsvRows
 from ..core.features.damage import damaged_geometry, damaged_in_geopackage, read_failures
+from ..core.features.geojson import refuse_mistyped_features
 from ..core.features.source import Extent, Features, with_layers
-from ..core.features.vector_file import layer_name
+from ..core.features.vector_file import layer_name, no_geometries
 from ..core.feedback import Feedback
 from ..core.redaction import without_secrets
 from ..core.tables.columns import column_of
+from .lost_text import LostText, file_encoding
 from .parameters import Parameters, is_null, tr
 from .systems import chosen_operation, crs_text
+from .vector_layers import vector_input
 
 FEATURES_PER_REPORT = 256  # Of the progress.
 _TYPE = QMetaType.Type
@@ -78,12 +83,12 @@ class QgisFeatures:
         checks_validity: bool,
     ) -> None:
         """`expressions` become computed fields."""
-        source = algorithm.parameterAsSource(parameters, name, context)
+        given, layer, self._csv, self._closed_lines, self._geojson = vector_input(algorithm, parameters, name, context)
+        source = algorithm.parameterAsSource({**parameters, name: given}, name, context)
         if source is None:
             raise QgsProcessingException(algorithm.invalidSourceError(parameters, name))
         if source.wkbType() == Qgis.WkbType.NoGeometry and source.featureCount():
-            message = tr("{}: '{}' holds no geometries. Choose a layer that does.")
-            raise QgsProcessingException(message.format(name, without_secrets(source.sourceName())))
+            raise QgsProcessingException(f"{name}: {no_geometries(source.sourceName())}")
         # QGIS aborts with a C++ exception, which would pass through Python's frames without cleaning up.
         aborts = source.invalidGeometryCheck() == Qgis.InvalidGeometryCheck.AbortOnInvalid
         self._refuses_invalid = checks_validity and aborts
@@ -93,12 +98,15 @@ class QgisFeatures:
         self.name = without_secrets(source.sourceName())  # QGIS may name a layer after its source.
         self.attributes = source.fields().names()
         self.computed = list(expressions)
-        self._storage = _storage(algorithm, parameters, name, context)
+        self._storage = _storage(layer)
+        self._encoding = file_encoding(layer)
         self.table = self._storage.table
         self.files = with_layers(self._storage.files, self.table if self._storage.is_geopackage_table else "")
         self._scope = algorithm.createExpressionContext(parameters, context, source)
         self._expressions = {title: self._prepared(title, text) for title, text in expressions.items()}
-        self._crs = crs_text(source.sourceCrs())
+        # A vertical CRS that was set under Layer Properties, Elevation, is not part of the source's.
+        has_vertical = layer is not None and layer.verticalCrs().isValid() and layer.crs3D().isValid()
+        self._crs = crs_text(layer.crs3D() if layer is not None and has_vertical else source.sourceCrs())
         self._operation = chosen_operation(source.sourceCrs(), grid_crs, context)
         self._box = source.sourceExtent()  # Here, since it asks the layer.
 
@@ -122,12 +130,16 @@ class QgisFeatures:
             request.setSubsetOfAttributes(list(fields), self._source.fields())
         readers = [self._reader(name) for name in fields]
         total = max(self._source.featureCount(), 1)
+        lost_text = LostText(self._source.fields(), self._used(fields), self.name, self._encoding, feedback)
+        csv_rows = CsvRows(self._csv, feedback) if self._csv else None
+        if self._geojson:
+            refuse_mistyped_features(self._geojson, self.name, feedback)
         rows = _Rows(first=0)
         damage = None  # It waits for the end, so that a layer's error does not depend on where its batches end.
         for done, feature in enumerate(self._whole_features(request, failures)):
             if limit.is_reached(len(rows.ids), rows.wkb_bytes):
                 damage = damage or self._damage_in(rows)
-                yield self._as_features(rows, fields)
+                yield self._as_features(rows, fields, csv_rows)
                 rows = _Rows(first=done)
             geometry = feature.geometry()
             wkb = bytes(geometry.asWkb())
@@ -136,22 +148,30 @@ class QgisFeatures:
             rows.wkb_bytes += len(wkb)
             if self._refuses_invalid and not geometry.isEmpty() and not geometry.isGeosValid():
                 raise damage or self._damage_in(rows) or self._invalid(feature)  # Damage may be the cause.
+            lost_text.check(feature, done + 1)
             for read in readers:
-                rows.values.append(read(feature))
+                rows.values.append(read(feature, done + 1))
             if done % FEATURES_PER_REPORT == 0:
                 feedback.advance(min(done / total, 1))
         if damage := damage or self._damage_in(rows):
             raise damage
-        yield self._as_features(rows, fields)
+        yield self._as_features(rows, fields, csv_rows)
 
-    def _as_features(self, rows: _Rows, fields: Sequence[str]) -> Features:
+    def _used(self, fields: Sequence[str]) -> list[str]:
+        """These fields, and those that their expressions read."""
+        expressions = [self._expressions[name] for name in fields if name in self._expressions]
+        return [*fields, *(name for expression in expressions for name in sorted(expression.referencedColumns()))]
+
+    def _as_features(self, rows: _Rows, fields: Sequence[str], csv_rows: CsvRows | None) -> Features:
         definitions = self._source.fields()
         columns = {}
         for place, name in enumerate(fields):
             field_type = definitions.field(name).type() if name in self.attributes else None
             values = rows.values[place :: len(fields)]
             columns[name] = column_of(list(map(_plain, values)), _DTYPES.get(field_type, "O"))
-        return Features(rows.geometries, columns, self._crs, self._operation, rows.first)
+        ids = np.array(rows.ids, np.int64)
+        batch = Features(rows.geometries, columns, self._crs, self._operation, rows.first, ids, self._closed_lines)
+        return csv_rows.checked(batch, rows.ids) if csv_rows else batch
 
     def _invalid(self, feature: QgsFeature) -> QgsProcessingException:
         message = tr(
@@ -183,17 +203,19 @@ class QgisFeatures:
             return None
         return damaged_geometry(self.name, rows.first + rows.ids.index(damaged) + 1, damaged)
 
-    def _reader(self, name: str) -> Callable[[QgsFeature], object]:
+    def _reader(self, name: str) -> Callable[[QgsFeature, int], object]:
+        """It is given a feature and its number."""
         if name in self.attributes:
             index = self.attributes.index(name)
-            return lambda feature: feature.attribute(index)
+            return lambda feature, _: feature.attribute(index)
         expression = self._expressions[name]
 
-        def evaluate(feature: QgsFeature) -> object:
+        def evaluate(feature: QgsFeature, number: int) -> object:
             self._scope.setFeature(feature)
             value = expression.evaluate(self._scope)
             if expression.hasEvalError():
-                raise QgsProcessingException(_expression_error(name, expression))
+                place = tr(" for feature number {} (id {}) of '{}'").format(number, feature.id(), self.name)
+                raise QgsProcessingException(_expression_error(name, expression, place))
             return value
 
         return evaluate
@@ -206,10 +228,10 @@ class QgisFeatures:
         return expression
 
 
-def _expression_error(title: str, expression: QgsExpression) -> str:
+def _expression_error(title: str, expression: QgsExpression, place: str = "") -> str:
     cause = expression.parserErrorString() or expression.evalErrorString()
-    return tr("{}: cannot evaluate {} ({}). Correct the expression.").format(
-        title, expression.expression(), cause.strip()
+    return tr("{}: cannot evaluate this{} ({}). Correct the expression or its fields.").format(
+        title, place, cause.strip()
     )
 
 
@@ -230,14 +252,10 @@ def _plain(value: object) -> object:
     return bytes(value) if isinstance(value, QByteArray) else value
 
 
-def _storage(
-    algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
-) -> _Storage:
-    given = parameters[name]
-    if isinstance(given, QgsProcessingFeatureSourceDefinition):
-        given = given.source
-    layer = algorithm.parameterAsVectorLayer({name: given}, name, context)
-    metadata = layer and QgsProviderRegistry.instance().providerMetadata(layer.providerType())
+def _storage(layer: QgsVectorLayer | None) -> _Storage:
+    if layer is None:
+        return _Storage([], "")
+    metadata = QgsProviderRegistry.instance().providerMetadata(layer.providerType())
     parts = metadata.decodeUri(layer.source()) if metadata else {}
     if not parts.get("path"):
         return _Storage([], "")

@@ -77,6 +77,37 @@ def vector(path, geometries, crs=UTM, layer_name="features", **fields):
     return os.path.abspath(path)
 
 
+def legacy_shapefile(path, encoding, cpg=None, field="name", names=("Омск", "Тула")):
+    """A point in each of the first cells. Only the .cpg file, if there is one, says what the encoding is."""
+    with (
+        ogr.ExceptionMgr(),
+        gdal.config_option("SHAPE_ENCODING", encoding),
+        ogr.GetDriverByName("ESRI Shapefile").CreateDataSource(path) as made,
+    ):
+        layer = made.CreateLayer("towns", reference(UTM), ogr.wkbPoint, [f"ENCODING={encoding}"])
+        layer.CreateField(ogr.FieldDefn(field))
+        for column, name in enumerate(names):
+            feature = ogr.Feature(layer.GetLayerDefn())
+            feature.SetField(0, name)
+            feature.SetGeometry(ogr.CreateGeometryFromWkt(f"POINT ({column}.5 -0.5)"))
+            layer.CreateFeature(feature)
+    Path(path).with_suffix(".cpg").unlink()
+    if cpg:
+        Path(path).with_suffix(".cpg").write_text(cpg)
+    return os.path.abspath(path)
+
+
+def drawing(path, *entities):
+    Path(path).write_text(f"0\nSECTION\n2\nENTITIES\n{''.join(entities)}0\nENDSEC\n0\nEOF\n")
+    return os.path.abspath(path)
+
+
+def polyline(points, is_closed, elevation=0):
+    """An entity for `drawing`."""
+    vertices = "".join(f"10\n{x}\n20\n{y}\n" for x, y in points)
+    return f"0\nLWPOLYLINE\n8\nLAKE\n90\n{len(points)}\n70\n{int(is_closed)}\n38\n{elevation}\n{vertices}"
+
+
 def box(left, top, right, bottom):
     """In columns and rows."""
     return shapely.box(left, -bottom, right, -top)

@@ -46,16 +46,16 @@ class FateCounts:
         self.regions += len(groups)
         self.burned_regions += int(groups.with_any(fates.is_burned).sum())
 
-    def tell(self, with_cells: int, layer: FeaturePlan, feedback: Feedback) -> None:
-        """Tell the user of what was skipped, given how many regions got cells."""
+    def tell(self, with_cells: int, layer: FeaturePlan, first_null: str, feedback: Feedback) -> None:
+        """Tell the user of what was skipped, given how many regions got cells, and a sentence on the first NULL."""
         count = self.features
         reasons = {
-            "have no geometry": count - self.with_geometry,
-            "have a NULL value, offset, width or Z": self.near - self.burned,
+            "have no geometry.": count - self.with_geometry,
+            f"have a NULL value, offset, width or Z.{first_null}": self.near - self.burned,
         }
         for reason, skipped in reasons.items():
             if skipped:
-                feedback.warn(f"{skipped:,} of {count:,} feature(s) were skipped because they {reason}.")
+                feedback.warn(f"{skipped:,} of {count:,} feature(s) were skipped because they {reason}")
         if without_cells := self.burned_regions - with_cells:
             unit = "region(s)" if self.regions < count else "feature(s)"
             hint = "" if layer.takes_touched else "; CELL_RULE 'touched' reaches polygons narrower than a cell"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,8 @@ class BatchQueue:
 
     def __init__(self, stage: Stage) -> None:
         self._stage = stage
-        self._saved: deque[Features] = deque()  # Without geometries and columns.
+        self._saved: deque[tuple[Features, Path]] = deque()  # Without geometries and columns.
+        self._numbers = count()  # Of the files.
         self._newest: list[Batch] = []  # One at the most.
 
     def __len__(self) -> int:
@@ -49,19 +51,19 @@ class BatchQueue:
 
     def take(self, feedback: Feedback) -> Batch:
         """Remove the oldest batch, and its file."""
-        return self._load(self._saved.popleft(), feedback) if self._saved else self._newest.pop()
+        return self._load(*self._saved.popleft(), feedback) if self._saved else self._newest.pop()
 
     def _save(self, batch: Batch) -> None:
         features, own, _, sizes = batch
         wkbs = [features.geometries[tapered] or b"" for tapered in np.flatnonzero(sizes.tapers).tolist()]
         wkb_stops = np.cumsum(list(map(len, wkbs)), dtype=np.int64)
-        with writing(self._stage.name), self._path_of(features).open("wb") as file:
+        path = self._stage.scratch / f"features-{next(self._numbers)}"
+        with writing(self._stage.name), path.open("wb") as file:
             for array in (*own, *sizes, np.frombuffer(b"".join(wkbs), np.uint8), wkb_stops):
                 np.save(file, array, allow_pickle=False)
-        self._saved.append(replace(features, geometries=[], columns={}))
+        self._saved.append((replace(features, geometries=[], columns={}, ids=None), path))
 
-    def _load(self, features: Features, feedback: Feedback) -> Batch:
-        path = self._path_of(features)
+    def _load(self, features: Features, path: Path, feedback: Feedback) -> Batch:
         with writing(self._stage.name):
             with path.open("rb") as file:
                 own = Shapes(*(np.load(file) for _ in Shapes._fields))
@@ -74,6 +76,3 @@ class BatchQueue:
             geometries[tapered] = wkbs[start:stop]
         features = replace(features, geometries=geometries)
         return Batch(features, own, FeatureGroups(features, [], feedback), sizes)
-
-    def _path_of(self, features: Features) -> Path:
-        return self._stage.scratch / f"features-from-{features.first}"

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import occurring
@@ -40,8 +41,9 @@ class LayerSizes:
         self._has_lines = self._has_polygons = self._has_usable = False
         self._is_given_width = self._is_given_taper = self._has_bank = False
         self._banks_without_slope = 0
+        self._first_null_slope = self.first_null = ""  # Sentences on where those are.
 
-    def of_batch(self, given: FeatureNumbers, own: Shapes, groups: FeatureGroups) -> FeatureSizes:
+    def of_batch(self, features: Features, given: FeatureNumbers, own: Shapes, groups: FeatureGroups) -> FeatureSizes:
         """`own` are the shapes of the features."""
         is_open = own.paths[:, PART] == OPEN
         has_lines = occurring(own.paths[is_open, OWNER], len(given.amounts))
@@ -59,17 +61,24 @@ class LayerSizes:
         self._is_given_taper |= bool((given.tapers > 0).any())
         self._has_bank |= bool(has_bank.any())
         self._banks_without_slope += int(np.isnan(given.side_slopes[has_bank]).sum())
+        values = self._layer.values
+        needed = given._replace(widths=widths, tapers=tapers, side_slopes=np.zeros(len(widths)))
+        self.first_null = self.first_null or values.first_null(needed, features, has_null & (has_lines | has_polygons))
+        if values.has_side_slope and not self._first_null_slope:
+            self._first_null_slope = values.first_null(
+                needed._replace(side_slopes=given.side_slopes), features, has_bank
+            )
 
-        side_slopes = groups.one_each("SIDE_SLOPE", given.side_slopes, has_bank)
+        side_slopes = groups.one_each(values.title_of("SIDE_SLOPE"), given.side_slopes, has_bank)
         sizes = FeatureSizes(
             has_null=has_null,
             has_outline=is_usable & has_polygons & (has_bank | (tapers > 0)),
             radii=np.where(is_usable, widths / 2, 0.0),
             end_radii=np.nan_to_num(given.end_radii),
-            amounts=groups.one_each(self._plan.rule.method.amount.name, given.amounts, is_usable),
-            bank_widths=groups.one_each("BANK_WIDTH", given.bank_widths, is_usable, otherwise=0),
+            amounts=groups.one_each(values.title_of(self._plan.rule.method.amount.name), given.amounts, is_usable),
+            bank_widths=groups.one_each(values.title_of("BANK_WIDTH"), given.bank_widths, is_usable, otherwise=0),
             rises=rises_of(side_slopes, self._plan),
-            tapers=groups.one_each("TAPER", tapers, is_usable & has_polygons, otherwise=0),
+            tapers=groups.one_each(values.title_of("TAPER"), tapers, is_usable & has_polygons, otherwise=0),
         )
         reaches = sizes.radii + sizes.bank_widths[groups.region_of_feature]
         self.widest = float(max(self.widest, reaches.max(initial=0), sizes.tapers.max(initial=0)))
@@ -95,5 +104,5 @@ class LayerSizes:
         elif self._banks_without_slope:
             feedback.warn(
                 f"{self._banks_without_slope:,} feature(s) have a NULL SIDE_SLOPE, so their banks blend into the "
-                "terrain over all of BANK_WIDTH. Give them a slope unless that is meant."
+                f"terrain over all of BANK_WIDTH. Give them a slope unless that is meant.{self._first_null_slope}"
             )

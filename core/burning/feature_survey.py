@@ -17,7 +17,9 @@ from ..engine.groups import Groups
 from ..engine.lazy import LazyTiles
 from ..engine.runner import Runner
 from ..features.batches import batches_of
+from ..features.closed_lines import with_areas
 from ..features.first_error import FirstError
+from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OWNER, Shapes
 from ..kernels.summaries import highest_by, lowest_by
@@ -34,6 +36,7 @@ from .feature_regions import FeatureFinder
 from .feature_sizes import LayerSizes
 from .feature_store import TileStore
 from .frame import Frame
+from .methods.method import LineMethod
 from .plan import BurnPlan, FeaturePlan
 from .regions import Finder, RegionCounts, shared_numbers
 from .report import feature_report
@@ -85,7 +88,7 @@ class FeatureSurvey:
         )
 
     def account(self, with_cells: int, unsampled: int) -> RegionCounts:
-        self._fates.tell(with_cells, self._layer, self._feedback)
+        self._fates.tell(with_cells, self._layer, self._sizes.first_null, self._feedback)
         return RegionCounts(self._fates.regions, self._fates.regions - with_cells + unsampled)
 
     def report(self, measured: Groups | None) -> Contents:
@@ -101,19 +104,21 @@ class FeatureSurvey:
         fields = list(dict.fromkeys([*self._copied_fields, *layer.region_fields, *layer.values.fields]))
         # The pieces of a region and the lines that meet may be anywhere in the layer, and a report copies all of it.
         as_one = bool(layer.region_fields) or plan.rule.method.needs_z or plan.reports
-        errors = FirstError()
+        errors = FirstError("geometries")
         with closing(batches_of(layer.source, fields, feedback, as_one)) as batches:
-            for features in batches:  # Every feature passes here once, before the runner's first pass.
-                self._runner.journal.depend_on(features)
-                self._feature_count += len(features.geometries)
+            for read in batches:  # Every feature passes here once, before the runner's first pass.
+                self._runner.journal.depend_on(read)
+                self._feature_count += len(read.geometries)
+                given = layer.values.of_batch(read, errors)
+                features = read
                 with errors.checking("geometries"):
+                    features = self._with_areas(read, given.widths)
                     own = shapes_of(features, with_z=plan.rule.method.needs_z)
                 groups = FeatureGroups(features, layer.region_fields, feedback)
-                given = layer.values.of_batch(features, errors)
                 if errors.is_found:
                     continue  # A later batch may have a fault that is to be named first.
                 with errors.checking("regions"):
-                    sizes = self._sizes.of_batch(given, own, groups)
+                    sizes = self._sizes.of_batch(features, given, own, groups)
                 if not errors.is_found:
                     queue.add(Batch(features, own, groups, sizes))
         layer.values.check_count(self._feature_count, errors)
@@ -125,6 +130,13 @@ class FeatureSurvey:
             self._reported = groups.as_features(features)
         if plan.report_destination and plan.report_destination.is_converted:
             check_table(plan.report_destination, outline_of_features(self._reported, self._copied_fields))
+
+    def _with_areas(self, features: Features, widths: np.ndarray) -> Features:
+        method = self._plan.rule.method
+        if isinstance(method, LineMethod):
+            return features
+        ambiguous_under = "" if self._plan.rule.sample else f"METHOD '{method.name}'"
+        return with_areas(features, widths, self._layer.source.name, self._feedback, ambiguous_under)
 
     def _place(self, queue: BatchQueue) -> None:
         """Empty the queue into the store."""

@@ -79,6 +79,20 @@ class FeatureValues:
             tapers=self._taper.of_batch(batch, errors),
         )
 
+    def first_null(self, numbers: FeatureNumbers, batch: Features, counts: np.ndarray) -> str:
+        """A sentence on where the first NULL is among the features that count; empty if they have none."""
+        found = np.argwhere(np.isnan(np.column_stack([column[counts] for column in numbers])))
+        if not len(found):
+            return ""
+        feature, parameter = found[0]
+        place = self._parameters[parameter].place_of(batch, np.flatnonzero(counts)[feature])
+        return f" The layer's first such NULL is in {place}."
+
+    def title_of(self, name: str) -> str:
+        """A parameter's name, with the field that it is taken from."""
+        field = next((one.field for one in self._parameters if one.name == name), None)
+        return name if field is None else f"{name} (from '{field}')"
+
     def check_count(self, count: int, errors: FirstError) -> None:
         """Each sequence must have a number for each of the layer's `count` features."""
         for parameter in self._parameters:
@@ -86,18 +100,21 @@ class FeatureValues:
 
     @property
     def _parameters(self) -> list[PerFeature | SideSlope]:
-        return [self._amount, self._width, self._end_radius, self._taper, self._bank_width, self._side_slope]
+        """In the order of `FeatureNumbers`."""
+        return [self._amount, self._width, self._end_radius, self._bank_width, self._side_slope, self._taper]
 
 
 class SideSlope:
     """SIDE_SLOPE, which need not be given. Picklable."""
 
+    name = "SIDE_SLOPE"
+
     def __init__(self, source: FeatureSource, given: object, bank_width: PerFeature) -> None:
         self._slope = None if is_empty(given) else PerFeature(source, "SIDE_SLOPE", given)
         self.is_given = self._slope is not None
         self.field = self._slope.field if self._slope else None
-        if self._slope and self._slope.single is not None:
-            _refuse_upright(np.array([self._slope.single]))
+        if self._slope and self._slope.single is not None and self._slope.single <= 0:
+            raise _upright(self._slope.single)
         if self._slope and bank_width.is_zero:
             raise TerraburnError(
                 "SIDE_SLOPE needs BANK_WIDTH, which is how far the slope may reach. Set that to at least the greatest "
@@ -107,19 +124,27 @@ class SideSlope:
     def of(self, features: Features) -> np.ndarray:
         """A float64 for each feature, with NaN where it has none."""
         slopes = self._slope.of(features) if self._slope else np.full(len(features.geometries), np.nan)
-        _refuse_upright(slopes)
+        self._refuse_upright(slopes, features)
         return slopes
 
     def of_batch(self, batch: Features, errors: FirstError) -> np.ndarray:
         """As `PerFeature.of_batch`."""
         slopes = self._slope.of_batch(batch, errors) if self._slope else np.full(len(batch.geometries), np.nan)
         with errors.checking("upright slopes"):
-            _refuse_upright(slopes)
+            self._refuse_upright(slopes, batch)
         return slopes
 
     def check_count(self, count: int, errors: FirstError) -> None:
         if self._slope:
             self._slope.check_count(count, errors)
+
+    def place_of(self, batch: Features, index: int) -> str:
+        return self._slope.place_of(batch, index) if self._slope else ""
+
+    def _refuse_upright(self, slopes: np.ndarray, batch: Features) -> None:
+        wrong = np.flatnonzero(slopes <= 0)
+        if self._slope and len(wrong):
+            raise self._slope.bad_value(batch, wrong[0], _upright(slopes[wrong[0]]))
 
 
 def rises_of(side_slopes: np.ndarray, plan: DemPlan) -> np.ndarray:
@@ -128,10 +153,8 @@ def rises_of(side_slopes: np.ndarray, plan: DemPlan) -> np.ndarray:
     return 1 / (side_slopes * metres)
 
 
-def _refuse_upright(side_slopes: np.ndarray) -> None:
-    wrong = side_slopes[side_slopes <= 0]
-    if len(wrong):
-        raise TerraburnError(
-            f"SIDE_SLOPE is {wrong[0]:g}, but must be more than 0. It is the horizontal distance per unit of height, "
-            "in cuts and fills alike. For upright sides, set BANK_WIDTH to 0 and give no slope."
-        )
+def _upright(side_slope: float) -> TerraburnError:
+    return TerraburnError(
+        f"SIDE_SLOPE is {side_slope:g}, but must be more than 0. It is the horizontal distance per unit of height, "
+        "in cuts and fills alike. For upright sides, set BANK_WIDTH to 0 and give no slope."
+    )

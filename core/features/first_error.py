@@ -14,8 +14,9 @@ class FirstError:
     Subjects take their turns in the order in which they are first checked, and the checks of one subject by `step`.
     """
 
-    def __init__(self) -> None:
-        self._turns: dict[str, int] = {}
+    def __init__(self, *leading: str) -> None:
+        """These subjects come before all others."""
+        self._turns = {subject: turn for turn, subject in enumerate(leading)}
         self._errors: dict[tuple[int, int], TerraburnError] = {}
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Sequence
 from numbers import Real
 from typing import Union
@@ -24,7 +25,7 @@ class PerFeature:
     """A parameter that is one number, the name of a field, or a sequence with a number per feature."""
 
     def __init__(self, source: FeatureSource, name: str, given: object, lowest: float = -math.inf) -> None:
-        self._name, self._lowest = name, lowest
+        self.name, self._lowest, self._source_name = name, lowest, source.name
         self.field: str | None = None
         self._numbers = np.empty(0)  # Without dimensions if it is one number.
         given = in_feature_order(source, name, given)
@@ -34,6 +35,7 @@ class PerFeature:
             self._numbers = np.asanyarray(given)
         else:
             self._numbers = np.array(float(number(name, given, lowest)))
+        self._is_computed = self.field in source.computed
 
     @property
     def single(self) -> float | None:
@@ -59,31 +61,53 @@ class PerFeature:
             return np.full(count, self.single)
         column = self._numbers[batch.places] if self.field is None else batch.columns[self.field]
         values = np.full(count, np.nan)
-        with errors.checking(self._name, _PARSING_STEP):
+        with errors.checking(self.name, _PARSING_STEP):
             if len(column) == count:  # Or else the sequence has run out.
-                values = self._as_floats(column)
-        with errors.checking(self._name, _RANGE_STEP):
-            wrong = values[np.isinf(values) | (values < self._lowest)]
-            if len(wrong):
-                number(self._name, wrong[0], self._lowest)  # Raises the error that a single such number would get.
+                values = self._as_floats(column, batch)
+        with errors.checking(self.name, _RANGE_STEP):
+            for index in np.flatnonzero(np.isinf(values) | (values < self._lowest)).tolist():
+                self._number(values[index], batch, index, self._lowest)  # Raises.
         return values
+
+    def place_of(self, batch: Features, index: int) -> str:
+        """Where the value of one feature is, to follow "in". For a number that differs from feature to feature."""
+        kind = "expression" if self._is_computed else "field"
+        holder = f"the sequence {self.name}" if self.field is None else f"the {kind} '{self.field}'"
+        return f"{holder} for feature {batch.named(index)} of '{self._source_name}'"
+
+    def bad_value(self, batch: Features, index: int, error: TerraburnError) -> TerraburnError:
+        """From the error that a single such number would get."""
+        return TerraburnError(f"There is a bad value in {self.place_of(batch, index)}. {error}")
 
     def check_count(self, count: int, errors: FirstError) -> None:
         """A sequence must have a number for each of the layer's `count` features."""
-        with errors.checking(self._name, _COUNT_STEP):
+        with errors.checking(self.name, _COUNT_STEP):
             if self.field is None and self.single is None and len(self._numbers) != count:
                 raise TerraburnError(
-                    f"{self._name} has {len(self._numbers):,} numbers for {count:,} features. Give one for each."
+                    f"{self.name} has {len(self._numbers):,} numbers for {count:,} features. Give one for each."
                 )
 
-    def _as_floats(self, column: np.ndarray) -> np.ndarray:
+    def _as_floats(self, column: np.ndarray, batch: Features) -> np.ndarray:
         if column.dtype.kind in "iuf":
             return np.where(nulls(column), np.nan, np.ma.getdata(column)).astype(np.float64)
-        return np.array([self._parsed(item) for item in python_values(column)], np.float64)
+        items = python_values(column)
+        if batch.may_have_decimal_commas and self.field is not None:
+            items = _with_decimal_points(items)
+        return np.array([self._number(item, batch, index) for index, item in enumerate(items)], np.float64)
 
-    def _parsed(self, item: object) -> float:
+    def _number(self, item: object, batch: Features, index: int, lowest: float = -math.inf) -> float:
         is_null = is_empty(item) or (isinstance(item, Real) and math.isnan(item))
-        return math.nan if is_null else number(self._name, item)
+        try:
+            return math.nan if is_null else number(self.name, item, lowest)
+        except TerraburnError as error:
+            raise self.bad_value(batch, index, error) from None
+
+
+def _with_decimal_points(items: list[object]) -> list[object]:
+    """Where points occur beside the commas, either may separate thousands, so those items are left to be refused."""
+    if any(isinstance(item, str) and "." in item for item in items):
+        return items
+    return [re.sub(r"^([-+]?\d+),(\d+)$", r"\1.\2", item) if isinstance(item, str) else item for item in items]
 
 
 def _names_a_field(text: str, source: FeatureSource) -> bool:

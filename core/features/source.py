@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -13,6 +14,15 @@ from ..earth.transformation import Operation
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..parsing import LAYER_MARK
+from .text import HOW_TO_STATE_ENCODING, REPLACEMENT
+
+
+class ClosedLines(Enum):
+    """What the closed lines of a layer stand for."""
+
+    LINES = auto()
+    AREAS = auto()
+    UNSTATED = auto()  # A CAD drawing has them for both.
 
 
 @dataclass
@@ -24,11 +34,19 @@ class Features:
     crs: str
     operation: Operation | None = None  # From that CRS to the one of the job's grid.
     first: int = 0  # How many features of the layer come before these.
+    ids: np.ndarray | None = None  # In QGIS, where a selection or a filter makes their numbers hard to find.
+    closed_lines: ClosedLines = ClosedLines.LINES
+    may_have_decimal_commas: bool = False  # In numbers that are stored as text.
 
     @property
     def places(self) -> slice:
         """Where in the layer they are."""
         return slice(self.first, self.first + len(self.geometries))
+
+    def named(self, index: int) -> str:
+        """One of them, for a message."""
+        number = f"number {self.first + index + 1}"
+        return number if self.ids is None else f"{number} (id {self.ids[index]})"
 
 
 class Extent(NamedTuple):
@@ -79,4 +97,5 @@ def find_field(source: FeatureSource, parameter: str, name: str) -> str:
         if field.lower() == name.strip().lower():
             return field
     known = ", ".join(source.attributes) or "none"
-    raise TerraburnError(f"{parameter}: '{source.name}' has no field '{name}'. Its fields are: {known}.")
+    cure = f" {HOW_TO_STATE_ENCODING}" if REPLACEMENT in known else ""
+    raise TerraburnError(f"{parameter}: '{source.name}' has no field '{name}'. Its fields are: {known}.{cure}")

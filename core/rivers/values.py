@@ -33,7 +33,6 @@ class RiverValues:
 
     def __init__(self, source: FeatureSource, options: RiverBurnOptions) -> None:
         given = {"DEPTH": options.depth, "WIDTH": options.width, "BANK_WIDTH": options.bank_width}
-        self._name = source.name
         self._lengths = {
             name: PerFeature(source, name, 0 if is_empty(value) else value, lowest=0) for name, value in given.items()
         }
@@ -52,6 +51,9 @@ class RiverValues:
     def _without_nulls(self, name: str, features: Features, feedback: Feedback) -> np.ndarray:
         """Skipping such a line would cut its network in two."""
         values = self._lengths[name].of(features)
-        if count := np.count_nonzero(np.isnan(values)):
-            feedback.warn(f"{count:,} feature(s) of '{self._name}' have NULL as their {name}, which counts as 0.")
+        if len(absent := np.flatnonzero(np.isnan(values))):
+            feedback.warn(
+                f"{len(absent):,} feature(s) have NULL as their {name}, which counts as 0. The first is in "
+                f"{self._lengths[name].place_of(features, absent[0])}."
+            )
         return np.nan_to_num(values)

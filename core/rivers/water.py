@@ -10,6 +10,7 @@ from ..earth.grid import Grid, Window
 from ..earth.measures import Ruler
 from ..engine.geometry import Placer, near_owners, shapes_of, within
 from ..errors import TerraburnError
+from ..features.closed_lines import with_areas
 from ..features.source import Features
 from ..feedback import Feedback
 from ..kernels import polygons
@@ -30,7 +31,7 @@ class TileWater(NamedTuple):
 class Water:
     def __init__(self, features: Features, name: str, grid: Grid, feedback: Feedback) -> None:
         self._name, self._feedback = name, feedback
-        own = shapes_of(features, with_z=False)
+        own = shapes_of(with_areas(features, None, name, feedback), with_z=False)
         others = own.paths[own.paths[:, PART] == OPEN, OWNER]
         if len(others):
             raise TerraburnError(

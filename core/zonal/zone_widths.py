@@ -15,7 +15,9 @@ _METRES_AROUND_THE_EARTH = 4e7
 _MOST_OF_THE_WAY_TO_A_POLE = 0.25  # A disc that reaches so far comes out about 0.4% too small.
 
 
-def with_radii(own: Shapes, widths: np.ndarray, name: str, feedback: Feedback) -> tuple[Shapes, np.ndarray]:
+def with_radii(
+    own: Shapes, widths: np.ndarray, field: str | None, name: str, feedback: Feedback
+) -> tuple[Shapes, np.ndarray]:
     """The shapes without the features that lack a width which they need, and half the width of each feature."""
     is_open = own.paths[:, PART] == OPEN
     has_lines = occurring(own.paths[is_open, OWNER], len(widths))
@@ -31,9 +33,10 @@ def with_radii(own: Shapes, widths: np.ndarray, name: str, feedback: Feedback) -
         )
     is_skipped = has_lines & np.isnan(widths)
     if is_skipped.any():
+        origin = "" if field is None else f" in '{field}'"
         feedback.warn(
             f"{is_skipped.sum():,} feature(s) of '{name}' got no cells because their WIDTH is NULL, the first being "
-            f"number {is_skipped.argmax() + 1}. With 0 they take the cells that they pass through."
+            f"number {is_skipped.argmax() + 1}{origin}. With 0 they take the cells that they pass through."
         )
         own = own.of_owners(~is_skipped)
     return own, np.where(has_lines & ~is_skipped, widths / 2, 0.0)

@@ -12,6 +12,7 @@ from ..earth.grid import Grid, Window
 from ..earth.transformation import period
 from ..engine.geometry import Placer, Widths, locally_owned, reowned, shapes_of, within
 from ..engine.journal import Journal
+from ..features.closed_lines import with_areas
 from ..feedback import Feedback, QuietFeedback
 from ..kernels import coverage, keys, polygons
 from ..kernels.portions import portions_of_shapes
@@ -140,7 +141,9 @@ def read_zones(run: ZonalPlan, plan: ZonesPlan, journal: Journal, feedback: Feed
     features = source.read([*titles, *width_fields], feedback)
     journal.depend_on(features)
     feature_count = len(features.geometries)
-    own, radii = with_radii(shapes_of(features, with_z=False), plan.width.of(features), source.name, feedback)
+    given_widths = plan.width.of(features)
+    features = with_areas(features, given_widths, source.name, feedback)
+    own, radii = with_radii(shapes_of(features, with_z=False), given_widths, plan.width.field, source.name, feedback)
     widths = Widths(radii, earth.lengths(feedback) if radii.any() else earth.rough_lengths())
     shapes, failed = Placer(features, source.name, grid, feedback, widths if radii.any() else None).place(own)
 

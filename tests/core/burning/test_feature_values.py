@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from terraburn.core import TerraburnError, burn_features
+from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 
 from helpers import box, burned_under, raster, read, vector
 
@@ -79,3 +79,40 @@ def test_a_length_or_slope_that_is_set_in_vain_is_a_warning(geometry, options, m
     (warning,) = summary.warnings
     assert warning.startswith(message)
     assert result.tolist() == [expected]
+
+
+@pytest.mark.parametrize("bad", ["3 m", "2,5", "-1"])
+@pytest.mark.parametrize("keyword", ["width", "bank_width", "side_slope", "taper"])
+def test_a_bad_value_is_named_with_its_field_and_its_feature(keyword, bad):
+    options = {"offset": 1, "bank_width": 1, keyword: "size"}
+    with pytest.raises(TerraburnError, match=rf"field 'size' for feature number 2 of '.*gpkg'. {keyword.upper()}"):
+        burned_under([5, 5], [box(0, 0, 1, 1), box(1, 0, 2, 1)], {"size": ["1", bad]}, **options)
+
+
+def test_a_bad_value_in_a_sequence_is_named_with_its_feature():
+    with pytest.raises(TerraburnError, match="sequence BURN_VALUE for feature number 2"):
+        burned(burn_value=[1, "deep"])
+
+
+def test_rivers_and_zones_name_the_field_and_the_feature_too():
+    lines = vector("l.gpkg", ["LINESTRING (0.5 -0.5, 1.5 -0.5)"] * 2, size=["1", "3 m"], gap=[1.0, None])
+    dem = raster("dem.tif", [9.0, 8.0])
+    with pytest.raises(TerraburnError, match=r"field 'size' for feature number 2 .* DEPTH: '3 m'"):
+        burn_rivers(dem, lines, "out.tif", depth="size")
+    with pytest.raises(TerraburnError, match=r"field 'size' for feature number 2 .* WIDTH: '3 m'"):
+        zonal_statistics(dem, zones=lines, width="size")
+    assert "field 'gap' for feature number 2" in burn_rivers(dem, lines, "out.tif", depth="gap").warnings[0]
+    assert "number 2 in 'gap'" in zonal_statistics(dem, zones=lines, width="gap").warnings[0]
+
+
+@pytest.mark.parametrize("keyword", ["offset", "bank_width", "side_slope", "taper"])
+def test_a_null_is_named_with_its_field_and_its_feature(keyword):
+    options = {"offset": 1, "bank_width": 1, keyword: "size"}
+    _, summary = burned_under([5, 5], [box(0, 0, 1, 1), box(1, 0, 2, 1)], {"size": [1.0, None]}, **options)
+    assert any("NULL is in the field 'size' for feature number 2" in warning for warning in summary.warnings)
+
+
+def test_pieces_that_disagree_are_named_with_the_field():
+    fields = {"lake": ["a", "a"], "size": [1.0, 2.0]}
+    with pytest.raises(TerraburnError, match=r"number 1 and 2, but their OFFSET \(from 'size'\) is 1 and 2"):
+        burned_under([5, 5], [box(0, 0, 1, 1), box(1, 0, 2, 1)], fields, offset="size", region_fields="lake")

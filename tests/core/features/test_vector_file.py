@@ -47,6 +47,7 @@ def test_open_options_are_applied():
     Path("zones.csv").write_text('shape,name\n"POLYGON ((0 0, 2 0, 2 -1, 0 -1, 0 0))",a\n')
     table = zonal_statistics(raster("v.tif", [1, 2, 4]), zones="zones.csv|option:GEOM_POSSIBLE_NAMES=shape")
     assert table["v_sum"].tolist() == [3]
+    assert table["shape"][0].startswith("POLYGON")
 
 
 def test_features_in_a_bucket_are_read_and_the_secret_goes_nowhere(monkeypatch):

@@ -79,7 +79,7 @@ def test_the_deepest_line_counts_in_a_shared_cell_and_null_is_no_depth():
     lines = [along_row(0, 1), along_row(1, 2), along_row(2, 3)]
     cells, summary = burned([20, 15, 10, 5], lines, fields={"deep": [1.0, 3.0, None]}, depth="deep")
     assert cells.tolist() == [[19, 12, 7, 5]]
-    assert summary.warnings[0].endswith("have NULL as their DEPTH, which counts as 0.")
+    assert summary.warnings[0].startswith("1 feature(s) have NULL as their DEPTH, which counts as 0. The first is in")
 
 
 @every_method
