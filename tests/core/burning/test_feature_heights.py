@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import geopandas
 import numpy as np
 import pytest
 import shapely
@@ -126,6 +127,12 @@ def test_z_is_converted_to_the_dems_unit_and_the_log_says_so(caplog, dem_crs, cr
         result, warnings = burned_in(dem_crs, crs, [shape], z_unit=z_unit, offset=1)
     assert (result[0].tolist(), warnings) == (pytest.approx([expected - 1] * 3, rel=1e-12), [])
     assert (f"Each Z is multiplied by {expected / 40:.10g}." in caplog.text) == (expected != 40)
+
+
+def test_the_z_of_a_frame_is_converted_too():
+    levee = geopandas.GeoSeries([line(40, 40, 40)], crs=FEET)
+    burn_features(raster("dem.tif", [10.0] * 3, crs=METRES), levee, "out.tif", method="z")
+    assert read("out.tif")[0] == pytest.approx([12.192] * 3, abs=1e-4)
 
 
 def test_banks_start_from_the_converted_z():

@@ -130,6 +130,9 @@ def test_a_frame_with_sequences(seed, in_any_batches):
     layer = random_layer(seed)
     sequences = {"offset": layer["depth"][::-1], "width": layer["width"].tolist(), "taper": layer["taper"].to_numpy()}
     found = in_any_batches(lambda: outcome(layer, bank_width="bank", **sequences))
+    for sequence, field in (("OFFSET", "depth"), ("WIDTH", "width"), ("TAPER", "taper")):  # A warning names its origin.
+        for key in ("warnings", "log"):
+            found[key] = [line.replace(f"the sequence {sequence}", f"the field '{field}'") for line in found[key]]
     assert found == outcome(layer, bank_width="bank", offset="depth", width="width", taper="taper")
 
 
@@ -300,7 +303,7 @@ def test_batches_wait_beside_the_output_and_tiles_are_fetched_by_the_runs_thread
 
     monkeypatch.setattr(feature_store.TileStore, "features_in", noting)
     burn_features(
-        "dem.tif", path, "out.tif", progress=lambda *_: counts.append(len(list(Path().glob(".*/features-from-*"))))
+        "dem.tif", path, "out.tif", progress=lambda *_: counts.append(len(list(Path().glob(".*/features-[0-9]*"))))
     )
     assert (max(counts), counts[-1], threads) == (2, 0, {threading.current_thread()})
 
