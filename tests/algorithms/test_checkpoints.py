@@ -58,7 +58,8 @@ def test_a_cancelled_run_to_a_temporary_output_goes_on(name, processing):
 
 @pytest.mark.parametrize("change", ["selection", "edit", "expression"])
 def test_what_no_file_shows_counts_as_a_change(change, processing):
-    layer = QgsProject.instance().addMapLayer(QgsVectorLayer("zones.gpkg"))
+    # QGIS shares open files by their names, and 3.40 crashes if an earlier test still holds another of the same name.
+    layer = QgsProject.instance().addMapLayer(QgsVectorLayer(os.path.abspath("zones.gpkg")))
     layer.selectAll()
     parameters = GIVEN | {"FEATURES": QgsProcessingFeatureSourceDefinition(layer.id(), selectedFeaturesOnly=True)}
     parameters["OFFSET"] = QgsProperty.fromExpression("fid")
