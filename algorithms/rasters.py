@@ -101,11 +101,12 @@ def raster_input(
         nodata_ranges += [(band, _interval(span, provider.dataType(band))) for span in provider.userNoDataValues(band)]
         if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band):
             bands_ignoring_nodata.append(band)
-    overrides_crs = layer.crs().isValid() and layer.crs() != provider.crs()
+    crs = layer.crs3D() if layer.verticalCrs().isValid() and layer.crs3D().isValid() else layer.crs()
+    overrides_crs = crs.isValid() and crs != provider.crs()
     description = Layer(
         layer.source(),
         layer.name(),
-        crs=crs_text(layer.crs()) if overrides_crs else "",
+        crs=crs_text(crs) if overrides_crs else "",
         nodata_ranges=tuple(nodata_ranges),
         bands_ignoring_nodata=tuple(bands_ignoring_nodata),
         operation=chosen_operation(layer.crs(), grid_crs, context),

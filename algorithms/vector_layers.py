@@ -16,7 +16,6 @@ from qgis.core import (
 from ..core.address import Address
 from ..core.features.closed_lines import closed_lines_in
 from ..core.features.csv_layout import CsvLayout, csv_layout
-from ..core.features.open_options import option_of, with_options
 from ..core.features.source import ClosedLines
 from ..core.features.text import check_encoding
 from ..core.features.vector_file import layer_name, refuse_further_layers
@@ -50,13 +49,13 @@ def vector_input(
         if key in parts
     }
     address = Address.parse(registry.encodeUri("ogr", located))
-    encoding = option_of(address, "ENCODING")
+    encoding = address.option("ENCODING")
     driver = layer.storageType()
     shown = without_secrets(layer.name())
 
     names_no_layer = not {"layerName", "layerId", "subset"} & set(parts)
     if names_no_layer and _is_path(source, layer, context) and layer.dataProvider().subLayerCount() > 1:
-        refuse_further_layers(with_options(address, ENCODING=None))
+        refuse_further_layers(address.with_options(ENCODING=None))
     csv = None
     if driver == "CSV" and not layer.isModified():  # Unsaved edits are not in the file.
         table = parts.get("layerName") or layer_name(address.path, int(parts.get("layerId", 0)))
@@ -65,7 +64,7 @@ def vector_input(
     if decodes:
         check_encoding(shown, encoding)
     if csv or decodes:
-        opened = csv.address if csv else with_options(address, ENCODING=None)
+        opened = csv.address if csv else address.with_options(ENCODING=None)
         uri = registry.encodeUri("ogr", parts | {"openOptions": list(opened.open_options)})
         layer = _copy(layer, uri, encoding, csv.assumed_crs if csv else "", context)
         if is_definition:

@@ -65,10 +65,21 @@ class Address:
         without_query = without_secrets(self.path).partition("?")[0]
         return PurePath(without_query).stem
 
-    def switch(self, option: str, default: bool) -> bool:
+    def option(self, key: str) -> str:
+        """An open option, whose key is given in upper case. Empty if it is not set."""
+        pairs = (text.split("=", 1) for text in self.open_options)
+        return next((value for name, value in pairs if name.upper() == key), "")
+
+    def switch(self, key: str, default: bool = False) -> bool:
         """An open option that GDAL takes for yes or no."""
-        values = {key.upper(): value for key, _, value in (text.partition("=") for text in self.open_options)}
-        return values[option].upper() not in ("NO", "FALSE", "OFF", "0") if option in values else default
+        value = self.option(key).upper()
+        return value not in ("NO", "FALSE", "OFF", "0") if value else default
+
+    def with_options(self, **options: str | None) -> Address:
+        """None removes an option."""
+        others = [text for text in self.open_options if text.partition("=")[0].upper() not in options]
+        given = [f"{key}={value}" for key, value in options.items() if value is not None]
+        return replace(self, open_options=(*others, *given))
 
     @property
     def has_secrets(self) -> bool:

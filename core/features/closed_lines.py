@@ -11,7 +11,6 @@ from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..guard import guarded
-from .open_options import is_turned_on, option_of
 from .source import ClosedLines, Features
 from .wkb import gathered, linear_wkb, parts_of
 
@@ -23,10 +22,9 @@ _GAP = 1e-9  # As a share of its length. The ends of a circle meet only up to ro
 def closed_lines_in(driver: str, address: Address) -> ClosedLines:
     if driver != "DXF":
         return ClosedLines.LINES
-    stated = option_of(address, OPTION)
-    if not stated:
+    if not address.option(OPTION):
         return ClosedLines.UNSTATED
-    return ClosedLines.AREAS if is_turned_on(stated) else ClosedLines.LINES
+    return ClosedLines.AREAS if address.switch(OPTION) else ClosedLines.LINES
 
 
 def with_areas(

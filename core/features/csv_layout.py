@@ -16,7 +16,6 @@ from ..address import Address
 from ..earth.crs import as_reference, as_text
 from ..errors import TerraburnError
 from .gdal_file import opened_text
-from .open_options import is_turned_on, option_of, with_options
 from .text import LOSSLESS
 
 _LONGITUDES = ("lon", "long", "lng", "longitude", "decimallongitude")
@@ -55,18 +54,18 @@ class CsvLayout:
     def rows(self) -> Iterator[Iterator[tuple[int, list[str]]]]:
         """For each row of data, the line on which it ends, and its cells. Those have a character for each byte."""
         csv.field_size_limit(_LONGEST_CELL)
-        merges = is_turned_on(option_of(self.address, "MERGE_SEPARATOR"))
+        merges = self.address.switch("MERGE_SEPARATOR")
         with self.address.reading(), opened_text(self.file) as file:
             reader = csv.reader(_without_nuls(file, self.name), delimiter=self.separator, skipinitialspace=merges)
-            rows = islice(filter(None, reader), int(is_turned_on(option_of(self.address, "HEADERS"))), None)
+            rows = islice(filter(None, reader), int(self.address.switch("HEADERS")), None)
             yield ((reader.line_num, [cell.strip(" \t") for cell in cells]) for cells in rows)
 
 
 def csv_layout(address: Address, name: str, layer_name: str) -> CsvLayout:
     """What the user's own options state is kept."""
     # Without HEADERS, GDAL takes the first row for data if a column is named by a number, such as a year.
-    address = with_options(address, ENCODING=None, HEADERS=option_of(address, "HEADERS") or "YES")
-    plain = with_options(address, KEEP_GEOM_COLUMNS=None, **dict.fromkeys(_USUAL_NAMES))
+    address = address.with_options(ENCODING=None, HEADERS=address.option("HEADERS") or "YES")
+    plain = address.with_options(KEEP_GEOM_COLUMNS=None, **dict.fromkeys(_USUAL_NAMES))
     with plain.reading(), plain.open(gdal.OF_VECTOR) as dataset:
         layer = dataset.GetLayerByName(layer_name)
         titles = [field.GetName() for field in layer.schema]
@@ -75,8 +74,8 @@ def csv_layout(address: Address, name: str, layer_name: str) -> CsvLayout:
         with opened_text(file) as text:
             first_line = next(_without_nuls(text, name), "").rstrip("\r\n")
 
-    stated = [key for key in (_X, _Y, _SHAPE) if option_of(address, key)]
-    found = {key: _columns(titles, option_of(address, key), usual) for key, usual in _USUAL_NAMES.items()}
+    stated = [key for key in (_X, _Y, _SHAPE) if address.option(key)]
+    found = {key: _columns(titles, address.option(key), usual) for key, usual in _USUAL_NAMES.items()}
     if found[_X] and found[_Y] and _SHAPE not in stated and (stated or not has_geometries):
         keys = [key for key in (_X, _Y, _Z) if found[key]]
     elif found[_SHAPE] and (_SHAPE in stated or not has_geometries):
@@ -86,7 +85,7 @@ def csv_layout(address: Address, name: str, layer_name: str) -> CsvLayout:
     else:
         raise _no_coordinates(name, first_line)
     places = [_only(found[key], key, titles, name) for key in keys]
-    address = with_options(address, **{key: titles[place] for key, place in zip(keys, places)})
+    address = address.with_options(**{key: titles[place] for key, place in zip(keys, places)})
     coordinates, shapes = (places, []) if _X in keys else ([], places or _columns(titles, "wkt", ()))
 
     names = [titles[place].lower() for place in coordinates]
@@ -136,7 +135,7 @@ def _only(places: Sequence[int], key: str, titles: Sequence[str], name: str) -> 
 
 def _separator(address: Address, first_line: str, column_count: int) -> str:
     """The one that GDAL has taken, which it does not tell."""
-    if stated := _SEPARATORS.get(option_of(address, "SEPARATOR").upper()):
+    if stated := _SEPARATORS.get(address.option("SEPARATOR").upper()):
         return stated
 
     def surplus(separator: str) -> int:

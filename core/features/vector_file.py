@@ -24,7 +24,6 @@ from .csv_layout import CsvLayout, csv_layout
 from .csv_rows import CsvRows
 from .damage import damaged_geometry, read_failures
 from .geojson import refuse_mistyped_features
-from .open_options import option_of, with_options
 from .source import Extent, Features, with_layers
 from .text import LOSSLESS, Decoder, check_encoding, encoding_of_shapefile
 from .wkb import bytes_in
@@ -46,12 +45,12 @@ class VectorFile:
         self.name = str(address)
         self.computed: list[str] = []
         self._csv: CsvLayout | None = None
-        encoding = option_of(address, "ENCODING")
+        encoding = address.option("ENCODING")
         if encoding:
             check_encoding(self.name, encoding)
         self._decoder = Decoder(self.name, encoding or "UTF-8")
-        self._address = with_options(self._address, ENCODING=None)  # Few drivers know it.
-        with self._address.reading(), self._first_opened() as dataset:
+        self._address = self._address.with_options(ENCODING=None)  # Few drivers know it.
+        with self._address.opening() as self._warnings, self._first_opened() as dataset:
             self._driver = dataset.GetDriver().ShortName
             self._is_geopackage = self._driver == "GPKG"
             layer = self._layer(dataset)
@@ -84,10 +83,10 @@ class VectorFile:
         """Set the open options that the format needs. Returns the names of the fields as GDAL then gives them."""
         if self._driver == "ESRI Shapefile":
             self._decoder = Decoder(self.name, encoding or encoding_of_shapefile(layer), is_recoded=True)
-            self._address = with_options(self._address, ENCODING=LOSSLESS)
+            self._address = self._address.with_options(ENCODING=LOSSLESS)
         elif self._driver == "DXF":  # Its text has escapes, which only GDAL decodes.
             self._decoder = Decoder(self.name)
-            self._address = with_options(self._address, ENCODING=encoding or None)
+            self._address = self._address.with_options(ENCODING=encoding or None)
         elif self._driver == "CSV":
             self._csv = csv_layout(self._address, self.name, layer.GetName())
             self._address = self._csv.address
@@ -106,6 +105,8 @@ class VectorFile:
             return Extent.of((west, south, east, north), self._crs_of(layer))
 
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
+        for warning in self._warnings:
+            feedback.warn(f"'{self.name}': GDAL warns: {warning}")
         failures: list[str] = []
         missing = 0
         rows = CsvRows(self._csv, feedback) if self._csv else None

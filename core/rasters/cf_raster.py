@@ -85,7 +85,7 @@ class CfRaster:
             self._variable_name = full_name(file, location.name)
             variable = variable_in(file, location._replace(name=self._variable_name))
             attributes = dict(variable.attributes)
-            for key in () if classic.address.switch("HONOUR_VALID_RANGE", True) else RANGE_KEYS:
+            for key in () if classic.address.switch("HONOUR_VALID_RANGE", default=True) else RANGE_KEYS:
                 attributes.pop(key, None)
             variable = with_true_coordinates(replace(variable, name=self.name, attributes=attributes))
             axes = axes_of(variable)

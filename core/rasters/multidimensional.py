@@ -41,7 +41,7 @@ def shows_a_variable(dataset: gdal.Dataset, address: Address) -> bool:
     driver = dataset.GetDriver().ShortName
     if driver == "HDF5Image":
         return dataset.GetGeoTransform(can_return_null=True) is None
-    return driver in ("netCDF", "Zarr") and not address.switch("VARIABLES_AS_BANDS", False)
+    return driver in ("netCDF", "Zarr") and not address.switch("VARIABLES_AS_BANDS")
 
 
 def locate(dataset: gdal.Dataset, address: Address) -> Location:

@@ -10,6 +10,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeatureSourceDefinition,
     QgsProperty,
+    QgsRasterLayer,
     QgsVectorLayer,
 )
 
@@ -131,6 +132,13 @@ def test_a_closed_polyline_is_a_lake_or_with_a_width_a_levee(processing, additio
     ]
     with pytest.raises(QgsProcessingException, match="ring levees"):
         burned(processing, dem, source, METHOD="constant", BURN_VALUE=12)
+
+
+def test_the_vertical_crs_of_the_dems_layer_counts(processing):
+    dem = QgsRasterLayer(raster("dem.tif", [10.0, 10.0]))
+    assert dem.setVerticalCrs(QgsCoordinateReferenceSystem("EPSG:6360"))[0]
+    levee = vector("levee.gpkg", ["LINESTRING Z (0.5 -0.5 12.192, 1.5 -0.5 12.192)"], f"{UTM}+5703")
+    assert burned(processing, dem, levee, METHOD="z")[0] == pytest.approx([40, 40], abs=1e-3)
 
 
 @pytest.mark.parametrize("is_in_the_file", [True, False])

@@ -63,3 +63,9 @@ def test_features_in_a_bucket_are_read_and_the_secret_goes_nowhere(monkeypatch):
             with pytest.raises(TerraburnError, match=r"bucket/z\.gpkg") as raised:
                 zonal_statistics(dem, zones=wrong)
             assert not re.search("KEYTOHID|hush", str(raised.value))
+
+
+def test_what_gdal_warns_of_reaches_the_log():
+    zones = vector("z.gpkg", [box(0, 0, 1, 1)])
+    (warning,) = zonal_statistics(raster("v.tif", [1]), zones=f"{zones}|option:NO_SUCH_OPTION=1").warnings
+    assert "GDAL warns: " in warning and "NO_SUCH_OPTION" in warning
