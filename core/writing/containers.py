@@ -42,7 +42,10 @@ def geopackage_tables(path: Path) -> dict[str, str] | None:
     if not path.is_file() or not path.stat().st_size:
         return None
     cure = "Close it in other programs. If it is damaged, delete it or choose another name."
-    with guarded(f"add to the GeoPackage '{path}'", cure), closing(sqlite3.connect(path, SECONDS_TO_WAIT)) as database:
+    with (
+        guarded(f"add to the GeoPackage '{path}'", cure),
+        closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT)) as database,
+    ):
         try:
             return dict(database.execute(_OWN_TABLES))
         except sqlite3.DatabaseError as error:

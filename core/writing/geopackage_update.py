@@ -32,7 +32,7 @@ def replacing_layers(path: Path, draft: Path) -> Iterator[None]:
     The work is done on entering, and is committed only if the block ends well. Otherwise the file stays as it was.
     """
     _require_room_to_roll_back(path)
-    with closing(sqlite3.connect(path, SECONDS_TO_WAIT, isolation_level=None)) as database:
+    with closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT, isolation_level=None)) as database:
         database.row_factory = sqlite3.Row
         database.execute("ATTACH ? AS draft", [str(draft)])
         database.execute("PRAGMA draft.synchronous=OFF")  # Which also keeps it out of the file's journal.
