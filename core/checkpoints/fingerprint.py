@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import marshal
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from datetime import date, time
@@ -14,8 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from ..earth.crs import as_reference, split_epoch
+from ..errors import TerraburnError
 from ..features.source import FeatureSource
 from ..feedback import Feedback
+from ..guard import guarded
 from ..installation import PACKAGE
 from ..rasters.source import RasterFile, RasterSource
 from ..rasters.stack import BATCH_BYTES
@@ -25,6 +29,7 @@ from ..writing.staging import Destination
 
 _PLAIN = (type(None), bool, int, float, str, bytes)
 _SPELLED = (np.generic, np.dtype, date, time, range, Enum)
+_WKT = re.compile(r"[A-Z]+CRS\[")
 _MARSHAL_VERSION = 2  # The last that writes equal values alike, whether or not they are one object.
 
 
@@ -40,6 +45,8 @@ class Fingerprint:
         return self._hash.hexdigest()[:20]
 
     def add(self, value: Any) -> None:
+        if type(value) is str and _WKT.match(value):
+            value = _without_ensembles(value)
         if type(value) in _PLAIN or _is_plain_list(value):
             self._hash.update(marshal.dumps(value, _MARSHAL_VERSION))
         elif isinstance(value, np.ndarray):
@@ -88,6 +95,15 @@ class Fingerprint:
                 self._feedback.advance()
                 for cells in raster.read(tiling.window(index), places[first : first + at_once]):
                     yield cells.stored, cells.masked
+
+
+def _without_ensembles(crs: str) -> str:
+    """PROJ gives the datum of one file as an ensemble or not, by what the thread has looked up before."""
+    try:
+        with guarded("write a CRS in the WKT of 2015, which has no ensembles"):
+            return f"{as_reference(crs).ExportToWkt(['FORMAT=WKT2_2015'])}@{split_epoch(crs)[1]}"
+    except TerraburnError:
+        return crs
 
 
 def _is_plain_list(value: object) -> bool:

@@ -14,6 +14,7 @@ from ..engine.journal import Journal
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..installation import checksum
+from ..locks import try_lock
 from ..parsing import file_name, is_empty
 from ..scratch import discard_abandoned, remove_folder, share_like_parent
 from ..writing.staging import Destination, Stage, staged
@@ -69,23 +70,51 @@ def workplace(
     A job that begins anew in another way counts its attempts, from 0 to 15 at the most. Each keeps its own work.
     """
     if plan.checkpoint is None:
-        with staged(destinations) as stages:
+        with staged(destinations, feedback) as stages:
             yield Workplace(stages, Journal(), [])
         return
     folder: Path = plan.checkpoint / f"{_PREFIX}{str(_fingerprint(plan, feedback))[:-1]}{attempt:x}"
     job = " ".join([type(plan).__name__, *(str(destination.path) for destination in destinations[:1])])
     journal = PassFiles(folder, feedback)
-    with ExitStack() as unless_done:
-        unless_done.callback(_remove_if_useless, folder, journal)
-        with staged(destinations) as stages:
-            with keeping_work_in(plan.checkpoint):
-                _take_over(folder, _About(job, [str(stage.scratch) for stage in stages]), feedback)
-            yield Workplace(stages, journal, [str(folder / SHELF_FOLDER)])
-        unless_done.pop_all()
-    for other in plan.checkpoint.glob(_OWN_FOLDERS):
-        about = _read_about(other)
-        if other == folder or (about and about.job == job):
-            _remove(other)
+    with _alone_in(folder):
+        with ExitStack() as unless_done:
+            unless_done.callback(_remove_if_useless, folder, journal)
+            with staged(destinations, feedback) as stages:
+                with keeping_work_in(plan.checkpoint):
+                    _take_over(folder, _About(job, [str(stage.scratch) for stage in stages]), feedback)
+                yield Workplace(stages, journal, [str(folder / SHELF_FOLDER)])
+            unless_done.pop_all()
+        _remove(folder)
+    _remove_earlier_work(plan.checkpoint, job)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Only the lock tells the folder of a run under way from that of one that was killed."""
+    with ExitStack() as held:
+        with keeping_work_in(folder.parent):
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            is_free = held.enter_context(try_lock(_lock_of(folder)))
+        if not is_free:
+            raise TerraburnError(
+                f"CHECKPOINT '{folder.parent}' is in use by another run with the same inputs and parameters. "
+                "Wait until that has ended, or choose another folder."
+            )
+        yield
+
+
+def _lock_of(folder: Path) -> Path:
+    """One for all attempts. It lies beside their folders, since Windows cannot remove a folder with an open file."""
+    return folder.with_name(f".{folder.name[:-1]}.lock")
+
+
+def _remove_earlier_work(checkpoint: Path, job: str) -> None:
+    for folder in list(checkpoint.glob(_OWN_FOLDERS)):
+        about = _read_about(folder)
+        if about and about.job == job:
+            with suppress(OSError), try_lock(_lock_of(folder)) as is_free:
+                if is_free:
+                    _remove(folder)
 
 
 def _fingerprint(plan: Any, feedback: Feedback) -> Fingerprint:
@@ -109,7 +138,7 @@ def _take_over(folder: Path, about: _About, feedback: Feedback) -> None:
     elif plans and folder.name[:-1] not in plans:
         feedback.warn(f"{place} holds only work with other inputs, parameters or version, so this run starts afresh.")
     for needed in (folder, folder / SHELF_FOLDER):
-        needed.mkdir(parents=True, exist_ok=True)
+        needed.mkdir(exist_ok=True)
         share_like_parent(needed)
     draft = folder / f"{_ABOUT}-{os.getpid()}"
     draft.write_text(json.dumps({"format": FORMAT, **about._asdict()}), encoding="ascii")

@@ -164,7 +164,7 @@ class PassFiles(Journal):
         key, found_place, value = read_record(file, self._check_shelved)
         if key != this.key:
             raise _Stale
-        if found_place != place:  # Two runs have written at once.
+        if found_place != place:  # Two runs have written at once, on a disk without locks.
             raise Unreadable
         return value
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import json
+import math
 import os
 import struct
 import zlib
@@ -111,7 +112,7 @@ class _Builder:
         return value
 
     def _array(self, dtype: str, shape: list[int]) -> np.ndarray:
-        size = np.dtype(dtype).itemsize * int(np.prod(shape))
+        size = np.dtype(dtype).itemsize * math.prod(shape)
         return np.frombuffer(self._take(size), dtype).reshape(shape).copy()  # The kernels need it aligned and writable.
 
     def _take(self, size: int) -> memoryview:

@@ -6,7 +6,6 @@ import os
 import platform
 import shutil
 import sys
-import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -15,13 +14,14 @@ import numpy as np
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..guard import writing
+from ..locks import try_lock
 from ..requirements import SetupNeeded, major_and_minor, require_numba
 from ..scratch import discard_abandoned, remove_folder, scratch_folder
 from .by_hand import instructions
 from .wheels import unpack_wheels
 
 _PACKAGES = ("numba", "llvmlite")
-_installing = threading.Lock()
+_LOCK = ".terraburn-setup.lock"
 
 
 def folder_in(profile: Path) -> Path:
@@ -44,11 +44,10 @@ def take_off_path(folder: Path) -> None:
 
 def install_numba(folder: Path, proxy: str, feedback: Feedback) -> None:
     """Afterwards numba is imported from `folder`. A failure or a cancel leaves nothing."""
-    if not _installing.acquire(blocking=False):
-        raise TerraburnError("Another set-up is installing numba. Wait until it has finished.")
     with ExitStack() as cleanup, ExitStack() as undo:
-        cleanup.callback(_installing.release)
         with writing(str(folder)):
+            if not cleanup.enter_context(try_lock(folder.with_name(_LOCK))):
+                raise TerraburnError("Another set-up is installing numba. Wait until it has finished.")
             for neighbour in list(folder.parent.iterdir()):  # One may be left by a set-up that was killed.
                 discard_abandoned(neighbour)
             scratch = cleanup.enter_context(scratch_folder(folder.parent))

@@ -5,6 +5,7 @@ import pickle
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import interruptions
@@ -129,3 +130,12 @@ def test_a_cluster_goes_on_with_more_workers_and_merges_as_before(bare_cluster, 
 def test_on_a_cluster_the_tiles_do_not_pass_through_the_client(cluster):
     cancel(JOBS["polygons"], 1, checkpoint="kept", scheduler=cluster.address)
     assert len(list(Path("kept").glob("*/tiles/*"))) > 10
+
+
+@pytest.mark.parametrize("name", ["GeoTIFF", "polygons", "rivers", "zonal"])
+def test_a_run_goes_on_on_a_thread_that_has_looked_up_no_crs(name, reads):
+    cancel(JOBS[name], 1, checkpoint="kept")
+    reads.clear()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(JOBS[name], checkpoint="kept").result()
+    assert not reads

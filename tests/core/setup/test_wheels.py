@@ -1,5 +1,7 @@
 import os
 import socket
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -131,4 +133,22 @@ def test_a_python_without_pip(tmp_path, without_conda, monkeypatch):
     monkeypatch.setattr("shutil.which", lambda program: program == "apt")
     with pytest.raises(TerraburnError, match=r"has no pip.*sudo apt install python3-pip$"):
         install_numba(FOLDER, "", Feedback())
+    assert not left_behind()
+
+
+def test_a_setup_in_another_qgis_is_refused_and_harms_nothing(child_environment):
+    code = (
+        "from pathlib import Path; from terraburn.core.feedback import Feedback\n"
+        "from terraburn.core.setup.folder import install_numba; install_numba(Path('profile/other'), '', Feedback())"
+    )
+
+    def start_another(*_):
+        before = os.listdir("profile")
+        other = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
+        assert "Another set-up is installing" in other.stderr
+        assert os.listdir("profile") == before
+        return False
+
+    with pytest.raises(Cancelled):
+        install_numba(FOLDER, "", Feedback(start_another))
     assert not left_behind()
