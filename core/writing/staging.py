@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import errno
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Union
 
 from ..address import file_on_disk
 from ..errors import TerraburnError
+from ..feedback import Feedback
 from ..guard import writing
 from ..parsing import file_name
 from ..rasters.overlay_dem import TILES_SUFFIX
 from ..scratch import EARLIER_PREFIX, scratch_folder
+from .side_files import SideFiles, is_added_to
 
-# What an earlier output may have left beside itself, and would be read as part of the new one.
-_COMPANIONS = (".aux.xml", ".ovr", ".ovr.aux.xml", ".msk", ".msk.ovr", ".vat.dbf", "-wal", "-shm")
-_COMPANIONS_BY_TYPE = {
-    ".shp": (".qix", ".sbn", ".sbx", ".prj"),
-    ".img": (".rrd", ".ige"),
-    ".asc": (".prj",),
-    ".bil": (".prj", ".stx"),
-}
 _LONGEST_ENDING = ".aux.xml"  # That GDAL or SQLite adds to an output's name while writing it.
+_ERRORS_OF_NAMES = (errno.EINVAL, errno.EILSEQ)
 
 _Identity = Union[tuple[int, int], str]  # Equal for two names of one file.
 
@@ -71,11 +66,40 @@ class Destination:
         """
         return False
 
-    def refuse_replacing(self, path: Path) -> None:
-        """Raise unless a file of the output may take this place."""
-        self.refuse_input(path)
-        if path.is_dir() and not _is_zarr(path) and not path.name.endswith(TILES_SUFFIX):
-            raise TerraburnError(f"{self.parameter} would replace the folder '{path}'. Choose another name.")
+    def refuse_replacing(self, new_files: Mapping[str, Callable[[], bytes]]) -> None:
+        """Raise unless the output's files may take their places. Each is given by its name, with what reads it."""
+        taken = [place for place in map(self.path.with_name, new_files) if os.path.lexists(place)]
+        for place in taken:
+            self._refuse_removing(place)
+        side_files = SideFiles(self.path)
+        for place in filter(Path.is_file, taken):
+            # Two datasets in one CRS can share a .prj.
+            if (owner := side_files.other_owner(place)) and place.read_bytes() != new_files[place.name]():
+                raise TerraburnError(
+                    f"{self.parameter} would overwrite '{place}', which belongs to '{owner.name}'. "
+                    "Let their names differ before the dot."
+                )
+
+    def earlier_side_files(self) -> list[Path]:
+        """Those that go with an earlier output, since they would be read as a part of the new one."""
+        own = SideFiles(self.path).own()
+        # An input with the same stem keeps its files. Under the output's whole name, it would spoil the output.
+        earlier = [file for file in own if is_added_to(file, self.path) or _identity(file) not in self._inputs]
+        for file in earlier:
+            self._refuse_removing(file)
+        return earlier
+
+    def try_name_in(self, folder: Path) -> None:
+        """Only making a file shows what the disk takes, such as a stick from Windows. The folder must be empty."""
+        trial = folder / f"{self.path.name}{_LONGEST_ENDING}"
+        try:
+            trial.touch()
+        except OSError as error:
+            self._refuse_name_for(error)
+            raise
+        if not any(name.lower().endswith(_LONGEST_ENDING) for name in os.listdir(folder)):
+            raise self._forbidden_name()  # Windows has taken it for a device, or for a stream in another file.
+        trial.unlink()
 
     def refuse_input(self, path: Path) -> None:
         if _identity(path) in self._inputs:
@@ -83,9 +107,14 @@ class Destination:
                 f"{self.parameter} would overwrite '{path}', which is an input or part of one. Choose another name."
             )
 
+    def _refuse_removing(self, path: Path) -> None:
+        self.refuse_input(path)
+        if path.is_dir() and not _is_zarr(path) and not path.name.endswith(TILES_SUFFIX):
+            raise TerraburnError(f"{self.parameter} would replace the folder '{path}'. Choose another name.")
+
     def _refuse_locked(self) -> None:
         """Windows cannot replace a file that is open. It cannot rename one either, even to its own name."""
-        for earlier in filter(os.path.lexists, (self.path, *_companions(self.path))):
+        for earlier in filter(os.path.lexists, (self.path, *self.earlier_side_files())):
             try:
                 os.rename(earlier, earlier)
             except OSError as error:
@@ -102,10 +131,22 @@ class Destination:
             message = f"{self.parameter} {str(self.path)!r} holds a character that no name can have. Remove it."
             raise TerraburnError(message) from None
         except OSError as error:
-            if error.errno == errno.ENAMETOOLONG:
-                raise TerraburnError(
-                    f"{self.parameter} '{self.path}' has a name that is too long for the disk. Shorten it."
-                ) from None
+            self._refuse_name_for(error)
+
+    def _refuse_name_for(self, error: OSError) -> None:
+        """Raise if the error is the name's fault."""
+        if error.errno == errno.ENAMETOOLONG:
+            raise TerraburnError(
+                f"{self.parameter} '{self.path}' has a name that is too long for the disk. Shorten it."
+            ) from None
+        if error.errno in _ERRORS_OF_NAMES:
+            raise self._forbidden_name() from None
+
+    def _forbidden_name(self) -> TerraburnError:
+        return TerraburnError(
+            f"{self.parameter} '{self.path}' has a name that the disk cannot hold. Choose a shorter or plainer one, "
+            'without any of < > : " | ? *'
+        )
 
 
 class Stage:
@@ -118,6 +159,7 @@ class Stage:
             self.scratch = cleanup.enter_context(scratch_folder(destination.path.parent))
             self.finished = self.scratch / "finished"
             self.finished.mkdir()
+            destination.try_name_in(self.finished)
         self.path = self.finished / destination.path.name
 
     def join(self, host: Stage) -> None:
@@ -125,25 +167,31 @@ class Stage:
         self.destination.refuse_harm()  # The file may have changed during the run.
         self.destination.add_to(host.path, self.path)
 
-    def publish(self, undo: ExitStack, commits: ExitStack) -> None:
-        """Move the files into place, the main one last. `undo` learns how to bring back the earlier ones."""
+    def publish(self, undo: ExitStack, commits: ExitStack) -> list[str]:
+        """Move the files into place, the main one last, and return warnings. `undo` learns how to take that back."""
         if not self.path.exists():
             raise TerraburnError(f"GDAL wrote no file for '{self.name}'. Choose another format.")
         if self.destination.merge(self.path, commits):
-            return
+            return []
         target = self.destination.path
         new_files = sorted(self.finished.iterdir(), key=lambda path: path == self.path)
         places = [target.with_name(path.name) for path in new_files]
-        for number, earlier in enumerate(dict.fromkeys(_companions(target) + places)):
+        self.destination.refuse_replacing({path.name: path.read_bytes for path in new_files})
+        for number, earlier in enumerate(self.destination.earlier_side_files() + places):
             if os.path.lexists(earlier):
-                self.destination.refuse_replacing(earlier)
                 _move(earlier, self.scratch / f"{EARLIER_PREFIX}{number}", undo)
         for path, place in zip(new_files, places):
             _move(path, place, undo)
+        return [
+            f"GDAL reads '{file.name}' as a part of '{target}', though it was made for another file, so QGIS may show "
+            "that one's overviews or CRS. Give the output a name that differs before the dot."
+            for file in SideFiles(target).read_by_gdal()
+            if file not in places
+        ]
 
 
 @contextmanager
-def staged(destinations: Sequence[Destination]) -> Iterator[list[Stage]]:
+def staged(destinations: Sequence[Destination], feedback: Feedback | None = None) -> Iterator[list[Stage]]:
     """If the block ends well, all outputs are moved into place; otherwise none is.
 
     Destinations may name one file if they can share it. Merges into files that exist cannot be taken back, so they are
@@ -153,12 +201,15 @@ def staged(destinations: Sequence[Destination]) -> Iterator[list[Stage]]:
         stages = [Stage(destination, cleanup) for destination in destinations]
         yield stages
         hosts = _joined_by_file(stages)
+        warnings = []
         with ExitStack() as undo:
             with ExitStack() as commits:
                 for stage in hosts:
                     with writing(stage.name):
-                        stage.publish(undo, commits)
+                        warnings += stage.publish(undo, commits)
             undo.pop_all()
+    for warning in warnings:
+        Feedback.of(feedback).warn(warning)
 
 
 def _joined_by_file(stages: Sequence[Stage]) -> list[Stage]:
@@ -189,11 +240,6 @@ def _move(source: Path, target: Path, undo: ExitStack) -> None:
 def _is_zarr(folder: Path) -> bool:
     """A Zarr store is a folder that may be replaced like a file."""
     return any((folder / name).exists() for name in (".zgroup", ".zarray", "zarr.json"))
-
-
-def _companions(path: Path) -> list[Path]:
-    added = [path.with_name(path.name + suffix) for suffix in (*_COMPANIONS, TILES_SUFFIX)]
-    return added + [path.with_suffix(suffix) for suffix in _COMPANIONS_BY_TYPE.get(path.suffix.lower(), ())]
 
 
 def _identity(path: Path) -> _Identity | None:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import tempfile
 import uuid
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ _DRIVERS_THAT_NEED_A_DISK = ("netCDF", "FITS")  # Their own libraries do the wri
 class Rehearsal(NamedTuple):
     """What became of a few rows that stand for a table."""
 
-    files: list[str]
+    files: dict[str, bytes]  # A folder has no bytes.
     layers: list[str]
     warnings: list[str]
 
@@ -64,7 +64,8 @@ def rehearse(table: Contents, destination: TableDestination) -> Rehearsal:
         package = f"{drafts}/table.gpkg"
         create_geopackage(package, DRAFT_LAYER, table, examples)
         _translate(package, table, destination, written, lambda _: None)
-        files = [name.rstrip("/") for name in gdal.ReadDirRecursive(written) or [] if "/" not in name.rstrip("/")]
+        names = [name for name in gdal.ReadDirRecursive(written) or [] if "/" not in name.rstrip("/")]
+        files = {name.rstrip("/"): b"" if "/" in name else b"".join(_pieces_of(f"{written}/{name}")) for name in names}
         if not gdal.GetDriverByName(destination.driver).GetMetadataItem(gdal.DCAP_OPEN):
             return Rehearsal(files, [], [])
         with collected_warnings(), open_tables(f"{written}/{destination.path.name}", destination.driver) as dataset:
@@ -158,11 +159,15 @@ def _memory_folder() -> Iterator[str]:
 
 
 def _copy_to_disk(source: str, target: Path) -> None:
+    with target.open("wb") as file, closing(_pieces_of(source)) as pieces:
+        file.writelines(pieces)
+
+
+def _pieces_of(source: str) -> Generator[bytes, None, None]:
     size = gdal.VSIStatL(source).size
     handle = gdal.VSIFOpenL(source, "rb")
     try:
-        with target.open("wb") as file:
-            for start in range(0, size, BYTES_PER_COPY):
-                file.write(gdal.VSIFReadL(1, min(BYTES_PER_COPY, size - start), handle))
+        for start in range(0, size, BYTES_PER_COPY):
+            yield gdal.VSIFReadL(1, min(BYTES_PER_COPY, size - start), handle)
     finally:
         gdal.VSIFCloseL(handle)

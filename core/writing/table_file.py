@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -57,8 +58,8 @@ def check_table(destination: TableDestination, table: Contents) -> list[str]:
     if destination.path.suffix == ".shp" and not table.geometries:  # It will have some, which are not known yet.
         table = replace(table, geometries=Geometries([], ""))
     rehearsal = rehearse(_with_uniform_geometries(table), destination)
-    for name in rehearsal.files:
-        destination.refuse_replacing(destination.path.with_name(name))
+    with writing(str(destination.path)):
+        destination.refuse_replacing({name: partial(bytes, content) for name, content in rehearsal.files.items()})
     refuse_losing_layers(destination, destination.driver, rehearsal.layers)
     return rehearsal.warnings
 

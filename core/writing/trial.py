@@ -31,6 +31,8 @@ def try_format(form: RasterFormat, stage: Stage, feedback: Feedback) -> bool:
     # Some formats take their place from the name of the file.
     copy = Copy.of(form, sample, folder / stage.path.name, stage, threads=1)
     copy.write(feedback.advance)
+    with writing(stage.name):
+        stage.destination.refuse_replacing({file.name: file.read_bytes for file in folder.iterdir()})
     keeps_crs = copy.read_back(feedback.advance).keeps_crs
     shutil.rmtree(folder, ignore_errors=True)  # What a killed run leaves must not look like a result.
     return keeps_crs
