@@ -7,14 +7,17 @@ The results are the same in all three modes.
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numba.extending
 import numpy as np
+from numba.core.caching import FunctionCache
 
 from ..installation import checksum
 
@@ -31,6 +34,29 @@ _kernels: list[Any] = []
 intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
 
 
+def _ensure_cache_path(locator: Any) -> None:
+    """Raise an `OSError` unless a folder for the cache is writable, so that numba goes on to its next.
+
+    numba's own test uses `tempfile`. Where an access list of Windows forbids writing, that tries two billion names.
+    """
+    folder = Path(locator.get_cache_path())
+    folder.mkdir(parents=True, exist_ok=True)
+    trial = folder / uuid.uuid4().hex
+    trial.touch()
+    with suppress(OSError):  # A virus scanner may have it open.
+        trial.unlink()
+
+
+class _Cache(FunctionCache):
+    """numba's cache in numba's folders, with that test. Subclasses leave the numba of other plugins as it is."""
+
+    class _impl_class(FunctionCache._impl_class):
+        _locator_classes = tuple(
+            type(locator.__name__, (locator,), {"ensure_cache_path": _ensure_cache_path})
+            for locator in FunctionCache._impl_class._locator_classes
+        )
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use: serial, without the GIL, and cached on disk where a folder is writable."""
     if not IS_COMPILED:
@@ -38,7 +64,7 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += _cache_suffix()
     compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # No folder is writable.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)  # As `enable_caching` does with numba's own class.
     _kernels.append(compiled)
     return cast(Function, compiled)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import atexit
+import shutil
 import tempfile
 import threading
 import uuid
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
@@ -43,7 +45,8 @@ class ChunkStore:
         self._results: dict[Key, Future[Any]] = {}
         self._bytes_of: dict[Key, int] = {}  # Of those in memory.
         self._bytes = 0
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._folder: Path | None = None
+        self._unwanted: set[Path] = set()  # Files that are yet to be removed.
 
     def put(self, key: Key, chunk: np.ndarray) -> None:
         """A chunk that someone else has computed, and keeps in memory anyway."""
@@ -87,8 +90,11 @@ class ChunkStore:
             for key in list(self._results):
                 self._drop(key)
             if self._folder:
-                self._folder.cleanup()
+                shutil.rmtree(self._folder, ignore_errors=True)
+                if self._folder.exists():  # The traceback of a failed run may still hold a mapped chunk.
+                    atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
             self._folder = None
+            self._unwanted.clear()
 
     def _result(self, key: Key) -> Any:
         result = self._results[key].result()
@@ -98,7 +104,15 @@ class ChunkStore:
         self._bytes -= self._bytes_of.pop(key, 0)
         future = self._results.pop(key, None)
         if future and future.done() and not future.exception() and isinstance(future.result(), _Saved):
-            future.result().path.unlink()
+            self._unwanted.add(future.result().path)
+            self._remove_unwanted()
+
+    def _remove_unwanted(self) -> None:
+        """Windows keeps a file for as long as an array maps it, and the result of a later step may be a view of one."""
+        for path in list(self._unwanted):
+            with suppress(PermissionError):
+                path.unlink()
+                self._unwanted.remove(path)
 
     def _kept(self, key: Key, result: Any) -> Any:
         is_plain_array = type(result) is np.ndarray and not result.dtype.hasobject
@@ -110,8 +124,8 @@ class ChunkStore:
                 self._bytes_of[key] = result.nbytes
                 self._bytes += result.nbytes
                 return result
-            self._folder = self._folder or tempfile.TemporaryDirectory(prefix="terraburn-")
-            path = Path(self._folder.name, f"{uuid.uuid4().hex}.npy")
+            self._folder = self._folder or Path(tempfile.mkdtemp(prefix="terraburn-"))
+            path = self._folder / f"{uuid.uuid4().hex}.npy"
         with writing(str(path)):
             np.save(path, result)
         return _Saved(path)

@@ -107,7 +107,7 @@ def ranks(column: np.ndarray) -> np.ndarray:
     column = without_zones(column)
     absent = nulls(column)
     distinct, places = np.unique(np.ma.getdata(column)[~absent], return_inverse=True)
-    result = np.full(len(column), len(distinct))
+    result = np.full(len(column), len(distinct), np.int64)
     result[~absent] = places
     return result
 

@@ -1,15 +1,22 @@
 """The ways of Windows, as far as Linux can imitate them."""
 
+import errno
 import os
 import stat
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
+import xarray as xr
 
 from terraburn.core import Cancelled, TerraburnError, burn, burn_features, burn_rivers, scratch, zonal_statistics
+from terraburn.core.engine.reprojection import tracing
+from terraburn.core.kernels.shapes import OPEN, Shapes
+from terraburn.core.rasters import chunk_store
+from terraburn.core.tables import columns
 
 from helpers import TILED, box, raster, rows, snapshot, vector
 
@@ -24,13 +31,17 @@ def inputs(in_own_folder):
 
 @pytest.fixture
 def locks(monkeypatch):
-    """A file that is open can be neither moved, replaced nor removed, and nor can the folder around it."""
+    """A file that is open or mapped can be neither moved, replaced nor removed, and nor can the folder around it."""
 
     def locking(function):
         def unless_open(*paths, dir_fd=None):
             folder = os.getcwd() if dir_fd is None else os.readlink(f"/proc/self/fd/{dir_fd}")
+            held = [file.path for file in psutil.Process().open_files()]
+            held += [
+                line[line.index("/") :] for line in Path("/proc/self/maps").read_text().splitlines() if ".npy" in line
+            ]
             for path in paths:
-                if any(Path(file.path).is_relative_to(Path(folder, path)) for file in psutil.Process().open_files()):
+                if any(Path(file).is_relative_to(Path(folder, path)) for file in held):
                     raise PermissionError(13, "The file is being used by another process", str(path))
             return function(*paths) if dir_fd is None else function(*paths, dir_fd=dir_fd)
 
@@ -114,3 +125,107 @@ def test_the_read_only_mark_of_a_folder_is_not_copied(monkeypatch):
     scratch.share_like_parent(Path("Desktop/ours"))
     assert Path("Desktop/ours").stat().st_mode & stat.S_IWUSR
     Path("Desktop").chmod(0o755)
+
+
+@pytest.mark.parametrize("derive", [lambda array: array, lambda array: array.chunk(20)[::-1], lambda array: array + 1])
+def test_a_dask_chunk_stays_while_it_is_mapped_and_goes_in_the_end(derive, locks, monkeypatch):
+    monkeypatch.setattr("terraburn.core.engine.threads.room_for", lambda *_: 0)
+    os.mkdir("temporary")
+    monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("temporary"))
+    saved, save = [], np.save
+    monkeypatch.setattr(np, "save", lambda path, chunk: (saved.append(path), save(path, chunk)))
+    array = derive(xr.DataArray(np.ones((64, 64)), name="v").chunk(32) * 2)
+    table = zonal_statistics(array, xr.DataArray(np.ones((64, 64), "u1")), tile_size=16, threads=2)
+    assert table["v_sum"].tolist() == [array.values.sum()]
+    assert saved
+    assert os.listdir("temporary") == []
+
+
+def test_a_chunk_that_was_mapped_at_its_release_goes_with_the_next(locks, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
+    store = chunk_store.ChunkStore(room=0, readers={"first": 2, "second": 2})
+    array = SimpleNamespace(tasks_of=lambda keys: {keys[0]: (np.ones, 3)})
+    mapped = store.get("first", array)
+    store.release(["first"] * 2)
+    assert (mapped.sum(), len(list(Path().rglob("*.npy")))) == (3, 1)
+    del mapped
+    store.start("second", array)
+    store.release(["second"] * 2)
+    assert not list(Path().rglob("*.npy"))
+    store.close()
+
+
+ODD_NAMES = {
+    "OUTPUT": lambda **given: burn("dem.tif", "mask.tif", "what?.tif", **given),
+    "CHANGE": lambda **given: burn("dem.tif", "mask.tif", "o.tif", change="what?.vrt", **given),
+    "REGIONS": lambda **given: burn_features("dem.tif", "lakes.gpkg", "o.tif", regions="what?.shp", **given),
+    "PROFILE": lambda **given: burn_rivers("dem.tif", "rivers.gpkg", "o.tif", profile="what?.gpkg", **given),
+    "CHART": lambda **given: burn_rivers("dem.tif", "rivers.gpkg", "o.tif", chart="what?.html", **given),
+    "OUTPUT of a table": lambda **given: zonal_statistics("dem.tif", "mask.tif", output="what?.csv", **given),
+}
+
+
+# Windows objects even when it is asked about such a name. Its disks under Linux object only when the file is made.
+@pytest.mark.parametrize(("objecting", "phases_begun"), [("lstat", set()), ("open", {"Starting"})])
+@pytest.mark.parametrize("output", ODD_NAMES)
+def test_a_name_that_the_disk_cannot_hold_is_refused_before_the_work(output, objecting, phases_begun, monkeypatch):
+    real = getattr(os, objecting)
+
+    def unless_odd(path, *arguments, **keywords):
+        if "?" in os.fsdecode(path):
+            raise OSError(errno.EINVAL, "The filename, directory name, or volume label syntax is incorrect")
+        return real(path, *arguments, **keywords)
+
+    before, phases = snapshot(), set()
+    monkeypatch.setattr(os, objecting, unless_odd)
+    with pytest.raises(TerraburnError, match=rf"{output.split()[0]} '.*what\?.*name that the disk cannot hold"):
+        ODD_NAMES[output](progress=lambda _, phase: phases.add(phase))
+    assert (phases, snapshot()) == (phases_begun, before)
+
+
+def test_a_name_that_windows_takes_for_a_stream_of_another_file_is_refused(monkeypatch):
+    real = os.open
+    monkeypatch.setattr(os, "open", lambda path, *more, **named: real(str(path).partition(":")[0], *more, **named))
+    with pytest.raises(TerraburnError, match="name that the disk cannot hold"):
+        burn("dem.tif", "mask.tif", "at 12:30.tif")
+
+
+def test_a_name_that_only_windows_forbids_is_written_elsewhere():
+    burn("dem.tif", "mask.tif", "what? 12:30.tif")
+    assert Path("what? 12:30.tif").is_file()
+
+
+@pytest.fixture
+def narrow_integers(monkeypatch):
+    """In numpy 1 on Windows, an integer has 32 bits unless a type is given."""
+
+    def narrowing(function, place_of_type):
+        def narrow(*arguments, **keywords):
+            made = function(*arguments, **keywords)
+            has_type = "dtype" in keywords or len(arguments) > place_of_type
+            return made if has_type or made.dtype.kind != "i" else made.astype(np.int32)
+
+        return narrow
+
+    theirs = SimpleNamespace(**vars(np) | {"arange": narrowing(np.arange, 3), "full": narrowing(np.full, 2)})
+    for module in (tracing, columns):
+        monkeypatch.setattr(module, "np", theirs)
+
+
+def test_the_vertices_of_an_edge_that_is_cut_many_times_stay_in_order(narrow_integers):
+    def with_a_jump(points):
+        return points + np.where(points[:, :1] > 0.95, [[50.0, 50.0]], 0)
+
+    tracer = tracing.Tracer(with_a_jump, (-99.0, -99.0, 99.0, 99.0), 0.0, 1.0, False, False)
+    traced = tracer.trace(Shapes(np.array([[0.0, 0], [1, 0]]), np.array([[0, 2, 0, OPEN, 0]], np.int64)))
+    x = traced.points[:, 0]
+    assert len(x) > 2 * tracing.MOST_CUTS
+    assert (np.diff(x[~np.isnan(x)]) >= 0).all()
+
+
+def test_a_pivot_keeps_apart_more_combinations_of_labels_than_32_bits_hold(narrow_integers):
+    shape = (257, 256)  # The places of cell 0 and cell 65,536 among all combinations then differ by 2 ** 32.
+    cells = np.arange(np.prod(shape)).reshape(shape)
+    groupers = [raster("a.tif", cells, "i4"), raster("b.tif", cells % 2**16, "i4"), raster("c.tif", cells % 2, "u1")]
+    table = zonal_statistics(groupers=groupers, pivot="c")
+    assert table["a"].tolist() == cells.ravel().tolist()

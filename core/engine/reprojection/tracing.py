@@ -93,7 +93,7 @@ class Tracer:
             if not is_cut.any():
                 return added
             own, cells, edges = own[is_cut], cells[is_cut], pieces.edge[is_cut]
-            positions = pieces.position[is_cut, None] + np.arange(3) * 3 ** (MOST_CUTS - cut)
+            positions = pieces.position[is_cut, None] + np.arange(3, dtype=np.int64) * 3 ** (MOST_CUTS - cut)
             inner_points = np.concatenate([cells[:, 1:3], own[:, 1:3, 2:]], axis=2)
             added.append(_Vertices(edges.repeat(2), positions[:, 1:].ravel(), np.concatenate(inner_points)))
             pieces = _Pieces(edges.repeat(3), positions.ravel(), _as_three(own), _as_three(cells))

@@ -94,3 +94,37 @@ def test_bounds_are_checked_even_if_the_unchecked_kernel_is_cached(environment):
     assert output_of(RUNS_BELOW_THE_TILE, environment).split() == ["unnoticed"] * 2
     assert list(Path("cache").rglob("*blank_out*"))
     assert output_of(RUNS_BELOW_THE_TILE, environment | {"NUMBA_BOUNDSCHECK": "1"}).split() == ["IndexError"] * 2
+
+
+# As Windows treats a folder whose access list forbids writing: `os.access` allows it, and making a file fails.
+DENYING_ONE_FOLDER = """
+import os, sys, tempfile, types
+tries = []
+def deny(event, arguments):
+    if event == "open" and "{denied}" in str(arguments[0]) and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        tries.append(arguments[0])
+        if len(tries) > 1000:
+            raise SystemExit("The folder is tried again and again.")
+        raise PermissionError(13, "Access is denied")
+sys.dont_write_bytecode = True
+sys.addaudithook(deny)
+tempfile._os = types.SimpleNamespace(**vars(os) | dict(name="nt"))
+tempfile._O_TMPFILE_WORKS = False
+import numpy as np
+from terraburn.core.kernels import runs
+runs.blank_out(np.zeros((2, 2)), np.zeros((0, 4), np.int32))
+print(runs.blank_out.stats.cache_path)
+"""
+
+
+def test_a_plugin_folder_that_forbids_writing_gives_way_to_the_users_cache(environment):
+    environment.pop("NUMBA_CACHE_DIR", None)
+    environment["XDG_CACHE_HOME"] = os.path.abspath("users")
+    folder = Path(output_of(DENYING_ONE_FOLDER.format(denied="__pycache__"), environment).strip())
+    assert folder.is_relative_to(Path("users").absolute())
+    assert sorted(path.suffix for path in folder.iterdir()) == [".nbc", ".nbi"]
+
+
+def test_a_chosen_cache_folder_that_forbids_writing_gives_way_too(environment):
+    environment["NUMBA_CACHE_DIR"] = os.path.abspath("read-only")
+    assert "read-only" not in output_of(DENYING_ONE_FOLDER.format(denied="read-only"), environment)
