@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import importlib
 import os
+import platform
 import re
 import sys
 from typing import NamedTuple
 
+from . import executable_memory
 from .errors import TerraburnError
 
 OLDEST = {"QGIS": "3.40", "Python": "3.9", "GDAL": "3.8", "numpy": "1.22", "numba": "0.59"}
@@ -15,6 +17,10 @@ GDAL_HINT = (
     f"Terraburn needs GDAL's Python bindings (osgeo), {OLDEST['GDAL']} or later, which must match the GDAL library and "
     "so do not come from pip. Install them with 'conda install -c conda-forge gdal', 'apt install python3-gdal' or "
     "OSGeo4W."
+)
+_CONDA_QGIS = (
+    "Use the QGIS of conda-forge instead. Install Miniforge, and in Terminal run 'conda create -n qgis -c conda-forge "
+    "qgis numba', 'conda activate qgis' and 'qgis'. Terraburn's Python functions also run there without QGIS."
 )
 
 
@@ -52,16 +58,27 @@ def require_gdal_and_numpy() -> None:
 
 
 def require_numba() -> Library:
-    """Import it."""
+    """Import it, unless what it compiles could not run. No set-up can mend that, so it is no `SetupNeeded`."""
+    if executable_memory.is_fatal():
+        raise TerraburnError(
+            "Terraburn cannot run in this program. It compiles its engine with numba, and macOS would end the program "
+            "for that, since it is signed without the entitlement com.apple.security.cs.allow-unsigned-executable-"
+            f"memory. {_CONDA_QGIS}"
+        )
     if "numba" not in sys.modules:
         importlib.invalidate_caches()  # It may have been installed since the last try.
     try:
         library = Library("numba", importlib.import_module("numba").__version__)
     except Exception as error:  # A broken numba raises more than ImportError.
+        if executable_memory.was_denied(error):
+            raise TerraburnError(
+                "Terraburn cannot run in this program. It compiles its engine with numba, and a security policy of "
+                "this computer, such as SELinux, denies it executable memory. Ask your administrator to allow that."
+            ) from error
         is_absent = isinstance(error, ModuleNotFoundError) and error.name == "numba"
-        raise _setup_needed("it is not installed" if is_absent else f"it could not be loaded ({error})") from error
+        raise _lack_of_numba("it is not installed" if is_absent else f"it could not be loaded ({error})") from error
     if library.is_too_old:
-        raise _setup_needed(f"this is numba {library.version}")
+        raise _lack_of_numba(f"this is numba {library.version}")
     return library
 
 
@@ -78,12 +95,19 @@ def pip_requirements() -> str:
     return f'"numba>={OLDEST["numba"]}" "numpy=={importlib.import_module("numpy").__version__}"'
 
 
-def _setup_needed(cause: str) -> SetupNeeded:
+def _lack_of_numba(cause: str) -> TerraburnError:
+    lack = f"Terraburn needs the Python package numba {OLDEST['numba']} or later, but {cause}."
+    numpy = importlib.import_module("numpy").__version__
+    is_intel_mac = sys.platform == "darwin" and platform.machine() == "x86_64"
+    if is_intel_mac and not is_conda() and (major_and_minor(numpy) > [2, 3] or sys.version_info[:2] > (3, 13)):
+        return TerraburnError(
+            f"{lack} pip has none for Python {platform.python_version()} with numpy {numpy} on an Intel Mac, since "
+            f"numba's wheels for those ended with 0.62, Python 3.13 and numpy 2.3. {_CONDA_QGIS}"
+        )
     command = conda_command() if is_conda() else f"python -m pip install {pip_requirements()}"
     return SetupNeeded(
-        f"Terraburn needs the Python package numba {OLDEST['numba']} or later, but {cause}. To get it, tick "
-        "'Install numba' (INSTALL) in 'Set up Terraburn' (terraburn:setup) in the Processing Toolbox, and run that. "
-        f"For Python without QGIS, run: {command}"
+        f"{lack} To get it, tick 'Install numba' (INSTALL) in 'Set up Terraburn' (terraburn:setup) in the Processing "
+        f"Toolbox, and run that. For Python without QGIS, run: {command}"
     )
 
 
@@ -91,7 +115,7 @@ def _newer_build(requirement: str) -> str:
     if is_conda():
         return f"Update it, and then restart Python or QGIS: {conda_command(requirement)}"
     if sys.platform == "darwin":
-        return "The macOS builds of QGIS 3.40 come with an old one. Install the current QGIS from qgis.org."
+        return f"The macOS builds of QGIS 3.40 come with an old one, and the current QGIS may bar numba. {_CONDA_QGIS}"
     if sys.platform == "win32":
         return "It comes with QGIS, so install the current QGIS from qgis.org, or update with the OSGeo4W Setup."
     return "It comes with the system, so upgrade that, or install QGIS from Flathub or conda-forge."
