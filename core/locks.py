@@ -25,8 +25,7 @@ else:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike `lockf`, it also keeps out another thread.
 
 
-_HELD = (errno.EWOULDBLOCK, errno.EAGAIN, errno.EACCES)
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 @contextmanager
@@ -56,9 +55,7 @@ def _locked_file(path: Path) -> BinaryIO | None:
             if error.errno in _NO_LOCKS:  # The shared disk of a cluster may have none, and must still be usable.
                 return file
             file.close()
-            if error.errno in _HELD:
-                return None
-            raise
+            return None
         with suppress(FileNotFoundError):
             if os.path.samestat(os.fstat(file.fileno()), path.stat()):
                 return file

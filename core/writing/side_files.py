@@ -35,6 +35,8 @@ _BY_FORMAT = {
 _OF_ANY_RASTER = (".aux", ".rrd", ".prj", ".wld", ".tab")
 _OF_QGIS = (".qml", ".qmd", ".qlr", ".qgs", ".qgz", ".sld")  # They are no datasets, and have no side files.
 _DRIVERS_OF_REFERENCES = ("VRT", "OGR_VRT", "GTI")  # They list their sources among their files.
+# They have no side files, and opening one reads all of it.
+_DRIVERS_OF_ONE_TEXT = ("GeoJSON", "GeoJSONSeq", "JSONFG", "KML", "LIBKML", "GPX", "DXF", "XLSX", "ODS")
 # GDAL takes any file beside a .hdr for the cells that it describes, but only these are likely to be.
 _RAW = (".bil", ".bip", ".bsq", ".flt", ".dat", ".img", ".raw", ".bin", ".dem", ".envi")
 _TAB_BYTES = 4096  # Enough for the head of one.
@@ -154,6 +156,9 @@ def _listing(path: Path) -> _Listing:
     if not path.is_file():
         return _Listing()
     with without_exceptions(gdal), gdal.quiet_errors():
+        driver = gdal.IdentifyDriver(str(path))
+        if driver and driver.ShortName in _DRIVERS_OF_ONE_TEXT:
+            return _Listing()
         # The option keeps GDAL from leaving a file beside a GML.
         dataset = gdal.OpenEx(str(path), gdal.OF_RASTER | gdal.OF_VECTOR, open_options=["@WRITE_GFS=NO"])
         if dataset is None:

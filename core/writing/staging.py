@@ -94,6 +94,8 @@ class Destination:
         trial = folder / f"{self.path.name}{_LONGEST_ENDING}"
         try:
             trial.touch()
+        except FileNotFoundError:  # How Windows refuses a path that is too long.
+            raise self._forbidden_name() from None
         except OSError as error:
             self._refuse_name_for(error)
             raise

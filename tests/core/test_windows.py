@@ -127,16 +127,16 @@ def test_the_read_only_mark_of_a_folder_is_not_copied(monkeypatch):
     Path("Desktop").chmod(0o755)
 
 
-@pytest.mark.parametrize("derive", [lambda array: array, lambda array: array.chunk(20)[::-1], lambda array: array + 1])
-def test_a_dask_chunk_stays_while_it_is_mapped_and_goes_in_the_end(derive, locks, monkeypatch):
+def test_a_dask_chunk_stays_while_it_is_mapped_and_goes_in_the_end(locks, monkeypatch):
     monkeypatch.setattr("terraburn.core.engine.threads.room_for", lambda *_: 0)
     os.mkdir("temporary")
     monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("temporary"))
     saved, save = [], np.save
     monkeypatch.setattr(np, "save", lambda path, chunk: (saved.append(path), save(path, chunk)))
-    array = derive(xr.DataArray(np.ones((64, 64)), name="v").chunk(32) * 2)
+    cells = xr.DataArray(np.ones((64, 64)), name="v").chunk(32) * 2
+    array = cells.rolling(dim_0=3, min_periods=1).max()  # Some of its steps are views of saved chunks.
     table = zonal_statistics(array, xr.DataArray(np.ones((64, 64), "u1")), tile_size=16, threads=2)
-    assert table["v_sum"].tolist() == [array.values.sum()]
+    assert table["v_sum"].tolist() == [2 * 64 * 64]
     assert saved
     assert os.listdir("temporary") == []
 

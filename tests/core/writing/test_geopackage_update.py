@@ -289,3 +289,13 @@ def test_empty_geometries_are_flagged_as_gdal_flags_them():
     stored = "SELECT geom FROM features"
     assert query("out.gpkg", stored) == query(features, stored)
     assert objections("out.gpkg") == objections(features)
+
+
+def test_sqlite_gets_its_options_by_keyword_as_python_3_15_demands(monkeypatch):
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda database, **options: connect(database, **options))
+    cells = raster("cells.tif", [[1, 2]], "u1")
+    for layer in ("first", "second"):
+        zonal_statistics(groupers=cells, output=f"both.gpkg|layername={layer}")
+    with ogr.Open("both.gpkg") as dataset:
+        assert dataset.GetLayerCount() == 2

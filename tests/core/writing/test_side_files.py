@@ -116,7 +116,7 @@ def test_a_style_or_a_report_beside_a_header_does_not_own_that(driver):
         Path("out", name).write_text("words " * 10_000)
     for data_type in ("float32", "same"):
         dem = raster("whole.tif", np.ones((64, 64)), "i2")
-        options = {"data_type": data_type, "creation_options": f"FORMAT={driver}"}
+        options = {"offset": 1, "data_type": data_type, "creation_options": f"FORMAT={driver}"}
         assert not burn(dem, "mask.tif", "out/o.bil", regions="out/o.csv", **options).warnings
     assert read("out/o.bil").dtype == np.int16
     assert {"o.qml", "o.txt", "o.csv"} < set(left())
