@@ -154,7 +154,7 @@ class Earth:
             with suppress(TerraburnError):  # PROJ lacks some projections, or their inverse.
                 steps = ground.steps(*_samples(self._grid))
         on_earth = steps[_have_area(steps)]
-        ground_to_plane = Plane(self._grid).step @ np.linalg.inv(on_earth)
+        ground_to_plane = Plane(self._grid).step @ _inverted(on_earth)
         return np.linalg.svd(ground_to_plane, compute_uv=False)
 
 
@@ -172,10 +172,16 @@ def _have_area(steps: np.ndarray) -> np.ndarray:
 
 def _drift(knots: np.ndarray) -> float:
     """Twice the most that a length changes from one knot to the next, as a share of itself."""
-    inverses = np.linalg.inv(knots)
+    inverses = _inverted(knots)
     changes = np.diff(knots, axis=0) @ inverses[1:], np.diff(knots, axis=1) @ inverses[:, 1:]
     return 2 * max(float(np.linalg.norm(change, axis=(-2, -1)).max(initial=0)) for change in changes)
 
 
 def _cells_per_metre(steps: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(np.linalg.inv(steps), axis=-1)
+    return np.linalg.norm(_inverted(steps), axis=-1)
+
+
+def _inverted(steps: np.ndarray) -> np.ndarray:
+    """The OpenBLAS of numpy 1.26 shares even a 2 x 2 inverse among its threads, and stalls when tasks ask at once."""
+    (a, b), (c, d) = np.moveaxis(steps, (-2, -1), (0, 1))
+    return np.moveaxis(np.array([[d, -b], [-c, a]]) / (a * d - b * c), (0, 1), (-2, -1))
