@@ -73,8 +73,9 @@ class Destination:
             self._refuse_removing(place)
         side_files = SideFiles(self.path)
         for place in filter(Path.is_file, taken):
+            owner = side_files.other_owner(place)
             # Two datasets in one CRS can share a .prj.
-            if (owner := side_files.other_owner(place)) and place.read_bytes() != new_files[place.name]():
+            if owner and owner.name not in new_files and place.read_bytes() != new_files[place.name]():
                 raise TerraburnError(
                     f"{self.parameter} would overwrite '{place}', which belongs to '{owner.name}'. "
                     "Let their names differ before the dot."

@@ -10,7 +10,7 @@ from osgeo import gdal
 
 from terraburn.core import Cancelled, TerraburnError, burn, zonal_statistics
 
-from helpers import UTM, box, info, raster, read, reference, snapshot, vector
+from helpers import UTM, box, info, raster, read, reference, rows, snapshot, vector
 
 WORLD = "1\n0\n0\n-1\n100.5\n99.5\n"
 
@@ -129,6 +129,12 @@ def test_a_tables_own_side_files_go():
         Path("out", name).write_text("old")
     zonal_statistics("dem.tif", zones="lakes.gpkg", keep_geometry=True, output="out/o.shp")
     assert left() == alone
+
+
+def test_a_map_that_was_named_by_its_dbf_is_replaced():
+    for mask in (np.eye(64), np.ones((64, 64)) + np.arange(64) // 32):
+        burn("dem.tif", raster("mask.tif", mask, "u1"), "new.tif", regions="out/o.dbf")
+    assert len(rows("out/o.shp")) == 2
 
 
 OTHERS = {
