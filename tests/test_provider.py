@@ -65,7 +65,7 @@ BELOW = {
     "features": "earth tables",
     "writing": "earth tables rasters",
     "engine": "kernels earth tables rasters features",
-    "checkpoints": "rasters features writing engine",
+    "checkpoints": "earth rasters features writing engine",
     "burning": "kernels earth tables rasters features writing engine checkpoints",
     "rivers": "kernels earth tables rasters features writing engine burning",
     "zonal": "kernels earth tables rasters features writing engine checkpoints",
