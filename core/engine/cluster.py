@@ -29,7 +29,7 @@ from .cluster_chunks import MOST_STACK_BYTES, ChunkFutures
 from .cluster_merging import MergeTree
 from .journal import Folded, Folding
 from .route import Patch, Route
-from .runner import Item, Part, Result, Runner, fold
+from .runner import Item, Limit, Part, Result, Runner, fold
 
 IDLE_SECONDS = 60  # How long a run waits for a cluster that has lost all its workers.
 POLL_SECONDS = 0.1
@@ -100,8 +100,10 @@ class ClusterRunner(Runner):
         task: Callable[[Item], Part],
         merge: Callable[[Sequence[Part]], Part],
         items: Sequence[Item],
+        limit: Limit[Part] | None,
         start: Folded[Part] | None,
     ) -> Folding[Part]:
+        """The parts stay on the workers, so only `merge` can tell that they pass the limit."""
         start = start or Folded(0, [], self._even_size(items))
         batches = self._batches(_Reducer(task, merge), items, start.done, start.batch_size)
         levels = [[self._send(part) for part in level] for level in start.levels]

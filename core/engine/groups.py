@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from bisect import bisect_right
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple, Union
 
 import numpy as np
@@ -11,9 +15,13 @@ import numpy as np
 from ..errors import TerraburnError
 from ..kernels import keys, summaries
 from ..statistics import CELLS, MAX, MIN, SQUARES, SUM, WEIGHT, Summary
+from ..stopping import stop_if_over
 from ..storable import storable
+from .lazy import Lazy
 
 MAX_GROUPS = 60_000_000
+MOST_ROWS_AT_ONCE = 2**22  # More are merged a range of keys at a time.
+ROWS_PER_RANGE = 2**16  # Of each part. So few are sorted within the processor's cache.
 
 Summaries = dict[Summary, np.ndarray]  # Of one subject, with an entry per group in each array.
 Subject = Union[int, str, tuple[int, int]]  # What is summarised, such as a band by its index.
@@ -24,9 +32,14 @@ Subject = Union[int, str, tuple[int, int]]  # What is summarised, such as a band
 class Groups:
     keys: list[np.ndarray]  # Columns, whose rows name the groups.
     subjects: dict[Subject, Summaries]
+    is_sorted: bool = False  # Whether the rows are known to be in the order of their keys.
 
     def __len__(self) -> int:
         return len(self.keys[0])
+
+    @property
+    def columns(self) -> list[np.ndarray]:
+        return [*self.keys, *(column for own in self.subjects.values() for column in own.values())]
 
 
 class _Sorting(NamedTuple):
@@ -75,8 +88,83 @@ def coverage(runs: np.ndarray, weights: np.ndarray, cell_areas: np.ndarray, coun
     return {WEIGHT: cells, SUM: area}
 
 
+def check_count(count: int) -> None:
+    if count > MAX_GROUPS:
+        raise TerraburnError(
+            f"There are more than {MAX_GROUPS:,} groups, which is the limit. If a grouper is continuous, such as a "
+            "DEM, classify it with BINS; otherwise keep fewer labels with GROUP_VALUES."
+        )
+
+
+def count_distinct(parts: Sequence[Groups]) -> int:
+    """How many rows `merge` would give."""
+    only_keys = [replace(part, subjects={}) for part in parts]
+    return sum(len(_merged_at_once(some)) for some in _by_range(only_keys))
+
+
 def merge(parts: Sequence[Groups]) -> Groups:
     """One row per distinct key, sorted by the keys. All parts must have the same subjects and summaries."""
+    most_rows = sum(map(len, parts))
+    merged = _merged_at_once(parts) if most_rows <= MOST_ROWS_AT_ONCE else _merged_by_range(parts, most_rows)
+    check_count(len(merged))
+    return replace(merged, is_sorted=True)
+
+
+def _merged_by_range(parts: Sequence[Groups], most_rows: int) -> Groups:
+    """This needs no memory but that of the result, and a cancelled run can stop between two ranges."""
+    no_rows = _merged_at_once([_rows(part, slice(0)) for part in parts])
+    # The pages that are not written take no memory.
+    merged = _combined([no_rows], lambda columns: np.empty(min(most_rows, MAX_GROUPS), columns[0].dtype))
+    count = 0
+    for piece in map(_merged_at_once, _by_range(parts)):
+        check_count(count + len(piece))
+        for column, added in zip(merged.columns, piece.columns):
+            column[count : count + len(piece)] = added
+        count += len(piece)
+    for column in merged.columns:
+        column.resize(count, refcheck=False)  # It has no views.
+    return merged
+
+
+def _by_range(parts: Sequence[Groups]) -> Iterator[Sequence[Groups]]:
+    """For each of some rising ranges of keys, the rows that the parts have in it. Rows of one key keep their order."""
+    remaining: list[Groups] = []
+    for is_sorted, alike in groupby(parts, attrgetter("is_sorted")):
+        some = list(alike)
+        remaining += some if is_sorted else [_sorted(_combined(some, np.concatenate))]
+    while any(remaining):
+        all_keys = [Lazy(range(len(part)), partial(_key_at, part)) for part in remaining]
+        stops = [len(part) for part in remaining]
+        if last_keys := [own[ROWS_PER_RANGE - 1] for own in all_keys if len(own) > ROWS_PER_RANGE]:
+            stops = [bisect_right(own, min(last_keys)) for own in all_keys]
+        yield [_rows(part, slice(stop)) for part, stop in zip(remaining, stops)]
+        remaining = [_rows(part, slice(stop, None)) for part, stop in zip(remaining, stops)]
+
+
+def _key_at(part: Groups, row: int) -> list[float]:
+    return [column[row].item() for column in part.keys]
+
+
+def _sorted(part: Groups) -> Groups:
+    order, _ = keys.sort(keys.pack(part.keys))
+    return _rows(part, order)
+
+
+def _rows(part: Groups, index: slice | np.ndarray) -> Groups:
+    return _combined([part], lambda columns: columns[0][index])
+
+
+def _combined(parts: Sequence[Groups], combine: Callable[[Sequence[np.ndarray]], np.ndarray]) -> Groups:
+    """Each of its columns is made from that column of all parts."""
+    subjects: dict[Subject, Summaries] = {}
+    for subject, first in parts[0].subjects.items():
+        stop_if_over()
+        subjects[subject] = {one: combine([part.subjects[subject][one] for part in parts]) for one in first}
+    return Groups([combine(columns) for columns in zip(*(part.keys for part in parts))], subjects)
+
+
+def _merged_at_once(parts: Sequence[Groups]) -> Groups:
+    stop_if_over()
     merged_keys, sorting = _merge_keys(parts)
     subjects = {
         subject: _merge_summaries([part.subjects[subject] for part in parts], sorting) for subject in parts[0].subjects
@@ -88,11 +176,6 @@ def _merge_keys(parts: Sequence[Groups]) -> tuple[list[np.ndarray], _Sorting]:
     columns = [np.concatenate(column) for column in zip(*(part.keys for part in parts))]
     sorting = _Sorting(*keys.sort(keys.pack(columns)))
     first_rows = keys.gather(sorting.order, sorting.starts[:-1])
-    if len(first_rows) > MAX_GROUPS:
-        raise TerraburnError(
-            f"There are more than {MAX_GROUPS:,} groups, which is the limit. If a grouper is continuous, such as a "
-            "DEM, classify it with BINS; otherwise keep fewer labels with GROUP_VALUES."
-        )
     return [keys.gather(column, first_rows) for column in columns], sorting
 
 
@@ -100,6 +183,7 @@ def _merge_summaries(parts: Sequence[Summaries], sorting: _Sorting) -> Summaries
     def stacked(summary: Summary) -> np.ndarray:
         return np.concatenate([part[summary] for part in parts])
 
+    stop_if_over()
     merged: Summaries = {}
     for summary in [summary for summary in Summary if summary in parts[0]]:  # SQUARES follows what it needs.
         terms = stacked(summary)

@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
 from typing import Generic, TypeVar
@@ -28,6 +29,14 @@ MAX_THREADS = 1024
 BULK_PARTS, BULK_ROWS = 256, 2**21
 
 
+@dataclass(frozen=True)
+class Limit(Generic[Part]):
+    """On the rows of a reduction's result, which lets a runner give up before it has merged all that it holds."""
+
+    rows: int
+    checked_count: Callable[[Sequence[Part]], int]  # The rows that merging some parts would give. Raises if too many.
+
+
 class Runner(ABC):
     """Tasks are picklable and pure. Each call reports its progress as the feedback's current phase."""
 
@@ -48,10 +57,14 @@ class Runner(ABC):
         return map(itemgetter(1), self.journal.results(len(items), partial(self.with_places, task, items)))
 
     def reduce(
-        self, task: Callable[[Item], Part], merge: Callable[[Sequence[Part]], Part], items: Sequence[Item]
+        self,
+        task: Callable[[Item], Part],
+        merge: Callable[[Sequence[Part]], Part],
+        items: Sequence[Item],
+        limit: Limit[Part] | None = None,
     ) -> Part:
         """All results merged, in a way that does not depend on the threads. Needs at least one item."""
-        return self.journal.reduced(len(items), partial(self.folding, task, merge, items))
+        return self.journal.reduced(len(items), partial(self.folding, task, merge, items, limit))
 
     @abstractmethod
     def call(self, task: Callable[[Advance], Result]) -> Result:
@@ -69,6 +82,7 @@ class Runner(ABC):
         task: Callable[[Item], Part],
         merge: Callable[[Sequence[Part]], Part],
         items: Sequence[Item],
+        limit: Limit[Part] | None,
         start: Folded[Part] | None,
     ) -> Folding[Part]:
         """The reduction, from its beginning or from a state that a runner of this kind has given."""

@@ -6,7 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from ..feedback import Advance, Feedback
@@ -18,11 +18,12 @@ from ..stopping import stop_this_thread_on
 from .journal import Folded, Folding
 from .lazy import Lazy
 from .route import Route, graph_of, readers_of
-from .runner import Item, Part, Result, Runner
+from .runner import Item, Limit, Part, Result, Runner, thread_count
 from .thread_merging import PooledFolding
 
 POLL_SECONDS = 0.1
 SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
+PATIENCE_SECONDS = 0.3  # How long a run that is over waits for the tasks of `run_here`.
 
 
 class ThreadRunner(Runner):
@@ -34,21 +35,41 @@ class ThreadRunner(Runner):
         self.threads = threads
         self._pool, self._feedback, self._rasters = pool, feedback, rasters
         self.stores: list[ChunkStore] = []
+        self._in_memory: list[Future[Any]] = []
         self._compiled_before = compilations()
 
     def call(self, task: Callable[[Advance], Result]) -> Result:
         return task(self._feedback.advance)
+
+    def in_memory(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+        """See `run_here`."""
+        self._in_memory = [self._pool.submit(task) for task in tasks]
+        results: list[Result] = []
+        for future in self._in_memory:
+            self._wait_for(future)
+            self._feedback.advance((len(results) + 1) / len(tasks))
+            results.append(future.result())
+        self._in_memory = []
+        return results
+
+    def stop(self) -> None:
+        """A kernel or a sort cannot be interrupted. One that touches no file is left to end by itself."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        running = [future for future in self._in_memory if future.running()]
+        if not wait(running, PATIENCE_SECONDS).not_done:
+            self._pool.shutdown()
 
     def folding(
         self,
         task: Callable[[Item], Part],
         merge: Callable[[Sequence[Part]], Part],
         items: Sequence[Item],
+        limit: Limit[Part] | None,
         start: Folded[Part] | None,
     ) -> Folding[Part]:
         start = start or Folded(0, [])
         parts = self.with_places(task, items, start.done)
-        return PooledFolding(parts, merge, start, self._pool, self.threads, self._wait_for)
+        return PooledFolding(parts, merge, limit, start, self._pool, self.threads, self._wait_for)
 
     def with_places(
         self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int
@@ -89,7 +110,7 @@ class ThreadRunner(Runner):
             self._feedback.advance((skipped + done + 1) / (skipped + len(items)))
             yield under_way.popleft().result()
 
-    def _wait_for(self, future: Future[Result]) -> None:
+    def _wait_for(self, future: Future[Any]) -> None:
         """Keeps the host informed, and so lets it cancel."""
         while wait([future], POLL_SECONDS).not_done:
             self._feedback.advance()
@@ -106,16 +127,23 @@ def local_threads(threads: int, feedback: Feedback, rasters: Sequence[RasterSour
         yield runner
     finally:
         is_over.set()
-        pool.shutdown(cancel_futures=True)
+        runner.stop()
         for store in runner.stores:
             store.close()
 
 
-def run_here(tasks: Sequence[Callable[[], Any]], runner: Runner, feedback: Feedback) -> list[Any]:
-    """The results of tasks that work on this process's own memory, while the host is kept informed.
+def run_here(tasks: Sequence[Callable[[], Result]], runner: Runner, feedback: Feedback) -> list[Result]:
+    """The results of tasks that work on nothing but this process's own memory, while the host is kept informed.
 
     They use the runner's threads if it has any, so that its tiles can reuse the memory that they have freed.
     No checkpoint keeps these results.
     """
-    with nullcontext(runner) if runner.is_local else local_threads(len(tasks), feedback) as here:
-        return [result for _, result in here.with_places(lambda task: task(), tasks, skipped=0)]
+    if isinstance(runner, ThreadRunner):
+        return runner.in_memory(tasks)
+    with local_threads(thread_count(None), feedback) as here:
+        return here.in_memory(tasks)
+
+
+def run_one_here(task: Callable[[], Result], runner: Runner, feedback: Feedback) -> Result:
+    (result,) = run_here([task], runner, feedback)
+    return result

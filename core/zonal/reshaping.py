@@ -17,13 +17,17 @@ MAX_PIVOT_COLUMNS = 16_000
 MAX_PIVOT_NUMBERS = 250_000_000  # At 8 bytes each.
 
 
-def with_bands_as_rows(table: Draft, raster_titles: Sequence[str], statistics: Sequence[str], bands: int) -> Draft:
-    """Each row becomes one per band. All rasters have that many `bands`, and each band has those `statistics`."""
-    if len(table) * bands > MAX_ROWS:
+def check_band_rows(groups: int, bands: int) -> None:
+    if groups * bands > MAX_ROWS:
         raise TerraburnError(
-            f"{len(table):,} groups with {bands:,} bands each would be more than {MAX_ROWS:,} rows, which is the "
+            f"At least {groups:,} groups with {bands:,} bands each would be more than {MAX_ROWS:,} rows, which is the "
             "limit. Choose fewer bands with BANDS, or set BAND_LAYOUT to 'columns'."
         )
+
+
+def with_bands_as_rows(table: Draft, raster_titles: Sequence[str], statistics: Sequence[str], bands: int) -> Draft:
+    """Each row becomes one per band. All rasters have that many `bands`, and each band has those `statistics`."""
+    check_band_rows(len(table), bands)
     rows = np.repeat(np.arange(len(table)), bands)
     measures = [one._replace(values=one.values[rows]) for one in table.measures if one.kind is not Kind.STATISTIC]
     by_band = [one for one in table.measures if one.kind is Kind.STATISTIC]

@@ -13,9 +13,10 @@ from ..earth.areas import CellAreas
 from ..earth.grid import Window
 from ..engine import order
 from ..engine.fill_values import warn_of_fill_values
-from ..engine.groups import Groups
+from ..engine.groups import Groups, count_distinct
 from ..engine.journal import Journal
-from ..engine.runner import Runner, start_runner
+from ..engine.runner import Limit, Runner, start_runner
+from ..engine.threads import local_threads, run_one_here
 from ..feedback import Feedback
 from ..kernels import keys
 from ..rasters.tiling import Tile, Tiling
@@ -28,6 +29,7 @@ from .layout import as_table
 from .plan import ZonalPlan
 from .remarks import tell_of_unlabelled, tell_of_weightless, tell_of_zones
 from .result import BandResult, ZonalResult, Zones
+from .row_limit import RowLimit
 from .tiles import SIZE, Summarised, TileWork
 from .weighting import WeighBy
 from .zones import ZONE_TYPE, Cover, Valueless, WholeGrid, read_zones
@@ -46,7 +48,8 @@ def run(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> Table:
 
 
 def _as_table(result: ZonalResult, plan: ZonalPlan, feedback: Feedback) -> Contents:
-    table = as_table(result, plan.arrangement)
+    with local_threads(1, feedback) as runner:
+        table = run_one_here(partial(as_table, result, plan.arrangement), runner, feedback)
     tell_of_zones(result, feedback)
     feedback.note(f"Summarised {result.cells.sum():,.0f} cell(s) in {table.row_count:,} row(s).")
     return table
@@ -72,12 +75,15 @@ def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Fee
         has_partial_cells = cell_rule == "fraction"
         is_rule_chosen = plan.zones is not None and plan.zones.cell_rule == "auto"
         work = TileWork(plan, areas, ranks_by_fraction=has_partial_cells and is_rule_chosen)
+        work.row_limit.check_zones(zones.count if zones else 0)
 
         feedback.phase("Looking for tiles with data", 0.02)
         unread: set[str] = set()
         tiles = plan.tiling.search(cover, partial(_narrow, plan, areas, unread), feedback)
         feedback.phase("Summarising", _share_of_summarising(plan))
-        summarised = runner.reduce(work.summarise, Summarised.merge, tiles) if tiles else work.nothing()
+        limit = Limit(work.row_limit.most_groups, partial(_checked_count, work.row_limit))
+        merge = partial(_checked_merge, work.row_limit)
+        summarised = runner.reduce(work.summarise, merge, tiles, limit) if tiles else work.nothing()
         if _measures_empty_space(plan, areas) and len(tiles) < len(plan.tiling):
             empty_space = work.empty_space(*_size_without(tiles, plan.tiling, areas, feedback))
             summarised = Summarised.merge([summarised, empty_space])
@@ -88,6 +94,18 @@ def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Fee
         whole_weights = size[SUM] / plan.weighting.nominal_area if areas.differ else size[WEIGHT]
         columns = _statistics(plan, work, runner, tiles, summarised.groups, whole_weights, feedback)
         return _result(plan, zones, summarised, columns, has_partial_cells)
+
+
+def _checked_merge(limit: RowLimit, parts: Sequence[Summarised]) -> Summarised:
+    merged = Summarised.merge(parts)
+    limit.check(len(merged))
+    return merged
+
+
+def _checked_count(limit: RowLimit, parts: Sequence[Summarised]) -> int:
+    count = count_distinct([part.groups for part in parts])
+    limit.check(count)
+    return count
 
 
 def _narrow(plan: ZonalPlan, areas: CellAreas, unread: set[str], window: Window, cover: Cover) -> Cover | None:

@@ -22,9 +22,11 @@ from ..rasters.aligned import AlignedRaster
 from ..rasters.stack import Batch
 from ..rasters.tiling import Tile
 from ..statistics import CELLS, MAX, MIN, STATISTICS, SUM, WEIGHT, Statistic, Summary, order_needs, summaries_for
+from ..stopping import stop_if_over
 from ..storable import storable
 from .grouping import Grouping, LabelledTile, covered_runs
 from .plan import ZonalPlan
+from .row_limit import RowLimit
 from .tile_weights import TileWeights, Weights
 from .weighting import WeighBy
 from .zones import ZONE_TYPE, Cover, CoveredRuns, Valueless
@@ -79,6 +81,7 @@ class TileWork:
         self._measures_excluded = plan.arrangement.has_shares and any(one.excludes for one in plan.groupers)
         self._cell_areas = cell_areas
         self.ranks_by_fraction = ranks_by_fraction
+        self.row_limit = RowLimit(plan.arrangement)
         self.batches = plan.batches()
         self.bases: list[Basis] = []
         self.bases_of_band: list[list[int]] = []  # Their numbers.
@@ -115,11 +118,13 @@ class TileWork:
         valueless = None  # The cells that are missing in every band so far.
         fill_values = []
         for indexes in self.batches:
+            stop_if_over()
             is_first = indexes is self.batches[0]
             batch = self._values.read(window, indexes)
             if not groupings.is_empty:
                 summarised = partial(self._summarised, self._readings(window, batch), weights, is_first)
                 of_batch = _merged(map(summarised, groupings))
+                self.row_limit.check(len(of_batch))
                 subjects.update(of_batch.subjects)
                 found.groups = Groups(of_batch.keys, subjects)
                 del summarised

@@ -55,3 +55,32 @@ def test_a_merge_that_fails_on_the_pool_ends_the_run(monkeypatch):
     monkeypatch.setattr(runner_module, "BULK_PARTS", 3)
     with local_threads(8, Feedback()) as runner, pytest.raises(ValueError, match="invalid literal"):
         runner.reduce(str, lambda parts: "".join(parts) if "4" not in parts else int("x"), range(7))
+
+
+def test_cancel_is_asked_for_during_the_last_merge():
+    has_begun = threading.Event()
+
+    def endless(_):
+        has_begun.set()
+        while True:
+            stop_if_over()
+
+    with pytest.raises(Cancelled), local_threads(1, Feedback(lambda *_: not has_begun.is_set())) as runner:
+        runner.reduce(str, endless, range(3))
+
+
+def test_a_limit_has_rows_counted_only_near_it_and_changes_no_merge(monkeypatch):
+    monkeypatch.setattr(runner_module, "BULK_PARTS", 3)
+    counted = []
+
+    def merge(parts):
+        return [f"({'+'.join(row for part in parts for row in part)})"]
+
+    def reduced(limit):
+        with local_threads(2, Feedback()) as runner:
+            return runner.reduce(lambda item: [str(item)] * 4, merge, range(50), limit)
+
+    assert reduced(runner_module.Limit(20, lambda parts: counted.append(parts) or 1)) == reduced(None)
+    assert not counted
+    assert reduced(runner_module.Limit(5, lambda parts: counted.append(parts) or 1)) == reduced(None)
+    assert counted
