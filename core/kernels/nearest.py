@@ -23,7 +23,7 @@ from .jit import inlined, kernel
 from .lines import SEGMENT_MARGIN, SEGMENT_OWNER
 from .places import NO_PIECE, Picks, Places, end_levels, level_along, places_of, segment_of
 from .rulers import MOST_DOUBT, Ruler, closest_place, metres_between, step_at
-from .runs import END, ID, ROW, START, bounds
+from .runs import END, ID, ROW, START, bounds, counting_up
 from .shapes import Point, Segment, Window
 from .spreading import box_cells, boxes_of, spread
 
@@ -67,7 +67,8 @@ def nearest(
     first_runs = np.flatnonzero(np.diff(runs[:, ID], prepend=-1))
     owners = runs[first_runs, ID]
     runs_of_owners = np.column_stack([first_runs, np.append(first_runs, len(runs))[1:]])
-    pieces_of_owners = np.searchsorted(pieces[:, SEGMENT_OWNER], np.column_stack([owners, owners + 1]))
+    asked, pieces_of_owners = _pieces_of(owners, pieces)
+    pieces, boxes = pieces[asked], None if boxes is None else boxes[asked]
     on_grid = runs + np.array([top, left, left, 0])
     whole = _Block(*bounds(on_grid)) if count else _Block(0, 0, 0, 0)
     height, width = whole.bottom - whole.top, whole.right - whole.left
@@ -94,6 +95,18 @@ def nearest(
             found,
         )
     return places_of(found, points, pieces, on_grid, ruler)
+
+
+def _pieces_of(owners: np.ndarray, pieces: np.ndarray) -> tuple[slice | np.ndarray, np.ndarray]:
+    """An index of the owners' pieces, and a row per owner with its first among those and the one after its last.
+
+    A caller asks for its owners a few at a time, so the pieces of the others must cost nothing.
+    """
+    firsts, stops = np.searchsorted(pieces[:, SEGMENT_OWNER], [owners, owners + 1])
+    counts = stops - firsts
+    new_stops = np.cumsum(counts)
+    index = slice(None) if counts.sum() == len(pieces) else firsts.repeat(counts) + counting_up(counts)
+    return index, np.column_stack([new_stops - counts, new_stops])
 
 
 @kernel

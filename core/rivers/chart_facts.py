@@ -35,7 +35,7 @@ def chart_facts(plan: RiverPlan, lines: Lines, solution: Solution, summary: Rive
         title=f"{basename(plan.rivers.name)} burned into {basename(plan.dem.name)}",
         height_unit=plan.dem.bands[0].unit if plan.z_unit == "auto" else plan.z_unit,
         crs_name=crs.describe(grid.crs) if grid.crs else "",
-        to_outlet_m=solution.streams.metres_to_outlet()[longest],
+        to_outlet_m=solution.streams.main_ways.metres[solution.streams.flow.pools[longest]],
         before=solution.before[longest],
         after=solution.after[longest],
         totals=[(name, f"{total:,.0f}") for name, total in totals.items() if total is not None],
@@ -56,7 +56,7 @@ def _longest_river(solution: Solution) -> np.ndarray:
 
 def _deepest_cuts(lines: Lines, solution: Solution, grid: Grid) -> list[Cut]:
     depths = solution.before - solution.after
-    cut_cells = np.flatnonzero(depths > 0)
+    cut_cells = _deepest_first(depths, DEEPEST_CUTS * (2 * CELLS_BETWEEN_CUTS) ** 2)  # No more lie near those listed.
     columns, rows = solution.network.cells.subset(cut_cells).centres()
     regions = first_regions(lines, solution)
     remaining = depths[cut_cells]
@@ -68,3 +68,12 @@ def _deepest_cuts(lines: Lines, solution: Solution, grid: Grid) -> list[Cut]:
         cuts.append(Cut(x, y, float(solution.before[cell]), float(solution.after[cell]), int(regions[cell])))
         remaining[np.hypot(columns - columns[deepest], rows - rows[deepest]) < CELLS_BETWEEN_CUTS] = 0
     return cuts
+
+
+def _deepest_first(depths: np.ndarray, count: int) -> np.ndarray:
+    """Up to so many of the cells that were cut. Those of equal depth keep their order."""
+    cells = np.flatnonzero(depths > 0)
+    if len(cells) > count:
+        cut = depths[cells]
+        cells = cells[cut >= np.partition(cut, -count)[-count]]
+    return cells[np.argsort(-depths[cells], kind="stable")[:count]]

@@ -11,10 +11,13 @@ tests and to the mapped streams of North Carolina, the Mississippi Delta and the
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.runner import Runner
+from ..engine.threads import run_one_here
 from ..feedback import Feedback
 from ..kernels.rivers.courses import FROM, TO, Courses, Trends
 from ..kernels.rivers.drainage import cheapest_outflows, sums_downstream
@@ -54,9 +57,9 @@ class Directions(NamedTuple):
 
 
 def directions_of(
-    network: Network, lines: Lines, chains: Chains, direction: str, name: str, feedback: Feedback
+    network: Network, lines: Lines, chains: Chains, direction: str, name: str, runner: Runner, feedback: Feedback
 ) -> Directions:
-    is_turned, climbs = turned_chains(chains)
+    is_turned, climbs = run_one_here(partial(turned_chains, chains), runner, feedback)
     is_reversed = np.zeros(len(network.lines), bool)
     if direction == "drawn":
         backwards = chains.reaches[(is_turned & climbs)[chains.of_reaches] & ~chains.is_opposed]

@@ -95,11 +95,12 @@ def _touches(lines: Lines, place_of: np.ndarray, is_end: np.ndarray, is_loose: n
     # The others are where placing has cut a line.
     is_drawn_end = (vertices == ends[:, Z]) & is_end[vertices]
     ends, vertices = ends[is_drawn_end], vertices[is_drawn_end]
+    paths = np.tile(np.arange(len(placed.paths)), 2)[is_drawn_end]
     places, one_per_place = np.unique(place_of[vertices], return_index=True)
 
     loose_cells = max(min(LOOSE_CELLS, LOOSE_METRES / float(cell_metres(grid).max())), ROUNDING_CELLS)
     tolerances = np.where(is_loose[places], loose_cells, ROUNDING_CELLS)
-    found = touches(placed, ends[one_per_place], tolerances, grid.height)
+    found = touches(placed, ends[one_per_place], paths[one_per_place], tolerances, grid.height)
     return found._replace(ends=vertices[one_per_place[found.ends]])
 
 

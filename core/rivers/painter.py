@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from ..engine.fill_values import fill_counts
 from ..kernels import lines, polygons
 from ..kernels.banks import AND_THE_RIM, rim_metres
 from ..kernels.nearest import nearest
+from ..kernels.places import Places
 from ..kernels.portions import portions_of_runs
 from ..kernels.rivers.surface import (
     BANK_WIDTH,
@@ -24,6 +26,7 @@ from ..kernels.rivers.surface import (
     lower_to_channels,
     lower_to_levels,
     lowerable,
+    put_cells,
 )
 from ..kernels.runs import ID, blank_out, union
 from ..kernels.spreading import boxes_of
@@ -110,12 +113,11 @@ class RiverPainter:
 
         all_have_banks = bool(bank_widths[owners].all())
         all_reached = lines.swept(points, segments, reaches, ruler, False, window, rough=all_have_banks)
+        to_gauges, gauge_levels = _gauged(all_reached, nearest_gauges, window)
         step = Extreme()
         rim = rim_metres(self.metres_to_corner)
         for reached in portions_of_runs(all_reached, MOST_CELLS):
-            as_one = reached.copy()
-            as_one[:, ID] = 0
-            runs, levels = lowerable(reached, nearest_gauges(as_one), most_to_gauges, dem)
+            runs, levels = lowerable(reached, to_gauges, gauge_levels, most_to_gauges, dem)
             has_banks = bank_widths[runs[:, ID]].any()
             to_lines = nearest(points, segments, runs, ruler, window, boxes).metres if has_banks else np.empty(0)
             highest = lower_to_channels(runs, self.sections, to_lines, levels, dem, surface, rim)
@@ -129,3 +131,20 @@ class RiverPainter:
         nearest_gauges = water.gauges.finder(self.lengths.ruler(window, 0), window)
         for runs in portions_of_runs(all_runs, MOST_CELLS):
             lower_to_levels(runs, nearest_gauges(runs).levels, surface)
+
+
+def _gauged(
+    reached: np.ndarray, nearest_gauges: Callable[[np.ndarray], Places], window: Window
+) -> tuple[np.ndarray, np.ndarray]:
+    """The metres to the nearest gauge and its level, as arrays of the window's shape that are set under the runs.
+
+    All cross sections share the gauges, so a cell is looked up once, however many of them reach it.
+    """
+    as_one = reached.copy()
+    as_one[:, ID] = 0
+    metres, levels = np.empty(window.shape), np.empty(window.shape)
+    for runs in portions_of_runs(union(as_one, window.shape), MOST_CELLS):
+        found = nearest_gauges(runs)
+        put_cells(runs, found.metres, metres)
+        put_cells(runs, found.levels, levels)
+    return metres, levels

@@ -44,23 +44,23 @@ def tell_of_false_zeros(solution: Solution, dem_name: str, feedback: Feedback) -
         )
 
 
-def warn_of_deep_cuts(
-    plan: RiverPlan, lines: Lines, solution: Solution, depths: np.ndarray, deepest_cut: Extreme, feedback: Feedback
-) -> None:
+def deep_cuts_warning(
+    plan: RiverPlan, lines: Lines, solution: Solution, depths: np.ndarray, deepest_cut: Extreme
+) -> str | None:
     """`depths` has an entry per feature. The user has asked for those, so they do not count."""
     metres = likely_metres_per_height(plan.z_unit, plan.dem)
     if deepest_cut.height * metres <= DEEP_CUT_METRES:
-        return
+        return None
     network, cuts = solution.network, solution.before - solution.levels
     features = lines.features[network.lines]
     of_reaches = highest_along(network.courses, cuts - highest_by_node(network.courses, depths[features])) * metres
     deep = np.flatnonzero(of_reaches > DEEP_CUT_METRES)
     if not len(deep):
-        return
+        return None
     deepest = deep[of_reaches[deep].argmax()]
     nodes = network.courses.nodes[network.courses.firsts[deepest] : network.courses.firsts[deepest + 1]]
     (row,), (column,) = network.cells.subset(nodes[[np.nanargmax(cuts[nodes])]]).rows_and_columns()
-    feedback.warn(
+    return (
         f"{len(np.unique(features[deep])):,} line(s) of '{plan.rivers.name}' are cut by over {DEEP_CUT_METRES} m. "
         f"Feature number {features[deepest] + 1} is cut the most, by {of_reaches[deepest]:.0f} m at "
         f"{Extreme(0, row, column).place_on(plan.dem.grid)}. Check that it lies in its valley and flows the right way. "

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..earth.grid import Grid
 from ..features.source import Features
-from ..feedback import Feedback
 from ..kernels.rivers.courses import FROM, TO, Courses, highest_along, highest_by_node, values_at_ends
 from ..kernels.rivers.visits import metres_on_grid
 from ..kernels.shapes import OWNER
 from ..kernels.summaries import highest_by, lowest_by
+from ..stopping import stop_if_over
 from ..tables.columns import side_by_side
 from ..tables.contents import Contents
 from ..tables.geometries import Geometries
@@ -22,7 +22,7 @@ from .turning import turned
 
 
 def regions_table(
-    features: Features, attributes: Sequence[str], lines: Lines, solution: Solution, grid: Grid, feedback: Feedback
+    features: Features, attributes: Sequence[str], lines: Lines, solution: Solution, grid: Grid
 ) -> Contents:
     """Every feature, also a skipped one. With several lines, it has their highest start and their lowest end."""
     count = len(features.geometries)
@@ -51,7 +51,7 @@ def regions_table(
         "blocked": _blocked_counts(of_lines, lines.features, solution.is_blocked, count),
     }
     copied = {name: features.columns[name] for name in attributes}
-    geometries = Geometries(_turned_downstream(features, lines, solution.is_turned, feedback), features.crs)
+    geometries = Geometries(_turned_downstream(features, lines, solution.is_turned), features.crs)
     return Contents(side_by_side(copied, ours), geometries=geometries)
 
 
@@ -91,17 +91,13 @@ def _blocked_counts(of_lines: Courses, features: np.ndarray, is_blocked: np.ndar
     return np.bincount(distinct[:, 0], minlength=count)
 
 
-def _turned_downstream(
-    features: Features, lines: Lines, is_turned: np.ndarray, feedback: Feedback
-) -> list[bytes | None]:
+def _turned_downstream(features: Features, lines: Lines, is_turned: np.ndarray) -> list[bytes | None]:
     turns = np.zeros(len(lines.is_line), bool)
     turns[lines.is_line] = is_turned
     first_parts = lines.features_of_parts.searchsorted(np.arange(len(features.geometries) + 1))
     geometries = list(features.geometries)
-    to_turn = np.flatnonzero(lines.features_with(is_turned)).tolist()
-    for done, feature in enumerate(to_turn):
-        if done % 1000 == 0:
-            feedback.advance(done / len(to_turn))
+    for feature in np.flatnonzero(lines.features_with(is_turned)).tolist():
+        stop_if_over()
         own_turns = turns[first_parts[feature] : first_parts[feature + 1]].tolist()
         geometries[feature] = turned(geometries[feature] or b"", own_turns)
     return geometries

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from ..burning.report_outline import outline_of_features
 from ..burning.tile_painter import TilePainter
 from ..earth.measures import Lengths
 from ..engine.geometry import Widths
+from ..engine.runner import Result
+from ..engine.threads import run_one_here
 from ..features.source import Features
 from ..feedback import Feedback
 from ..guard import writing
@@ -27,7 +31,7 @@ from .columns import REGIONS_COLUMNS
 from .lines import Lines, lines_of
 from .painter import RiverPainter, TileRivers
 from .plan import RiverPlan, WantedTable
-from .remarks import nearest_feature, skipped_features, tell_of_false_zeros, tell_of_flow, warn_of_deep_cuts
+from .remarks import deep_cuts_warning, nearest_feature, skipped_features, tell_of_false_zeros, tell_of_flow
 from .report import profile_table, regions_table
 from .solution import Solution, solve
 from .summary import RiverSummary
@@ -76,8 +80,12 @@ class _Run:
         tell_of_false_zeros(solution, plan.dem.name, feedback)
         frame.totals.fill_values = solution.fill_values
         self._paint(solution, tile_painter)
-        warn_of_deep_cuts(plan, lines, solution, self._dimensions.depths, frame.totals.deepest_cut, feedback)
-        frame.warn_of_bank_step(lambda step: nearest_feature(lines, solution, self._rises, step))
+        depths, deepest_cut = self._dimensions.depths, frame.totals.deepest_cut
+        if warning := self._awaited(partial(deep_cuts_warning, plan, lines, solution, depths, deepest_cut)):
+            feedback.warn(warning)
+        frame.warn_of_bank_step(
+            lambda step: self._awaited(partial(nearest_feature, lines, solution, self._rises, step))
+        )
         if len(solution.network.cells) and not frame.totals.changed_cells:
             feedback.note("No cell had to change, so the output is a copy of the DEM. To deepen the rivers, set DEPTH.")
 
@@ -90,6 +98,10 @@ class _Run:
             chart=None,
         )
         return replace(summary, chart=self._write_chart(solution, summary))
+
+    def _awaited(self, task: Callable[[], Result]) -> Result:
+        """For whatever goes through all river cells, which may take many seconds."""
+        return run_one_here(task, self._frame.runner, self._feedback)
 
     def _needed_lengths(self) -> Lengths:
         """The log tells how lengths are measured only if the user gives or sees one."""
@@ -137,10 +149,13 @@ class _Run:
         regions = profile = None
         if plan.regions:
             self._feedback.phase("Measuring the lines", 0.2)
-            regions = regions_table(self._features, self._copied_fields, self._lines, solution, grid, self._feedback)
+            regions = self._awaited(
+                partial(regions_table, self._features, self._copied_fields, self._lines, solution, grid)
+            )
             self._write(plan.regions, regions)
         if plan.profile:
-            profile = profile_table(self._lines, solution, grid)
+            self._feedback.phase("Sorting the profile", 0.2)
+            profile = self._awaited(partial(profile_table, self._lines, solution, grid))
             self._write(plan.profile, profile)
         return regions, profile
 
@@ -153,7 +168,8 @@ class _Run:
         if self._plan.chart is None:
             return None
         stage = self._frame.stage_of(self._plan.chart)
-        page = chart_page(chart_facts(self._plan, self._lines, solution, summary))
+        self._feedback.phase("Drawing the chart", 0.5)
+        page = self._awaited(lambda: chart_page(chart_facts(self._plan, self._lines, solution, summary)))
         with writing(stage.name):
             stage.path.write_text(page, encoding="utf-8")
         return stage.name

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from ..earth.grid import Grid
 from ..earth.measures import Ruler
 from ..engine.fill_values import FillCounts
 from ..engine.runner import Runner
-from ..engine.threads import run_here
+from ..engine.threads import run_here, run_one_here
 from ..feedback import Feedback
 from ..kernels.paint import Brush
 from ..kernels.rivers.courses import highest_by_node
@@ -57,11 +59,11 @@ def solve(
     tiles = plan.tiling.indexes_without(lambda window: not network.cells.any_in(window), feedback)
 
     feedback.phase("Reading the DEM under the rivers", 0.2)
-    terrain, false_zeros, fill_values = terrain_under(network, plan.dem, plan.tiling, tiles, runner)
+    terrain, false_zeros, fill_values = terrain_under(network, plan.dem, plan.tiling, tiles, runner, feedback)
 
     feedback.phase("Finding the levels", 0.15)
     chains = chains_of(network, terrain, runner, feedback)
-    directions = directions_of(network, lines, chains, plan.direction, plan.rivers.name, feedback)
+    directions = directions_of(network, lines, chains, plan.direction, plan.rivers.name, runner, feedback)
     grading = Grading(plan.method, plan.fall_per_metre, plan.max_cut, brush)
 
     def levelled() -> tuple[Streams, Levels]:
@@ -71,7 +73,7 @@ def solve(
             beds = terrain - highest_by_node(network.courses, depths[lines.features[network.lines]])
         return streams, levels_of(streams, beds, grading)
 
-    ((streams, (levels, is_blocked)),) = run_here([levelled], runner, feedback)
+    streams, (levels, is_blocked) = run_one_here(levelled, runner, feedback)
     # A river that arrives below 0 must cut through them all the same, or the output would have a step up.
     is_cut = levels[false_zeros] < 0
     terrain[false_zeros[is_cut]] = 0
@@ -90,5 +92,6 @@ def solve(
 
 
 def _traced(lines: Lines, grid: Grid, runner: Runner, feedback: Feedback) -> Network:
-    track, breaks = run_here([partial(track_of, lines, grid), partial(breaks_of, lines, grid)], runner, feedback)
-    return network_of(lines, track, breaks)
+    tasks: list[Callable[[], Any]] = [partial(track_of, lines, grid), partial(breaks_of, lines, grid)]
+    track, breaks = run_here(tasks, runner, feedback)
+    return run_one_here(partial(network_of, lines, track, breaks), runner, feedback)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from ..earth.grid import Window
 from ..engine.fill_values import FillCounts, added, fill_counts
 from ..engine.lazy import LazyTiles
 from ..engine.runner import Runner
+from ..engine.threads import run_one_here
+from ..feedback import Feedback
 from ..kernels.summaries import highest_by, occurring
 from ..kernels.union_find import components
 from ..rasters.source import RasterSource
@@ -29,7 +31,9 @@ class Terrain(NamedTuple):
     fill_values: FillCounts
 
 
-def terrain_under(network: Network, dem: RasterSource, tiling: Tiling, tiles: list[int], runner: Runner) -> Terrain:
+def terrain_under(
+    network: Network, dem: RasterSource, tiling: Tiling, tiles: list[int], runner: Runner, feedback: Feedback
+) -> Terrain:
     """The `tiles` are those that have river cells."""
     cells = network.cells
 
@@ -43,7 +47,7 @@ def terrain_under(network: Network, dem: RasterSource, tiling: Tiling, tiles: li
     for index, (values, counts) in zip(tiles, runner.map(_Reader(dem), items)):
         heights[cells_at(index)] = values
         fill_values = added([fill_values, counts])
-    false_zeros = _false_zeros(network, heights)
+    false_zeros = run_one_here(partial(_false_zeros, network, heights), runner, feedback)
     heights[false_zeros] = np.nan
     return Terrain(heights, false_zeros, fill_values)
 

@@ -12,6 +12,7 @@ from osgeo import ogr
 from ..guard import guarded
 
 _HEADER_BYTES = 5  # WKB begins with its byte order and its type.
+_POINTS_AT_ONCE = 2**16  # Making bytes holds the GIL, which the thread that reports progress must get in between.
 _WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 # An empty geometry ends in a count of 0 or in a NaN, here little-endian. Few others do.
 _EMPTY_ENDINGS = (b"\0\0\0\0", b"\xf8\x7f", b"\xf8\xff")
@@ -34,7 +35,10 @@ class Geometries:
         points["order"] = ogr.wkbNDR
         points["type"] = ogr.wkbPoint
         points["x"], points["y"] = x, y
-        return Geometries(points.view(f"V{points.itemsize}").tolist(), crs)
+        wkbs: list[bytes | None] = []
+        for first in range(0, len(points), _POINTS_AT_ONCE):
+            wkbs += points[first : first + _POINTS_AT_ONCE].view(f"V{points.itemsize}").tolist()
+        return Geometries(wkbs, crs)
 
     def take(self, rows: np.ndarray) -> Geometries:
         return Geometries([self.wkbs[row] for row in rows.tolist()], self.crs)

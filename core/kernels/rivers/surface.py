@@ -15,7 +15,6 @@ from ..banks import bank_level, bank_step
 from ..integers import unsigned
 from ..jit import inlined, kernel
 from ..paint import Brush, Furthest, further, read_back
-from ..places import Places
 from ..runs import END, ID, ROW, RUN_FIELDS, START, put_run
 
 # The columns of an array of cross sections. Lengths are in metres, and RISE is as `bank_level` takes it.
@@ -23,32 +22,44 @@ RADIUS, BANK_WIDTH, RISE = range(3)
 
 
 @kernel
+def put_cells(runs: np.ndarray, values: np.ndarray, tile: np.ndarray) -> None:
+    """Write a float64 for each cell to an array of the tile's shape."""
+    cell = unsigned(0)
+    for i in range(len(runs)):
+        row = unsigned(runs[i, ROW])
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            tile[row, column] = values[cell]
+            cell += unsigned(1)
+
+
+@kernel
 def lowerable(
-    runs: np.ndarray, gauges: Places, most_metres: np.ndarray, dem: np.ndarray
+    runs: np.ndarray, to_gauges: np.ndarray, gauge_levels: np.ndarray, most_metres: np.ndarray, dem: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The runs of those cells that are voids or lie above the level of their nearest river cell, and each cell's level.
 
-    `gauges` tells of that river cell, which counts only within `most_metres[id]`.
+    Two arrays of the tile's shape hold the metres to that river cell and its level. It counts only within
+    `most_metres[id]`.
     """
-    to_gauges, all_levels, _ = gauges
-    kept = np.empty((len(all_levels), RUN_FIELDS), np.int32)
-    levels = np.empty(len(all_levels))
-    run_count = cell_count = cell = unsigned(0)
+    most_cells = (runs[:, END] - runs[:, START]).sum()
+    kept = np.empty((most_cells, RUN_FIELDS), np.int32)
+    levels = np.empty(most_cells)
+    run_count = cell_count = unsigned(0)
     for i in range(len(runs)):
         row, owner = runs[i, ROW], runs[i, ID]
         is_in_run = False
         for column in range(runs[i, START], runs[i, END]):
-            is_above = not dem[unsigned(row), unsigned(column)] <= all_levels[cell]
-            is_kept = is_above and to_gauges[cell] <= most_metres[owner]
+            at = unsigned(row), unsigned(column)
+            is_above = not dem[at] <= gauge_levels[at]
+            is_kept = is_above and to_gauges[at] <= most_metres[owner]
             if is_kept:
                 if not is_in_run:
                     put_run(kept, run_count, row, column, column, owner)
                     run_count += unsigned(1)
                 kept[run_count - unsigned(1), END] = column + 1
-                levels[cell_count] = all_levels[cell]
+                levels[cell_count] = gauge_levels[at]
                 cell_count += unsigned(1)
             is_in_run = is_kept
-            cell += unsigned(1)
     return kept[:run_count], levels[:cell_count]
 
 

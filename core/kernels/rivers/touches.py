@@ -10,7 +10,9 @@ import numpy as np
 from ..jit import inlined, kernel
 from ..rulers import Step, blend, closest_place
 from ..shapes import FIRST, STOP, Segment, Shapes, X, Y, Z, vertex
+from ..union_find import join_roots, root_of
 
+CROWD = 16  # An end or a segment that has touched other lines so often is *crowded*.
 _IN_CELLS = Step(1.0, 0.0, 0.0, 1.0)
 
 
@@ -20,49 +22,99 @@ class Touches(NamedTuple):
     gaps: np.ndarray  # In cells.
 
 
-def touches(lines: Shapes, ends: np.ndarray, tolerances: np.ndarray, height: int) -> Touches:
-    """An entry for each pair of an end, by its index, and a segment within its tolerance.
+def touches(lines: Shapes, ends: np.ndarray, end_paths: np.ndarray, tolerances: np.ndarray, height: int) -> Touches:
+    """An entry for each pair of an end, by its index, and a segment within its tolerance, in the order of the segments.
 
-    `ends` has a row (x, y) for each end, and those that are not in the grid's rows are passed over. So is a segment
-    that has the end as a vertex.
+    `ends` has a row (x, y) for each end, and `end_paths` the index of its path. Those that are not in the grid's rows
+    are passed over. So is a segment that has the end as a vertex.
+
+    Where many lines end in one spot, the pairs would grow with the square of their number. So a crowded end and a
+    crowded segment are left out if other pairs already connect their paths. Which those are follows the coordinates,
+    and not the order of the paths.
     """
     rows = np.floor(ends[:, Y])
-    by_row = np.lexsort((ends[:, X], rows))
+    by_row = np.lexsort((ends[:, Y], ends[:, X], rows))
     first_in_row = np.searchsorted(rows[by_row], np.arange(height + 1))
-    found = _touches(lines.points, lines.paths, ends[by_row], tolerances[by_row], first_in_row)
-    return found._replace(ends=by_row[found.ends])
+    found, segments = _touches(
+        lines, _by_coordinates(lines), ends[by_row], end_paths[by_row], tolerances[by_row], first_in_row
+    )
+    order = np.argsort(segments, kind="stable")
+    return Touches(by_row[found.ends[order]], found.positions[order], found.gaps[order])
+
+
+def _by_coordinates(lines: Shapes) -> np.ndarray:
+    """The indexes that sort the paths by the sums of their x and of their y."""
+    sum_x, sum_y = (np.add.reduceat(lines.points[:, axis], lines.paths[:, FIRST]) for axis in (X, Y))
+    return np.lexsort((sum_y, sum_x))
 
 
 @kernel
 def _touches(
-    points: np.ndarray, paths: np.ndarray, ends: np.ndarray, tolerances: np.ndarray, first_in_row: np.ndarray
-) -> Touches:
-    """As `touches`, for ends that are sorted by row and then by x. `first_in_row` has one entry more than the rows."""
+    lines: Shapes,
+    order: np.ndarray,
+    ends: np.ndarray,
+    end_paths: np.ndarray,
+    tolerances: np.ndarray,
+    first_in_row: np.ndarray,
+) -> tuple[Touches, np.ndarray]:
+    """As `touches`, for the paths in the given order, and with the first vertex of each segment.
+
+    The ends are sorted by row and then by x. `first_in_row` has one entry more than the rows.
+    """
+    points, paths = lines
     found = []
     positions = []
     gaps = []
+    segments = []
+    networks = np.arange(len(paths), dtype=np.int32)  # The paths that the pairs so far connect, as disjoint sets.
+    end_counts = np.zeros(len(ends), np.int64)
+    # The ends from `k` to before `skips[k]` are in one network, and all are crowded if `k` is.
+    skips = np.arange(1, len(ends) + 1)
+
+    def is_crowded_in(k: int, network: int) -> bool:
+        return bool(end_counts[k] >= CROWD and root_of(networks, end_paths[k]) == network)
+
+    def past_crowd(first: int, stop: int, network: int) -> int:
+        """The first end from `first` on that is not a crowded one of the network, or any number from `stop` on."""
+        past = first
+        while past < stop and is_crowded_in(past, network):
+            past = skips[past]
+        while first < past:
+            following = skips[first]
+            skips[first] = past
+            first = following
+        return past
+
     widest = tolerances.max() if len(tolerances) else 0.0
     height = len(first_in_row) - 1
-    for path in range(len(paths)):
+    for path in order:
         for i in range(paths[path, FIRST], paths[path, STOP] - 1):
             segment = Segment(vertex(points, i), vertex(points, i + 1))
+            segment_count = 0
             top = max(min(segment.start.y, segment.end.y) - widest, 0.0)
             bottom = min(max(segment.start.y, segment.end.y) + widest, height - 1.0)
             for row in range(math.floor(top), math.floor(bottom) + 1):
                 left, right = _x_between(segment, row - widest, row + 1 + widest)
                 stop = first_in_row[row + 1]
-                for k in range(_first_from(ends, first_in_row[row], stop, left - widest), stop):
-                    end = vertex(ends, k)
-                    if end.x > right + widest:
-                        break
-                    if end in (segment.start, segment.end):
+                k = _first_from(ends, first_in_row[row], stop, left - widest)
+                while k < stop and ends[k, X] <= right + widest:
+                    if segment_count >= CROWD and is_crowded_in(k, root_of(networks, path)):
+                        k = past_crowd(k, stop, root_of(networks, path))
                         continue
+                    end = vertex(ends, k)
                     closest = closest_place(segment, end, _IN_CELLS)
-                    if closest.squared_metres <= tolerances[k] ** 2:
+                    if closest.squared_metres <= tolerances[k] ** 2 and end not in (segment.start, segment.end):
                         found.append(k)
                         positions.append(blend(points[i, Z], points[i + 1, Z], closest.along))
                         gaps.append(math.sqrt(closest.squared_metres))
-    return Touches(np.array(found, np.int64), np.array(positions, np.float64), np.array(gaps, np.float64))
+                        segments.append(i)
+                        if end_paths[k] != path:
+                            end_counts[k] += 1
+                            segment_count += 1
+                            join_roots(networks, root_of(networks, path), root_of(networks, end_paths[k]))
+                    k += 1
+    pairs = Touches(np.array(found, np.int64), np.array(positions, np.float64), np.array(gaps, np.float64))
+    return pairs, np.array(segments, np.int64)
 
 
 @inlined

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from terraburn.core.rivers.chart import ChartFacts, Cut, chart_page
+from terraburn.core.rivers.chart_facts import _deepest_first
 
 FACTS = ChartFacts(
     title="Rivers in dem.tif",
@@ -92,3 +93,9 @@ def test_odd_rivers_give_a_sound_page(heights):
     assert not re.search("nan|inf", page.source)
     assert ("<svg" in page.source) == np.isfinite(heights).any()
     assert "No cell was lowered." in page.source
+
+
+def test_the_deepest_cells_come_first_and_equal_ones_keep_their_order():
+    depths = np.array([1, np.nan, 3, 2, -5, 2, 0, 3, 2])
+    assert _deepest_first(depths, 4).tolist() == [2, 7, 3, 5]
+    assert _deepest_first(depths, 9).tolist() == [2, 7, 3, 5, 8, 0]

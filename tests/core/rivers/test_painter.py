@@ -8,6 +8,7 @@ from shapely import ops
 from shapely.affinity import affine_transform
 
 from terraburn.core import TerraburnError, burn_rivers
+from terraburn.core.rivers import gauges
 
 import oracles
 from helpers import SMALL_TILES, box, raster, read, vector
@@ -183,3 +184,19 @@ def test_dozens_of_widths_may_reach_one_cell(crs):
     assert np.array_equal(read("out.tif")[beyond != 0], np.where(beyond < 0, 9, 10)[beyond != 0])
     burn_rivers(dem, "rivers.gpkg", "out.tif", width=widths, depth=1)
     assert np.array_equal(read("out.tif")[abs(beyond) > 15], np.where(beyond < 0, 9, 10)[abs(beyond) > 15])
+
+
+def test_a_cell_looks_for_its_river_cell_once_however_many_cross_sections_reach_it(monkeypatch):
+    asked = []
+    nearest = gauges.nearest
+
+    def counting(*arguments):
+        found = nearest(*arguments)
+        asked.append(len(found.metres))
+        return found
+
+    monkeypatch.setattr(gauges, "nearest", counting)
+    lines = [along_row(0, 19, row) for row in range(20)]
+    result, _ = burned(np.full((30, 20), 10), lines, depth=2, width=np.linspace(9, 11, 20), bank_width=4)
+    assert result[24:, 0].tolist() == [8, 8.25, 8.75, 9.25, 9.75, 10]
+    assert 0 < sum(asked) <= result.size

@@ -1,9 +1,12 @@
+import threading
+
 import numpy as np
 import pytest
 import shapely
 from osgeo import osr
 
 from terraburn.core import Cancelled, TerraburnError, burn_rivers
+from terraburn.core.rivers import run
 
 from helpers import box, raster, read, reference, snapshot, vector
 from networks import VOID, along_row, burned, hillside, tangle
@@ -48,6 +51,24 @@ def test_progress_rises_and_a_cancel_in_any_phase_keeps_the_earlier_outputs(job)
         with pytest.raises(Cancelled):
             job("out.tif", depth=3, **ALL_OUTPUTS, progress=lambda _, now, phase=phase: now != phase)
         assert snapshot() == before
+
+
+@pytest.mark.parametrize("step", ["deep_cuts_warning", "regions_table", "profile_table", "chart_facts", "chart_page"])
+def test_a_run_can_be_cancelled_in_the_middle_of_a_step_that_goes_through_all_river_cells(job, step, monkeypatch):
+    has_begun, may_end, has_ended = threading.Event(), threading.Event(), threading.Event()
+
+    def stuck(*_):
+        has_begun.set()
+        may_end.wait(60)
+        has_ended.set()
+
+    monkeypatch.setattr(run, step, stuck)
+    before = snapshot()
+    with pytest.raises(Cancelled):
+        job("out.tif", **ALL_OUTPUTS, progress=lambda *_: not has_begun.is_set())
+    assert not has_ended.is_set()
+    may_end.set()
+    assert snapshot() == before
 
 
 @pytest.mark.parametrize(
