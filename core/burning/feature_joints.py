@@ -6,16 +6,19 @@ together in this way. A *chain* is a series of lines that continue each other fr
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.lazy import Lazy
 from ..kernels import keys
 from ..kernels.runs import counting_up
 from ..kernels.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, X, Y, vertex_counts
 from ..kernels.union_find import components
 
 SHARPEST_BEND = np.cos(np.radians(30))  # Two lines that leave a place at a smaller angle run side by side.
+FEW_ENDS = 32  # Where no more meet, every pair of them is compared.
 
 
 class Joints(NamedTuple):
@@ -78,10 +81,13 @@ def _continuing(places: np.ndarray, headings: np.ndarray, radii: np.ndarray) -> 
     At a junction they are the widest, and among those the straightest, so that a chain follows the main stream.
     """
     order = np.argsort(places, kind="stable")
-    ranks = np.arange(len(order))
-    later_counts = np.searchsorted(places[order], places[order], side="right") - ranks - 1
-    earlier = ranks.repeat(later_counts)
-    first, second = order[earlier], order[earlier + 1 + counting_up(later_counts)]
+    is_crowded = np.bincount(places)[places[order]] > FEW_ENDS
+    pairs = [_all_pairs(order[~is_crowded], places)]
+    if is_crowded.any():
+        crowded = order[is_crowded]
+        crowds = np.split(crowded, np.flatnonzero(np.diff(places[crowded])) + 1)
+        pairs += [_likely_pairs(ends, headings, radii) for ends in crowds]
+    first, second = np.concatenate(pairs).T
 
     cosines = (headings[first] * headings[second]).sum(axis=1)
     is_open_enough = cosines < SHARPEST_BEND
@@ -93,3 +99,43 @@ def _continuing(places: np.ndarray, headings: np.ndarray, radii: np.ndarray) -> 
     best_first = np.lexsort((way_x * way_y, np.abs(way_x), bend_y, bend_x, cosines, -narrower, places[first]))
     _, bests = np.unique(places[first][best_first], return_index=True)
     return np.column_stack([first, second])[best_first[bests]]
+
+
+def _all_pairs(ends: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A row for each two of the ends that share a place. They are sorted by it."""
+    ranks = np.arange(len(ends))
+    later_counts = np.searchsorted(places[ends], places[ends], side="right") - ranks - 1
+    earlier = ranks.repeat(later_counts)
+    return np.column_stack([ends[earlier], ends[earlier + 1 + counting_up(later_counts)]])
+
+
+def _likely_pairs(ends: np.ndarray, headings: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """About as many pairs as there are ends at a place, among which is the one that continues each other, if any.
+
+    It lies among the fewest of the widest ends that have a pair which is open enough. Those are found by bisection.
+    """
+    least_radii = np.unique(radii[ends])[::-1]
+
+    def pairs_down_to(rank: int) -> np.ndarray:
+        return _opposite_pairs(ends[radii[ends] >= least_radii[rank]], headings)
+
+    def has_open_pair(rank: int) -> bool:
+        first, second = pairs_down_to(rank).T
+        return bool(((headings[first] * headings[second]).sum(axis=1) < SHARPEST_BEND).any())
+
+    return pairs_down_to(bisect_left(Lazy(range(len(least_radii) - 1), has_open_pair), True))
+
+
+def _opposite_pairs(ends: np.ndarray, headings: np.ndarray) -> np.ndarray:
+    """Each end with the two that lie on either side of straight ahead. Of equal headings, the first stands for all."""
+    has_heading = headings[ends].any(axis=1)
+    _, firsts = np.unique(headings[ends[has_heading]], axis=0, return_index=True)
+    distinct = ends[has_heading][firsts]
+    angles = np.arctan2(headings[distinct, Y], headings[distinct, X])
+    around = np.argsort(angles)
+    ahead = np.searchsorted(angles[around], angles - np.copysign(np.pi, angles))
+    pairs = [np.column_stack([distinct, distinct[around.take(side, mode="wrap")]]) for side in (ahead - 1, ahead)]
+    # A line without a length is equally straight with any other.
+    pairs += [np.column_stack([ends, np.full(len(ends), end)]) for end in ends[~has_heading][:1]]
+    first, second = np.unique(np.sort(np.concatenate(pairs), axis=1), axis=0).T
+    return np.column_stack([first, second])[first != second]

@@ -11,9 +11,12 @@ from collections.abc import Sequence
 import numpy as np
 from osgeo import gdal, ogr
 
-from ..features.wkb import linear_wkb, parts_of
+from ..features.wkb import linear_wkb, linear_wkbs, parts_of
 from ..guard import guarded
-from ..kernels.shapes import OPEN, OWNER, PART, Shapes
+from ..kernels.outlines import united_outlines
+from ..kernels.shapes import OPEN, OWNER, PART, Shapes, combined
+from ..kernels.wkb import from_wkb
+from ..stopping import stop_if_over
 
 _SEGMENTS_PER_QUARTER = 2  # Of the circles that close a crack, whose shape does not matter.
 
@@ -24,6 +27,22 @@ def outlines_of(shapes: Shapes, is_wanted: np.ndarray) -> Shapes:
     outlines = Shapes(rings.points.copy(), rings.paths.copy())
     outlines.paths[:, PART] = OPEN
     return outlines
+
+
+def outlines_of_unions(regions: Sequence[Sequence[bytes]], crack: float) -> Shapes:
+    """`outline_of_union` for the geometries of each region, as lines that are owned by its index.
+
+    Most need nothing mended, and the kernel unites those many times faster than GEOS.
+    """
+    shapes = from_wkb(linear_wkbs([wkb for wkbs in regions for wkb in wkbs]), 2)
+    rings = shapes.where(shapes.paths[:, PART] != OPEN)
+    rings.paths[:, OWNER] = np.arange(len(regions)).repeat(list(map(len, regions)))[rings.paths[:, OWNER]]
+    outlines, doubtful = united_outlines(rings, crack)
+    mended = [b""] * len(regions)
+    for region in doubtful.tolist():
+        stop_if_over()
+        mended[region] = outline_of_union(regions[region], crack)
+    return combined(outlines, from_wkb(mended, 2))
 
 
 def outline_of_union(wkbs: Sequence[bytes], crack: float) -> bytes:

@@ -7,6 +7,7 @@ placed too, as lines whose owner is that index plus the number of features in th
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,24 +15,27 @@ from ..earth import crs
 from ..earth.surfaces import cell_metres
 from ..engine.geometry import Failures, Placer, Widths, near_owners
 from ..engine.runner import Runner
+from ..engine.threads import run_here
 from ..errors import TerraburnError
 from ..features.source import Features
+from ..features.wkb import bytes_in
 from ..feedback import Feedback
-from ..kernels.shapes import OPEN, OWNER, PART, Shapes, Z, combined, vertex_counts
+from ..kernels.portions import portions
+from ..kernels.shapes import OPEN, OWNER, PART, Shapes, Z, combined, concatenated, vertex_counts
 from ..kernels.summaries import highest_by, occurring
-from ..kernels.wkb import from_wkb
 from .feature_ends import EndSurvey
 from .feature_fates import Fates
 from .feature_groups import FeatureGroups
 from .feature_heights import HeightJudge
 from .feature_joints import Joints, find_joints, lines_among
-from .feature_outlines import outline_of_union, outlines_of
+from .feature_outlines import outlines_of, outlines_of_unions
 from .feature_sizes import FeatureSizes, LayerSizes
 from .methods.method import LineMethod
 from .plan import BurnPlan, FeaturePlan
 from .tile_segments import Owners
 
 CRACK = 0.01  # In cells. The pieces of a region touch if they are nearer to each other than this.
+MOST_UNITED_BYTES = 2**19  # Of the geometries that one task unites.
 
 
 @dataclass
@@ -171,14 +175,25 @@ class FeaturePlacer:
         if not pieces:
             return outlines
 
+        united = self._outlines_of_unions(list(pieces.values()))
+        if shapes.points.shape[1] > Z:
+            united = united._replace(points=np.column_stack([united.points, np.full(len(united.points), np.nan)]))
+        return combined(outlines.of_owners(np.tile(~is_united, 2)), self._placed_outlines(united, placer))
+
+    def _outlines_of_unions(self, regions: list[list[int]]) -> Shapes:
+        """From the features of some regions, an outline for each in their own CRS, owned by its first feature."""
         grid = self.plan.dem.grid
         crack = CRACK * float(cell_metres(grid).min()) / crs.metres_per_unit(self.features.crs or grid.crs)
-        wkbs = [b""] * self._count
-        for members in pieces.values():
-            self.feedback.advance()
-            wkbs[members[0]] = outline_of_union([self.features.geometries[one] or b"" for one in members], crack)
-        united = self._placed_outlines(from_wkb(wkbs, shapes.points.shape[1]), placer)
-        return combined(outlines.of_owners(np.tile(~is_united, 2)), united)
+        wkbs = [[self.features.geometries[one] or b"" for one in members] for members in regions]
+        first_features = np.array([members[0] for members in regions])
+
+        def united(some: slice) -> Shapes:
+            outlines = outlines_of_unions(wkbs[some], crack)
+            outlines.paths[:, OWNER] = first_features[some][outlines.paths[:, OWNER]]
+            return outlines
+
+        tasks = [partial(united, some) for some in portions(np.array(list(map(bytes_in, wkbs))), MOST_UNITED_BYTES)]
+        return concatenated(run_here(tasks, self.runner, self.feedback))
 
     def _judge_heights(self, own: Shapes, placer: Placer, fates: Fates) -> np.ndarray:
         """Note in `fates` the features whose Z is of no use, and return the Z of each region's polygons."""

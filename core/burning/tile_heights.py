@@ -9,11 +9,11 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..kernels.portions import portions_of_runs
-from ..kernels.runs import ID, cut_to, holds, moved, single_cells, union, without
+from ..kernels.runs import ID, ROW, START, cut_to, holds, moved, single_cells, union, without
 from ..kernels.shapes import OPEN, OWNER, PART, Shapes
 from ..kernels.summaries import occurring
 from .feature_joints import Joints, end_vertices, place_numbers
-from .tile_segments import TileSegments
+from .tile_segments import Search, TileSegments
 
 MOST_CELLS = 2**17  # That get their Z at once, at about 100 bytes each.
 CLEARLY_NEARER = 1 - 1e-9  # A share of a distance that rounding does not explain.
@@ -31,30 +31,56 @@ class LineLevels:
 
     def __init__(self, segments: TileSegments, shapes: Shapes, joints: Joints | None) -> None:
         """`joints` has an entry for each of the tile's regions."""
-        self._segments, self._joints = segments, joints
-        self._is_line = ~segments.owners.is_outline
-        self._loose_ends = np.empty(0, np.int64)
+        is_line = ~segments.owners.is_outline
+        self._on_chains = segments.search(is_line, joints.chains if joints else None)
+        self._on_networks = None
+        self._is_loose_end = np.zeros(len(shapes.points) + 1, bool)  # The last entry is for NO_VERTEX.
         if joints is not None:
-            lines = shapes.paths[(shapes.paths[:, PART] == OPEN) & self._is_line[shapes.paths[:, OWNER]]]
+            self._on_networks = _KeptSearch(segments.search(is_line, joints.networks), joints.networks)
+            lines = shapes.paths[(shapes.paths[:, PART] == OPEN) & is_line[shapes.paths[:, OWNER]]]
             ends = end_vertices(lines)
             places = place_numbers(
                 shapes.points[ends], joints.chains[segments.owners.regions[lines[:, OWNER]]].repeat(2)
             )
-            self._loose_ends = ends[np.bincount(places)[places] == 1]
+            self._is_loose_end[ends[np.bincount(places)[places] == 1]] = True
 
     def at(self, runs: np.ndarray, window: Window) -> np.ndarray:
         """For the cells of `single_cells(runs)`."""
-        if self._joints is None:
-            return self._segments.nearest(runs, window, self._is_line).levels
-        found = self._segments.nearest(runs, window, self._is_line, self._joints.chains)
-        beyond_ends = np.flatnonzero(np.isin(found.vertices, self._loose_ends))
+        found = self._on_chains.nearest(runs, window)
+        if self._on_networks is None:
+            return found.levels
+        beyond_ends = np.flatnonzero(self._is_loose_end[found.vertices])
         if len(beyond_ends):
-            other = self._segments.nearest(
-                single_cells(runs)[beyond_ends], window, self._is_line, self._joints.networks
-            )
-            is_nearer = other.metres < CLEARLY_NEARER * found.metres[beyond_ends]
-            found.levels[beyond_ends[is_nearer]] = other.levels[is_nearer]
+            metres, levels = self._on_networks.nearest(single_cells(runs)[beyond_ends], window)
+            is_nearer = metres < CLEARLY_NEARER * found.metres[beyond_ends]
+            found.levels[beyond_ends[is_nearer]] = levels[is_nearer]
         return found.levels
+
+
+class _KeptSearch:
+    """Keeps its latest answers. Where many lines end in one place, every portion asks for the same cells."""
+
+    def __init__(self, search: Search, groups: np.ndarray) -> None:
+        self._search, self._groups = search, groups
+        self._window: Window | None = None
+        self._codes = np.empty(0, np.int64)  # Of a group and a cell of that window, in rising order.
+        self._answers = np.empty((0, 2))
+
+    def nearest(self, cells: np.ndarray, window: Window) -> np.ndarray:
+        """The metres and the levels as two rows, for runs of one cell."""
+        if window != self._window or len(self._codes) > MOST_CELLS:
+            self._window, self._codes, self._answers = window, self._codes[:0], self._answers[:0]
+        lines = self._groups[cells[:, ID]].astype(np.int64) * window.height + cells[:, ROW]
+        codes, examples, places = np.unique(
+            lines * window.width + cells[:, START], return_index=True, return_inverse=True
+        )
+        is_new = np.searchsorted(self._codes, codes) == np.searchsorted(self._codes, codes, side="right")
+        if is_new.any():
+            found = self._search.nearest(cells[examples[is_new]], window)
+            gaps = np.searchsorted(self._codes, codes[is_new])
+            self._codes = np.insert(self._codes, gaps, codes[is_new])
+            self._answers = np.insert(self._answers, gaps, np.column_stack([found.metres, found.levels]), axis=0)
+        return self._answers[np.searchsorted(self._codes, codes)[places]].T
 
 
 @dataclass

@@ -9,12 +9,10 @@ import numpy as np
 
 from ..earth.grid import Window
 from ..earth.measures import Ruler
-from ..kernels import keys
 from ..kernels.lines import SEGMENT_MARGIN, SEGMENT_OWNER, swept
 from ..kernels.nearest import nearest
 from ..kernels.places import Places
-from ..kernels.runs import END, ID, START, counting_up, no_runs, relabelled, union
-from ..kernels.summaries import occurring
+from ..kernels.runs import END, START, counting_up, no_runs, relabelled, runs_before, union
 
 
 class Owners(NamedTuple):
@@ -24,13 +22,6 @@ class Owners(NamedTuple):
     radii: np.ndarray  # Half the width of its lines and points, in metres.
     reaches: np.ndarray  # The metres that their margins cover, which are at least as many.
     is_outline: np.ndarray
-
-
-class Gaps(NamedTuple):
-    """An entry per cell."""
-
-    metres: np.ndarray  # From its centre to the nearest shape: a line with its width, or an outline. Not negative.
-    is_to_outline: np.ndarray
 
 
 @dataclass
@@ -56,47 +47,52 @@ class TileSegments:
         pieces[:, SEGMENT_MARGIN] = np.ceil(pieces[:, SEGMENT_MARGIN] * shares[pieces[:, SEGMENT_OWNER]])
         return by_region(swept(self.points, pieces, radii, self.ruler, touched, window), self.owners, window)
 
-    def nearest(self, runs: np.ndarray, window: Window, among: np.ndarray, groups: np.ndarray | None = None) -> Places:
-        """For the cells of `single_cells(runs)`, the nearest place on the owners that `among` marks."""
+    def search(self, among: np.ndarray, groups: np.ndarray | None = None) -> Search:
+        """On the owners that `among` marks."""
         pieces = self.pieces[among[self.pieces[:, SEGMENT_OWNER]]]
-        pieces[:, SEGMENT_OWNER] = _grouped(self.owners.regions, groups)[pieces[:, SEGMENT_OWNER]]
-        pieces = pieces[np.argsort(pieces[:, SEGMENT_OWNER], kind="stable")]
-        of_groups = runs if groups is None else relabelled(runs, groups)
-        if (np.diff(of_groups[:, ID]) >= 0).all():
-            return nearest(self.points, pieces, of_groups, self.ruler, window)
-        order = np.argsort(of_groups[:, ID], kind="stable")
-        found = nearest(self.points, pieces, of_groups[order], self.ruler, window)
-        original_order = _cells_of(runs[order], np.argsort(order))
-        return Places(*(column[original_order] for column in found))
+        pieces[:, SEGMENT_OWNER] = grouped(self.owners.regions, groups)[pieces[:, SEGMENT_OWNER]]
+        return Search(self.points, pieces[np.argsort(pieces[:, SEGMENT_OWNER], kind="stable")], self.ruler, groups)
 
-    def gaps(self, runs: np.ndarray, window: Window, groups: np.ndarray | None = None) -> Gaps:
-        """For the cells of `single_cells(runs)`, how far they lie from the shapes of their region or group.
 
-        Of two segments with different widths the further may be the nearer shape. So there is a round of searches for
-        each width that a group has. Most have one.
-        """
-        owners = self.owners
-        lengths = runs[:, END] - runs[:, START]
-        found = Gaps(np.full(lengths.sum(), np.inf), np.zeros(lengths.sum(), bool))
-        group_of_owner = _grouped(owners.regions, groups)
-        group_of_run = _grouped(runs[:, ID], groups)
-        has_segments = occurring(self.pieces[:, SEGMENT_OWNER], len(owners.radii))
-        is_asked = has_segments & np.isin(group_of_owner, group_of_run)
-        rounds = np.full(len(is_asked), -1)
-        rounds[is_asked] = _ranks_within(group_of_owner[is_asked], owners.is_outline[is_asked], owners.radii[is_asked])
+class Search(NamedTuple):
+    """For the nearest place on some segments. It is made once for a tile, and asked for each portion of its cells."""
 
-        for number in range(rounds.max(initial=-1) + 1):
-            is_in_round = rounds == number
-            owner_of_group = np.full(group_of_owner.max() + 1, -1)
-            owner_of_group[group_of_owner[is_in_round]] = np.flatnonzero(is_in_round)
-            some = np.flatnonzero(owner_of_group[group_of_run] >= 0)
-            cells = _cells_of(runs, some)
-            owner_of_cell = owner_of_group[group_of_run[some]].repeat(lengths[some])
-            metres = self.nearest(runs[some], window, is_in_round, groups).metres - owners.radii[owner_of_cell]
-            is_nearer = metres < found.metres[cells]
-            found.metres[cells[is_nearer]] = metres[is_nearer]
-            found.is_to_outline[cells[is_nearer]] = owners.is_outline[owner_of_cell[is_nearer]]
-        return found._replace(metres=np.maximum(found.metres, 0))
+    points: np.ndarray
+    pieces: np.ndarray  # Owned by their region or group, and sorted by that.
+    ruler: Ruler
+    groups: np.ndarray | None
+
+    def nearest(self, runs: np.ndarray, window: Window) -> Places:
+        """For the cells of `single_cells(runs)`."""
+        distinct, cells = distinct_cells(runs, self.groups, window)
+        found = nearest(self.points, self.pieces, distinct, self.ruler, window)
+        return Places(*(column[cells] for column in found))
+
+
+def distinct_cells(
+    runs: np.ndarray, groups: np.ndarray | None, window: Window
+) -> tuple[np.ndarray, slice | np.ndarray]:
+    """The runs as a `union` with the group as id, and where among its cells those of `single_cells(runs)` are.
+
+    So a cell that several regions of a group have is looked up once. Without groups, the runs must be a `union`.
+    """
+    if groups is None:
+        return runs, slice(None)
+    of_groups = relabelled(runs, groups)
+    distinct = union(of_groups, window.shape)
+    return distinct, cells_among(distinct, runs_before(distinct, of_groups, window.shape), runs)
+
+
+def cells_among(runs: np.ndarray, holders: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Where in `single_cells(runs)` the cells of some other runs are. `runs[holders[i]]` holds `parts[i]`."""
+    lengths = runs[:, END] - runs[:, START]
+    firsts = (np.cumsum(lengths) - lengths)[holders] + parts[:, START] - runs[holders, START]
+    return ranges(firsts, parts[:, END] - parts[:, START])
+
+
+def ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """So many numbers from each of the firsts on."""
+    return firsts.repeat(counts) + counting_up(counts)
 
 
 def by_region(runs: np.ndarray, owners: Owners, window: Window) -> np.ndarray:
@@ -106,19 +102,5 @@ def by_region(runs: np.ndarray, owners: Owners, window: Window) -> np.ndarray:
     return union(relabelled(runs, owners.regions), window.shape)
 
 
-def _grouped(regions: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+def grouped(regions: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
     return regions if groups is None else groups[regions]
-
-
-def _cells_of(runs: np.ndarray, some: np.ndarray) -> np.ndarray:
-    """Where in `single_cells(runs)` the cells of the runs at the indexes `some` are, in their order."""
-    lengths = runs[:, END] - runs[:, START]
-    first_cells = np.cumsum(lengths) - lengths
-    return first_cells[some].repeat(lengths[some]) + counting_up(lengths[some])
-
-
-def _ranks_within(groups: np.ndarray, *columns: np.ndarray) -> np.ndarray:
-    """For each row of the columns, how many distinct ones come before it in its group."""
-    codes = keys.pack([groups, *(column.astype(np.float64) for column in columns)])
-    _, firsts, ranks = np.unique(codes, return_index=True, return_inverse=True)
-    return ranks - np.searchsorted(groups[firsts], groups)

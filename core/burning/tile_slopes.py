@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ import numpy as np
 from ..earth.grid import Window
 from ..kernels.banks import AND_THE_RIM
 from ..kernels.runs import ID, holds, move, single_cells, without
-from .tile_segments import Gaps, TileSegments
+from .tile_gaps import Gaps, GapSearch
+from .tile_segments import Search, TileSegments
 
 _SAME_METRES = 1e-9
 
@@ -52,7 +54,7 @@ class TileSlopes:
     def depth_shares(self, runs: np.ndarray, window: Window) -> np.ndarray:
         """For the cells of `single_cells(runs)`, which are among the `taper_runs`, the share of the depth they get."""
         cells = single_cells(runs)
-        metres = self.segments.nearest(runs, window, self.segments.owners.is_outline).metres
+        metres = self._to_outlines.nearest(runs, window).metres
         shares = np.minimum(metres / self.sizes.tapers[cells[:, ID]], 1.0)
         if self.centres is None:
             return shares
@@ -65,8 +67,20 @@ class TileSlopes:
         The lines of a chain have one bank between them, as one line would. So for a cell that is nearer to another of
         them, the distance is infinite.
         """
-        own = self.segments.gaps(runs, window)
+        own = self._to_shapes.gaps(runs, window)
         if self.chains is None:
             return own
-        is_anothers = self.segments.gaps(runs, window, self.chains).metres < own.metres - _SAME_METRES
+        is_anothers = self._to_chains.gaps(runs, window).metres < own.metres - _SAME_METRES
         return own._replace(metres=np.where(is_anothers, np.inf, own.metres))
+
+    @cached_property
+    def _to_outlines(self) -> Search:
+        return self.segments.search(self.segments.owners.is_outline)
+
+    @cached_property
+    def _to_shapes(self) -> GapSearch:
+        return GapSearch(self.segments)
+
+    @cached_property
+    def _to_chains(self) -> GapSearch:
+        return GapSearch(self.segments, self.chains)

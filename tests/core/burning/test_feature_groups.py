@@ -8,6 +8,7 @@ import shapely.ops
 from osgeo import ogr
 
 from terraburn.core import TerraburnError
+from terraburn.core.burning import feature_outlines, feature_placing, tile_gaps
 
 import oracles
 from helpers import SMALL_TILES, box, burned_under, rows
@@ -89,6 +90,38 @@ def test_a_taper_ignores_the_edges_between_pieces(seed):
     np.testing.assert_allclose(
         in_pieces, whole, atol=0.02
     )  # Each crack leaves a notch of 1/100 of a cell in the shore.
+
+
+def test_only_the_regions_with_a_crack_are_left_to_geos(monkeypatch):
+    monkeypatch.setattr(feature_placing, "MOST_UNITED_BYTES", 400)
+    mended = []
+    mend = feature_outlines.outline_of_union
+    monkeypatch.setattr(feature_outlines, "outline_of_union", lambda *given: mended.append(given) or mend(*given))
+    seams = [4, 3, 4.005, 4]  # Where the second piece of each lake begins. The first ends at 4.
+    firsts = [box(0, 8 * lake, 4, 8 * lake + 7) for lake in range(4)]
+    seconds = [box(seam, 8 * lake, 7, 8 * lake + 7) for lake, seam in enumerate(seams)]
+    options = {"region_fields": "id", "offset": 4, "taper": 2}
+    result, _ = burned_under(np.full((32, 7), 10), firsts + seconds, {"id": [0, 1, 2, 3] * 2}, **options)
+    assert result[3::8].tolist() == [[9, 7, 6, 6, 6, 7, 9]] * 4
+    assert len(mended) == 1
+
+
+def test_a_bank_is_measured_only_from_those_widths_of_its_region_that_reach_it(monkeypatch):
+    asked = []
+    nearest = tile_gaps.nearest
+
+    def counting(*arguments):
+        found = nearest(*arguments)
+        asked.append(len(found.metres))
+        return found
+
+    monkeypatch.setattr(tile_gaps, "nearest", counting)
+    lines = [shapely.LineString([(x, 0), (x, -5)]) for x in range(10, 400, 10)]
+    dem = np.full((5, 400), 10)
+    options = {"method": "constant", "burn_value": 5, "width": np.linspace(1, 3, 39), "bank_width": 3}
+    as_one, _ = burned_under(dem, lines, {"id": [1] * 39}, region_fields="id", **options)
+    assert 0 < sum(asked) <= dem.size
+    np.testing.assert_array_equal(as_one, burned_under(dem, lines, **options)[0])
 
 
 @pytest.mark.parametrize("parameter", ["offset", "bank_width", "taper"])
