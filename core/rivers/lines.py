@@ -57,6 +57,7 @@ def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, f
     drawn = own.points[:, :Z].copy()  # Placing overwrites them.
 
     count = len(features.geometries)
+    feedback.advance()
     placed, failed = Placer(features, name, grid, feedback, widths).place(own)
     has_line = occurring(owners, count)
     has_failed = occurring(failed, count)

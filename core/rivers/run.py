@@ -57,6 +57,7 @@ class _Run:
         check_rounding(self._dimensions.depths, plan.format, feedback)
         self._rises = rises_of(self._dimensions.side_slopes, plan)
         self._lengths = self._needed_lengths()
+        feedback.advance()
         self._lines = self._placed_lines()
         if plan.regions and plan.regions.destination and plan.regions.destination.is_converted:
             outline = outline_of_features(self._features, self._copied_fields, REGIONS_COLUMNS)

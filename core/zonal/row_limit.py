@@ -6,6 +6,8 @@ from ..engine import groups
 from . import reshaping
 from .arrangement import Arrangement
 
+MANY_BANDS = 100
+
 
 class RowLimit:
     """Picklable. A group that has been found is sure to be in the table, so no check can refuse one that would fit."""
@@ -16,6 +18,11 @@ class RowLimit:
     @property
     def most_groups(self) -> int:
         return reshaping.MAX_ROWS // self._band_rows if self._band_rows else groups.MAX_GROUPS
+
+    @property
+    def is_worth_a_pass(self) -> bool:
+        """Whether to count the groups before any value is read. With many bands, few fit, and counting adds little."""
+        return self._band_rows >= MANY_BANDS
 
     def check_zones(self, count: int) -> None:
         """Each zone has its rows, even if it has no cells."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -15,6 +15,7 @@ from ..engine import order
 from ..engine.fill_values import warn_of_fill_values
 from ..engine.groups import Groups, count_distinct
 from ..engine.journal import Journal
+from ..engine.lazy import LazyTiles
 from ..engine.runner import Limit, Runner, start_runner
 from ..engine.threads import local_threads, run_one_here
 from ..feedback import Feedback
@@ -80,10 +81,11 @@ def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Fee
         feedback.phase("Looking for tiles with data", 0.02)
         unread: set[str] = set()
         tiles = plan.tiling.search(cover, partial(_narrow, plan, areas, unread), feedback)
+        if tiles and plan.groupers and work.row_limit.is_worth_a_pass:
+            feedback.phase("Counting the groups", 0.02)
+            _reduced(work.groups_in, _reading_only_groupers(plan, tiles), work.row_limit, runner)
         feedback.phase("Summarising", _share_of_summarising(plan))
-        limit = Limit(work.row_limit.most_groups, partial(_checked_count, work.row_limit))
-        merge = partial(_checked_merge, work.row_limit)
-        summarised = runner.reduce(work.summarise, merge, tiles, limit) if tiles else work.nothing()
+        summarised = _reduced(work.summarise, tiles, work.row_limit, runner) if tiles else work.nothing()
         if _measures_empty_space(plan, areas) and len(tiles) < len(plan.tiling):
             empty_space = work.empty_space(*_size_without(tiles, plan.tiling, areas, feedback))
             summarised = Summarised.merge([summarised, empty_space])
@@ -94,6 +96,18 @@ def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Fee
         whole_weights = size[SUM] / plan.weighting.nominal_area if areas.differ else size[WEIGHT]
         columns = _statistics(plan, work, runner, tiles, summarised.groups, whole_weights, feedback)
         return _result(plan, zones, summarised, columns, has_partial_cells)
+
+
+def _reading_only_groupers(plan: ZonalPlan, tiles: Sequence[Tile[Cover]]) -> Sequence[Tile[Cover]]:
+    by_index = {tile.index: tile for tile in tiles}
+    return LazyTiles(plan.tiling, list(by_index), by_index.__getitem__, [one.raster.source for one in plan.groupers])
+
+
+def _reduced(
+    task: Callable[[Tile[Cover]], Summarised], tiles: Sequence[Tile[Cover]], limit: RowLimit, runner: Runner
+) -> Summarised:
+    of_runner = Limit(limit.most_groups, partial(_checked_count, limit))
+    return runner.reduce(task, partial(_checked_merge, limit), tiles, of_runner)
 
 
 def _checked_merge(limit: RowLimit, parts: Sequence[Summarised]) -> Summarised:

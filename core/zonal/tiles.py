@@ -139,6 +139,15 @@ class TileWork:
         found.weightless = labelled.count_taking_part(weights.missing, valueless)
         return found
 
+    def groups_in(self, tile: Tile[Cover]) -> Summarised:
+        """The groups that `summarise` finds, without any summaries."""
+        window = self._tiling.window(tile.index)
+        covered = covered_runs(tile.payload, window)
+        found = [Groups(self._no_groups.keys, {})]
+        if not covered.is_empty:
+            found += [Groups(one.keys, {}) for one in LabelledTile(covered, self._groupers, window).groupings()]
+        return replace(self.nothing(), groups=groups.merge(found))
+
     def tally(self, all_keys: np.ndarray, weigh_by: WeighBy, query: Query, tile: Tile[Cover]) -> Tallies:
         """`all_keys` are those of the whole run's groups, as `keys.comparable_rows` gives them."""
         if isinstance(tile.payload, Valueless):

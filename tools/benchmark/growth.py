@@ -5,12 +5,16 @@ At a SIZE of 2048, on cells of 1 m:
   dem.tif              the terrain of the burn workloads
   buffers500.gpkg      so many circles of 400 m radius at random places, all of one `kind`; also 2000 and 5000
   river.gpkg           a meandering line with Z and a vertex every 2 m, from west to east
-Another SIZE has as many circles for each cell, and a river of the same shape.
+  plots.gpkg           rectangles of 9 x 11 m, of which each two share a side and a `pair`
+  star.gpkg            10,000 lines of 200 m with Z, which end in one point; in `near.gpkg` they end in one cell
+  strewn.gpkg          the same lines at random places
+Another SIZE has as many circles, rectangles and lines for each cell, and a river of the same shape.
 """
 
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +26,7 @@ USUAL_SIZE = 2048
 BUFFER_COUNTS = (500, 2000, 5000)
 BUFFER_RADIUS, SEGMENTS_PER_QUARTER = 400, 16
 VERTEX_SPACING = 2
+RAY_COUNT, RAY_LENGTH = 10_000, 200
 
 
 def write_all(folder: Path, size: int) -> None:
@@ -36,6 +41,31 @@ def write_all(folder: Path, size: int) -> None:
     vertices = ",".join(f"{left + x} {top - y} {z}" for x, y, z in _river(size))
     river = ogr.CreateGeometryFromWkt(f"LINESTRING Z ({vertices})")
     workloads.write_layer(folder / "river.gpkg", ogr.wkbLineString25D, [river], {"kind": 1})
+    _plots(folder / "plots.gpkg", size)
+    for name, scatter in (("star", 0), ("near", 0.4), ("strewn", size / 2 - RAY_LENGTH)):
+        workloads.write_layer(folder / f"{name}.gpkg", ogr.wkbLineString25D, _rays(size, scatter), {})
+
+
+def _plots(path: Path, size: int) -> None:
+    _, (left, _, _, top, _, _) = workloads.UTM
+    corners = [
+        (left + x + 9 * half, top - y) for y in range(1, size, 13) for x in range(1, size, 20) for half in (0, 1)
+    ]
+    rings = (f"{x} {y},{x + 9} {y},{x + 9} {y - 11},{x} {y - 11},{x} {y}" for x, y in corners)
+    plots = (ogr.CreateGeometryFromWkt(f"POLYGON (({ring}))") for ring in rings)
+    workloads.write_layer(path, ogr.wkbPolygon, plots, {"pair": 0})
+    with ogr.Open(str(path), update=1) as source:
+        source.ExecuteSQL("UPDATE plots SET pair = (fid + 1) / 2")
+
+
+def _rays(size: int, scatter: float) -> Iterator[ogr.Geometry]:
+    """Each ends up to `scatter` metres east or west, and north or south, of the centre of the middle cell."""
+    _, (left, _, _, top, _, _) = workloads.UTM
+    random = np.random.default_rng(16)
+    for angle in random.uniform(0, 2 * np.pi, round(RAY_COUNT * (size / USUAL_SIZE) ** 2)):
+        x, y = np.array([left + size // 2, top - size // 2]) + 0.5 + random.uniform(-scatter, scatter, 2)
+        source = f"{x + RAY_LENGTH * np.cos(angle)} {y + RAY_LENGTH * np.sin(angle)} {200 + angle}"
+        yield ogr.CreateGeometryFromWkt(f"LINESTRING Z ({source}, {x} {y} 190)")
 
 
 def _rasters(folder: Path, size: int) -> None:

@@ -10,6 +10,8 @@ from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from ... import core
 from ...core.features.opening import open_features
 from ...core.feedback import Feedback
@@ -37,9 +39,16 @@ def river(method: str, width: float) -> Timed:
     return lambda: core.burn_features("dem.tif", "river.gpkg", "out/dem.tif", **options).burned_cells
 
 
-def rivers(output: str = "tif", **options: Any) -> Timed:
+def rivers(layer: str = "rivers", output: str = "tif", **options: Any) -> Timed:
     options["threads"] = THREADS
-    return lambda: core.burn_rivers("dem.tif", "rivers.gpkg", f"out/dem.{output}", **options).region_count
+    return lambda: core.burn_rivers("dem.tif", f"{layer}.gpkg", f"out/dem.{output}", **options).region_count
+
+
+def rivers_of_many_widths() -> Timed:
+    """Their means are a WIDTH of 3 and a BANK_WIDTH of 5."""
+    count = len(open_features("rivers.gpkg").read([], Feedback()).geometries)
+    spreads = np.random.default_rng(0).choice(np.linspace(-2, 2, 101), count)
+    return rivers(width=3 + spreads, bank_width=5 + spreads)
 
 
 def buffers(count: int, **options: Any) -> Timed:

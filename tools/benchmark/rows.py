@@ -78,12 +78,15 @@ def _river_rows() -> list[Row]:
     """The larger DEM has the same rivers. So it may add the time of copying its other cells, but no memory."""
     row = partial(Row, recipe="rivers")
     copy, cut, overlay = "rivers, copy", "rivers, cut", "rivers, cut to .vrt"
+    banked = "rivers, WIDTH 3 and BANK_WIDTH 5"
     larger_copy, larger_cut, larger_overlay = (f"{name}, size {TENFOLD}" for name in (copy, cut, overlay))
     return [
         row(copy, "peers.translate"),
         row(cut, "ours.rivers", {}, [{copy: 2}]),
         row("rivers, fit", "ours.rivers", {"method": "fit"}, [{copy: 3}]),
-        row("rivers, WIDTH 3 and BANK_WIDTH 5", "ours.rivers", {"width": 3, "bank_width": 5}, [{copy: 4}]),
+        row(banked, "ours.rivers", {"width": 3, "bank_width": 5}, [{copy: 4}]),
+        row("rivers, 101 widths and banks", "ours.rivers_of_many_widths", {}, [{banked: 1.5}]),
+        row("rivers, CHART", "ours.rivers", {"chart": "out/chart.html"}, [{cut: 1.5}]),
         row(overlay, "ours.rivers", {"output": "vrt"}),
         row("rivers, Whitebox FillBurn", "peers.whitebox_fill_burn"),
         row(larger_copy, "peers.translate", size=TENFOLD),
@@ -201,6 +204,18 @@ def _growth_rows(size: int) -> list[Row]:
         rows.append(row(relative, "river", river("relative", width)))
         limits = {"seconds": [{named(relative): 3.0}], "megabytes": [{"": 400.0}]}
         rows.append(row(f"z, width {width}", "river", river("z", width), **limits))
+    plots, joined, tapered = {"layer": "plots", "offset": 2}, {"region_fields": "pair"}, {"taper": 3}
+    each_alone = [{named("plots, joined"): 1.0, named("plots, tapered"): 1.0}]
+    rows += [row("plots, joined", "footprints", plots | joined), row("plots, tapered", "footprints", plots | tapered)]
+    rows.append(row("plots, joined and tapered", "footprints", plots | joined | tapered, seconds=each_alone))
+    for job, contender, crowd, options in (
+        ("lines as rivers", "rivers", "near", {}),
+        ("lines with z", "footprints", "star", {"method": "z", "width": 2}),
+    ):
+        rows.append(row(f"{job}, strewn", contender, {"layer": "strewn", **options}))
+        rows.append(
+            row(f"{job}, {crowd}", contender, {"layer": crowd, **options}, seconds=[{named(f"{job}, strewn"): 2}])
+        )
     linear = [{named("relative, width 200"): WIDE_RIVER_CELLS}]
     return [*rows, row("relative, width 2000", "river", river("relative", 2000), seconds=linear)]
 

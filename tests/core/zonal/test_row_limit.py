@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
+import xarray as xr
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.engine import groups, runner
 from terraburn.core.zonal import reshaping
 from terraburn.core.zonal.tiles import TileWork
 
-from helpers import box, raster, vector
+from helpers import UTM, box, raster, vector
 
 EACH_CELL = np.arange(1600).reshape(40, 40)
 
@@ -54,3 +55,23 @@ def test_a_table_at_the_limit_is_not_refused_however_often_its_groups_recur(by_b
     monkeypatch.setattr(reshaping, "MAX_ROWS", 299)
     with pytest.raises(TerraburnError, match="100 groups with 3 bands"):
         zonal_statistics(groupers=grouper, **by_band)
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_with_many_bands_the_groups_are_counted_before_any_value_is_read(tiles, as_array, monkeypatch):
+    values = raster("v.tif", np.ones((100, 40, 40), "u1"))
+    grouper = raster("g.tif", EACH_CELL % 50, "i4", nodata=0)
+    options = {
+        "zones": vector("z.gpkg", [box(0, 0, 40, 20), box(0, 20, 10, 21)]),
+        "band_layout": "rows",
+        "tile_size": 16,
+    }
+    if as_array:
+        coordinates = {"y": -0.5 - np.arange(40), "x": 0.5 + np.arange(40)}
+        grouper = xr.DataArray(EACH_CELL % 50, coordinates, name="g", attrs={"crs": UTM, "_FillValue": 0}).chunk(20)
+    monkeypatch.setattr(reshaping, "MAX_ROWS", 5799)
+    with pytest.raises(TerraburnError, match="58 groups with 100 bands"):
+        zonal_statistics(values, grouper, **options)
+    assert not tiles
+    monkeypatch.setattr(reshaping, "MAX_ROWS", 5800)
+    assert len(zonal_statistics(values, grouper, **options)) == 5800
