@@ -16,9 +16,9 @@ from ..kernels import keys
 from ..kernels.banks import AND_THE_RIM
 from ..kernels.lines import SEGMENT_OWNER, swept
 from ..kernels.nearest import nearest
-from ..kernels.runs import END, ID, ROW, START, relabelled, runs_before
+from ..kernels.runs import END, ID, ROW, START, ranges, relabelled, runs_before
 from ..kernels.summaries import highest_by, lowest_by, occurring
-from .tile_segments import TileSegments, cells_among, distinct_cells, grouped, ranges
+from .tile_segments import TileSegments, cells_among, distinct_cells, grouped
 
 
 class Gaps(NamedTuple):

@@ -12,7 +12,7 @@ from ..earth.measures import Ruler
 from ..kernels.lines import SEGMENT_MARGIN, SEGMENT_OWNER, swept
 from ..kernels.nearest import nearest
 from ..kernels.places import Places
-from ..kernels.runs import END, START, counting_up, no_runs, relabelled, runs_before, union
+from ..kernels.runs import END, START, first_cells_among, no_runs, ranges, relabelled, runs_before, union
 
 
 class Owners(NamedTuple):
@@ -85,14 +85,7 @@ def distinct_cells(
 
 def cells_among(runs: np.ndarray, holders: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """Where in `single_cells(runs)` the cells of some other runs are. `runs[holders[i]]` holds `parts[i]`."""
-    lengths = runs[:, END] - runs[:, START]
-    firsts = (np.cumsum(lengths) - lengths)[holders] + parts[:, START] - runs[holders, START]
-    return ranges(firsts, parts[:, END] - parts[:, START])
-
-
-def ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """So many numbers from each of the firsts on."""
-    return firsts.repeat(counts) + counting_up(counts)
+    return ranges(first_cells_among(runs, holders, parts), parts[:, END] - parts[:, START])
 
 
 def by_region(runs: np.ndarray, owners: Owners, window: Window) -> np.ndarray:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,6 +86,7 @@ class Tallies:
 
 
 Scan = Callable[[Query], Tallies]
+Awaited = Callable[[Callable[[], Any]], Any]  # Runs a step that goes through all groups, and returns its result.
 
 
 def most_bands_per_scan(group_count: int) -> int:
@@ -94,7 +95,11 @@ def most_bands_per_scan(group_count: int) -> int:
 
 
 def evaluate(
-    statistics: Sequence[Statistic], summaries: Mapping[int, Summaries], scan: Scan, weighs_all: bool = False
+    statistics: Sequence[Statistic],
+    summaries: Mapping[int, Summaries],
+    scan: Scan,
+    weighs_all: bool = False,
+    awaited: Awaited = lambda task: task(),
 ) -> dict[int, list[np.ndarray]]:
     """For each band, each of the statistics for every group. Scans only if a statistic needs the values' order.
 
@@ -103,21 +108,33 @@ def evaluate(
     found: dict[int, dict[Need, np.ndarray]] = {band: dict(own.items()) for band, own in summaries.items()}
     weighted = [need for need in order_needs(statistics) if weighs_all or need in WEIGHTED_ORDERS]
     plain = [need for need in order_needs(statistics) if need not in weighted]
+
+    def rank(needs: Sequence[Order | Percentile], kind: type[_Ranking]) -> None:
+        bins = MAX_BINS // len(summaries)
+        rankings = awaited(lambda: {band: kind(own, needs, bins) for band, own in summaries.items()})
+        _settle(rankings, scan, awaited)
+        results = awaited(lambda: {band: [one.result(need) for need in needs] for band, one in rankings.items()})
+        for band, own in results.items():
+            found[band].update(zip(needs, own))
+
     for needs, kind in ((plain, _Ranking), (weighted, _WeightedRanking)):  # Each kind has scans of its own.
-        if needs:
-            rankings = {band: kind(own, needs, MAX_BINS // len(summaries)) for band, own in summaries.items()}
-            _settle(rankings, scan)
-            for band, ranking in rankings.items():
-                found[band].update({need: ranking.result(need) for need in needs})
-    return {band: [statistic.of(own) for statistic in statistics] for band, own in found.items()}
+        if needs and summaries:
+            rank(needs, kind)
+    columns: dict[int, list[np.ndarray]] = awaited(
+        lambda: {band: [statistic.of(own) for statistic in statistics] for band, own in found.items()}
+    )
+    return columns
 
 
-def _settle(rankings: Mapping[int, _Ranking], scan: Scan) -> None:
+def _settle(rankings: Mapping[int, _Ranking], scan: Scan, awaited: Awaited) -> None:
+    def take(tallies: Tallies, ranges: Mapping[int, Ranges]) -> None:
+        for band, found in tallies.by_band.items():
+            rankings[band].take(found, ranges[band])
+
     while ranges := {band: ranking.pending.pop() for band, ranking in rankings.items() if ranking.pending}:
         limit = max(MAX_BINS // len(ranges), BINS_PER_RANGE * max(map(len, ranges.values())))
         units = {band: own.units_per_weight for band, own in rankings.items() if isinstance(own, _WeightedRanking)}
-        for band, found in scan(Query(ranges, limit, units)).by_band.items():
-            rankings[band].take(found, ranges[band])
+        awaited(partial(take, scan(Query(ranges, limit, units)), ranges))
 
 
 class _Ranking:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import partial
 from typing import Any, Generic
 
@@ -24,12 +24,12 @@ class PooledFolding(Generic[Part]):
         merge: Callable[[Sequence[Part]], Part],
         limit: Limit[Part] | None,
         start: Folded[Part],
-        pool: ThreadPoolExecutor,
+        submit: Callable[[Callable[[], Any]], Future[Any]],
         threads: int,
         wait_for: Callable[[Future[Any]], None],
     ) -> None:
-        """`wait_for` keeps the host informed, and raises if the run is cancelled."""
-        self._parts, self._merge, self._pool, self._wait_for = parts, merge, pool, wait_for
+        """`submit` hands a task to the pool. `wait_for` keeps the host informed, and raises if the run is cancelled."""
+        self._parts, self._merge, self._submit, self._wait_for = parts, merge, submit, wait_for
         self._fold = Fold(merge, *start.levels)
         self._done = start.done
         self._under_way: deque[Future[None]] = deque()
@@ -44,7 +44,7 @@ class PooledFolding(Generic[Part]):
             self._done += 1
             if bulk := self._fold.collect(part):
                 earlier = self._under_way[-1] if self._under_way else None
-                self._under_way.append(self._pool.submit(self._merge_in, bulk, earlier))
+                self._under_way.append(self._submit(partial(self._merge_in, bulk, earlier)))
             self._rows_until_count -= len(part)
             yield
             if self._limit and self._rows_until_count < 0:
@@ -72,7 +72,7 @@ class PooledFolding(Generic[Part]):
         self._rows_until_count = max(limit.rows - rows, limit.rows // COUNTS_PER_LIMIT)
 
     def _awaited(self, task: Callable[[], Result]) -> Result:
-        future = self._pool.submit(task)
+        future: Future[Result] = self._submit(task)
         self._wait_for(future)
         return future.result()
 

@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from ..feedback import Advance, Feedback
@@ -23,7 +24,7 @@ from .thread_merging import PooledFolding
 
 POLL_SECONDS = 0.1
 SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
-PATIENCE_SECONDS = 0.3  # How long a run that is over waits for the tasks of `run_here`.
+PATIENCE_SECONDS = 0.3  # How long a run that is over waits for its merges and the tasks of `run_here`.
 
 
 class ThreadRunner(Runner):
@@ -35,7 +36,9 @@ class ThreadRunner(Runner):
         self.threads = threads
         self._pool, self._feedback, self._rasters = pool, feedback, rasters
         self.stores: list[ChunkStore] = []
-        self._in_memory: list[Future[Any]] = []
+        # The tasks that have neither ended nor been cancelled:
+        self._on_tiles: set[Future[Any]] = set()
+        self._in_memory: set[Future[Any]] = set()
         self._compiled_before = compilations()
 
     def call(self, task: Callable[[Advance], Result]) -> Result:
@@ -43,20 +46,18 @@ class ThreadRunner(Runner):
 
     def in_memory(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
         """See `run_here`."""
-        self._in_memory = [self._pool.submit(task) for task in tasks]
         results: list[Result] = []
-        for future in self._in_memory:
+        for future in [self._submit(self._in_memory, task) for task in tasks]:
             self._wait_for(future)
             self._feedback.advance((len(results) + 1) / len(tasks))
             results.append(future.result())
-        self._in_memory = []
         return results
 
     def stop(self) -> None:
         """A kernel or a sort cannot be interrupted. One that touches no file is left to end by itself."""
         self._pool.shutdown(wait=False, cancel_futures=True)
-        running = [future for future in self._in_memory if future.running()]
-        if not wait(running, PATIENCE_SECONDS).not_done:
+        wait(self._on_tiles.copy())
+        if not wait(self._in_memory.copy(), PATIENCE_SECONDS).not_done:
             self._pool.shutdown()
 
     def folding(
@@ -69,7 +70,8 @@ class ThreadRunner(Runner):
     ) -> Folding[Part]:
         start = start or Folded(0, [])
         parts = self.with_places(task, items, start.done)
-        return PooledFolding(parts, merge, limit, start, self._pool, self.threads, self._wait_for)
+        submit = partial(self._submit, self._in_memory)
+        return PooledFolding(parts, merge, limit, start, submit, self.threads, self._wait_for)
 
     def with_places(
         self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int
@@ -105,10 +107,16 @@ class ThreadRunner(Runner):
         for done in range(len(items)):
             first_unsent = done + len(under_way)
             for item in items[first_unsent : done + self.threads + SPARE_TASKS]:
-                under_way.append(self._pool.submit(task, item))
+                under_way.append(self._submit(self._on_tiles, partial(task, item)))
             self._wait_for(under_way[0])
             self._feedback.advance((skipped + done + 1) / (skipped + len(items)))
             yield under_way.popleft().result()
+
+    def _submit(self, pending: set[Future[Any]], task: Callable[[], Result]) -> Future[Result]:
+        future = self._pool.submit(task)
+        pending.add(future)
+        future.add_done_callback(pending.discard)
+        return future
 
     def _wait_for(self, future: Future[Any]) -> None:
         """Keeps the host informed, and so lets it cancel."""

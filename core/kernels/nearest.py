@@ -23,7 +23,7 @@ from .jit import inlined, kernel
 from .lines import SEGMENT_MARGIN, SEGMENT_OWNER
 from .places import NO_PIECE, Picks, Places, end_levels, level_along, places_of, segment_of
 from .rulers import MOST_DOUBT, Ruler, closest_place, metres_between, step_at
-from .runs import END, ID, ROW, START, bounds, counting_up
+from .runs import END, ID, ROW, START, bounds, ranges
 from .shapes import Point, Segment, Window
 from .spreading import box_cells, boxes_of, spread
 
@@ -105,7 +105,7 @@ def _pieces_of(owners: np.ndarray, pieces: np.ndarray) -> tuple[slice | np.ndarr
     firsts, stops = np.searchsorted(pieces[:, SEGMENT_OWNER], [owners, owners + 1])
     counts = stops - firsts
     new_stops = np.cumsum(counts)
-    index = slice(None) if counts.sum() == len(pieces) else firsts.repeat(counts) + counting_up(counts)
+    index = slice(None) if counts.sum() == len(pieces) else ranges(firsts, counts)
     return index, np.column_stack([new_stops - counts, new_stops])
 
 

@@ -287,6 +287,17 @@ def counting_up(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) - offsets.repeat(lengths)
 
 
+def ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """So many numbers from each of the firsts on."""
+    return firsts.repeat(counts) + counting_up(counts)
+
+
+def first_cells_among(runs: np.ndarray, holders: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Where in `single_cells(runs)` each of some other runs begins. `runs[holders[i]]` holds `parts[i]`."""
+    lengths = runs[:, END] - runs[:, START]
+    return (np.cumsum(lengths) - lengths - runs[:, START])[holders] + parts[:, START]
+
+
 def runs_before(runs: np.ndarray, others: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """For each of the others, the index of the last of the sorted `runs` that starts no later, or -1."""
     height, width = shape

@@ -17,7 +17,7 @@ from ..kernels import lines, polygons
 from ..kernels.banks import AND_THE_RIM, rim_metres
 from ..kernels.nearest import nearest
 from ..kernels.places import Places
-from ..kernels.portions import portions_of_runs
+from ..kernels.portions import portions, portions_of_runs
 from ..kernels.rivers.surface import (
     BANK_WIDTH,
     RADIUS,
@@ -26,9 +26,8 @@ from ..kernels.rivers.surface import (
     lower_to_channels,
     lower_to_levels,
     lowerable,
-    put_cells,
 )
-from ..kernels.runs import ID, blank_out, union
+from ..kernels.runs import END, ID, START, blank_out, first_cells_among, relabelled, runs_before, union
 from ..kernels.spreading import boxes_of
 from ..rasters.tiling import Tile, Tiling
 from .cells import RiverCells
@@ -113,11 +112,15 @@ class RiverPainter:
 
         all_have_banks = bool(bank_widths[owners].all())
         all_reached = lines.swept(points, segments, reaches, ruler, False, window, rough=all_have_banks)
-        to_gauges, gauge_levels = _gauged(all_reached, nearest_gauges, window)
+        # All cross sections share the gauges, so a cell is looked up once, however many of them reach it.
+        as_one = relabelled(all_reached, np.zeros(len(self.sections), np.int32))
+        distinct = union(as_one, window.shape)
+        to_gauges, gauge_levels = _gauged(distinct, nearest_gauges)
+        firsts = first_cells_among(distinct, runs_before(distinct, as_one, window.shape), as_one)
         step = Extreme()
         rim = rim_metres(self.metres_to_corner)
-        for reached in portions_of_runs(all_reached, MOST_CELLS):
-            runs, levels = lowerable(reached, to_gauges, gauge_levels, most_to_gauges, dem)
+        for some in portions(all_reached[:, END] - all_reached[:, START], MOST_CELLS):
+            runs, levels = lowerable(all_reached[some], firsts[some], to_gauges, gauge_levels, most_to_gauges, dem)
             has_banks = bank_widths[runs[:, ID]].any()
             to_lines = nearest(points, segments, runs, ruler, window, boxes).metres if has_banks else np.empty(0)
             highest = lower_to_channels(runs, self.sections, to_lines, levels, dem, surface, rim)
@@ -133,18 +136,13 @@ class RiverPainter:
             lower_to_levels(runs, nearest_gauges(runs).levels, surface)
 
 
-def _gauged(
-    reached: np.ndarray, nearest_gauges: Callable[[np.ndarray], Places], window: Window
-) -> tuple[np.ndarray, np.ndarray]:
-    """The metres to the nearest gauge and its level, as arrays of the window's shape that are set under the runs.
-
-    All cross sections share the gauges, so a cell is looked up once, however many of them reach it.
-    """
-    as_one = reached.copy()
-    as_one[:, ID] = 0
-    metres, levels = np.empty(window.shape), np.empty(window.shape)
-    for runs in portions_of_runs(union(as_one, window.shape), MOST_CELLS):
-        found = nearest_gauges(runs)
-        put_cells(runs, found.metres, metres)
-        put_cells(runs, found.levels, levels)
-    return metres, levels
+def _gauged(runs: np.ndarray, nearest_gauges: Callable[[np.ndarray], Places]) -> np.ndarray:
+    """For the cells of `single_cells(runs)`, the metres to the nearest gauge and its level, as two rows."""
+    found = np.empty((2, (runs[:, END] - runs[:, START]).sum()))
+    done = 0
+    for some in portions_of_runs(runs, MOST_CELLS):
+        metres, levels, _ = nearest_gauges(some)
+        found[0, done : done + len(metres)] = metres
+        found[1, done : done + len(metres)] = levels
+        done += len(metres)
+    return found

@@ -191,13 +191,15 @@ def _statistics(
         feedback.phase("Ranking values", 0.6 * len(query.ranges) / bands_left)
         return runner.reduce(partial(work.tally, all_keys, weigh_by, query), order.Tallies.merge, tiles)
 
+    awaited = partial(run_one_here, runner=runner, feedback=feedback)
     columns: dict[tuple[int, str], np.ndarray] = {}
     for bands in _cut(work.batches, order.most_bands_per_scan(len(found))):
         for number, basis in enumerate(work.bases):
             own_bands = [band for band in bands if number in work.bases_of_band[band]]
             summaries = {band: found.subjects.pop((band, number)) | {AREA: whole_weights} for band in own_bands}
             own_scan = partial(scan, len(plan.values) - bands[0], basis.weigh_by)
-            for band, own in order.evaluate(basis.statistics, summaries, own_scan, work.ranks_by_fraction).items():
+            evaluated = order.evaluate(basis.statistics, summaries, own_scan, work.ranks_by_fraction, awaited)
+            for band, own in evaluated.items():
                 columns.update({(band, statistic.name): one for statistic, one in zip(basis.statistics, own)})
     return [[columns[band, statistic.name] for statistic in plan.statistics] for band in range(len(plan.values))]
 

@@ -22,23 +22,17 @@ RADIUS, BANK_WIDTH, RISE = range(3)
 
 
 @kernel
-def put_cells(runs: np.ndarray, values: np.ndarray, tile: np.ndarray) -> None:
-    """Write a float64 for each cell to an array of the tile's shape."""
-    cell = unsigned(0)
-    for i in range(len(runs)):
-        row = unsigned(runs[i, ROW])
-        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
-            tile[row, column] = values[cell]
-            cell += unsigned(1)
-
-
-@kernel
 def lowerable(
-    runs: np.ndarray, to_gauges: np.ndarray, gauge_levels: np.ndarray, most_metres: np.ndarray, dem: np.ndarray
+    runs: np.ndarray,
+    firsts: np.ndarray,
+    to_gauges: np.ndarray,
+    gauge_levels: np.ndarray,
+    most_metres: np.ndarray,
+    dem: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The runs of those cells that are voids or lie above the level of their nearest river cell, and each cell's level.
 
-    Two arrays of the tile's shape hold the metres to that river cell and its level. It counts only within
+    The metres to that river cell and its level begin at `firsts[i]` for run `i`. It counts only within
     `most_metres[id]`.
     """
     most_cells = (runs[:, END] - runs[:, START]).sum()
@@ -48,18 +42,19 @@ def lowerable(
     for i in range(len(runs)):
         row, owner = runs[i, ROW], runs[i, ID]
         is_in_run = False
+        cell = unsigned(firsts[i])
         for column in range(runs[i, START], runs[i, END]):
-            at = unsigned(row), unsigned(column)
-            is_above = not dem[at] <= gauge_levels[at]
-            is_kept = is_above and to_gauges[at] <= most_metres[owner]
+            is_above = not dem[unsigned(row), unsigned(column)] <= gauge_levels[cell]
+            is_kept = is_above and to_gauges[cell] <= most_metres[owner]
             if is_kept:
                 if not is_in_run:
                     put_run(kept, run_count, row, column, column, owner)
                     run_count += unsigned(1)
                 kept[run_count - unsigned(1), END] = column + 1
-                levels[cell_count] = gauge_levels[at]
+                levels[cell_count] = gauge_levels[cell]
                 cell_count += unsigned(1)
             is_in_run = is_kept
+            cell += unsigned(1)
     return kept[:run_count], levels[:cell_count]
 
 
