@@ -22,6 +22,7 @@ class FeatureGroups:
     def __init__(self, features: Features, fields: Sequence[str], feedback: Feedback) -> None:
         self.region_of_feature = self.first_features = np.arange(len(features.geometries))
         if fields:
+            feedback.advance()  # With these, the whole layer is one batch.
             codes = _codes([features.columns[field] for field in fields], feedback)
             regions, self.first_features = keys.number(codes)
             self.region_of_feature = regions.astype(np.int64)

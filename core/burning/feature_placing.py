@@ -70,6 +70,7 @@ class FeaturePlacer:
             own, reported_count = self._only_lines(own)
             own = self._with_heights(own, method)
 
+        self.feedback.advance()
         joints = self._joints(own)
         owners, widths = self._owners(joints)
         reaches = widths.radii.any() or widths.widest > 0
@@ -77,6 +78,7 @@ class FeaturePlacer:
             self.features, self.layer.source.name, plan.dem.grid, self.feedback, widths if reaches else None
         )
         outlines = self._placed_outlines(outlines_of(own, sizes.has_outline), placer)
+        self.feedback.advance()
         # Placing may overwrite the vertices, and Z is judged on the original ones.
         shapes, failed = placer.place_batch(Shapes(own.points.copy(), own.paths) if method.needs_z else own, failures)
         if is_last:
@@ -169,6 +171,7 @@ class FeaturePlacer:
         starts_part = np.diff(rings[:, PART], prepend=OPEN) != 0
         part_counts = np.bincount(regions[rings[starts_part, OWNER]], minlength=len(self.groups))
         is_united = ((part_counts > 1) & (self.sizes.tapers > 0))[regions]
+        self.feedback.advance()
         pieces: dict[int, list[int]] = {}
         for feature in np.flatnonzero(is_united & self._owning(rings)).tolist():
             pieces.setdefault(int(regions[feature]), []).append(feature)
@@ -178,10 +181,13 @@ class FeaturePlacer:
         united = self._outlines_of_unions(list(pieces.values()))
         if shapes.points.shape[1] > Z:
             united = united._replace(points=np.column_stack([united.points, np.full(len(united.points), np.nan)]))
-        return combined(outlines.of_owners(np.tile(~is_united, 2)), self._placed_outlines(united, placer))
+        united = self._placed_outlines(united, placer)
+        self.feedback.advance()
+        return combined(outlines.of_owners(np.tile(~is_united, 2)), united)
 
     def _outlines_of_unions(self, regions: list[list[int]]) -> Shapes:
         """From the features of some regions, an outline for each in their own CRS, owned by its first feature."""
+        self.feedback.advance()
         grid = self.plan.dem.grid
         crack = CRACK * float(cell_metres(grid).min()) / crs.metres_per_unit(self.features.crs or grid.crs)
         wkbs = [[self.features.geometries[one] or b"" for one in members] for members in regions]
