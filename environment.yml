@@ -16,6 +16,7 @@ dependencies:
   - rioxarray
   - geopandas-base
   - netcdf4
+  - zarr
   # Oracles, checks, the demo's picture and the packages
   - scipy
   - shapely

@@ -7,6 +7,7 @@ placed too, as lines whose owner is that index plus the number of features in th
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,25 +15,28 @@ from ..earth import crs
 from ..earth.surfaces import cell_metres
 from ..engine.geometry import Failures, Placer, Widths, near_owners
 from ..engine.runner import Runner
+from ..engine.threads import run_here
 from ..errors import TerraburnError
 from ..features.source import Features
+from ..features.wkb import bytes_in
 from ..feedback import Feedback
-from ..kernels.shapes import OPEN, OWNER, PART, Shapes, Z, combined, vertex_counts
+from ..kernels.portions import portions
+from ..kernels.shapes import OPEN, OWNER, PART, Shapes, Z, combined, concatenated, vertex_counts
 from ..kernels.summaries import highest_by, occurring
-from ..kernels.wkb import from_wkb
 from ..rasters.z_unit import heights_per_z
 from .feature_ends import EndSurvey
 from .feature_fates import Fates
 from .feature_groups import FeatureGroups
 from .feature_heights import HeightJudge
 from .feature_joints import Joints, find_joints, lines_among
-from .feature_outlines import outline_of_union, outlines_of
+from .feature_outlines import outlines_of, outlines_of_unions
 from .feature_sizes import FeatureSizes, LayerSizes
 from .methods.method import LineMethod
 from .plan import BurnPlan, FeaturePlan
 from .tile_segments import Owners
 
 CRACK = 0.01  # In cells. The pieces of a region touch if they are nearer to each other than this.
+MOST_UNITED_BYTES = 2**19  # Of the geometries that one task unites.
 
 
 @dataclass
@@ -70,6 +74,7 @@ class FeaturePlacer:
             per_z = heights_per_z(self.features.crs, self.layer.source.name, plan.z_unit, plan.dem, self.feedback)
             own.points[:, Z] *= per_z
 
+        self.feedback.advance()
         joints = self._joints(own)
         owners, widths = self._owners(joints)
         reaches = widths.radii.any() or widths.widest > 0
@@ -77,6 +82,7 @@ class FeaturePlacer:
             self.features, self.layer.source.name, plan.dem.grid, self.feedback, widths if reaches else None
         )
         outlines = self._placed_outlines(outlines_of(own, sizes.has_outline), placer)
+        self.feedback.advance()
         # Placing may overwrite the vertices, and Z is judged on the original ones.
         shapes, failed = placer.place_batch(Shapes(own.points.copy(), own.paths) if method.needs_z else own, failures)
         if is_last:
@@ -169,20 +175,35 @@ class FeaturePlacer:
         starts_part = np.diff(rings[:, PART], prepend=OPEN) != 0
         part_counts = np.bincount(regions[rings[starts_part, OWNER]], minlength=len(self.groups))
         is_united = ((part_counts > 1) & (self.sizes.tapers > 0))[regions]
+        self.feedback.advance()
         pieces: dict[int, list[int]] = {}
         for feature in np.flatnonzero(is_united & self._owning(rings)).tolist():
             pieces.setdefault(int(regions[feature]), []).append(feature)
         if not pieces:
             return outlines
 
+        united = self._outlines_of_unions(list(pieces.values()))
+        if shapes.points.shape[1] > Z:
+            united = united._replace(points=np.column_stack([united.points, np.full(len(united.points), np.nan)]))
+        united = self._placed_outlines(united, placer)
+        self.feedback.advance()
+        return combined(outlines.of_owners(np.tile(~is_united, 2)), united)
+
+    def _outlines_of_unions(self, regions: list[list[int]]) -> Shapes:
+        """From the features of some regions, an outline for each in their own CRS, owned by its first feature."""
+        self.feedback.advance()
         grid = self.plan.dem.grid
         crack = CRACK * float(cell_metres(grid).min()) / crs.metres_per_unit(self.features.crs or grid.crs)
-        wkbs = [b""] * self._count
-        for members in pieces.values():
-            self.feedback.advance()
-            wkbs[members[0]] = outline_of_union([self.features.geometries[one] or b"" for one in members], crack)
-        united = self._placed_outlines(from_wkb(wkbs, shapes.points.shape[1]), placer)
-        return combined(outlines.of_owners(np.tile(~is_united, 2)), united)
+        wkbs = [[self.features.geometries[one] or b"" for one in members] for members in regions]
+        first_features = np.array([members[0] for members in regions])
+
+        def united(some: slice) -> Shapes:
+            outlines = outlines_of_unions(wkbs[some], crack)
+            outlines.paths[:, OWNER] = first_features[some][outlines.paths[:, OWNER]]
+            return outlines
+
+        tasks = [partial(united, some) for some in portions(np.array(list(map(bytes_in, wkbs))), MOST_UNITED_BYTES)]
+        return concatenated(run_here(tasks, self.runner, self.feedback))
 
     def _judge_heights(self, own: Shapes, per_z: float, placer: Placer, fates: Fates) -> np.ndarray:
         """Note in `fates` the features whose Z is of no use, and return the Z of each region's polygons."""

@@ -6,7 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from ..feedback import Advance, Feedback
@@ -18,11 +19,12 @@ from ..stopping import stop_this_thread_on
 from .journal import Folded, Folding
 from .lazy import Lazy
 from .route import Route, graph_of, readers_of
-from .runner import Item, Part, Result, Runner
+from .runner import Item, Limit, Part, Result, Runner, thread_count
 from .thread_merging import PooledFolding
 
 POLL_SECONDS = 0.1
 SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
+PATIENCE_SECONDS = 0.3  # How long a run that is over waits for its merges and the tasks of `run_here`.
 
 
 class ThreadRunner(Runner):
@@ -34,21 +36,42 @@ class ThreadRunner(Runner):
         self.threads = threads
         self._pool, self._feedback, self._rasters = pool, feedback, rasters
         self.stores: list[ChunkStore] = []
+        # The tasks that have neither ended nor been cancelled:
+        self._on_tiles: set[Future[Any]] = set()
+        self._in_memory: set[Future[Any]] = set()
         self._compiled_before = compilations()
 
     def call(self, task: Callable[[Advance], Result]) -> Result:
         return task(self._feedback.advance)
+
+    def in_memory(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+        """See `run_here`."""
+        results: list[Result] = []
+        for future in [self._submit(self._in_memory, task) for task in tasks]:
+            self._wait_for(future)
+            self._feedback.advance((len(results) + 1) / len(tasks))
+            results.append(future.result())
+        return results
+
+    def stop(self) -> None:
+        """A kernel or a sort cannot be interrupted. One that touches no file is left to end by itself."""
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        wait(self._on_tiles.copy())
+        if not wait(self._in_memory.copy(), PATIENCE_SECONDS).not_done:
+            self._pool.shutdown()
 
     def folding(
         self,
         task: Callable[[Item], Part],
         merge: Callable[[Sequence[Part]], Part],
         items: Sequence[Item],
+        limit: Limit[Part] | None,
         start: Folded[Part] | None,
     ) -> Folding[Part]:
         start = start or Folded(0, [])
         parts = self.with_places(task, items, start.done)
-        return PooledFolding(parts, merge, start, self._pool, self.threads, self._wait_for)
+        submit = partial(self._submit, self._in_memory)
+        return PooledFolding(parts, merge, limit, start, submit, self.threads, self._wait_for)
 
     def with_places(
         self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int
@@ -84,12 +107,18 @@ class ThreadRunner(Runner):
         for done in range(len(items)):
             first_unsent = done + len(under_way)
             for item in items[first_unsent : done + self.threads + SPARE_TASKS]:
-                under_way.append(self._pool.submit(task, item))
+                under_way.append(self._submit(self._on_tiles, partial(task, item)))
             self._wait_for(under_way[0])
             self._feedback.advance((skipped + done + 1) / (skipped + len(items)))
             yield under_way.popleft().result()
 
-    def _wait_for(self, future: Future[Result]) -> None:
+    def _submit(self, pending: set[Future[Any]], task: Callable[[], Result]) -> Future[Result]:
+        future = self._pool.submit(task)
+        pending.add(future)
+        future.add_done_callback(pending.discard)
+        return future
+
+    def _wait_for(self, future: Future[Any]) -> None:
         """Keeps the host informed, and so lets it cancel."""
         while wait([future], POLL_SECONDS).not_done:
             self._feedback.advance()
@@ -106,16 +135,23 @@ def local_threads(threads: int, feedback: Feedback, rasters: Sequence[RasterSour
         yield runner
     finally:
         is_over.set()
-        pool.shutdown(cancel_futures=True)
+        runner.stop()
         for store in runner.stores:
             store.close()
 
 
-def run_here(tasks: Sequence[Callable[[], Any]], runner: Runner, feedback: Feedback) -> list[Any]:
-    """The results of tasks that work on this process's own memory, while the host is kept informed.
+def run_here(tasks: Sequence[Callable[[], Result]], runner: Runner, feedback: Feedback) -> list[Result]:
+    """The results of tasks that work on nothing but this process's own memory, while the host is kept informed.
 
     They use the runner's threads if it has any, so that its tiles can reuse the memory that they have freed.
     No checkpoint keeps these results.
     """
-    with nullcontext(runner) if runner.is_local else local_threads(len(tasks), feedback) as here:
-        return [result for _, result in here.with_places(lambda task: task(), tasks, skipped=0)]
+    if isinstance(runner, ThreadRunner):
+        return runner.in_memory(tasks)
+    with local_threads(thread_count(None), feedback) as here:
+        return here.in_memory(tasks)
+
+
+def run_one_here(task: Callable[[], Result], runner: Runner, feedback: Feedback) -> Result:
+    (result,) = run_here([task], runner, feedback)
+    return result
