@@ -21,8 +21,9 @@ _MAX_RETRY = "GDAL_HTTP_MAX_RETRY"
 # GDAL waits a little more than twice as long each time, and cannot be cancelled while it does.
 RETRIES = {_MAX_RETRY: "3", "GDAL_HTTP_RETRY_DELAY": "0.5"}
 _RETRIED = re.compile(r"HTTP error code.*?: \d+")
-_GIVEN_UP = re.compile(r"HTTP response code on .*: (429|5\d\d)")
-_UNAVAILABLE = re.compile(r"HTTP response code on .*: (429|50[234])")  # Some servers answer 500 for a missing file.
+_UNEXPECTED = "HTTP response code on"  # How GDAL warns of any last answer but "not found".
+_GIVEN_UP = re.compile(rf"{_UNEXPECTED} .*: (429|5\d\d)$")
+_UNAVAILABLE = re.compile(rf"{_UNEXPECTED} .*: (0|429|50[234])$")  # Some servers answer 500 for no file.
 
 _ADDITION = re.compile(r"\|(option:|credential:|layername=)([^|]*)")
 _URL = re.compile(r"(https?|ftp)://", re.IGNORECASE)
@@ -104,14 +105,17 @@ class Address:
 
     @contextmanager
     def opening(self) -> Iterator[list[str]]:
-        """As `reading`, for the first look at a file. The list is filled with what GDAL warns of.
-
-        GDAL takes a side file that the server fails to give for one that is not there, although it may hold the nodata
-        value or the grid. That is an error here.
-        """
+        """As `reading`, for the first look at a file. The list is filled with what GDAL warns of."""
         with self.reading(), self._listening() as warnings:
             yield warnings
-            if failure := next(filter(_UNAVAILABLE.search, warnings), None):
+
+    @contextmanager
+    def reading_chunks(self) -> Iterator[None]:
+        """Within `reading`. A chunk of Zarr is empty only if the server says that it is not there."""
+        with ExitStack() as listener:
+            warnings = listener.enter_context(self._listening()) if is_remote(self.path) else []
+            yield
+            if failure := next((text for text in warnings if text.startswith(_UNEXPECTED)), None):
                 raise RuntimeError(failure)
 
     def open(self, kind: int) -> gdal.Dataset:
@@ -134,7 +138,10 @@ class Address:
 
     @contextmanager
     def _listening(self) -> Iterator[list[str]]:
-        """Takes GDAL's warnings, and adds a server's answer among them to its error. Both may quote secrets."""
+        """Takes GDAL's warnings, and adds a server's answer among them to its error. Both may quote secrets.
+
+        GDAL takes a side file that the server fails to give for one that is not there. Here it is an error.
+        """
         warnings: list[str] = []
 
         def receive(message: Message) -> None:
@@ -145,6 +152,8 @@ class Address:
         try:
             with gdal.config_option(_MAX_RETRY, gdal.GetConfigOption(_MAX_RETRY)), messages_to(receive):
                 yield warnings
+            if failure := next(filter(_UNAVAILABLE.search, warnings), None):
+                raise RuntimeError(failure)
         except RuntimeError as error:
             cause = self.hide_secrets(str(error))
             answers = _RETRIED.findall(" ".join(warnings))

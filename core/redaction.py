@@ -16,7 +16,8 @@ _PATTERNS = [
     for pattern in (
         r"(\|credential:\w+=)([^|\n]*?(?=\||\n|$|['\"](?:[\s.,:]|$)))",
         r"(://)([^/\s]+)(?=@)",  # A user and a password.
-        r"(\?)(?!(?:bands|a_\w+|ot|srcwin|projwin|ovr|sd\w*)=)([\w.%-]+=[^\s'\"|]*)",  # A query, but none of vrt://.
+        # A query, but none of GDAL's own.
+        r"(?<!/vsicached)(\?)(?!(?:bands|a_\w+|ot|srcwin|projwin|ovr|sd\w*)=)([\w.%-]+=[^\s'\"|]*)",
         rf"({_TELLING_NAME}=)('[^']*'|[^\s'\"|]+)",  # As in a database's connection string.
     )
 ]

@@ -24,8 +24,8 @@ class Handler(BaseHTTPRequestHandler):
         file = Path(self.path.partition("?")[0].lstrip("/"))
         request = f"{self.path} {self.headers}"
         status, content, headers = 404, b"", {}
-        if self.server.is_down(self):
-            status = 503
+        if failure := self.server.is_down(self):
+            status = 503 if failure is True else failure
         elif self.server.password not in request:
             # As a cloud's store does, it quotes the request.
             message = request.replace("&", " ")
@@ -47,7 +47,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def serving():
-    """A request is denied unless the server's `password` stands somewhere in it, and fails if it `is_down`."""
+    """A request is denied unless the server's `password` stands somewhere in it, and fails as `is_down` says."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.password, server.gives_ranges, server.bytes_sent = "", True, 0
         server.requests, server.is_down = 0, lambda _request: False

@@ -19,14 +19,15 @@ import numpy as np
 from osgeo import gdal
 
 from ..address import Address
-from ..earth.grid import NO_TRANSFORM, Window
+from ..earth.grid import NO_TRANSFORM, Grid, Window
 from ..errors import TerraburnError
 from . import gdal_blocks, huge_blocks
 from .band import Band, Cells
-from .cf.axes import axes_of
+from .cf.axes import Axes, axes_of
 from .cf.bands import bands_of, categories_of
 from .cf.grid import grid_of, with_true_coordinates
 from .cf.packing import RANGE_KEYS
+from .cf.variable import Variable
 from .gdal_raster import GdalRaster
 from .handles import Handles
 from .huge_blocks import HugeBlock
@@ -41,6 +42,10 @@ SMALLEST_CACHE_BYTES = 2**24  # Of decoded chunks, in any release of the netCDF 
 # All handles of a file share that cache, so threads that took turns slab by slab would push out each other's chunks.
 # The lock costs nothing, since GDAL lets only one thread into the library anyway.
 _NETCDF_LOCK = threading.Lock()
+_SIGNED_STORE = (
+    "From a signed URL, GDAL reads a chunk that the server fails to give as an empty one. To be safe from that, "
+    "download the store, or give its bucket with |credential:."
+)
 _arrays: WeakKeyDictionary[gdal.Dataset, gdal.MDArray] = WeakKeyDictionary()  # Opening one anew empties its cache.
 
 
@@ -83,38 +88,23 @@ class CfRaster:
         self._unpacker = Unpacker(location.file, KIND)
         with location.file.opening() as warnings, location.file.open(KIND) as file:
             self._variable_name = full_name(file, location.name)
-            variable = variable_in(file, location._replace(name=self._variable_name))
-            attributes = dict(variable.attributes)
-            for key in () if classic.address.switch("HONOUR_VALID_RANGE", default=True) else RANGE_KEYS:
-                attributes.pop(key, None)
-            variable = with_true_coordinates(replace(variable, name=self.name, attributes=attributes))
-            axes = axes_of(variable)
-            self.grid, on_grid = grid_of(variable, axes, layer.crs, classic.grid.crs)
-            if self.grid.transform == NO_TRANSFORM and classic.grid.transform != NO_TRANSFORM:
-                # A side file places it as GDAL shows it, which is with the last row of netCDF on top.
-                self.grid = replace(classic.grid, height=self.grid.height, width=self.grid.width)
-                axes = replace(axes, flipped=frozenset([axes.y] if self._is_netcdf else []))
-            self.band_count = 1 if location.indexes else axes.band_count
+            variable = self._as_meant(variable_in(file, location._replace(name=self._variable_name)))
+            self._axes, self.grid, on_grid = self._placed(variable, layer.crs)
+            self.band_count = 1 if location.indexes else self._axes.band_count
             numbers = numbers_to_open(self.name, band, self.band_count)
             if location.indexes:
-                numbers = [1 + sum(index * axes.step(dim) for index, dim in zip(location.indexes, axes.others))]
-            self.bands: Sequence[Band] = bands_of(variable, axes, numbers, nodata, fills_are_missing)
+                numbers = [1 + sum(at * self._axes.step(dim) for at, dim in zip(location.indexes, self._axes.others))]
+            self.bands: Sequence[Band] = bands_of(variable, self._axes, numbers, nodata, fills_are_missing)
             self._categories = categories_of(variable)
-            chunk = open_array(file, self._variable_name).GetBlockSize()
-        if not all(chunk):  # It is stored in one piece, and any line of it is cheap to read.
-            chunk = [1] * (len(chunk) - 1) + [axes.shape[-1]]
-        self._axes, self._stored_axes = axes, replace(axes, flipped=frozenset())
-        self._chunk_bytes = math.prod(chunk) * variable.dtype.itemsize
-        height, width = (min(chunk[axes.dims.index(dim)], axes.size(dim)) for dim in (axes.y, axes.x))
-        self._chunk = Block(height, width, axes.bands_per_chunk(chunk) if len(numbers) > 1 else 1)
-        self._is_huge = height * width > huge_blocks.HUGE_CELLS
+            self._chunk, self._chunk_bytes = self._chunk_of(open_array(file, self._variable_name))
+        self._stored_axes = replace(self._axes, flipped=frozenset())
+        self._is_huge = math.prod(self._chunk.shape) > huge_blocks.HUGE_CELLS
         self.block = Block(1, 1, self._chunk.bands) if self._is_huge else self._chunk
-        if self.band_count == classic.band_count:
+        if self.band_count == classic.band_count:  # Or else the layer's numbers are those of other bands.
             self.bands = [layer.applied_to(one) for one in self.bands]
-        self.remarks = warned_by_gdal(warnings) + on_grid + remarks_on_bands(self.bands)
-        # The classic driver fails to read some bytes that only an attribute makes unsigned.
-        is_shown_as_read = "_Unsigned" not in attributes or variable.is_bottom_up
-        is_shown_as_read &= self._is_shown_as_read()
+        on_store = Remarks(warnings=(_SIGNED_STORE,) if location.store and location.store.query else ())
+        self.remarks = warned_by_gdal(warnings) + on_store + on_grid + remarks_on_bands(self.bands)
+        is_shown_as_read = self._is_shown_as_read(variable)
         self.file: RasterFile | None = classic.file and replace(classic.file, is_shown_as_read=is_shown_as_read)
 
     def __getstate__(self) -> dict[str, object]:
@@ -142,9 +132,10 @@ class CfRaster:
         place_of = {layer: place for place, layer in enumerate(layers)}
         for sharing in self._sharing_chunks(layers):
             slabs = list(self._axes.slabs(sharing))
+            turn = _NETCDF_LOCK if self._is_netcdf and len(slabs) > 1 else nullcontext()
             for piece in pieces:
                 rows, columns = piece.slices_in(window)
-                with _NETCDF_LOCK if self._is_netcdf and len(slabs) > 1 else nullcontext():
+                with turn, self._address.reading_chunks():
                     for slab in slabs:
                         cells = read_array(array, self._stored_axes.index(slab, piece))
                         first = place_of[slab.start]
@@ -171,6 +162,29 @@ class CfRaster:
         self._handles.close()
         self._unpacker.close()
 
+    def _as_meant(self, variable: Variable) -> Variable:
+        unwanted = () if self._classic.address.switch("HONOUR_VALID_RANGE", default=True) else RANGE_KEYS
+        attributes = {key: value for key, value in variable.attributes.items() if key not in unwanted}
+        return with_true_coordinates(replace(variable, name=self.name, attributes=attributes))
+
+    def _placed(self, variable: Variable, assigned_crs: str) -> tuple[Axes, Grid, Remarks]:
+        axes, shown = axes_of(variable), self._classic.grid
+        grid, remarks = grid_of(variable, axes, assigned_crs, shown.crs)
+        if grid.transform == NO_TRANSFORM and shown.transform != NO_TRANSFORM:
+            # A side file places it as GDAL shows it, which is with the last row of netCDF on top.
+            grid = replace(shown, height=grid.height, width=grid.width)
+            axes = replace(axes, flipped=frozenset([axes.y] if self._is_netcdf else []))
+        return axes, grid, remarks
+
+    def _chunk_of(self, array: gdal.MDArray) -> tuple[Block, int]:
+        """And its bytes."""
+        axes, sides = self._axes, array.GetBlockSize()
+        if not all(sides):  # It is stored in one piece, and any line of it is cheap to read.
+            sides = [1] * (len(sides) - 1) + [axes.shape[-1]]
+        height, width = (min(sides[axes.dims.index(dim)], axes.size(dim)) for dim in (axes.y, axes.x))
+        bands = axes.bands_per_chunk(sides) if len(self.bands) > 1 else 1
+        return Block(height, width, bands), math.prod(sides) * array.GetDataType().GetSize()
+
     def _array_in(self, dataset: gdal.Dataset) -> gdal.MDArray:
         if dataset not in _arrays:
             # Tiles are counted from the top, so in a file that is stored bottom-up they straddle two chunks.
@@ -192,10 +206,12 @@ class CfRaster:
                 targets = {index: cells[piece.slices_in(window)] for index, cells in wanted.items()}
                 self._unpacker.copy(HugeBlock(chunk, is_sequential=False), _Layers(sharing, self), piece, targets)
 
-    def _is_shown_as_read(self) -> bool:
+    def _is_shown_as_read(self, variable: Variable) -> bool:
         """Whether the classic driver gives the same stored values in the same places."""
         theirs, ours = self._classic.bands[0], self.bands[0]
         grid = self._classic.grid
+        if "_Unsigned" in variable.attributes and not variable.is_bottom_up:
+            return False  # It fails to read some bytes that only this attribute makes unsigned, unless it wrote them.
         if self._axes.dims[-2:] != (self._axes.y, self._axes.x) or self.band_count != self._classic.band_count:
             return False
         if (grid.window, theirs.dtype, str(theirs.nodata)) != (self.grid.window, ours.dtype, str(ours.nodata)):

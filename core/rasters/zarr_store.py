@@ -7,6 +7,7 @@ import json
 import posixpath
 import struct
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 from osgeo import gdal
 
@@ -35,7 +36,14 @@ class Store(NamedTuple):
 
     @property
     def name(self) -> str:
-        return f'ZARR:"{self.folder}{self.query}"'
+        """GDAL streams chunks from a server, and takes one that fails for one that was never written, without a word.
+
+        Through its cache it asks for them as for any file, so that a failure is retried and reported. It cannot put
+        the query of a signed URL back on a name of that form.
+        """
+        is_cached = is_remote(self.folder) and not self.query
+        folder = f"/vsicached?file={quote(self.folder, safe='/:@')}" if is_cached else self.folder
+        return f'ZARR:"{folder}{self.query}"'
 
     def written_attributes(self, full_name: str) -> Any:
         if self.is_version_3:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, address, zonal_statistics
@@ -82,3 +83,21 @@ def test_a_file_that_is_deleted_from_the_server_has_changed(server):
 
     with pytest.raises(TerraburnError, match="was changed, replaced or deleted"):
         zonal_statistics(f"http://{server.host}/v.tif", "g.tif", progress=deleting)
+
+
+@pytest.mark.parametrize("answer", [403, 500, 503])
+def test_a_chunk_of_zarr_that_fails_is_not_an_empty_one(server, answer):
+    cells = np.array([[1, 1, 1, 1, 0, 0]] * 2, "u1")
+    array = xr.DataArray(cells, {"lat": [2.0, 1], "lon": np.arange(6.0)}, name="v")
+    array.to_zarr("my_store.zarr", zarr_format=2, encoding={"v": {"chunks": (2, 2)}})
+    Path("my_store.zarr/v/0.2").unlink(missing_ok=True)
+    name, failures = f'ZARR:"/vsicurl/http://{server.host}/my_store.zarr":/v', [503]
+
+    def counts(failing):
+        gdal.VSICurlClearCache()
+        server.is_down = lambda request: request.path.endswith("/v/0.1") and failing()
+        return zonal_statistics(groupers=name)["cells"].tolist()
+
+    assert counts(lambda: failures and failures.pop()) == [4, 8]
+    with pytest.raises(TerraburnError, match=rf"(?s)my_store\.zarr.*{answer}"):
+        counts(lambda: answer)
