@@ -24,7 +24,15 @@ from .axes import (
     lat_lon_planes,
     with_plain_lat_lon,
 )
-from .grid_mapping import declared_crs, mapping_of, metres_per_step, named_mapping, radians_per_step, unusable_crs
+from .grid_mapping import (
+    declared_crs,
+    has_origin_in_other_unit,
+    mapping_of,
+    metres_per_step,
+    named_mapping,
+    radians_per_step,
+    unusable_crs,
+)
 from .spacing import USUAL_LEEWAY, Spacing, spacing_of
 from .variable import Variable
 
@@ -72,7 +80,7 @@ def _own_crs(
     variable: Variable, mapping: Mapping[str, Any], x: Variable | None, y: Variable | None, gdals_crs: str
 ) -> str:
     """Latitude and longitude need no grid mapping, and ERA5 has none. Regridding may leave a projected one behind."""
-    crs = declared_crs(variable, mapping, x) or gdals_crs
+    crs = declared_crs(variable, mapping, x) or ("" if has_origin_in_other_unit(mapping, x) else gdals_crs)
     if not (x and y and is_in_degrees(x, LONGITUDE) and is_in_degrees(y, LATITUDE)):
         return crs
     if not (np.abs(y.values).max() <= 90.001 and np.abs(x.values).max() <= 720):

@@ -91,6 +91,12 @@ def metres_per_step(coordinate: Variable, mapping: Mapping[str, Any]) -> float |
     return radians * height[0] if radians and height else _size_of(coordinate.text("units"), _METRES_IN)
 
 
+def has_origin_in_other_unit(mapping: Mapping[str, Any], x: Variable | None) -> bool:
+    """Whether its false easting or northing is in another unit than the metre, which GDAL itself does not notice."""
+    is_other_unit = x is not None and metres_per_step(x, mapping) not in (None, 1)
+    return is_other_unit and any(any(numbers_in(mapping, key)) for key in _FALSE_ORIGIN)
+
+
 def radians_per_step(coordinate: Variable) -> float | None:
     return _size_of(coordinate.text("units"), _RADIANS_IN)
 
@@ -105,7 +111,7 @@ def _size_of(units: str, sizes: Mapping[str, float]) -> float | None:
 
 def _from_parameters(mapping: Mapping[str, Any], x: Variable | None) -> str:
     """In metres, although the false origin is stated in the unit of the axes. Empty for an unknown projection."""
-    if "grid_mapping_name" not in mapping:
+    if "grid_mapping_name" not in mapping or not hasattr(osr.SpatialReference, "ImportFromCF1"):  # Before GDAL 3.9.
         return ""
     parameters = {key: ",".join(map(str, np.ravel(value))) for key, value in mapping.items()}
     metres = (x and metres_per_step(x, mapping)) or 1.0

@@ -16,7 +16,7 @@ import rioxarray
 import shapely
 import xarray as xr
 import zarr
-from osgeo import gdal, gdal_array
+from osgeo import gdal, gdal_array, osr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 from terraburn.core.earth.grid import Window
@@ -487,3 +487,11 @@ def test_a_store_with_only_its_consolidated_description_and_a_coordinate_of_zero
     dataset.to_zarr("v.zarr", zarr_format=2, consolidated=True, encoding={"lat": {"_FillValue": 0}})
     os.remove("v.zarr/v/.zattrs")
     assert zonal_statistics('ZARR:"v.zarr":/v', zones=zone(0.5, 0.5, 1.5, 1.5))["v_mean"] == [4]
+
+
+def test_a_gdal_that_cannot_read_parameters_misplaces_no_origin_in_kilometres(monkeypatch):
+    monkeypatch.delattr(osr.SpatialReference, "ImportFromCF1")
+    mapping = {"grid_mapping_name": "transverse_mercator", "longitude_of_central_meridian": -75.0, "false_easting": 500}
+    axes = {"y": ("y", [1.0, 0], {"units": "km", "axis": "Y"}), "x": ("x", [500.0, 501], {"units": "km", "axis": "X"})}
+    with pytest.raises(TerraburnError, match="Assign it a CRS"):
+        zonal_statistics(saved(SQUARE, axes, ("y", "x"), mapping), zones=zone(-76, -1, -74, 1))
