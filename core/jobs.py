@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import count
 from typing import TypeVar
 
 from .errors import TerraburnError
@@ -19,6 +20,7 @@ from .rasters.source import RasterSource
 from .requirements import require_gdal_and_numpy, require_numba
 
 Self = TypeVar("Self", bound="Options")
+_FEW_FILES = 16
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,17 @@ class Options:
 
 
 def planning(host: Feedback | None) -> Feedback:
-    """Keeps the warnings for the plan. The host can follow and cancel it, since opening many files takes long."""
-    if host is None:
-        return QuietFeedback()
-    host.phase("Opening the rasters", 0.01)
-    feedback = QuietFeedback(lambda fraction, _: host.advance(fraction))
+    """Keeps the warnings for the plan. If it opens more than a few files, the host can follow and cancel that."""
+    steps = count(1)
+
+    def report(fraction: float, _: str) -> None:
+        step = next(steps)
+        if host and step == _FEW_FILES:
+            host.phase("Opening the rasters", 0.01)
+        elif host and step > _FEW_FILES:
+            host.advance(fraction)
+
+    feedback = QuietFeedback(report)
     feedback.phase("", 1)
     return feedback
 

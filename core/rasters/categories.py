@@ -15,7 +15,9 @@ _ARCGIS_TABLE = ".vat.dbf"
 
 def read_categories(band: gdal.Band, path: str) -> list[Category]:
     """From the band's category names, else its attribute table, else an ArcGIS table beside the file."""
-    categories = _from_names(band) or _from_table(band.GetDefaultRAT()) or _from_dbf(path + _ARCGIS_TABLE)
+    table = path + _ARCGIS_TABLE
+    with gdal.config_option("SHAPE_ENCODING", _encoding_of(table)):  # QGIS turns the decoding off for the process.
+        categories = _from_names(band) or _from_table(band.GetDefaultRAT()) or _from_dbf(table)
     named = [category for category in categories if category.name]
     try:
         "".join(category.name for category in named).encode()
@@ -30,6 +32,15 @@ def read_categories(band: gdal.Band, path: str) -> list[Category]:
 
 def may_have_categories(band: gdal.Band, path: str) -> bool:
     return bool(band.GetCategoryNames() or band.GetDefaultRAT() or os.path.exists(path + _ARCGIS_TABLE))
+
+
+def _encoding_of(table: str) -> str:
+    """As its .cpg file or its header states it."""
+    if not os.path.exists(table):
+        return ""
+    with reading(table), gdal.OpenEx(table, gdal.OF_VECTOR) as dataset:
+        stated = dataset.GetLayer().GetMetadata("SHAPEFILE")
+    return str(stated.get("ENCODING_FROM_CPG") or stated.get("ENCODING_FROM_LDID", ""))
 
 
 def _from_names(band: gdal.Band) -> list[Category]:

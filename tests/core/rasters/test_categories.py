@@ -55,9 +55,13 @@ def test_names_are_found_whichever_handle_is_asked(ending):
         assert table["cover_label"].tolist() == ["sea", "land"]
 
 
-def test_names_in_an_encoding_that_nothing_states_are_refused_before_the_work():
+def test_names_in_an_encoding_that_nothing_states_are_refused_before_the_work(monkeypatch):
+    monkeypatch.setenv("SHAPE_ENCODING", "")  # As in QGIS.
     path = raster("cover.tif", [0, 1], "u1")
-    with ogr.GetDriverByName("ESRI Shapefile").CreateDataSource("cover.tif.vat.dbf") as table:
+    with (
+        gdal.config_option("SHAPE_ENCODING", "CP1251"),
+        ogr.GetDriverByName("ESRI Shapefile").CreateDataSource("cover.tif.vat.dbf") as table,
+    ):
         layer = table.CreateLayer("cover", None, ogr.wkbNone, ["ENCODING=CP1251"])
         layer.CreateFields([ogr.FieldDefn("Value", ogr.OFTInteger), ogr.FieldDefn("Name")])
         row = ogr.Feature(layer.GetLayerDefn())
@@ -66,7 +70,7 @@ def test_names_in_an_encoding_that_nothing_states_are_refused_before_the_work():
     assert zonal_statistics(groupers=path)["cover_label"].tolist() == ["Лес", None]
     Path("cover.tif.vat.cpg").unlink()
     with pytest.raises(TerraburnError, match=r"not UTF-8.*\.vat\.cpg"):
-        zonal_statistics(groupers=path, progress=lambda _, phase: phase == "Opening the rasters")
+        zonal_statistics(groupers=path, progress=lambda *_: False)
     Path("cover.tif.vat.dbf").unlink()
     names = "<CategoryNames><Category>Лес</Category></CategoryNames>"
     xml = f'<PAMDataset><PAMRasterBand band="1">{names}</PAMRasterBand></PAMDataset>'

@@ -219,15 +219,16 @@ def test_on_a_cluster(cluster):
 
 
 def test_opening_reports_progress_and_can_be_cancelled_at_any_file(monkeypatch):
-    for left in range(10):
+    for left in range(40):
         piece(f"dem_{left}.tif", [[1]], 0, left)
     opened, fractions, open_file = [], [], mosaic_members.open_file
     monkeypatch.setattr(mosaic_members, "open_file", lambda *given: opened.append(given) or open_file(*given))
 
     def progress(fraction, _):
         fractions.append(fraction)
-        return len(opened) < 4
+        return len(opened) < 30
 
     with pytest.raises(Cancelled):
         zonal_statistics(groupers="dem_*.tif", progress=progress)
-    assert (len(opened), len(set(fractions))) == (4, 5)
+    assert len(opened) == 30
+    assert len(set(fractions)) > 10 and fractions == sorted(fractions)

@@ -9,6 +9,7 @@ from osgeo import gdal
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.feedback import QuietFeedback
 from terraburn.core.rasters import stack
+from terraburn.core.rasters.cf_raster import CfRaster
 from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.rasters.xarray_raster import is_dataset, maps_in
 from terraburn.core.zonal.inputs import open_inputs
@@ -66,16 +67,16 @@ def test_a_raster_of_one_band_keeps_its_plain_title(groups):
 def test_only_chosen_bands_are_read_and_each_chunk_once(groups, monkeypatch):
     with gdal.ExceptionMgr():
         write_netcdf("v.nc", CELLS, PLACE["transform"], (5, 5, 7))
-    reads, read = Counter(), GdalRaster.read
+    reads, read = Counter(), CfRaster.read
 
     def counting(source, window, places):
         reads[(source.name, *(source.bands[place].number for place in places))] += 1
         return read(source, window, places)
 
-    monkeypatch.setattr(GdalRaster, "read", counting)
+    monkeypatch.setattr(CfRaster, "read", counting)
     monkeypatch.setattr(stack, "BATCH_BYTES", 1)
     table = zonal_statistics("v.nc", groups, bands="v=4-7,10,11")
-    assert reads == {("g", 1): 1, ("v", 4, 5): 1, ("v", 6, 7, 10): 1, ("v", 11): 1}
+    assert reads == {("v", 4, 5): 1, ("v", 6, 7, 10): 1, ("v", 11): 1}
     assert table["v_b10_sum"].tolist() == sums(10)
 
 

@@ -149,7 +149,10 @@ def test_areas_are_geodesic(sheet, box):
 )
 def test_huge_polygons_on_the_whole_earth(crs, polygon, west):
     sheet = Sheet(LAT_LON, (west, 4, 0, 90, 0, -4), (45, 90 + (west == -182)))
-    assert assert_as_oracle(sheet, [polygon], crs).any()
+    (found,), warnings = found_cells(sheet, [polygon], crs)
+    is_first_turn = np.arange(sheet.shape[1]) < 90  # A further column repeats the first, and does not count again.
+    assert differing_cells(found, sheet, polygon, crs, among=is_first_turn) == 0
+    assert (found.any(), found[:, ~is_first_turn].any(), warnings) == (True, False, [])
 
 
 def test_a_polygon_that_overlaps_itself_around_the_earth_does_not_cancel():
