@@ -10,7 +10,6 @@ from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.feedback import QuietFeedback
 from terraburn.core.rasters import stack
 from terraburn.core.rasters.cf_raster import CfRaster
-from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.rasters.xarray_raster import is_dataset, maps_in
 from terraburn.core.zonal.inputs import open_inputs
 from terraburn.core.zonal.options import ZonalOptions
