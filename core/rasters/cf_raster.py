@@ -42,10 +42,6 @@ SMALLEST_CACHE_BYTES = 2**24  # Of decoded chunks, in any release of the netCDF 
 # All handles of a file share that cache, so threads that took turns slab by slab would push out each other's chunks.
 # The lock costs nothing, since GDAL lets only one thread into the library anyway.
 _NETCDF_LOCK = threading.Lock()
-_SIGNED_STORE = (
-    "From a signed URL, GDAL reads a chunk that the server fails to give as an empty one. To be safe from that, "
-    "download the store, or give its bucket with |credential:."
-)
 _arrays: WeakKeyDictionary[gdal.Dataset, gdal.MDArray] = WeakKeyDictionary()  # Opening one anew empties its cache.
 
 
@@ -102,8 +98,7 @@ class CfRaster:
         self.block = Block(1, 1, self._chunk.bands) if self._is_huge else self._chunk
         if self.band_count == classic.band_count:  # Or else the layer's numbers are those of other bands.
             self.bands = [layer.applied_to(one) for one in self.bands]
-        on_store = Remarks(warnings=(_SIGNED_STORE,) if location.store and location.store.query else ())
-        self.remarks = warned_by_gdal(warnings) + on_store + on_grid + remarks_on_bands(self.bands)
+        self.remarks = warned_by_gdal(warnings) + on_grid + remarks_on_bands(self.bands)
         is_shown_as_read = self._is_shown_as_read(variable)
         self.file: RasterFile | None = classic.file and replace(classic.file, is_shown_as_read=is_shown_as_read)
 

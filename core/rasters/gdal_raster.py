@@ -29,6 +29,7 @@ from .source import Block, Category, RasterFile, numbers_to_open
 from .stamps import Stamps
 from .unpacking import Unpacker
 from .vrt import files_behind, parts_of
+from .zarr_store import refuse_signed_store
 
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
@@ -182,6 +183,7 @@ def address_of(given: object) -> Address:
     address = Address.parse(given.path if isinstance(given, Layer) else file_name("A raster", given))
     if address.layer_name:
         raise TerraburnError(f"|layername= picks no raster from '{address}'. Write GPKG:file:layer instead.")
+    refuse_signed_store(address.path)
     return address.by_ranges()
 
 

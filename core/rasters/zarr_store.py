@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import posixpath
+import re
 import struct
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from urllib.parse import quote
 from osgeo import gdal
 
 from ..address import is_remote
+from ..errors import TerraburnError
 from ..guard import without_exceptions
 from .cf.packing import zarrs_missing_value
 
@@ -20,35 +22,32 @@ _GROUP_2, _ATTRIBUTES_2, _NODE_3 = ".zgroup", ".zattrs", "zarr.json"
 
 class Store(NamedTuple):
     folder: str
-    query: str  # Of a signed URL, with its question mark.
     is_version_3: bool
     is_one_array: bool
 
     @staticmethod
     def around(description: str) -> tuple[Store, str]:
         """From the file that describes an array: the outermost group, which has its coordinates, and its name there."""
-        path, *query = description.partition("?") if is_remote(description) else [description.replace("\\", "/")]
-        folder = array = posixpath.dirname(path)
-        while (parent := posixpath.dirname(folder)) != folder and _is_group(parent, "".join(query)):
+        refuse_signed_store(description)
+        folder = array = posixpath.dirname(description.replace("\\", "/"))
+        while (parent := posixpath.dirname(folder)) != folder and _is_group(parent):
             folder = parent
         name = array[len(folder) :] or posixpath.splitext(posixpath.basename(array))[0]
-        return Store(folder, "".join(query), path.endswith(_NODE_3), folder == array), name
+        return Store(folder, description.endswith(_NODE_3), folder == array), name
 
     @property
     def name(self) -> str:
         """GDAL streams chunks from a server, and takes one that fails for one that was never written, without a word.
 
-        Through its cache it asks for them as for any file, so that a failure is retried and reported. It cannot put
-        the query of a signed URL back on a name of that form.
+        Through its cache it asks for them as for any file, so that a failure is retried and reported.
         """
-        is_cached = is_remote(self.folder) and not self.query
-        folder = f"/vsicached?file={quote(self.folder, safe='/:@')}" if is_cached else self.folder
-        return f'ZARR:"{folder}{self.query}"'
+        folder = f"/vsicached?file={quote(self.folder, safe='/:@')}" if is_remote(self.folder) else self.folder
+        return f'ZARR:"{folder}"'
 
     def written_attributes(self, full_name: str) -> Any:
         if self.is_version_3:
-            return _json_in(f"{self.folder}{full_name}/{_NODE_3}{self.query}").get("attributes", {})
-        return _json_in(f"{self.folder}{full_name}/{_ATTRIBUTES_2}{self.query}")
+            return _json_in(f"{self.folder}{full_name}/{_NODE_3}").get("attributes", {})
+        return _json_in(f"{self.folder}{full_name}/{_ATTRIBUTES_2}")
 
     def all_attributes(self, array: gdal.MDArray, shown: dict[str, Any]) -> dict[str, Any]:
         """GDAL drops those that it has understood, and gives only some of them back. The array's file has all."""
@@ -67,9 +66,18 @@ class Store(NamedTuple):
         return {key: value for key, value in attributes.items() if value is not None}
 
 
-def _is_group(folder: str, query: str) -> bool:
+def refuse_signed_store(name: str) -> None:
+    """Of a store, or a file in one. GDAL can only stream the chunks behind a query: see `Store.name`."""
+    if is_remote(name) and re.search(r"(?i)(^zarr:|\.zarr\b|\.zarray|zarr\.json).*\?", name):
+        raise TerraburnError(
+            f"'{name}' is a Zarr store behind a signed URL. From those, GDAL reads a chunk that the server fails to "
+            "give as an empty one. Download the store, give its bucket with |credential:, or open it with xarray."
+        )
+
+
+def _is_group(folder: str) -> bool:
     with without_exceptions(gdal):
-        return any(gdal.VSIStatL(f"{folder}/{name}{query}") for name in (_GROUP_2, _NODE_3, ".zmetadata"))
+        return any(gdal.VSIStatL(f"{folder}/{name}") for name in (_GROUP_2, _NODE_3, ".zmetadata"))
 
 
 def _json_in(path: str) -> Any:

@@ -101,3 +101,11 @@ def test_a_chunk_of_zarr_that_fails_is_not_an_empty_one(server, answer):
     assert counts(lambda: failures and failures.pop()) == [4, 8]
     with pytest.raises(TerraburnError, match=rf"(?s)my_store\.zarr.*{answer}"):
         counts(lambda: answer)
+
+
+def test_a_store_behind_a_signed_url_is_refused(server):
+    array = xr.DataArray(np.ones((2, 2)), {"lat": [2.0, 1], "lon": [1.0, 2]}, name="v")
+    array.to_zarr("v.zarr", zarr_format=2)
+    with pytest.raises(TerraburnError, match="behind a signed URL") as raised:
+        zonal_statistics(groupers=f'ZARR:"/vsicurl/http://{server.host}/v.zarr?sig=hushhush":/v')
+    assert "hushhush" not in str(raised.value)
