@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import os
 import platform
@@ -9,7 +10,6 @@ import re
 import sys
 from typing import NamedTuple
 
-from . import executable_memory
 from .errors import TerraburnError
 
 OLDEST = {"QGIS": "3.40", "Python": "3.9", "GDAL": "3.8", "numpy": "1.22", "numba": "0.59"}
@@ -22,6 +22,10 @@ _CONDA_QGIS = (
     "Use the QGIS of conda-forge instead. Install Miniforge, and in Terminal run 'conda create -n qgis -c conda-forge "
     "qgis numba', 'conda activate qgis' and 'qgis'. Terraburn's Python functions also run there without QGIS."
 )
+# From `codesign.h` and `cs_blobs.h` of Apple's kernel, XNU.
+_CS_OPS_STATUS = 0
+_CS_ENFORCEMENT = 0x1000  # Only signed pages may be executed.
+_CS_RUNTIME = 0x10000  # The hardened runtime.
 
 
 class SetupNeeded(TerraburnError):
@@ -59,7 +63,7 @@ def require_gdal_and_numpy() -> None:
 
 def require_numba() -> Library:
     """Import it, unless what it compiles could not run. No set-up can mend that, so it is no `SetupNeeded`."""
-    if executable_memory.is_fatal():
+    if _compiled_code_is_fatal():
         raise TerraburnError(
             "Terraburn cannot run in this program. It compiles its engine with numba, and macOS would end the program "
             "for that, since it is signed without the entitlement com.apple.security.cs.allow-unsigned-executable-"
@@ -70,7 +74,7 @@ def require_numba() -> Library:
     try:
         library = Library("numba", importlib.import_module("numba").__version__)
     except Exception as error:  # A broken numba raises more than ImportError.
-        if executable_memory.was_denied(error):
+        if _was_denied_executable_memory(error):
             raise TerraburnError(
                 "Terraburn cannot run in this program. It compiles its engine with numba, and a security policy of "
                 "this computer, such as SELinux, denies it executable memory. Ask your administrator to allow that."
@@ -93,6 +97,25 @@ def conda_command(requirement: str = f"numba>={OLDEST['numba']}") -> str:
 def pip_requirements() -> str:
     """Unless numpy is pinned, pip may replace it with one that GDAL was not built for."""
     return f'"numba>={OLDEST["numba"]}" "numpy=={importlib.import_module("numpy").__version__}"'
+
+
+def _compiled_code_is_fatal() -> bool:
+    """Whether macOS would kill the process for running numba's code, as it does a hardened program not entitled to.
+
+    llvmlite's own check passes there, since it is given the memory, and only running it is punished. A trial in a
+    child process would tell nothing either, since each program has its own entitlements. So the kernel is asked.
+    """
+    if sys.platform != "darwin":
+        return False
+    flags = ctypes.c_uint32()  # They stay 0 for a program without a signature.
+    size = ctypes.c_size_t(ctypes.sizeof(flags))
+    ctypes.CDLL(None).csops(os.getpid(), _CS_OPS_STATUS, ctypes.pointer(flags), size)
+    return bool(flags.value & _CS_RUNTIME and flags.value & _CS_ENFORCEMENT)
+
+
+def _was_denied_executable_memory(error: BaseException) -> bool:
+    """Whether importing numba failed at llvmlite's check, as it does under SELinux."""
+    return isinstance(error, OSError) and "executable memory" in str(error)
 
 
 def _lack_of_numba(cause: str) -> TerraburnError:

@@ -15,8 +15,7 @@ from osgeo import gdal, ogr
 from ..address import Address
 from ..earth.crs import as_reference, as_text
 from ..errors import TerraburnError
-from .gdal_file import opened_text
-from .text import LOSSLESS
+from .text import LOSSLESS, opened_text
 
 _LONGITUDES = ("lon", "long", "lng", "longitude", "decimallongitude")
 _LATITUDES = ("lat", "latitude", "decimallatitude")

@@ -13,7 +13,7 @@ from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..guard import without_exceptions
-from .gdal_file import opened_text
+from .text import opened_text
 
 _BYTES_AT_ONCE = 2**20
 _GEOMETRY, _FEATURE = re.compile(r'"geometry"\s*:'), re.compile(r'"type"\s*:\s*"Feature"')

@@ -1,11 +1,14 @@
-"""The text of attributes, which is decoded strictly. If letters were replaced or dropped, two names could be one."""
+"""The text in files of features. It is decoded strictly: if letters were replaced, two names could be one."""
 
 from __future__ import annotations
 
+import io
 from dataclasses import dataclass
+from typing import Any, TextIO
 
-from osgeo import ogr
+from osgeo import gdal, ogr
 
+from ..address import is_remote
 from ..errors import TerraburnError
 
 REPLACEMENT = "\ufffd"  # What QGIS puts for bytes that it cannot decode.
@@ -76,3 +79,35 @@ def place_of_name(source: str) -> str:
 
 def undecodable(place: str, encoding: str) -> TerraburnError:
     return TerraburnError(f"{place} is not text in the encoding {encoding}. {HOW_TO_STATE_ENCODING}")
+
+
+def opened_text(path: str) -> TextIO:
+    """Through GDAL, so it may be in an archive or on a server. With a character for each byte.
+
+    Open and read it within `Address.reading`.
+    """
+    is_bare_url = is_remote(path) and not path.startswith("/vsi")
+    file = _GdalFile(f"/vsicurl_streaming/{path}" if is_bare_url else path)
+    return io.TextIOWrapper(io.BufferedReader(file), LOSSLESS, newline="")
+
+
+class _GdalFile(io.RawIOBase):
+    _handle: Any = None
+
+    def __init__(self, path: str) -> None:
+        self._handle = gdal.VSIFOpenL(path, "rb")
+        if self._handle is None:
+            raise OSError("it cannot be opened as a file")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = gdal.VSIFReadL(1, len(buffer), self._handle) or b""
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        if self._handle is not None and not self.closed:
+            gdal.VSIFCloseL(self._handle)
+        super().close()

@@ -93,7 +93,7 @@ def macos(monkeypatch):
 
         library = SimpleNamespace(csops=csops)
         theirs = SimpleNamespace(**vars(ctypes) | {"CDLL": lambda _: library})
-        monkeypatch.setattr("terraburn.core.executable_memory.ctypes", theirs)
+        monkeypatch.setattr("terraburn.core.requirements.ctypes", theirs)
         monkeypatch.setattr(sys, "platform", "darwin")
 
     return with_flags

@@ -15,7 +15,7 @@ from ..source import Category
 from .axes import Axes
 from .packing import dtype_of, true_scale, with_missing_values
 from .positions import Position, as_text, positions_of
-from .variable import Variable, numbers_in
+from .variable import Variable, packing_in
 
 
 def bands_of(
@@ -61,10 +61,8 @@ def categories_of(variable: Variable) -> list[Category]:
 
 def _correction(variable: Variable) -> float:
     """The scale that is left to apply if xarray has multiplied by a number to divide by."""
-    (scale, *_), (offset, *_) = (
-        numbers_in(variable.applied, key) or [usual] for key, usual in (("scale_factor", 1), ("add_offset", 0))
-    )
-    return true_scale(scale, offset, variable.attributes) / scale if scale else 1.0
+    scale, offset = packing_in(variable.applied)
+    return true_scale(scale, offset, variable.attributes) / scale
 
 
 def _numbers_by_band(variable: Variable, count: int, key_for_all: str, key_for_each: str) -> list[float]:

@@ -14,7 +14,7 @@ from ...errors import TerraburnError
 from ...parsing import Interval, Number
 from ..band import Band
 from ..valueset import fitted
-from .variable import Variable, numbers_in
+from .variable import Variable, numbers_in, packing_in
 
 RANGE_KEYS = ("valid_range", "valid_min", "valid_max")
 _MISSING_KEYS = ("_FillValue", "missing_value", "nodata")
@@ -126,7 +126,7 @@ def _out_of_range(variable: Variable, band: Band) -> list[Interval]:
     if not low < high or (low, high) == (-math.inf, math.inf):
         return []
     if _is_in_real_units((low, high), stated, stored_type):
-        scale, offset = _packing(stated)
+        scale, offset = packing_in(stated)
         low, high = sorted(float(np.rint((end - offset) / scale)) for end in (low, high))
     low, high = _as_decoded((low, high), variable, band)
     return _beyond(low, high, band.dtype)
@@ -138,12 +138,12 @@ def _is_in_real_units(valid: Interval, stated: Mapping[str, Any], stored_type: n
     Whole numbers are taken so only if the packing can reach them, and rioxarray has not made floats of them.
     """
     ends = [end for end in valid if math.isfinite(end)]
-    if stored_type.kind == "f" or _packing(stated) == (1, 0) or not any(isinstance(end, float) for end in ends):
+    if stored_type.kind == "f" or packing_in(stated) == (1, 0) or not any(isinstance(end, float) for end in ends):
         return False
     limits = np.iinfo(f"u{stored_type.itemsize}" if str(stated.get("_Unsigned")).lower() == "true" else stored_type)
     if not all(end == round(end) and limits.min <= end <= limits.max for end in ends):
         return True
-    scale, offset = _packing(stated)
+    scale, offset = packing_in(stated)
     is_within_reach = all(limits.min - 1 <= (end - offset) / scale <= limits.max + 1 for end in ends)
     return is_within_reach and "rasterio_dtype" not in stated
 
@@ -163,7 +163,7 @@ def _as_decoded(stored: Interval, variable: Variable, band: Band) -> Interval:
     """Values of the file as xarray has unpacked them. Half a step on each side makes up for its rounding."""
     if not {"scale_factor", "add_offset"} & set(variable.applied) or band.dtype.kind != "f":
         return stored
-    scale, offset = _packing(variable.applied)
+    scale, offset = packing_in(variable.applied)
     margin = 0.5 if _stored_type(variable).kind != "f" else 0
     low, high = sorted(end * scale + offset for end in (stored[0] - margin, stored[1] + margin))
     return low, high
@@ -175,11 +175,6 @@ def _valid_range(attributes: Mapping[str, Any]) -> Interval:
         return both[0], both[1]
     low, high = numbers_in(attributes, "valid_min"), numbers_in(attributes, "valid_max")
     return (low or [-math.inf])[0], (high or [math.inf])[0]
-
-
-def _packing(attributes: Mapping[str, Any]) -> tuple[float, float]:
-    scales, offsets = (numbers_in(attributes, key) for key in ("scale_factor", "add_offset"))
-    return (scales or [1])[0] or 1, (offsets or [0])[0]
 
 
 def _stored_type(variable: Variable) -> np.dtype:

@@ -58,9 +58,15 @@ class Variable:
             return stored
         fills = self.numbers("_FillValue") + self.numbers("missing_value")
         is_missing = np.isin(stored, [fill for fill in fills if fill])  # Zarr fills with 0 unless it is told otherwise.
-        scale, offset = (self.numbers("scale_factor") or [1])[0], (self.numbers("add_offset") or [0])[0]
+        scale, offset = packing_in(self.attributes)
         values = stored if (scale, offset) == (1, 0) else stored.astype(np.float64) * scale + offset
         return np.where(is_missing, np.nan, values) if is_missing.any() else values
+
+
+def packing_in(attributes: Mapping[str, Any]) -> tuple[float, float]:
+    """The scale and the offset."""
+    scales, offsets = (numbers_in(attributes, key) for key in ("scale_factor", "add_offset"))
+    return (scales or [1])[0] or 1, (offsets or [0])[0]
 
 
 def numbers_in(attributes: Mapping[str, Any], key: str) -> list[Number]:
