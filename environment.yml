@@ -23,6 +23,7 @@ dependencies:
   - pyproj
   - matplotlib-base
   - pytest
+  - pytest-xdist
   - ruff
   - mypy
   - bandit

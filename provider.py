@@ -7,14 +7,14 @@ from contextlib import ExitStack
 from qgis.core import QgsApplication, QgsProcessingProvider
 from qgis.PyQt.QtGui import QIcon
 
-from .algorithms.base import ROOT
 from .algorithms.burn import Burn
 from .algorithms.burn_features import BurnFeatures
 from .algorithms.burn_rivers import BurnRivers
+from .algorithms.job import ROOT
 from .algorithms.setup import Setup, folder_in_profile
 from .algorithms.zonal_statistics import ZonalStatistics
 from .core.installation import VERSION
-from .core.setup.folder import put_on_path, take_off_path
+from .core.setup.install import put_on_path, take_off_path
 
 # GDAL's drivers and their extensions, in the order of the file dialog. QGIS's own list lacks the last two.
 _FIRST_RASTER_FORMATS = (("GTiff", "tif"), ("VRT", "vrt"), ("AAIGrid", "asc"))
@@ -67,7 +67,7 @@ class Plugin:
             self._unloading.callback(QgsApplication.processingRegistry().removeProvider, "terraburn")
 
     def initGui(self) -> None:
-        from .desktop.additions import add_to_desktop
+        from .algorithms.desktop.widgets import add_to_desktop
 
         add_to_desktop(self._interface, self._unloading)  # First, since the algorithms ask for its widgets.
         self.initProcessing()

@@ -6,12 +6,10 @@ from qgis.core import Qgis, QgsProcessingContext, QgsProcessingParameterRasterLa
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
-from ..core import choices
-from ..core.burning.methods import MASK_METHODS
-from ..core.burning.methods.method import Parameter
-from ..core.burning.options import MaskBurnOptions
+from ..core.burning.methods import MASK_METHODS, Parameter
 from ..core.burning.plan import BurnPlan, plan_mask_burn
-from . import burn_base
+from ..core.parameters import CONNECTIVITIES, Options
+from . import dem as burn_base
 from . import parameters as define
 from .parameters import Keywords, Parameters, advanced, described, tr
 from .rasters import raster_input
@@ -21,7 +19,7 @@ class Burn(burn_base.BurnAlgorithm):
     function = core.burn
 
     def plan(self, keywords: Keywords) -> BurnPlan:
-        return plan_mask_burn(MaskBurnOptions.among(keywords))
+        return plan_mask_burn(Options(keywords))
 
     def name(self) -> str:
         return "burn"
@@ -78,7 +76,7 @@ class Burn(burn_base.BurnAlgorithm):
             define.enum(
                 "CONNECTIVITY",
                 tr("Neighbours of a cell"),
-                choices.CONNECTIVITIES,
+                CONNECTIVITIES,
                 tr("With 8, cells that share only a corner belong to one region. With 4, they must share a side."),
             ),
             define.align(),

@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-from qgis.core import (
-    Qgis,
-    QgsProcessingContext,
-    QgsProcessingParameterFeatureSource,
-    QgsProcessingParameterField,
-)
+from qgis.core import Qgis, QgsProcessingContext, QgsProcessingParameterFeatureSource, QgsProcessingParameterField
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
-from ..core import choices
-from ..core.burning.methods import FEATURE_METHODS
-from ..core.burning.methods.method import Parameter
-from ..core.burning.options import FeatureBurnOptions
+from ..core.burning.methods import FEATURE_METHODS, Parameter
 from ..core.burning.plan import BurnPlan, plan_feature_burn
-from . import burn_base
+from ..core.parameters import BURN_CELL_RULES, Options
+from . import dem
 from . import parameters as define
-from .data_defined import data_defined, per_feature
 from .features import QgisFeatures
-from .parameters import Keywords, Parameters, described, tr
+from .parameters import Keywords, Parameters, data_defined, described, per_feature, tr
 
 
-class BurnFeatures(burn_base.BurnAlgorithm):
+class BurnFeatures(dem.BurnAlgorithm):
     function = core.burn_features
 
     def plan(self, keywords: Keywords) -> BurnPlan:
-        return plan_feature_burn(FeatureBurnOptions.among(keywords))
+        return plan_feature_burn(Options(keywords))
 
     def name(self) -> str:
         return "burnfeatures"
@@ -60,8 +52,8 @@ class BurnFeatures(burn_base.BurnAlgorithm):
     def definitions(self) -> list[Definition]:
         any_geometry = Qgis.ProcessingSourceType.VectorAnyGeometry
         return [
-            burn_base.dem_layer(),
-            burn_base.dem_band(),
+            dem.dem_layer(),
+            dem.dem_band(),
             described(
                 QgsProcessingParameterFeatureSource("FEATURES", tr("Features"), [any_geometry]),
                 tr(
@@ -69,14 +61,14 @@ class BurnFeatures(burn_base.BurnAlgorithm):
                     "kept. If the layer has a vertical CRS, its Z is converted to the unit of the DEM's heights."
                 ),
             ),
-            burn_base.method(FEATURE_METHODS),
+            dem.method(FEATURE_METHODS),
             per_feature(
                 "FEATURES",
                 "BURN_VALUE",
                 _for_methods(tr("Burn value"), Parameter.BURN_VALUE),
                 tr("In the DEM's units. NULL skips the feature."),
             ),
-            *burn_base.statistic(FEATURE_METHODS),
+            *dem.statistic(FEATURE_METHODS),
             per_feature(
                 "FEATURES",
                 "OFFSET",
@@ -84,7 +76,7 @@ class BurnFeatures(burn_base.BurnAlgorithm):
                 tr("Negative raises. NULL skips the feature."),
                 default=0,
             ),
-            *burn_base.limits(FEATURE_METHODS),
+            *dem.limits(FEATURE_METHODS),
             *_lengths(),
             described(
                 QgsProcessingParameterField(
@@ -103,10 +95,10 @@ class BurnFeatures(burn_base.BurnAlgorithm):
             define.enum(
                 "CELL_RULE",
                 tr("Cells that a polygon or a width takes"),
-                choices.BURN_CELL_RULES,
+                BURN_CELL_RULES,
                 tr("<b>center</b>: those whose centre is inside. <b>touched</b>: all that it overlaps."),
             ),
-            *burn_base.outputs(any_geometry, tr("The features, with their level, deepest cut and fill, and volumes.")),
+            *dem.outputs(any_geometry, tr("The features, with their level, deepest cut and fill, and volumes.")),
         ]
 
     def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
@@ -165,4 +157,4 @@ def _lengths() -> list[Definition]:
 
 
 def _for_methods(label: str, parameter: Parameter) -> str:
-    return burn_base.for_methods(label, parameter, FEATURE_METHODS)
+    return dem.for_methods(label, parameter, FEATURE_METHODS)

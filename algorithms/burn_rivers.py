@@ -15,26 +15,25 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Definition
 
 from .. import core
-from ..core import Table, choices
+from ..core import Table
 from ..core.feedback import Feedback
-from ..core.rivers.options import RiverBurnOptions
+from ..core.parameters import DIRECTIONS, RIVER_METHODS, Options
 from ..core.rivers.plan import RiverPlan, plan_river_burn
-from . import burn_base
+from . import dem
 from . import parameters as define
-from .data_defined import data_defined, per_feature
 from .features import QgisFeatures
-from .parameters import Keywords, Parameters, described, given_value, is_null, tr
-from .sinks import TableSink
+from .outputs import TableSink
+from .parameters import Keywords, Parameters, data_defined, described, given_value, is_null, per_feature, tr
 from .styles import Styler, graduated_by_cut
 
 _LINES = Qgis.ProcessingSourceType.VectorLine
 
 
-class BurnRivers(burn_base.BurnAlgorithm):
+class BurnRivers(dem.BurnAlgorithm):
     function = core.burn_rivers
 
     def plan(self, keywords: Keywords) -> RiverPlan:
-        return plan_river_burn(RiverBurnOptions.among(keywords))
+        return plan_river_burn(Options(keywords))
 
     def name(self) -> str:
         return "burnrivers"
@@ -68,8 +67,8 @@ class BurnRivers(burn_base.BurnAlgorithm):
 
     def definitions(self) -> list[Definition]:
         return [
-            burn_base.dem_layer(),
-            burn_base.dem_band(),
+            dem.dem_layer(),
+            dem.dem_band(),
             described(
                 QgsProcessingParameterFeatureSource("RIVERS", tr("Rivers"), [_LINES]),
                 tr("Lines. They need no topology: they join wherever they share a cell."),
@@ -82,7 +81,7 @@ class BurnRivers(burn_base.BurnAlgorithm):
                 tr("Fill missing cells in rivers"),
                 tr("Missing DEM cells in a river take its level. The level carries across them either way."),
             ),
-            *burn_base.outputs(
+            *dem.outputs(
                 _LINES, tr("The lines, turned downstream, with their levels at both ends and their deepest cut.")
             ),
             *_further_outputs(),
@@ -128,7 +127,7 @@ def _level_parameters() -> list[Definition]:
         define.enum(
             "METHOD",
             tr("Method"),
-            choices.RIVER_METHODS,
+            RIVER_METHODS,
             tr(
                 "<b>cut</b>: lower each river cell to the lowest level upstream of it, and raise nothing. <b>fit</b>: "
                 "the downhill profile that changes the least, by cutting and filling, so that one false pit is filled "
@@ -163,7 +162,7 @@ def _flow_parameters() -> list[Definition]:
         define.enum(
             "DIRECTION",
             tr("Direction of flow"),
-            choices.DIRECTIONS,
+            DIRECTIONS,
             tr(
                 "<b>auto</b>: keep the lines as they were drawn, but turn those that contradict their neighbours or "
                 "clearly climb. <b>drawn</b>: each line flows from its first vertex to its last."

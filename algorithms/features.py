@@ -1,4 +1,4 @@
-"""A Processing feature source as input for `core`."""
+"""A Processing feature source as input for `core`, so that a file gives the same features as it does in Python."""
 
 from __future__ import annotations
 
@@ -15,28 +15,161 @@ from qgis.core import (
     QgsExpression,
     QgsFeature,
     QgsFeatureRequest,
+    QgsFields,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingFeatureSourceDefinition,
+    QgsProperty,
     QgsProviderRegistry,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
+from ..core.address import Address
 from ..core.errors import TerraburnError
-from ..core.features.batches import NO_LIMIT, Batches, BatchLimit, each_within
-from ..core.features.csv_rows import CsvRows
-from ..core.features.damage import damaged_geometry, damaged_in_geopackage, read_failures
-from ..core.features.geojson import refuse_mistyped_features
-from ..core.features.source import Extent, Features, with_layers
-from ..core.features.vector_file import layer_name, no_geometries
+from ..core.features.csv_layer import CsvLayout, CsvRows, csv_layout
+from ..core.features.encoding import REPLACEMENT, check_encoding, place_of_name, place_of_value, undecodable
+from ..core.features.ogr_layer import (
+    damaged_geometry,
+    damaged_in_geopackage,
+    layer_name,
+    no_geometries,
+    read_failures,
+    refuse_further_layers,
+    refuse_mistyped_features,
+)
+from ..core.features.source import (
+    NO_LIMIT,
+    Batches,
+    BatchLimit,
+    ClosedLines,
+    Extent,
+    Features,
+    closed_lines_in,
+    each_within,
+    with_layers,
+)
 from ..core.feedback import Feedback
 from ..core.redaction import without_secrets
 from ..core.tables.columns import column_of
-from .lost_text import LostText, file_encoding
 from .parameters import Parameters, is_null, tr
-from .systems import chosen_operation, crs_text
-from .vector_layers import vector_input
+from .rasters import chosen_operation, crs_text, qgis_crs
+
+## Noticing text that QGIS could not decode. It puts U+FFFD for such bytes, so two names may have become one.
+
+
+_TEXT_TYPES = (QMetaType.Type.QString, QMetaType.Type.QStringList)
+
+
+def file_encoding(layer: QgsVectorLayer | None) -> str:
+    """That in which QGIS reads the layer's file. Empty for a layer that is stored as Unicode, and so has no choice."""
+    if layer is None or layer.providerType() not in ("ogr", "delimitedtext") or layer.storageType() == "GPKG":
+        return ""
+    return str(layer.dataProvider().encoding() or "UTF-8")
+
+
+class LostText:
+    """For the fields that one reading of a layer uses."""
+
+    def __init__(self, fields: QgsFields, used: Sequence[str], source: str, encoding: str, feedback: Feedback) -> None:
+        self._source, self._encoding, self._feedback = source, encoding, feedback
+        indexes = [index for index in dict.fromkeys(map(fields.lookupField, used)) if index >= 0]
+        if encoding and any(REPLACEMENT in fields[index].name() for index in indexes):
+            raise undecodable(place_of_name(source), encoding)
+        self._watched = {index: fields[index].name() for index in indexes if fields[index].type() in _TEXT_TYPES}
+
+    def check(self, feature: QgsFeature, number: int) -> None:
+        for index, name in self._watched.items():
+            if REPLACEMENT not in str(feature.attribute(index)):
+                continue
+            place = place_of_value(name, number, self._source)
+            if self._encoding:
+                raise undecodable(place, self._encoding)
+            message = tr(
+                "{} has lost letters, as when a file was read in the wrong encoding. Names that differed may now be "
+                "the same. If so, make the layer again from that file, with the right encoding."
+            )
+            self._feedback.warn(message.format(place))
+            self._watched = {}  # Once is enough.
+            return
+
+
+## The layer that a parameter stands for, opened so that a file gives the same features as it does in Python.
+
+
+class VectorInput(NamedTuple):
+    given: object  # The parameter's value, or one like it for a copy of its layer.
+    layer: QgsVectorLayer | None
+    csv: CsvLayout | None = None
+    closed_lines: ClosedLines = ClosedLines.LINES
+    geojson: Address | None = None
+
+
+def vector_input(
+    algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
+) -> VectorInput:
+    given = parameters.get(name)
+    is_definition = isinstance(given, QgsProcessingFeatureSourceDefinition)
+    source = parameters[name].source if is_definition else given
+    layer = algorithm.parameterAsVectorLayer({name: source}, name, context)
+    if layer is None or layer.providerType() != "ogr" or not layer.isValid():
+        return VectorInput(given, layer)
+    registry = QgsProviderRegistry.instance()
+    parts = {key: part for key, part in registry.decodeUri("ogr", layer.source()).items() if not is_null(part)}
+    located = {
+        key: parts[key]
+        for key in ("path", "vsiPrefix", "vsiSuffix", "openOptions", "credentialOptions")
+        if key in parts
+    }
+    address = Address.parse(registry.encodeUri("ogr", located))
+    encoding = address.option("ENCODING")
+    driver = layer.storageType()
+    shown = without_secrets(layer.name())
+
+    names_no_layer = not {"layerName", "layerId", "subset"} & set(parts)
+    if names_no_layer and _is_path(source, layer, context) and layer.dataProvider().subLayerCount() > 1:
+        refuse_further_layers(address.with_options(ENCODING=None))
+    csv = None
+    if driver == "CSV" and not layer.isModified():  # Unsaved edits are not in the file.
+        table = parts.get("layerName") or layer_name(address.path, int(parts.get("layerId", 0)))
+        csv = csv_layout(address, shown, table)
+    decodes = bool(encoding) and driver != "DXF"
+    if decodes:
+        check_encoding(shown, encoding)
+    if csv or decodes:
+        opened = csv.address if csv else address.with_options(ENCODING=None)
+        uri = registry.encodeUri("ogr", parts | {"openOptions": list(opened.open_options)})
+        layer = _copy(layer, uri, encoding, csv.assumed_crs if csv else "", context)
+        if is_definition:
+            given = QgsProcessingFeatureSourceDefinition(given)
+            given.source = QgsProperty.fromValue(layer.id())
+        else:
+            given = layer
+    return VectorInput(given, layer, csv, closed_lines_in(driver, address), address if driver == "GeoJSON" else None)
+
+
+def _is_path(source: object, layer: QgsVectorLayer, context: QgsProcessingContext) -> bool:
+    """And not a layer that the user has loaded, and so has seen."""
+    text = source.staticValue() if isinstance(source, QgsProperty) else source
+    is_in_project = context.project() is not None and context.project().mapLayer(layer.id()) is not None
+    return isinstance(text, str) and text != layer.id() and not is_in_project
+
+
+def _copy(layer: QgsVectorLayer, uri: str, encoding: str, crs: str, context: QgsProcessingContext) -> QgsVectorLayer:
+    """With another source, and all else of the layer. What the user has set on the layer wins over `crs`."""
+    copy = layer.clone()
+    copy.setDataSource(uri, layer.name(), "ogr")
+    copy.setProviderEncoding(encoding or layer.dataProvider().encoding())
+    if layer.crs().isValid() or crs:
+        copy.setCrs(layer.crs() if layer.crs().isValid() else qgis_crs(crs))
+    copy.selectByIds(layer.selectedFeatureIds())
+    context.temporaryLayerStore().addMapLayer(copy)
+    return copy
+
+
+## A Processing feature source as input for `core`.
+
 
 FEATURES_PER_REPORT = 256  # Of the progress.
 _TYPE = QMetaType.Type

@@ -1,25 +1,150 @@
-"""What the burns and the zonal statistics share: each turns its parameters into the keywords of one `core` function."""
+"""What our algorithms share: each turns its parameters into the keywords of one `core` function, and reports to QGIS."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
-from pathlib import PurePath
-from typing import Any
+from functools import wraps
+from pathlib import Path, PurePath
+from typing import Any, NamedTuple
 
-from qgis.core import QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback
+from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback
 from qgis.core import QgsProcessingParameterDefinition as Definition
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+from qgis.PyQt.QtGui import QIcon
 
-from ..core import TerraburnError
+from ..core import Cancelled, TerraburnError
 from ..core.feedback import Feedback
+from ..core.installation import SetupNeeded, require_gdal_and_numpy
 from ..core.redaction import without_secrets
-from ..core.requirements import require_gdal_and_numpy
-from .base import Algorithm
-from .loading import load_no_unwanted, name_on_load, refuse_loaded
-from .messages import QgisFeedback, error_text, reporting_errors
+from .outputs import load_no_unwanted, name_on_load, refuse_loaded, reload_layers
 from .parameters import Keywords, Parameters, given_value, is_null, tr
 from .rasters import has_provider_raster, with_files
-from .sinks import reload_layers
+
+## What all our algorithms share: an icon, a page of the manual and a list of parameters.
+
+
+ROOT = Path(__file__).parents[1]
+
+
+class Algorithm(QgsProcessingAlgorithm):
+    def definitions(self) -> Iterable[Definition]:
+        raise NotImplementedError
+
+    def createInstance(self) -> Algorithm:
+        return type(self)()
+
+    def svgIconPath(self) -> str:
+        return str(ROOT / "icons" / f"{self.name()}.svg")
+
+    def icon(self) -> QIcon:
+        return QIcon(self.svgIconPath())
+
+    def helpUrl(self) -> str:
+        page = ROOT / "docs" / f"{self.name()}.html"  # The plugin ZIP has the manual as HTML.
+        return (page if page.exists() else page.with_suffix(".md")).as_uri()
+
+    def initAlgorithm(self, _configuration: dict[str, Any] | None = None) -> None:
+        for definition in self.definitions():
+            self.addParameter(definition)
+
+
+## How progress, warnings and errors of `core` reach the user of QGIS.
+
+
+# What a message quotes is the user's own text, such as a file or a field, which may be named like a parameter.
+_QUOTED = r"""(?<!\w)'.*?'(?!\w)|".*?"|“.*?”"""
+_NAME = r"(?<![\w./\\-])[A-Z][A-Z_]+(?![\w/\\-]|\.\w)"
+_ADVANCED = Qgis.ProcessingParameterFlag.Advanced
+
+
+class _Events(QObject):
+    setup_needed = pyqtSignal()  # A signal, since a run is on a thread of its own.
+
+
+EVENTS = _Events()
+
+
+class Control(NamedTuple):
+    """A parameter as the dialog shows it."""
+
+    label: str
+    is_advanced: bool
+
+    def __str__(self) -> str:
+        return (tr('"{}" under Advanced Parameters') if self.is_advanced else '"{}"').format(self.label)
+
+
+def controls_of(algorithm: QgsProcessingAlgorithm) -> dict[str, Control]:
+    return {
+        definition.name(): Control(definition.description(), bool(definition.flags() & _ADVANCED))
+        for definition in algorithm.parameterDefinitions()
+    }
+
+
+def with_labels(message: str, controls: Mapping[str, Control]) -> str:
+    """`core` calls a parameter by its name, which no dialog shows. So this adds which control each one is."""
+    names = dict.fromkeys(re.findall(_NAME, re.sub(_QUOTED, "", message)))
+    unexplained = [name for name in names if name in controls and f"'{controls[name].label}'" not in message]
+    if not unexplained:
+        return message
+    explanations = "; ".join(tr("{} is {}").format(name, controls[name]) for name in unexplained)
+    return tr("{} (In the dialog, {}.)").format(message, explanations)
+
+
+def error_text(error: Exception, algorithm: QgsProcessingAlgorithm) -> str:
+    message = without_secrets(str(error))  # QGIS quotes a source that it cannot load.
+    return with_labels(message, controls_of(algorithm))
+
+
+def reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
+    """QGIS never frees an exception that passes through it, so give it one that holds no arrays or files."""
+
+    @wraps(method)
+    def wrapper(*arguments: Any) -> Any:
+        try:
+            return method(*arguments)
+        except (TerraburnError, Cancelled, QgsProcessingException) as error:
+            message = error_text(error, algorithm=arguments[0])
+            if isinstance(error, SetupNeeded):
+                EVENTS.setup_needed.emit()
+        del arguments
+        raise QgsProcessingException(message)
+
+    return wrapper
+
+
+class _ProgressBar:
+    """Apart from `QgisFeedback`, since a cycle would leave Qt's objects to be destroyed on any thread."""
+
+    def __init__(self, feedback: QgsProcessingFeedback) -> None:
+        self._feedback = feedback
+        self._shown_phase = ""
+
+    def __call__(self, fraction: float, phase: str) -> bool:
+        if phase != self._shown_phase:
+            self._shown_phase = phase
+            self._feedback.setProgressText(tr(phase))
+        self._feedback.setProgress(100 * fraction)
+        return not self._feedback.isCanceled()
+
+
+class QgisFeedback(Feedback):
+    def __init__(self, feedback: QgsProcessingFeedback | None, algorithm: QgsProcessingAlgorithm) -> None:
+        self._feedback = feedback or QgsProcessingFeedback()
+        self._controls = controls_of(algorithm)
+        super().__init__(_ProgressBar(self._feedback))
+
+    def show_warning(self, text: str) -> None:
+        self._feedback.pushWarning(with_labels(text, self._controls))
+
+    def show_note(self, text: str) -> None:
+        self._feedback.pushInfo(with_labels(text, self._controls))
+
+
+## What the burns and the zonal statistics share: each turns its parameters into the keywords of one `core` function.
+
 
 _PLAIN_TYPES = ("enum", "string", "number", "band", "file")
 

@@ -1,4 +1,4 @@
-"""Defining parameters, each with its help, and reading their values."""
+"""The parameters of `core` as those of QGIS, and reading their values."""
 
 from __future__ import annotations
 
@@ -7,22 +7,28 @@ from typing import Any
 
 from qgis.core import (
     Qgis,
+    QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingParameterBand,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
     QgsProcessingParameterFile,
     QgsProcessingParameterNumber,
+    QgsProcessingParameters,
     QgsProcessingParameterString,
     QgsProperty,
+    QgsPropertyDefinition,
     QgsVariantUtils,
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtCore import QCoreApplication
 
-from ..core import choices
 from ..core.engine.runner import MAX_THREADS
-from ..core.rasters.tiling import MAX_TILE_SIZE
+from ..core.engine.tiling import MAX_TILE_SIZE
+from ..core.parameters import MEASURES
+
+## Defining parameters, each with its help, and reading their values.
+
 
 Parameters = dict[str, Any]  # As QGIS gives them, by their names in upper case.
 Keywords = dict[str, object]  # As a function of `core` takes them.
@@ -107,7 +113,7 @@ def measure() -> Definition:
     return enum(
         "MEASURE",
         tr("Measure areas and widths on"),
-        choices.MEASURES,
+        MEASURES,
         tr(
             "<b>ground</b>: the ellipsoid. <b>map</b>: the plane of the raster's CRS. <b>auto</b>: the plane, unless "
             "it is off by more than 1% somewhere on the raster, as Web Mercator is. Latitude and longitude are always "
@@ -163,3 +169,116 @@ def given_value(definition: Definition, parameters: Parameters, context: QgsProc
 
 def is_null(value: object) -> bool:
     return value is None or (type(value).__name__ == "QVariant" and QgsVariantUtils.isNull(value))
+
+
+## How the dialogs show each choice. Scripts and saved models hold the strings on the left.
+##
+## Messages and the manual name a choice by its string, so the words begin with it, or spell it out.
+
+
+WORDS = {
+    "METHOD": {
+        "statistic": "Statistic: flatten each region to a level of the DEM",
+        "constant": "Constant: write the burn value",
+        "relative": "Relative: lower the DEM by the burn value",
+        "z": "Z: write the heights of the geometry",
+        "ends": "Ends: run each line straight between its ends",
+        "cut": "Cut: only lower what is in the way",
+        "fit": "Fit: cut and fill as little as possible",
+    },
+    "STATISTIC": {
+        "min": "Minimum",
+        "max": "Maximum",
+        "mean": "Mean",
+        "median": "Median",
+        "percentile": "Percentile",
+    },
+    "SAMPLE": {
+        "interior": "Interior: the cells of the region",
+        "shoreline": "Shoreline: the cells around the region",
+    },
+    "CONNECTIVITY": {
+        "8": "8: cells that share a side or a corner",
+        "4": "4: cells that share a side",
+    },
+    "APPLY": {
+        "always": "Always, up or down",
+        "lower": "Lower them only",
+        "raise": "Raise them only",
+    },
+    "DATA_TYPE": {
+        "same": "Same as the DEM",
+        "float32": "Float32",
+        "float64": "Float64",
+        "auto": "Automatic: the DEM's, unless it would round a depth",
+    },
+    "MEASURE": {
+        "auto": "Automatic: the map, unless it distorts",
+        "ground": "Ground: the ellipsoid",
+        "map": "Map: the plane of the CRS",
+    },
+    "Z_UNIT": {
+        "auto": "Automatic: as the DEM declares",
+        "m": "Metres",
+        "ft": "Feet",
+        "us-ft": "US survey feet",
+        "cm": "Centimetres",
+    },
+    "CELL_RULE": {
+        "center": "Center: those whose centre is inside",
+        "touched": "Touched: all that it overlaps",
+        "fraction": "Fraction: each by the share that is covered",
+        "auto": "Automatic: fraction if a zone is small, else center",
+    },
+    "AREA_WEIGHT": {
+        "none": "None: do not weigh by area",
+        "m2": "Square metres",
+        "ha": "Hectares",
+        "km2": "Square kilometres",
+        "auto": "Automatic: in means, but not in sums",
+    },
+    "RESAMPLING": {
+        "nearest": "Nearest cell",
+        "bilinear": "Bilinear",
+        "average": "Average",
+        "sum": "Sum, which keeps totals",
+        "auto": "Automatic: keep both values and totals",
+    },
+    "BAND_LAYOUT": {
+        "columns": "Columns: one for each band",
+        "rows": "Rows: one for each band",
+    },
+    "DIRECTION": {
+        "auto": "Automatic: turn the lines that were drawn upstream",
+        "drawn": "Drawn: from each line's first vertex to its last",
+    },
+}
+
+
+## Numbers that may differ from feature to feature. To `core`, an expression is one more field of the layer.
+
+
+def per_feature(layer: str, name: str, label: str, help_text: str, **keywords: float) -> Definition:
+    """A number that can be data-defined by the features of the parameter `layer`."""
+    definition = number(name, label, tr("A number, a field or an expression.") + " " + help_text, **keywords)
+    definition.setIsDynamic(True)
+    definition.setDynamicLayerParameterName(layer)
+    template = QgsPropertyDefinition.StandardPropertyTemplate.Double
+    definition.setDynamicPropertyDefinition(QgsPropertyDefinition(name, label, template))
+    return definition
+
+
+def data_defined(
+    algorithm: QgsProcessingAlgorithm, parameters: Parameters, layer: str
+) -> tuple[Keywords, dict[str, str]]:
+    """For the numbers that `layer` defines in this run: keywords that name a field, and each field's expression."""
+    keywords: Keywords = {}
+    expressions = {}
+    names = [one.name() for one in algorithm.parameterDefinitions() if one.dynamicLayerParameterName() == layer]
+    for name in names:
+        if QgsProcessingParameters.isDynamic(parameters, name) and parameters[name].isActive():
+            expression = parameters[name].asExpression()
+            title = f"{name} = {expression}"  # Messages show it.
+            keywords[name.lower()] = title
+            expressions[title] = expression
+    return keywords, expressions

@@ -28,16 +28,39 @@ from qgis.PyQt.QtCore import Qt
 
 from ..core import Cancelled
 from ..core.address import Address
-from ..core.earth.grid import Grid
 from ..core.feedback import Feedback
-from ..core.guard import writing
-from ..core.rasters.layer import Layer, picture_service_error
+from ..core.gdal_utils import writing
+from ..core.geo.crs import Operation, split_epoch, with_epoch
+from ..core.geo.grid import Grid
+from ..core.rasters.changes import Stamps
 from ..core.rasters.opening import open_raster
-from ..core.rasters.stamps import Stamps
+from ..core.rasters.source import Layer, picture_service_error
 from ..core.redaction import secrets_in, without_secrets
 from ..core.scratch import scratch_folder
 from .parameters import Keywords, tr
-from .systems import chosen_operation, crs_text
+
+## QGIS's coordinate systems and datum transformations as `core` has them.
+
+
+def crs_text(crs: QgsCoordinateReferenceSystem) -> str:
+    return with_epoch(crs.toWkt(Qgis.CrsWktVariant.Preferred), crs.coordinateEpoch())
+
+
+def qgis_crs(text: str) -> QgsCoordinateReferenceSystem:
+    wkt, epoch = split_epoch(text)
+    crs = QgsCoordinateReferenceSystem.fromWkt(wkt)
+    if epoch:
+        crs.setCoordinateEpoch(epoch)
+    return crs
+
+
+def chosen_operation(
+    source: QgsCoordinateReferenceSystem, target: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+) -> Operation | None:
+    """The project's datum transformation between two CRSs, if it has one."""
+    choices = context.transformContext()
+    pipeline = choices.calculateCoordinateOperation(source, target)
+    return Operation(pipeline, choices.mustReverseCoordinateOperation(source, target)) if pipeline else None
 
 
 class ProviderRaster:

@@ -17,10 +17,8 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
-from ..core.setup.folder import folder_in
-from ..core.setup.run import set_up
-from .base import Algorithm
-from .messages import QgisFeedback, reporting_errors
+from ..core.setup.install import folder_in, set_up
+from .job import Algorithm, QgisFeedback, reporting_errors
 from .parameters import Parameters, switch, tr
 
 

@@ -3,16 +3,16 @@
 try:
     from osgeo import gdal_array  # noqa: F401
 except ImportError as error:
-    from .requirements import GDAL_HINT
+    from .installation import GDAL_HINT
 
     raise ImportError(f"{GDAL_HINT} ({error})") from error
 
 from .burning.api import burn, burn_features
-from .burning.summary import BurnSummary
+from .dem.edit import BurnSummary
 from .errors import Cancelled, TerraburnError
 from .rivers.api import burn_rivers
-from .rivers.summary import RiverSummary
-from .table import Table
+from .rivers.report import RiverSummary
+from .tables.table import Table
 from .zonal.api import zonal_statistics
 
 __all__ = [

@@ -12,9 +12,8 @@ from pathlib import Path, PurePath
 from osgeo import gdal
 
 from .errors import TerraburnError
-from .gdal_threads import ONE_THREAD
-from .guard import Message, messages_to, reading, without_exceptions
-from .parsing import absolute
+from .gdal_utils import ONE_THREAD, Message, messages_to, reading, without_exceptions
+from .parameters import absolute
 from .redaction import secrets_in, without_secrets
 
 _MAX_RETRY = "GDAL_HTTP_MAX_RETRY"

@@ -15,7 +15,7 @@ from typing import SupportsIndex, Union
 
 import numpy as np
 
-from .storable import storable
+from .spill import storable
 
 
 @storable

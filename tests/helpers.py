@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pytest
 import shapely
 from osgeo import gdal, gdal_array, ogr, osr
 
@@ -12,6 +13,16 @@ UTM = "EPSG:32617"
 UNIT = (0, 1, 0, 0, 0, -1)
 TILED = ["TILED=YES", "BLOCKXSIZE=16", "BLOCKYSIZE=16", "COMPRESS=DEFLATE"]
 SMALL_TILES = [1, 2, 3, None]
+
+
+def sweep(*values):
+    """A test's parameters that only repeat a case, and so are left to `.ci/run`."""
+    return pytest.param(*values, marks=pytest.mark.sweep)
+
+
+def seeds(quick, wide):
+    """The seeds of a property test: the first `quick` run always, and all `wide` in `.ci/run`."""
+    return [*range(quick), *map(sweep, range(quick, wide))]
 
 
 def reference(crs):

@@ -15,7 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FILES = ("__init__.py", "provider.py", "metadata.txt", "LICENSE", "README.md", "CHANGELOG.md")
-FOLDERS = ("algorithms", "core", "desktop", "icons", "docs", "models")
+FOLDERS = ("algorithms", "core", "icons", "docs", "models")
 
 
 def build_zip(folder: Path) -> Path:

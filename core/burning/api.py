@@ -6,15 +6,16 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any, Union
 
+from ..dem.edit import BurnSummary
+from ..engine.job import start
 from ..features.opening import FeatureInput
-from ..features.per_feature import FeatureValue
+from ..features.values import FeatureValue
 from ..feedback import Feedback, Progress
-from ..jobs import start
+from ..outputs.format import CreationOptions
+from ..parameters import Options
 from ..rasters.opening import RasterInput
-from ..writing.creation_options import CreationOptions
-from .options import FeatureBurnOptions, MaskBurnOptions
 from .plan import BurnPlan, plan_feature_burn, plan_mask_burn
-from .summary import BurnSummary
+from .run import run
 
 OutputPath = Union[str, "os.PathLike[str]"]
 
@@ -58,7 +59,7 @@ def burn(
     `progress(fraction, phase)` cancels by returning False, which raises `Cancelled`.
     Bad input raises `TerraburnError`, a `ValueError`.
     """
-    options = MaskBurnOptions.among(locals())
+    options = Options(locals())
     feedback = Feedback.of(progress)
     return run_burn(plan_mask_burn(options, feedback), scheduler, feedback)
 
@@ -104,13 +105,11 @@ def burn_features(
     `burn_value`, `offset`, `side_slope` and the lengths each take a number, a field's name, or a sequence with a
     number per feature.
     """
-    options = FeatureBurnOptions.among(locals())
+    options = Options(locals())
     feedback = Feedback.of(progress)
     return run_burn(plan_feature_burn(options, feedback), scheduler, feedback)
 
 
 def run_burn(plan: BurnPlan, scheduler: object, progress: Progress | Feedback | None) -> BurnSummary:
     feedback = start(plan.warnings, plan.sources, progress)
-    from .run import run  # Only now, since it needs numba.
-
     return run(plan, scheduler, feedback)

@@ -6,24 +6,20 @@ from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from .. import choices
+from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, outline_on_grid, plan_dem
+from ..engine.job import planning, refuse_unplaced
 from ..features.opening import open_features
 from ..features.source import FeatureSource, find_field
 from ..feedback import Feedback
-from ..jobs import planning, refuse_unplaced
-from ..parsing import choice, names
-from ..rasters.aligned import AlignedRaster
+from ..parameters import BURN_CELL_RULES, Options, choice, names
+from ..rasters.align import AlignedRaster
 from ..rasters.opening import open_raster
 from ..rasters.source import RasterSource
-from ..writing.table_destination import TableDestination
-from ..writing.table_file import check_table
-from .dem_plan import DemPlan, input_files_of, open_dem, optional_table, plan_dem
-from .feature_values import FeatureValues
-from .methods import FEATURE_METHODS, MASK_METHODS
-from .options import BurnOptions, FeatureBurnOptions, MaskBurnOptions
-from .report_outline import outline_on_grid
-from .rule import Rule
-from .selection import Selection
+from ..tables.destination import TableDestination
+from ..tables.write import check_table
+from .dimensions import FeatureValues
+from .mask import Selection
+from .methods import FEATURE_METHODS, MASK_METHODS, Rule
 
 
 @dataclass(frozen=True)
@@ -74,7 +70,7 @@ class BurnPlan(DemPlan):
     report_destination: TableDestination | None  # A report may also be wanted only in the summary.
 
 
-def plan_mask_burn(options: MaskBurnOptions, host: Feedback | None = None) -> BurnPlan:
+def plan_mask_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
     feedback = planning(host)
     rule = Rule.parse(options, MASK_METHODS, options.connectivity)
     dem = open_dem(options, feedback)
@@ -89,10 +85,10 @@ def plan_mask_burn(options: MaskBurnOptions, host: Feedback | None = None) -> Bu
     return replace(plan, warnings=tuple(feedback.warnings))
 
 
-def plan_feature_burn(options: FeatureBurnOptions, host: Feedback | None = None) -> BurnPlan:
+def plan_feature_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
     feedback = planning(host)
     rule = Rule.parse(options, FEATURE_METHODS, connectivity=8)
-    takes_touched = choice("CELL_RULE", options.cell_rule, choices.BURN_CELL_RULES) == "touched"
+    takes_touched = choice("CELL_RULE", options.cell_rule, BURN_CELL_RULES) == "touched"
     source = open_features(options.features)
     values = FeatureValues(source, rule.method, options, feedback)
     fields = dict.fromkeys(find_field(source, "REGION_FIELDS", name) for name in names(options.region_fields))
@@ -107,7 +103,7 @@ def plan_feature_burn(options: FeatureBurnOptions, host: Feedback | None = None)
 
 
 def _plan(
-    options: BurnOptions, rule: Rule, dem: RasterSource, regions: MaskPlan | FeaturePlan, feedback: Feedback
+    options: Options, rule: Rule, dem: RasterSource, regions: MaskPlan | FeaturePlan, feedback: Feedback
 ) -> BurnPlan:
     """What both kinds of burn share."""
     input_files = input_files_of(dem, regions.files)

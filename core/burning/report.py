@@ -4,25 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..earth.areas import CellAreas
-from ..earth.grid import Grid, Window
+from ..dem.z_unit import metres_per_height
 from ..engine import groups
 from ..engine.groups import Groups, Subject, Summaries
 from ..features.source import Features
+from ..geo.grid import Grid, Window
+from ..geo.measures import CellAreas
 from ..kernels import paint
 from ..kernels.runs import ID, ROW, START, no_runs
-from ..kernels.summaries import UNWEIGHTED, highest_by, lowest_by
+from ..kernels.statistics.summaries import UNWEIGHTED, highest_by, lowest_by
 from ..rasters.band import Band, buffer_type
-from ..rasters.z_unit import metres_per_height
 from ..statistics import MAX, MIN, STATISTICS, SUM, WEIGHT
-from ..tables.columns import side_by_side
-from ..tables.contents import Contents
-from ..tables.geometries import Geometries
-from .plan import BurnPlan
-from .regions import Strokes, TileRegions
+from ..tables.columns import Contents, Geometries, side_by_side
+
+if TYPE_CHECKING:
+    from .plan import BurnPlan
+    from .regions import Strokes, TileRegions
 
 # The subjects that tiles measure for each region.
 _DEM, _COVERAGE, _CUT, _FILL, _LEVEL, _FIRST_CELL = "dem", "coverage", "cut", "fill", "level", "first cell"
@@ -35,7 +36,7 @@ class Meter:
 
     grid: Grid
     cell_areas: CellAreas
-    brush: paint.Brush
+    brush: paint.PaintRule
 
     def measure(self, window: Window, regions: TileRegions, strokes: Strokes, dem: np.ndarray) -> Groups:
         """Each region as if it were burned alone. `dem` holds the window's original values."""

@@ -1,1 +1,1 @@
-"""What the jobs share: running tasks, merging groups, ranking values, resampling and placing features."""
+"""What all jobs share: tiles, running tasks on them, joining their seams, merging groups, and checkpoints."""

@@ -13,11 +13,11 @@ from typing import NamedTuple, Union
 import numpy as np
 
 from ..errors import TerraburnError
-from ..kernels import keys, summaries
+from ..feedback import stop_if_over
+from ..kernels.statistics import keys, summaries
+from ..spill import storable
 from ..statistics import CELLS, MAX, MIN, SQUARES, SUM, WEIGHT, Summary
-from ..stopping import stop_if_over
-from ..storable import storable
-from .lazy import Lazy
+from .tiling import Lazy
 
 MAX_GROUPS = 60_000_000
 MOST_ROWS_AT_ONCE = 2**22  # More are merged a range of keys at a time.

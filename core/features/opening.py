@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Union
 
-from ..parsing import file_name
-from .geo_frame import GeoFrame
+from ..parameters import file_name
+from .geodataframe import GeoFrame
+from .ogr_layer import VectorFile
 from .source import FeatureSource
-from .vector_file import VectorFile
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries

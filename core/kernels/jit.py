@@ -3,35 +3,128 @@
 With NUMBA_DISABLE_JIT=1 a kernel stays a Python function, which a debugger can step through. With
 NUMBA_BOUNDSCHECK=1 it is compiled to raise IndexError instead of touching memory outside an array.
 The results are the same in all three modes.
+
+numba is imported when the first kernel is called, and not before. So any module may import kernels, and the dialogs,
+the checks of a run's input and the set-up still work where numba is not installed yet.
 """
 
 from __future__ import annotations
 
+import os
+import threading
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
+from functools import cache, cached_property, update_wrapper, wraps
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
-import numba.extending
 import numpy as np
-from numba.core.caching import FunctionCache
 
 from ..installation import checksum
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-IS_COMPILED = not numba.config.DISABLE_JIT
-CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)
+IS_COMPILED = os.environ.get("NUMBA_DISABLE_JIT", "0") in ("", "0")
+CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
 
 # With numpy's error model, a division by zero gives infinity or NaN, and needs no test before it.
 # The C wrapper is for passing a function as a value, which no kernel does, and it takes time to compile.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
-_kernels: list[Any] = []
+_dispatchers: dict[Callable[..., Any], Any] = {}  # numba's, by the function of each kernel that has been needed.
+_unregistered: list[Callable[..., Any]] = []  # The inlined functions that numba has not been told of yet.
+_REGISTERING = threading.Lock()
 
-# numba's decorator for a function that writes LLVM instructions itself. It is named here to give it a type.
-intrinsic: Callable[[Callable[..., Any]], Any] = numba.extending.intrinsic
+
+def kernel(function: Function) -> Function:
+    """Compile on first use: serial, without the GIL, and cached on disk where a folder is writable."""
+    return cast(Function, _Kernel(function)) if IS_COMPILED else _without_arithmetic_warnings(function)
+
+
+def inlined(function: Function) -> Function:
+    """Mark a step that only kernels call. Its code is copied into each of them, so calling it costs nothing.
+
+    It compiles faster than a kernel, because it needs neither an entry point for Python nor a file in the cache.
+    Called from Python, it runs uncompiled.
+    """
+    _unregistered.append(function)
+    return function
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """Mark a step that writes LLVM instructions itself, as `numba.extending.intrinsic` describes."""
+    return _Intrinsic(function)
+
+
+def compilations() -> int:
+    """How often this process has begun to compile a kernel that was not in the cache."""
+    return sum(len(dispatcher.stats.cache_misses) for dispatcher in list(_dispatchers.values()))
+
+
+class _Kernel:
+    """Stands for numba's dispatcher of a function, both to Python and to other kernels."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        update_wrapper(self, function)
+        self._function = function
+        self._name = function.__qualname__
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.dispatcher(*arguments, **keywords)
+
+    def __reduce__(self) -> str:
+        return self._name
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self.dispatcher._numba_type_
+
+    @property
+    def dispatcher(self) -> Any:
+        if self._function not in _dispatchers:
+            self._function.__qualname__ = self._name + _cache_suffix()
+            _dispatchers.setdefault(self._function, _new_dispatcher(self._function))  # Another thread may be first.
+        return _dispatchers[self._function]
+
+
+class _Intrinsic:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        from numba.core.registry import cpu_target
+        from numba.extending import intrinsic
+
+        self._registered = intrinsic(self._function)  # numba refers to it only weakly.
+        cpu_target.typing_context.refresh()
+        return cpu_target.typing_context.resolve_value_type(self._registered)
+
+
+def _new_dispatcher(function: Callable[..., Any]) -> Any:
+    import numba.extending
+
+    with _REGISTERING:
+        while _unregistered:
+            numba.extending.register_jitable(forceinline=True, **_OPTIONS)(_unregistered.pop())
+    dispatcher = numba.njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):  # No folder is writable.
+        dispatcher._cache = _cache_class()(function)  # As `enable_caching` does with numba's own class.
+    return dispatcher
+
+
+@cache
+def _cache_class() -> Any:
+    """numba's cache in numba's folders, with our test of those. A subclass leaves the numba of other plugins alone."""
+    from numba.core.caching import FunctionCache
+
+    class Cache(FunctionCache):
+        class _impl_class(FunctionCache._impl_class):
+            _locator_classes = tuple(
+                type(locator.__name__, (locator,), {"ensure_cache_path": _ensure_cache_path})
+                for locator in FunctionCache._impl_class._locator_classes
+            )
+
+    return Cache
 
 
 def _ensure_cache_path(locator: Any) -> None:
@@ -45,44 +138,6 @@ def _ensure_cache_path(locator: Any) -> None:
     trial.touch()
     with suppress(OSError):  # A virus scanner may have it open.
         trial.unlink()
-
-
-class _Cache(FunctionCache):
-    """numba's cache in numba's folders, with that test. Subclasses leave the numba of other plugins as it is."""
-
-    class _impl_class(FunctionCache._impl_class):
-        _locator_classes = tuple(
-            type(locator.__name__, (locator,), {"ensure_cache_path": _ensure_cache_path})
-            for locator in FunctionCache._impl_class._locator_classes
-        )
-
-
-def kernel(function: Function) -> Function:
-    """Compile on first use: serial, without the GIL, and cached on disk where a folder is writable."""
-    if not IS_COMPILED:
-        return _without_arithmetic_warnings(function)
-    function.__qualname__ += _cache_suffix()
-    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(function)
-    with suppress(RuntimeError):  # No folder is writable.
-        compiled._cache = _Cache(function)  # As `enable_caching` does with numba's own class.
-    _kernels.append(compiled)
-    return cast(Function, compiled)
-
-
-def inlined(function: Function) -> Function:
-    """Mark a step that only kernels call. Its code is copied into each of them, so calling it costs nothing.
-
-    It compiles faster than a kernel, because it needs neither an entry point for Python nor a file in the cache.
-    Called from Python, it runs uncompiled.
-    """
-    if IS_COMPILED:
-        numba.extending.register_jitable(forceinline=True, **_OPTIONS)(function)
-    return function
-
-
-def compilations() -> int:
-    """How often this process has begun to compile a kernel that was not in the cache."""
-    return sum(len(compiled.stats.cache_misses) for compiled in _kernels)
 
 
 def _cache_suffix() -> str:

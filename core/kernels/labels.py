@@ -18,8 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .floats import without_negative_zero
-from .integers import unsigned, wide
+from .casts import unsigned, wide, without_negative_zero
 from .jit import inlined, kernel
 from .runs import END, ID, ROW, START, counting_up
 from .union_find import join_roots, number_sets, root_of

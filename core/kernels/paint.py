@@ -1,13 +1,4 @@
-"""Turning levels into the DEM's new cells.
-
-A *real* value is an elevation, and a *stored* value is the number in the file: real = stored * scale + offset.
-The kernels here share these arguments:
-
-    runs    the cells to paint, with ids that index `levels`
-    levels  real float64 values; NaN leaves the cells as they are
-    values  the DEM's real values, as a float array of the tile's shape, with NaN in its voids
-    areas   each cell's float64 area, in the tile's shape, or as one column if a row's cells are all alike
-"""
+"""Turning levels into the DEM's new cells, where they overlap too, and the banks around them."""
 
 from __future__ import annotations
 
@@ -16,10 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .integers import unsigned, wide
+from .casts import unsigned, wide
 from .jit import inlined, kernel
-from .runs import END, ID, ROW, START
-from .summaries import two_sum
+from .runs import END, ID, ROW, RUN_FIELDS, START, put_run
+from .statistics.summaries import two_sum
+
+## Turning levels into the DEM's new cells.
+##
+## A *real* value is an elevation, and a *stored* value is the number in the file: real = stored * scale + offset.
+## The kernels here share these arguments:
+##
+##     runs    the cells to paint, with ids that index `levels`
+##     levels  real float64 values; NaN leaves the cells as they are
+##     values  the DEM's real values, as a float array of the tile's shape, with NaN in its voids
+##     areas   each cell's float64 area, in the tile's shape, or as one column if a row's cells are all alike
+
 
 INTEGER, FLOAT16, FLOAT32, FLOAT64 = range(4)
 
@@ -45,7 +47,7 @@ _FLOAT16_SMALLEST_NORMAL = 2.0**-14
 _FLOAT16_FRACTION_BITS = 10
 
 
-class Brush(NamedTuple):
+class PaintRule(NamedTuple):
     """How a level changes a cell, and how the output stores the result."""
 
     relative: bool  # A level is added to the cell, instead of replacing it.
@@ -65,7 +67,7 @@ class Limits(NamedTuple):
     also_missing: float
 
 
-class Furthest(NamedTuple):
+class LargestChange(NamedTuple):
     """The greatest of some differences of height, and the first cell by rows that has it. It starts as all zeros."""
 
     height: float
@@ -73,13 +75,13 @@ class Furthest(NamedTuple):
     column: int
 
 
-class Work(NamedTuple):
+class Earthwork(NamedTuple):
     """What one call of `paint` did. A volume is a change of height times an area, and a filled void adds to none."""
 
     written_cells: int
     changed_cells: int  # Those of the written cells that had another value, or none.
-    deepest_cut: Furthest
-    highest_fill: Furthest
+    deepest_cut: LargestChange
+    highest_fill: LargestChange
     # Each volume comes with the error of its rounding. The two add up to the same however the cells were tiled.
     cut: float
     cut_error: float
@@ -89,16 +91,16 @@ class Work(NamedTuple):
 
 
 @inlined
-def further(so_far: Furthest, height: float, row: int, column: int) -> Furthest:
+def further(so_far: LargestChange, height: float, row: int, column: int) -> LargestChange:
     """With one more cell taken in. The cells may come in any order."""
     if not height >= so_far.height:
         return so_far
     is_earlier = (wide(row), wide(column)) < (so_far.row, so_far.column)
-    return Furthest(height, wide(row), wide(column)) if height > so_far.height or is_earlier else so_far
+    return LargestChange(height, wide(row), wide(column)) if height > so_far.height or is_earlier else so_far
 
 
 @inlined
-def _target(value: float, level: float, brush: Brush) -> float:
+def _target(value: float, level: float, brush: PaintRule) -> float:
     """The real value that a cell is to get, or _UNCHANGED."""
     if math.isnan(value):
         fills = brush.fill_voids and not brush.relative
@@ -109,7 +111,7 @@ def _target(value: float, level: float, brush: Brush) -> float:
 
 
 @inlined
-def _stored(real: float, brush: Brush) -> float:
+def _stored(real: float, brush: PaintRule) -> float:
     """The stored value, rounded as the output will hold it. One too large for the type stays finite, to be reported."""
     is_unscaled = brush.scale == 1 and brush.offset == 0
     stored = real if is_unscaled else (real - brush.offset) / brush.scale
@@ -132,7 +134,7 @@ def _nearest_float16(number: float) -> float:
 
 
 @inlined
-def read_back(real: float, brush: Brush) -> float:
+def read_back(real: float, brush: PaintRule) -> float:
     """What a real value becomes by being stored and read again."""
     return _stored(real, brush) * brush.scale + brush.offset
 
@@ -143,12 +145,12 @@ def paint(
     levels: np.ndarray,
     values: np.ndarray,
     areas: np.ndarray,
-    brush: Brush,
+    brush: PaintRule,
     limits: Limits,
     output: np.ndarray,
     written: np.ndarray,
     changes: np.ndarray,
-) -> Work:
+) -> Earthwork:
     """Paint each run with `levels[id]`, in the order of the runs, and stop at a value that breaks the `Limits`.
 
     The runs must not overlap. `output` holds stored values, and may be `values` itself. `written` is a bool array that
@@ -162,7 +164,7 @@ def paint(
     last_area_column = unsigned(areas.shape[1] - 1)
     written_cells = changed_cells = 0
     cut = cut_error = fill = fill_error = 0.0
-    deepest = tallest = Furthest(0.0, 0, 0)
+    deepest = tallest = LargestChange(0.0, 0, 0)
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
         level = levels[unsigned(runs[i, ID])]
@@ -173,7 +175,9 @@ def paint(
             if is_unchanged:
                 continue
             if stored < lowest or stored > highest or stored in (nodata, also_missing):
-                return Work(written_cells, changed_cells, deepest, tallest, cut, cut_error, fill, fill_error, stored)
+                return Earthwork(
+                    written_cells, changed_cells, deepest, tallest, cut, cut_error, fill, fill_error, stored
+                )
             output[row, column] = stored
             written[row, column] = True
             written_cells += 1
@@ -195,7 +199,7 @@ def paint(
                 fill, error = two_sum(fill, volume)
                 fill_error += error
                 tallest = further(tallest, change, row, column)
-    return Work(written_cells, changed_cells, deepest, tallest, cut, cut_error, fill, fill_error, _NO_MISFIT)
+    return Earthwork(written_cells, changed_cells, deepest, tallest, cut, cut_error, fill, fill_error, _NO_MISFIT)
 
 
 @kernel
@@ -205,7 +209,7 @@ def earthworks(
     levels: np.ndarray,
     values: np.ndarray,
     areas: np.ndarray,
-    brush: Brush,
+    brush: PaintRule,
     n: int,
 ) -> np.ndarray:
     """What painting would cut and fill for each of `n` regions, where `regions[i]` is that of run `i`.
@@ -232,9 +236,193 @@ def earthworks(
 
 
 @kernel
-def as_written(levels: np.ndarray, brush: Brush) -> np.ndarray:
+def as_written(levels: np.ndarray, brush: PaintRule) -> np.ndarray:
     """Each level as the real float64 value that the output would give back for it."""
     result = np.empty(len(levels))
     for i in range(len(levels)):
         result[i] = read_back(levels[i], brush)
     return result
+
+
+## Settling which level a cell gets where runs with levels overlap.
+
+
+def highest_wins(lowest: np.ndarray, ground: np.ndarray | float, direction: int) -> np.ndarray:
+    """For each of some cells with several levels, of which `lowest` is the least, whether it takes the highest.
+
+    It does if every level raises it, as where levees cross. `direction` is that of the brush.
+    """
+    return np.asarray(lowest > ground) if direction == BOTH_WAYS else np.full(len(lowest), direction == ONLY_RAISE)
+
+
+class Winners:
+    """The lowest and the highest level so far in each cell of a tile. Its memory is that of the tile."""
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        self._has_level = np.zeros(shape, bool)
+        self._is_contested = np.zeros(shape, bool)  # Whether a cell was given different levels.
+        # These are left unfilled, since most of a tile may never get a level. The second counts only where contested.
+        self._levels = np.empty(shape)
+        self._highest = np.empty(shape)
+
+    def add(self, runs: np.ndarray, levels: np.ndarray) -> None:
+        """Each run has the float64 `levels[id]`. NaN never wins."""
+        _add(runs, levels, self._has_level, self._is_contested, self._levels, self._highest)
+
+    def remove(self, runs: np.ndarray) -> None:
+        """Take the levels that they have so far from the cells of some runs."""
+        _clear(runs, self._has_level)
+        _clear(runs, self._is_contested)
+
+    def settle(self, terrain: np.ndarray, brush: PaintRule) -> None:
+        """After the last level, pick the winner in each cell. `terrain` has the tile's shape."""
+        cells = np.flatnonzero(self._is_contested)
+        levels = self._levels.ravel()
+        ground = 0.0 if brush.relative else terrain.ravel()[cells]
+        raised = cells[highest_wins(levels[cells], ground, brush.direction)]
+        levels[raised] = self._highest.ravel()[raised]
+
+    def as_runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Runs that do not overlap, and the levels that their ids index."""
+        most_runs = np.count_nonzero(self._has_level)
+        runs = np.empty((most_runs, RUN_FIELDS), np.int32)
+        levels = np.empty(most_runs)
+        rows = np.flatnonzero(self._has_level.any(axis=1))
+        count = _as_runs(rows, self._has_level, self._levels, runs, levels)
+        return runs[:count], levels[:count]
+
+
+@kernel
+def _add(
+    runs: np.ndarray,
+    levels: np.ndarray,
+    has_level: np.ndarray,
+    is_contested: np.ndarray,
+    lowest: np.ndarray,
+    highest: np.ndarray,
+) -> None:
+    """Change the arrays of `Winners` in place."""
+    for i in range(len(runs)):
+        row = unsigned(runs[i, ROW])
+        level = levels[unsigned(runs[i, ID])]
+        if math.isnan(level):
+            continue
+        start = unsigned(runs[i, START])
+        end = unsigned(runs[i, END])
+        overlaps = False
+        for column in range(start, end):
+            overlaps |= has_level[row, column]
+        if not overlaps:  # Most runs do not, and this loop is much faster than the next.
+            for column in range(start, end):
+                lowest[row, column] = level
+                has_level[row, column] = True
+            continue
+        for column in range(start, end):
+            low = lowest[row, column] if has_level[row, column] else level
+            has_level[row, column] = True
+            lowest[row, column] = min(level, low)
+            if level != low:
+                high = highest[row, column] if is_contested[row, column] else low
+                highest[row, column] = max(level, high)
+                is_contested[row, column] = True
+
+
+@kernel
+def _clear(runs: np.ndarray, flags: np.ndarray) -> None:
+    """Set the cells under the runs to False, in a bool array of the tile's shape."""
+    for i in range(len(runs)):
+        flags[runs[i, ROW], runs[i, START] : runs[i, END]] = False
+
+
+@kernel
+def _as_runs(rows: np.ndarray, has_level: np.ndarray, best: np.ndarray, runs: np.ndarray, levels: np.ndarray) -> int:
+    """Write a run and its level for each stretch of one level in the `rows`, and return their number."""
+    count = 0
+    for row in rows:
+        is_in_run = False
+        for column in range(unsigned(0), unsigned(has_level.shape[1])):
+            if not has_level[unsigned(row), column]:
+                is_in_run = False
+            elif is_in_run and best[row, column] == levels[count - 1]:
+                runs[count - 1, END] += 1
+            else:
+                put_run(runs, count, row, column, column + unsigned(1), count)
+                levels[count] = best[row, column]
+                count += 1
+                is_in_run = True
+    return count
+
+
+## The bank that joins a burned shape to the terrain around it.
+
+
+# Widens the search for a bank's cells to those at just its width. A few too many do no harm, since each is measured.
+AND_THE_RIM = 1 + 1e-6
+
+
+def rim_metres(metres_to_corner: float) -> float:
+    """The width of the band along a bank's outer edge that has a cell all the way round: the side of a cell."""
+    return metres_to_corner * math.sqrt(2)
+
+
+@inlined
+def bank_level(level: float, terrain: float, metres: float, width: float, rise: float) -> float:
+    """The height of a cell whose centre lies `metres` outside a shape that has `level` at its nearest point.
+
+    The bank is `width` metres wide, which is more than 0. `rise` is its steepest slope, in the DEM's units per metre,
+    or NaN for a bank that blends evenly from the level into the terrain. The result is NaN where the bank leaves the
+    cell as it is, which it does beyond its width and in a void.
+    """
+    if math.isnan(terrain) or metres > width:
+        return math.nan
+    if math.isnan(rise):
+        height = level + (terrain - level) * metres / width
+        return height if metres < width and height != terrain else math.nan
+    leeway = metres * rise
+    if terrain > level + leeway:
+        return level + leeway
+    return level - leeway if terrain < level - leeway else math.nan
+
+
+@inlined
+def bank_step(level: float, terrain: float, metres: float, width: float, rise: float, rim: float) -> float:
+    """By how much the terrain lies above the end of a side slope, or below it if negative. See `bank_level`.
+
+    It is 0 where the slope reaches the ground, and for a cell that is not in the outermost `rim` metres of its bank.
+    """
+    gap = abs(terrain - level) - width * rise
+    return math.copysign(gap, terrain - level) if gap > 0 and width - rim < metres <= width else 0.0
+
+
+@kernel
+def highest_step(
+    cells: np.ndarray,
+    levels: np.ndarray,
+    terrain: np.ndarray,
+    metres: np.ndarray,
+    widths: np.ndarray,
+    rises: np.ndarray,
+    rim: float,
+    direction: int,
+) -> tuple[LargestChange, int]:
+    """The greatest `bank_step` that a brush of this direction leaves among some runs of one cell, and that run's id."""
+    highest = LargestChange(0.0, 0, 0)
+    owner = 0
+    for cell in range(len(levels)):
+        step = bank_step(levels[cell], terrain[cell], metres[cell], widths[cell], rises[cell], rim)
+        if step != 0 and step * direction <= 0:
+            before = highest
+            highest = further(highest, abs(step), cells[cell, ROW], cells[cell, START])
+            owner = owner if highest == before else wide(cells[cell, ID])
+    return highest, owner
+
+
+@kernel
+def bank_levels(
+    levels: np.ndarray, terrain: np.ndarray, metres: np.ndarray, widths: np.ndarray, rises: np.ndarray
+) -> np.ndarray:
+    """The `bank_level` of some cells. All arrays are float64, with an entry per cell."""
+    heights = np.empty(len(levels))
+    for cell in range(len(levels)):
+        heights[cell] = bank_level(levels[cell], terrain[cell], metres[cell], widths[cell], rises[cell])
+    return heights

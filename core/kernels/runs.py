@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .integers import unsigned, wide
+from .casts import unsigned, wide
 from .jit import inlined, kernel
 
 RUN_FIELDS = 4

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .integers import unsigned, wide
+from .casts import unsigned, wide
 from .jit import inlined, kernel
 
 

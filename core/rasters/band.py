@@ -1,9 +1,10 @@
-"""What a band's stored numbers mean: which are missing, and their real units."""
+"""What a band's stored numbers mean: nodata, fill values, scale and offset."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -11,8 +12,69 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..parsing import Interval, Number
-from .valueset import ValueSet, fitted
+from ..feedback import Feedback
+from ..kernels.runs import blank_out
+from ..parameters import Interval, Number
+
+## A set of cell values, compared exactly in the cells' own type.
+
+
+FEW_INTERVALS = 8  # Up to here, comparing with each beats a binary search.
+
+
+class ValueSet:
+    """Closed intervals of stored values. Those that the type cannot hold are dropped."""
+
+    def __init__(self, intervals: Iterable[Interval], dtype: np.dtype) -> None:
+        merged: list[Interval] = []
+        for low, high in sorted(fitted(intervals, dtype)):
+            if merged and low <= merged[-1][1]:
+                last_low, last_high = merged.pop()
+                merged.append((last_low, max(high, last_high)))
+            else:
+                merged.append((low, high))
+        self.lows = np.array([low for low, _ in merged], dtype)
+        self.highs = np.array([high for _, high in merged], dtype)
+
+    def __len__(self) -> int:
+        return len(self.lows)
+
+    def contains(self, values: np.ndarray) -> np.ndarray:
+        if len(self) > FEW_INTERVALS:
+            index = np.searchsorted(self.lows, values, side="right") - 1
+            return (index >= 0) & (values <= self.highs[index])
+        found = None
+        for low, high in zip(self.lows, self.highs):
+            inside = values == low if low == high else (values >= low) & (values <= high)
+            found = inside if found is None else found | inside
+        return np.zeros(values.shape, bool) if found is None else found
+
+
+def fitted(intervals: Iterable[Interval], dtype: np.dtype) -> list[Interval]:
+    """Each interval as `fit` gives it, without those of which the type holds nothing."""
+    parts = (fit(interval, dtype) for interval in intervals)
+    return [part for part in parts if part is not None]
+
+
+def fit(interval: Interval, dtype: np.dtype) -> Interval | None:
+    """The part of an interval that a type can hold, with ends of that type; None if there is none."""
+    low, high = interval
+    if dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            low, high = float(dtype.type(low)), float(dtype.type(high))
+        has_overflowed = low == high and math.isinf(low) and low not in interval
+        return (low, high) if low <= high and not has_overflowed else None
+    limits = np.iinfo(dtype)
+    meets_the_type = low <= limits.max and high >= limits.min  # NaN does not.
+    if not meets_the_type:
+        return None
+    low = math.ceil(max(low, limits.min))
+    high = math.floor(min(high, limits.max))
+    return (low, high) if low <= high else None
+
+
+## What a band's stored numbers mean: which are missing, and their real units.
+
 
 _LARGEST_FLOATS = (float(np.finfo(np.float32).max), float(np.finfo(np.float64).max))
 
@@ -186,3 +248,59 @@ def either(masks: Iterable[np.ndarray | None]) -> np.ndarray | None:
         if mask is not None and mask.any():
             union = mask if union is None else union | mask
     return union
+
+
+## Telling the user of the fill values that a run has taken for missing. `Band` says which values those are.
+
+
+# By value, a number of cells. All huge values of one sign count under the furthest, since there may be millions.
+FillCounts = dict[float, int]
+
+
+def fill_counts_under(all_runs: Iterable[np.ndarray], fills: np.ndarray | None) -> FillCounts:
+    """Of the cells under any of the runs, each once. `fills` are those of the window's `Cells`."""
+    if fills is None:
+        return {}
+    marks = np.zeros(fills.shape, np.float32)
+    for runs in all_runs:
+        blank_out(marks, runs)
+    return fill_counts(fills[np.isnan(marks)])
+
+
+def fill_counts(fills: np.ndarray) -> FillCounts:
+    """Of some of the `fills` of `Cells`."""
+    values, counts = np.unique(fills[fills != 0], return_counts=True)
+    return added([dict(zip(values.tolist(), counts.tolist()))])
+
+
+def added(parts: Iterable[FillCounts]) -> FillCounts:
+    totals: Counter[float] = Counter()
+    for part in parts:
+        totals.update(part)
+    for sign in (-1, 1):
+        if huge := [value for value in totals if sign * value >= HUGE]:
+            totals[max(huge, key=abs)] = sum([totals.pop(value) for value in huge])
+    return dict(totals)
+
+
+def warn_of_fill_values(by_raster: Mapping[str, FillCounts], feedback: Feedback) -> None:
+    """One warning for all rasters, which are given by name."""
+    clauses = [
+        f"{count:,} cell(s) of {spelled(value)} in '{name}'"
+        for name, counts in by_raster.items()
+        for value, count in sorted(counts.items(), reverse=True)
+    ]
+    if clauses:
+        feedback.warn(
+            f"{' and '.join(clauses)} count as missing, since files use that value for no data, although it is not "
+            "declared so here. If it is a true number, turn on KEEP_FILL_VALUES."
+        )
+
+
+def spelled(value: float) -> str:
+    """With just enough digits to be given as a nodata value."""
+    if abs(value) < HUGE:
+        return f"{value:.9g}"
+    with np.errstate(over="ignore"):
+        narrow = np.float32(value)
+    return str(narrow if float(narrow) == value else value)

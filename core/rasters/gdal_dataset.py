@@ -11,21 +11,16 @@ from typing import NoReturn
 from osgeo import gdal
 
 from ..address import Address
-from ..earth.crs import as_text
-from ..earth.grid import Window
-from ..earth.transformation import Operation
 from ..errors import TerraburnError
+from ..geo.crs import Operation, as_text
+from ..geo.grid import Window
 from .band import Band, Cells
-from .categories import read_categories
-from .cf_raster import open_file
-from .gdal_band import GdalBand
-from .gdal_blocks import read_stored
+from .cf.multidimensional import shows_a_variable
+from .cf.netcdf_raster import open_file
+from .changes import refuse_changed_dem
+from .gdal_band import GdalBand, read_categories, read_stored
 from .gdal_raster import grid_of, refuse_unsuitable
-from .layer import Layer
-from .multidimensional import shows_a_variable
-from .overlay_dem import refuse_changed_dem
-from .remarks import remarks_on_bands
-from .source import Block, Category, RasterFile, RasterSource, numbers_to_open
+from .source import Block, Category, Layer, RasterFile, RasterSource, numbers_to_open, remarks_on_bands
 from .vrt import files_behind, parts_of
 
 # One for all datasets, since the same may be given twice, or be the source of a VRT that is given too.

@@ -1,35 +1,105 @@
-"""A raster that GDAL reads, as a `RasterSource`."""
+"""A raster that GDAL reads, as a `RasterSource`: a file, a URL or a dataset that the user has open."""
 
 from __future__ import annotations
 
 import math
 import os
-from collections.abc import Collection, Sequence
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from weakref import WeakSet
 
 from osgeo import gdal
 
 from ..address import Address
-from ..earth.crs import as_text
-from ..earth.grid import Grid, Window
 from ..errors import TerraburnError
-from ..parsing import file_name
+from ..gdal_utils import close
+from ..geo.crs import as_text
+from ..geo.grid import Grid, Window
+from ..parameters import file_name
 from .band import Band, Cells
-from .categories import may_have_categories, read_categories
-from .gdal_band import GdalBand
-from .gdal_blocks import block_of, read_stored, read_uncached
-from .handles import Handles
-from .huge_blocks import HugeBlocks
-from .huge_reading import HugeRead
-from .layer import Layer, picture_service_error
-from .multidimensional import locate, shows_a_variable
-from .overlay_dem import refuse_changed_dem
-from .remarks import remarks_on_bands, warned_by_gdal
-from .source import Block, Category, RasterFile, numbers_to_open
-from .stamps import Stamps
-from .unpacking import Unpacker
+from .cf.multidimensional import locate, refuse_signed_store, shows_a_variable
+from .changes import Stamps, refuse_changed_dem
+from .gdal_band import GdalBand, block_of, may_have_categories, read_categories, read_stored, read_uncached
+from .huge_blocks import HugeBlocks, HugeRead, Unpacker
+from .source import (
+    Block,
+    Category,
+    Layer,
+    RasterFile,
+    numbers_to_open,
+    picture_service_error,
+    remarks_on_bands,
+    warned_by_gdal,
+)
 from .vrt import files_behind, parts_of
-from .zarr_store import refuse_signed_store
+
+## The open GDAL datasets of a raster. However many rasters there are, only so many stay open between reads.
+
+
+MOST_KEPT_OPEN = 256  # In the whole process.
+_OPEN_FILES = "/dev/fd"
+_ANY_THREAD = 0  # No thread has this identifier.
+_kept: WeakSet[gdal.Dataset] = WeakSet()
+
+
+class Handles:
+    """Picklable, without its datasets."""
+
+    def __init__(self, address: Address, kind: int = gdal.OF_RASTER, keeps_open: bool = True) -> None:
+        """`kind` is as in `Address.open`. Without `keeps_open`, each read opens the file anew."""
+        self._address, self._kind, self._keeps_open = address, kind, keeps_open
+        # A VRT's handles share open files with others from the same thread, so they must stay there.
+        # VRT_SHARED_SOURCE=0 is no cure: GDAL then lends any idle source of that name, even a replaced one.
+        self.may_change_threads = False
+        self._idle: dict[int, list[gdal.Dataset]] = {}  # By who may use them.
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_idle": {}}
+
+    @contextmanager
+    def one(self) -> Iterator[gdal.Dataset]:
+        """A dataset that no other thread is using."""
+        idle = self._idle.setdefault(_ANY_THREAD if self.may_change_threads else threading.get_ident(), [])
+        with self._address.reading():
+            try:
+                dataset = idle.pop()
+            except IndexError:
+                dataset = self._address.open(self._kind)
+            with _closed_on_failure(dataset):
+                yield dataset
+            # None makes way for another: a run goes round its rasters, so the oldest is the next to be needed.
+            if dataset in _kept or (self._keeps_open and _has_room()):
+                _kept.add(dataset)
+                idle.append(dataset)
+            else:
+                close(dataset)
+
+    def close(self) -> None:
+        self._idle.clear()
+
+
+@contextmanager
+def _closed_on_failure(dataset: gdal.Dataset) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        with suppress(RuntimeError):
+            close(dataset)
+        raise
+
+
+def _has_room() -> bool:
+    """Half of the files that the process may open are left to the host, the outputs and the reads under way."""
+    if len(_kept) >= MOST_KEPT_OPEN:
+        return False
+    if not os.path.isdir(_OPEN_FILES):  # Windows has no such limit.
+        return True
+    return not 0 < os.sysconf("SC_OPEN_MAX") < 2 * len(os.listdir(_OPEN_FILES))
+
+
+## A raster that GDAL reads, as a `RasterSource`.
+
 
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.

@@ -10,13 +10,12 @@ from osgeo import gdal
 
 from ..errors import TerraburnError
 from ..feedback import Advance
-from .cf_raster import open_file
+from .cf.netcdf_raster import open_file
+from .cf.xarray_raster import XarrayRaster
 from .gdal_dataset import GdalDataset, open_dataset
 from .gdal_raster import GdalRaster
-from .layer import Layer
 from .mosaic import Mosaic
-from .source import RasterSource
-from .xarray_raster import XarrayRaster
+from .source import Layer, RasterSource
 
 if TYPE_CHECKING:
     from xarray import DataArray

@@ -2,19 +2,99 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..address import Address
-from ..earth.grid import Grid, Window
-from ..earth.transformation import Operation
-from ..parsing import whole_number
+from ..engine.dask.chunks import chunks_of
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from ..geo.crs import Operation
+from ..geo.grid import NO_TRANSFORM, Grid, Window
+from ..parameters import Interval, whole_number
 from .band import Band, Cells
-from .huge_blocks import HugeBlocks
-from .remarks import Remarks
+
+if TYPE_CHECKING:
+    from .huge_blocks import HugeBlocks
+
+
+## What users are told of how their rasters are read.
+
+
+MOST_WARNINGS = 10  # Of one raster. GDAL may say the same of each file of a mosaic.
+_MOST_NAMES = 3
+_NOT_GEOREFERENCED = (
+    "it is not georeferenced: nothing says where its cells lie. Put its world file beside it, georeference it, or "
+    "warp it if it is a satellite's swath. If it is a VRT of netCDF or HDF5, give that file itself"
+)
+
+
+@dataclass(frozen=True)
+class Remarks:
+    """What opening a raster has shown. They do not name it."""
+
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    unplaced: str = ""  # The cause and the cure, if its grid is known not to be in the CRS of other inputs.
+
+    def __add__(self, other: Remarks) -> Remarks:
+        warnings = tuple(dict.fromkeys(self.warnings + other.warnings))[:MOST_WARNINGS]
+        return Remarks(warnings, tuple(dict.fromkeys(self.notes + other.notes)), self.unplaced or other.unplaced)
+
+
+def warned_by_gdal(warnings: Iterable[str]) -> Remarks:
+    return Remarks() + Remarks(warnings=tuple(f"GDAL warns: {text}" for text in warnings))
+
+
+def remarks_on_bands(bands: Sequence[Band]) -> Remarks:
+    """Each scale, offset, unit and valid range that is applied."""
+    numbers_by_note = defaultdict(list)
+    for band in bands:
+        for note in _notes_on(band):
+            numbers_by_note[note].append(str(band.number))
+    notes = (
+        note if len(numbers) == len(bands) else f"In band {_some_of(numbers)}: {note}"
+        for note, numbers in numbers_by_note.items()
+    )
+    return Remarks(notes=tuple(notes))
+
+
+def show_remarks(sources: Iterable[RasterSource], feedback: Feedback) -> None:
+    """Rasters of which the same is said share a line, since a series may have thousands."""
+    names_by_line = defaultdict(list)
+    for source in sources:
+        for show, texts in ((feedback.warn, source.remarks.warnings), (feedback.note, source.remarks.notes)):
+            for text in texts:
+                names_by_line[show, text].append(f"'{source.name}'")
+    for (show, text), names in names_by_line.items():
+        show(f"{_some_of(list(dict.fromkeys(names)))}: {text}")
+
+
+def why_unplaced(raster: RasterSource) -> str:
+    """The cause and the cure, if its grid can be in no other input's CRS."""
+    return raster.remarks.unplaced or (_NOT_GEOREFERENCED if raster.grid.transform == NO_TRANSFORM else "")
+
+
+def _notes_on(band: Band) -> Iterator[str]:
+    has_unit = band.unit.lower() not in ("", "1", "none")
+    if band.is_scaled:
+        unit = f", which gives {band.unit}" if has_unit else ""
+        yield f"Values are unpacked with the scale {band.scale:.10g} and the offset {band.offset:.10g}{unit}."
+    elif has_unit:
+        yield f"The unit is {band.unit}."
+    if band.invalid:
+        spans = (f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}" for low, high in sorted(band.invalid))
+        yield f"Besides the nodata value, these stored values are declared missing: {', '.join(spans)}."
+
+
+def _some_of(names: Sequence[str]) -> str:
+    further = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + further
 
 
 class Block(NamedTuple):
@@ -102,3 +182,59 @@ def read_values_at(source: RasterSource, rows: np.ndarray, columns: np.ndarray) 
     """As `read_values`, for one or more single cells. It reads the window around them, so they should lie close."""
     window = Window.around(rows, columns)
     return read_values(source, window)[rows - window.top, columns - window.left]
+
+
+## A raster as a host such as QGIS hands it over.
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A raster's path, and what the host knows about it beyond the file."""
+
+    path: str
+    name: str = ""
+    crs: str = ""
+    nodata_ranges: tuple[tuple[int, Interval], ...] = ()  # Band number and interval, in real units.
+    bands_ignoring_nodata: tuple[int, ...] = ()
+    is_temporary: bool = False
+    made_from: tuple[str, ...] = ()  # The files behind a temporary one, which are inputs too.
+    operation: Operation | None = None  # From its CRS to that of the job's grid.
+    times: tuple[datetime | None, ...] = ()  # Of each band, or empty. They take the place of the file's.
+
+    def applied_to(self, band: Band) -> Band:
+        """A band of the file, as the layer has it."""
+        ranges = tuple(interval for number, interval in self.nodata_ranges if number == band.number)
+        time = self.times[band.number - 1] if band.number <= len(self.times) else None
+        band = replace(band, also_missing=ranges + band.also_missing, time=time or band.time)
+        return replace(band, nodata_tag=None, invalid=()) if band.number in self.bands_ignoring_nodata else band
+
+
+def picture_service_error(name: str) -> TerraburnError:
+    return TerraburnError(
+        f"'{name}' is a web map service (WMS, WMTS or XYZ): it serves pictures, not cell values on a fixed grid. "
+        "Download the data as a raster file."
+    )
+
+
+## Some of the bands of a raster, as a raster.
+
+
+class ChosenBands:
+    """A `RasterSource` of values, made from one that has several bands. The bands keep their numbers."""
+
+    def __init__(self, source: RasterSource, numbers: Sequence[int]) -> None:
+        self._source = source
+        place_by_number = {band.number: place for place, band in enumerate(source.bands)}
+        self._places = [place_by_number[number] for number in numbers]
+        self.bands: Sequence[Band] = [source.bands[place] for place in self._places]
+        chunks = chunks_of(source)
+        self.chunks = chunks and chunks.of_places(self._places)
+
+    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        return self._source.read(window, [self._places[place] for place in places])
+
+    def __getattr__(self, name: str) -> Any:
+        """All else is the source's. Private names are not, since unpickling asks for some before there is a source."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._source, name)

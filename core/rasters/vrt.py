@@ -11,7 +11,7 @@ from typing import NamedTuple
 from osgeo import gdal
 
 from ..address import Address
-from ..xml_tree import Node, attribute, child, elements_in, name_of, text_of
+from ..gdal_utils import Node, attribute, child, elements_in, name_of, text_of
 
 # The usual formats of a mosaic's many files, which so need not be opened.
 _SINGLE_FILE_DRIVERS = ("GTiff", "AAIGrid", "XYZ", "SRTMHGT", "DTED", "JP2OpenJPEG", "PNG", "JPEG", "netCDF", "GPKG")

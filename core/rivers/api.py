@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from ..burning.api import OutputPath
+from ..engine.job import start
 from ..features.opening import FeatureInput
-from ..features.per_feature import FeatureValue
+from ..features.values import FeatureValue
 from ..feedback import Feedback, Progress
-from ..jobs import start
+from ..outputs.format import CreationOptions
+from ..parameters import Options
 from ..rasters.opening import RasterInput
-from ..writing.creation_options import CreationOptions
-from .options import RiverBurnOptions
 from .plan import RiverPlan, plan_river_burn
-from .summary import RiverSummary
+from .report import RiverSummary
+from .run import run
 
 
 def burn_rivers(
@@ -52,13 +53,11 @@ def burn_rivers(
     `bank_width` and `side_slope` each take a number, a field's name, or a sequence with a number per feature.
     `regions` and `profile` are each a path, or True to get that table in the summary only.
     """
-    options = RiverBurnOptions.among(locals())
+    options = Options(locals())
     feedback = Feedback.of(progress)
     return run_river_burn(plan_river_burn(options, feedback), scheduler, feedback)
 
 
 def run_river_burn(plan: RiverPlan, scheduler: object, progress: Progress | Feedback | None) -> RiverSummary:
     feedback = start(plan.warnings, plan.sources, progress)
-    from .run import run  # Only now, since it needs numba.
-
     return run(plan, scheduler, feedback)

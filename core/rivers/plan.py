@@ -9,22 +9,82 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import choices
-from ..burning.dem_plan import DemPlan, input_files_of, open_dem, optional_table, plan_dem
-from ..burning.report_outline import outline_on_grid
+from ..burning.dimensions import SideSlope
+from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, outline_on_grid, plan_dem
+from ..dem.z_unit import metres_per_height_for
+from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
 from ..features.opening import open_features
-from ..features.source import FeatureSource
+from ..features.source import Features, FeatureSource
+from ..features.values import PerFeature
 from ..feedback import Feedback
-from ..jobs import planning, refuse_unplaced
-from ..parsing import choice, is_empty, number, switch
-from ..rasters.z_unit import metres_per_height_for
-from ..writing.staging import Destination
-from ..writing.table_destination import TableDestination
-from ..writing.table_file import check_table
-from .columns import PROFILE_COLUMNS, REGIONS_COLUMNS
-from .options import RiverBurnOptions
-from .values import RiverValues
+from ..outputs.staging import Destination
+from ..parameters import DIRECTIONS, RIVER_METHODS, Options, choice, is_empty, number, switch
+from ..tables.destination import TableDestination
+from ..tables.write import check_table
+
+## The columns of the tables without their rows, so that a file that cannot hold them is refused in time.
+
+
+_INTEGERS = np.empty(0, np.int64)
+_REALS = np.empty(0)
+
+REGIONS_COLUMNS = {
+    "region": _INTEGERS,
+    "reversed": np.empty(0, bool),
+    **dict.fromkeys(("length_m", "level_start", "level_end", "max_cut", "max_fill"), _REALS),
+    "blocked": _INTEGERS,
+}
+PROFILE_COLUMNS = {"region": _INTEGERS, **dict.fromkeys(("to_outlet_m", "before", "after"), _REALS)}
+
+
+## The numbers that may differ from river to river.
+
+
+class Dimensions(NamedTuple):
+    """A float64 per feature."""
+
+    depths: np.ndarray
+    radii: np.ndarray  # Half the width.
+    bank_widths: np.ndarray
+    side_slopes: np.ndarray  # NaN for a bank that blends into the terrain.
+
+    @property
+    def reaches(self) -> np.ndarray:
+        """How many metres from its line each river may change the DEM."""
+        return self.radii + self.bank_widths
+
+
+class RiverValues:
+    """Picklable."""
+
+    def __init__(self, source: FeatureSource, options: Options) -> None:
+        given = {"DEPTH": options.depth, "WIDTH": options.width, "BANK_WIDTH": options.bank_width}
+        self._lengths = {
+            name: PerFeature(source, name, 0 if is_empty(value) else value, lowest=0) for name, value in given.items()
+        }
+        self._side_slope = SideSlope(source, options.side_slope, self._lengths["BANK_WIDTH"])
+
+    @property
+    def fields(self) -> list[str]:
+        """Those that must be read."""
+        fields = [*(length.field for length in self._lengths.values()), self._side_slope.field]
+        return [field for field in fields if field is not None]
+
+    def of(self, features: Features, feedback: Feedback) -> Dimensions:
+        depths, widths, bank_widths = (self._without_nulls(name, features, feedback) for name in self._lengths)
+        return Dimensions(depths, widths / 2, bank_widths, self._side_slope.of(features))
+
+    def _without_nulls(self, name: str, features: Features, feedback: Feedback) -> np.ndarray:
+        """Skipping such a line would cut its network in two."""
+        values = self._lengths[name].of(features)
+        if len(absent := np.flatnonzero(np.isnan(values))):
+            feedback.warn(
+                f"{len(absent):,} feature(s) have NULL as their {name}, which counts as 0. The first is in "
+                f"{self._lengths[name].place_of(features, absent[0])}."
+            )
+        return np.nan_to_num(values)
+
 
 STEEPEST = 1e6
 
@@ -48,7 +108,7 @@ class RiverPlan(DemPlan):
     chart: Destination | None
 
 
-def plan_river_burn(options: RiverBurnOptions, host: Feedback | None = None) -> RiverPlan:
+def plan_river_burn(options: Options, host: Feedback | None = None) -> RiverPlan:
     feedback = planning(host)
     rivers = open_features(options.rivers)
     water = None if is_empty(options.water) else open_features(options.water)
@@ -64,8 +124,8 @@ def plan_river_burn(options: RiverBurnOptions, host: Feedback | None = None) -> 
         rivers=rivers,
         water=water,
         values=RiverValues(rivers, options),
-        direction=choice("DIRECTION", options.direction, choices.DIRECTIONS),
-        method=choice("METHOD", options.method, choices.RIVER_METHODS),
+        direction=choice("DIRECTION", options.direction, DIRECTIONS),
+        method=choice("METHOD", options.method, RIVER_METHODS),
         fall_per_metre=_fall_per_metre(options.min_slope, dem_plan, feedback),
         max_cut=math.inf if is_empty(options.max_cut) else float(number("MAX_CUT", options.max_cut, 0)),
         fill_voids=switch("FILL_VOIDS", options.fill_voids),

@@ -1,24 +1,76 @@
-"""The tables that tell what was done: REGIONS with a row per feature, and PROFILE with a row per river cell."""
+"""What the user is told of a burn of rivers: the summary, the warnings, and the tables REGIONS and PROFILE."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from osgeo import ogr
 
-from ..earth.grid import Grid
+from ..dem.edit import BurnSummary
+from ..dem.paint import Extreme
+from ..dem.z_unit import likely_metres_per_height
 from ..features.source import Features
-from ..kernels.rivers.courses import FROM, TO, Courses, highest_along, highest_by_node, values_at_ends
-from ..kernels.rivers.visits import metres_on_grid
-from ..kernels.shapes import OWNER
-from ..kernels.summaries import highest_by, lowest_by
-from ..stopping import stop_if_over
-from ..tables.columns import side_by_side
-from ..tables.contents import Contents
-from ..tables.geometries import Geometries
-from .lines import Lines
-from .solution import Solution
-from .turning import turned
+from ..feedback import Feedback, stop_if_over
+from ..gdal_utils import guarded
+from ..geo.grid import Grid
+from ..kernels.geometry.shapes import OWNER
+from ..kernels.rivers.directions import FROM, TO, Courses, highest_along, highest_by_node, values_at_ends
+from ..kernels.rivers.network import metres_on_grid
+from ..kernels.statistics.summaries import highest_by, lowest_by
+from ..tables.columns import Contents, Geometries, side_by_side
+from ..tables.table import Table
+from .levels import Solution
+from .network import Lines
+from .plan import RiverPlan
+
+## What burning rivers reports back.
+
+
+@dataclass(frozen=True)
+class RiverSummary(BurnSummary):
+    reversed_lines: int
+    blocked_places: int
+    profile: Table | None
+    chart: str | None  # The path of the page.
+
+
+## Turning the lines of features round, with their curves and their Z and M values.
+
+
+def turned(wkb: bytes, turns: list[bool]) -> bytes:
+    """The geometry with some parts drawn the other way. `turns` has an entry for each part that has a vertex."""
+    with guarded("turn a line"):
+        geometry = _turned(ogr.CreateGeometryFromWkb(wkb), iter(turns))
+        return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
+
+
+def _turned(geometry: ogr.Geometry, turns: Iterator[bool]) -> ogr.Geometry:
+    if geometry.IsEmpty():
+        return geometry
+    if not ogr.GT_IsSubClassOf(geometry.GetGeometryType(), ogr.wkbGeometryCollection):
+        return _backwards(geometry) if next(turns) else geometry
+    collection = ogr.Geometry(geometry.GetGeometryType())
+    for member in geometry:
+        collection.AddGeometry(_turned(member, turns))
+    return collection
+
+
+def _backwards(curve: ogr.Geometry) -> ogr.Geometry:
+    backwards = ogr.Geometry(curve.GetGeometryType())
+    if curve.GetGeometryCount():  # It is made of lines and arcs.
+        for piece in reversed(list(curve)):
+            backwards.AddGeometry(_backwards(piece))
+    else:
+        for index in reversed(range(curve.GetPointCount())):
+            backwards.AddPointZM(*curve.GetPointZM(index))
+    backwards.Set3D(curve.Is3D())
+    backwards.SetMeasured(curve.IsMeasured())
+    return backwards
+
+
+## The tables that tell what was done: REGIONS with a row per feature, and PROFILE with a row per river cell.
 
 
 def regions_table(
@@ -101,3 +153,83 @@ def _turned_downstream(features: Features, lines: Lines, is_turned: np.ndarray) 
         own_turns = turns[first_parts[feature] : first_parts[feature + 1]].tolist()
         geometries[feature] = turned(geometries[feature] or b"", own_turns)
     return geometries
+
+
+## What the user is told of the lines that were skipped, turned, blocked or cut deep.
+
+
+DEEP_CUT_METRES = 50  # Few dams and embankments are higher.
+
+
+def skipped_features(lines: Lines, solution: Solution, name: str, feedback: Feedback) -> int:
+    """How many features have no river cell, of which the user is told."""
+    count = len(lines.has_line)
+    network = solution.network
+    has_cells = lines.features_with(np.bincount(network.lines, network.cell_counts) > 0)
+    if without_line := np.count_nonzero(~lines.has_line):
+        feedback.warn(f"{without_line:,} of {count:,} feature(s) were skipped because they have no line.")
+    outside = np.count_nonzero(lines.has_line & ~lines.has_failed & ~has_cells)
+    if not count:
+        feedback.warn(f"'{name}' has no features, so the output is a copy of the DEM.")
+    elif outside and not has_cells.any():
+        feedback.warn(
+            f"All lines of '{name}' lie outside the DEM, so the output is a copy of it. Check the CRS of both layers."
+        )
+    elif outside:
+        feedback.note(f"{outside:,} of {count:,} feature(s) lie outside the DEM. They only connect the others.")
+    elif has_cells.any() and np.isnan(solution.before).all():
+        feedback.warn(f"The DEM has no value under the lines of '{name}', so the output is a copy of it.")
+    return int(np.count_nonzero(~has_cells))
+
+
+def tell_of_false_zeros(solution: Solution, dem_name: str, feedback: Feedback) -> None:
+    if count := len(solution.false_zeros):
+        feedback.note(
+            f"{count:,} river cell(s) of 0 count as missing, since the terrain meets them in a cliff, as at a collar "
+            f"or a hole. If '{dem_name}' marks all its missing cells with 0, give that as NODATA."
+        )
+
+
+def deep_cuts_warning(
+    plan: RiverPlan, lines: Lines, solution: Solution, depths: np.ndarray, deepest_cut: Extreme
+) -> str | None:
+    """`depths` has an entry per feature. The user has asked for those, so they do not count."""
+    metres = likely_metres_per_height(plan.z_unit, plan.dem)
+    if deepest_cut.height * metres <= DEEP_CUT_METRES:
+        return None
+    network, cuts = solution.network, solution.before - solution.levels
+    features = lines.features[network.lines]
+    of_reaches = highest_along(network.courses, cuts - highest_by_node(network.courses, depths[features])) * metres
+    deep = np.flatnonzero(of_reaches > DEEP_CUT_METRES)
+    if not len(deep):
+        return None
+    deepest = deep[of_reaches[deep].argmax()]
+    nodes = network.courses.nodes[network.courses.firsts[deepest] : network.courses.firsts[deepest + 1]]
+    (row,), (column,) = network.cells.subset(nodes[[np.nanargmax(cuts[nodes])]]).rows_and_columns()
+    return (
+        f"{len(np.unique(features[deep])):,} line(s) of '{plan.rivers.name}' are cut by over {DEEP_CUT_METRES} m. "
+        f"Feature number {features[deepest] + 1} is cut the most, by {of_reaches[deepest]:.0f} m at "
+        f"{Extreme(0, row, column).place_on(plan.dem.grid)}. Check that it lies in its valley and flows the right way. "
+        "METHOD 'fit' fills a false pit upstream of it, and MAX_CUT spares a dam or a tunnel."
+    )
+
+
+def nearest_feature(lines: Lines, solution: Solution, rises: np.ndarray, step: Extreme) -> int:
+    """Among the features with a side slope, which `rises` tells, the one that passes nearest to a cell."""
+    network = solution.network
+    rows, columns = network.cells.rows_and_columns()
+    nearness = np.full(network.courses.node_count, -np.inf)
+    nearness[: len(rows)] = -np.hypot(rows - step.row, columns - step.column)
+    features = lines.features[network.lines]
+    sloped = np.flatnonzero(~np.isnan(rises[features]))
+    return int(features[sloped[highest_along(network.courses, nearness)[sloped].argmax()]])
+
+
+def tell_of_flow(reversed_lines: int, blocked_places: int, feedback: Feedback) -> None:
+    if reversed_lines:
+        feedback.note(f"{reversed_lines:,} line(s) were drawn upstream, and were turned.")
+    if blocked_places:
+        feedback.warn(
+            f"MAX_CUT keeps a river from running downhill in {blocked_places:,} place(s), where it starts anew from "
+            "the DEM. REGIONS tells which lines they are on."
+        )

@@ -8,35 +8,35 @@ from functools import partial
 
 import numpy as np
 
-from ..burning.canvas import check_rounding
-from ..burning.feature_values import rises_of
-from ..burning.frame import Frame, in_frame
-from ..burning.report_outline import outline_of_features
-from ..burning.tile_painter import TilePainter
-from ..earth.measures import Lengths
-from ..engine.geometry import Widths
-from ..engine.runner import Result
-from ..engine.threads import run_one_here
+from ..burning.dimensions import rises_of
+from ..dem.edit import DemEdit, in_frame
+from ..dem.paint import TilePainter, check_rounding
+from ..dem.plan import outline_of_features
+from ..engine.runner import Result, run_one_here
+from ..features.placing import Widths
 from ..features.source import Features
 from ..feedback import Feedback
-from ..guard import writing
-from ..kernels.summaries import occurring
-from ..table import Table
-from ..tables.contents import Contents
-from ..writing.table_file import check_table, write_table
-from .channels import Channels, channels_in
-from .chart import chart_page
-from .chart_facts import chart_facts
-from .columns import REGIONS_COLUMNS
-from .lines import Lines, lines_of
-from .painter import RiverPainter, TileRivers
-from .plan import RiverPlan, WantedTable
-from .remarks import deep_cuts_warning, nearest_feature, skipped_features, tell_of_false_zeros, tell_of_flow
-from .report import profile_table, regions_table
-from .solution import Solution, solve
-from .summary import RiverSummary
-from .values import Dimensions
-from .water import Water
+from ..gdal_utils import writing
+from ..geo.measures import Lengths
+from ..kernels.statistics.summaries import occurring
+from ..tables.columns import Contents
+from ..tables.table import Table
+from ..tables.write import check_table, write_table
+from .channels import Channels, RiverPainter, TileRivers, Water, channels_in
+from .chart import chart_facts, chart_page
+from .levels import Solution, solve
+from .network import Lines, lines_of
+from .plan import REGIONS_COLUMNS, Dimensions, RiverPlan, WantedTable
+from .report import (
+    RiverSummary,
+    deep_cuts_warning,
+    nearest_feature,
+    profile_table,
+    regions_table,
+    skipped_features,
+    tell_of_false_zeros,
+    tell_of_flow,
+)
 
 
 def run(plan: RiverPlan, scheduler: object, feedback: Feedback) -> RiverSummary:
@@ -46,7 +46,7 @@ def run(plan: RiverPlan, scheduler: object, feedback: Feedback) -> RiverSummary:
 class _Run:
     """Making one reads the features, and so refuses bad ones before any cell is read."""
 
-    def __init__(self, plan: RiverPlan, frame: Frame, feedback: Feedback) -> None:
+    def __init__(self, plan: RiverPlan, frame: DemEdit, feedback: Feedback) -> None:
         self._plan, self._frame, self._feedback = plan, frame, feedback
         feedback.phase("Reading the rivers", 0.1)
         self._copied_fields = plan.rivers.attributes if plan.regions else []

@@ -1,1 +1,1 @@
-"""Tables in memory: their columns, and how they become those of pandas and xarray."""
+"""Tables: their columns in memory, the object that a script gets, and writing them to files."""

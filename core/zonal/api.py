@@ -6,13 +6,14 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from ..engine.job import start
 from ..features.opening import FeatureInput
 from ..feedback import Feedback, Progress
-from ..jobs import start
+from ..parameters import Options
 from ..rasters.opening import RasterInput
-from ..table import Table
-from .options import ZonalOptions
+from ..tables.table import Table
 from .plan import ZonalPlan, plan_zonal_statistics
+from .run import run
 
 
 def zonal_statistics(
@@ -54,13 +55,11 @@ def zonal_statistics(
     saved. `progress(fraction, phase)` cancels by returning False, which raises `Cancelled`. Bad input raises
     `TerraburnError`, a `ValueError`.
     """
-    options = ZonalOptions.among(locals())
+    options = Options(locals())
     feedback = Feedback.of(progress)
     return run_zonal_statistics(plan_zonal_statistics(options, feedback), scheduler, feedback)
 
 
 def run_zonal_statistics(plan: ZonalPlan, scheduler: object, progress: Progress | Feedback | None) -> Table:
     feedback = start(plan.warnings, plan.sources, progress)
-    from .run import run  # Only now, since it needs numba.
-
     return run(plan, scheduler, feedback)

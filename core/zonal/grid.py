@@ -1,25 +1,34 @@
-"""Choosing the grid of a zonal run: the cells of the finest raster, as far as there is anything to count."""
+"""The grid of a zonal run, and bringing the value rasters onto it."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ..earth import crs
-from ..earth.grid import Grid, Window
-from ..earth.transformation import Transformation, period, wrapped
+from ..engine.tiling import BandStack
 from ..errors import TerraburnError
 from ..features.source import Extent
-from ..parsing import switch
-from ..rasters.aligned import Reference
-from ..rasters.placement import SAMPLES_PER_SIDE, TOLERANCE, Placement, x_range
+from ..feedback import Feedback, QuietFeedback
+from ..geo import crs
+from ..geo.crs import Transformation, period, wrapped
+from ..geo.grid import Grid, Window
+from ..parameters import RESAMPLINGS, Options, choice, switch
+from ..rasters.align import SAMPLES_PER_SIDE, TOLERANCE, AlignedRaster, Placement, Reference, x_range
+from ..rasters.resample import ResampledRaster
 from ..rasters.source import RasterSource
-from .inputs import Inputs
-from .options import ZonalOptions
-from .zones_plan import ZonesPlan
+from ..statistics import STATISTICS, Statistic
+
+if TYPE_CHECKING:
+    from .inputs import Inputs
+    from .zones import ZonesPlan
+
+
+## Choosing the grid of a zonal run: the cells of the finest raster, as far as there is anything to count.
+
 
 EQUALLY_FINE = 1.005  # Cells whose areas are within this ratio count as having one size.
 # For rasters that are resampled, a grid grows to so many cells, or to so many times its size if that is more.
@@ -35,7 +44,7 @@ class _ChosenGrid:
     grid: Grid
 
 
-def choose_grid(inputs: Inputs, zones: ZonesPlan | None, options: ZonalOptions) -> Reference:
+def choose_grid(inputs: Inputs, zones: ZonesPlan | None, options: Options) -> Reference:
     """That of REFERENCE, or else the finest, extended so that it cuts off nothing that would count."""
     if inputs.reference:
         return _ChosenGrid(inputs.reference.name, _once_round(inputs.reference.grid))
@@ -112,7 +121,7 @@ def _spelled(grid: Grid) -> tuple[object, ...]:
 
 
 def _over_resampled(
-    chosen: Reference, resampled: set[Grid], inputs: Inputs, zones: ZonesPlan | None, options: ZonalOptions
+    chosen: Reference, resampled: set[Grid], inputs: Inputs, zones: ZonesPlan | None, options: Options
 ) -> Grid:
     """The grid, extended over those parts of the `resampled` rasters that lie within the zones and the groupers."""
     grid = chosen.grid
@@ -170,3 +179,83 @@ def _extended(grid: Grid, all_bounds: Sequence[np.ndarray]) -> Grid:
         width = min(width, max(round(turn / abs(grid.transform[1])), grid.width))
         left = max(left, grid.width - width)
     return replace(grid, height=height, width=width, transform=grid.transform_of(Window(top, left, height, width)))
+
+
+## Bringing the value rasters onto the grid of a zonal run.
+
+
+class Values(NamedTuple):
+    """The value rasters on the grid."""
+
+    stack: BandStack
+    # By the name of a statistic, the same bands as RESAMPLING 'auto' reads them for it, where that is another way.
+    for_statistic: Mapping[str, BandStack]
+
+
+def resampling_method(options: Options) -> str:
+    method = choice("RESAMPLING", options.resampling, RESAMPLINGS)
+    if method not in ("auto", "nearest") and not switch("ALIGN", options.align):
+        raise TerraburnError(
+            f"RESAMPLING '{method}' needs ALIGN, without which nothing is resampled. "
+            "Turn on ALIGN, or set RESAMPLING to 'auto'."
+        )
+    return method
+
+
+def aligned_values(
+    inputs: Inputs,
+    reference: Reference,
+    options: Options,
+    statistics: Sequence[Statistic],
+    are_densities: bool,
+    feedback: Feedback,
+) -> Values:
+    method = resampling_method(options)
+    nearest = [AlignedRaster(source, reference, options.align, feedback) for source in inputs.values]
+    resampled = [raster for raster in nearest if raster.is_resampled]
+
+    def stack(some: Sequence[AlignedRaster], by: str) -> BandStack:
+        # Their warnings have been given above.
+        others = {raster: ResampledRaster(raster.source, reference, by, QuietFeedback()) for raster in some}
+        return BandStack([others.get(raster, raster) for raster in nearest])
+
+    if method != "auto":
+        _check_meaning(method, [raster.source.name for raster in resampled], are_densities, statistics, feedback)
+        return Values(BandStack(nearest) if method == "nearest" else stack(resampled, method), {})
+
+    # A value that is multiplied by an area or a weight is a rate, and holds for each part of its cell as it is.
+    amounts = [] if are_densities or inputs.weights else resampled
+    finer = [raster for raster in resampled if inputs.reference and is_finer(raster.source, reference)]
+    ways = {"sum": (amounts, "sum"), "count": (amounts, "count"), "mean": (finer, "average")}
+    if not amounts:
+        ways["sum"] = (finer, "average")
+    sampled = [statistic.name for statistic in statistics if statistic.name not in ways]
+    for raster in finer if sampled else ():
+        feedback.warn(
+            f"'{raster.source.name}' has finer cells than the REFERENCE, so its {', '.join(sampled)} can use only one "
+            "of them in each cell of the grid. Clear REFERENCE to use them all."
+        )
+    wanted = {statistic.name: ways[statistic.name] for statistic in statistics if statistic.name in ways}
+    return Values(BandStack(nearest), {name: stack(some, by) for name, (some, by) in wanted.items() if some})
+
+
+def _check_meaning(
+    method: str, resampled: Sequence[str], are_densities: bool, statistics: Sequence[Statistic], feedback: Feedback
+) -> None:
+    """`resampled` are the names of the value rasters that are on another grid."""
+    if method != "nearest" and not resampled:
+        feedback.warn(
+            f"RESAMPLING '{method}' does nothing, since no value raster is on another grid. To resample them, "
+            "make the raster whose grid they should take the REFERENCE."
+        )
+    for name in resampled:
+        if method == "sum" and are_densities:
+            raise TerraburnError(
+                f"RESAMPLING 'sum' takes '{name}' for amounts per cell, but AREA_WEIGHT takes it for a density. "
+                "For a density, set RESAMPLING to 'average'. For amounts, set AREA_WEIGHT to 'auto'."
+            )
+        if method != "sum" and not are_densities and STATISTICS["sum"] in statistics:
+            feedback.warn(
+                f"'{name}' is resampled by '{method}', so its sums are not totals of the original. "
+                "To keep them, set RESAMPLING to 'auto'."
+            )

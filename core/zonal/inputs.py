@@ -1,24 +1,135 @@
-"""Opening the rasters of a zonal run, and the parameters that call them by name."""
+"""Opening the rasters of a zonal run, and the parameters that call them and their bands by name."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..errors import TerraburnError
 from ..feedback import Advance, Feedback
-from ..parsing import by_name, number, switch
-from ..rasters.aligned import AlignedRaster
-from ..rasters.chosen_bands import ChosenBands
+from ..parameters import Options, band_numbers, by_name, number, switch
+from ..rasters.align import AlignedRaster
+from ..rasters.cf.xarray_raster import is_dataset, maps_in
 from ..rasters.opening import is_raster, open_raster
-from ..rasters.source import RasterSource
-from ..rasters.xarray_raster import is_dataset, maps_in
-from .band_choice import BandChoice
-from .grouper import Grouper
-from .naming import WEIGHTS_MARK, by_raster, marks_of, place_of_grouper, titles_of
-from .options import ZonalOptions
+from ..rasters.source import ChosenBands, RasterSource
+from ..tables.columns import distinct_names
+from .groupers import Grouper
+
+if TYPE_CHECKING:
+    pass
+
+
+## How parameters call the rasters of a zonal run: by title, or a grouper by its place, like #2.
+
+
+WEIGHTS_MARK = "#weights"
+
+
+def titles_of(sources: Iterable[RasterSource]) -> list[str]:
+    """Their names, with _2, _3, ... where one repeats."""
+    return distinct_names(source.name for source in sources)
+
+
+def titles_of_bands(sources: Sequence[RasterSource]) -> list[str]:
+    """A raster's name, followed by the band's number if its file has several."""
+    titles = []
+    for name, source in zip(titles_of(sources), sources):
+        if len(source.bands) == 1 and not isinstance(source, ChosenBands):
+            titles.append(name)
+        else:
+            titles += [f"{name}_b{band.number}" for band in source.bands]
+    return titles
+
+
+def marks_of(groupers: Sequence[object]) -> list[str]:
+    return [f"#{place}" for place in range(1, len(groupers) + 1)]
+
+
+def by_raster(parameter: str, given: object, names: Sequence[str]) -> dict[str, object]:
+    """The entries of a parameter like `rain=1;#1=3`, by their names in lower case. Each must be among `names`."""
+    known = list(dict.fromkeys(names))
+    entries: dict[str, object] = {}
+    for name, entry in by_name(parameter, given).items():
+        key = str(name).lower()
+        if key not in map(str.lower, known):
+            raise TerraburnError(
+                f"{parameter} names '{name}', which is not a value raster, a grouper or the weights. Choose from: "
+                f"{', '.join(known) or 'none'}."
+            )
+        if key in entries:
+            raise TerraburnError(f"{parameter} names '{name}' twice. Give it one entry.")
+        entries[key] = entry
+    return entries
+
+
+def place_of_grouper(parameter: str, name: object, titles: Sequence[str]) -> int:
+    """Counted from 0. Case does not matter."""
+    for keys in ([title.lower() for title in titles], marks_of(titles)):
+        if str(name).lower() in keys:
+            return keys.index(str(name).lower())
+    known = ", ".join(titles) or "none"
+    raise TerraburnError(
+        f"{parameter} names '{name}', which is not a grouper. The groupers are: {known}. "
+        "Name one of them, or add that raster to GROUPERS."
+    )
+
+
+## BANDS: which bands of each raster a zonal run reads.
+
+
+class BandChoice:
+    """A title stands for every raster that has it, and a mark like #1 for one raster, for which it wins."""
+
+    def __init__(self, given: object, value_titles: Sequence[str], other_names: Sequence[str]) -> None:
+        """`other_names` are the titles and marks of the groupers and the weights."""
+        self._value_keys = {title.lower() for title in value_titles}
+        self._entries = by_raster("BANDS", given, [*value_titles, *other_names])
+
+    def of_values(self, title: str, source: RasterSource) -> list[int] | None:
+        """None for all bands."""
+        entry = self._entries.get(title.lower())
+        return None if entry is None else band_numbers(f"BANDS of '{title}'", entry, len(source.bands))
+
+    def only_one(self, title: str, mark: str, source: RasterSource, feedback: Feedback) -> int:
+        """The band of a grouper or of the weights."""
+        by_mark, by_title = self._entries.get(mark), self._entries.get(title.lower())
+        is_also_values = title.lower() in self._value_keys
+        if by_mark is not None and by_title is not None and not is_also_values:
+            raise TerraburnError(f"BANDS names '{title}' twice, also as {mark}. Keep one of them.")
+        if by_mark is None and is_also_values and self._suits_only_values(title, source):
+            by_title = None
+        entry = by_title if by_mark is None else by_mark
+        role = "the weights" if mark == WEIGHTS_MARK else "the labels"
+        if entry is None:
+            if _count_without_alpha(source) > 1:
+                feedback.warn(
+                    f"'{title}' has {len(source.bands):,} bands, and the first is taken for {role}. Choose one with "
+                    f"BANDS, like {mark if is_also_values else title}=1."
+                )
+            return 1
+        numbers = band_numbers(f"BANDS of '{title}'", entry, len(source.bands))
+        if len(numbers) > 1:
+            raise TerraburnError(
+                f"BANDS gives '{title}' {len(numbers):,} bands, but {role} come from one. Choose one, like "
+                f"{mark}={numbers[0]}."
+            )
+        return numbers[0]
+
+    def _suits_only_values(self, title: str, source: RasterSource) -> bool:
+        """Whether a title that a value raster has too is given anything but one of this raster's bands."""
+        try:
+            return len(self.of_values(title, source) or ()) != 1
+        except TerraburnError:  # If it does not suit the value raster either, that is reported there.
+            return True
+
+
+def _count_without_alpha(source: RasterSource) -> int:
+    return len(source.bands) - bool(source.file and source.file.has_alpha)
+
+
+## Opening the rasters of a zonal run, and the parameters that call them by name.
 
 
 @dataclass(frozen=True)
@@ -72,7 +183,7 @@ class _Whole(NamedTuple):
         return ChosenBands(self.with_band(numbers[0]) if len(numbers) == 1 else self.source, numbers)
 
 
-def open_inputs(options: ZonalOptions, feedback: Feedback) -> Inputs:
+def open_inputs(options: Options, feedback: Feedback) -> Inputs:
     values = _open_whole(options.values, options.fills_are_missing, feedback.advance)
     groupers = _open_whole(options.groupers, fills_are_missing=False, advance=feedback.advance)
     if options.fills_are_missing:  # The cells of a grouper with BINS are measurements, and no labels.
@@ -120,7 +231,7 @@ def _listed(given: object) -> list[object]:
     return [raster for one in several for raster in (maps_in(one) if is_dataset(one) else [one])]
 
 
-def plan_groupers(rasters: Sequence[AlignedRaster], options: ZonalOptions) -> tuple[Grouper, ...]:
+def plan_groupers(rasters: Sequence[AlignedRaster], options: Options) -> tuple[Grouper, ...]:
     keep_missing = switch("KEEP_MISSING", options.keep_missing)
     has_shares = switch("SHARES", options.shares)
     titles = titles_of(raster.source for raster in rasters)

@@ -5,32 +5,33 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from ..checkpoints.folder import checkpoint_folder
-from ..earth.grid import Grid
-from ..earth.measures import Earth
+from ..engine.checkpoint import checkpoint_folder
+from ..engine.job import planning, refuse_unplaced
 from ..engine.runner import thread_count
+from ..engine.tiling import BandStack, Tiling, bytes_per_cell
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..jobs import planning, refuse_unplaced
-from ..parsing import choice, names, number_list
-from ..rasters.aligned import AlignedRaster
+from ..geo.grid import Grid
+from ..geo.measures import Earth
+from ..parameters import Options, choice, names, number_list
+from ..rasters.align import AlignedRaster
 from ..rasters.source import RasterSource
-from ..rasters.stack import BandStack
-from ..rasters.tiling import Tiling, bytes_per_cell
 from ..statistics import STATISTICS, Statistic, percentile
-from ..writing.table_destination import TableDestination
-from ..writing.table_file import table_destination
-from .arrangement import Arrangement, plan_arrangement
-from .grid import choose_grid
-from .grouper import Grouper
-from .inputs import open_inputs, plan_groupers
-from .layout import check_output
-from .naming import titles_of_bands
-from .options import ZonalOptions
-from .resampling import aligned_values
-from .weighting import Weighting, plan_weighting
-from .zones_plan import ZonesPlan, plan_zones
+from ..tables.destination import TableDestination
+from ..tables.write import table_destination
+from .grid import aligned_values, choose_grid
+from .groupers import Grouper
+from .inputs import open_inputs, plan_groupers, titles_of_bands
+from .table import check_output, plan_arrangement
+from .weights import plan_weighting
+from .zones import plan_zones
+
+if TYPE_CHECKING:
+    from .table import Arrangement
+    from .weights import Weighting
+    from .zones import ZonesPlan
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class ZonalPlan:
         return _largest([self.values, *self.values_for.values()]).batches(tile.height * tile.width)
 
 
-def plan_zonal_statistics(options: ZonalOptions, host: Feedback | None = None) -> ZonalPlan:
+def plan_zonal_statistics(options: Options, host: Feedback | None = None) -> ZonalPlan:
     feedback = planning(host)
     statistics = _statistics(options)
     zones = plan_zones(options)
@@ -118,14 +119,14 @@ def _largest(stacks: list[BandStack]) -> BandStack:
     return max(stacks, key=lambda stack: bytes_per_cell(stack.bands))
 
 
-def _statistics(options: ZonalOptions) -> tuple[Statistic, ...]:
+def _statistics(options: Options) -> tuple[Statistic, ...]:
     wanted = [STATISTICS[choice("STATISTICS", name, STATISTICS)] for name in names(options.statistics)]
     wanted += [percentile(rank) for rank in number_list("PERCENTILES", options.percentiles, 0, 100)]
     each_once = {statistic.name: statistic for statistic in wanted}
     return tuple(each_once.values())
 
 
-def _destination(options: ZonalOptions, input_files: Iterable[str], zones: ZonesPlan | None) -> TableDestination | None:
+def _destination(options: Options, input_files: Iterable[str], zones: ZonesPlan | None) -> TableDestination | None:
     if options.output is None:
         return None
     return table_destination("OUTPUT", options.output, input_files, spatial=bool(zones and zones.keeps_geometry))

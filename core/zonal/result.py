@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..statistics import Statistic
-from ..tables.geometries import Geometries
-from .grouper import Labels
+from ..tables.columns import Geometries
+from .groupers import Labels
 
 
 @dataclass(frozen=True)

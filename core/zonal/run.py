@@ -2,38 +2,92 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
 from functools import partial
 
 import numpy as np
 
-from ..checkpoints.folder import workplace
-from ..earth.areas import CellAreas
-from ..earth.grid import Window
-from ..engine import order
-from ..engine.fill_values import warn_of_fill_values
+from ..engine import quantiles
+from ..engine.checkpoint import workplace
 from ..engine.groups import Groups, count_distinct
-from ..engine.journal import Journal
-from ..engine.lazy import LazyTiles
-from ..engine.runner import Limit, Runner, start_runner
-from ..engine.threads import local_threads, run_one_here
+from ..engine.runner import Journal, Limit, Runner, local_threads, run_one_here, start_runner
+from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..feedback import Feedback
-from ..kernels import keys
-from ..rasters.tiling import Tile, Tiling
-from ..rasters.watching import watching
+from ..geo.grid import Window
+from ..geo.measures import CellAreas
+from ..kernels.statistics import keys
+from ..kernels.statistics.summaries import occurring
+from ..rasters.align import AlignedRaster
+from ..rasters.band import warn_of_fill_values
+from ..rasters.changes import watching
 from ..statistics import AREA, SUM, WEIGHT, order_needs
-from ..table import Table
-from ..tables.contents import Contents
-from ..writing.table_file import write_table
-from .layout import as_table
+from ..tables.columns import Contents
+from ..tables.table import Table
+from ..tables.write import write_table
 from .plan import ZonalPlan
-from .remarks import tell_of_unlabelled, tell_of_weightless, tell_of_zones
 from .result import BandResult, ZonalResult, Zones
-from .row_limit import RowLimit
+from .table import RowLimit, as_table
 from .tiles import SIZE, Summarised, TileWork
-from .weighting import WeighBy
+from .weights import WeighBy
 from .zones import ZONE_TYPE, Cover, Valueless, WholeGrid, read_zones
+
+## Telling the user of cells that a zonal run left out.
+
+
+def tell_of_unlabelled(plan: ZonalPlan, counts: np.ndarray, unread: Collection[str], feedback: Feedback) -> None:
+    """`counts` has an entry per grouper. `unread` are the titles of those for whose gaps tiles were skipped."""
+    lacking = [grouper for grouper, count in zip(plan.groupers, counts) if count or grouper.title in unread]
+    if not lacking:
+        return
+    titles = " or ".join(f"'{grouper.title}'" for grouper in lacking)
+    cells = "cell(s) with a value" if len(plan.values) else "cell(s)"
+    text = f"{counts.sum():,} {cells} were left out because {titles} has no label there."
+    if unread:
+        text += " So were any in the wide areas where it has no data at all, which were not read."
+    text += " KEEP_MISSING keeps them, with a NULL label."
+    _tell_of_gaps(text, [grouper.raster for grouper in lacking], feedback)
+
+
+def tell_of_weightless(plan: ZonalPlan, count: int, feedback: Feedback) -> None:
+    raster = plan.weighting.raster
+    if raster and count:
+        text = f"{count:,} cell(s) with a value have no weight in '{raster.source.name}', so no statistic counts them."
+        _tell_of_gaps(text, [raster], feedback)
+
+
+def tell_of_zones(result: ZonalResult, feedback: Feedback) -> None:
+    """Of those that the rasters do not hold whole, and of those without cells."""
+    zones = result.zones
+    if not zones or not zones.count:
+        return
+    is_empty = ~occurring(result.zone_of_group, zones.count)
+    if is_empty.all() and zones.reach_beyond.all():
+        feedback.warn("No zone has a cell. Check that the zones lie on the rasters, and their CRS.")
+        return
+    if beyond := int(zones.reach_beyond.sum()):
+        feedback.warn(
+            f"{beyond:,} zone(s) of {zones.count:,} reach beyond the rasters, and their rows tell only of the part on "
+            f"the rasters. {(zones.reach_beyond & is_empty).sum():,} of them have no cell."
+        )
+    empty = int((is_empty & ~zones.reach_beyond).sum())
+    text = f"{empty:,} zone(s) of {zones.count:,} have no cell"
+    if empty and result.labels:  # It is usual that a class is absent from some zones.
+        feedback.note(f"{text} with a label that is kept. They keep their rows, with 0 cells.")
+    elif empty:
+        feedback.warn(
+            f"{text}: they have no geometry, or are too small for CELL_RULE 'center'. They keep their rows, with 0 "
+            "cells."
+        )
+
+
+def _tell_of_gaps(text: str, rasters: list[AlignedRaster], feedback: Feedback) -> None:
+    """A raster's own nodata is usually meant to leave cells out. Where it merely ends, it is not."""
+    if all(raster.spans_the_grid() for raster in rasters):
+        feedback.note(text)
+    else:
+        feedback.warn(text)
+
 
 # On a grid of up to so many cells, values are read even where a grouper has no data, to count what is left out.
 MOST_CELLS_TO_COUNT = 2**26
@@ -187,18 +241,18 @@ def _statistics(
     needs_scans = bool(len(plan.values) and order_needs(plan.statistics))
     all_keys = keys.comparable_rows(found.keys) if needs_scans else np.empty((0, 0), np.int64)
 
-    def scan(bands_left: int, weigh_by: WeighBy, query: order.Query) -> order.Tallies:
+    def scan(bands_left: int, weigh_by: WeighBy, query: quantiles.Query) -> quantiles.Tallies:
         feedback.phase("Ranking values", 0.6 * len(query.ranges) / bands_left)
-        return runner.reduce(partial(work.tally, all_keys, weigh_by, query), order.Tallies.merge, tiles)
+        return runner.reduce(partial(work.tally, all_keys, weigh_by, query), quantiles.Tallies.merge, tiles)
 
     awaited = partial(run_one_here, runner=runner, feedback=feedback)
     columns: dict[tuple[int, str], np.ndarray] = {}
-    for bands in _cut(work.batches, order.most_bands_per_scan(len(found))):
+    for bands in _cut(work.batches, quantiles.most_bands_per_scan(len(found))):
         for number, basis in enumerate(work.bases):
             own_bands = [band for band in bands if number in work.bases_of_band[band]]
             summaries = {band: found.subjects.pop((band, number)) | {AREA: whole_weights} for band in own_bands}
             own_scan = partial(scan, len(plan.values) - bands[0], basis.weigh_by)
-            evaluated = order.evaluate(basis.statistics, summaries, own_scan, work.ranks_by_fraction, awaited)
+            evaluated = quantiles.evaluate(basis.statistics, summaries, own_scan, work.ranks_by_fraction, awaited)
             for band, own in evaluated.items():
                 columns.update({(band, statistic.name): one for statistic, one in zip(basis.statistics, own)})
     return [[columns[band, statistic.name] for statistic in plan.statistics] for band in range(len(plan.values))]

@@ -13,7 +13,7 @@ from osgeo import gdal, ogr
 from qgis.core import QgsGeometry, QgsProcessingException, QgsVectorLayer
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
-from terraburn.core.features import batches
+from terraburn.core.features import source
 
 from helpers import box, read, vector
 
@@ -86,7 +86,7 @@ def test_damage_in_a_later_batch_gets_the_same_error(damage, processing, dem, mo
         os.truncate(path, os.path.getsize(path) - 20)
     expected = errors_of_burns(processing, dem, path)
     assert all(f"feature number {number} " in message for message in expected)
-    monkeypatch.setattr(batches, "USUAL_LIMIT", batches.BatchLimit(1, 1))
+    monkeypatch.setattr(source, "USUAL_LIMIT", source.BatchLimit(1, 1))
     assert errors_of_burns(processing, dem, path) == expected
 
 

@@ -3,7 +3,7 @@
 import pytest
 from qgis.core import QgsProcessingProvider
 
-from terraburn.algorithms.burn_base import BurnAlgorithm
+from terraburn.algorithms.dem import BurnAlgorithm
 from terraburn.provider import Provider
 
 from helpers import info

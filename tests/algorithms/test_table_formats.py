@@ -13,9 +13,9 @@ from qgis.core import QgsProcessingParameterFeatureSink, QgsVectorLayer
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 from terraburn.core.feedback import Feedback
-from terraburn.core.table import contents_of
-from terraburn.core.writing.staging import staged
-from terraburn.core.writing.table_file import table_destination, write_table
+from terraburn.core.outputs.staging import staged
+from terraburn.core.tables.table import contents_of
+from terraburn.core.tables.write import table_destination, write_table
 
 from helpers import box, raster, rows, snapshot, vector
 

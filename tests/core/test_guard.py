@@ -4,7 +4,7 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError
-from terraburn.core.guard import guarded, without_exceptions
+from terraburn.core.gdal_utils import guarded, without_exceptions
 
 
 @pytest.fixture(autouse=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from terraburn.core import burn
-from terraburn.core.writing import copying
+from terraburn.core.outputs import convert
 
 from helpers import raster, snapshot
 
@@ -24,7 +24,7 @@ def with_pythons_own_handler():
 def test_ctrl_c_while_gdal_writes(output, monkeypatch):
     burn(raster("dem.tif", np.eye(64), "f4", -1), "dem.tif", output)
     before, threads = snapshot(), threading.active_count()
-    gdal_progress, phases, sent = copying.gdal_progress, [], []
+    gdal_progress, phases, sent = convert.gdal_progress, [], []
 
     @contextmanager
     def interrupting(advance):
@@ -37,7 +37,7 @@ def test_ctrl_c_while_gdal_writes(output, monkeypatch):
         with gdal_progress(advance) as callback:
             yield interrupt
 
-    monkeypatch.setattr(copying, "gdal_progress", interrupting)
+    monkeypatch.setattr(convert, "gdal_progress", interrupting)
     with pytest.raises(KeyboardInterrupt):
         burn("dem.tif", "dem.tif", output, offset=3, progress=lambda _, phase: phases.append(phase))
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler

@@ -6,7 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from terraburn.core.locks import try_lock
+from terraburn.core.scratch import try_lock
 
 LOCK = Path("lock")
 
@@ -28,7 +28,7 @@ def test_threads_that_come_and_go_never_hold_it_together():
 
 def test_it_ends_with_a_process_that_is_killed(child_environment):
     code = (
-        "from pathlib import Path; from terraburn.core.locks import try_lock\n"
+        "from pathlib import Path; from terraburn.core.scratch import try_lock\n"
         "with try_lock(Path('lock')) as is_free: print(is_free, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -12,8 +12,8 @@ from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features, burn_rivers, zonal_statistics
 from terraburn.core.feedback import Feedback
-from terraburn.core.requirements import OLDEST, Library, SetupNeeded, require_numba
-from terraburn.core.setup.run import set_up
+from terraburn.core.installation import OLDEST, Library, SetupNeeded, require_numba
+from terraburn.core.setup.install import set_up
 
 from helpers import ROOT, raster, snapshot, vector
 
@@ -93,7 +93,7 @@ def macos(monkeypatch):
 
         library = SimpleNamespace(csops=csops)
         theirs = SimpleNamespace(**vars(ctypes) | {"CDLL": lambda _: library})
-        monkeypatch.setattr("terraburn.core.requirements.ctypes", theirs)
+        monkeypatch.setattr("terraburn.core.installation.ctypes", theirs)
         monkeypatch.setattr(sys, "platform", "darwin")
 
     return with_flags

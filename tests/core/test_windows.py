@@ -13,9 +13,9 @@ import pytest
 import xarray as xr
 
 from terraburn.core import Cancelled, TerraburnError, burn, burn_features, burn_rivers, scratch, zonal_statistics
-from terraburn.core.engine.reprojection import tracing
-from terraburn.core.kernels.shapes import OPEN, Shapes
-from terraburn.core.rasters import chunk_store
+from terraburn.core.engine.dask import chunks
+from terraburn.core.geo.reprojection import densify
+from terraburn.core.kernels.geometry.shapes import OPEN, Shapes
 from terraburn.core.tables import columns
 
 from helpers import TILED, box, raster, rows, snapshot, vector
@@ -128,7 +128,7 @@ def test_the_read_only_mark_of_a_folder_is_not_copied(monkeypatch):
 
 
 def test_a_dask_chunk_stays_while_it_is_mapped_and_goes_in_the_end(locks, monkeypatch):
-    monkeypatch.setattr("terraburn.core.engine.threads.room_for", lambda *_: 0)
+    monkeypatch.setattr("terraburn.core.engine.runner.room_for", lambda *_: 0)
     os.mkdir("temporary")
     monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("temporary"))
     saved, save = [], np.save
@@ -143,7 +143,7 @@ def test_a_dask_chunk_stays_while_it_is_mapped_and_goes_in_the_end(locks, monkey
 
 def test_a_chunk_that_was_mapped_at_its_release_goes_with_the_next(locks, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
-    store = chunk_store.ChunkStore(room=0, readers={"first": 2, "second": 2})
+    store = chunks.ChunkStore(room=0, readers={"first": 2, "second": 2})
     array = SimpleNamespace(tasks_of=lambda keys: {keys[0]: (np.ones, 3)})
     mapped = store.get("first", array)
     store.release(["first"] * 2)
@@ -208,7 +208,7 @@ def narrow_integers(monkeypatch):
         return narrow
 
     theirs = SimpleNamespace(**vars(np) | {"arange": narrowing(np.arange, 3), "full": narrowing(np.full, 2)})
-    for module in (tracing, columns):
+    for module in (densify, columns):
         monkeypatch.setattr(module, "np", theirs)
 
 
@@ -216,10 +216,10 @@ def test_the_vertices_of_an_edge_that_is_cut_many_times_stay_in_order(narrow_int
     def with_a_jump(points):
         return points + np.where(points[:, :1] > 0.95, [[50.0, 50.0]], 0)
 
-    tracer = tracing.Tracer(with_a_jump, (-99.0, -99.0, 99.0, 99.0), 0.0, 1.0, False, False)
+    tracer = densify.Densifier(with_a_jump, (-99.0, -99.0, 99.0, 99.0), 0.0, 1.0, False, False)
     traced = tracer.trace(Shapes(np.array([[0.0, 0], [1, 0]]), np.array([[0, 2, 0, OPEN, 0]], np.int64)))
     x = traced.points[:, 0]
-    assert len(x) > 2 * tracing.MOST_CUTS
+    assert len(x) > 2 * densify.MOST_CUTS
     assert (np.diff(x[~np.isnan(x)]) >= 0).all()
 
 

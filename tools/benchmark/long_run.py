@@ -12,7 +12,7 @@ from osgeo import gdal
 from scipy import ndimage
 
 from ... import core
-from ...core.rasters.tiling import USUAL_CELLS
+from ...core.engine.tiling import USUAL_CELLS
 from .cluster import local_cluster
 from .inputs import GROUPERS
 from .measure import THREADS, enter, peak_megabytes

@@ -6,13 +6,86 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...earth.grid import Window
 from ...errors import TerraburnError
-from .spacing import USUAL_LEEWAY
-from .variable import Index, Variable
+from ...geo.grid import Window
+from ..band import Band
+from ..source import Category
+from .times import Position, as_text, positions_of
+from .variable import Index, Variable, dtype_of, packing_in, true_scale, with_missing_values
+
+## The even spacing that the coordinates of cell centres stand for, freed of their rounding.
+
+
+USUAL_LEEWAY = 0.02  # In cells: how far from its place a centre may lie. The latitudes of a Gaussian grid need that.
+MOST_LEEWAY = 0.25  # The same for float32, which has too few digits for small cells far from the origin.
+MOST_PRINTING_ERROR = 0.1  # The same for centres that were rounded to two decimals or more.
+_DIGITS = range(1, 13)
+
+
+class Spacing(NamedTuple):
+    """The cells along one axis."""
+
+    edge: float  # Where the first cell begins.
+    step: float
+
+    def centres(self, count: int) -> np.ndarray:
+        return self.edge + (np.arange(count) + 0.5) * self.step
+
+
+def spacing_of(centres: np.ndarray, declared: Spacing | None) -> Spacing | None:
+    """The simplest spacing that gives two or more rising centres back; None if they are uneven.
+
+    `declared` is what the metadata says. Slicing leaves that as it was, so it counts only as far as it fits.
+    """
+    exact = centres.astype(np.float64)
+    if not (np.isfinite(exact).all() and (np.diff(exact) > 0).all()):
+        return None
+    from_middle = np.arange(len(exact)) - (len(exact) - 1) / 2
+    middle = float(exact.mean())
+    step = float(((exact - middle) * from_middle).sum() / (from_middle**2).sum())
+    fitted = Spacing(middle - step * len(exact) / 2, step)
+
+    def misfit(spacing: Spacing) -> float:
+        return float(np.abs(spacing.centres(len(exact)) - exact).max())
+
+    largest = np.abs(exact).max()
+    float32_error = float(np.spacing(np.float32(largest))) if (exact.astype(np.float32) == exact).all() else 0.0
+    printed_alike = (digits for digits in _DIGITS[1:] if np.abs(exact.round(digits) - exact).max() <= float32_error)
+    printing_error = min(10.0 ** -next(printed_alike, math.inf), MOST_PRINTING_ERROR * step)
+    if misfit(fitted) > max(USUAL_LEEWAY * step, min(2 * float32_error, MOST_LEEWAY * step), printing_error):
+        return None
+    own_error = float32_error / 2 if centres.dtype.itemsize <= 4 and centres.dtype.kind == "f" else 0.0
+    noise = max(2 * misfit(fitted), own_error, 4 * float(np.spacing(largest)))
+    candidates = _simple_spacings(middle, step, len(exact), noise, declared)
+    return next((spacing for spacing in candidates if misfit(spacing) <= noise), fitted)
+
+
+def _simple_spacings(
+    middle: float, step: float, count: int, noise: float, declared: Spacing | None
+) -> Iterator[Spacing]:
+    """Spacings near a fitted one that a person would have chosen, the likeliest first."""
+    if declared:
+        size = abs(declared.step)
+        cells_cut_off = round((middle - size * count / 2 - declared.edge) / size)
+        yield Spacing(declared.edge + cells_cut_off * size, size)
+    # A step is a short decimal, like 0.25, or one over a short decimal, like 1/3600.
+    sizes = (size for digits in _DIGITS for size in (_rounded(step, digits), 1 / _rounded(1 / step, digits)))
+    for size in sizes:
+        if abs(size - step) * (count - 1) / 2 <= noise:
+            edge = middle - size * count / 2
+            yield Spacing(round(2 * edge / size) * size / 2, size)  # An edge or a centre lies on 0.
+            yield from (Spacing(round(edge, decimals), size) for decimals in (0, *_DIGITS))
+
+
+def _rounded(value: float, digits: int) -> float:
+    """To so many significant digits."""
+    return round(value, digits - 1 - math.floor(math.log10(value)))
+
 
 # What a dimension, or a coordinate, is called in its name or its attributes.
 LONGITUDE = "(x|nav_)?(lons?|long)|longitudes?|degrees?_?e(ast)?"
@@ -233,3 +306,106 @@ def _direction(variable: Variable, dim: str) -> int:
         return 0
     first, last = centres_of(coordinate)[[0, -1]]
     return int(last > first) - int(last < first)
+
+
+## The bands of a variable, and the names of its classes.
+
+
+def bands_of(
+    variable: Variable, axes: Axes, numbers: Sequence[int], nodata: float | None, fills_are_missing: bool
+) -> list[Band]:
+    """The bands with these numbers, counted from 1. `nodata` is one more missing value."""
+    count = axes.band_count
+    dtype = dtype_of(variable)
+    scales = _numbers_by_band(variable, count, "scale_factor", "scales") or [_correction(variable)] * count
+    offsets = _numbers_by_band(variable, count, "add_offset", "offsets") or [0.0] * count
+    units = _by_band(variable, count, "units") or [""] * count
+    positions = _named_by_rioxarray(variable, axes) or positions_of(variable, axes.others)
+    also_missing = () if nodata is None else ((nodata, nodata),)
+
+    @cache
+    def packed_as(scale: float, offset: float) -> Band:
+        scale = true_scale(scale, offset, variable.attributes)
+        band = Band(1, dtype, scale, offset, also_missing=also_missing, fills_are_missing=fills_are_missing)
+        return with_missing_values(band, variable)
+
+    def band(number: int) -> Band:
+        packed = packed_as(scales[number - 1] or 1.0, offsets[number - 1])
+        time, text = positions[number - 1]
+        return replace(packed, number=number, unit=str(units[number - 1] or ""), description=text, time=time)
+
+    return [band(number) for number in numbers]
+
+
+def categories_of(variable: Variable) -> list[Category]:
+    """From CF's flags (section 3.5). With `flag_masks` they are bits, which name no single value."""
+    meanings = variable.attributes.get("flag_meanings", [])
+    names = [as_text(one, variable) for one in np.ravel(meanings).tolist()]
+    names = names[0].split() if len(names) == 1 else names
+    if not names or "flag_masks" in variable.attributes:
+        return []
+    values = variable.numbers("flag_values")
+    if len(values) != len(names):  # Then there is no telling which name belongs to which value.
+        return []
+    if dtype_of(variable).kind == "u":
+        values = [value % 2 ** (8 * variable.dtype.itemsize) for value in values]
+    return sorted(Category(value, value, text) for value, text in zip(values, names))
+
+
+def _correction(variable: Variable) -> float:
+    """The scale that is left to apply if xarray has multiplied by a number to divide by."""
+    scale, offset = packing_in(variable.applied)
+    return true_scale(scale, offset, variable.attributes) / scale
+
+
+def _numbers_by_band(variable: Variable, count: int, key_for_all: str, key_for_each: str) -> list[float]:
+    """Empty if the variable has neither attribute."""
+    key = key_for_each if key_for_each in variable.attributes else key_for_all
+    numbers = variable.numbers(key)
+    if variable.attributes.get(key) is None or variable.dtype.kind == "b":
+        return []
+    picked = _picked(variable, count, numbers)
+    if not picked:
+        raise TerraburnError(
+            f"The attribute {key} of '{variable.name}' has {len(numbers)} numbers, and not one a band. Correct it."
+        )
+    return [float(number) for number in picked]
+
+
+def _by_band(variable: Variable, count: int, key: str) -> list[Any]:
+    items = np.ravel(variable.attributes.get(key, [])).tolist()
+    # These only describe, so a byte that is not UTF-8, as in the degree sign of an old file, is shown by its number.
+    texts = [item.decode(errors="backslashreplace") if isinstance(item, bytes) else item for item in items]
+    return _picked(variable, count, texts)
+
+
+def _picked(variable: Variable, count: int, items: list[Any]) -> list[Any]:
+    """An attribute's item for each band; empty if that is unknown.
+
+    rioxarray lists an item for every band of the file, and after a selection only `band` tells which are left.
+    """
+    if len(items) == 1:
+        return items * count
+    numbers = _band_numbers(variable)
+    if len(numbers) == count and all(1 <= number <= len(items) for number in numbers):
+        return [items[number - 1] for number in numbers]
+    return items if len(items) == count else []
+
+
+def _band_numbers(variable: Variable) -> list[int]:
+    coordinate = variable.coordinates.get("band")
+    return np.ravel(coordinate.values).tolist() if coordinate and coordinate.dtype.kind in "iu" else []
+
+
+def _named_by_rioxarray(variable: Variable, axes: Axes) -> list[Position]:
+    """It only numbers the bands, and keeps their descriptions in an attribute. Empty for any other variable."""
+    numbers = _band_numbers(variable)
+    if axes.others != ["band"] or not numbers:
+        return []
+    if not isinstance(variable.attributes.get("long_name"), str) and (
+        names := _by_band(variable, len(numbers), "long_name")
+    ):
+        texts = [str(name or "") for name in names]
+    else:
+        texts = [""] * len(numbers) if numbers == list(range(1, len(numbers) + 1)) else list(map(str, numbers))
+    return [Position(position.time, text) for position, text in zip(positions_of(variable, ["band"]), texts)]

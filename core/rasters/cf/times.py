@@ -1,14 +1,105 @@
-"""Times as the CF conventions store them: a number, with units like "hours since 1900-01-01" and a calendar."""
+"""Where the bands of a variable lie in time, in any of CF's calendars, and along other axes such as depth."""
 
 from __future__ import annotations
 
 import math
 import re
-from datetime import datetime, timedelta
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
 from functools import lru_cache
-from typing import NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple, Protocol
 
-from .calendars import CALENDARS, Calendar, Day
+import numpy as np
+
+from ...errors import TerraburnError
+from .variable import Variable
+
+## The calendars of the CF conventions, each as a numbering of its days.
+
+
+_COMMON_MONTHS = (31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
+_LEAP_MONTHS = (31, 29, *_COMMON_MONTHS[2:])
+_MONTHS_BY_YEAR_LENGTH = {360: (30,) * 12, 365: _COMMON_MONTHS, 366: _LEAP_MONTHS}
+
+
+class Day(NamedTuple):
+    """Unlike Python's date, it may be the 30th of February."""
+
+    year: int
+    month: int
+    day: int
+
+
+class Calendar(Protocol):
+    @property
+    def has_year_zero(self) -> bool: ...
+
+    def number_of(self, day: Day) -> int:
+        """Consecutive days have consecutive numbers. The month must be from 1 to 12."""
+
+    def day_of(self, number: int) -> Day: ...
+
+
+@dataclass(frozen=True)
+class _Regular:
+    """A calendar that has had one rule for leap years at all times."""
+
+    days_in_years: Callable[[int], int]  # The number of the first day after so many whole years.
+    has_year_zero: bool = True
+
+    def number_of(self, day: Day) -> int:
+        return self._month_starts(day.year)[day.month - 1] + day.day - 1
+
+    def day_of(self, number: int) -> Day:
+        days_in_400_years = self.days_in_years(400) - self.days_in_years(0)
+        year = number * 400 // days_in_400_years + 2  # This is never too early.
+        while self.days_in_years(year - 1) > number:
+            year -= 1
+        starts = self._month_starts(year)
+        month = bisect_right(starts, number)
+        return Day(year, month, number - starts[month - 1] + 1)
+
+    def _month_starts(self, year: int) -> list[int]:
+        first = self.days_in_years(year - 1)
+        lengths = _MONTHS_BY_YEAR_LENGTH[self.days_in_years(year) - first]
+        return list(accumulate(lengths, initial=first))
+
+
+_GREGORIAN = _Regular(lambda years: 365 * years + years // 4 - years // 100 + years // 400)
+# Its year 1 began two days before the Gregorian one, so the two calendars give a day the same number.
+_JULIAN = _Regular(lambda years: 365 * years + years // 4 - 2, has_year_zero=False)
+_FIRST_GREGORIAN_DAY = Day(1582, 10, 15)
+
+
+class _Standard:
+    """Julian until the reform of 1582, and Gregorian since."""
+
+    has_year_zero = False
+
+    def number_of(self, day: Day) -> int:
+        return (_JULIAN if day < _FIRST_GREGORIAN_DAY else _GREGORIAN).number_of(day)
+
+    def day_of(self, number: int) -> Day:
+        day = _GREGORIAN.day_of(number)
+        return _JULIAN.day_of(number) if day < _FIRST_GREGORIAN_DAY else day
+
+
+CALENDARS: dict[str, Calendar] = {
+    **dict.fromkeys(["", "standard", "gregorian"], _Standard()),
+    # Leap seconds are not counted, so a time in the calendar utc may be some seconds late.
+    **dict.fromkeys(["proleptic_gregorian", "tai", "utc"], _GREGORIAN),
+    "julian": _JULIAN,
+    **dict.fromkeys(["noleap", "no_leap", "365_day", "365"], _Regular(lambda years: 365 * years)),
+    **dict.fromkeys(["all_leap", "366_day", "366"], _Regular(lambda years: 366 * years)),
+    **dict.fromkeys(["360_day", "360"], _Regular(lambda years: 360 * years)),
+}
+
+
+## Times as the CF conventions store them: a number, with units like "hours since 1900-01-01" and a calendar.
+
 
 _DAY = 86_400  # Seconds.
 _LARGEST_NUMBER = 1e25  # Beyond this lie only fill values.
@@ -125,3 +216,95 @@ def _days_in_months(months: float, origin: Day, calendar: Calendar) -> float:
     length = first_of_month(whole + 1) - first_of_month(whole)
     same_day = first_of_month(whole) + min(origin.day, length) - 1
     return same_day - calendar.number_of(origin) + (months - whole) * length
+
+
+## Where the bands of a variable lie in time, and along other axes such as depth.
+
+
+_FORECAST_START, _FORECAST_STEP = "forecast_reference_time", "forecast_period"
+
+
+class Position(NamedTuple):
+    time: datetime | None
+    text: str  # What `time` does not tell, like "level=850". It may be empty.
+
+
+class Label(NamedTuple):
+    """Where one band lies along one coordinate."""
+
+    moment: Moment | None
+    text: str  # Empty unless the coordinate is a dimension.
+    standard_name: str
+    is_zero: bool
+
+
+def positions_of(variable: Variable, dims: Sequence[str]) -> list[Position]:
+    """Of each band, counted through these dimensions."""
+    sizes = [variable.size(dim) for dim in dims]
+    count = math.prod(sizes)
+    index_by_band = dict(zip(dims, np.indices(sizes).reshape(len(dims), count)))
+    labels_by_name = {}
+    for name, coordinate in variable.coordinates.items():
+        if set(coordinate.dims) <= set(dims):  # If not, it varies within a band.
+            labels = _labels_of(coordinate, is_dimension=name in dims)
+            own_places = np.arange(len(labels)).reshape(coordinate.shape)
+            places = own_places[tuple(index_by_band[dim] for dim in coordinate.dims)]
+            labels_by_name[name] = [labels[place] for place in np.broadcast_to(places, count).tolist()]
+    return [position_of({name: labels[band] for name, labels in labels_by_name.items()}) for band in range(count)]
+
+
+def position_of(labels: dict[str, Label]) -> Position:
+    """The time is that for which the values hold. A forecast also says when it was made."""
+
+    def unlikeliness(name: str) -> tuple[bool, ...]:
+        label = labels[name]
+        return label.standard_name == _FORECAST_START, name != "valid_time", not label.text, name != "time"
+
+    has_steps = any(one.standard_name == _FORECAST_STEP and not one.is_zero for one in labels.values())
+    times = [name for name, one in labels.items() if one.moment]
+    valid_times = [name for name in times if not (has_steps and labels[name].standard_name == _FORECAST_START)]
+    time_name = min(valid_times, key=unlikeliness, default="")
+    moment = labels[time_name].moment if time_name else None
+    time = moment.as_datetime() if moment else None
+    texts = [str(moment)] if moment and not time else []
+    texts += [labels[name].text for name in sorted(labels) if name != time_name and labels[name].text]
+    return Position(time, ", ".join(texts))
+
+
+def as_text(value: object, variable: Variable) -> str:
+    try:
+        return value.decode() if isinstance(value, bytes) else str(value)
+    except UnicodeDecodeError as error:
+        raise TerraburnError(
+            f"'{variable.name}' has the text {value!r}, which is not UTF-8 as its format demands. "
+            "Save the text anew, as with ncatted, or decode it in xarray with str.decode and its encoding."
+        ) from error
+
+
+def _labels_of(coordinate: Variable, is_dimension: bool) -> list[Label]:
+    """Of each of its values, which xarray may have turned into times."""
+    units, calendar, standard_name = map(coordinate.text, ("units", "calendar", "standard_name"))
+    if not is_dimension and standard_name != _FORECAST_STEP and coordinate.dtype.kind not in "MO" and not units:
+        return [Label(None, "", "", False)] * math.prod(coordinate.shape)
+    values = np.ravel(coordinate.values)
+    labels = []
+    for value in values.astype("M8[us]").tolist() if values.dtype.kind == "M" else values:
+        if coordinate.is_numeric:
+            moment = moment_of(float(value), units, calendar)
+            text = f"{coordinate.name}={str(value).removesuffix('.0')}"
+        elif values.dtype.kind == "m":
+            moment, text = None, f"{coordinate.name}={value / np.timedelta64(1, 'h'):g}"
+        else:
+            moment, text = _moment_at(value), as_text(value, coordinate) if is_dimension else ""
+        labels.append(Label(moment, text if is_dimension else "", standard_name, not value))
+    return labels
+
+
+def _moment_at(time: Any) -> Moment | None:
+    """From a datetime of Python, pandas or cftime; None from anything else."""
+    if not hasattr(time, "microsecond") or time != time:  # Only pandas' missing time differs from itself.
+        return None
+    if time.tzinfo:
+        time = time.astimezone(timezone.utc)
+    of_day = timedelta(hours=time.hour, minutes=time.minute, seconds=time.second, microseconds=time.microsecond)
+    return Moment(Day(time.year, time.month, time.day), of_day)

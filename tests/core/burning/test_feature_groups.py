@@ -8,7 +8,9 @@ import shapely.ops
 from osgeo import ogr
 
 from terraburn.core import TerraburnError
-from terraburn.core.burning import feature_outlines, feature_placing, tile_gaps
+from terraburn.core.burning import banks as feature_outlines
+from terraburn.core.burning import banks as tile_gaps
+from terraburn.core.burning import features
 
 import oracles
 from helpers import SMALL_TILES, box, burned_under, rows
@@ -93,7 +95,7 @@ def test_a_taper_ignores_the_edges_between_pieces(seed):
 
 
 def test_only_the_regions_with_a_crack_are_left_to_geos(monkeypatch):
-    monkeypatch.setattr(feature_placing, "MOST_UNITED_BYTES", 400)
+    monkeypatch.setattr(features, "MOST_UNITED_BYTES", 400)
     mended = []
     mend = feature_outlines.outline_of_union
     monkeypatch.setattr(feature_outlines, "outline_of_union", lambda *given: mended.append(given) or mend(*given))

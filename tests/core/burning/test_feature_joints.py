@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.burning import feature_joints, tile_heights, tile_segments
+from terraburn.core.burning import banks, heights
 
 from helpers import burned_under
 
@@ -81,16 +81,16 @@ def test_a_crowd_of_ends_is_continued_as_if_every_pair_were_compared(seed, monke
     angles = random.uniform(0, 7) + random.uniform(0, random.choice([0.4, 0.6, 2, 7]), 150).round(1 + seed % 2 * 9)
     headings = np.column_stack([np.cos(angles), np.sin(angles)]) * (random.random((150, 1)) > seed % 3 // 2 * 0.05)
     radii = random.integers(0, random.choice([1, 4, 100]), 150).astype(float)
-    monkeypatch.setattr(feature_joints, "FEW_ENDS", 150)
-    expected = feature_joints._continuing(places, headings, radii)
-    monkeypatch.setattr(feature_joints, "FEW_ENDS", 1)
-    assert feature_joints._continuing(places, headings, radii).tolist() == expected.tolist()
+    monkeypatch.setattr(heights, "FEW_ENDS", 150)
+    expected = heights._continuing(places, headings, radii)
+    monkeypatch.setattr(heights, "FEW_ENDS", 1)
+    assert heights._continuing(places, headings, radii).tolist() == expected.tolist()
 
 
 def test_of_many_ends_in_one_place_few_pairs_are_compared():
     angles = np.random.default_rng(0).uniform(0, 7, 2000)
     headings = np.column_stack([np.cos(angles), np.sin(angles)])
-    assert 0 < len(feature_joints._likely_pairs(np.arange(2000), headings, np.ones(2000))) <= 4000
+    assert 0 < len(heights._likely_pairs(np.arange(2000), headings, np.ones(2000))) <= 4000
 
 
 def test_a_cell_beyond_the_ends_of_many_lines_is_looked_up_on_their_network_once(monkeypatch):
@@ -99,7 +99,7 @@ def test_a_cell_beyond_the_ends_of_many_lines_is_looked_up_on_their_network_once
     lines = [shapely.LineString([tip, (20.3, -10.4, 15)]) for tip in tips]
     whole, _ = burned_under(GROUND, lines, method="z", width=4)
     looked_up = []
-    nearest = tile_segments.Search.nearest
+    nearest = banks.Search.nearest
 
     def counting(search, runs, window):
         found = nearest(search, runs, window)
@@ -107,7 +107,7 @@ def test_a_cell_beyond_the_ends_of_many_lines_is_looked_up_on_their_network_once
             looked_up.append(len(found.metres))
         return found
 
-    monkeypatch.setattr(tile_segments.Search, "nearest", counting)
-    monkeypatch.setattr(tile_heights, "MOST_CELLS", 500)
+    monkeypatch.setattr(banks.Search, "nearest", counting)
+    monkeypatch.setattr(heights, "MOST_CELLS", 500)
     np.testing.assert_array_equal(burned_under(GROUND, lines, method="z", width=4)[0], whole)
     assert 0 < sum(looked_up) <= np.count_nonzero(whole != GROUND)

@@ -14,12 +14,11 @@ from osgeo import gdal
 from qgis.core import QgsProcessingException, QgsProperty
 
 from terraburn.core import Cancelled, TerraburnError, burn_features
-from terraburn.core.burning import feature_store
-from terraburn.core.burning.feature_regions import FeatureFinder
-from terraburn.core.features import batches
-from terraburn.core.features.batches import NO_LIMIT, BatchLimit
+from terraburn.core.burning import rasterize
+from terraburn.core.burning.rasterize import FeatureFinder
+from terraburn.core.features import source as batches
 from terraburn.core.features.opening import open_features
-from terraburn.core.features.source import Features
+from terraburn.core.features.source import NO_LIMIT, BatchLimit, Features
 from terraburn.core.feedback import Feedback
 
 from helpers import UTM, box, raster, read, snapshot, vector
@@ -107,7 +106,7 @@ def in_any_batches(monkeypatch):
     def compare(run, limits=TINY_LIMITS):
         monkeypatch.setattr(batches, "USUAL_LIMIT", NO_LIMIT)
         expected = run()
-        monkeypatch.setattr(feature_store, "MOST_BYTES_IN_MEMORY", 1)
+        monkeypatch.setattr(rasterize, "MOST_BYTES_IN_MEMORY", 1)
         for limit in limits:
             monkeypatch.setattr(batches, "USUAL_LIMIT", limit)
             assert run() == expected
@@ -283,7 +282,7 @@ def test_no_setting_of_gdal_holds_between_batches():
 def test_cancelling_leaves_no_file(phase, monkeypatch):
     path = saved(random_layer(0))
     monkeypatch.setattr(batches, "USUAL_LIMIT", TINY_LIMITS[0])
-    monkeypatch.setattr(feature_store, "MOST_BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr(rasterize, "MOST_BYTES_IN_MEMORY", 1)
     before = snapshot()
     calls = iter(range(5))
     with pytest.raises(Cancelled):
@@ -295,13 +294,13 @@ def test_batches_wait_beside_the_output_and_tiles_are_fetched_by_the_runs_thread
     path = saved(random_layer(0))
     monkeypatch.setattr(batches, "USUAL_LIMIT", BatchLimit(6, 10**6))
     counts, threads = [], set()
-    features_in = feature_store.TileStore.features_in
+    features_in = rasterize.TileStore.features_in
 
     def noting(store, index):
         threads.add(threading.current_thread())
         return features_in(store, index)
 
-    monkeypatch.setattr(feature_store.TileStore, "features_in", noting)
+    monkeypatch.setattr(rasterize.TileStore, "features_in", noting)
     burn_features(
         "dem.tif", path, "out.tif", progress=lambda *_: counts.append(len(list(Path().glob(".*/features-[0-9]*"))))
     )

@@ -3,8 +3,8 @@ import pytest
 from osgeo import gdal, ogr
 
 from terraburn.core import burn, burn_features
-from terraburn.core.burning.report_outline import outline_on_grid
-from terraburn.core.earth.grid import Grid
+from terraburn.core.dem.plan import outline_on_grid
+from terraburn.core.geo.grid import Grid
 
 from helpers import SMALL_TILES, box, raster, rows, vector
 

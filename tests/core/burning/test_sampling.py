@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from terraburn.core import burn
-from terraburn.core.engine import order
+from terraburn.core.engine import quantiles
 
 import oracles
 from helpers import SMALL_TILES, burned, raster, read
@@ -34,7 +34,7 @@ def test_a_shore_cell_counts_for_both_its_regions(tile_size):
 
 
 def test_a_percentile_is_exact_when_the_tally_must_coarsen(tile_size, monkeypatch):
-    monkeypatch.setattr(order, "MAX_BINS", 8)
+    monkeypatch.setattr(quantiles, "MAX_BINS", 8)
     dem, mask = np.random.default_rng(1).normal(size=(11, 11)), oracles.spiral((11, 11))
     result = np.array(burned(dem, mask, "f8", statistic="percentile", percentile=37, tile_size=tile_size))
     assert set(result[mask == 1]) == {np.percentile(dem[mask == 1], 37)}

@@ -8,7 +8,7 @@ import pytest
 import shapely
 
 from terraburn.core import burn_features
-from terraburn.core.burning import stroking
+from terraburn.core.burning import run
 
 import oracles
 from helpers import SMALL_TILES, UTM, box, burned_under, raster, read, vector
@@ -91,7 +91,7 @@ def burned_alone(dem, boxes, geometry, numbers, method, cell_rule):
 
 @pytest.mark.parametrize("seed", range(80))
 def test_equals_the_shapely_oracle_in_any_tiling_and_order(seed, monkeypatch):
-    monkeypatch.setattr(stroking, "MOST_CELLS", 50)
+    monkeypatch.setattr(run, "MOST_CELLS", 50)
     random = np.random.default_rng(seed)
     shape, size = tuple(random.integers(6, 22, 2)), random.choice([0.5, 1, 3], 2)
     dem = np.where(random.random(shape) < 0.1, np.nan, random.uniform(20, 30, shape))

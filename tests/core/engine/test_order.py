@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from terraburn.core.engine import groups, order
-from terraburn.core.kernels import summaries
+from terraburn.core.engine import groups, quantiles
 from terraburn.core.kernels.runs import whole_rows
+from terraburn.core.kernels.statistics import summaries
 from terraburn.core.statistics import STATISTICS, percentile, summaries_for
 
 SAMPLES = {
@@ -18,19 +18,19 @@ SAMPLES = {
 @pytest.mark.parametrize("bins", [16, 256, 2**23])
 @pytest.mark.parametrize("kind", SAMPLES)
 def test_exact_within_any_limit_on_bins(kind, bins, monkeypatch):
-    monkeypatch.setattr(order, "MAX_BINS", bins)
+    monkeypatch.setattr(quantiles, "MAX_BINS", bins)
     values, runs, sizes = SAMPLES[kind](np.random.default_rng(0)), whole_rows((12, 200)), []
     runs[:, 3] = np.arange(12) % 3
 
     def scan(query):
         rows = [query.tally(0, runs[row : row + 1], np.arange(3), values) for row in range(12)]
-        merged = order.Tallies.merge([order.Tallies({0: row}, query.limit) for row in rows])
+        merged = quantiles.Tallies.merge([quantiles.Tallies({0: row}, query.limit) for row in rows])
         sizes.append(len(merged))
         return merged
 
     wanted = [STATISTICS["median"], percentile(33.3), STATISTICS["majority"], STATISTICS["variety"]]
     found = groups.summarise(summaries_for(wanted), runs, summaries.UNWEIGHTED, values, 3)
-    results = order.evaluate(wanted, {0: found}, scan)[0]
+    results = quantiles.evaluate(wanted, {0: found}, scan)[0]
     for group in range(3):
         own = values[group::3].astype(float)
         distinct, counts = np.unique(own, return_counts=True)

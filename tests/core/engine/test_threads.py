@@ -6,9 +6,8 @@ import pytest
 
 from terraburn.core import Cancelled
 from terraburn.core.engine import runner as runner_module
-from terraburn.core.engine.threads import local_threads
-from terraburn.core.feedback import Feedback
-from terraburn.core.stopping import stop_if_over
+from terraburn.core.engine.runner import local_threads
+from terraburn.core.feedback import Feedback, stop_if_over
 
 
 def test_results_come_in_order_and_tasks_do_not_run_far_ahead():

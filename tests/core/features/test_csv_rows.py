@@ -4,7 +4,7 @@ import pytest
 import shapely
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
-from terraburn.core.features import batches
+from terraburn.core.features import source
 
 from helpers import raster, read
 
@@ -26,7 +26,7 @@ def test_blank_rows_are_no_features():
 
 
 def test_features_are_numbered_without_the_blank_rows_of_earlier_batches(monkeypatch):
-    monkeypatch.setattr(batches, "USUAL_LIMIT", batches.BatchLimit(1, 1))
+    monkeypatch.setattr(source, "USUAL_LIMIT", source.BatchLimit(1, 1))
     assert burned("x,y,level\n,,\n0.5,-0.5,1\n,,\n2.5,-0.5,3\n,,\n") == [1, 9, 3]
     with pytest.raises(TerraburnError, match="field 'level' for feature number 2"):
         burned("x,y,level\n,,\n0.5,-0.5,1\n,,\n2.5,-0.5,3 m\n")

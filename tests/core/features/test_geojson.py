@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.features import geojson
+from terraburn.core.features import ogr_layer
 
 from helpers import raster
 
@@ -19,7 +19,7 @@ def sums(features, before="", encoding="utf-8"):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("odd", [{}, {"type": "feature"}])
 def test_a_feature_that_gdal_would_leave_out_is_named(monkeypatch, odd, encoding):
-    monkeypatch.setattr(geojson, "_BYTES_AT_ONCE", 7)
+    monkeypatch.setattr(ogr_layer, "_BYTES_AT_ONCE", 7)
     plain = POINT | {"properties": {}}
     with pytest.raises(TerraburnError, match=r'Feature number 2 of .* lacks "type": "Feature"'):
         sums([plain | {"type": "Feature"}, plain | odd], encoding=encoding)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from terraburn.core.kernels import bits
-from terraburn.core.kernels.bits import bits_between, lowest_cell, without_lowest, words_between
+from terraburn.core.kernels import splitting
 from terraburn.core.kernels.jit import kernel
+from terraburn.core.kernels.splitting import bits_between, lowest_cell, without_lowest, words_between
 
 
 @kernel
@@ -21,9 +21,9 @@ def list_set_cells(words, first, end, found):
 @pytest.mark.parametrize("density", [0.05, 0.5, 1])
 @pytest.mark.parametrize("size", [1, 64, 65, 200])
 def test_the_set_cells_of_any_span_are_numpys(size, density):
-    flags = bits.unset_flags(size)
+    flags = splitting.unset_flags(size)
     flags[:size] = np.random.default_rng(size).random(size) < density
-    words = bits.packed(flags)
+    words = splitting.packed(flags)
     limits = [limit for limit in (0, 1, 2, 63, 64, 65, 127, 128, 129, size) if limit <= size]
     for first in limits:
         for end in (limit for limit in limits if limit >= first):

@@ -1,23 +1,23 @@
 import numpy as np
 
-from terraburn.core.kernels import floats
+from terraburn.core.kernels import casts
 
 ASCENDING = np.array([-np.inf, -1e308, -1.0, -5e-324, 0.0, 5e-324, 0.1, 1.0, 1e308, np.inf])
 
 
 def test_ordinals_sort_as_floats_do_and_lead_back_to_them():
-    ordinals = floats.ordinals(ASCENDING)
+    ordinals = casts.ordinals(ASCENDING)
     assert (ordinals[1:] > ordinals[:-1]).all()
-    assert np.array_equal(floats.from_ordinals(ordinals), ASCENDING)
-    assert [floats.ordinal_of(value) for value in ASCENDING] == ordinals.tolist()
+    assert np.array_equal(casts.from_ordinals(ordinals), ASCENDING)
+    assert [casts.ordinal_of(value) for value in ASCENDING] == ordinals.tolist()
 
 
 def test_neighbouring_floats_have_neighbouring_ordinals():
     values = ASCENDING[:-1]
-    assert np.array_equal(floats.ordinals(np.nextafter(values, np.inf)), floats.ordinals(values) + 1)
+    assert np.array_equal(casts.ordinals(np.nextafter(values, np.inf)), casts.ordinals(values) + 1)
 
 
 def test_both_zeros_are_one_value():
-    assert floats.ordinals(np.array([-0.0, 0.0])).tolist() == [0, 0]
-    assert floats.ordinal_of(-0.0) == 0
-    assert floats.without_negative_zero(np.array([-0.0, -1], "f4")).tobytes() == np.array([0, -1], "f4").tobytes()
+    assert casts.ordinals(np.array([-0.0, 0.0])).tolist() == [0, 0]
+    assert casts.ordinal_of(-0.0) == 0
+    assert casts.without_negative_zero(np.array([-0.0, -1], "f4")).tobytes() == np.array([0, -1], "f4").tobytes()

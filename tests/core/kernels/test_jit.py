@@ -28,7 +28,8 @@ print(jit.IS_COMPILED)
 # The tile is the top of a larger array, so that writing past it unchecked harms nothing.
 RUNS_BELOW_THE_TILE = """
 import numpy as np
-from terraburn.core.kernels import runs, summaries
+from terraburn.core.kernels import runs
+from terraburn.core.kernels.statistics import summaries
 tile = np.zeros((4, 8))[:2]
 below = np.array([[2, 0, 3, 0]], np.int32)
 for call in (lambda: runs.blank_out(tile, below), lambda: summaries.sums(below, summaries.UNWEIGHTED, tile, 1)):
@@ -113,7 +114,7 @@ tempfile._O_TMPFILE_WORKS = False
 import numpy as np
 from terraburn.core.kernels import runs
 runs.blank_out(np.zeros((2, 2)), np.zeros((0, 4), np.int32))
-print(runs.blank_out.stats.cache_path)
+print(runs.blank_out.dispatcher.stats.cache_path)
 """
 
 

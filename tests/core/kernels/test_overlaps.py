@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from terraburn.core.kernels.overlaps import Winners
-from terraburn.core.kernels.paint import BOTH_WAYS, FLOAT64, ONLY_LOWER, ONLY_RAISE, Brush
+from terraburn.core.kernels.paint import BOTH_WAYS, FLOAT64, ONLY_LOWER, ONLY_RAISE, PaintRule, Winners
 
 import oracles
 
@@ -21,7 +20,7 @@ def test_each_cell_gets_its_winning_level_once(seed, apply, direction):
         for row, start, end, owner in runs:
             given.append(np.full((6, 20), np.nan))
             given[-1][row, start:end] = levels[owner]
-    winners.settle(terrain, Brush(False, direction, False, 1.0, 0.0, FLOAT64))
+    winners.settle(terrain, PaintRule(False, direction, False, 1.0, 0.0, FLOAT64))
 
     found = np.full((6, 20), np.nan)
     runs, levels = winners.as_runs()
@@ -37,6 +36,6 @@ def test_a_cell_takes_the_highest_level_if_all_raise_it(are_relative, expected):
     winners = Winners(terrain.shape)
     winners.add(np.array([[0, 0, 6, 0], [0, 1, 5, 1], [0, 5, 6, 0]], np.int32), np.array([2.0, 7.0]))
     winners.remove(np.array([[0, 4, 5, 0]], np.int32))
-    winners.settle(terrain, Brush(are_relative, BOTH_WAYS, False, 1.0, 0.0, FLOAT64))
+    winners.settle(terrain, PaintRule(are_relative, BOTH_WAYS, False, 1.0, 0.0, FLOAT64))
     runs, levels = winners.as_runs()
     assert (levels.tolist(), runs[-2:, 1:3].tolist()) == (expected, [[1 if are_relative else 2, 4], [5, 6]])

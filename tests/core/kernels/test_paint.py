@@ -3,11 +3,11 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core.kernels import paint
-from terraburn.core.kernels.paint import BOTH_WAYS, ONLY_LOWER, ONLY_RAISE, Brush, Limits
+from terraburn.core.kernels.paint import BOTH_WAYS, ONLY_LOWER, ONLY_RAISE, Limits, PaintRule
 
 from helpers import raster
 
-PLAIN = Brush(relative=False, direction=BOTH_WAYS, fill_voids=False, scale=1.0, offset=0.0, storage=paint.FLOAT64)
+PLAIN = PaintRule(relative=False, direction=BOTH_WAYS, fill_voids=False, scale=1.0, offset=0.0, storage=paint.FLOAT64)
 NO_LIMITS = Limits(-np.inf, np.inf, np.nan, np.nan)
 SHAPE = (6, 20)
 

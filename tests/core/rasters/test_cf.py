@@ -19,8 +19,9 @@ import zarr
 from osgeo import gdal, gdal_array, osr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
-from terraburn.core.earth.grid import Window
-from terraburn.core.rasters import cf_raster, huge_blocks
+from terraburn.core.geo.grid import Window
+from terraburn.core.rasters import huge_blocks
+from terraburn.core.rasters.cf import netcdf_raster
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.source import read_values
 
@@ -383,8 +384,8 @@ def test_huge_chunks_are_decoded_once(chunks, monkeypatch):
     xr.Dataset({"v": (("time", "lat", "lon"), cells)}, coordinates).to_netcdf(
         "v.nc", encoding={"v": {"chunksizes": chunks}}
     )
-    decoded, read_array = [], cf_raster.read_array
-    monkeypatch.setattr(cf_raster, "read_array", lambda *where: decoded.append(read_array(*where)) or decoded[-1])
+    decoded, read_array = [], netcdf_raster.read_array
+    monkeypatch.setattr(netcdf_raster, "read_array", lambda *where: decoded.append(read_array(*where)) or decoded[-1])
     table = zonal_statistics("v.nc", zones=zone(0, 2, 5, 7), statistics="sum", band_layout="rows", tile_size=2)
     np.testing.assert_allclose(table["v_sum"], cells[:, 2:, :5].sum(axis=(1, 2)))
     assert sum(piece.size for piece in decoded) == cells.size

@@ -8,10 +8,10 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError
-from terraburn.core.earth.grid import Window
+from terraburn.core.engine.tiling import Tiling
 from terraburn.core.feedback import Feedback
+from terraburn.core.geo.grid import Window
 from terraburn.core.rasters.gdal_raster import GdalRaster
-from terraburn.core.rasters.tiling import Tiling
 
 from helpers import TILED, raster, read
 

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from terraburn.core import burn, burn_features, zonal_statistics
-from terraburn.core.earth.crs import as_reference, as_text
-from terraburn.core.earth.grid import Grid
+from terraburn.core.geo.crs import as_reference, as_text
+from terraburn.core.geo.grid import Grid
 from terraburn.core.rasters import opening
 from terraburn.core.rasters.band import Band
-from terraburn.core.rasters.remarks import Remarks
-from terraburn.core.rasters.source import Block
+from terraburn.core.rasters.source import Block, Remarks
 
 from helpers import UNIT, UTM, box, info, raster, read, vector
 

@@ -3,7 +3,7 @@ import pytest
 from osgeo import gdal, osr
 
 from terraburn.core import TerraburnError, burn, zonal_statistics
-from terraburn.core.rasters import aligned as source
+from terraburn.core.rasters import align as source
 
 from helpers import UTM, raster, read, reference
 

@@ -12,8 +12,8 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import Cancelled, TerraburnError, burn, zonal_statistics
-from terraburn.core.earth.grid import Window
-from terraburn.core.rasters import huge_blocks, huge_reading, unpacking
+from terraburn.core.geo.grid import Window
+from terraburn.core.rasters import huge_blocks
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
 from helpers import raster, read
@@ -26,19 +26,19 @@ ONE_STRIP = [f"BLOCKYSIZE={HEIGHT}", "COMPRESS=LZW"]
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
     monkeypatch.setattr(huge_blocks, "HUGE_CELLS", 10_000)
-    monkeypatch.setattr(unpacking, "STEP_CELLS", 5_000)
+    monkeypatch.setattr(huge_blocks, "STEP_CELLS", 5_000)
 
 
 @pytest.fixture
 def decoded(monkeypatch):
     """How many cells the unpackers ask GDAL for, by file."""
-    counts, read_uncached = Counter(), huge_reading.read_uncached
+    counts, read_uncached = Counter(), huge_blocks.read_uncached
 
     def counting(dataset, band, window):
         counts[os.path.basename(dataset.GetDescription())] += window.height * window.width
         return read_uncached(dataset, band, window)
 
-    monkeypatch.setattr(huge_reading, "read_uncached", counting)
+    monkeypatch.setattr(huge_blocks, "read_uncached", counting)
     return counts
 
 
@@ -150,7 +150,7 @@ def test_several_bands_and_a_mask(has_mask, interleave, dtype):
 
 
 def test_a_full_file_is_written_over(monkeypatch, decoded):
-    monkeypatch.setattr(unpacking, "MAX_FILE_BYTES", 1)
+    monkeypatch.setattr(huge_blocks, "MAX_FILE_BYTES", 1)
     source = GdalRaster(LAYOUTS["three strips"]())
     for top in (0, 700, 0):
         assert (source.read(Window(top, 0, 9, WIDTH), [0])[0].stored == CELLS[top : top + 9]).all()
@@ -169,15 +169,15 @@ def test_no_room_in_the_temporary_folder():
 
 
 def test_cancelling_does_not_wait_for_the_end_of_a_split_strip(monkeypatch):
-    steps, is_stopped, stop = [], threading.Event(), unpacking.Unpacker.stop
+    steps, is_stopped, stop = [], threading.Event(), huge_blocks.Unpacker.stop
 
     def one_step(_dataset, _band, window):
         steps.append(window)
         assert is_stopped.wait(60)
         return np.zeros(window.shape, "u1")
 
-    monkeypatch.setattr(huge_reading, "read_uncached", one_step)
-    monkeypatch.setattr(unpacking.Unpacker, "stop", lambda unpacker: stop(unpacker) or is_stopped.set())
+    monkeypatch.setattr(huge_blocks, "read_uncached", one_step)
+    monkeypatch.setattr(huge_blocks.Unpacker, "stop", lambda unpacker: stop(unpacker) or is_stopped.set())
     inputs = LAYOUTS["split strip"](), raster("mask.tif", [1], "u1")
     threads = threading.active_count()
     with pytest.raises(Cancelled):
@@ -186,14 +186,14 @@ def test_cancelling_does_not_wait_for_the_end_of_a_split_strip(monkeypatch):
 
 
 def test_cancelling_does_not_wait_for_a_block_that_gdal_is_decoding(monkeypatch):
-    decoders, may_finish, read_uncached = [], threading.Event(), huge_reading.read_uncached
+    decoders, may_finish, read_uncached = [], threading.Event(), huge_blocks.read_uncached
 
     def slowly(*arguments):
         decoders.append(threading.current_thread())
         may_finish.wait(60)
         return read_uncached(*arguments)
 
-    monkeypatch.setattr(huge_reading, "read_uncached", slowly)
+    monkeypatch.setattr(huge_blocks, "read_uncached", slowly)
     inputs = LAYOUTS["one strip"](), raster("mask.tif", [1], "u1")
     with pytest.raises(Cancelled):
         burn(*inputs, "out.tif", tile_size=128, threads=4, progress=lambda *_: not decoders)

@@ -11,8 +11,8 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn
+from terraburn.core.outputs import overlay
 from terraburn.core.rasters import huge_blocks
-from terraburn.core.writing import overlay
 
 from helpers import raster, read
 

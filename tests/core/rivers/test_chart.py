@@ -5,8 +5,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pytest
 
-from terraburn.core.rivers.chart import ChartFacts, Cut, chart_page
-from terraburn.core.rivers.chart_facts import _deepest_first
+from terraburn.core.rivers.chart import ChartFacts, Cut, _deepest_first, chart_page
 
 FACTS = ChartFacts(
     title="Rivers in dem.tif",

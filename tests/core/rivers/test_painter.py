@@ -8,7 +8,7 @@ from shapely import ops
 from shapely.affinity import affine_transform
 
 from terraburn.core import TerraburnError, burn_rivers
-from terraburn.core.rivers import gauges
+from terraburn.core.rivers import channels
 
 import oracles
 from helpers import SMALL_TILES, box, raster, read, vector
@@ -188,14 +188,14 @@ def test_dozens_of_widths_may_reach_one_cell(crs):
 
 def test_a_cell_looks_for_its_river_cell_once_however_many_cross_sections_reach_it(monkeypatch):
     asked = []
-    nearest = gauges.nearest
+    nearest = channels.nearest
 
     def counting(*arguments):
         found = nearest(*arguments)
         asked.append(len(found.metres))
         return found
 
-    monkeypatch.setattr(gauges, "nearest", counting)
+    monkeypatch.setattr(channels, "nearest", counting)
     lines = [along_row(0, 19, row) for row in range(20)]
     result, _ = burned(np.full((30, 20), 10), lines, depth=2, width=np.linspace(9, 11, 20), bank_width=4)
     assert result[24:, 0].tolist() == [8, 8.25, 8.75, 9.25, 9.75, 10]

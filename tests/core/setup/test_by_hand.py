@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from terraburn.core.setup.by_hand import instructions
+from terraburn.core.setup.install import instructions
 
 from wheels import only_from, wheel
 

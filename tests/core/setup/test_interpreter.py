@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from terraburn.core.setup.interpreter import find_python
+from terraburn.core.setup.install import find_python
 
 REAL = sys.executable
 VERSION = "{}.{}".format(*sys.version_info)

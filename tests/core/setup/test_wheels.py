@@ -11,8 +11,8 @@ import pytest
 
 from terraburn.core import Cancelled, TerraburnError
 from terraburn.core.feedback import Feedback
-from terraburn.core.setup import wheels
-from terraburn.core.setup.folder import install_numba
+from terraburn.core.setup import install
+from terraburn.core.setup.install import install_numba
 
 from servers import serving
 from wheels import only_from, wheel
@@ -45,7 +45,7 @@ def test_the_newest_numba_for_this_numpy_comes_with_its_llvmlite_and_no_numpy(ca
         wheel("wheels", "numba", version, {"__init__.py": ""}, [f"llvmlite=={llvmlite}", f"numpy{numpy}"])
         wheel("wheels", "llvmlite", llvmlite, {"__init__.py": ""})
     with caplog.at_level("INFO", "terraburn"):
-        wheels.unpack_wheels(Path("target"), FOLDER, "", Feedback())
+        install.unpack_wheels(Path("target"), FOLDER, "", Feedback())
     assert sorted(os.listdir("target")) == ["llvmlite", "llvmlite-0.44.dist-info", "numba", "numba-0.61.dist-info"]
     assert "numba-0.61" in caplog.text
     assert not left_behind()
@@ -123,7 +123,7 @@ def test_a_second_setup_at_the_same_time_is_refused():
 def test_a_script_in_the_working_folder_does_not_disturb_pip():
     Path("random.py").write_text("raise SystemExit(1)")
     wheel("wheels", "numba", "0.60", {"__init__.py": ""})
-    wheels.unpack_wheels(Path("target"), FOLDER, "", Feedback())
+    install.unpack_wheels(Path("target"), FOLDER, "", Feedback())
     assert Path("target/numba").is_dir()
 
 
@@ -139,7 +139,7 @@ def test_a_python_without_pip(tmp_path, without_conda, monkeypatch):
 def test_a_setup_in_another_qgis_is_refused_and_harms_nothing(child_environment):
     code = (
         "from pathlib import Path; from terraburn.core.feedback import Feedback\n"
-        "from terraburn.core.setup.folder import install_numba; install_numba(Path('profile/other'), '', Feedback())"
+        "from terraburn.core.setup.install import install_numba; install_numba(Path('profile/other'), '', Feedback())"
     )
 
     def start_another(*_):

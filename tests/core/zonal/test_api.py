@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.engine import order, runner
+from terraburn.core.engine import quantiles, runner
 from terraburn.core.statistics import STATISTICS
 
 import oracles
@@ -15,7 +15,7 @@ EVERYTHING = {"statistics": list(STATISTICS), "percentiles": [5, 97.5]}
 def test_equals_a_pandas_group_by(seed, monkeypatch):
     random = np.random.default_rng(seed)
     monkeypatch.setattr(runner, "BULK_PARTS", 5)
-    monkeypatch.setattr(order, "MAX_BINS", random.choice([8, 2**23]))
+    monkeypatch.setattr(quantiles, "MAX_BINS", random.choice([8, 2**23]))
     tile_size = int(random.choice([2, 3, 5, 8, 64]) if seed % 10 else 1)
     shape = tuple(random.integers(3, min(6 * tile_size + 3, 30), 2))
     values = random.normal(0, 30, shape).astype(["f4", "f8", "i2", "i1", "i8"][seed % 5])

@@ -1,3 +1,4 @@
+import inspect
 from collections import Counter
 
 import numpy as np
@@ -7,12 +8,12 @@ from cubes import PLACE
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, zonal_statistics
+from terraburn.core.engine import tiling
 from terraburn.core.feedback import QuietFeedback
-from terraburn.core.rasters import stack
-from terraburn.core.rasters.cf_raster import CfRaster
-from terraburn.core.rasters.xarray_raster import is_dataset, maps_in
+from terraburn.core.parameters import Options
+from terraburn.core.rasters.cf.netcdf_raster import CfRaster
+from terraburn.core.rasters.cf.xarray_raster import is_dataset, maps_in
 from terraburn.core.zonal.inputs import open_inputs
-from terraburn.core.zonal.options import ZonalOptions
 from terraburn.tools.benchmark.inputs import write_netcdf
 
 from helpers import SMALL_TILES, TILED, raster
@@ -73,7 +74,7 @@ def test_only_chosen_bands_are_read_and_each_chunk_once(groups, monkeypatch):
         return read(source, window, places)
 
     monkeypatch.setattr(CfRaster, "read", counting)
-    monkeypatch.setattr(stack, "BATCH_BYTES", 1)
+    monkeypatch.setattr(tiling, "BATCH_BYTES", 1)
     table = zonal_statistics("v.nc", groups, bands="v=4-7,10,11")
     assert reads == {("v", 4, 5): 1, ("v", 6, 7, 10): 1, ("v", 11): 1}
     assert table["v_b10_sum"].tolist() == sums(10)
@@ -112,8 +113,8 @@ def test_one_file_as_values_and_as_grouper(bands, value_band, label_band, warns,
 
 @pytest.mark.parametrize(("bands", "number"), [(None, 1), ("v=3", 3), ("v=3;#weights=5", 5)])
 def test_the_band_of_the_weights(bands, number, values, groups):
-    nothing = dict.fromkeys(ZonalOptions.__dataclass_fields__)
-    options = ZonalOptions(**nothing | {"values": values, "groupers": groups, "weights": values, "bands": bands})
+    nothing = dict.fromkeys(inspect.signature(zonal_statistics).parameters)
+    options = Options(nothing | {"values": values, "groupers": groups, "weights": values, "bands": bands})
     feedback = QuietFeedback()
     assert [band.number for band in open_inputs(options, feedback).weights.bands] == [number]
     assert ["for the weights" in warning for warning in feedback.warnings] == [True] * (bands is None)

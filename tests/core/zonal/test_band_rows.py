@@ -6,7 +6,7 @@ from cubes import PLACE, axis, cube, days
 from osgeo import gdal, ogr
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.zonal import reshaping
+from terraburn.core.zonal import table as reshaping
 
 from helpers import SMALL_TILES, box, raster, rows, vector
 

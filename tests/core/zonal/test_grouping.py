@@ -5,11 +5,10 @@ import pytest
 import shapely
 
 from terraburn.core import zonal_statistics
-from terraburn.core.engine import order
-from terraburn.core.kernels import portions
-from terraburn.core.rasters import stack
+from terraburn.core.engine import quantiles, tiling
+from terraburn.core.kernels.geometry import shapes
 from terraburn.core.statistics import STATISTICS
-from terraburn.core.zonal import grouping
+from terraburn.core.zonal import tiles
 
 import oracles
 from helpers import raster, vector
@@ -19,11 +18,11 @@ from helpers import raster, vector
 @pytest.mark.parametrize("cell_rule", oracles.CELL_RULES)
 @pytest.mark.parametrize(("most_extent", "most_pieces"), [(1, 10**6), (10**6, 7), (60, 25)])
 def test_portions_add_up_to_what_pandas_finds(most_extent, most_pieces, cell_rule, batch_bytes, monkeypatch):
-    monkeypatch.setattr(portions, "MOST_EXTENT", most_extent)
-    monkeypatch.setattr(grouping, "MOST_PIECES", most_pieces)
-    monkeypatch.setattr(grouping, "MOST_KEPT_RUNS", 30 if most_pieces < 100 else 10**6)
-    monkeypatch.setattr(order, "MOST_CELLS", 5)
-    monkeypatch.setattr(stack, "BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr(shapes, "MOST_EXTENT", most_extent)
+    monkeypatch.setattr(tiles, "MOST_PIECES", most_pieces)
+    monkeypatch.setattr(tiles, "MOST_KEPT_RUNS", 30 if most_pieces < 100 else 10**6)
+    monkeypatch.setattr(quantiles, "MOST_CELLS", 5)
+    monkeypatch.setattr(tiling, "BATCH_BYTES", batch_bytes)
     random = np.random.default_rng(most_pieces)
     shape = (13, 17)
     values = np.where(random.random(shape) < 0.2, np.nan, random.integers(0, 20, shape))

@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from terraburn.core import zonal_statistics
-from terraburn.core.rasters import stack
+from terraburn.core.engine import tiling
 from terraburn.core.zonal import run
 
 from helpers import SMALL_TILES, UTM, box, raster, vector
@@ -23,7 +23,7 @@ def log(caplog):
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize("batch_bytes", [1, 2**26])
 def test_cells_with_a_value_and_no_label_are_counted_once(tile_size, batch_bytes, log, monkeypatch):
-    monkeypatch.setattr(stack, "BATCH_BYTES", batch_bytes)
+    monkeypatch.setattr(tiling, "BATCH_BYTES", batch_bytes)
     values = [raster("v.tif", [1, 1, 1, ND, ND, 1], "f4", ND), raster("w.tif", [1, 1, 1, ND, 1, 1], "f4", ND)]
     groupers = [raster("a.tif", [1, ND, ND, ND, ND, 1], "i2", ND), raster("b.tif", [1, ND, 1, 1, 1, 99], "i2", ND)]
     options = {"bins": "b=0,10", "tile_size": tile_size}

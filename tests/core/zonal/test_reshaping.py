@@ -8,14 +8,12 @@ import pandas as pd
 import pytest
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.table import contents_of
-from terraburn.core.tables.geometries import Geometries
-from terraburn.core.zonal import reshaping
-from terraburn.core.zonal.arrangement import Arrangement
-from terraburn.core.zonal.band_rows import BandRows
-from terraburn.core.zonal.grouper import Labels
-from terraburn.core.zonal.layout import as_table
+from terraburn.core.tables.columns import Geometries
+from terraburn.core.tables.table import contents_of
+from terraburn.core.zonal import table as reshaping
+from terraburn.core.zonal.groupers import Labels
 from terraburn.core.zonal.result import ZonalResult, Zones
+from terraburn.core.zonal.table import Arrangement, BandRows, as_table
 
 from helpers import SMALL_TILES, UTM, box, raster, rows, vector
 

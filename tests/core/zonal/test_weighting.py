@@ -7,9 +7,8 @@ from exactextract.feature import JSONFeatureSource
 from exactextract.raster import NumPyRasterSource
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.engine import order
+from terraburn.core.engine import quantiles, tiling
 from terraburn.core.feedback import Feedback
-from terraburn.core.rasters import stack
 from terraburn.core.statistics import STATISTICS
 
 import oracles
@@ -139,8 +138,8 @@ def test_no_weight_is_no_value_but_a_weight_of_zero_is(weights, name):
 @pytest.mark.parametrize("seed", range(24))
 def test_equals_pandas(seed, monkeypatch):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(order, "MAX_BINS", random.choice([8, 2**23]))
-    monkeypatch.setattr(stack, "BATCH_BYTES", random.choice([1, 2**26]))
+    monkeypatch.setattr(quantiles, "MAX_BINS", random.choice([8, 2**23]))
+    monkeypatch.setattr(tiling, "BATCH_BYTES", random.choice([1, 2**26]))
     shape = tuple(random.integers(4, 20, 2))
     values = np.where(random.random(shape) < 0.2, np.nan, random.normal(0, 3, shape).round(seed % 2 * 5))
     weights = random.choice([np.nan, 0, *random.uniform(0, 10 ** random.uniform(-6, 6), 5)], shape).astype("f4")

@@ -8,7 +8,7 @@ import shapely
 from pyproj import Geod
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.zonal import wide_shapes
+from terraburn.core.zonal import zones as wide_shapes
 
 import oracles
 from helpers import SMALL_TILES, box, burned_under, raster, vector

@@ -6,7 +6,7 @@ import shapely
 from osgeo import gdal, ogr
 
 from terraburn.core import Cancelled, TerraburnError, burn_features, zonal_statistics
-from terraburn.core.writing import table_file
+from terraburn.core.tables import write
 
 import oracles
 from helpers import box, raster, vector
@@ -94,7 +94,7 @@ def test_a_file_that_cannot_hold_the_map_is_refused_before_the_work(values, outp
 
 def test_geometries_repeated_in_many_rows(values, monkeypatch):
     for name, limit in {"GEOMETRY_BYTES_PER_CHUNK": 150, "MANY_REPEATED_BYTES": 99, "MOST_REPEATED_BYTES": 99}.items():
-        monkeypatch.setattr(table_file, name, limit)
+        monkeypatch.setattr(write, name, limit)
     zones = vector("z.gpkg", [box(0, 0, 4, 1)])
     table = zonal_statistics(None, values, zones=zones, keep_geometry=True, output="out.gpkg")
     assert geometries_in("out.gpkg") == [box(0, 0, 4, 1)] * 4

@@ -1,11 +1,9 @@
 import numpy as np
 import pytest
 
-from terraburn.core.kernels.paint import BOTH_WAYS, INTEGER, Brush
-from terraburn.core.kernels.rivers.cells import cells_in, numbered_cells, rows_and_columns
-from terraburn.core.kernels.rivers.neighbours import narrow_by_neighbours
-from terraburn.core.kernels.rivers.surface import changed_cells, changed_surface
-from terraburn.core.kernels.rivers.visits import OUTSIDE
+from terraburn.core.kernels.paint import BOTH_WAYS, INTEGER, PaintRule
+from terraburn.core.kernels.rivers.channels import changed_cells, changed_surface, narrow_by_neighbours
+from terraburn.core.kernels.rivers.network import OUTSIDE, cells_in, numbered_cells, rows_and_columns
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -41,7 +39,7 @@ def test_a_narrowed_box_keeps_every_cell_that_its_river_cell_is_nearest_to(seed)
 
 def test_a_cell_changes_only_if_the_output_would_differ():
     dem, surface = np.array([[5, 5, np.nan, 5]]), np.array([[4.6, 4.4, 5, np.nan]])
-    brush = Brush(False, BOTH_WAYS, True, 1.0, 0.0, INTEGER)
+    brush = PaintRule(False, BOTH_WAYS, True, 1.0, 0.0, INTEGER)
     expected = [[0, 1, 2, 1], [0, 2, 3, 2]]
     assert changed_surface(surface, dem, brush).tolist() == expected
     assert changed_cells(np.zeros(4, np.int64), np.arange(4), surface[0], dem, brush).tolist() == expected

@@ -7,14 +7,11 @@ import pytest
 from scipy import sparse, stats
 from scipy.sparse import csgraph
 
-from terraburn.core.kernels.paint import BOTH_WAYS, FLOAT64, Brush
-from terraburn.core.kernels.rivers.courses import Courses, in_sequence, trends
-from terraburn.core.kernels.rivers.descent import descend, extend_upstream
-from terraburn.core.kernels.rivers.drainage import cheapest_outflows, sums_downstream
-from terraburn.core.kernels.rivers.fitting import fitted
-from terraburn.core.kernels.rivers.flow import flow_of, main_ways, nodes_down_from
+from terraburn.core.kernels.paint import BOTH_WAYS, FLOAT64, PaintRule
+from terraburn.core.kernels.rivers.directions import Courses, cheapest_outflows, in_sequence, sums_downstream, trends
+from terraburn.core.kernels.rivers.levels import descend, extend_upstream, fitted, flow_of, main_ways, nodes_down_from
 
-BRUSH = Brush(False, BOTH_WAYS, False, 1.0, 0.0, FLOAT64)
+BRUSH = PaintRule(False, BOTH_WAYS, False, 1.0, 0.0, FLOAT64)
 
 
 def flow_along(steps, count):

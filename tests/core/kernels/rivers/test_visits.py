@@ -2,12 +2,18 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.earth.measures import Ruler
-from terraburn.core.kernels.rivers.cells import numbered_cells
-from terraburn.core.kernels.rivers.courses import courses
-from terraburn.core.kernels.rivers.touches import CROWD, touches
-from terraburn.core.kernels.rivers.visits import OUTSIDE, metres_on_grid, most_visits, visits
-from terraburn.core.kernels.shapes import OPEN, Shapes, as_lines
+from terraburn.core.geo.measures import Ruler
+from terraburn.core.kernels.geometry.shapes import OPEN, Shapes, as_lines
+from terraburn.core.kernels.rivers.directions import courses
+from terraburn.core.kernels.rivers.network import (
+    CROWD,
+    OUTSIDE,
+    metres_on_grid,
+    most_visits,
+    numbered_cells,
+    touches,
+    visits,
+)
 from terraburn.core.kernels.union_find import components
 
 from networks import cells_along, line

@@ -1,0 +1,190 @@
+"""What a `LineMethod` is told of each line: the DEM at its two ends, and how far along it each vertex lies."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..dem.z_unit import likely_metres_per_height
+from ..engine.runner import Runner
+from ..engine.tiling import Tile, Tiling
+from ..features.placing import Placer, Widths, locally_owned, within
+from ..features.source import Features
+from ..feedback import Feedback, QuietFeedback
+from ..geo import crs
+from ..geo.grid import Grid, Window
+from ..geo.measures import Earth
+from ..kernels.geometry.lines import metres_along_paths, segments, swept
+from ..kernels.geometry.shapes import OWNER, STOP, Shapes, as_lines
+from ..kernels.runs import bounds, move
+from ..kernels.statistics.summaries import extremes
+from ..rasters.source import RasterSource, read_values
+from .heights import end_vertices, place_numbers
+from .methods import AlongLines
+
+if TYPE_CHECKING:
+    from .plan import BurnPlan, FeaturePlan
+
+_ROUNDING = 1 + 1e-8  # Widens a radius, so that it takes the centres that lie exactly on its rim.
+_CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own CRS.
+_FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one stray vertex cannot coarsen it.
+_ABSURD = 1e30
+_NO_END = -1
+# A culvert climbs if its end lies above its start by more than both of these.
+CLIMB_METRES, CLIMB_PER_METRE = 0.5, 0.02
+
+
+class _Strands(NamedTuple):
+    """A *strand* is a line, or several that continue each other within a region. An entry per path in each array."""
+
+    starts: np.ndarray  # The end at which the path's strand starts, and the one at which it stops.
+    stops: np.ndarray
+    metres: np.ndarray  # The strand's length.
+    metres_before: np.ndarray  # From the strand's start to where it enters the path.
+    is_reversed: np.ndarray  # Whether it enters at the path's last vertex.
+
+
+@dataclass
+class EndSurvey:
+    plan: BurnPlan
+    layer: FeaturePlan
+    features: Features
+    runner: Runner
+    feedback: Feedback
+
+    def along(self, lines: Shapes, region_of_feature: np.ndarray, radii: np.ndarray) -> AlongLines:
+        """For lines in their own CRS. `radii` holds each feature's END_RADIUS."""
+        owners = lines.paths[:, OWNER]
+        end_points = lines.points[end_vertices(lines.paths), :2]
+        elevations = self._lowest_around(end_points, radii[owners].repeat(2))
+
+        metres_along = self._metres_along(lines, end_points[~np.isnan(elevations)])
+        lengths = metres_along[lines.paths[:, STOP] - 1]
+        strands = _strands(place_numbers(end_points, region_of_feature[owners].repeat(2)), lengths)
+
+        from_last_vertex = lines.per_vertex(lengths) - metres_along
+        metres_in_path = np.where(lines.per_vertex(strands.is_reversed), from_last_vertex, metres_along)
+        metres = lines.per_vertex(strands.metres_before) + metres_in_path
+        totals = lines.per_vertex(strands.metres)
+        shares = np.divide(metres, totals, out=np.zeros(len(metres)), where=totals > 0)
+        at_start, at_end = (lines.per_vertex(elevations[ends]) for ends in (strands.starts, strands.stops))
+        if self.plan.rule.apply != "raise":  # A bridge may climb.
+            self._warn_of_climbing(owners, strands, end_points, elevations)
+        return AlongLines(at_start, at_end, shares)
+
+    def _warn_of_climbing(self, features: np.ndarray, strands: _Strands, ends: np.ndarray, heights: np.ndarray) -> None:
+        """`features` has an entry per path, and the last two have one per end.
+
+        A culvert that was merely drawn upstream climbs too, but far less than the road over its middle.
+        """
+        at_start, at_stop = heights[strands.starts], heights[strands.stops]
+        metres = (at_stop - at_start) * likely_metres_per_height(self.plan.z_unit, self.plan.dem)
+        climbing = np.flatnonzero(metres > np.maximum(CLIMB_METRES, CLIMB_PER_METRE * strands.metres))
+        if len(climbing):
+            middles = (ends[strands.starts[climbing]] + ends[strands.stops[climbing]]) / 2
+            road = self._lowest_around(middles, np.zeros(len(climbing)))
+            climbing = climbing[~(at_stop[climbing] < (at_start[climbing] + road) / 2)]
+        if len(climbing):
+            worst = climbing[metres[climbing].argmax()]
+            self.feedback.warn(
+                f"{len(np.unique(features[climbing])):,} line(s) of '{self.layer.source.name}' climb from their start "
+                f"to their end. Feature number {features[worst] + 1} climbs the most, by {metres[worst]:.3g} m. If a "
+                "culvert ends on the road, draw it longer, or let END_RADIUS reach the stream."
+            )
+
+    def _lowest_around(self, points: np.ndarray, radii: np.ndarray) -> np.ndarray:
+        """For each point, the lowest value among its own cell and those within its radius; NaN if all are missing."""
+        plan, feedback = self.plan, self.feedback
+        grid = plan.dem.grid
+        lengths = plan.earth.lengths(feedback) if radii.any() else plan.earth.rough_lengths()
+        widths = Widths(radii * _ROUNDING, lengths)
+        placer = Placer(self.features, self.layer.source.name, grid, feedback, widths)
+        dots = as_lines(points[:, None].copy())  # Placing overwrites them.
+        placed = placer.place_pieces(dots, np.arange(len(points)))
+        # No cell lies beyond the DEM's right and lower edge, so a point on them goes to the one before.
+        far_corner = np.array([grid.width, grid.height], np.float64)
+        placed.points[:] = np.where(placed.points == far_corner, np.nextafter(far_corner, 0), placed.points)
+
+        feedback.phase("Finding the tiles of the ends of lines", 0.01)
+        tiles = plan.tiling.search(placed, within, feedback)
+        feedback.phase("Reading the DEM at the ends of lines", 0.15)
+        lowest = np.full(len(points), np.nan)
+        for owners, found in self.runner.map(_LowestFinder(plan.dem, plan.tiling, widths), tiles):
+            lowest[owners] = np.fmin(lowest[owners], found)
+        return lowest
+
+    def _metres_along(self, lines: Shapes, ends_on_dem: np.ndarray) -> np.ndarray:
+        """For each vertex, the metres from the first of its path. `ends_on_dem` are the points that have an elevation.
+
+        Placing drops what strays far from the DEM. So lines are measured in their own CRS, on a grid laid over them.
+        """
+        points = lines.points[:, :2]
+        if not len(ends_on_dem):
+            return np.zeros(len(points))
+        system = self.features.crs or self.plan.dem.grid.crs
+        leeway = _FURTHEST_METRES / crs.metres_per_unit(system)
+        is_sensible = (points >= ends_on_dem.min(axis=0) - leeway) & (points <= ends_on_dem.max(axis=0) + leeway)
+        covered = points[is_sensible.all(axis=1)]
+        low, high = covered.min(axis=0), covered.max(axis=0)
+        size = float((high - low).max()) / _CELLS_PER_SIDE or 1.0
+        columns, rows = (int(extent / size) + 1 for extent in high - low)
+        grid = Grid(rows, columns, (low[0], size, 0.0, low[1], 0.0, size), system)
+        quiet = QuietFeedback()
+        ruler = Earth(grid, self.layer.measure, quiet).lengths(quiet).ruler(grid.window, 0)
+        # A vertex that is no number or absurdly far must only do no harm here, since placing reports its feature.
+        in_cells = np.nan_to_num(points - low).clip(-_ABSURD, _ABSURD) / size
+        return metres_along_paths(in_cells, lines.paths, ruler)
+
+
+@dataclass
+class _LowestFinder:
+    """The task that reads the DEM around the points of a tile. Picklable."""
+
+    dem: RasterSource
+    tiling: Tiling
+    widths: Widths
+
+    def __call__(self, tile: Tile[Shapes]) -> tuple[np.ndarray, np.ndarray]:
+        """The points' owners, and the lowest value that each has in this tile."""
+        window = self.tiling.window(tile.index)
+        points, owners = locally_owned(tile.payload)
+        ruler = self.widths.lengths.ruler(window, points.widest_margin())
+        runs = swept(points.points, segments(points), self.widths.radii[owners], ruler, False, window)
+        if not len(runs):
+            return owners, np.full(len(owners), np.nan)
+        top, left, bottom, right = bounds(runs)
+        move(runs, -top, -left)
+        values = read_values(self.dem, Window(window.top + top, window.left + left, bottom - top, right - left))
+        lowest, _ = extremes(runs, values, len(owners))
+        return owners, lowest
+
+
+def _strands(places: np.ndarray, lengths: np.ndarray) -> _Strands:
+    """From the number of each end's place, and each path's length. Two ends that are alone in a place are joined."""
+    paths = np.arange(len(lengths))
+    found = _Strands(2 * paths, 2 * paths + 1, lengths.copy(), np.zeros(len(paths)), np.zeros(len(paths), bool))
+    paired = np.flatnonzero(np.bincount(places)[places] == 2)
+    pairs = paired[np.argsort(places[paired])].reshape(-1, 2)
+    partners = np.full(len(places), _NO_END)
+    partners[pairs] = pairs[:, ::-1]
+
+    # An end's number with its last bit flipped is the other end of the same path.
+    loose_ends = np.flatnonzero((partners == _NO_END) & (partners[np.arange(len(places)) ^ 1] != _NO_END))
+    stops = set()
+    for start in loose_ends.tolist():
+        if start in stops:
+            continue
+        entries = [start]
+        while partners[entries[-1] ^ 1] != _NO_END:
+            entries.append(int(partners[entries[-1] ^ 1]))
+        stops.add(entries[-1] ^ 1)
+        members, are_last = np.divmod(entries, 2)
+        metres = np.cumsum(lengths[members])
+        found.starts[members] = start
+        found.stops[members] = entries[-1] ^ 1
+        found.metres[members] = metres[-1]
+        found.metres_before[members] = np.append(0, metres[:-1])
+        found.is_reversed[members] = are_last
+    return found

@@ -1,0 +1,226 @@
+"""Regions from a mask raster. Tiles are labelled again whenever needed, so no label raster is ever stored."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..engine.groups import Groups
+from ..engine.runner import Runner
+from ..engine.seams import UNJOINED, Perimeter, join
+from ..engine.tiling import LazyTiles, Tile, Tiling
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from ..geo.grid import Window
+from ..kernels import labels
+from ..kernels.runs import ID, ROW, START, whole_rows
+from ..kernels.splitting import Splitter
+from ..kernels.statistics.keys import gather
+from ..parameters import ClassValue, Interval, Options, intervals, is_empty, number, values_by_class
+from ..rasters.align import AlignedRaster
+from ..rasters.band import Band, Cells, buffer_type
+from ..tables.columns import Contents
+from .methods import Parameter
+from .regions import NOT_SHARED, RegionCounts, TileRegions
+from .report import mask_report
+
+if TYPE_CHECKING:
+    from ..engine.seams import Joined
+    from .methods import Method
+    from .plan import BurnPlan, MaskPlan
+    from .regions import Finder
+
+
+## Which cells of a mask are selected, and the amount of each class: its burn value, or the offset.
+
+
+class Selection:
+    """Picklable. A *class* is a stored value of the mask."""
+
+    def __init__(self, band: Band, method: Method, options: Options) -> None:
+        self._band = band
+        burn_values = None if is_empty(options.burn_values) else values_by_class("BURN_VALUES", options.burn_values)
+        by_class = burn_values if isinstance(burn_values, list) else []
+        self._amounts: _OneAmount | _ClassAmounts
+        if method.amount is Parameter.OFFSET:
+            self._amounts = _OneAmount(number("OFFSET", options.offset))
+        elif burn_values is None:
+            raise TerraburnError(
+                f"METHOD '{method.name}' needs BURN_VALUES: one number, or one per class like 1:225.5,3:210."
+            )
+        elif isinstance(burn_values, list):
+            self._amounts = _ClassAmounts(band, by_class)
+        else:
+            self._amounts = _OneAmount(burn_values)
+
+        # Selected are the listed classes, or else those that have a burn value, or else all but 0.
+        listed = intervals("MASK_VALUES", options.mask_values)
+        wanted = listed or [entry.classes for entry in by_class]
+        self._refuse_nodata("MASK_VALUES" if listed else "BURN_VALUES", wanted)
+        self._is_inverted = not wanted
+        self._classes = band.value_set(wanted or [(0, 0)])
+        # This raises now, and not in mid-run, for the most evident classes that lack a burn value.
+        self.amounts(np.concatenate([self._classes.lows, self._classes.highs]))
+
+    @property
+    def possible_amounts(self) -> np.ndarray:
+        return self._amounts.possible
+
+    def selected(self, cells: Cells) -> np.ndarray:
+        is_selected = self._classes.contains(cells.stored)
+        if self._is_inverted:
+            np.logical_not(is_selected, out=is_selected)
+        return is_selected if cells.missing is None else is_selected & ~cells.missing
+
+    def amounts(self, classes: np.ndarray) -> np.ndarray:
+        return self._amounts.of(classes)
+
+    def _refuse_nodata(self, parameter: str, wanted: list[Interval]) -> None:
+        for value in {end for interval in wanted for end in interval}:
+            stored = self._band.value_set([(value, value)]).lows
+            if self._band.missing_values.contains(stored).any():
+                raise TerraburnError(
+                    f"{parameter} names {value}, which is the mask's nodata, and a missing cell is never selected. "
+                    "Leave it out, or give the mask another nodata value."
+                )
+
+
+class _OneAmount:
+    def __init__(self, amount: float) -> None:
+        self.possible = np.array([amount], np.float64)
+
+    def of(self, classes: np.ndarray) -> np.ndarray:
+        return np.broadcast_to(self.possible, len(classes))
+
+
+class _ClassAmounts:
+    def __init__(self, band: Band, by_class: list[ClassValue]) -> None:
+        self._band = band
+        self._with_amount = band.value_set(entry.classes for entry in by_class)
+        # The lowest stored value of each entry's classes, with its amount. The band's type may hold none of them.
+        starts = sorted((low, entry.value) for entry in by_class for low in band.value_set([entry.classes]).lows)
+        self._lows = np.array([low for low, _ in starts], buffer_type(band.dtype))
+        self.possible = np.array([amount for _, amount in starts], np.float64)
+
+    def of(self, classes: np.ndarray) -> np.ndarray:
+        lacking = classes[~self._with_amount.contains(classes)]
+        if len(lacking):
+            raise TerraburnError(
+                f"Mask value {self._band.real(lacking)[0]} is selected, but BURN_VALUES has no value for it. "
+                "Add one, or take it out of MASK_VALUES."
+            )
+        return self.possible[np.searchsorted(self._lows, classes, side="right") - 1]
+
+
+class _Labelled(NamedTuple):
+    """The selected cells of a tile."""
+
+    runs: np.ndarray  # A run's id is its region.
+    classes: np.ndarray  # Each region's stored mask value.
+    leading_runs: np.ndarray  # The index of one of each region's runs: the first, unless only the rim was labelled.
+
+
+@dataclass
+class MaskFinder:
+    """A `Finder`."""
+
+    mask: AlignedRaster
+    selection: Selection
+    reach: int
+    # Whether touching runs are joined. A method without a sample can do with each run as a region of its own.
+    connects_runs: bool
+    names_regions: bool  # Whether there is a report, which needs their keys.
+    regions_overlap = False
+
+    def find(self, window: Window, payload: Joined, shared_only: bool) -> TileRegions | None:
+        labelled = self._labelled(window, rim_only=shared_only)
+        if not len(labelled.runs) and not payload.neighbours:
+            return None
+        count = len(labelled.classes)
+        shared = np.full(count, NOT_SHARED, np.int32)
+        if len(payload.shared):
+            # Labelling again finds the fragments in the order that they had in the survey.
+            rim = labels.perimeter(labelled.runs, count, *window.shape)
+            shared[rim.ids] = payload.shared
+        regions = TileRegions(labelled.runs, self.selection.amounts(labelled.classes), shared)
+        if payload.neighbours:
+            regions.beyond = np.concatenate([neighbour.runs_around(window) for neighbour in payload.neighbours])
+        if self.names_regions:
+            regions.keys = [_names(labelled, shared, window), labelled.classes]
+        return regions
+
+    def perimeter(self, tiling: Tiling, index: int) -> Perimeter | None:
+        """The survey's task. None if the tile has no selected cell."""
+        window = tiling.window(index)
+        runs, classes, _ = self._labelled(window, rim_only=True)
+        if not len(runs):
+            return None
+        rim = labels.perimeter(runs, len(classes), *window.shape)
+        sides = [side[:length].copy() for side, length in zip(rim.sides, rim.lengths)]
+        return Perimeter(index, sides, classes[rim.ids])
+
+    def _labelled(self, window: Window, rim_only: bool) -> _Labelled:
+        """With `rim_only`, the regions that do not touch the tile's edge may share one id."""
+        cells = self.mask.read_band(window)
+        is_selected = self.selection.selected(cells)
+        rows = whole_rows(window.shape)[is_selected.any(axis=1)]
+        if not len(rows):
+            return _Labelled(rows, np.empty(0, cells.stored.dtype), np.empty(0, np.int32))
+        runs, first_cells = Splitter([cells.stored], is_selected).split(rows)
+        class_of_run = gather(cells.stored.ravel(), first_cells)
+        if not self.connects_runs:
+            own_indexes = np.arange(len(runs))
+            runs[:, ID] = own_indexes
+            return _Labelled(runs, class_of_run, own_indexes)
+        if rim_only:
+            leading_runs = labels.label_rim(runs, labels.comparable(class_of_run), self.reach, window.shape)
+        else:
+            leading_runs = labels.label(runs, labels.comparable(class_of_run), self.reach)
+        return _Labelled(runs, gather(class_of_run, leading_runs), leading_runs)
+
+
+def _names(labelled: _Labelled, shared: np.ndarray, window: Window) -> np.ndarray:
+    """An int64 that is unique to each region in the whole grid: its first cell, or below 0 its shared number."""
+    rows = labelled.runs[labelled.leading_runs, ROW].astype(np.int64) + window.top
+    columns = labelled.runs[labelled.leading_runs, START].astype(np.int64) + window.left
+    return np.where(shared == NOT_SHARED, rows * 2**31 + columns, -1 - shared)
+
+
+class MaskSurvey:
+    """A `Survey`. Making it is the first pass over the mask, unless the regions need not be told apart."""
+
+    def __init__(self, plan: BurnPlan, regions: MaskPlan, runner: Runner, feedback: Feedback) -> None:
+        self._plan, self._mask, self._feedback = plan, regions.mask, feedback
+        rule = plan.rule
+        self._tells_regions_apart = rule.sample is not None or plan.reports
+        finder = MaskFinder(regions.mask, regions.selection, rule.reach, self._tells_regions_apart, plan.reports)
+        self.finder: Finder[Joined] = finder
+
+        feedback.phase("Looking for tiles with data", 0.01)
+        indexes = plan.tiling.indexes_without(regions.mask.is_empty, feedback)
+        if self._tells_regions_apart:
+            feedback.phase("Finding regions", 0.15)
+            items = LazyTiles(plan.tiling, indexes, int, reading=[regions.mask.source])
+            perimeters = filter(None, runner.map(partial(finder.perimeter, plan.tiling), items))
+            tiles, self.shared_count = join(plan.tiling, perimeters, rule.reach, rule.samples_the_shore)
+        else:
+            tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
+            self.shared_count = 0
+        by_index = {tile.index: tile for tile in tiles if tile.payload.may_have_cells or tile.payload.neighbours}
+        self.tiles = LazyTiles(plan.tiling, list(by_index), by_index.__getitem__)
+        self.shared_tiles: Sequence[Tile[Joined]] = [tile for tile in tiles if tile.payload.has_shared_sample]
+
+    def account(self, with_cells: int, unsampled: int) -> RegionCounts:
+        if not with_cells:
+            self._feedback.warn(
+                f"No cell of '{self._mask.source.name}' is selected, so the output is a copy of the DEM. "
+                "Check MASK_VALUES."
+            )
+        return RegionCounts(with_cells, unsampled) if self._tells_regions_apart else RegionCounts(None, None)
+
+    def report(self, measured: Groups | None) -> Contents:
+        return mask_report(self._plan, self._mask.band, measured)

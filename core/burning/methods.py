@@ -1,0 +1,248 @@
+"""The burn methods, and the rule by which a region's cells get their new values."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from ..feedback import Feedback
+from ..parameters import (
+    APPLY,
+    BURN_STATISTICS,
+    CONNECTIVITIES,
+    SAMPLES,
+    Options,
+    choice,
+    is_empty,
+    is_zero,
+    number,
+    switch,
+)
+from ..statistics import STATISTICS, Statistic, percentile
+
+if TYPE_CHECKING:
+    from .regions import Strokes, TileRegions
+
+
+## What a burn method is: it declares what it needs, and turns the regions of a tile into strokes.
+##
+## The dialog and the planning import the methods, and must work without numba. So a method's file imports no kernel at its
+## top, and takes `TileRegions` and `Strokes` only for type checking.
+
+
+class Parameter(Enum):
+    """The parameters that only some methods use."""
+
+    BURN_VALUE = auto()  # BURN_VALUES in a burn by a mask.
+    OFFSET = auto()
+    STATISTIC = auto()  # With PERCENTILE and SAMPLE.
+    FILL_VOIDS = auto()
+    TAPER = auto()  # For a method whose amount is a depth. The engine shrinks that towards a polygon's edge.
+    END_RADIUS = auto()  # For a `LineMethod`.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A statistic of the original DEM, which the engine measures for each whole region, across all seams."""
+
+    statistic: Statistic
+    is_shoreline: bool  # Taken from the unselected cells around the region, and not from those under it.
+
+
+class Method(ABC):
+    """Has no state, and so is picklable."""
+
+    name: str  # The choice of METHOD. Saved models hold it.
+    help: str  # What it does, for the dialog.
+    # Of BURN_VALUE and OFFSET a method uses exactly one, and gets it as each region's *amount*. The user is warned of a
+    # parameter that they have set in vain.
+    uses: frozenset[Parameter]
+    is_relative = False  # Whether its levels are added to the cells, instead of replacing them.
+    amount_is_a_height = False  # If not, it is a change of height, and the user is warned if the DEM would round it.
+    needs_z = False  # Whether it needs the Z of features, as `TileRegions.heights`. Masks have none.
+
+    @property
+    def amount(self) -> Parameter:
+        return Parameter.BURN_VALUE if Parameter.BURN_VALUE in self.uses else Parameter.OFFSET
+
+    def sample(self, asked: Sample) -> Sample | None:
+        """What to measure as `TileRegions.statistics`, given the user's choice. A method may name its own instead."""
+        return asked if Parameter.STATISTIC in self.uses else None
+
+    @abstractmethod
+    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
+        """The levels to paint in one tile, in the DEM's real units. A level of NaN leaves its cells as they are.
+
+        `dem` holds the original values of the cells that the runs count in: the tile, or just the part of it with
+        regions. It is float32 or float64, with NaN for missing cells. Change neither it nor the arrays of `regions`.
+
+        A tile's runs may come in several calls, a region may go on in other tiles, and without a sample a mask's runs
+        are not even joined into regions. So all that depends on a whole region must come from `regions.statistics`.
+        APPLY, FILL_VOIDS, overlaps, rounding and the report are seen to afterwards.
+
+        For banks and tapers, the method is asked for the levels of single cells, each as a region of its own.
+        """
+
+
+class AlongLines(NamedTuple):
+    """An entry for each vertex of some lines."""
+
+    at_start: np.ndarray  # The DEM at the start of the vertex's line, and at its end; NaN if it has no value there.
+    at_end: np.ndarray
+    shares: np.ndarray  # How far along that line the vertex lies, by length, from 0 to 1.
+
+
+class LineMethod(Method):
+    """A method for lines only, which gives them their Z itself."""
+
+    needs_z = True
+
+    @abstractmethod
+    def vertex_heights(self, lines: AlongLines) -> np.ndarray:
+        """The Z of each vertex. NaN skips its feature, which is reported as having an end without an elevation."""
+
+
+## METHOD 'constant'.
+
+
+class Constant(Method):
+    name = "constant"
+    help = "write the burn value."
+    uses = frozenset({Parameter.BURN_VALUE, Parameter.FILL_VOIDS})
+    amount_is_a_height = True
+
+    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
+        return regions.strokes_by_region(regions.amounts)
+
+
+## METHOD 'ends'.
+
+
+class BetweenEnds(LineMethod):
+    name = "ends"
+    help = "run each line straight from the DEM at its start to the DEM at its end, minus the offset, as for a culvert."
+    uses = frozenset({Parameter.OFFSET, Parameter.END_RADIUS, Parameter.FILL_VOIDS})
+
+    def vertex_heights(self, lines: AlongLines) -> np.ndarray:
+        return lines.at_start + lines.shares * (lines.at_end - lines.at_start)
+
+    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
+        return regions.strokes_by_run(regions.heights - regions.amounts[regions.region_of_run])
+
+
+## METHOD 'relative'.
+
+
+class Relative(Method):
+    name = "relative"
+    help = "lower the DEM by the burn value."
+    uses = frozenset({Parameter.BURN_VALUE, Parameter.TAPER})
+    is_relative = True
+
+    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
+        return regions.strokes_by_region(-regions.amounts)
+
+
+## METHOD 'statistic'.
+
+
+class ByStatistic(Method):
+    name = "statistic"
+    help = "flatten each region to a statistic of the DEM, minus the offset."
+    uses = frozenset({Parameter.STATISTIC, Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
+
+    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
+        return regions.strokes_by_region(regions.statistics - regions.amounts)
+
+
+## METHOD 'z'.
+
+
+class FromZ(Method):
+    name = "z"
+    help = "write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
+    uses = frozenset({Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
+    needs_z = True
+
+    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
+        return regions.strokes_by_run(regions.heights - regions.amounts[regions.region_of_run])
+
+
+## The burn methods. To add one, write a subclass of `Method` in a file of its own, and list it here.
+
+
+_METHODS: list[Method] = [ByStatistic(), Constant(), Relative(), FromZ(), BetweenEnds()]  # The first is the default.
+
+FEATURE_METHODS = {method.name: method for method in _METHODS}
+MASK_METHODS = {method.name: method for method in _METHODS if not method.needs_z}
+
+
+def methods_using(parameter: Parameter) -> str:
+    """Their names, for a message."""
+    return " or ".join(f"'{name}'" for name, method in FEATURE_METHODS.items() if parameter in method.uses)
+
+
+## How a region's cells get their new values, and the warnings of what was set in vain.
+
+
+DEFAULT_PERCENTILE = 10
+_IF_UNUSED = {
+    Parameter.FILL_VOIDS: "FILL_VOIDS does nothing with METHOD '{method}': a void has no elevation to lower.",
+    Parameter.OFFSET: "OFFSET does nothing with METHOD '{method}'. Take it into {burn_value}.",
+    Parameter.BURN_VALUE: "{burn_value} sets no level with METHOD '{method}'. To use it, choose {methods_using_it}.",
+}
+
+
+@dataclass(frozen=True)
+class Rule:
+    method: Method
+    sample: Sample | None  # None if the method measures nothing of the DEM.
+    reach: int  # 1 if cells that share only a corner touch, and 0 if they must share a side.
+    apply: str
+    fill_voids: bool
+
+    @staticmethod
+    def parse(options: Options, methods: Mapping[str, Method], connectivity: object) -> Rule:
+        method = methods[choice("METHOD", options.method, methods)]
+        name = choice("STATISTIC", options.statistic, BURN_STATISTICS)
+        rank = number("PERCENTILE", options.percentile, 0, 100)
+        asked = Sample(
+            statistic=percentile(rank) if name == "percentile" else STATISTICS[name],
+            is_shoreline=choice("SAMPLE", options.sample, SAMPLES) == "shoreline",
+        )
+        return Rule(
+            method,
+            method.sample(asked),
+            reach=1 if choice("CONNECTIVITY", connectivity, CONNECTIVITIES) == "8" else 0,
+            apply=choice("APPLY", options.apply, APPLY),
+            fill_voids=switch("FILL_VOIDS", options.fill_voids) and Parameter.FILL_VOIDS in method.uses,
+        )
+
+    @property
+    def samples_the_shore(self) -> bool:
+        return self.sample is not None and self.sample.is_shoreline
+
+    def warn_of_unused(self, options: Options, burn_name: str, burn_value: object, feedback: Feedback) -> None:
+        """A value that was given but has no effect usually means that a choice was left at its default.
+
+        `burn_name` is BURN_VALUE or BURN_VALUES, as the algorithm calls it.
+        """
+        is_set = {
+            Parameter.FILL_VOIDS: switch("FILL_VOIDS", options.fill_voids),
+            Parameter.OFFSET: options.offset is not None and not is_zero(options.offset),
+            Parameter.BURN_VALUE: not is_empty(burn_value),
+        }
+        for parameter, warning in _IF_UNUSED.items():
+            if is_set[parameter] and parameter not in self.method.uses:
+                others = methods_using(parameter)
+                feedback.warn(warning.format(method=self.method.name, burn_value=burn_name, methods_using_it=others))
+
+        statistic = choice("STATISTIC", options.statistic, BURN_STATISTICS)
+        has_percentile = number("PERCENTILE", options.percentile) != DEFAULT_PERCENTILE
+        if Parameter.STATISTIC in self.method.uses and has_percentile and statistic != "percentile":
+            feedback.warn(f"PERCENTILE does nothing with STATISTIC '{statistic}'. Choose 'percentile'.")

@@ -1,0 +1,182 @@
+"""What every job on a DEM plans alike: the DEM, the rasters that are made of it, and that no output harms another file."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+import numpy as np
+
+from ..engine.checkpoint import checkpoint_folder
+from ..engine.runner import thread_count
+from ..engine.tiling import Tiling
+from ..errors import TerraburnError
+from ..features.source import Features
+from ..feedback import Feedback
+from ..geo.grid import Grid
+from ..geo.measures import Earth
+from ..outputs.format import TIFF_BLOCK_STEP, RasterFormat, RasterOutput, picked_driver
+from ..outputs.staging import Destination, is_same_file
+from ..parameters import DATA_TYPES, LAYER_MARK, Z_UNITS, Options, choice, is_empty, number
+from ..rasters.opening import open_raster
+from ..rasters.source import RasterSource
+from ..tables.columns import Contents, Geometries, side_by_side
+from ..tables.destination import TableDestination, refuse_losing_rasters
+from ..tables.write import table_destination
+
+## Refusing outputs of one run that would overwrite each other.
+
+
+_DRIVERS_OF_ONE_FILE = ("GTiff", "COG", "VRT")  # Others may write a .prj or a .hdr in place of their own ending.
+
+
+def refuse_collisions(rasters: Sequence[RasterOutput], others: Sequence[Destination]) -> None:
+    for first, second in combinations([*(raster.destination for raster in rasters), *others], 2):
+        if is_same_file(first.path, second.path) and not first.can_share_file_with(second):
+            raise TerraburnError(f"{first.parameter} and {second.parameter} name the same file. {_cure(first, second)}")
+
+    with_side_files = [destination for destination, form in rasters if form.driver not in _DRIVERS_OF_ONE_FILE]
+    with_side_files += [destination for destination in others if destination.path.suffix.lower() in (".shp", ".dbf")]
+    for first, second in combinations(with_side_files, 2):
+        if is_same_file(first.path.with_suffix(""), second.path.with_suffix("")):
+            raise TerraburnError(
+                f"{first.parameter} and {second.parameter} could share one .prj file. "
+                "Let their names differ before the dot."
+            )
+
+
+def _cure(*colliding: Destination) -> str:
+    if all(isinstance(one, TableDestination) and one.is_geopackage for one in colliding):
+        last = colliding[-1]
+        return f"Give each its own layer, as in '{last.path.name}{LAYER_MARK}{last.parameter.lower()}'."
+    return "Give each its own."
+
+
+## What is known of a report before the burn, so that a file that cannot hold it is refused in time.
+
+
+_COUNTS = ("region", "cells")
+_MEASURES = ("area_m2", "dem_min", "dem_max", "dem_mean", "level", "max_cut", "max_fill", "cut_m3", "fill_m3")
+_REGIONS_COLUMNS = dict.fromkeys(_COUNTS, np.empty(0, np.int64)) | dict.fromkeys(_MEASURES, np.empty(0))
+
+Columns = Mapping[str, np.ndarray]
+
+
+def outline_of_features(features: Features, attributes: Sequence[str], ours: Columns = _REGIONS_COLUMNS) -> Contents:
+    """A report with the features' own geometries and fields. A damaged geometry must have been refused already."""
+    copied = {name: features.columns[name] for name in attributes}
+    return Contents(side_by_side(copied, ours), geometries=Geometries(features.geometries, features.crs))
+
+
+def outline_on_grid(fields: Sequence[str], grid: Grid, ours: Columns = _REGIONS_COLUMNS) -> Contents:
+    """A report with these fields as text, and a point in the middle of the grid."""
+    x, y = grid.to_map(np.array([grid.width / 2]), np.array([grid.height / 2]))
+    copied = dict.fromkeys(fields, np.empty(0, object))
+    return Contents(side_by_side(copied, ours), geometries=Geometries.points(x, y, grid.crs))
+
+
+## What every burn plans alike: the DEM, the rasters that are made of it, and that no output harms another file.
+
+
+_INFINITIES = ("inf", "+inf", "-inf")
+
+
+@dataclass(frozen=True)
+class DemPlan:
+    """A job's own plan extends this one, and is made like `ItsPlan(**vars(dem_plan), ...)`."""
+
+    dem: RasterSource
+    sources: tuple[RasterSource, ...]  # The rasters whose cells are read, of which the DEM is the first.
+    earth: Earth
+    z_unit: str
+    tiling: Tiling
+    output: Destination
+    format: RasterFormat
+    change: RasterOutput | None
+    other_outputs: tuple[Destination, ...]  # The job's tables and other files.
+    input_files: tuple[str, ...]
+    threads: int
+    checkpoint: Path | None
+    warnings: tuple[str, ...]  # The job fills these in when it has checked everything.
+
+    @property
+    def rasters(self) -> list[RasterOutput]:
+        """The burned DEM, and after it the change if that is wanted."""
+        burned = RasterOutput(self.output, self.format)
+        return [burned, self.change] if self.change else [burned]
+
+
+def open_dem(options: Options, feedback: Feedback) -> RasterSource:
+    dem = open_raster(options.input, options.band, _nodata(options), options.fills_are_missing, feedback.advance)
+    if dem.bands[0].is_colour:
+        dem.close()
+        raise TerraburnError(
+            f"'{dem.name}' is a picture in red, green and blue, and holds no heights. Give the DEM that it shows. If "
+            "it was exported from QGIS, export the raw data and not the rendered image. If one of its bands does hold "
+            "heights, save that band alone."
+        )
+    return dem
+
+
+def input_files_of(dem: RasterSource, *other_files: Iterable[str]) -> tuple[str, ...]:
+    """The files that no output may overwrite."""
+    return tuple(sorted(set(dem.files).union(*other_files)))
+
+
+def optional_table(parameter: str, given: object, input_files: Iterable[str]) -> TableDestination | None:
+    """The place of a table with geometries. None if it is not wanted, or is given as True to be kept in memory."""
+    if isinstance(given, bool) or is_empty(given):
+        return None
+    return table_destination(parameter, given, input_files, spatial=True)
+
+
+def plan_dem(
+    options: Options,
+    dem: RasterSource,
+    input_files: tuple[str, ...],
+    feedback: Feedback,
+    other_outputs: Iterable[Destination | None],
+    other_rasters: Sequence[RasterSource] = (),
+) -> DemPlan:
+    """None among `other_outputs` stands for one that is not wanted. `other_rasters` are read along with the DEM."""
+    output = Destination("OUTPUT", options.output, input_files)
+    data_type = choice("DATA_TYPE", options.data_type, DATA_TYPES)
+    sources = (dem, *other_rasters)
+    plan = DemPlan(
+        dem=dem,
+        sources=sources,
+        earth=Earth(dem.grid, options.measure, feedback),
+        z_unit=choice("Z_UNIT", options.z_unit, Z_UNITS),
+        tiling=Tiling.choose(dem.grid, options.tile_size, sources, side_step=TIFF_BLOCK_STEP),
+        output=output,
+        format=RasterFormat.like(
+            dem, output.path, data_type, _nodata(options), options.creation_options, picked_driver(options.output)
+        ),
+        change=_change(options.change, dem, input_files),
+        other_outputs=tuple(filter(None, other_outputs)),
+        input_files=input_files,
+        threads=thread_count(options.threads),
+        checkpoint=checkpoint_folder(options.checkpoint, input_files),
+        warnings=(),
+    )
+    refuse_collisions(plan.rasters, plan.other_outputs)
+    for destination, form in plan.rasters:
+        refuse_losing_rasters(destination, form.driver, form.options.get("RASTER_TABLE"))
+    return plan
+
+
+def _change(given: object, dem: RasterSource, input_files: Iterable[str]) -> RasterOutput | None:
+    if is_empty(given):
+        return None
+    destination = Destination("CHANGE", given, input_files)
+    return RasterOutput(destination, RasterFormat.of_changes(dem, destination.path, picked_driver(given)))
+
+
+def _nodata(options: Options) -> float | None:
+    given = options.nodata
+    text = str(given).strip().lower()
+    if is_empty(given) or text == "nan":  # NaN is missing anyway.
+        return None
+    return float(text) if text in _INFINITIES else number("NODATA", given)

@@ -1,0 +1,97 @@
+"""The unit of a DEM's heights."""
+
+from __future__ import annotations
+
+import math
+import re
+
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from ..geo import crs
+from ..geo.crs import vertical_axis
+from ..rasters.source import RasterSource
+
+METRES_IN = {"m": 1.0, "ft": 0.3048, "us-ft": 1200 / 3937, "cm": 0.01, "dm": 0.1, "mm": 0.001}
+# How bands spell these, in lower case and without spaces or punctuation.
+_SPELLINGS = {
+    "m": ("m", "metre", "metres", "meter", "meters"),
+    "ft": ("ft", "foot", "feet", "internationalfoot", "internationalfeet"),
+    "us-ft": ("usft", "ftus", "footus", "feetus", "usfoot", "usfeet", "ussurveyfoot", "ussurveyfeet"),
+    "cm": ("cm", "centimetre", "centimetres", "centimeter", "centimeters"),
+    "dm": ("dm", "decimetre", "decimetres", "decimeter", "decimeters"),
+    "mm": ("mm", "millimetre", "millimetres", "millimeter", "millimeters"),
+}
+
+
+def metres_per_height(z_unit: str, dem: RasterSource) -> float:
+    """The metres in one unit of height; NaN if they may well not be metres, and nothing says what they are."""
+    if z_unit != "auto":
+        return METRES_IN[z_unit]
+    declared = dem.bands[0].unit.strip()
+    if unit := _unit_named(declared):
+        return METRES_IN[unit]
+    axis = vertical_axis(dem.grid.crs)
+    if axis and not axis.is_of_lat_lon:
+        return axis.metres
+    is_in_feet = abs(crs.metres_per_unit(dem.grid.crs) - METRES_IN["ft"]) < 1e-4
+    return math.nan if declared or is_in_feet else 1.0
+
+
+def metres_per_height_for(parameter: str, z_unit: str, dem: RasterSource) -> float:
+    """For a parameter that turns lengths into heights, and so is refused if their unit is not known."""
+    metres = metres_per_height(z_unit, dem)
+    if math.isnan(metres):
+        raise TerraburnError(f"{parameter} needs the unit of the heights. {why_unknown(dem)}")
+    return metres
+
+
+def likely_metres_per_height(z_unit: str, dem: RasterSource) -> float:
+    """For the threshold of a warning, where a guess does no harm."""
+    metres = metres_per_height(z_unit, dem)
+    return 1.0 if math.isnan(metres) else metres
+
+
+def heights_per_z(system: str, name: str, z_unit: str, dem: RasterSource, feedback: Feedback) -> float:
+    """What turns the Z of a layer in the CRS `system` into the DEM's heights. 1, unless that CRS says otherwise."""
+    axis, dem_axis = vertical_axis(system), vertical_axis(dem.grid.crs)
+    if axis is None:
+        return 1.0
+    has_other_datum = dem_axis is not None and axis.has_other_datum_than(dem_axis)
+    if axis.is_of_lat_lon:  # Seldom meant, so it is no reason to change or refuse a Z.
+        if has_other_datum or metres_per_height(z_unit, dem) != 1:
+            feedback.warn(
+                f"The Z of '{name}' is taken as it is, in the unit and the datum of the DEM's heights. Its CRS says "
+                "metres above the ellipsoid, as that of any GeoJSON does. If that is true, convert the Z first."
+            )
+        return 1.0
+    if dem_axis and has_other_datum:
+        raise TerraburnError(
+            f"The Z of '{name}' is measured from {axis.datum}, but the heights of '{dem.name}' from {dem_axis.datum}. "
+            "Transform the layer to the DEM's vertical CRS first. Or assign it a vertical CRS with the DEM's datum, "
+            "and give the difference between the datums as OFFSET."
+        )
+    metres = metres_per_height_for(f"The Z of '{name}', whose unit is the {axis.unit},", z_unit, dem)
+    factor = 1.0 if math.isclose(axis.metres, metres, rel_tol=1e-9) else axis.metres / metres
+    if axis.is_depth != bool(dem_axis and dem_axis.is_depth):
+        factor = -factor
+    if factor != 1:
+        feedback.note(
+            f"The Z of '{name}' is a {'depth' if axis.is_depth else 'height'} whose unit is the {axis.unit}, and the "
+            f"DEM's unit is {metres:.10g} m. Each Z is multiplied by {factor:.10g}."
+        )
+    return factor
+
+
+def why_unknown(dem: RasterSource) -> str:
+    """The cause and the cure, if the metres in a unit of height are NaN."""
+    cure = "Set Z_UNIT to say what they are in."
+    if declared := dem.bands[0].unit.strip():
+        return f"The heights of '{dem.name}' are in '{declared}', which is not a known unit of length. {cure}"
+    return f"The CRS of '{dem.name}' is in feet, and its heights may be in feet or in metres. {cure}"
+
+
+def _unit_named(text: str) -> str | None:
+    """The unit may be followed by its datum, as in "Meters above sea level" or "m NAP"."""
+    words = re.findall("[a-z]+", text.lower())
+    beginnings = ("".join(words[:count]) for count in range(len(words), 0, -1))
+    return next((unit for letters in beginnings for unit in _SPELLINGS if letters in _SPELLINGS[unit]), None)

@@ -1,1 +1,0 @@
-"""The Earth: coordinate systems, grids on them, and true areas and lengths."""

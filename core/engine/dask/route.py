@@ -1,0 +1,144 @@
+"""The order in which a pass visits its tiles when rasters are on Dask, and the chunks that each tile needs.
+
+Tiles that need the same chunks form a *patch*. They are visited one after the other, so a chunk is soon done with.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from ...feedback import Feedback
+from ...geo.grid import Grid, Window
+from ...rasters.align import Placement
+from ...rasters.source import RasterSource
+from ..tiling import LazyTiles, Tile, Tiling
+from .chunks import ChunkGraph, Chunks, Key, Tasks, chunks_of
+
+Result = TypeVar("Result")
+RESAMPLING_MARGIN = 3  # Cells around a window that interpolating may look at.
+
+
+class Patch(NamedTuple):
+    places: Sequence[int]  # Of its tiles among the items of the pass.
+    needs: list[Key]
+
+
+class PlacedChunks:
+    """The chunks of a source, as they lie on the job's grid."""
+
+    def __init__(self, source: RasterSource, chunks: Chunks, grid: Grid) -> None:
+        self.chunks = chunks
+        self._placement = Placement(chunks.grid, grid, source.operation)
+        self.offset = self._placement.window_offset()  # None unless its cells are those of the job, in the same order.
+
+    def keys_under(self, window: Window) -> list[Key]:
+        own = window.moved(*self.offset) if self.offset else self._around(window)
+        inside = own.overlap(self.chunks.grid.window)
+        return self.chunks.keys_in(inside) if inside else []
+
+    def _around(self, window: Window) -> Window:
+        wider = window.grown(1)
+        if self._placement.reprojects or self._placement.turn:
+            rows, columns = np.broadcast_arrays(*self._placement.cells_under(wider))
+            return Window.around(rows, columns).grown(RESAMPLING_MARGIN)
+        corners = [
+            Window(row, column, 1, 1) for row in (wider.top, wider.bottom) for column in (wider.left, wider.right)
+        ]
+        rows, columns = np.array([np.ravel(self._placement.cells_under(corner)) for corner in corners]).T
+        return Window.around(rows, columns).grown(RESAMPLING_MARGIN)
+
+
+class Route(NamedTuple):
+    arrays: list[PlacedChunks]
+    patches: list[Patch]
+
+    @staticmethod
+    def of(items: Sequence[object], sources: Sequence[RasterSource], skipped: int, feedback: Feedback) -> Route | None:
+        """Without its first `skipped` tiles. None if no source is on Dask, or the items are no tiles."""
+        if isinstance(items, LazyTiles) and items.reading is not None:
+            sources = items.reading
+        on_dask = [(source, chunks) for source in sources if (chunks := chunks_of(source))]
+        tiling, indexes = _tiles_of(items) if on_dask and len(items) else (None, [])
+        if tiling is None or tiling.grid is None:
+            return None
+        arrays = [PlacedChunks(source, chunks, tiling.grid) for source, chunks in on_dask]
+        patches = []
+        for all_places in _grouped(np.array(indexes), tiling, arrays):
+            feedback.advance()
+            places = all_places[skipped:]
+            skipped = max(skipped - len(all_places), 0)
+            if not len(places):
+                continue
+            window = tiling.window(indexes[places[0]])
+            needs = dict.fromkeys(key for array in arrays for key in array.keys_under(window))
+            patches.append(Patch(places.tolist(), list(needs)))
+        return Route(arrays, patches)
+
+
+def readers_of(patches: Iterable[Patch]) -> Counter[Key]:
+    """How many tiles need each chunk."""
+    readers: Counter[Key] = Counter()
+    for patch in patches:
+        readers.update(dict.fromkeys(patch.needs, len(patch.places)))
+    return readers
+
+
+def graph_of(arrays: Iterable[Chunks], keys: Iterable[Key], feedback: Feedback) -> ChunkGraph:
+    """For those of the chunks that belong to these arrays."""
+    by_name = {array.name: array for array in arrays}
+    wanted = [key for key in keys if key[0] in by_name]
+    tasks: Tasks = {}
+    for name, array in by_name.items():
+        feedback.advance()
+        if own := [key for key in wanted if key[0] == name]:
+            tasks |= array.tasks_of(own)
+    return ChunkGraph(tasks, wanted)
+
+
+def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
+    """Results that come with their places, by place. Those that come early wait in memory."""
+    early: dict[int, Result] = {}
+    due = 0
+    for place, result in results:
+        early[place] = result
+        while due in early:
+            yield early.pop(due)
+            due += 1
+
+
+def _tiles_of(items: Sequence[object]) -> tuple[Tiling | None, Sequence[int]]:
+    if isinstance(items, LazyTiles):
+        return items.tiling, items.indexes
+    tiles = [item for item in items if isinstance(item, Tile)]
+    return (tiles[0].tiling if tiles else None), [tile.index for tile in tiles]
+
+
+def _grouped(indexes: np.ndarray, tiling: Tiling, arrays: Sequence[PlacedChunks]) -> list[np.ndarray]:
+    """The places of the tiles of each patch. The patches go through the largest chunks row by row."""
+    on_the_grid = [(array.chunks, array.offset) for array in arrays if array.offset]
+    if not on_the_grid:
+        return list(np.arange(len(indexes))[:, None])
+    row_edges = [np.subtract(chunks.row_edges, down) for chunks, (down, _) in on_the_grid]
+    column_edges = [np.subtract(chunks.column_edges, across) for chunks, (_, across) in on_the_grid]
+    rows, columns = np.divmod(indexes, tiling.columns)
+    large_rows, small_rows = _along(rows, tiling.height, tiling.extent.height, row_edges)
+    large_columns, small_columns = _along(columns, tiling.width, tiling.extent.width, column_edges)
+    if len(on_the_grid) < len(arrays):  # Then each tile has needs of its own.
+        small_rows, small_columns = rows, columns
+    order = np.lexsort((small_columns, small_rows, large_columns, large_rows))
+    is_new = (np.diff(small_rows[order]) != 0) | (np.diff(small_columns[order]) != 0)
+    return np.split(order, np.flatnonzero(is_new) + 1)
+
+
+def _along(tiles: np.ndarray, side: int, whole: int, all_edges: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """For tiles along one axis: which of the largest chunks each ends in, and a number shared by equal needs."""
+    firsts = tiles * side
+    lasts = np.minimum(firsts + side, whole) - 1
+    largest = max(all_edges, key=lambda edges: np.diff(edges).max())
+    every_edge = np.unique(np.concatenate(all_edges))
+    edges_passed = every_edge.searchsorted(firsts, "right") + every_edge.searchsorted(lasts, "right")
+    return largest.searchsorted(lasts, "right"), edges_passed

@@ -1,0 +1,178 @@
+"""Joining the fragments of a mask's regions across the seams between tiles.
+
+A *fragment* is a region of one tile that touches the tile's edge. A *side* lists which fragment lies where along one
+edge, in the form that `kernels.labels` describes.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from ..burning.regions import NOT_SHARED, shared_numbers
+from ..errors import TerraburnError
+from ..geo.grid import Window
+from ..kernels import labels
+from ..kernels.labels import EAST, FRAGMENT, FROM, NORTH, SIDES, SOUTH, TO, WEST
+from ..kernels.runs import END, START, counting_up
+from ..kernels.union_find import components_of_all
+from ..spill import storable
+from .tiling import Tile, Tiling
+
+_NO_FRAGMENTS = np.empty(0, np.int32)
+
+
+@storable
+class Perimeter(NamedTuple):
+    """All that leaves a tile in the survey."""
+
+    tile: int
+    sides: list[np.ndarray]  # North, south, west and east.
+    classes: np.ndarray  # The mask value of each fragment.
+
+
+class Neighbour(NamedTuple):
+    """One side of another tile, whose fragments may have some of their shore in this one."""
+
+    window: Window
+    edge: int  # Which of that tile's sides it is.
+    side: np.ndarray
+    shared: np.ndarray  # The shared number of each of that tile's fragments.
+
+    def runs_around(self, window: Window) -> np.ndarray:
+        """The side's cells that touch another window, as runs in that window with shared numbers as ids."""
+        theirs = self.window.moved(-window.top, -window.left)
+        entries = self.side
+        if self.edge in (NORTH, SOUTH):
+            rows = np.full(len(entries), theirs.top if self.edge == NORTH else theirs.bottom - 1)
+            # A diagonal neighbour touches the window with one cell only.
+            starts = (entries[:, FROM] + theirs.left).clip(-1, window.width + 1)
+            ends = (entries[:, TO] + theirs.left).clip(-1, window.width + 1)
+        else:
+            lengths = entries[:, TO] - entries[:, FROM]
+            entries = entries.repeat(lengths, axis=0)  # Down a column, each cell is a run.
+            rows = entries[:, FROM] + counting_up(lengths)
+            starts = np.full(len(entries), theirs.left if self.edge == WEST else theirs.right - 1)
+            ends = starts + 1
+        runs = np.column_stack([rows, starts, ends, self.shared[entries[:, FRAGMENT]]]).astype(np.int32)
+        return runs[runs[:, START] < runs[:, END]]
+
+
+class Joined(NamedTuple):
+    """What a tile must know of the others."""
+
+    may_have_cells: bool  # If not, the tile is only the shore of its neighbours.
+    shared: np.ndarray  # Each fragment's shared number, or NOT_SHARED.
+    neighbours: Sequence[Neighbour]  # Only for shorelines.
+
+    @property
+    def has_shared_sample(self) -> bool:
+        return bool(self.neighbours) or bool((self.shared != NOT_SHARED).any())
+
+
+UNJOINED = Joined(True, _NO_FRAGMENTS, ())
+
+
+class _Line(NamedTuple):
+    """The same side of a whole row of tiles, laid end to end. Its fragments are numbered across all tiles."""
+
+    entries: np.ndarray
+    classes: np.ndarray  # Of each entry.
+
+
+def join(
+    tiling: Tiling, perimeters: Iterable[Perimeter], reach: int, for_shores: bool
+) -> tuple[list[Tile[Joined]], int]:
+    """Number the shared regions. Returns the tiles that have a part in any region, and the count of shared ones.
+
+    Perimeters come in row-major order. Each row of them is dropped once joined, unless shores need it.
+    """
+    fragments_of: dict[int, slice] = {}  # By tile: the numbers that its fragments have among all.
+    fragment_count = 0
+    links: list[np.ndarray] = []
+    kept: list[Perimeter] = []
+    south_of_row: dict[int, _Line] = {}  # Of the last row only.
+    for row, grouped in groupby(perimeters, lambda perimeter: perimeter.tile // tiling.columns):
+        row_of_tiles = list(grouped)
+        for perimeter in row_of_tiles:
+            fragments_of[perimeter.tile] = slice(fragment_count, fragment_count + len(perimeter.classes))
+            fragment_count += len(perimeter.classes)
+        if fragment_count >= 2**31:
+            raise TerraburnError("More than 2^31 regions touch the edges of tiles. Choose a larger TILE_SIZE.")
+        north, south, west, east = (_line(tiling, row_of_tiles, edge, fragments_of) for edge in range(SIDES))
+        links.append(_links(east, west, reach))
+        if row - 1 in south_of_row:
+            links.append(_links(south_of_row[row - 1], north, reach))  # Whole rows, so tiles' corners need no care.
+        south_of_row = {row: south}
+        if for_shores:
+            kept += row_of_tiles
+
+    region_of_fragment = components_of_all(links, fragment_count)
+    # A single fragment is a region within its tile, but its shore may still lie in the next one.
+    is_shared = np.bincount(region_of_fragment) >= (1 if for_shores else 2)
+    shared_of_fragment = shared_numbers(is_shared)[region_of_fragment]
+    shared = {tile: shared_of_fragment[fragments] for tile, fragments in fragments_of.items()}
+    neighbours = _neighbours(tiling, kept, shared)
+    tiles = [
+        Tile(index, Joined(index in shared, shared.get(index, _NO_FRAGMENTS), neighbours.get(index, ())), tiling)
+        for index in sorted({*shared, *neighbours})
+    ]
+    return tiles, int(is_shared.sum())
+
+
+def _line(tiling: Tiling, row_of_tiles: list[Perimeter], edge: int, fragments_of: Mapping[int, slice]) -> _Line:
+    entries, classes = [], []
+    for perimeter in row_of_tiles:
+        column = perimeter.tile % tiling.columns
+        if edge in (NORTH, SOUTH):
+            start = column * tiling.width
+        else:
+            # An east side gets the place of the west side that it faces. A gap keeps each seam clear of the next.
+            seam = column + 1 if edge == EAST else column
+            start = seam * (tiling.height + 1)
+        side = perimeter.sides[edge]
+        entries.append(side + np.array([start, start, fragments_of[perimeter.tile].start], np.int64))
+        classes.append(perimeter.classes[side[:, FRAGMENT]])
+    return _Line(np.concatenate(entries), np.concatenate(classes))
+
+
+def _links(first: _Line, second: _Line, reach: int) -> np.ndarray:
+    """The pairs of fragments of one class that touch across two facing lines."""
+    ours, theirs = labels.touching(first.entries, second.entries, reach)
+    are_alike = first.classes[ours] == second.classes[theirs]
+    pairs = [first.entries[ours[are_alike], FRAGMENT], second.entries[theirs[are_alike], FRAGMENT]]
+    return np.column_stack(pairs).astype(np.int32)
+
+
+def _neighbours(
+    tiling: Tiling, perimeters: list[Perimeter], shared: Mapping[int, np.ndarray]
+) -> dict[int, list[Neighbour]]:
+    """By tile, the sides of others whose shore it may hold."""
+    found = defaultdict(list)
+    for tile, sides, _ in perimeters:
+        window = tiling.window(tile)
+        row, column = divmod(tile, tiling.columns)
+        for edge, side in enumerate(sides):
+            for down, across in _steps_to_shore(edge, side, window):
+                if 0 <= row + down < tiling.rows and 0 <= column + across < tiling.columns:
+                    found[tile + down * tiling.columns + across].append(Neighbour(window, edge, side, shared[tile]))
+    return found
+
+
+def _steps_to_shore(edge: int, side: np.ndarray, window: Window) -> Iterator[tuple[int, int]]:
+    """The tiles that touch a side's fragments, as steps down and across."""
+    if not len(side):
+        return
+    if edge in (WEST, EAST):
+        yield 0, -1 if edge == WEST else 1
+        return
+    down = -1 if edge == NORTH else 1
+    if side[0, FROM] == 0:
+        yield down, -1
+    yield down, 0
+    if side[-1, TO] == window.width:
+        yield down, 1

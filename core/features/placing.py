@@ -1,0 +1,265 @@
+"""Placing features on a grid: from their CRS to cells, with the reach of their widths, wherever the map repeats."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import TerraburnError
+from ..feedback import Feedback
+from ..geo import crs
+from ..geo.antimeridian import repeats_within
+from ..geo.crs import period, warn_of_gaps
+from ..geo.geometry import linear_wkbs
+from ..geo.grid import Grid, Window
+from ..geo.measures import Lengths
+from ..geo.reprojection.bounds import BoundedTransformation, MapBounds
+from ..geo.reprojection.reproject import reprojected
+from ..kernels.geometry.clipping import clip, reaching
+from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes, X, Y
+from ..kernels.geometry.wkb import from_wkb
+from ..kernels.statistics.summaries import occurring
+from .source import Features
+
+## Paths whose coordinates cannot be meant, and so lead nowhere on the grid.
+
+
+FURTHEST_METRES = 1e10  # No place on Earth has such a coordinate in a projection.
+FURTHEST_CELLS = 1e12  # From further away, rounding would move an edge by a noticeable part of a cell.
+
+
+def lost_in_the_grids_crs(own: Shapes, grid: Grid) -> np.ndarray:
+    """For each path, whether a vertex is no number, or a slanting edge comes from too far to be placed exactly.
+
+    An edge along a row or column is exact from any distance, so a huge box may stand for "everywhere".
+    """
+    boxes = own.boxes()
+    is_lost = ~np.isfinite(boxes).all(axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_far = _is_far(*grid.to_cells(boxes[:, [LOW_X, HIGH_X]], boxes[:, [LOW_Y, HIGH_Y]])).any(axis=1)
+        for path in np.flatnonzero(is_far & ~is_lost).tolist():
+            vertices = own.path(path)
+            columns, rows = grid.to_cells(vertices[:, X], vertices[:, Y])
+            is_far_vertex = _is_far(columns, rows)
+            slants = (columns[1:] != columns[:-1]) & (rows[1:] != rows[:-1])
+            is_lost[path] = (slants & (is_far_vertex[1:] | is_far_vertex[:-1])).any()
+    return is_lost
+
+
+def lost_in_another_crs(own: Shapes, own_crs: str) -> np.ndarray:
+    """For each path, whether it is off the Earth, as when metres are said to be degrees."""
+    boxes = own.boxes()
+    turn = crs.full_turn(own_crs)
+    limit = 2 * turn if turn else FURTHEST_METRES / crs.metres_per_unit(own_crs)
+    is_lost = ~(np.abs(boxes) <= limit).all(axis=1)
+    if turn:
+        is_lost |= (boxes[:, LOW_Y] > turn / 4) | (boxes[:, HIGH_Y] < -turn / 4)  # Wholly beyond a pole.
+    return is_lost
+
+
+def oddest_vertex(vertices: np.ndarray) -> str:
+    """In words, the first that is no number, or else the furthest from the origin."""
+    x, y = vertices[np.abs(vertices[:, [X, Y]]).max(axis=1).argmax(), [X, Y]]  # NaN counts as the largest.
+    return f"({x:.10g}, {y:.10g})".replace("nan", "NaN")
+
+
+def _is_far(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.maximum(np.abs(columns), np.abs(rows)) > FURTHEST_CELLS
+
+
+SNAP = 1e-8  # A vertex this near to a cell's border or centre line was meant to be on it.
+NEAR_CELLS = 10  # A feature that misses the grid by more than this is far away, rather than misplaced.
+_FAR = 1e15  # Cells; keeps a stray vertex within what int64 holds.
+_VERTICES_PER_CHUNK = 2**15
+_WIDEST = 2**30  # Cells; a width spans any number of them at a pole.
+
+
+class Widths(NamedTuple):
+    radii: np.ndarray  # For each owner, how many metres its lines and points reach to either side.
+    lengths: Lengths
+    # The greatest radius in the layer, if these are a batch. It sets where shapes are cropped, which must not vary.
+    widest: float = 0.0
+
+
+class Placed(NamedTuple):
+    shapes: Shapes  # In cells. What is far from the grid may be left out, or drawn only roughly.
+    failed: np.ndarray  # The owners whose coordinates lead nowhere, of which the user is told.
+
+
+@dataclass
+class Failures:
+    """The features of a layer that could not be placed, as far as its batches have come."""
+
+    count: int = 0
+    first_number: int = 0  # Counted from 1.
+    example: str = ""  # A sentence about a vertex that leads nowhere, if there is one.
+    spare_some: bool = False  # Whether any feature with a geometry is not among them.
+
+
+def shapes_of(features: Features, with_z: bool) -> Shapes:
+    """The features in their own CRS, each path owned by its feature's index."""
+    return from_wkb(linear_wkbs(features.geometries), 3 if with_z else 2, features.first)
+
+
+class Placer:
+    """Places shapes that are in the CRS of some features. Belongs to the run's own thread.
+
+    To save memory, placing may overwrite the vertices that it is given.
+    """
+
+    def __init__(
+        self, features: Features, name: str, grid: Grid, feedback: Feedback, widths: Widths | None = None
+    ) -> None:
+        self._crs, self._operation, self._first = features.crs, features.operation, features.first
+        self._name, self._grid, self._feedback, self._widths = name, grid, feedback, widths
+        self._reprojects = not crs.equivalent(features.crs, grid.crs)
+        if bool(features.crs) != bool(grid.crs):
+            feedback.warn(f"Only one of '{name}' and the raster has a CRS, so they are taken to be in the same one.")
+        warn_of_gaps(features.operation, name, features.crs, grid, feedback)
+
+    def place(self, own: Shapes) -> Placed:
+        """A whole layer's shapes in cells, with the margins that their widths need."""
+        failures = Failures()
+        placed = self.place_batch(own, failures)
+        self.report(failures)
+        return placed
+
+    def place_batch(self, own: Shapes, failures: Failures) -> Placed:
+        """As `place`, but it only adds to the layer's failures. Report those after the last batch."""
+        lost_paths = self._lost_paths(own)
+        if len(lost_paths) and not failures.example:
+            number = self._first + own.paths[lost_paths[0], OWNER] + 1
+            failures.example = f"Number {number} has a vertex at {oddest_vertex(own.path(lost_paths[0]))}. "
+        placed = self._place(own, lost_paths, self._widths)
+        if len(placed.failed) and not failures.count:
+            failures.first_number = self._first + int(placed.failed[0]) + 1
+        failures.count += len(placed.failed)
+        failures.spare_some = failures.spare_some or not np.isin(own.paths[:, OWNER], placed.failed).all()
+        return placed
+
+    def place_pieces(self, pieces: Shapes, features: np.ndarray) -> Shapes:
+        """As `place`, for pieces of features that were placed before. `features[owner]` is a piece's feature."""
+        if not len(features):
+            return pieces
+        widths = self._widths._replace(radii=self._widths.radii[features]) if self._widths else None
+        return self._place(pieces, self._lost_paths(pieces), widths).shapes
+
+    def _lost_paths(self, own: Shapes) -> np.ndarray:
+        if self._reprojects:
+            return np.flatnonzero(lost_in_another_crs(own, self._crs))
+        return np.flatnonzero(lost_in_the_grids_crs(own, self._grid))
+
+    def _place(self, own: Shapes, lost_paths: np.ndarray, widths: Widths | None) -> Placed:
+        grid = self._grid
+        failed = np.unique(own.paths[lost_paths, OWNER])
+        shapes = _without(own, failed)
+        if self._reprojects and len(shapes.paths):
+            frame = MapBounds(grid, self._surroundings(widths))
+            shapes, misplaced = reprojected(
+                shapes, BoundedTransformation(self._crs, self._operation, frame, self._feedback)
+            )
+            shapes = _without(shapes, misplaced)
+            failed = np.union1d(failed, misplaced)
+        else:
+            for points in _in_chunks(shapes):
+                points[:, 0], points[:, 1] = grid.to_cells(points[:, 0], points[:, 1])
+        if widths:
+            _set_margins(shapes, widths, grid)
+        if repeats_after := period(grid.crs):
+            near = grid.window.grown(NEAR_CELLS)
+            in_cells = np.linalg.solve(grid.matrix, [repeats_after, 0])
+            shapes = repeats_within(shapes, in_cells, (near.left, near.top, near.right, near.bottom))
+        _snap(shapes)
+        return Placed(shapes, failed)
+
+    def _surroundings(self, widths: Widths | None) -> Window:
+        """The grid, and as much around it as a feature may lie in that is near it or reaches it with its width."""
+        grid = self._grid
+        reach = np.zeros(2)
+        if widths:
+            per_metre = widths.lengths.cells_per_metre(np.array([0, grid.height])).max(axis=0)
+            reach = np.minimum(2 * max(widths.radii.max(), widths.widest) * per_metre, _WIDEST)
+        columns, rows = (int(cells) + 2 * NEAR_CELLS for cells in reach)
+        return Window(-rows, -columns, grid.height + 2 * rows, grid.width + 2 * columns)
+
+    def report(self, failures: Failures) -> None:
+        """Warn of them, or raise if no feature is left."""
+        if not failures.count:
+            return
+        features = f"{failures.count:,} feature(s) of '{self._name}', the first being number {failures.first_number},"
+        if self._reprojects:
+            problem = f"{features} could not be transformed to the raster's CRS"
+            cure = "Check that the layer's CRS is right, and that their vertices lie on the Earth in it."
+        else:
+            problem = f"{features} have a vertex that is no number or absurdly far away"
+            cure = "Correct or delete such vertices."
+        if not failures.spare_some:
+            raise TerraburnError(f"{problem}. {failures.example}{cure}")
+        self._feedback.warn(f"{problem}, and got no cells. {failures.example}{cure}")
+
+
+def near_owners(shapes: Shapes, grid: Grid, count: int) -> np.ndarray:
+    """For each of `count` owners of placed shapes, whether it lies on the grid or within NEAR_CELLS of it."""
+    near = grid.window.grown(NEAR_CELLS)
+    is_near = reaching(shapes.points, shapes.paths, near.top, near.left, near.bottom, near.right)
+    return occurring(shapes.paths[is_near, OWNER], count)
+
+
+def within(window: Window, shapes: Shapes) -> Shapes | None:
+    """What matters of placed shapes to a window; None if nothing does."""
+    if not len(shapes.paths):
+        return None
+    return clip(shapes, window.top, window.left, window.bottom, window.right)
+
+
+def locally_owned(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
+    """The shapes with owners numbered from 0, and the owner that each number stands for."""
+    paths = shapes.paths.copy()
+    owners, paths[:, OWNER] = np.unique(paths[:, OWNER], return_inverse=True)
+    return Shapes(shapes.points, paths), owners
+
+
+def reowned(shapes: Shapes, new_owners: np.ndarray) -> Shapes:
+    """The shapes with `new_owners[owner]` as their owners, and sorted by those."""
+    paths = shapes.paths.copy()
+    paths[:, OWNER] = new_owners[paths[:, OWNER]]
+    return Shapes(shapes.points, paths).select(np.argsort(paths[:, OWNER], kind="stable"))
+
+
+def _without(shapes: Shapes, owners: np.ndarray) -> Shapes:
+    if not len(owners):
+        return shapes
+    is_kept = ~np.isin(shapes.paths[:, OWNER], owners)
+    return shapes.where(is_kept)
+
+
+def _in_chunks(shapes: Shapes) -> list[np.ndarray]:
+    """Views of the vertices that are small enough for the processor's cache."""
+    starts = range(0, len(shapes.points), _VERTICES_PER_CHUNK)
+    return [shapes.points[start : start + _VERTICES_PER_CHUNK] for start in starts]
+
+
+def _snap(shapes: Shapes) -> None:
+    """Move vertices onto the borders and centre lines that they miss by rounding only. Changes `shapes`."""
+    for points in _in_chunks(shapes):
+        cells = points[:, :2]
+        nearest = np.rint(cells * 2) / 2
+        cells[:] = np.where(np.abs(cells - nearest) < SNAP, nearest, cells).clip(-_FAR, _FAR)
+
+
+def _set_margins(shapes: Shapes, widths: Widths, grid: Grid) -> None:
+    """Note on each line and point how many cells its width can reach. Changes `shapes`."""
+    paths = shapes.paths
+    wide = np.flatnonzero((paths[:, PART] == OPEN) & (widths.radii[paths[:, OWNER]] > 0))
+    radii = widths.radii[paths[wide, OWNER]]
+    boxes = shapes.boxes()[wide]
+    outer_rows = np.stack([boxes[:, LOW_Y], boxes[:, HIGH_Y]]).clip(0, grid.height - 1)
+    # Cells narrow towards the poles, so look again as far out as the first answer reaches.
+    rows_reached = radii * widths.lengths.cells_per_metre(outer_rows)[..., 1] + 1
+    outer_rows[0] -= rows_reached[0]
+    outer_rows[1] += rows_reached[1]
+    per_metre = widths.lengths.cells_per_metre(outer_rows)
+    most_per_metre = np.maximum(per_metre[..., 0], per_metre[..., 1]).max(axis=0)
+    paths[wide, MARGIN] = np.minimum(radii * most_per_metre + 1, _WIDEST)

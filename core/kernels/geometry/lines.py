@@ -1,0 +1,503 @@
+"""Lines and points as runs, with a width in metres. Coordinates are in cells."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..jit import kernel
+from ..runs import END, ID, RUN_FIELDS, START, counting_up, no_runs, put_run, union
+from .shapes import (
+    FIRST,
+    MARGIN,
+    OPEN,
+    OWNER,
+    PART,
+    STOP,
+    Point,
+    Segment,
+    Shapes,
+    Window,
+    Y,
+    portions,
+    vertex,
+    vertex_counts,
+)
+
+## Measuring from a point to a segment in metres.
+##
+## Coordinates are in cells. A *step* turns a difference in columns and rows into metres. It may change from place to
+## place, as it does on latitude and longitude, and a *ruler* tells what it is where.
+
+
+MOST_DOUBT = 0.1  # Up to here, changes of scale from cell to cell can be taken to add up.
+
+
+class Ruler(Protocol):
+    """The steps at evenly spaced knots. It must be a NamedTuple, for numba to read its fields."""
+
+    @property
+    def knots(self) -> np.ndarray:
+        """float64, rows by columns by 2 by 2. Each matrix turns (columns, rows) into metres (east, north)."""
+
+    @property
+    def top(self) -> float:
+        """The y of the first knot."""
+
+    @property
+    def left(self) -> float:
+        """The x of the first knot."""
+
+    @property
+    def spacing(self) -> float:
+        """The cells from one knot to the next."""
+
+    @property
+    def drift(self) -> float:
+        """The most that a length changes from one cell to the next, as a share of itself."""
+
+
+class Jacobian(NamedTuple):
+    """One of a ruler's matrices, row by row, in metres."""
+
+    east_per_column: float
+    east_per_row: float
+    north_per_column: float
+    north_per_row: float
+
+
+class Closest(NamedTuple):
+    """The place on a segment that is closest to some point."""
+
+    squared_metres: float  # From the point.
+    along: float  # From 0 at the segment's start to 1 at its end.
+    east: float  # How many metres east and north of the place the point lies.
+    north: float
+
+
+@kernel
+def closest_place(segment: Segment, point: Point, step: Jacobian) -> Closest:
+    """The place on a segment that is the fewest metres from a point, where one step holds for both."""
+    east, north = metres_between(segment.start, segment.end, step)
+    point_east, point_north = metres_between(segment.start, point, step)
+    squared_length = east * east + north * north
+    along = 0.0
+    if squared_length != 0:
+        projection = (point_east * east + point_north * north) / squared_length
+        along = min(max(projection, 0.0), 1.0)
+    gap_east = point_east - along * east
+    gap_north = point_north - along * north
+    return Closest(gap_east * gap_east + gap_north * gap_north, along, gap_east, gap_north)
+
+
+@kernel
+def metres_between(start: Point, end: Point, step: Jacobian) -> tuple[float, float]:
+    """How many metres east and north of one point another lies."""
+    columns = end.x - start.x
+    rows = end.y - start.y
+    east = step.east_per_column * columns + step.east_per_row * rows
+    north = step.north_per_column * columns + step.north_per_row * rows
+    return east, north
+
+
+@kernel
+def metres_along_paths(points: np.ndarray, paths: np.ndarray, ruler: Ruler) -> np.ndarray:
+    """For each vertex of some `Shapes`, the length of its path up to there, by the step in each segment's middle."""
+    metres = np.zeros(len(points))
+    for path in range(len(paths)):
+        for i in range(paths[path, FIRST] + 1, paths[path, STOP]):
+            start = vertex(points, i - 1)
+            end = vertex(points, i)
+            middle = Point((start.x + end.x) / 2, (start.y + end.y) / 2)
+            east, north = metres_between(start, end, step_at(ruler, middle))
+            metres[i] = metres[i - 1] + math.hypot(east, north)
+    return metres
+
+
+@kernel
+def step_towards(segment: Segment, point: Point, ruler: Ruler) -> Jacobian:
+    """The step halfway from a point to a segment, which measures that way truly although the scale changes on it."""
+    along = closest_place(segment, point, step_at(ruler, point)).along
+    closest = place_along(segment, along)
+    halfway = Point((closest.x + point.x) / 2, (closest.y + point.y) / 2)
+    return step_at(ruler, halfway)
+
+
+@kernel
+def step_at(ruler: Ruler, point: Point) -> Jacobian:
+    """The step at a point, interpolated bilinearly between the ruler's knots. Beyond them, the outermost ones hold."""
+    knots = ruler.knots
+    upper, lower, down = _knots_around((point.y - ruler.top) / ruler.spacing, knots.shape[0])
+    before, after, across = _knots_around((point.x - ruler.left) / ruler.spacing, knots.shape[1])
+
+    def entry(i: int, j: int) -> float:
+        """The matrix's entry in row i and column j."""
+        above = blend(knots[upper, before, i, j], knots[upper, after, i, j], across)
+        below = blend(knots[lower, before, i, j], knots[lower, after, i, j], across)
+        return blend(above, below, down)
+
+    return Jacobian(entry(0, 0), entry(0, 1), entry(1, 0), entry(1, 1))
+
+
+@kernel
+def _knots_around(position: float, count: int) -> tuple[int, int, float]:
+    """Of `count` knots at 0, 1, 2 and so on: the two around a position, and the share of the second."""
+    held = min(max(0.0, position), count - 1.0)  # In this order, NaN becomes 0. A step at a pole may lead to it.
+    before = int(held)
+    after = min(before + 1, count - 1)
+    return before, after, held - before
+
+
+@kernel
+def place_along(segment: Segment, share: float) -> Point:
+    """The place that is a share of the way along a segment."""
+    start, end = segment
+    return Point(blend(start.x, end.x, share), blend(start.y, end.y, share))
+
+
+@kernel
+def blend(first: float, second: float, share: float) -> float:
+    """The value that lies a share of the way from one value to another."""
+    return float(first + share * (second - first))
+
+
+## Lines and points as runs, with a width in metres. Coordinates are in cells, and `rulers` turns them into metres.
+
+
+FROM_VERTEX, TO_VERTEX, SEGMENT_OWNER, SEGMENT_MARGIN = range(4)  # The columns of `segments`.
+MOST_ROWS = 2**22  # Of all the segments that are swept at once.
+_FAR, _NEAR, _UNSURE = range(3)  # The answers of `_quick_verdict`.
+_SPARE_COLUMNS = 0.01  # By which an outline is widened, so that rounding loses no cell.
+_BEYOND_ANY_GRID = 2.0**40  # Keeps the columns of an absurd width within what an integer holds.
+_AT_RADIUS = 1e-9  # A centre whose distance differs from the radius by less than this share lies on the outline.
+_STRAIGHT_ABOVE = 1e-6  # In columns. A centre that is less far to the side of a place lies above or below it.
+_NO_RUN = -1
+_LEFT, _RIGHT = -1, 1
+
+
+class _WideSegment(NamedTuple):
+    """A segment with its width."""
+
+    segment: Segment  # It points down, so that its cells do not depend on which way it was drawn.
+    radius: float  # In metres.
+    margin: int  # The most cells that the radius spans.
+    touched: bool  # Whether any part of a cell may be within the radius, or only its centre.
+    step: Jacobian  # At the segment's start.
+    doubt: float  # The share by which that step may be off anywhere within the margin.
+
+
+class _Outline(NamedTuple):
+    """A shape that holds the centres of all cells near a wide segment: the places within `radius` of the segment.
+
+    It is measured in metres from the segment's start, *across* along the rows, and *down* at right angles to them.
+    """
+
+    across_per_column: float
+    across_per_row: float  # It is 0 unless the cells are sheared.
+    down_per_row: float
+    end_across: float
+    end_down: float
+    radius: float
+    lean: float  # How much further down the segment lies than the places at `radius` on its right.
+
+
+def segments(shapes: Shapes) -> np.ndarray:
+    """An int64 row (FROM_VERTEX, TO_VERTEX, SEGMENT_OWNER, SEGMENT_MARGIN) for each segment of the lines, in order.
+
+    The vertices are indices into `shapes.points`. A point is a segment from itself to itself, and rings have none.
+    """
+    open_paths = shapes.paths[shapes.paths[:, PART] == OPEN]
+    counts = np.maximum(vertex_counts(open_paths) - 1, 1)
+    paths = open_paths.repeat(counts, axis=0)
+    from_vertices = paths[:, FIRST] + counting_up(counts)
+    to_vertices = np.minimum(from_vertices + 1, paths[:, STOP] - 1)
+    return np.column_stack([from_vertices, to_vertices, paths[:, OWNER], paths[:, MARGIN]])
+
+
+def swept(
+    points: np.ndarray,
+    pieces: np.ndarray,
+    radii: np.ndarray,
+    ruler: Ruler,
+    touched: bool,
+    window: Window,
+    rough: bool = False,
+) -> np.ndarray:
+    """The `union` of the cells that the `pieces`, which are rows of `segments`, pass through or come near.
+
+    Near is within `radii[owner]` metres of the centre, or with `touched` of any part of the cell. The runs count from
+    the window's corner, and have the owner as id.
+
+    Each cell that a line passes through shares a side with the next, so no water slips between two of them.
+
+    Only the cells within a piece's margin are tried, so the caller must have set margins that cover the radii.
+
+    `rough` is faster, for a caller that measures each cell anyway. It may add some cells that are not near.
+    """
+    top, left, height, width = window
+    rises = np.abs(points[pieces[:, FROM_VERTEX], Y] - points[pieces[:, TO_VERTEX], Y])
+    # A piece reaches beyond each of its ends by its margin and by part of a row.
+    most_rows = np.minimum(rises + 2 * pieces[:, SEGMENT_MARGIN] + 2, height)
+    found = [no_runs()]
+    for portion in portions(most_rows, MOST_ROWS):
+        most_runs = 2 * (int(most_rows[portion].sum()) + 1)  # `_swept` gives up to two in a row.
+        runs = np.empty((most_runs, RUN_FIELDS), np.int32)
+        count = _swept(points, pieces[portion], radii, ruler, touched, rough, top, left, height, width, runs)
+        found.append(runs[:count].copy())
+    return union(np.concatenate(found), (height, width))
+
+
+@kernel
+def _swept(
+    points: np.ndarray,
+    pieces: np.ndarray,
+    radii: np.ndarray,
+    ruler: Ruler,
+    touched: bool,
+    rough: bool,
+    top: int,
+    left: int,
+    height: int,
+    width: int,
+    runs: np.ndarray,
+) -> int:
+    """Fill `runs` with the cells that `swept` describes, in no order, and return their number.
+
+    A piece gives up to two runs in a row. One holds the cells that it passes through, which keeps even the thinnest
+    line connected, and the other holds the cells that are near it. A run that meets the row's latest one only extends
+    that, so a wide line does not leave a run for each of the many pieces that reach a row.
+    """
+    latest_in_row = np.full(height, _NO_RUN, np.int64)
+
+    # numba inlines a nested function. A kernel of its own would count references to the arrays on every call.
+    def is_near(widened: _WideSegment, column: int, row: int) -> bool:
+        """Whether a cell is within a wide segment's radius."""
+        verdict = _quick_verdict(widened, column, row)
+        if verdict != _UNSURE:
+            return verdict == _NEAR
+        true_step = step_towards(widened.segment, Point(column + 0.5, row + 0.5), ruler)
+        return _is_within(widened.segment, column, row, true_step, widened.radius, widened.touched)
+
+    def is_known(row: int, start: int, end: int, owner: int) -> bool:
+        """Whether the row's latest run holds these cells already."""
+        latest = latest_in_row[row - top]
+        if latest == _NO_RUN or runs[latest, ID] != owner:
+            return False
+        return bool(runs[latest, START] <= start - left and end - left <= runs[latest, END])
+
+    def add(count: int, row: int, start: int, end: int, owner: int) -> int:
+        """Add some cells, which may be none, and return the new count of runs."""
+        if start >= end:
+            return count
+        latest = latest_in_row[row - top]
+        is_owners = latest != _NO_RUN and runs[latest, ID] == owner
+        if is_owners and start - left <= runs[latest, END] and runs[latest, START] <= end - left:
+            runs[latest, START] = min(runs[latest, START], start - left)
+            runs[latest, END] = max(runs[latest, END], end - left)
+            return count
+        put_run(runs, count, row - top, start - left, end - left, owner)
+        latest_in_row[row - top] = count
+        return count + 1
+
+    right = left + width
+    bottom = top + height
+    first_open_row = top  # The owner has every cell above it. So a window deep inside a wide line is soon done.
+    count = 0
+    for piece in range(len(pieces)):
+        segment = _downwards(vertex(points, pieces[piece, FROM_VERTEX]), vertex(points, pieces[piece, TO_VERTEX]))
+        owner = pieces[piece, SEGMENT_OWNER]
+        if piece > 0 and owner != pieces[piece - 1, SEGMENT_OWNER]:
+            first_open_row = top
+        while first_open_row < bottom and is_known(first_open_row, left, right, owner):
+            first_open_row += 1
+        margin = pieces[piece, SEGMENT_MARGIN]
+        step = step_at(ruler, segment.start)
+        doubt = ruler.drift * _most_cells_from_start(segment, margin)
+        widened = _WideSegment(segment, radii[owner], margin, touched, step, doubt)
+        outline = _outline_of(widened)
+        first_row, end_row = _cells_between(segment.start.y, segment.end.y)
+        for row in range(max(first_row - margin, first_open_row), min(end_row + margin, bottom)):
+            if first_row <= row < end_row:
+                start, end = _columns_passed(segment, row, row + 1)
+                count = add(count, row, max(start, left), min(end, right), owner)
+            if widened.radius > 0:
+                start, end = _columns_to_try(widened, outline, row)
+                start = max(start, left)
+                end = min(end, right)
+                if is_known(row, start, end, owner):
+                    continue
+                # The cells near a segment are consecutive, so only the ends need testing.
+                while not rough and start < end and not is_near(widened, start, row):
+                    start += 1
+                while not rough and start < end and not is_near(widened, end - 1, row):
+                    end -= 1
+                count = add(count, row, start, end, owner)
+    return count
+
+
+@kernel
+def _downwards(a: Point, b: Point) -> Segment:
+    """The segment between two points that starts at the upper one."""
+    return Segment(a, b) if a.y <= b.y else Segment(b, a)
+
+
+@kernel
+def _most_cells_from_start(segment: Segment, margin: int) -> float:
+    """The most columns plus rows from a downward segment's start to a place within `margin` cells of the segment."""
+    start, end = segment
+    return abs(end.x - start.x) + end.y - start.y + 2 * margin
+
+
+@kernel
+def _cells_between(low: float, high: float) -> tuple[int, int]:
+    """The first and the end cell that a range along one axis passes through. A range on a border gets the next cell."""
+    first = math.floor(low)
+    return first, max(math.ceil(high), first + 1)
+
+
+@kernel
+def _columns_passed(segment: Segment, top: int, bottom: int) -> tuple[int, int]:
+    """The first and the end column that a segment, which points down, passes through between two heights.
+
+    A corner of four cells belongs to the right-hand column. So all segments that reach it, in the row above or the one
+    below, have cells there that share a side.
+    """
+    upper, lower = segment
+    dx = lower.x - upper.x
+    dy = lower.y - upper.y
+    entry_x = upper.x
+    if upper.y < min(top, lower.y):
+        entry_x = upper.x + (top - upper.y) * dx / dy
+    exit_x = lower.x
+    if max(bottom, upper.y) < lower.y:
+        exit_x = upper.x + (bottom - upper.y) * dx / dy
+    first, end = _cells_between(min(entry_x, exit_x), max(entry_x, exit_x))
+    enters_at_corner = entry_x == end and upper.y <= top
+    leaves_at_corner = exit_x == end and (lower.y >= bottom or lower.y == top)
+    return first, (end + 1 if enters_at_corner or leaves_at_corner else end)
+
+
+@kernel
+def _outline_of(widened: _WideSegment) -> _Outline:
+    """The outline by the step at the segment's start, widened by that step's doubt."""
+    (start, end), radius, _, touched, step, doubt = widened
+    column_east, row_east, column_north, row_north = step
+    across_per_column = math.hypot(column_east, column_north)
+    across_per_row = (column_east * row_east + column_north * row_north) / across_per_column
+    down_per_row = abs(column_east * row_north - column_north * row_east) / across_per_column
+    end_across = (end.x - start.x) * across_per_column + (end.y - start.y) * across_per_row
+    end_down = (end.y - start.y) * down_per_row
+
+    reach = radius * (1 + doubt) + _SPARE_COLUMNS * across_per_column
+    if touched:
+        reach += math.hypot(across_per_column + abs(across_per_row), down_per_row) / 2  # From a centre to a corner.
+    length = math.hypot(end_across, end_down)
+    lean = reach * end_across / length if length > 0 else 0.0
+    return _Outline(across_per_column, across_per_row, down_per_row, end_across, end_down, reach, lean)
+
+
+@kernel
+def _columns_to_try(widened: _WideSegment, outline: _Outline, row: int) -> tuple[int, int]:
+    """The first and the end column of the cells in a row that may be near a wide segment."""
+    if widened.doubt >= MOST_DOUBT:  # The outline cannot be trusted, so the whole margin is tried.
+        margin = widened.margin
+        start, end = _columns_passed(widened.segment, row - margin, row + 1 + margin)
+        return start - margin, end + margin
+    origin = widened.segment.start
+    rows_down = row + 0.5 - origin.y
+    lowest_x = max(origin.x + _columns_to_side(outline, rows_down, _LEFT), -_BEYOND_ANY_GRID)
+    highest_x = min(origin.x + _columns_to_side(outline, rows_down, _RIGHT), _BEYOND_ANY_GRID)
+    return math.ceil(lowest_x - 0.5), math.floor(highest_x - 0.5) + 1
+
+
+@kernel
+def _columns_to_side(outline: _Outline, rows_down: float, side: int) -> float:
+    """How many columns right of the segment's start the _LEFT or _RIGHT side of an outline lies, so many rows down.
+
+    That place is on the circle around one point of the segment: the one at right angles to it, or else an end. Above
+    and below the outline, both sides are at that end's own place across.
+    """
+    down = rows_down * outline.down_per_row
+    ideal_down = down + side * outline.lean  # Of the point at right angles, if the segment were endless.
+    if ideal_down <= 0:
+        along = 0.0
+    elif ideal_down >= outline.end_down:
+        along = 1.0
+    else:
+        along = ideal_down / outline.end_down
+    gap = down - along * outline.end_down
+    half_chord = math.sqrt(max(outline.radius * outline.radius - gap * gap, 0.0))
+    across = along * outline.end_across + side * half_chord
+    return (across - rows_down * outline.across_per_row) / outline.across_per_column
+
+
+@kernel
+def _quick_verdict(widened: _WideSegment, column: int, row: int) -> int:
+    """Whether a cell is _NEAR or _FAR by the step at the segment's start, or _UNSURE if its error may matter.
+
+    That leaves only the cells at very nearly the radius for the slow work of finding their own step.
+    """
+    segment, radius, _, touched, step, doubt = widened
+    if doubt < MOST_DOUBT:
+        if not _is_within(segment, column, row, step, radius * (1 + doubt), touched):
+            return _FAR
+        if doubt == 0 or _is_within(segment, column, row, step, radius * (1 - doubt), touched):
+            return _NEAR
+    return _UNSURE
+
+
+@kernel
+def _is_within(segment: Segment, column: int, row: int, step: Jacobian, radius: float, touched: bool) -> bool:
+    """Whether a cell's centre, or with `touched` any part of it, is within `radius` metres of a segment."""
+    centre = Point(column + 0.5, row + 0.5)
+    closest = closest_place(segment, centre, step)
+    if closest.squared_metres < (radius * (1 - _AT_RADIUS)) ** 2:
+        return True
+    if touched:
+        return _is_outline_within(segment, column, row, step, radius)
+    is_on_outline = closest.squared_metres <= (radius * (1 + _AT_RADIUS)) ** 2
+    return is_on_outline and _lies_left_or_below(segment, closest.along, centre)
+
+
+@kernel
+def _lies_left_or_below(segment: Segment, along: float, centre: Point) -> bool:
+    """Whether the place that is a share of the way along a segment lies left of a centre, or else straight below it.
+
+    A centre on the outline of a wide line is taken only then, as on the edge of a polygon. Taking it on both sides
+    would make an even width a cell too wide.
+    """
+    place = place_along(segment, along)
+    columns_to_centre = centre.x - place.x
+    if abs(columns_to_centre) > _STRAIGHT_ABOVE:
+        return columns_to_centre > 0
+    return centre.y < place.y
+
+
+@kernel
+def _is_outline_within(segment: Segment, column: int, row: int, step: Jacobian, radius: float) -> bool:
+    """Whether a cell's outline comes closer than `radius` metres to a segment that does not cross it.
+
+    Two segments that do not cross are closest at an end of one of them. Just the radius is not close enough, because
+    the cell would then share no area with the wide segment.
+    """
+    left, right = float(column), float(column + 1)
+    top, bottom = float(row), float(row + 1)
+    top_left, top_right = Point(left, top), Point(right, top)
+    bottom_left, bottom_right = Point(left, bottom), Point(right, bottom)
+
+    def is_side_within(corner: Point, next_corner: Point) -> bool:
+        """Whether one side is that close. The next side covers the case that `next_corner` is its closest place."""
+        side = Segment(corner, next_corner)
+        from_start = closest_place(side, segment.start, step).squared_metres
+        from_end = closest_place(side, segment.end, step).squared_metres
+        from_corner = closest_place(segment, corner, step).squared_metres
+        return min(from_start, from_end, from_corner) < radius * radius
+
+    return (
+        is_side_within(top_left, top_right)
+        or is_side_within(top_right, bottom_right)
+        or is_side_within(bottom_right, bottom_left)
+        or is_side_within(bottom_left, top_left)
+    )

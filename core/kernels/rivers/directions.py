@@ -1,0 +1,323 @@
+"""The course of each reach, and the cheapest way to let every junction of a network drain."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ..casts import unsigned, wide
+from ..jit import inlined, kernel
+from ..union_find import root_of
+from .network import OUTSIDE
+
+## The course of each reach, as a sequence of nodes.
+##
+## The *nodes* are numbered from 0. The river cells come first, row by row. The others stand for places outside the grid,
+## which have no elevation and only carry a level on.
+
+
+FROM, TO = range(2)  # The columns of an array that has a row for each reach, with its two ends as they were drawn.
+_MOST_SAMPLES = 32  # Of the cells of a chain, for its trend.
+_CELLS_TO_SPARE_THE_ENDS = 6  # Lines often end on a road or in a pit, so the trend of a longer one leaves them out.
+
+
+class Courses(NamedTuple):
+    """Reach `i` passes `nodes[firsts[i] : firsts[i + 1]]`, in the order in which it was drawn. A node may repeat."""
+
+    nodes: np.ndarray  # int32.
+    firsts: np.ndarray  # int64.
+    node_count: int
+
+
+class Trends(NamedTuple):
+    """How the terrain runs along some chains of reaches, as they were drawn. Only cells with a height count."""
+
+    cell_counts: np.ndarray
+    falling: np.ndarray  # From 1 if every cell is lower than all before it, to -1 if every cell is higher.
+    differences: np.ndarray  # Between the medians of the two halves, or 0 if the `falling` does not back that.
+    roughness: np.ndarray  # The sum of all rises from cell to cell, or that of all falls if it is less.
+
+
+@kernel
+def courses(
+    visited: np.ndarray,
+    visits_of_reaches: np.ndarray,
+    own_firsts: np.ndarray,
+    junctions: np.ndarray,
+    cell_count: int,
+    junction_count: int,
+) -> Courses:
+    """From each visit's node or OUTSIDE, and the visit and the junction that each reach was drawn FROM and TO.
+
+    `own_firsts` holds the first visit of each reach's line. The one before that stands for the line's start outside the
+    grid. Each junction has a node, which the reaches that end there share if that is outside the grid.
+    """
+    reach_count = len(junctions)
+    firsts = np.zeros(reach_count + 1, np.int64)
+    for reach in range(reach_count):
+        visit_count = visits_of_reaches[reach, TO] - visits_of_reaches[reach, FROM] + 1
+        firsts[reach + 1] = firsts[reach] + max(visit_count, 2)  # One visit outside may lead to another junction.
+
+    nodes = np.empty(firsts[reach_count], np.int32)
+    node_count = cell_count + junction_count
+    for reach in range(reach_count):
+        first = firsts[reach]
+        last = firsts[reach + 1] - 1
+        for place in range(first, last + 1):
+            visit = min(visits_of_reaches[reach, FROM] + place - first, visits_of_reaches[reach, TO])
+            node = visited[visit] if visit >= own_firsts[reach] else OUTSIDE
+            if node != OUTSIDE:
+                nodes[place] = node
+            elif place in (first, last):
+                nodes[place] = cell_count + junctions[reach, FROM if place == first else TO]
+            else:
+                nodes[place] = node_count
+                node_count += 1
+    return Courses(nodes, firsts, node_count)
+
+
+@kernel
+def values_at_ends(reaches: Courses, values: np.ndarray) -> np.ndarray:
+    """For each reach, the value of the node nearest each of its ends that has one. NaN stands for none."""
+    nodes, firsts, _ = reaches
+    found = np.full((len(firsts) - 1, 2), np.nan)
+    for reach in range(len(found)):
+        for place in range(firsts[reach], firsts[reach + 1]):
+            if not math.isnan(values[nodes[place]]):
+                found[reach, FROM] = values[nodes[place]]
+                break
+        for place in range(firsts[reach + 1] - 1, firsts[reach] - 1, -1):
+            if not math.isnan(values[nodes[place]]):
+                found[reach, TO] = values[nodes[place]]
+                break
+    return found
+
+
+@kernel
+def highest_by_node(reaches: Courses, values: np.ndarray) -> np.ndarray:
+    """From a float64 for each reach: for each node the highest among the reaches that pass it, or -infinity."""
+    nodes, firsts, node_count = reaches
+    highest = np.full(node_count, -np.inf)
+    for reach in range(len(values)):
+        for place in range(firsts[reach], firsts[reach + 1]):
+            highest[nodes[place]] = max(highest[nodes[place]], values[reach])
+    return highest
+
+
+def highest_along(reaches: Courses, values: np.ndarray) -> np.ndarray:
+    """From a float64 for each node: for each reach the highest among its nodes, or NaN if all are."""
+    return np.fmax.reduceat(values[reaches.nodes], reaches.firsts[:-1])
+
+
+@kernel
+def in_sequence(successors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From each item's int64 successor, or a negative number: the items sequence by sequence, and where each begins.
+
+    No two items have the same successor. A ring begins at its lowest item. The last place is the number of items.
+    """
+    count = len(successors)
+    follows = np.zeros(count, np.bool_)
+    for successor in successors:
+        if successor >= 0:
+            follows[successor] = True
+    order = np.empty(count, np.int64)
+    firsts = np.zeros(count + 1, np.int64)
+    is_placed = np.zeros(count, np.bool_)
+    place = sequence_count = 0
+    for is_ring in (False, True):
+        for first in range(count):
+            if follows[first] == is_ring and not is_placed[first]:
+                item = first
+                while item >= 0 and not is_placed[item]:
+                    is_placed[item] = True
+                    order[place] = item
+                    place += 1
+                    item = successors[item]
+                sequence_count += 1
+                firsts[sequence_count] = place
+    return order, firsts[: sequence_count + 1]
+
+
+@kernel
+def trends(reaches: Courses, order: np.ndarray, firsts: np.ndarray, heights: np.ndarray) -> Trends:
+    """Of the chains that consist of the reaches `order[firsts[i] : firsts[i + 1]]`. `heights` has an entry per node.
+
+    Nodes of NaN are passed over. The `falling` is the tau of Mann (1945) and Kendall, among evenly spaced cells.
+    """
+    nodes, first_nodes, _ = reaches
+    count = len(firsts) - 1
+    found = Trends(np.zeros(count, np.int64), np.zeros(count), np.zeros(count), np.zeros(count))
+    profile = np.empty(len(nodes))  # The pages that are not written take no memory.
+    samples = np.empty(_MOST_SAMPLES)
+    for chain in range(count):
+        length = 0
+        previous = OUTSIDE
+        for reach in order[firsts[chain] : firsts[chain + 1]]:
+            for place in range(unsigned(first_nodes[reach]), unsigned(first_nodes[reach + 1])):
+                node = wide(nodes[place])
+                profile[unsigned(length)] = heights[unsigned(node)]
+                length += wide(node != previous and not math.isnan(heights[unsigned(node)]))
+                previous = node
+        found.cell_counts[chain] = length
+        if length < 2:
+            continue
+
+        rises = falls = 0.0
+        for cell in range(unsigned(1), unsigned(length)):
+            step = profile[cell] - profile[cell - unsigned(1)]
+            rises += max(0.0, step)
+            falls += max(0.0, -step)
+        found.roughness[chain] = min(rises, falls)
+
+        left_out = 1 if length >= _CELLS_TO_SPARE_THE_ENDS else 0
+        size = min(length - 2 * left_out, _MOST_SAMPLES)
+        spacing = (length - 2 * left_out - 1) / (size - 1)
+        for sample in range(size):
+            samples[sample] = profile[unsigned(left_out + int(sample * spacing + 0.5))]
+        balance = 0
+        for upper in range(size):
+            for lower in range(unsigned(upper + 1), unsigned(size)):
+                balance += wide(samples[upper] > samples[lower]) - wide(samples[upper] < samples[lower])
+        found.falling[chain] = balance / (size * (size - 1) / 2)
+
+        # Of two middle heights, each half takes the one that makes the difference less.
+        half = size // 2
+        low_rank, high_rank = (half - 1) // 2, half // 2
+        higher, lower = (0, size - half) if balance > 0 else (size - half, 0)
+        difference = _ranked(samples, higher, half, low_rank) - _ranked(samples, lower, half, high_rank)
+        is_by_an_end = half == 1 and abs(found.falling[chain]) < 1
+        found.differences[chain] = 0.0 if is_by_an_end else max(0.0, difference)
+    return found
+
+
+@inlined
+def _ranked(samples: np.ndarray, first: int, count: int, rank: int) -> float:
+    """Among `count` samples from `first` on, the one with that place in rising order. Counting has no branches."""
+    ranked = -np.inf
+    for candidate in range(unsigned(first), unsigned(first + count)):
+        below = 0
+        for other in range(unsigned(first), unsigned(first + count)):
+            below += wide(samples[other] < samples[candidate])
+        ranked = max(ranked, samples[candidate] if below <= rank else -np.inf)
+    return ranked
+
+
+## The cheapest way to let every junction of a network drain.
+
+
+_NONE = -1
+_LEFT, _RIGHT = range(2)
+_UNSEEN, _ON_PATH, _DRAINS = range(3)
+
+
+@kernel
+def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray, sea: int) -> np.ndarray:
+    """For each junction the way by which it drains, such that all reach the sea at the least total cost.
+
+    Way `i` leads from the junction `uppers[i]` to `lowers[i]`. The junctions are the numbers below `sea`, and each must
+    have a way straight to the sea. All arrays are int64. Of equally cheap ways, the earlier is taken.
+
+    This is the minimum arborescence of Chu and Liu (1965) and Edmonds (1967), in the n log n form of Tarjan (1977).
+    Each junction takes its cheapest way. If that closes a circle, the circle becomes one *basin*, which then takes the
+    way out that adds the least. The ways of a basin are kept in a skew heap (Sleator and Tarjan, 1986).
+    """
+    most_basins = 2 * sea + 1  # The junctions and the sea come first. Each further basin takes in two or more.
+    children = np.full((len(costs), 2), _NONE, np.int64)
+    extras = costs.copy()  # What a way adds to the total.
+    rebates = np.zeros(len(costs), np.int64)  # What is yet to be taken off the extras of the ways below it in its heap.
+
+    def take_off(way: int, rebate: int) -> None:
+        if way != _NONE:
+            extras[way] -= rebate
+            rebates[way] += rebate
+
+    def hand_down(way: int) -> None:
+        take_off(children[way, _LEFT], rebates[way])
+        take_off(children[way, _RIGHT], rebates[way])
+        rebates[way] = 0
+
+    def merged(first: int, second: int) -> int:
+        """The root of the heap that two become, given their roots."""
+        if first == _NONE or second == _NONE:
+            return max(first, second)
+        if (extras[second], second) < (extras[first], first):
+            first, second = second, first
+        root = first
+        while second != _NONE:
+            hand_down(first)
+            lower = children[first, _RIGHT]
+            if lower == _NONE or (extras[second], second) < (extras[lower], lower):
+                lower, second = second, lower
+            children[first, _RIGHT] = children[first, _LEFT]
+            children[first, _LEFT] = lower
+            first = lower
+        return root
+
+    heaps = np.full(most_basins, _NONE, np.int64)
+    for way in range(len(costs)):
+        heaps[uppers[way]] = merged(heaps[uppers[way]], way)
+
+    outermost = np.arange(most_basins, dtype=np.int32)  # As disjoint sets.
+    enclosing = np.full(most_basins, _NONE, np.int64)  # For each basin, the one that took it in.
+    taken = np.full(most_basins, _NONE, np.int64)
+    states = np.full(most_basins, _UNSEEN, np.int8)
+    states[sea] = _DRAINS
+    path = np.empty(most_basins, np.int64)
+    basin_count = sea + 1
+    for origin in range(sea):
+        length = 0
+        basin = root_of(outermost, origin)
+        while states[basin] != _DRAINS:
+            if states[basin] == _ON_PATH:
+                circle = basin_count
+                basin_count += 1
+                while enclosing[basin] == _NONE:
+                    length -= 1
+                    member = path[length]
+                    outermost[member] = enclosing[member] = circle
+                    heaps[circle] = merged(heaps[circle], heaps[member])
+                basin = circle
+            states[basin] = _ON_PATH
+            path[length] = basin
+            length += 1
+            below = basin
+            while below == basin:  # The way to the sea ends this, before the heap is empty.
+                way = taken[basin] = heaps[basin]
+                hand_down(way)
+                heaps[basin] = merged(children[way, _LEFT], children[way, _RIGHT])
+                below = root_of(outermost, wide(lowers[way]))
+            take_off(heaps[basin], extras[taken[basin]])
+            basin = below
+        for place in range(length):
+            states[path[place]] = _DRAINS
+
+    # The way out of a basin replaces the ways that the basins within it took, down to the junction that it leaves.
+    for basin in range(basin_count - 1, sea, -1):
+        inner = uppers[taken[basin]]
+        while inner != basin and taken[inner] != taken[basin]:
+            taken[inner] = taken[basin]
+            inner = enclosing[inner]
+    return taken[:sea]
+
+
+@kernel
+def sums_downstream(next_junctions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """For each junction, the int64 `lengths` of itself and of all that follow it. The last one leads to the sea.
+
+    The sea is the number after that of the last junction. No junction may lead back to itself, and no length is 0.
+    """
+    sea = len(next_junctions)
+    sums = np.zeros(sea + 1, np.int64)
+    path = np.empty(sea, np.int64)
+    for origin in range(sea):
+        length = 0
+        junction = origin
+        while junction != sea and sums[junction] == 0:
+            path[length] = junction
+            length += 1
+            junction = next_junctions[junction]
+        for junction in path[:length][::-1]:
+            sums[junction] = sums[next_junctions[junction]] + lengths[junction]
+    return sums[:sea]

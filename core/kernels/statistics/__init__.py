@@ -1,0 +1,1 @@
+"""The loops that number groups, and reduce the values of each."""

@@ -1,0 +1,1 @@
+"""Writing rasters, so that an output is either whole or not there."""

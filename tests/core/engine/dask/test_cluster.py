@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal_statistics
+from terraburn.core.engine.dask import cluster as cluster_module
+from terraburn.core.statistics import STATISTICS
+
+import oracles
+from helpers import raster, read, rows, snapshot, vector
+
+SHORE = {"statistic": "percentile", "sample": "shoreline", "regions": True, "tile_size": 8}
+
+
+@pytest.fixture(autouse=True)
+def inputs(in_own_folder):
+    random, shape = np.random.default_rng(0), (90, 100)
+    raster("dem.tif", random.normal(100, 10, shape), nodata=-1)
+    raster("mask.tif", oracles.random_mask(random, shape, 6), "u1")
+    vector("zones.gpkg", [oracles.random_polygon(random, shape) for _ in range(8)])
+
+
+def burn_mask(output="out.vrt", **more):
+    summary = burn("dem.tif", "mask.tif", output, **SHORE, **more)
+    return read(output).tobytes(), summary.burned_cells, summary.regions.to_pandas()
+
+
+def burn_polygons(**more):
+    summary = burn_features("dem.tif", "zones.gpkg", "out.tif", **SHORE, **more)
+    return read("out.tif").tobytes(), summary.burned_cells, summary.regions.to_pandas()
+
+
+def burn_on_the_ground(**more):
+    dem = raster("polar.tif", read("dem.tif"), nodata=-1, transform=(0, 1000, 0, 0, 0, -1000), crs="EPSG:3413")
+    line = vector("line.json", ["LINESTRING (-40 89.3, 40 89.5)"], "EPSG:4326") if not more else "line.json"
+    summary = burn_features(dem, line, "out.tif", width=9000, **SHORE, **more)
+    return read("out.tif").tobytes(), summary.burned_cells, summary.regions.to_pandas()
+
+
+def zonal(**more):
+    options = {"statistics": list(STATISTICS), "percentiles": 5, "cell_rule": "fraction", "tile_size": 8}
+    frame = zonal_statistics("dem.tif", "mask.tif", zones="zones.gpkg", **options, **more).to_pandas()
+    return frame[["dem_median", "dem_p5", "dem_variety", "dem_max"]].to_numpy().tobytes(), len(frame), frame
+
+
+def assert_same(first, second):
+    assert first[:2] == second[:2]
+    pd.testing.assert_frame_equal(first[2], second[2], rtol=1e-12, atol=0)
+
+
+@pytest.mark.parametrize("job", [burn_mask, burn_polygons, burn_on_the_ground, zonal])
+def test_equals_the_local_result_and_reads_no_pixel_here(job, cluster, monkeypatch):
+    expected = job()
+    monkeypatch.setattr(
+        "terraburn.core.rasters.gdal_raster.GdalRaster.read", lambda *_: pytest.fail("the client read pixels")
+    )
+    for scheduler in (cluster.address, cluster.file, cluster.client):
+        assert_same(job(scheduler=scheduler), expected)
+    assert cluster.client.status == "running"
+
+
+@pytest.mark.parametrize(
+    ("job", "phase"), [(burn_mask, "Burning"), (burn_polygons, "Measuring"), (zonal, "Summarising")]
+)
+def test_a_worker_killed_in_mid_run_costs_only_a_retry(job, phase, bare_cluster):
+    victim, _ = bare_cluster.add_worker(), bare_cluster.add_worker()
+    fractions = set()
+
+    def kill_in_the_middle(fraction, current):
+        if current.startswith(phase):
+            fractions.add(fraction)
+        if len(fractions) == 5:
+            victim.kill()
+
+    assert_same(job(scheduler=bare_cluster.address, progress=kill_in_the_middle), job())
+    assert victim.poll() == -9
+
+
+def test_through_processing(cluster, processing):
+    parameters = {"VALUES": ["dem.tif"], "GROUPERS": ["mask.tif"], "STATISTICS": ["median"], "TILE_SIZE": 16}
+    processing.run("terraburn:zonalstatistics", parameters | {"OUTPUT": "./here.csv"})
+    processing.run("terraburn:zonalstatistics", parameters | {"OUTPUT": "./there.csv", "SCHEDULER": cluster.address})
+    assert rows("there.csv") == rows("here.csv") != []
+
+
+def test_cancel_and_errors_leave_nothing(cluster):
+    before, calls = snapshot(), []
+    with pytest.raises(Cancelled):
+        burn_mask(
+            scheduler=cluster.address, progress=lambda _, phase: calls.append(phase) or calls.count("Burning") < 9
+        )
+    with pytest.raises(TerraburnError, match="DATA_TYPE"):
+        burn_mask(scheduler=cluster.address, method="constant", burn_values=1e300, data_type="float32")
+    assert snapshot() == before
+
+
+@pytest.mark.parametrize("dying", [0, 1], ids=["scheduler", "last worker"])
+def test_a_cluster_that_dies_ends_the_run(dying, bare_cluster, monkeypatch):
+    monkeypatch.setattr(cluster_module, "IDLE_SECONDS", 1)
+    bare_cluster.add_worker()
+    before, kill = snapshot(), bare_cluster.processes[dying].kill
+    with pytest.raises(TerraburnError, match="cluster"):
+        burn_mask(scheduler=bare_cluster.address, progress=lambda _, phase: kill() if phase == "Burning" else None)
+    assert snapshot() == before

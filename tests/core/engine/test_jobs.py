@@ -1,0 +1,96 @@
+"""Plans are checked without work, and can be kept and run later."""
+
+import dataclasses
+import inspect
+import pickle
+import subprocess
+import sys
+
+import pytest
+
+from terraburn.core import burn, burn_features, burn_rivers, zonal_statistics
+from terraburn.core.burning.api import run_burn
+from terraburn.core.burning.plan import plan_feature_burn, plan_mask_burn
+from terraburn.core.parameters import Options
+from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rivers.api import run_river_burn
+from terraburn.core.rivers.plan import plan_river_burn
+from terraburn.core.zonal.api import run_zonal_statistics
+from terraburn.core.zonal.plan import plan_zonal_statistics
+
+from helpers import box, raster, read, snapshot, vector
+
+JOBS = {
+    burn: plan_mask_burn,
+    burn_features: plan_feature_burn,
+    burn_rivers: plan_river_burn,
+    zonal_statistics: plan_zonal_statistics,
+}
+
+
+def plan(function):
+    dem, mask = raster("dem.tif", [5, 4, 3, 9], "f4"), raster("mask.tif", [1, 1, 2, 0], "u1")
+    polygons = vector("polygons.json", [box(0, 0, 2, 1)], name=["a"]) if function is not burn else None
+    rivers = vector("rivers.json", ["LINESTRING (0.5 -0.5, 3.5 -0.5)"]) if function is burn_rivers else None
+    keywords = {
+        burn_rivers: {"input": dem, "rivers": rivers, "output": "out.tif", "water": polygons, "direction": "drawn"},
+        burn: {
+            "input": dem,
+            "mask": mask,
+            "output": "out.tif",
+            "statistic": "percentile",
+            "percentile": 0,
+            "burn_values": "1:1,2:1",
+        },
+        burn_features: {"input": dem, "features": polygons, "output": "out.tif", "burn_value": 1},
+        zonal_statistics: {"values": dem, "groupers": mask, "zones": polygons, "percentiles": 25, "output": "out.csv"},
+    }
+    call = inspect.signature(function).bind(**keywords[function])
+    call.apply_defaults()
+    return lambda: JOBS[function](Options(call.arguments))
+
+
+@pytest.mark.parametrize("function", JOBS)
+def test_planning_reads_no_cell_writes_nothing_and_is_repeatable(function, monkeypatch):
+    monkeypatch.setattr(GdalRaster, "read", lambda *_: pytest.fail("a cell was read"))
+    make, before = plan(function), snapshot()
+    first, second = make(), make()
+    assert snapshot() == before
+    assert pickle.dumps(first) == pickle.dumps(second)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        first.threads = 7
+
+
+@pytest.mark.parametrize("function", [burn, burn_features])
+def test_a_pickled_burn_runs_with_its_warnings(function):
+    summary = run_burn(pickle.loads(pickle.dumps(plan(function)())), None, None)
+    assert read("out.tif").tolist() == [[4, 4, 3, 9]]
+    assert "sets no level" in summary.warnings[0]
+
+
+def test_pickled_rivers_run():
+    run_river_burn(pickle.loads(pickle.dumps(plan(burn_rivers)())), None, None)
+    assert read("out.tif").tolist() == [[5, 4, 3, 3]]
+
+
+def test_pickled_zonal_statistics_run():
+    table = run_zonal_statistics(pickle.loads(pickle.dumps(plan(zonal_statistics)())), None, None)
+    assert [table[name].tolist() for name in ("dem_sum", "dem_p25")] == [[9], [4]]
+
+
+def test_the_dialogs_check_needs_no_numba(child_environment):
+    raster("dem.tif", [5, 4], "f4", -1)
+    vector("f.gpkg", [box(0, 0, 1, 1)])
+    vector("r.gpkg", ["LINESTRING (0 0, 1 -1)"])
+    code = """
+import sys, terraburn
+from qgis.core import QgsApplication, QgsProcessingContext
+application = QgsApplication([], False); application.initQgis()
+plugin = terraburn.classFactory(None); plugin.initGui()
+given = {"INPUT": "dem.tif", "MASK": "dem.tif", "FEATURES": "f.gpkg", "GROUPERS": ["dem.tif"]}
+given |= {"RIVERS": "r.gpkg", "OUTPUT": "TEMPORARY_OUTPUT"}
+checks = [one.create().checkParameterValues(given, QgsProcessingContext())[0] for one in plugin.provider.algorithms()]
+print(*checks, "numba" in sys.modules); plugin.unload()
+"""
+    result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
+    assert result.stdout.split() == ["True"] * 5 + ["False"]
