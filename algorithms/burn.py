@@ -2,24 +2,15 @@
 
 from __future__ import annotations
 
-from qgis.core import Qgis, QgsProcessingContext, QgsProcessingParameterRasterLayer
-from qgis.core import QgsProcessingParameterDefinition as Definition
-
 from .. import core
-from ..core.burning.methods import MASK_METHODS, Parameter
-from ..core.burning.plan import BurnPlan, plan_mask_burn
-from ..core.parameters import CONNECTIVITIES, Options
-from . import dem as burn_base
-from . import parameters as define
-from .parameters import Keywords, Parameters, advanced, described, tr
-from .rasters import raster_input
+from ..core.burning.plan import plan_mask_burn
+from .dem import DemJob
+from .parameters import tr
 
 
-class Burn(burn_base.BurnAlgorithm):
+class Burn(DemJob):
     function = core.burn
-
-    def plan(self, keywords: Keywords) -> BurnPlan:
-        return plan_mask_burn(Options(keywords))
+    plan = plan_mask_burn
 
     def name(self) -> str:
         return "burn"
@@ -44,49 +35,3 @@ class Burn(burn_base.BurnAlgorithm):
             "<p><b>Raise buildings by 6 m:</b> level <i>Maximum</i>, offset <i>-6</i>.</p>"
             "<p>Point at a parameter to see its help.</p>"
         )
-
-    def definitions(self) -> list[Definition]:
-        return [
-            burn_base.dem_layer(),
-            burn_base.dem_band(),
-            described(
-                QgsProcessingParameterRasterLayer("MASK", tr("Mask")),
-                tr("Marks where to burn: a water mask or a land-cover raster, for example."),
-            ),
-            advanced(define.band("MASK_BAND", tr("Mask band"), "MASK", tr("The band that holds the classes."))),
-            define.text(
-                "MASK_VALUES",
-                tr("Mask values to burn, like 1,3,10-12"),
-                tr("If empty, the classes that have a burn value, or else every value but 0."),
-            ),
-            burn_base.method(MASK_METHODS),
-            define.text(
-                "BURN_VALUES",
-                burn_base.for_methods(tr("Burn values"), Parameter.BURN_VALUE, MASK_METHODS),
-                tr("One number, or one per class like 1:225.5,3:210, in the DEM's units."),
-            ),
-            *burn_base.statistic(MASK_METHODS),
-            define.number(
-                "OFFSET",
-                burn_base.for_methods(tr("Offset below the level"), Parameter.OFFSET, MASK_METHODS),
-                tr("Subtracted from the statistic. Negative raises."),
-                0,
-            ),
-            *burn_base.limits(MASK_METHODS),
-            define.enum(
-                "CONNECTIVITY",
-                tr("Neighbours of a cell"),
-                CONNECTIVITIES,
-                tr("With 8, cells that share only a corner belong to one region. With 4, they must share a side."),
-            ),
-            define.align(),
-            *burn_base.outputs(
-                Qgis.ProcessingSourceType.VectorPoint,
-                tr("A point in each region, with its level, deepest cut and fill, and volumes."),
-            ),
-        ]
-
-    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
-        keywords = super().layer_keywords(parameters, context)
-        dem, mask = (self.raster_layer(parameters, name, context) for name in ("INPUT", "MASK"))
-        return keywords | {"mask": raster_input(mask, dem.crs(), context)}

@@ -56,121 +56,7 @@ from ..core.tables.columns import column_of
 from .parameters import Parameters, is_null, tr
 from .rasters import chosen_operation, crs_text, qgis_crs
 
-## Noticing text that QGIS could not decode. It puts U+FFFD for such bytes, so two names may have become one.
-
-
 _TEXT_TYPES = (QMetaType.Type.QString, QMetaType.Type.QStringList)
-
-
-def file_encoding(layer: QgsVectorLayer | None) -> str:
-    """That in which QGIS reads the layer's file. Empty for a layer that is stored as Unicode, and so has no choice."""
-    if layer is None or layer.providerType() not in ("ogr", "delimitedtext") or layer.storageType() == "GPKG":
-        return ""
-    return str(layer.dataProvider().encoding() or "UTF-8")
-
-
-class LostText:
-    """For the fields that one reading of a layer uses."""
-
-    def __init__(self, fields: QgsFields, used: Sequence[str], source: str, encoding: str, feedback: Feedback) -> None:
-        self._source, self._encoding, self._feedback = source, encoding, feedback
-        indexes = [index for index in dict.fromkeys(map(fields.lookupField, used)) if index >= 0]
-        if encoding and any(REPLACEMENT in fields[index].name() for index in indexes):
-            raise undecodable(place_of_name(source), encoding)
-        self._watched = {index: fields[index].name() for index in indexes if fields[index].type() in _TEXT_TYPES}
-
-    def check(self, feature: QgsFeature, number: int) -> None:
-        for index, name in self._watched.items():
-            if REPLACEMENT not in str(feature.attribute(index)):
-                continue
-            place = place_of_value(name, number, self._source)
-            if self._encoding:
-                raise undecodable(place, self._encoding)
-            message = tr(
-                "{} has lost letters, as when a file was read in the wrong encoding. Names that differed may now be "
-                "the same. If so, make the layer again from that file, with the right encoding."
-            )
-            self._feedback.warn(message.format(place))
-            self._watched = {}  # Once is enough.
-            return
-
-
-## The layer that a parameter stands for, opened so that a file gives the same features as it does in Python.
-
-
-class VectorInput(NamedTuple):
-    given: object  # The parameter's value, or one like it for a copy of its layer.
-    layer: QgsVectorLayer | None
-    csv: CsvLayout | None = None
-    closed_lines: ClosedLines = ClosedLines.LINES
-    geojson: Address | None = None
-
-
-def vector_input(
-    algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
-) -> VectorInput:
-    given = parameters.get(name)
-    is_definition = isinstance(given, QgsProcessingFeatureSourceDefinition)
-    source = parameters[name].source if is_definition else given
-    layer = algorithm.parameterAsVectorLayer({name: source}, name, context)
-    if layer is None or layer.providerType() != "ogr" or not layer.isValid():
-        return VectorInput(given, layer)
-    registry = QgsProviderRegistry.instance()
-    parts = {key: part for key, part in registry.decodeUri("ogr", layer.source()).items() if not is_null(part)}
-    located = {
-        key: parts[key]
-        for key in ("path", "vsiPrefix", "vsiSuffix", "openOptions", "credentialOptions")
-        if key in parts
-    }
-    address = Address.parse(registry.encodeUri("ogr", located))
-    encoding = address.option("ENCODING")
-    driver = layer.storageType()
-    shown = without_secrets(layer.name())
-
-    names_no_layer = not {"layerName", "layerId", "subset"} & set(parts)
-    if names_no_layer and _is_path(source, layer, context) and layer.dataProvider().subLayerCount() > 1:
-        refuse_further_layers(address.with_options(ENCODING=None))
-    csv = None
-    if driver == "CSV" and not layer.isModified():  # Unsaved edits are not in the file.
-        table = parts.get("layerName") or layer_name(address.path, int(parts.get("layerId", 0)))
-        csv = csv_layout(address, shown, table)
-    decodes = bool(encoding) and driver != "DXF"
-    if decodes:
-        check_encoding(shown, encoding)
-    if csv or decodes:
-        opened = csv.address if csv else address.with_options(ENCODING=None)
-        uri = registry.encodeUri("ogr", parts | {"openOptions": list(opened.open_options)})
-        layer = _copy(layer, uri, encoding, csv.assumed_crs if csv else "", context)
-        if is_definition:
-            given = QgsProcessingFeatureSourceDefinition(given)
-            given.source = QgsProperty.fromValue(layer.id())
-        else:
-            given = layer
-    return VectorInput(given, layer, csv, closed_lines_in(driver, address), address if driver == "GeoJSON" else None)
-
-
-def _is_path(source: object, layer: QgsVectorLayer, context: QgsProcessingContext) -> bool:
-    """And not a layer that the user has loaded, and so has seen."""
-    text = source.staticValue() if isinstance(source, QgsProperty) else source
-    is_in_project = context.project() is not None and context.project().mapLayer(layer.id()) is not None
-    return isinstance(text, str) and text != layer.id() and not is_in_project
-
-
-def _copy(layer: QgsVectorLayer, uri: str, encoding: str, crs: str, context: QgsProcessingContext) -> QgsVectorLayer:
-    """With another source, and all else of the layer. What the user has set on the layer wins over `crs`."""
-    copy = layer.clone()
-    copy.setDataSource(uri, layer.name(), "ogr")
-    copy.setProviderEncoding(encoding or layer.dataProvider().encoding())
-    if layer.crs().isValid() or crs:
-        copy.setCrs(layer.crs() if layer.crs().isValid() else qgis_crs(crs))
-    copy.selectByIds(layer.selectedFeatureIds())
-    context.temporaryLayerStore().addMapLayer(copy)
-    return copy
-
-
-## A Processing feature source as input for `core`.
-
-
 FEATURES_PER_REPORT = 256  # Of the progress.
 _TYPE = QMetaType.Type
 _DTYPES = {
@@ -181,25 +67,6 @@ _DTYPES = {
     _TYPE.QDate: "M8[D]",
     _TYPE.QDateTime: "M8[ms]",
 }
-
-
-class _Storage(NamedTuple):
-    """Where a layer is kept."""
-
-    files: list[str]
-    table: str  # Its name in the files, if they may hold several.
-    is_geopackage_table: bool = False  # And not a query, so the features' ids are the table's.
-
-
-@dataclass
-class _Rows:
-    """The features of a batch, as far as they have been read. An entry per feature in each list."""
-
-    first: int  # How many features of the layer come before these.
-    ids: list[int] = field(default_factory=list)
-    geometries: list[bytes | None] = field(default_factory=list)
-    values: list[object] = field(default_factory=list)  # Here each feature has an entry per field.
-    wkb_bytes: int = 0
 
 
 class QgisFeatures:
@@ -216,7 +83,7 @@ class QgisFeatures:
         checks_validity: bool,
     ) -> None:
         """`expressions` become computed fields."""
-        given, layer, self._csv, self._closed_lines, self._geojson = vector_input(algorithm, parameters, name, context)
+        given, layer, self._csv, self._closed_lines, self._geojson = _vector_input(algorithm, parameters, name, context)
         source = algorithm.parameterAsSource({**parameters, name: given}, name, context)
         if source is None:
             raise QgsProcessingException(algorithm.invalidSourceError(parameters, name))
@@ -232,7 +99,7 @@ class QgisFeatures:
         self.attributes = source.fields().names()
         self.computed = list(expressions)
         self._storage = _storage(layer)
-        self._encoding = file_encoding(layer)
+        self._encoding = _file_encoding(layer)
         self.table = self._storage.table
         self.files = with_layers(self._storage.files, self.table if self._storage.is_geopackage_table else "")
         self._scope = algorithm.createExpressionContext(parameters, context, source)
@@ -263,7 +130,7 @@ class QgisFeatures:
             request.setSubsetOfAttributes(list(fields), self._source.fields())
         readers = [self._reader(name) for name in fields]
         total = max(self._source.featureCount(), 1)
-        lost_text = LostText(self._source.fields(), self._used(fields), self.name, self._encoding, feedback)
+        lost_text = _LostText(self._source.fields(), self._used(fields), self.name, self._encoding, feedback)
         csv_rows = CsvRows(self._csv, feedback) if self._csv else None
         if self._geojson:
             refuse_mistyped_features(self._geojson, self.name, feedback)
@@ -359,6 +226,130 @@ class QgisFeatures:
         if expression.hasParserError() or expression.hasEvalError():
             raise QgsProcessingException(_expression_error(title, expression))
         return expression
+
+
+class _LostText:
+    """Notices text that QGIS could not decode. It puts U+FFFD for such bytes, so two names may have become one."""
+
+    def __init__(self, fields: QgsFields, used: Sequence[str], source: str, encoding: str, feedback: Feedback) -> None:
+        self._source, self._encoding, self._feedback = source, encoding, feedback
+        indexes = [index for index in dict.fromkeys(map(fields.lookupField, used)) if index >= 0]
+        if encoding and any(REPLACEMENT in fields[index].name() for index in indexes):
+            raise undecodable(place_of_name(source), encoding)
+        self._watched = {index: fields[index].name() for index in indexes if fields[index].type() in _TEXT_TYPES}
+
+    def check(self, feature: QgsFeature, number: int) -> None:
+        for index, name in self._watched.items():
+            if REPLACEMENT not in str(feature.attribute(index)):
+                continue
+            place = place_of_value(name, number, self._source)
+            if self._encoding:
+                raise undecodable(place, self._encoding)
+            message = tr(
+                "{} has lost letters, as when a file was read in the wrong encoding. Names that differed may now be "
+                "the same. If so, make the layer again from that file, with the right encoding."
+            )
+            self._feedback.warn(message.format(place))
+            self._watched = {}  # Once is enough.
+            return
+
+
+class _VectorInput(NamedTuple):
+    """The layer that a parameter stands for, opened as Python would open its file."""
+
+    given: object  # The parameter's value, or one like it for a copy of its layer.
+    layer: QgsVectorLayer | None
+    csv: CsvLayout | None = None
+    closed_lines: ClosedLines = ClosedLines.LINES
+    geojson: Address | None = None
+
+
+class _Storage(NamedTuple):
+    """Where a layer is kept."""
+
+    files: list[str]
+    table: str  # Its name in the files, if they may hold several.
+    is_geopackage_table: bool = False  # And not a query, so the features' ids are the table's.
+
+
+@dataclass
+class _Rows:
+    """The features of a batch, as far as they have been read. An entry per feature in each list."""
+
+    first: int  # How many features of the layer come before these.
+    ids: list[int] = field(default_factory=list)
+    geometries: list[bytes | None] = field(default_factory=list)
+    values: list[object] = field(default_factory=list)  # Here each feature has an entry per field.
+    wkb_bytes: int = 0
+
+
+def _file_encoding(layer: QgsVectorLayer | None) -> str:
+    """That in which QGIS reads the layer's file. Empty for a layer that is stored as Unicode, and so has no choice."""
+    if layer is None or layer.providerType() not in ("ogr", "delimitedtext") or layer.storageType() == "GPKG":
+        return ""
+    return str(layer.dataProvider().encoding() or "UTF-8")
+
+
+def _vector_input(
+    algorithm: QgsProcessingAlgorithm, parameters: Parameters, name: str, context: QgsProcessingContext
+) -> _VectorInput:
+    given = parameters.get(name)
+    is_definition = isinstance(given, QgsProcessingFeatureSourceDefinition)
+    source = parameters[name].source if is_definition else given
+    layer = algorithm.parameterAsVectorLayer({name: source}, name, context)
+    if layer is None or layer.providerType() != "ogr" or not layer.isValid():
+        return _VectorInput(given, layer)
+    registry = QgsProviderRegistry.instance()
+    parts = {key: part for key, part in registry.decodeUri("ogr", layer.source()).items() if not is_null(part)}
+    located = {
+        key: parts[key]
+        for key in ("path", "vsiPrefix", "vsiSuffix", "openOptions", "credentialOptions")
+        if key in parts
+    }
+    address = Address.parse(registry.encodeUri("ogr", located))
+    encoding = address.option("ENCODING")
+    driver = layer.storageType()
+    shown = without_secrets(layer.name())
+
+    names_no_layer = not {"layerName", "layerId", "subset"} & set(parts)
+    if names_no_layer and _is_path(source, layer, context) and layer.dataProvider().subLayerCount() > 1:
+        refuse_further_layers(address.with_options(ENCODING=None))
+    csv = None
+    if driver == "CSV" and not layer.isModified():  # Unsaved edits are not in the file.
+        table = parts.get("layerName") or layer_name(address.path, int(parts.get("layerId", 0)))
+        csv = csv_layout(address, shown, table)
+    decodes = bool(encoding) and driver != "DXF"
+    if decodes:
+        check_encoding(shown, encoding)
+    if csv or decodes:
+        opened = csv.address if csv else address.with_options(ENCODING=None)
+        uri = registry.encodeUri("ogr", parts | {"openOptions": list(opened.open_options)})
+        layer = _copy(layer, uri, encoding, csv.assumed_crs if csv else "", context)
+        if is_definition:
+            given = QgsProcessingFeatureSourceDefinition(given)
+            given.source = QgsProperty.fromValue(layer.id())
+        else:
+            given = layer
+    return _VectorInput(given, layer, csv, closed_lines_in(driver, address), address if driver == "GeoJSON" else None)
+
+
+def _is_path(source: object, layer: QgsVectorLayer, context: QgsProcessingContext) -> bool:
+    """And not a layer that the user has loaded, and so has seen."""
+    text = source.staticValue() if isinstance(source, QgsProperty) else source
+    is_in_project = context.project() is not None and context.project().mapLayer(layer.id()) is not None
+    return isinstance(text, str) and text != layer.id() and not is_in_project
+
+
+def _copy(layer: QgsVectorLayer, uri: str, encoding: str, crs: str, context: QgsProcessingContext) -> QgsVectorLayer:
+    """With another source, and all else of the layer. What the user has set on the layer wins over `crs`."""
+    copy = layer.clone()
+    copy.setDataSource(uri, layer.name(), "ogr")
+    copy.setProviderEncoding(encoding or layer.dataProvider().encoding())
+    if layer.crs().isValid() or crs:
+        copy.setCrs(layer.crs() if layer.crs().isValid() else qgis_crs(crs))
+    copy.selectByIds(layer.selectedFeatureIds())
+    context.temporaryLayerStore().addMapLayer(copy)
+    return copy
 
 
 def _expression_error(title: str, expression: QgsExpression, place: str = "") -> str:

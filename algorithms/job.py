@@ -1,36 +1,42 @@
-"""What our algorithms share: each turns its parameters into the keywords of one `core` function, and reports to QGIS."""
+"""What our algorithms share. Each turns its parameters into the keywords of one function of `core`."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from functools import wraps
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
-from qgis.core import Qgis, QgsProcessingAlgorithm, QgsProcessingContext, QgsProcessingException, QgsProcessingFeedback
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingException,
+    QgsProcessingFeedback,
+    QgsProcessingOutputNumber,
+)
 from qgis.core import QgsProcessingParameterDefinition as Definition
-from qgis.PyQt.QtCore import QObject, pyqtSignal
 from qgis.PyQt.QtGui import QIcon
 
-from ..core import Cancelled, TerraburnError
+from ..core import TerraburnError, declare
 from ..core.feedback import Feedback
-from ..core.installation import SetupNeeded, require_gdal_and_numpy
+from ..core.installation import require_gdal_and_numpy
 from ..core.redaction import without_secrets
+from .features import QgisFeatures
+from .feedback import QgisFeedback, error_text, reporting_errors
 from .outputs import load_no_unwanted, name_on_load, refuse_loaded, reload_layers
-from .parameters import Keywords, Parameters, given_value, is_null, tr
+from .parameters import Keywords, Parameters, data_defined, definitions_of, given_value, is_given, is_null, tr
 from .rasters import has_provider_raster, with_files
 
-## What all our algorithms share: an icon, a page of the manual and a list of parameters.
-
-
 ROOT = Path(__file__).parents[1]
+_PLAIN_TYPES = ("enum", "string", "number", "band", "file")
 
 
 class Algorithm(QgsProcessingAlgorithm):
-    def definitions(self) -> Iterable[Definition]:
-        raise NotImplementedError
+    """It has an icon and a page of the manual, which are named after it."""
+
+    declared: ClassVar[Mapping[str, declare.Parameter]]  # Its parameters, by keyword.
+    number_outputs: ClassVar[Mapping[str, str]] = {}  # Their labels, by name.
 
     def createInstance(self) -> Algorithm:
         return type(self)()
@@ -46,115 +52,22 @@ class Algorithm(QgsProcessingAlgorithm):
         return (page if page.exists() else page.with_suffix(".md")).as_uri()
 
     def initAlgorithm(self, _configuration: dict[str, Any] | None = None) -> None:
-        for definition in self.definitions():
+        for definition in definitions_of(self.declared):
             self.addParameter(definition)
-
-
-## How progress, warnings and errors of `core` reach the user of QGIS.
-
-
-# What a message quotes is the user's own text, such as a file or a field, which may be named like a parameter.
-_QUOTED = r"""(?<!\w)'.*?'(?!\w)|".*?"|“.*?”"""
-_NAME = r"(?<![\w./\\-])[A-Z][A-Z_]+(?![\w/\\-]|\.\w)"
-_ADVANCED = Qgis.ProcessingParameterFlag.Advanced
-
-
-class _Events(QObject):
-    setup_needed = pyqtSignal()  # A signal, since a run is on a thread of its own.
-
-
-EVENTS = _Events()
-
-
-class Control(NamedTuple):
-    """A parameter as the dialog shows it."""
-
-    label: str
-    is_advanced: bool
-
-    def __str__(self) -> str:
-        return (tr('"{}" under Advanced Parameters') if self.is_advanced else '"{}"').format(self.label)
-
-
-def controls_of(algorithm: QgsProcessingAlgorithm) -> dict[str, Control]:
-    return {
-        definition.name(): Control(definition.description(), bool(definition.flags() & _ADVANCED))
-        for definition in algorithm.parameterDefinitions()
-    }
-
-
-def with_labels(message: str, controls: Mapping[str, Control]) -> str:
-    """`core` calls a parameter by its name, which no dialog shows. So this adds which control each one is."""
-    names = dict.fromkeys(re.findall(_NAME, re.sub(_QUOTED, "", message)))
-    unexplained = [name for name in names if name in controls and f"'{controls[name].label}'" not in message]
-    if not unexplained:
-        return message
-    explanations = "; ".join(tr("{} is {}").format(name, controls[name]) for name in unexplained)
-    return tr("{} (In the dialog, {}.)").format(message, explanations)
-
-
-def error_text(error: Exception, algorithm: QgsProcessingAlgorithm) -> str:
-    message = without_secrets(str(error))  # QGIS quotes a source that it cannot load.
-    return with_labels(message, controls_of(algorithm))
-
-
-def reporting_errors(method: Callable[..., Any]) -> Callable[..., Any]:
-    """QGIS never frees an exception that passes through it, so give it one that holds no arrays or files."""
-
-    @wraps(method)
-    def wrapper(*arguments: Any) -> Any:
-        try:
-            return method(*arguments)
-        except (TerraburnError, Cancelled, QgsProcessingException) as error:
-            message = error_text(error, algorithm=arguments[0])
-            if isinstance(error, SetupNeeded):
-                EVENTS.setup_needed.emit()
-        del arguments
-        raise QgsProcessingException(message)
-
-    return wrapper
-
-
-class _ProgressBar:
-    """Apart from `QgisFeedback`, since a cycle would leave Qt's objects to be destroyed on any thread."""
-
-    def __init__(self, feedback: QgsProcessingFeedback) -> None:
-        self._feedback = feedback
-        self._shown_phase = ""
-
-    def __call__(self, fraction: float, phase: str) -> bool:
-        if phase != self._shown_phase:
-            self._shown_phase = phase
-            self._feedback.setProgressText(tr(phase))
-        self._feedback.setProgress(100 * fraction)
-        return not self._feedback.isCanceled()
-
-
-class QgisFeedback(Feedback):
-    def __init__(self, feedback: QgsProcessingFeedback | None, algorithm: QgsProcessingAlgorithm) -> None:
-        self._feedback = feedback or QgsProcessingFeedback()
-        self._controls = controls_of(algorithm)
-        super().__init__(_ProgressBar(self._feedback))
-
-    def show_warning(self, text: str) -> None:
-        self._feedback.pushWarning(with_labels(text, self._controls))
-
-    def show_note(self, text: str) -> None:
-        self._feedback.pushInfo(with_labels(text, self._controls))
-
-
-## What the burns and the zonal statistics share: each turns its parameters into the keywords of one `core` function.
-
-
-_PLAIN_TYPES = ("enum", "string", "number", "band", "file")
+        for name, label in self.number_outputs.items():
+            self.addOutput(QgsProcessingOutputNumber(name, tr(label)))
 
 
 class Job(Algorithm):
-    function: Callable[..., Any]  # The public function of `core` that does the work.
+    """Its parameters are those that its function declares. Plain values reach the function by themselves."""
 
-    def plan(self, keywords: Keywords) -> object:
-        """Have `core` check the function's keywords, without doing the work."""
-        raise NotImplementedError
+    function: ClassVar[Callable[..., Any]]  # The public function of `core` that does the work.
+    plan: ClassVar[Callable[[declare.Options], object]]  # What checks that function's arguments.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if hasattr(cls, "function"):
+            cls.declared = declare.parameters_of(cls.function)
 
     def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         """The keywords that stand for input layers. Runs on the thread that owns the layers."""
@@ -170,6 +83,29 @@ class Job(Algorithm):
         """By output, the name of its layer: that of its input, with what it holds."""
         raise NotImplementedError
 
+    def names_of(self, kind: type[declare.Parameter]) -> list[str]:
+        """Those of the parameters of one kind."""
+        return [keyword.upper() for keyword, parameter in self.declared.items() if isinstance(parameter, kind)]
+
+    def feature_keywords(
+        self, parameters: Parameters, context: QgsProcessingContext, grid_crs: QgsCoordinateReferenceSystem
+    ) -> Keywords:
+        """Those of the vector layers, with their fields and expressions. It keeps the layers as `features`."""
+        keywords: Keywords = {}
+        self.features: list[QgisFeatures] = []
+        for name in self.names_of(declare.Features):
+            parameter = self.declared[name.lower()]
+            fields, expressions = data_defined(self, parameters, name)
+            keywords |= fields | {name.lower(): None}
+            given = given_value(self.parameterDefinition(name), parameters, context)
+            if parameter.is_required or is_given(given):
+                layer = QgisFeatures(self, parameters, name, context, grid_crs, expressions, parameter.must_be_valid)
+                self.features.append(layer)
+                keywords[name.lower()] = layer
+        for name in self.names_of(declare.Fields):
+            keywords[name.lower()] = self.parameterAsStrings(parameters, name, context)
+        return keywords
+
     def checkParameterValues(self, parameters: Parameters, context: QgsProcessingContext) -> tuple[bool, str]:
         # A context of its own, or the outputs named here would be loaded as results.
         scratch = QgsProcessingContext()
@@ -182,7 +118,7 @@ class Job(Algorithm):
                     name = definition.name()
                     refuse_loaded(name, self.parameterAsOutputLayer(parameters, name, scratch), context)
             if not has_provider_raster(keywords):  # That has no file until the run saves it.
-                self.plan(keywords)
+                type(self).plan(declare.Options(type(self).function, keywords))
         except (TerraburnError, QgsProcessingException) as error:
             return False, error_text(error, self)
         # `core` checks the choices, and takes 4 and "Median" too.

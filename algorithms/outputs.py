@@ -7,6 +7,7 @@ import re
 import sys
 import weakref
 from collections import deque
+from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -46,76 +47,9 @@ from .parameters import Parameters, is_null, tr
 from .rasters import qgis_crs
 from .styles import Styler, like
 
-## Results on their way into the project: their names, their styles, and layers that are in their way.
-
-
 _waiting: list[QgsProcessingLayerPostProcessorInterface] = []  # QGIS does not keep the Python objects alive.
 # The latest burned DEMs, each with the style that it would load in. A model's next step may burn one again.
 _dem_styles: deque[tuple[str, Styler | None]] = deque(maxlen=64)
-
-
-class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
-    def __init__(self, styler: Styler) -> None:
-        super().__init__()
-        self._styler = styler
-        self.is_done = False
-
-    def postProcessLayer(self, layer: QgsMapLayer, _context: QgsProcessingContext, _: QgsProcessingFeedback) -> None:
-        self._styler(layer)
-        layer.triggerRepaint()
-        self.is_done = True
-
-
-def style_on_load(context: QgsProcessingContext, output: str, styler: Styler | None) -> None:
-    if styler and context.willLoadLayerOnCompletion(output):
-        processor = _PostProcessor(styler)
-        _waiting[:] = [earlier for earlier in _waiting if not earlier.is_done]
-        _waiting.append(processor)
-        context.layerToLoadOnCompletionDetails(output).setPostProcessor(processor)
-
-
-def name_on_load(context: QgsProcessingContext, output: str, given: object, name: str) -> None:
-    """A name that the user gave, in the parameter's value `given`, stays. QGIS names a saved file after itself."""
-    if context.willLoadLayerOnCompletion(output) and not getattr(given, "destinationName", ""):
-        context.layerToLoadOnCompletionDetails(output).name = name
-
-
-def load_no_unwanted(context: QgsProcessingContext) -> None:
-    """The batch dialog asks to load even an output that was left empty, and would report it as a failure."""
-    to_load = context.layersToLoadOnCompletion()
-    if to_load.pop("", None) is not None:
-        context.setLayersToLoadOnCompletion(to_load)
-
-
-def pass_on_style(burned_dem: str, styler: Styler | None) -> None:
-    _dem_styles.appendleft((burned_dem, styler))
-
-
-def style_of_dem(dem: QgsRasterLayer, band: int, context: QgsProcessingContext) -> Styler | None:
-    """Between the steps of a model, QGIS opens a DEM in its default style. It then counts as the DEM it came from."""
-    if context.temporaryLayerStore().mapLayer(dem.id()):
-        for path, styler in list(_dem_styles):  # A copy, since a run on another thread may add to it.
-            if path == dem.source():
-                return styler
-    return like(dem, band)
-
-
-def refuse_loaded(parameter: str, output: str, context: QgsProcessingContext) -> None:
-    """On Windows, QGIS locks a raster that it shows, and the tiles of a .vrt whenever it draws them."""
-    if sys.platform != "win32" or not output or context.project() is None:
-        return
-    for layer in context.project().mapLayers().values():
-        if layer.providerType() == "gdal" and is_same_file(Path(output), Path(layer.source())):
-            message = tr(
-                "{} cannot replace '{}', since it is loaded as the layer '{}' and Windows locks it. Remove that layer, "
-                "or choose another name."
-            )
-            raise QgsProcessingException(message.format(parameter, output, layer.name()))
-
-
-## A table on its way to a Processing sink. `core` writes files and GeoPackage layers; the rest goes through QGIS.
-
-
 _QT_TYPES = {
     FieldType.BOOLEAN: QMetaType.Type.Bool,
     FieldType.INTEGER: QMetaType.Type.LongLong,
@@ -128,13 +62,15 @@ _QT_TYPES = {
 
 
 class TableSink:
+    """A table on its way to a sink. `core` writes files and GeoPackage layers, and the rest goes through QGIS."""
+
     def __init__(
         self,
         algorithm: QgsProcessingAlgorithm,
         parameters: Parameters,
         name: str,
         context: QgsProcessingContext,
-        *sources: QgisFeatures | None,
+        sources: Sequence[QgisFeatures],
     ) -> None:
         """`sources` are the inputs that the table must not overwrite."""
         # The algorithm keeps its sinks, and a cycle would leave Qt's objects to be destroyed on any thread.
@@ -160,7 +96,7 @@ class TableSink:
             self.path = self._with_extension(file) + (LAYER_MARK + layer if layer else "")
         elif file:
             for source in sources:
-                if source and source.files:
+                if source.files:
                     self._refuse_input(file, layer, source)
 
     @property
@@ -233,6 +169,65 @@ class TableSink:
             raise QgsProcessingException(
                 tr("{} would overwrite the input layer '{}'. Choose another name.").format(self._name, source.name)
             )
+
+
+class _PostProcessor(QgsProcessingLayerPostProcessorInterface):
+    def __init__(self, styler: Styler) -> None:
+        super().__init__()
+        self._styler = styler
+        self.is_done = False
+
+    def postProcessLayer(self, layer: QgsMapLayer, _context: QgsProcessingContext, _: QgsProcessingFeedback) -> None:
+        self._styler(layer)
+        layer.triggerRepaint()
+        self.is_done = True
+
+
+def style_on_load(context: QgsProcessingContext, output: str, styler: Styler | None) -> None:
+    if styler and context.willLoadLayerOnCompletion(output):
+        processor = _PostProcessor(styler)
+        _waiting[:] = [earlier for earlier in _waiting if not earlier.is_done]
+        _waiting.append(processor)
+        context.layerToLoadOnCompletionDetails(output).setPostProcessor(processor)
+
+
+def name_on_load(context: QgsProcessingContext, output: str, given: object, name: str) -> None:
+    """A name that the user gave, in the parameter's value `given`, stays. QGIS names a saved file after itself."""
+    if context.willLoadLayerOnCompletion(output) and not getattr(given, "destinationName", ""):
+        context.layerToLoadOnCompletionDetails(output).name = name
+
+
+def load_no_unwanted(context: QgsProcessingContext) -> None:
+    """The batch dialog asks to load even an output that was left empty, and would report it as a failure."""
+    to_load = context.layersToLoadOnCompletion()
+    if to_load.pop("", None) is not None:
+        context.setLayersToLoadOnCompletion(to_load)
+
+
+def pass_on_style(burned_dem: str, styler: Styler | None) -> None:
+    _dem_styles.appendleft((burned_dem, styler))
+
+
+def style_of_dem(dem: QgsRasterLayer, band: int, context: QgsProcessingContext) -> Styler | None:
+    """Between the steps of a model, QGIS opens a DEM in its default style. It then counts as the DEM it came from."""
+    if context.temporaryLayerStore().mapLayer(dem.id()):
+        for path, styler in list(_dem_styles):  # A copy, since a run on another thread may add to it.
+            if path == dem.source():
+                return styler
+    return like(dem, band)
+
+
+def refuse_loaded(parameter: str, output: str, context: QgsProcessingContext) -> None:
+    """On Windows, QGIS locks a raster that it shows, and the tiles of a .vrt whenever it draws them."""
+    if sys.platform != "win32" or not output or context.project() is None:
+        return
+    for layer in context.project().mapLayers().values():
+        if layer.providerType() == "gdal" and is_same_file(Path(output), Path(layer.source())):
+            message = tr(
+                "{} cannot replace '{}', since it is loaded as the layer '{}' and Windows locks it. Remove that layer, "
+                "or choose another name."
+            )
+            raise QgsProcessingException(message.format(parameter, output, layer.name()))
 
 
 def reload_layers(source: str, context: QgsProcessingContext) -> None:

@@ -1,8 +1,9 @@
-"""The parameters of `core` as those of QGIS, and reading their values."""
+"""The parameters that `core` declares as those of Processing, and reading their values."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Mapping
 from typing import Any
 
 from qgis.core import (
@@ -12,8 +13,15 @@ from qgis.core import (
     QgsProcessingParameterBand,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterEnum,
+    QgsProcessingParameterFeatureSink,
+    QgsProcessingParameterFeatureSource,
+    QgsProcessingParameterField,
     QgsProcessingParameterFile,
+    QgsProcessingParameterFileDestination,
+    QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
+    QgsProcessingParameterRasterDestination,
+    QgsProcessingParameterRasterLayer,
     QgsProcessingParameters,
     QgsProcessingParameterString,
     QgsProperty,
@@ -23,140 +31,34 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtCore import QCoreApplication
 
-from ..core.engine.runner import MAX_THREADS
-from ..core.engine.tiling import MAX_TILE_SIZE
-from ..core.parameters import MEASURES
-
-## Defining parameters, each with its help, and reading their values.
-
+from ..core import declare
+from ..core.parameters import is_empty
 
 Parameters = dict[str, Any]  # As QGIS gives them, by their names in upper case.
 Keywords = dict[str, object]  # As a function of `core` takes them.
 # How a choice asks for its widget. The desktop fills it while it offers a list that shows choices in words.
 CHOICE_WIDGET: dict[str, str] = {}
+_GEOMETRIES = {
+    "": Qgis.ProcessingSourceType.Vector,
+    "any": Qgis.ProcessingSourceType.VectorAnyGeometry,
+    "point": Qgis.ProcessingSourceType.VectorPoint,
+    "line": Qgis.ProcessingSourceType.VectorLine,
+    "polygon": Qgis.ProcessingSourceType.VectorPolygon,
+}
 
 
 def tr(text: str) -> str:
     return str(QCoreApplication.translate("Terraburn", text))
 
 
-def described(definition: Definition, help_text: str) -> Definition:
-    definition.setHelp(help_text)
-    return definition
-
-
-def advanced(definition: Definition) -> Definition:
-    definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Advanced)
-    return definition
-
-
-def enum(name: str, label: str, options: Collection[str], help_text: str, several: Sequence[str] = ()) -> Definition:
-    """The default is 'auto' if that is an option, or else the first one, or `several` of them."""
-    first, *_ = options
-    definition = QgsProcessingParameterEnum(
-        name,
-        label,
-        list(options),
-        allowMultiple=bool(several),
-        defaultValue=list(several) or ("auto" if "auto" in options else first),
-        optional=bool(several),
-        usesStaticStrings=True,
-    )
-    if CHOICE_WIDGET and not several:
-        definition.setMetadata({"widget_wrapper": CHOICE_WIDGET})
-    return described(definition, help_text)
-
-
-def text(name: str, label: str, help_text: str) -> Definition:
-    return described(QgsProcessingParameterString(name, label, optional=True), help_text)
-
-
-def switch(name: str, label: str, help_text: str) -> Definition:
-    return described(QgsProcessingParameterBoolean(name, label, defaultValue=False), help_text)
-
-
-def band(name: str, label: str, layer: str, help_text: str) -> Definition:
-    return described(QgsProcessingParameterBand(name, label, 1, layer), help_text)
-
-
-def number(name: str, label: str, help_text: str, default: float | None = None, **limits: float) -> Definition:
-    """Optional if it has no default. The limits are `minValue` and `maxValue`."""
-    kind = Qgis.ProcessingNumberParameterType.Double
-    definition = QgsProcessingParameterNumber(name, label, kind, default, optional=default is None, **limits)
-    return described(definition, help_text)
-
-
-def align() -> Definition:
-    return switch(
-        "ALIGN",
-        tr("Resample rasters that are on another grid"),
-        tr(
-            "Rasters whose cells line up are always accepted, whatever their extents. With this, any other grid or "
-            "CRS is resampled as it is read; without it, that is an error. A mask or a raster to group by takes the "
-            "nearest cell. Zonal statistics work on the finest grid, and keep the totals of their value rasters."
-        ),
-    )
-
-
-def keep_fill_values() -> Definition:
-    return switch(
-        "KEEP_FILL_VALUES",
-        tr("Take values like -9999 as numbers"),
-        tr(
-            "By default, -9999, -32767, -32768, -99999, -999999 and all beyond ±1e20 count as missing among heights, "
-            "values, weights and groupers with bins, even if the file does not declare them as its nodata."
-        ),
-    )
-
-
-def measure() -> Definition:
-    return enum(
-        "MEASURE",
-        tr("Measure areas and widths on"),
-        MEASURES,
-        tr(
-            "<b>ground</b>: the ellipsoid. <b>map</b>: the plane of the raster's CRS. <b>auto</b>: the plane, unless "
-            "it is off by more than 1% somewhere on the raster, as Web Mercator is. Latitude and longitude are always "
-            "measured on the ground."
-        ),
-    )
-
-
-def engine() -> list[Definition]:
-    def count(name: str, label: str, help_text: str, limit: int) -> Definition:
-        kind = Qgis.ProcessingNumberParameterType.Integer
-        definition = QgsProcessingParameterNumber(name, label, kind, optional=True, minValue=1, maxValue=limit)
-        return described(definition, help_text)
-
-    definitions = [
-        count(
-            "TILE_SIZE",
-            tr("Tile size in cells"),
-            tr(
-                "Cells per side. If not set, tiles fit the inputs' blocks. It changes speed and memory, not the result."
-            ),
-            MAX_TILE_SIZE,
-        ),
-        count("THREADS", tr("Threads"), tr("If not set, the Processing setting. It changes no result."), MAX_THREADS),
-        text(
-            "SCHEDULER",
-            tr("Dask scheduler"),
-            tr(
-                "The address (tcp://host:8786) or scheduler file of a Dask cluster. If empty, this computer does the "
-                "work."
-            ),
-        ),
-        described(
-            QgsProcessingParameterFile(
-                "CHECKPOINT", tr("Checkpoint folder"), Qgis.ProcessingFileParameterBehavior.Folder, optional=True
-            ),
-            tr(
-                "A folder that keeps the finished work of a long run. If the run is cancelled or crashes, start it "
-                "again with the same parameters, and it goes on from there. Success removes what it put there."
-            ),
-        ),
-    ]
-    return [advanced(definition) for definition in definitions]
+def definitions_of(declared: Mapping[str, declare.Parameter]) -> list[Definition]:
+    """In the order of the dialog, which has the outputs last."""
+    keywords = sorted(declared, key=lambda keyword: isinstance(declared[keyword], declare.Output))
+    for keyword, parameter in declared.items():
+        if parameter.after:
+            keywords.remove(keyword)
+            keywords.insert(keywords.index(parameter.after) + 1, keyword)
+    return [_described(keyword.upper(), declared[keyword]) for keyword in keywords]
 
 
 def given_value(definition: Definition, parameters: Parameters, context: QgsProcessingContext) -> Any:
@@ -167,111 +69,22 @@ def given_value(definition: Definition, parameters: Parameters, context: QgsProc
     return definition.defaultValue() if is_null(value) or value == "" else value
 
 
+def is_given(value: object) -> bool:
+    is_blank = isinstance(value, (str, list)) and is_empty(value)
+    return not is_null(value) and not is_blank
+
+
 def is_null(value: object) -> bool:
     return value is None or (type(value).__name__ == "QVariant" and QgsVariantUtils.isNull(value))
-
-
-## How the dialogs show each choice. Scripts and saved models hold the strings on the left.
-##
-## Messages and the manual name a choice by its string, so the words begin with it, or spell it out.
-
-
-WORDS = {
-    "METHOD": {
-        "statistic": "Statistic: flatten each region to a level of the DEM",
-        "constant": "Constant: write the burn value",
-        "relative": "Relative: lower the DEM by the burn value",
-        "z": "Z: write the heights of the geometry",
-        "ends": "Ends: run each line straight between its ends",
-        "cut": "Cut: only lower what is in the way",
-        "fit": "Fit: cut and fill as little as possible",
-    },
-    "STATISTIC": {
-        "min": "Minimum",
-        "max": "Maximum",
-        "mean": "Mean",
-        "median": "Median",
-        "percentile": "Percentile",
-    },
-    "SAMPLE": {
-        "interior": "Interior: the cells of the region",
-        "shoreline": "Shoreline: the cells around the region",
-    },
-    "CONNECTIVITY": {
-        "8": "8: cells that share a side or a corner",
-        "4": "4: cells that share a side",
-    },
-    "APPLY": {
-        "always": "Always, up or down",
-        "lower": "Lower them only",
-        "raise": "Raise them only",
-    },
-    "DATA_TYPE": {
-        "same": "Same as the DEM",
-        "float32": "Float32",
-        "float64": "Float64",
-        "auto": "Automatic: the DEM's, unless it would round a depth",
-    },
-    "MEASURE": {
-        "auto": "Automatic: the map, unless it distorts",
-        "ground": "Ground: the ellipsoid",
-        "map": "Map: the plane of the CRS",
-    },
-    "Z_UNIT": {
-        "auto": "Automatic: as the DEM declares",
-        "m": "Metres",
-        "ft": "Feet",
-        "us-ft": "US survey feet",
-        "cm": "Centimetres",
-    },
-    "CELL_RULE": {
-        "center": "Center: those whose centre is inside",
-        "touched": "Touched: all that it overlaps",
-        "fraction": "Fraction: each by the share that is covered",
-        "auto": "Automatic: fraction if a zone is small, else center",
-    },
-    "AREA_WEIGHT": {
-        "none": "None: do not weigh by area",
-        "m2": "Square metres",
-        "ha": "Hectares",
-        "km2": "Square kilometres",
-        "auto": "Automatic: in means, but not in sums",
-    },
-    "RESAMPLING": {
-        "nearest": "Nearest cell",
-        "bilinear": "Bilinear",
-        "average": "Average",
-        "sum": "Sum, which keeps totals",
-        "auto": "Automatic: keep both values and totals",
-    },
-    "BAND_LAYOUT": {
-        "columns": "Columns: one for each band",
-        "rows": "Rows: one for each band",
-    },
-    "DIRECTION": {
-        "auto": "Automatic: turn the lines that were drawn upstream",
-        "drawn": "Drawn: from each line's first vertex to its last",
-    },
-}
-
-
-## Numbers that may differ from feature to feature. To `core`, an expression is one more field of the layer.
-
-
-def per_feature(layer: str, name: str, label: str, help_text: str, **keywords: float) -> Definition:
-    """A number that can be data-defined by the features of the parameter `layer`."""
-    definition = number(name, label, tr("A number, a field or an expression.") + " " + help_text, **keywords)
-    definition.setIsDynamic(True)
-    definition.setDynamicLayerParameterName(layer)
-    template = QgsPropertyDefinition.StandardPropertyTemplate.Double
-    definition.setDynamicPropertyDefinition(QgsPropertyDefinition(name, label, template))
-    return definition
 
 
 def data_defined(
     algorithm: QgsProcessingAlgorithm, parameters: Parameters, layer: str
 ) -> tuple[Keywords, dict[str, str]]:
-    """For the numbers that `layer` defines in this run: keywords that name a field, and each field's expression."""
+    """For the numbers that `layer` defines in this run: keywords that name a field, and each field's expression.
+
+    To `core`, an expression is one more field of the layer.
+    """
     keywords: Keywords = {}
     expressions = {}
     names = [one.name() for one in algorithm.parameterDefinitions() if one.dynamicLayerParameterName() == layer]
@@ -282,3 +95,101 @@ def data_defined(
             keywords[name.lower()] = title
             expressions[title] = expression
     return keywords, expressions
+
+
+class _RasterList(QgsProcessingParameterMultipleLayers):
+    """QGIS would check its files by loading them all, and keep them open. The algorithm checks them one by one."""
+
+    def __init__(self, name: str, label: str) -> None:
+        super().__init__(name, label, Qgis.ProcessingSourceType.Raster, optional=True)
+
+    def checkValueIsAcceptable(self, value: object, context: QgsProcessingContext | None = None) -> bool:
+        return bool(super().checkValueIsAcceptable(value, None))
+
+
+def _described(name: str, parameter: declare.Parameter) -> Definition:
+    make = _output if isinstance(parameter, declare.Output) else _input
+    definition = make(name, tr(parameter.label), parameter)
+    definition.setHelp(tr(parameter.help))
+    if isinstance(parameter, declare.NumberPerFeature):
+        definition.setHelp(f"{tr('A number, a field or an expression.')} {definition.help()}")
+    if parameter.is_advanced:
+        definition.setFlags(definition.flags() | Qgis.ProcessingParameterFlag.Advanced)
+    return definition
+
+
+def _input(name: str, label: str, parameter: declare.Parameter) -> Definition:
+    is_optional = not parameter.is_required
+    if isinstance(parameter, declare.Choice):
+        return _choice(name, label, parameter)
+    if isinstance(parameter, declare.Number):
+        return _number(name, label, parameter)
+    if isinstance(parameter, declare.NumberPerFeature):
+        return _number_per_feature(name, label, parameter)
+    if isinstance(parameter, declare.Switch):
+        return QgsProcessingParameterBoolean(name, label, parameter.default)
+    if isinstance(parameter, declare.Raster):
+        return QgsProcessingParameterRasterLayer(name, label, optional=is_optional)
+    if isinstance(parameter, declare.Rasters):
+        return _RasterList(name, label)
+    if isinstance(parameter, declare.Band):
+        return QgsProcessingParameterBand(name, label, parameter.default, parameter.of.upper())
+    if isinstance(parameter, declare.Features):
+        return QgsProcessingParameterFeatureSource(name, label, [_GEOMETRIES[parameter.geometry]], optional=is_optional)
+    if isinstance(parameter, declare.Fields):
+        return QgsProcessingParameterField(name, label, None, parameter.of.upper(), allowMultiple=True, optional=True)
+    if isinstance(parameter, declare.Folder):
+        return QgsProcessingParameterFile(name, label, Qgis.ProcessingFileParameterBehavior.Folder, optional=True)
+    definition = QgsProcessingParameterString(name, label, parameter.default, optional=True)
+    if isinstance(parameter, declare.GdalOptions):
+        definition.setMetadata({"widget_wrapper": {"widget_type": "rasteroptions"}})
+    return definition
+
+
+def _choice(name: str, label: str, parameter: declare.Choice) -> Definition:
+    several = isinstance(parameter, declare.Choices)
+    definition = QgsProcessingParameterEnum(
+        name,
+        label,
+        list(parameter.choices),
+        allowMultiple=several,
+        defaultValue=list(parameter.default) if several else str(parameter.default),
+        optional=several,
+        usesStaticStrings=True,
+    )
+    if CHOICE_WIDGET and not several:
+        definition.setMetadata({"widget_wrapper": CHOICE_WIDGET, "words": dict(parameter.choices)})
+    return definition
+
+
+def _number(name: str, label: str, parameter: declare.Number) -> Definition:
+    kinds = Qgis.ProcessingNumberParameterType
+    kind = kinds.Integer if isinstance(parameter, declare.WholeNumber) else kinds.Double
+    definition = QgsProcessingParameterNumber(name, label, kind, parameter.default, parameter.default is None)
+    if math.isfinite(parameter.low):
+        definition.setMinimum(parameter.low)
+    if math.isfinite(parameter.high):
+        definition.setMaximum(parameter.high)
+    if parameter.decimals:
+        definition.setMetadata({"widget_wrapper": {"decimals": parameter.decimals}})
+    return definition
+
+
+def _number_per_feature(name: str, label: str, parameter: declare.NumberPerFeature) -> Definition:
+    definition = _number(name, label, declare.Number(label, "", parameter.default, low=parameter.low))
+    definition.setIsDynamic(True)
+    definition.setDynamicLayerParameterName(parameter.of.upper())
+    template = QgsPropertyDefinition.StandardPropertyTemplate.Double
+    definition.setDynamicPropertyDefinition(QgsPropertyDefinition(name, label, template))
+    return definition
+
+
+def _output(name: str, label: str, parameter: declare.Parameter) -> Definition:
+    # The table that a function returns anyway needs a place in QGIS.
+    is_made = parameter.is_required or type(parameter) is declare.TableOutput
+    wanted = {"optional": not is_made, "createByDefault": is_made}
+    if isinstance(parameter, declare.TableOutput):
+        return QgsProcessingParameterFeatureSink(name, label, _GEOMETRIES[parameter.geometry], **wanted)
+    if isinstance(parameter, declare.HtmlOutput):
+        return QgsProcessingParameterFileDestination(name, label, tr("HTML files (*.html)"), **wanted)
+    return QgsProcessingParameterRasterDestination(name, label, **wanted)

@@ -1,4 +1,4 @@
-"""QGIS raster layers as input for `core`, with what the layer adds to its file."""
+"""QGIS raster layers as input for `core`, with what a layer adds to its file: its nodata, its times and its CRS."""
 
 from __future__ import annotations
 
@@ -16,7 +16,6 @@ from qgis.core import (
     QgsDateTimeRange,
     QgsProcessingContext,
     QgsProcessingException,
-    QgsProcessingParameterMultipleLayers,
     QgsRasterBlockFeedback,
     QgsRasterDataProvider,
     QgsRasterFileWriter,
@@ -39,28 +38,36 @@ from ..core.redaction import secrets_in, without_secrets
 from ..core.scratch import scratch_folder
 from .parameters import Keywords, tr
 
-## QGIS's coordinate systems and datum transformations as `core` has them.
 
-
-def crs_text(crs: QgsCoordinateReferenceSystem) -> str:
-    return with_epoch(crs.toWkt(Qgis.CrsWktVariant.Preferred), crs.coordinateEpoch())
-
-
-def qgis_crs(text: str) -> QgsCoordinateReferenceSystem:
-    wkt, epoch = split_epoch(text)
-    crs = QgsCoordinateReferenceSystem.fromWkt(wkt)
-    if epoch:
-        crs.setCoordinateEpoch(epoch)
-    return crs
-
-
-def chosen_operation(
-    source: QgsCoordinateReferenceSystem, target: QgsCoordinateReferenceSystem, context: QgsProcessingContext
-) -> Operation | None:
-    """The project's datum transformation between two CRSs, if it has one."""
-    choices = context.transformContext()
-    pipeline = choices.calculateCoordinateOperation(source, target)
-    return Operation(pipeline, choices.mustReverseCoordinateOperation(source, target)) if pipeline else None
+def raster_input(
+    layer: QgsRasterLayer, grid_crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+) -> Layer | ProviderRaster:
+    """`grid_crs` is the CRS of the grid that the job works on."""
+    provider = layer.dataProvider()
+    if not layer.isValid():
+        raise QgsProcessingException(
+            tr("The layer '{}' cannot be read. Repair its data source.").format(shown_name(layer))
+        )
+    if layer.providerType() != "gdal" and not provider.capabilities() & Qgis.RasterInterfaceCapability.Size:
+        raise picture_service_error(shown_name(layer))
+    nodata_ranges = []
+    bands_ignoring_nodata = []
+    for band in range(1, layer.bandCount() + 1):
+        nodata_ranges += [(band, _interval(span, provider.dataType(band))) for span in provider.userNoDataValues(band)]
+        if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band):
+            bands_ignoring_nodata.append(band)
+    crs = layer.crs3D() if layer.verticalCrs().isValid() and layer.crs3D().isValid() else layer.crs()
+    overrides_crs = crs.isValid() and crs != provider.crs()
+    description = Layer(
+        layer.source(),
+        layer.name(),
+        crs=crs_text(crs) if overrides_crs else "",
+        nodata_ranges=tuple(nodata_ranges),
+        bands_ignoring_nodata=tuple(bands_ignoring_nodata),
+        operation=chosen_operation(layer.crs(), grid_crs, context),
+        times=_band_times(layer),
+    )
+    return description if layer.providerType() == "gdal" else ProviderRaster(layer, description)
 
 
 class ProviderRaster:
@@ -107,37 +114,6 @@ class ProviderRaster:
         return replace(self.description, path=path, is_temporary=True)
 
 
-def raster_input(
-    layer: QgsRasterLayer, grid_crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
-) -> Layer | ProviderRaster:
-    """`grid_crs` is the CRS of the grid that the job works on."""
-    provider = layer.dataProvider()
-    if not layer.isValid():
-        raise QgsProcessingException(
-            tr("The layer '{}' cannot be read. Repair its data source.").format(shown_name(layer))
-        )
-    if layer.providerType() != "gdal" and not provider.capabilities() & Qgis.RasterInterfaceCapability.Size:
-        raise picture_service_error(shown_name(layer))
-    nodata_ranges = []
-    bands_ignoring_nodata = []
-    for band in range(1, layer.bandCount() + 1):
-        nodata_ranges += [(band, _interval(span, provider.dataType(band))) for span in provider.userNoDataValues(band)]
-        if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band):
-            bands_ignoring_nodata.append(band)
-    crs = layer.crs3D() if layer.verticalCrs().isValid() and layer.crs3D().isValid() else layer.crs()
-    overrides_crs = crs.isValid() and crs != provider.crs()
-    description = Layer(
-        layer.source(),
-        layer.name(),
-        crs=crs_text(crs) if overrides_crs else "",
-        nodata_ranges=tuple(nodata_ranges),
-        bands_ignoring_nodata=tuple(bands_ignoring_nodata),
-        operation=chosen_operation(layer.crs(), grid_crs, context),
-        times=_band_times(layer),
-    )
-    return description if layer.providerType() == "gdal" else ProviderRaster(layer, description)
-
-
 class ListedRaster:
     """All that a run needs of one raster of a list. The list may be longer than the files that can be open at once."""
 
@@ -165,14 +141,25 @@ class ListedRaster:
         return Grid(self._height, self._width, transform, crs_text(self.crs))
 
 
-class RasterList(QgsProcessingParameterMultipleLayers):
-    """QGIS would check its files by loading them all, and keep them open. The algorithm checks them one by one."""
+def crs_text(crs: QgsCoordinateReferenceSystem) -> str:
+    return with_epoch(crs.toWkt(Qgis.CrsWktVariant.Preferred), crs.coordinateEpoch())
 
-    def __init__(self, name: str, label: str) -> None:
-        super().__init__(name, label, Qgis.ProcessingSourceType.Raster, optional=True)
 
-    def checkValueIsAcceptable(self, value: object, context: QgsProcessingContext | None = None) -> bool:
-        return bool(super().checkValueIsAcceptable(value, None))
+def qgis_crs(text: str) -> QgsCoordinateReferenceSystem:
+    wkt, epoch = split_epoch(text)
+    crs = QgsCoordinateReferenceSystem.fromWkt(wkt)
+    if epoch:
+        crs.setCoordinateEpoch(epoch)
+    return crs
+
+
+def chosen_operation(
+    source: QgsCoordinateReferenceSystem, target: QgsCoordinateReferenceSystem, context: QgsProcessingContext
+) -> Operation | None:
+    """The project's datum transformation between two CRSs, if it has one."""
+    choices = context.transformContext()
+    pipeline = choices.calculateCoordinateOperation(source, target)
+    return Operation(pipeline, choices.mustReverseCoordinateOperation(source, target)) if pipeline else None
 
 
 def shown_name(layer: QgsRasterLayer) -> str:

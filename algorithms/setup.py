@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from qgis.core import (
@@ -14,12 +15,13 @@ from qgis.core import (
     QgsProcessingFeedback,
     QgsProcessingOutputBoolean,
 )
-from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
+from ..core.declare import Parameter, Switch
 from ..core.setup.install import folder_in, set_up
-from .job import Algorithm, QgisFeedback, reporting_errors
-from .parameters import Parameters, switch, tr
+from .feedback import QgisFeedback, reporting_errors
+from .job import Algorithm
+from .parameters import Parameters, tr
 
 
 def folder_in_profile() -> Path:
@@ -27,6 +29,12 @@ def folder_in_profile() -> Path:
 
 
 class Setup(Algorithm):
+    declared: ClassVar[Mapping[str, Parameter]] = {
+        "install": Switch(
+            "Install numba", "Downloads numba and llvmlite into your QGIS profile, unless a numba that works is there."
+        )
+    }
+
     def name(self) -> str:
         return "setup"
 
@@ -56,10 +64,6 @@ class Setup(Algorithm):
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
         super().initAlgorithm(configuration)
         self.addOutput(QgsProcessingOutputBoolean("READY", tr("Terraburn can run")))
-
-    def definitions(self) -> list[Definition]:
-        help_text = tr("Downloads numba and llvmlite into your QGIS profile, unless a numba that works is there.")
-        return [switch("INSTALL", tr("Install numba"), help_text)]
 
     @reporting_errors
     def processAlgorithm(

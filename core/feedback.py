@@ -9,12 +9,10 @@ from collections.abc import Callable
 from .errors import Cancelled
 from .redaction import without_secrets
 
-## Progress, warnings and cancelling for one run.
-
-
 Progress = Callable[[float, str], object]  # A script's callback, which is given the fraction done and the phase.
 Advance = Callable[[float], None]  # Reports how much of the current phase is done.
 LOG = logging.getLogger("terraburn")
+_this_thread = threading.local()
 
 
 class Feedback:
@@ -77,19 +75,16 @@ class QuietFeedback(Feedback):
         pass
 
 
-## Lets a long task end early once its run is over, so that cancelling need not wait for a whole tile.
-
-
-_this_thread = threading.local()
-
-
 def stop_this_thread_on(is_over: threading.Event) -> None:
     """A runner calls this in each of its threads."""
     _this_thread.is_over = is_over
 
 
 def stop_if_over() -> None:
-    """A task calls this between its steps. It does nothing outside the threads of a runner."""
+    """A long task calls this between its steps, so that cancelling need not wait for a whole tile.
+
+    It does nothing outside the threads of a runner.
+    """
     is_over = getattr(_this_thread, "is_over", None)
     if is_over is not None and is_over.is_set():
         raise Cancelled("The run is over.")

@@ -15,23 +15,8 @@ from typing import NamedTuple
 
 from .errors import TerraburnError
 
-## This package's own identity: its version, its import name and its source.
-
-
 VERSION = "0.2.0"
 PACKAGE = __name__.rsplit(".", 2)[0]
-
-
-@cache
-def checksum(folder: str = "") -> str:
-    """Identifies the import name, and the source of the engine or of one of its folders."""
-    sources = [path.read_text(encoding="utf-8") for path in (Path(__file__).parent / folder).rglob("*.py")]
-    return hashlib.sha256("".join([PACKAGE, *sorted(sources)]).encode()).hexdigest()[:12]
-
-
-## The libraries that the package cannot bring along, and the refusal of one that is missing or too old.
-
-
 OLDEST = {"QGIS": "3.40", "Python": "3.9", "GDAL": "3.8", "numpy": "1.22", "numba": "0.59"}
 GDAL_HINT = (
     f"Terraburn needs GDAL's Python bindings (osgeo), {OLDEST['GDAL']} or later, which must match the GDAL library and "
@@ -59,6 +44,13 @@ class Library(NamedTuple):
     @property
     def is_too_old(self) -> bool:
         return major_and_minor(self.version) < major_and_minor(OLDEST[self.name])
+
+
+@cache
+def checksum(folder: str = "") -> str:
+    """Identifies the import name, and the source of the engine or of one of its folders."""
+    sources = [path.read_text(encoding="utf-8") for path in (Path(__file__).parent / folder).rglob("*.py")]
+    return hashlib.sha256("".join([PACKAGE, *sorted(sources)]).encode()).hexdigest()[:12]
 
 
 def major_and_minor(version: str) -> list[int]:

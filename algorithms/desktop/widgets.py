@@ -15,10 +15,10 @@ from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSlot
 from qgis.PyQt.QtWidgets import QApplication, QComboBox, QPushButton
 
-from ..job import EVENTS
-from ..parameters import CHOICE_WIDGET, WORDS, tr
+from ..feedback import EVENTS
+from ..parameters import CHOICE_WIDGET, tr
 
-## Drop-down lists that show each choice in words, and still give its string.
+_NAME = "terraburn_setup_offer"
 
 
 class ChoiceBoxes(QgsProcessingParameterWidgetFactoryInterface):
@@ -35,7 +35,7 @@ class ChoiceBoxes(QgsProcessingParameterWidgetFactoryInterface):
         finally:
             definition.setMetadata(metadata)
         # The list does not exist yet. QGIS gives the wrapper a new Python object, so we find it through a child.
-        QTimer.singleShot(0, partial(_reword, QObject(wrapper), WORDS.get(definition.name(), {})))
+        QTimer.singleShot(0, partial(_reword, QObject(wrapper), metadata["words"]))
         return wrapper
 
 
@@ -48,13 +48,9 @@ def _reword(child_of_wrapper: QObject, words: dict[str, str]) -> None:
             box.setItemText(place, tr(words.get(box.itemData(place), box.itemText(place))))
 
 
-## The button that leads from a run without numba to terraburn:setup.
-
-
-_NAME = "terraburn_setup_offer"
-
-
 class SetupOffer(QObject):
+    """The button that leads from a run without numba to terraburn:setup."""
+
     def __init__(self, interface: QgisInterface) -> None:
         super().__init__()
         self._interface = interface
@@ -81,9 +77,6 @@ class SetupOffer(QObject):
 def _open_setup() -> None:
     """After the click has ended, since the button is deleted meanwhile. The user still has to press Run."""
     QTimer.singleShot(0, lambda: processing.execAlgorithmDialog("terraburn:setup", {"INSTALL": True}))
-
-
-## Adding our widgets to the desktop, and taking them away again.
 
 
 def add_to_desktop(interface: QgisInterface | None, unloading: ExitStack) -> None:

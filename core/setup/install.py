@@ -1,4 +1,7 @@
-"""Installing numba and llvmlite with pip, into a folder of their own that is ahead of any other on Python's path."""
+"""terraburn:setup: checking the versions, and installing numba and llvmlite with pip.
+
+They go into a folder of their own, which is ahead of any other on Python's path.
+"""
 
 from __future__ import annotations
 
@@ -37,9 +40,6 @@ from ..installation import (
 from ..scratch import discard_abandoned, remove_folder, scratch_folder, try_lock
 from .compile import compile_engine
 
-## What a user can type, on their platform, where set-up cannot install numba for them.
-
-
 # By the program that manages a Linux system's packages.
 _GETTING_PIP = {
     "apt": "apt install python3-pip",
@@ -47,10 +47,130 @@ _GETTING_PIP = {
     "zypper": "zypper install python3-pip",
     "pacman": "pacman -S python-pip",
 }
+_SECONDS_TO_ANSWER = 30
+# Two Pythons that print the same take the same wheels.
+_PRINT_KIND = "import importlib.machinery as m, platform; print(m.EXTENSION_SUFFIXES[0], platform.machine())"
+_PIP_OPTIONS = (
+    "--only-binary=:all:",
+    "--no-user",  # A user's configuration may ask for that, and it excludes --target.
+    "--no-cache-dir",
+    "--no-compile",  # Most of numba's files are never imported.
+    "--no-input",
+    "--no-warn-conflicts",  # With QGIS's own packages, which pip does not touch.
+    "--disable-pip-version-check",
+    "--progress-bar=off",
+    "--retries=2",
+)
+_SECONDS_BETWEEN_LOOKS = 0.2
+# pip reports no progress to a program, so we measure its temporary files. They grow to about this size.
+_EXPECTED_BYTES = 250e6
+_PACKAGES = ("numba", "llvmlite")
+_LOCK = ".terraburn-setup.lock"
+
+
+def set_up(qgis_version: str, install_into: Path | None, proxy: str, feedback: Feedback) -> bool:
+    """Report the versions, install numba if a folder is given, and compile. Returns whether Terraburn can run."""
+    feedback.phase("Checking the versions", 0.02)
+    feedback.note(f"This is Terraburn {VERSION}.")
+    for library in (Library("QGIS", qgis_version), Library("Python", platform.python_version()), *gdal_and_numpy()):
+        _report(library, feedback)
+    if install_into:
+        require_gdal_and_numpy()  # numba would be of no use.
+        _install_if_needed(install_into, proxy, feedback)
+
+    is_ready = True
+    for require in (require_gdal_and_numpy, lambda: _report(require_numba(), feedback)):
+        try:
+            require()
+        except TerraburnError as error:
+            feedback.warn(str(error))
+            is_ready = False
+    if is_ready:
+        _compile(feedback)
+    return is_ready
+
+
+def folder_in(profile: Path) -> Path:
+    """Versions of QGIS share a profile, and each needs the wheels for its own Python and numpy."""
+    python = "{}_{}".format(*sys.version_info)
+    numpy = "{}_{}".format(*major_and_minor(np.__version__))
+    return profile / f"terraburn-py{python}-numpy{numpy}-{platform.machine()}"
+
+
+def put_on_path(folder: Path) -> None:
+    """It need not exist yet."""
+    if str(folder) not in sys.path:
+        sys.path.insert(0, str(folder))
+
+
+def take_off_path(folder: Path) -> None:
+    with suppress(ValueError):
+        sys.path.remove(str(folder))
+
+
+def install_numba(folder: Path, proxy: str, feedback: Feedback) -> None:
+    """Afterwards numba is imported from `folder`. A failure or a cancel leaves nothing."""
+    with ExitStack() as cleanup, ExitStack() as undo:
+        with writing(str(folder)):
+            if not cleanup.enter_context(try_lock(folder.with_name(_LOCK))):
+                raise TerraburnError("Another set-up is installing numba. Wait until it has finished.")
+            for neighbour in list(folder.parent.iterdir()):  # One may be left by a set-up that was killed.
+                discard_abandoned(neighbour)
+            scratch = cleanup.enter_context(scratch_folder(folder.parent))
+            unpack_wheels(scratch / "new", folder, proxy, feedback)
+            if folder.exists():  # What is there does not work, or nothing would be installed.
+                os.replace(folder, scratch / "broken")
+            undo.callback(remove_folder, folder)
+            shutil.move(scratch / "new", folder)  # This copies if a virus scanner keeps it from renaming.
+        _load_numba(folder, feedback)
+        undo.pop_all()
+
+
+def unpack_wheels(target: Path, final_folder: Path, proxy: str, feedback: Feedback) -> None:
+    """Have pip fill `target` with versions that fit the running Python and numpy.
+
+    The caller is to move it to `final_folder`. pip's own settings say where the wheels are.
+    """
+    python = find_python()
+    if python is None or not _has_pip(python):
+        cause = "the Python of this QGIS has no pip" if python else "the program of QGIS's Python was not found"
+        cure = instructions(final_folder, python, lacks_pip=python is not None)
+        raise TerraburnError(f"Cannot install numba, since {cause}. {cure}")
+
+    with tempfile.TemporaryDirectory(prefix="terraburn-") as temporary:
+        numpy_wheel = _stand_in_for_numpy(Path(temporary))
+        arguments = [
+            "-m",
+            "pip",
+            "install",
+            *_PIP_OPTIONS,
+            f"--target={target.absolute()}",
+            numpy_wheel,
+            f"numba>={OLDEST['numba']}",
+        ]
+        variables = {"TMPDIR": temporary}  # So that a pip that is stopped leaves nothing behind.
+        if proxy:
+            variables["PIP_PROXY"] = proxy  # On the command line, other users could read its password.
+        failure = _run_pip(python, arguments, variables, Path(temporary), feedback)
+    if failure is not None:
+        raise TerraburnError(f"Cannot install numba. {_cause(failure)} {instructions(final_folder, python)}")
+    shutil.rmtree(target / _numpy_record())
+
+
+def find_python() -> Path | None:
+    """The program that runs this Python outside QGIS. Inside it, `sys.executable` may be QGIS itself.
+
+    None if there is none that takes the same wheels as the running one.
+    """
+    ours = f"{EXTENSION_SUFFIXES[0]} {platform.machine()}"
+    return next((python for python in _candidates() if _answer(python, ["-c", _PRINT_KIND]) == ours), None)
 
 
 def instructions(folder: Path, python: Path | None, lacks_pip: bool = False) -> str:
-    """Each way installs numba where the running QGIS finds it, and ends with the command. `python` is its own."""
+    """What a user can type, on their platform, where the set-up cannot install numba for them.
+
+    Each way installs it where the running QGIS finds it, and ends with the command. `python` is that QGIS's own.
+    """
     # With --target, pip needs no administrator, and a system that guards its Python allows it.
     install = f'install --upgrade --only-binary=:all: --target "{folder}" {pip_requirements()}'
     if is_conda():
@@ -79,25 +199,11 @@ def _mac_tag() -> str:
     return f"macosx_{max(int(major), 11)}_0_{platform.machine()}"
 
 
-## The program that runs this Python outside QGIS. Inside it, `sys.executable` may be QGIS itself.
-
-
-_SECONDS_TO_ANSWER = 30
-# Two Pythons that print the same take the same wheels.
-_PRINT_KIND = "import importlib.machinery as m, platform; print(m.EXTENSION_SUFFIXES[0], platform.machine())"
-
-
-def find_python() -> Path | None:
-    """None if there is none that takes the same wheels as the running one."""
-    ours = f"{EXTENSION_SUFFIXES[0]} {platform.machine()}"
-    return next((python for python in _candidates() if _answer(python, ["-c", _PRINT_KIND]) == ours), None)
-
-
-def has_pip(python: Path) -> bool:
+def _has_pip(python: Path) -> bool:
     return bool(_answer(python, ["-m", "pip", "--version"]))
 
 
-def start(
+def _start(
     python: Path, arguments: Sequence[str], output: IO[bytes] | int, errors: int, variables: Mapping[str, str]
 ) -> subprocess.Popen[bytes]:
     """`variables` are added to the environment."""
@@ -133,7 +239,7 @@ def _candidates() -> Iterator[Path]:
 def _answer(python: Path, arguments: Sequence[str]) -> str:
     """What it prints, or nothing if it fails."""
     try:
-        with start(python, arguments, subprocess.PIPE, subprocess.DEVNULL, {}) as process:
+        with _start(python, arguments, subprocess.PIPE, subprocess.DEVNULL, {}) as process:
             try:
                 printed, _ = process.communicate(timeout=_SECONDS_TO_ANSWER)
             finally:
@@ -141,53 +247,6 @@ def _answer(python: Path, arguments: Sequence[str]) -> str:
     except (OSError, subprocess.TimeoutExpired):
         return ""
     return "" if process.returncode else printed.decode(errors="replace").strip()
-
-
-## Having pip unpack numba and llvmlite into a folder, in versions that fit the running Python and numpy.
-
-
-_OPTIONS = (
-    "--only-binary=:all:",
-    "--no-user",  # A user's configuration may ask for that, and it excludes --target.
-    "--no-cache-dir",
-    "--no-compile",  # Most of numba's files are never imported.
-    "--no-input",
-    "--no-warn-conflicts",  # With QGIS's own packages, which pip does not touch.
-    "--disable-pip-version-check",
-    "--progress-bar=off",
-    "--retries=2",
-)
-_SECONDS_BETWEEN_LOOKS = 0.2
-# pip reports no progress to a program, so we measure its temporary files. They grow to about this size.
-_EXPECTED_BYTES = 250e6
-
-
-def unpack_wheels(target: Path, final_folder: Path, proxy: str, feedback: Feedback) -> None:
-    """Fill `target`, which the caller is to move to `final_folder`. pip's own settings say where the wheels are."""
-    python = find_python()
-    if python is None or not has_pip(python):
-        cause = "the Python of this QGIS has no pip" if python else "the program of QGIS's Python was not found"
-        cure = instructions(final_folder, python, lacks_pip=python is not None)
-        raise TerraburnError(f"Cannot install numba, since {cause}. {cure}")
-
-    with tempfile.TemporaryDirectory(prefix="terraburn-") as temporary:
-        numpy_wheel = _stand_in_for_numpy(Path(temporary))
-        arguments = [
-            "-m",
-            "pip",
-            "install",
-            *_OPTIONS,
-            f"--target={target.absolute()}",
-            numpy_wheel,
-            f"numba>={OLDEST['numba']}",
-        ]
-        variables = {"TMPDIR": temporary}  # So that a pip that is stopped leaves nothing behind.
-        if proxy:
-            variables["PIP_PROXY"] = proxy  # On the command line, other users could read its password.
-        failure = _run_pip(python, arguments, variables, Path(temporary), feedback)
-    if failure is not None:
-        raise TerraburnError(f"Cannot install numba. {_cause(failure)} {instructions(final_folder, python)}")
-    shutil.rmtree(target / _numpy_record())
 
 
 def _numpy_record() -> str:
@@ -213,7 +272,7 @@ def _run_pip(
 ) -> str | None:
     """Pass on what pip prints as it goes. Returns all of that if pip fails."""
     log = temporary / "pip.log"
-    with log.open("wb") as output, start(python, arguments, output, subprocess.STDOUT, variables) as pip:
+    with log.open("wb") as output, _start(python, arguments, output, subprocess.STDOUT, variables) as pip:
         try:
             while True:
                 has_ended = pip.poll() is not None
@@ -253,49 +312,6 @@ def _cause(printed: str) -> str:
     )
 
 
-## The folder that holds Terraburn's own numba, ahead of any other on Python's path.
-
-
-_PACKAGES = ("numba", "llvmlite")
-_LOCK = ".terraburn-setup.lock"
-
-
-def folder_in(profile: Path) -> Path:
-    """Versions of QGIS share a profile, and each needs the wheels for its own Python and numpy."""
-    python = "{}_{}".format(*sys.version_info)
-    numpy = "{}_{}".format(*major_and_minor(np.__version__))
-    return profile / f"terraburn-py{python}-numpy{numpy}-{platform.machine()}"
-
-
-def put_on_path(folder: Path) -> None:
-    """It need not exist yet."""
-    if str(folder) not in sys.path:
-        sys.path.insert(0, str(folder))
-
-
-def take_off_path(folder: Path) -> None:
-    with suppress(ValueError):
-        sys.path.remove(str(folder))
-
-
-def install_numba(folder: Path, proxy: str, feedback: Feedback) -> None:
-    """Afterwards numba is imported from `folder`. A failure or a cancel leaves nothing."""
-    with ExitStack() as cleanup, ExitStack() as undo:
-        with writing(str(folder)):
-            if not cleanup.enter_context(try_lock(folder.with_name(_LOCK))):
-                raise TerraburnError("Another set-up is installing numba. Wait until it has finished.")
-            for neighbour in list(folder.parent.iterdir()):  # One may be left by a set-up that was killed.
-                discard_abandoned(neighbour)
-            scratch = cleanup.enter_context(scratch_folder(folder.parent))
-            unpack_wheels(scratch / "new", folder, proxy, feedback)
-            if folder.exists():  # What is there does not work, or nothing would be installed.
-                os.replace(folder, scratch / "broken")
-            undo.callback(remove_folder, folder)
-            shutil.move(scratch / "new", folder)  # This copies if a virus scanner keeps it from renaming.
-        _load_numba(folder, feedback)
-        undo.pop_all()
-
-
 def _load_numba(folder: Path, feedback: Feedback) -> None:
     if sys.modules.get("numba"):
         feedback.warn("An older numba was loaded before. If another plugin uses numba, restart QGIS.")
@@ -316,31 +332,6 @@ def _forget_modules() -> None:
     for name in list(sys.modules):
         if name.partition(".")[0] in _PACKAGES:
             del sys.modules[name]
-
-
-## The steps of terraburn:setup.
-
-
-def set_up(qgis_version: str, install_into: Path | None, proxy: str, feedback: Feedback) -> bool:
-    """Report the versions, install numba if a folder is given, and compile. Returns whether Terraburn can run."""
-    feedback.phase("Checking the versions", 0.02)
-    feedback.note(f"This is Terraburn {VERSION}.")
-    for library in (Library("QGIS", qgis_version), Library("Python", platform.python_version()), *gdal_and_numpy()):
-        _report(library, feedback)
-    if install_into:
-        require_gdal_and_numpy()  # numba would be of no use.
-        _install_if_needed(install_into, proxy, feedback)
-
-    is_ready = True
-    for require in (require_gdal_and_numpy, lambda: _report(require_numba(), feedback)):
-        try:
-            require()
-        except TerraburnError as error:
-            feedback.warn(str(error))
-            is_ready = False
-    if is_ready:
-        _compile(feedback)
-    return is_ready
 
 
 def _report(library: Library, feedback: Feedback) -> None:

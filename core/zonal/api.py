@@ -1,65 +1,189 @@
-"""The public zonal statistics function."""
+"""The public function `zonal_statistics`, and its parameters."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..engine.job import start
+from ..declare import (
+    Choice,
+    Choices,
+    Features,
+    Fields,
+    NumberPerFeature,
+    Options,
+    OutputPath,
+    Raster,
+    Rasters,
+    Switch,
+    TableOutput,
+    Text,
+    TextOrDict,
+    with_parameters,
+)
+from ..engine import job
 from ..features.opening import FeatureInput
 from ..feedback import Feedback, Progress
-from ..parameters import Options
 from ..rasters.opening import RasterInput
+from ..statistics import STATISTICS
 from ..tables.table import Table
-from .plan import ZonalPlan, plan_zonal_statistics
+from .plan import plan_zonal_statistics
 from .run import run
 
 
+@with_parameters()
 def zonal_statistics(
-    values: RasterInput | Iterable[RasterInput] | None = None,
-    groupers: RasterInput | Iterable[RasterInput] | None = None,
+    values: RasterInput | Iterable[RasterInput] | None = Rasters(
+        "Value rasters", "Their bands are summarised. Without any, the table has only cells and area."
+    ),
+    groupers: RasterInput | Iterable[RasterInput] | None = Rasters(
+        "Rasters to group by",
+        "Rasters of labels, such as land cover or year. Their first band is used, unless Bands names another.",
+        after="keep_geometry",
+    ),
     *,
-    zones: FeatureInput | None = None,
-    zone_fields: str | Iterable[str] | None = None,
-    cell_rule: str = "auto",
-    width: float | str | Sequence[object] = 0,
-    weights: RasterInput | None = None,
-    area_weight: str = "auto",
-    statistics: str | Iterable[str] | None = ("sum", "mean"),
-    percentiles: str | float | Iterable[float] | None = None,
-    group_values: str | Mapping[str, Any] | None = None,
-    bins: str | Mapping[str, Any] | None = None,
-    keep_missing: bool = False,
-    nodata: str | Mapping[str, float] | None = None,
-    keep_fill_values: bool = False,
-    bands: str | Mapping[str, Any] | None = None,
-    band_layout: str = "columns",
-    shares: bool = False,
-    pivot: str | None = None,
-    keep_geometry: bool = False,
-    align: bool = False,
-    resampling: str = "auto",
-    reference: RasterInput | None = None,
-    output: str | os.PathLike[str] | None = None,
-    measure: str = "auto",
-    tile_size: int | None = None,
-    threads: int | None = None,
-    scheduler: object = None,
-    checkpoint: str | os.PathLike[str] | None = None,
+    zones: FeatureInput | None = Features(
+        "Zones",
+        "Polygons, lines or points in any CRS. Overlapping zones each get the cell, and a zone without cells keeps a "
+        "row.",
+        must_be_valid=False,  # Every polygon has a well-defined inside, valid or not.
+    ),
+    zone_fields: str | Iterable[str] | None = Fields(
+        "Zone fields",
+        "Features that share these values form one zone. Without fields, each feature is a zone.",
+        of="zones",
+    ),
+    keep_geometry: bool = Switch(
+        "Keep the geometry of the zones, to make a map",
+        "The result is then a map, which loads in colour if each zone has one row.",
+    ),
+    statistics: str | Iterable[str] | None = Choices(
+        "Statistics",
+        " ".join(statistic.help for statistic in STATISTICS.values() if statistic.help),
+        ("sum", "mean"),
+        choices={name: name for name in STATISTICS},
+    ),
+    percentiles: str | float | Iterable[float] | None = Text(
+        "Percentiles, like 5,95", "Each gives a column. They are exact."
+    ),
+    bins: str | Mapping[str, Any] | None = TextOrDict(
+        "Bin edges of rasters to group by, like cover=0,30,100",
+        "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes both. The "
+        "outer edges may be -inf and inf.",
+    ),
+    group_values: str | Mapping[str, Any] | None = TextOrDict(
+        "Keep only these labels, like year=1-22;driver=1,2",
+        "Name each raster to group by, or give its place, like #1. Cells with other labels are left out.",
+    ),
+    cell_rule: str = Choice(
+        "Cells that a zone takes",
+        "<b>center</b>: those whose centre is inside. <b>touched</b>: all that it overlaps. <b>fraction</b>: the same, "
+        "with cells, area, count, sum, mean and std weighted by the exact share covered. <b>auto</b>: center, unless a "
+        "polygon zone is smaller than 4 cells or too thin to hold a centre. Then it is fraction, also for medians, "
+        "majorities and percentiles. The log says which.",
+        "auto",
+        choices={
+            "center": "Center: those whose centre is inside",
+            "touched": "Touched: all that it overlaps",
+            "fraction": "Fraction: each by the share that is covered",
+            "auto": "Automatic: fraction if a zone is small, else center",
+        },
+    ),
+    width: float | str | Sequence[object] = NumberPerFeature(
+        "Width of lines and points in metres",
+        "The full width, so 1000 takes what lies within 500 m. Without one, they take the cells that they pass "
+        "through. Polygons are not widened.",
+        0,
+        of="zones",
+        low=0,
+    ),
+    weights: RasterInput | None = Raster(
+        "Weights",
+        "Each cell counts by its weight in count, sum, mean, std and the weighted statistics. People per cell give the "
+        "mean that a person is exposed to. A cell without a weight has no values.",
+    ),
+    area_weight: str = Choice(
+        "Weigh each cell by its area in",
+        "<b>auto</b>: where cells differ in area, as on latitude and longitude, a larger one counts for more in mean, "
+        "std and the weighted statistics, unless Weights are given. With a unit, that holds for sum and count too, so "
+        "the sum of a density is a total: choose <b>ha</b> for tonnes per hectare.",
+        "auto",
+        choices={
+            "none": "None: do not weigh by area",
+            "m2": "Square metres",
+            "ha": "Hectares",
+            "km2": "Square kilometres",
+            "auto": "Automatic: in means, but not in sums",
+        },
+    ),
+    bands: str | Mapping[str, Any] | None = TextOrDict(
+        "Bands, like rain=1-31;cover=3",
+        "If not set, all bands of a value raster, and the first of a raster to group by or of the weights.",
+    ),
+    band_layout: str = Choice(
+        "Lay out the bands as",
+        "<b>columns</b>: each band has its own. <b>rows</b>: each band has a row in every group, with its date and "
+        "time if the raster has them.",
+        "columns",
+        choices={"columns": "Columns: one for each band", "rows": "Rows: one for each band"},
+    ),
+    shares: bool = Switch(
+        "Add each row's share of its zone",
+        "The column share is the row's part of the area of its zone, or of the rasters without zones. Labels and "
+        "values that you leave out still count in that area, and missing cells of a raster to group by do not.",
+    ),
+    pivot: str | None = Text(
+        "Raster whose labels become columns",
+        "The name of a raster to group by, or its place, like #1. A zone then has one row for all its labels.",
+    ),
+    align: bool = job.ALIGN,
+    resampling: str = Choice(
+        "Resample value rasters by",
+        "For value rasters on another grid. <b>auto</b> keeps their own values for the mean, the extremes and the "
+        "medians, and their totals for sum and count. The others give each cell one value for all statistics: "
+        "<b>nearest</b> suits classes, <b>bilinear</b> and <b>average</b> suit heights or densities, and <b>sum</b> "
+        "suits people per cell. Rasters to group by always take the nearest cell.",
+        "auto",
+        is_advanced=True,
+        choices={
+            "nearest": "Nearest cell",
+            "bilinear": "Bilinear",
+            "average": "Average",
+            "sum": "Sum, which keeps totals",
+            "auto": "Automatic: keep both values and totals",
+        },
+    ),
+    nodata: str | Mapping[str, float] | None = TextOrDict(
+        "Further nodata values, like rain=-99;cover=255",
+        "For each raster that you name, a value that is missing although its file does not say so.",
+        is_advanced=True,
+    ),
+    keep_fill_values: bool = job.KEEP_FILL_VALUES,
+    keep_missing: bool = Switch(
+        "Keep cells without a label",
+        "Cells where a raster to group by is missing get a NULL label, instead of being left out.",
+        is_advanced=True,
+    ),
+    reference: RasterInput | None = Raster(
+        "Grid to work on",
+        "If not set, that of the raster with the finest cells, extended over the others.",
+        is_advanced=True,
+    ),
+    measure: str = job.MEASURE,
+    tile_size: int | None = job.TILE_SIZE,
+    threads: int | None = job.THREADS,
+    scheduler: object = job.SCHEDULER,
+    checkpoint: OutputPath | None = job.CHECKPOINT,
+    output: OutputPath | None = TableOutput(
+        "Zonal statistics",
+        "A large table is written much faster to a GeoPackage, CSV or Parquet file than to a temporary layer. A "
+        "GeoPackage keeps its other layers.",
+    ),
     progress: Progress | Feedback | None = None,
 ) -> Table:
     """Summarise the rasters `values` for each combination of zone and labels that occurs.
 
-    The keywords are the parameters of `terraburn:zonalstatistics` in lower case; with `output` the table is also
-    saved. `progress(fraction, phase)` cancels by returning False, which raises `Cancelled`. Bad input raises
+    This is `terraburn:zonalstatistics`. It returns the table, and with `output` also saves it. Bad input raises
     `TerraburnError`, a `ValueError`.
     """
-    options = Options(locals())
-    feedback = Feedback.of(progress)
-    return run_zonal_statistics(plan_zonal_statistics(options, feedback), scheduler, feedback)
-
-
-def run_zonal_statistics(plan: ZonalPlan, scheduler: object, progress: Progress | Feedback | None) -> Table:
-    feedback = start(plan.warnings, plan.sources, progress)
-    return run(plan, scheduler, feedback)
+    return job.run_job(Options(zonal_statistics, locals()), progress, plan_zonal_statistics, run)

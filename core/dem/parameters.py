@@ -1,0 +1,61 @@
+"""The parameters that the jobs on a DEM have in common."""
+
+from __future__ import annotations
+
+from ..declare import Band, Choice, GdalOptions, Number, Raster, RasterOutput, ReportOutput
+
+DEM = Raster("DEM", "The elevations. The file is not changed.")
+BAND = Band("DEM band", "The band to burn. The output has only this one.", of="input", after="input")
+NODATA = Number(
+    "Further nodata value of the DEM",
+    "A DEM value to treat as missing. It becomes the output's nodata if the DEM declares none.",
+    is_advanced=True,
+    check=lambda value: value,
+)
+DATA_TYPE = Choice(
+    "Output data type",
+    "<b>auto</b>: the DEM's type, or a float type if that would round a depth or an offset. Integer types round "
+    "heights to the nearest value. A result that does not fit the type is an error.",
+    "auto",
+    is_advanced=True,
+    choices={
+        "same": "Same as the DEM",
+        "float32": "Float32",
+        "float64": "Float64",
+        "auto": "Automatic: the DEM's, unless it would round a depth",
+    },
+)
+CREATION_OPTIONS = GdalOptions(
+    "Creation options",
+    "GDAL options, like COMPRESS=ZSTD|PREDICTOR=3. By default the output is tiled, with the DEM's lossless codec.",
+    is_advanced=True,
+)
+Z_UNIT = Choice(
+    "Unit of the DEM's heights",
+    "It turns volumes into cubic metres, and slopes into heights. The Z of features with a vertical CRS is converted "
+    "to it. <b>auto</b>: the band's unit, or else that of the vertical CRS, or else metres, unless the CRS is in feet. "
+    "<b>us-ft</b> is the US survey foot.",
+    "auto",
+    is_advanced=True,
+    choices={
+        "auto": "Automatic: as the DEM declares",
+        "m": "Metres",
+        "ft": "Feet",
+        "us-ft": "US survey feet",
+        "cm": "Centimetres",
+    },
+)
+BURNED_DEM = RasterOutput(
+    "Burned DEM",
+    "A .vrt is fastest: it holds only the changed tiles, laid over the DEM. A name ending in .cog.tif gives a COG.",
+)
+CHANGE = RasterOutput(
+    "Change of height",
+    "The new height less the old one, so cuts are negative. It is nodata where nothing changed or a missing cell was "
+    "filled.",
+)
+
+
+def regions_report(geometry: str, contents: str) -> ReportOutput:
+    advice = "Sort it by max_cut to find what went wrong. A GeoPackage keeps its other layers."
+    return ReportOutput("Report of regions", f"{contents} {advice}", geometry=geometry)
