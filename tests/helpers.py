@@ -1,5 +1,6 @@
 """Making and reading the files that tests work on. By default, cells are 1 m and a vertex (x, -y) is in cell (y, x)."""
 
+import itertools
 import os
 from pathlib import Path
 
@@ -23,6 +24,14 @@ def sweep(*values):
 def seeds(quick, wide):
     """The seeds of a property test: the first `quick` run always, and all `wide` in `.ci/run`."""
     return [*range(quick), *map(sweep, range(quick, wide))]
+
+
+def combinations(*axes):
+    """All combinations of some lists of values. The quick run has just enough of them to meet each value once."""
+    quick = {tuple(step % len(axis) for axis in axes) for step in range(max(map(len, axes)))}
+    all_places = itertools.product(*(range(len(axis)) for axis in axes))
+    values = {places: [axis[place] for axis, place in zip(axes, places)] for places in all_places}
+    return [row if places in quick else sweep(*row) for places, row in values.items()]
 
 
 def reference(crs):

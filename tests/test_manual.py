@@ -1,6 +1,7 @@
 """The manual's examples and links, and the example models."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +29,19 @@ EXAMPLES = {
 }
 
 
+@pytest.fixture(scope="module")
+def original_samples(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("samples")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GDAL_PAM_ENABLED", "NO")
+        write_samples(folder)
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def samples(in_own_folder, monkeypatch):
+def samples(in_own_folder, original_samples, monkeypatch):
     monkeypatch.setenv("GDAL_PAM_ENABLED", "NO")
-    write_samples(Path.cwd())
+    shutil.copytree(original_samples, ".", dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize("name", EXAMPLES)

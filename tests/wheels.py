@@ -34,3 +34,11 @@ def repack(folder, name):
     paths = [path for path in root.rglob("*") if path.is_file() and "__pycache__" not in path.parts]
     files = {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
     wheel(folder, name, importlib.metadata.version(name), files, importlib.metadata.requires(name) or ())
+
+
+def point_to(folder, name):
+    """A tiny wheel that loads a package which is installed here, and so takes pip no time to unpack."""
+    origin = Path(importlib.util.find_spec(name).origin)
+    code = f"__file__, __path__ = {str(origin)!r}, [{str(origin.parent)!r}]\nexec(open(__file__).read())"
+    requires = importlib.metadata.requires(name) or ()
+    wheel(folder, name, importlib.metadata.version(name), {"__init__.py": code}, requires)

@@ -13,8 +13,8 @@ from qgis.PyQt.QtNetwork import QNetworkProxy
 
 from terraburn.algorithms import setup
 
-from helpers import read
-from wheels import only_from, repack, wheel
+from helpers import read, sweep
+from wheels import only_from, point_to, repack, wheel
 
 QGIS_WITHOUT_NUMBA = """
 import json, os, sys
@@ -61,9 +61,10 @@ def in_profile():
     return list(Path("config").rglob("*terraburn*"))
 
 
-def test_from_no_numba_to_a_burned_dem_without_a_restart(in_bare_qgis):
-    repack("wheels", "numba")
-    repack("wheels", "llvmlite")
+@pytest.mark.parametrize("pack", [point_to, sweep(repack)])
+def test_from_no_numba_to_a_burned_dem_without_a_restart(pack, in_bare_qgis):
+    pack("wheels", "numba")
+    pack("wheels", "llvmlite")
     refused, checked, installed, burned = in_bare_qgis(BURN, CHECK, INSTALL, BURN)
     assert (refused["results"], "terraburn:setup" in refused["log"]) == (None, True)
     assert (checked["results"], "it is not installed" in checked["log"]) == ({"READY": False}, True)
@@ -78,8 +79,8 @@ def test_from_no_numba_to_a_burned_dem_without_a_restart(in_bare_qgis):
 
 
 def test_an_old_numba_is_left_alone_and_passed_over(in_bare_qgis):
-    repack("wheels", "numba")
-    repack("wheels", "llvmlite")
+    point_to("wheels", "numba")
+    point_to("wheels", "llvmlite")
     old = Path("old/numba.py")
     old.parent.mkdir()
     old.write_text("__version__ = '0.56.4'")

@@ -16,7 +16,7 @@ import shapely
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 
 from geography import LAT_LON, Sheet, moved
-from helpers import raster, read
+from helpers import raster, read, sweep
 
 SEEDS = int(os.environ.get("TERRABURN_SEEDS", 2))
 # A CRS, the longitude and latitude of the grid's middle, and the side of a cell.
@@ -96,7 +96,15 @@ def burned(function, *inputs, **keywords):
     return read("out.tif")
 
 
-everywhere = pytest.mark.parametrize(("place", "seed"), [(place, seed) for place in PLACES for seed in range(SEEDS)])
+# The quick run has each place once, with one of the first two seeds.
+everywhere = pytest.mark.parametrize(
+    ("place", "seed"),
+    [
+        (place, seed) if seed == number % 2 else sweep(place, seed)
+        for number, place in enumerate(PLACES)
+        for seed in range(SEEDS)
+    ],
+)
 
 
 @everywhere

@@ -6,7 +6,7 @@ import pytest
 
 from terraburn.core import Cancelled, burn, burn_features, zonal_statistics
 
-from helpers import TILED, box, raster, snapshot, vector
+from helpers import TILED, box, raster, snapshot, sweep, vector
 
 SHORE = {"statistic": "median", "sample": "shoreline", "regions": "regions.gpkg", "tile_size": 16}
 JOBS = {
@@ -36,12 +36,14 @@ def test_progress_rises_to_the_end_on_the_callers_thread(job):
     assert len(set(phases)) >= 5
 
 
-def test_cancelling_in_any_phase_keeps_the_earlier_output_and_leaves_nothing(job):
+@pytest.mark.parametrize("nth", [0, sweep(1)])
+def test_cancelling_in_any_phase_keeps_the_earlier_output_and_leaves_nothing(job, nth):
+    """At the `nth` report of each phase."""
     phases = []
     job(progress=lambda _, phase: phases.append(phase))
     before, threads = snapshot(), threading.active_count()
     for stop_in in dict.fromkeys(phases):
-        for nth in range(min(phases.count(stop_in), 2)):
+        if phases.count(stop_in) > nth:
             seen = itertools.count()
             with pytest.raises(Cancelled):
                 job(progress=lambda _, phase, at=(stop_in, nth), seen=seen: phase != at[0] or next(seen) < at[1])

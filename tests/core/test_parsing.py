@@ -9,7 +9,7 @@ import pytest
 from terraburn.core import TerraburnError, burn, parameters, zonal_statistics
 from terraburn.core.outputs.format import parse_options
 
-from helpers import raster
+from helpers import raster, sweep
 
 
 @pytest.mark.parametrize("typed", ["1:225.5,3:210", " 1 : 225.5 ; 3:210 ", "3:210 1:225.5,", {1: 225.5, "3": "210"}])
@@ -165,10 +165,11 @@ def test_mutated_pairs_are_refused_or_read_as_they_stand(parse, valid):
         ("percentiles", "5,95"),
     ],
 )
-def test_a_job_takes_mutated_text_or_refuses_it(keyword, valid):
+@pytest.mark.parametrize("count", [15, sweep(80)])
+def test_a_job_takes_mutated_text_or_refuses_it(keyword, valid, count):
     dem, mask = raster("dem.tif", [5, 4], "f4", -1), raster("mask.tif", [1, 3], "u1")
     cell_counts = []
-    for text in mutations([valid], 80):
+    for text in mutations([valid], count):
         with suppress(TerraburnError):
             if keyword in ("group_values", "bins", "percentiles"):
                 cell_counts.append(zonal_statistics(dem, mask, **{keyword: text})["cells"].sum())

@@ -1,3 +1,5 @@
+"""What QGIS 4 asks of a plugin, imitated from its source."""
+
 import gc
 import os
 import subprocess
@@ -12,13 +14,16 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputLayerDefinition,
+    QgsProcessingProvider,
     QgsProperty,
 )
 from qgis.PyQt import sip
 
+from terraburn.algorithms.dem import DemJob
 from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.provider import Provider
 
-from helpers import raster, read, rows, snapshot, vector
+from helpers import info, raster, read, rows, snapshot, sweep, vector
 
 
 def algorithm(name):
@@ -135,7 +140,7 @@ def test_choices_as_people_type_them(processing, dem, mask):
     assert read("out.tif").tolist() == [[4.5, 4.5, 3, 9]]
 
 
-@pytest.mark.parametrize("name", ["burn", "burnfeatures", "burnrivers", "zonalstatistics"])
+@pytest.mark.parametrize("name", [sweep("burn"), sweep("burnfeatures"), "burnrivers", "zonalstatistics"])
 def test_a_run_leaves_no_object_of_qgis_to_the_garbage_collector(processing, name, dem, mask, polygons):
     """That may run on any thread, and PyQt then takes a later layer at the same address for deleted."""
     inputs = {
@@ -156,3 +161,23 @@ def test_a_run_leaves_no_object_of_qgis_to_the_garbage_collector(processing, nam
         gc.set_debug(0)
         gc.garbage.clear()
     assert not left
+
+
+def test_the_formats_of_the_file_dialog(qgis_app, monkeypatch):
+    built_in = [("GTiff", "tif"), ("COG", "tif"), ("GPKG", "gpkg")]
+    method = "supportedOutputRasterLayerFormatAndExtensions"
+    monkeypatch.setattr(QgsProcessingProvider, method, lambda _: built_in, raising=False)
+    offered = getattr(Provider(), method)()
+    assert offered == [("GTiff", "tif"), ("VRT", "vrt"), ("AAIGrid", "asc"), ("COG", "tif"), ("GPKG", "gpkg")]
+
+
+@pytest.mark.parametrize(
+    ("ending", "answer", "layout"), [(".tif", "COG", "COG"), (".tif", "GTiff", None), (".cog.tif", "GTiff", "COG")]
+)
+def test_the_format_that_was_picked(ending, answer, layout, processing, dem, mask, monkeypatch):
+    monkeypatch.setattr(DemJob, "parameterAsOutputRasterFormat", lambda *_: answer, raising=False)
+    outputs = {"OUTPUT": f"out{ending}", "CHANGE": f"change{ending}"}
+    results = processing.run("terraburn:burn", {"INPUT": dem, "MASK": mask, **outputs})
+    for name, path in outputs.items():
+        assert results[name] == path
+        assert info(path)["metadata"]["IMAGE_STRUCTURE"].get("LAYOUT") == layout

@@ -11,7 +11,7 @@ from qgis.core import (
     QgsVectorLayer,
 )
 
-from helpers import read
+from helpers import read, sweep
 
 GIVEN = {"INPUT": "dem.tif", "TILE_SIZE": 16, "OUTPUT": "TEMPORARY_OUTPUT"}
 JOBS = {
@@ -45,7 +45,7 @@ def cancel(processing, name, parameters):
         run(processing, name, parameters, cancels_at=60)
 
 
-@pytest.mark.parametrize("name", JOBS)
+@pytest.mark.parametrize("name", ["burnfeatures", sweep("burn"), sweep("burnrivers"), "zonalstatistics"])
 def test_a_cancelled_run_to_a_temporary_output_goes_on(name, processing):
     expected, _ = run(processing, name, JOBS[name])
     parameters = JOBS[name] | {"CHECKPOINT": os.path.abspath("kept")}

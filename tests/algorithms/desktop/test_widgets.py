@@ -1,14 +1,26 @@
-import pytest
-from qgis.core import Qgis, QgsApplication, QgsProcessingContext
-from qgis.gui import QgsGui, QgsProcessingGui
+import sys
+from contextlib import ExitStack
+from types import SimpleNamespace
 
-from terraburn.algorithms.parameters import WORDS
+import pytest
+from qgis.core import Qgis, QgsApplication, QgsProcessingContext, QgsProcessingException
+from qgis.gui import QgsGui, QgsMessageBar, QgsProcessingGui
+from qgis.PyQt.QtWidgets import QPushButton
+
+from terraburn.algorithms.desktop import widgets
+from terraburn.algorithms.desktop.widgets import add_to_desktop
+
+from helpers import raster
 
 JOBS = ("burn", "burnfeatures", "burnrivers", "zonalstatistics")
 
 
+def algorithm(name):
+    return QgsApplication.processingRegistry().algorithmById(f"terraburn:{name}")
+
+
 def definitions(name):
-    return QgsApplication.processingRegistry().algorithmById(f"terraburn:{name}").parameterDefinitions()
+    return algorithm(name).parameterDefinitions()
 
 
 @pytest.mark.parametrize("kind", ["Standard", "Batch", "Modeler"])
@@ -23,9 +35,11 @@ def test_a_choice_shows_its_words_and_gives_its_string(name, kind, processing):
         box = wrapper.createWrappedWidget(context)
         QgsApplication.processEvents()
         assert wrapper.parameterValue() == definition.defaultValue()
+        words = algorithm(name).declared[definition.name().lower()].choices
         for option in definition.options():
             wrapper.setParameterValue(option, context)
-            assert (box.currentText(), wrapper.parameterValue()) == (WORDS[definition.name()][option], option)
+            assert (box.currentText(), wrapper.parameterValue()) == (words[option], option)
+            assert words[option] != option
 
 
 def test_a_dialog_that_is_closed_at_once_raises_nothing(processing, monkeypatch):
@@ -50,3 +64,21 @@ def test_bins_and_labels_are_in_plain_view(processing):
     assert {"BINS", "GROUP_VALUES"} <= {
         one.name() for one in definitions("zonalstatistics") if not one.flags() & advanced
     }
+
+
+def test_runs_without_numba_offer_one_button_that_opens_the_setup(processing, monkeypatch):
+    bar, opened = QgsMessageBar(), []
+    dialogs = SimpleNamespace(execAlgorithmDialog=lambda *arguments: opened.append(arguments))
+    monkeypatch.setattr(widgets, "processing", dialogs)
+    monkeypatch.setitem(sys.modules, "numba", None)
+    parameters = {"INPUT": raster("dem.tif", [1]), "MASK": raster("mask.tif", [1]), "OUTPUT": "out.tif"}
+    with ExitStack() as unloading:
+        add_to_desktop(SimpleNamespace(messageBar=lambda: bar), unloading)
+        for _ in range(2):
+            with pytest.raises(QgsProcessingException, match="terraburn:setup"):
+                processing.run("terraburn:burn", parameters)
+        (item,) = bar.items()
+        assert opened == []
+        item.findChild(QPushButton).click()
+        QgsApplication.processEvents()
+    assert (opened, bar.items()) == ([("terraburn:setup", {"INSTALL": True})], [])

@@ -8,7 +8,7 @@ from qgis.core import (
     QgsProcessingParameterEnum,
 )
 
-from terraburn.algorithms.job import Control, with_labels
+from terraburn.algorithms.feedback import Control, with_labels
 
 from helpers import raster, read
 

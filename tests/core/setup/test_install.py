@@ -41,6 +41,7 @@ def use_index(monkeypatch, host):
 
 
 def test_the_newest_numba_for_this_numpy_comes_with_its_llvmlite_and_no_numpy(caplog):
+    Path("random.py").write_text("raise SystemExit(1)")  # A script in the working folder must not disturb pip.
     for version, llvmlite, numpy in (("0.60", "0.43", ">=1"), ("0.61", "0.44", ">=1"), ("0.62", "0.45", ">=99")):
         wheel("wheels", "numba", version, {"__init__.py": ""}, [f"llvmlite=={llvmlite}", f"numpy{numpy}"])
         wheel("wheels", "llvmlite", llvmlite, {"__init__.py": ""})
@@ -98,19 +99,13 @@ def test_a_cancel_stops_pip_while_it_waits_for_a_server(monkeypatch):
     ]
 
 
-def test_a_failure_keeps_an_earlier_folder():
+def test_a_failure_keeps_an_earlier_folder_and_what_a_killed_setup_left_is_removed():
     FOLDER.mkdir()
     (FOLDER / "earlier").touch()
-    with pytest.raises(TerraburnError, match="Cannot install numba"):
-        install_numba(FOLDER, "", Feedback())
-    assert (left_behind(), os.listdir(FOLDER)) == (["ours"], ["earlier"])
-
-
-def test_what_a_killed_setup_left_is_removed():
     Path("profile/.terraburn-0123456789.partial/new").mkdir(parents=True)
     with pytest.raises(TerraburnError, match="Cannot install numba"):
         install_numba(FOLDER, "", Feedback())
-    assert not left_behind()
+    assert (left_behind(), os.listdir(FOLDER)) == (["ours"], ["earlier"])
 
 
 def test_a_second_setup_at_the_same_time_is_refused():
@@ -118,13 +113,6 @@ def test_a_second_setup_at_the_same_time_is_refused():
     with pytest.raises(TerraburnError, match="Another set-up is installing"):
         install_numba(FOLDER, "", second)
     assert not left_behind()
-
-
-def test_a_script_in_the_working_folder_does_not_disturb_pip():
-    Path("random.py").write_text("raise SystemExit(1)")
-    wheel("wheels", "numba", "0.60", {"__init__.py": ""})
-    install.unpack_wheels(Path("target"), FOLDER, "", Feedback())
-    assert Path("target/numba").is_dir()
 
 
 def test_a_python_without_pip(tmp_path, without_conda, monkeypatch):

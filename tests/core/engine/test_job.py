@@ -9,14 +9,15 @@ import sys
 import pytest
 
 from terraburn.core import burn, burn_features, burn_rivers, zonal_statistics
-from terraburn.core.burning.api import run_burn
 from terraburn.core.burning.plan import plan_feature_burn, plan_mask_burn
-from terraburn.core.parameters import Options
+from terraburn.core.burning.run import run as run_burn
+from terraburn.core.declare import Options
+from terraburn.core.engine.job import run_job
 from terraburn.core.rasters.gdal_raster import GdalRaster
-from terraburn.core.rivers.api import run_river_burn
 from terraburn.core.rivers.plan import plan_river_burn
-from terraburn.core.zonal.api import run_zonal_statistics
+from terraburn.core.rivers.run import run as run_rivers
 from terraburn.core.zonal.plan import plan_zonal_statistics
+from terraburn.core.zonal.run import run as run_zonal
 
 from helpers import box, raster, read, snapshot, vector
 
@@ -47,7 +48,12 @@ def plan(function):
     }
     call = inspect.signature(function).bind(**keywords[function])
     call.apply_defaults()
-    return lambda: JOBS[function](Options(call.arguments))
+    return lambda: JOBS[function](Options(function, call.arguments))
+
+
+def run_pickled(function, run):
+    kept = pickle.dumps(plan(function)())
+    return run_job(Options(function, {"scheduler": None}), None, lambda *_: pickle.loads(kept), run)
 
 
 @pytest.mark.parametrize("function", JOBS)
@@ -63,18 +69,18 @@ def test_planning_reads_no_cell_writes_nothing_and_is_repeatable(function, monke
 
 @pytest.mark.parametrize("function", [burn, burn_features])
 def test_a_pickled_burn_runs_with_its_warnings(function):
-    summary = run_burn(pickle.loads(pickle.dumps(plan(function)())), None, None)
+    summary = run_pickled(function, run_burn)
     assert read("out.tif").tolist() == [[4, 4, 3, 9]]
     assert "sets no level" in summary.warnings[0]
 
 
 def test_pickled_rivers_run():
-    run_river_burn(pickle.loads(pickle.dumps(plan(burn_rivers)())), None, None)
+    run_pickled(burn_rivers, run_rivers)
     assert read("out.tif").tolist() == [[5, 4, 3, 3]]
 
 
 def test_pickled_zonal_statistics_run():
-    table = run_zonal_statistics(pickle.loads(pickle.dumps(plan(zonal_statistics)())), None, None)
+    table = run_pickled(zonal_statistics, run_zonal)
     assert [table[name].tolist() for name in ("dem_sum", "dem_p25")] == [[9], [4]]
 
 

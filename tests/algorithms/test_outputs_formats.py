@@ -17,7 +17,7 @@ from terraburn.core.outputs.staging import staged
 from terraburn.core.tables.table import contents_of
 from terraburn.core.tables.write import table_destination, write_table
 
-from helpers import box, raster, rows, snapshot, vector
+from helpers import box, combinations, raster, rows, snapshot, sweep, vector
 
 OFFERED = QgsProcessingParameterFeatureSink("OUTPUT").supportedOutputVectorLayerExtensions()
 # These have fixed columns of their own, or need a model of the data.
@@ -49,7 +49,8 @@ def write_with_room(table, path, room):
 
 
 @pytest.mark.parametrize("suffix", SUITABLE)
-def test_a_write_that_fails_anywhere_is_an_error_and_keeps_the_earlier_output(suffix, dem):
+@pytest.mark.parametrize("stride", [3, sweep(1)])
+def test_a_write_that_fails_anywhere_is_an_error_and_keeps_the_earlier_output(suffix, stride, dem):
     table = burn(dem, raster("mask.tif", [1, 2, 3, 4], "u1"), "out.tif", regions=True).regions
     Path("place").mkdir()
     path = f"place/out.{suffix}"
@@ -63,7 +64,7 @@ def test_a_write_that_fails_anywhere_is_an_error_and_keeps_the_earlier_output(su
     before = snapshot()
     # The time of day is compressed with these, which changes their size by a few bytes.
     last = size - 8 if suffix in ("xlsx", "ods", "kmz", "gpkg.zip") else size - 1
-    for room in (0, 1, size // 3, size // 2, size - 30, last - 1, last):
+    for room in (0, 1, size // 3, size // 2, size - 30, last - 1, last)[::stride]:
         with pytest.raises(TerraburnError, match=rf"Cannot write '.*out\.{suffix}': (File too large|.*disk I/O error)"):
             write_with_room(table, path, room)
         assert snapshot() == before
@@ -124,8 +125,10 @@ def test_the_most_columns_fit_beside_a_geometry(dem):
         assert dataset.GetLayer().GetNextFeature().GetFieldCount() == 1998
 
 
-@pytest.mark.parametrize("suffix", ["gpkg", "csv", "shp", "xlsx", "fgb", "kml", "sqlite", "gml"])
-@pytest.mark.parametrize("stem", ["#1", "a b%20 'c'"], ids=["sign", "marks"])
+@pytest.mark.parametrize(
+    ("suffix", "stem"),
+    combinations(["gpkg", "csv", "shp", "xlsx", "fgb", "kml", "sqlite", "gml"], ["#1", "a b%20 'c'"]),
+)
 def test_odd_names_work_twice(stem, suffix, dem, mask):
     for _ in range(2):
         burn(dem, mask, "out.tif", regions=f"{stem}.{suffix}")
@@ -161,8 +164,13 @@ def geometries(path):
         return [row.geometry() and row.geometry().Clone() for row in dataset.GetLayer()]
 
 
-@pytest.mark.parametrize("suffix", ["gpkg", "fgb", "shp", "geojson", "gml", "parquet", "arrow", "sqlite", "kml", "tab"])
-@pytest.mark.parametrize("more", [[], [CIRCLE], ["POLYGON EMPTY", None], ["LINESTRING (0 -0.5,1 -0.5)"]], ids=str)
+@pytest.mark.parametrize(
+    ("suffix", "more"),
+    combinations(
+        ["gpkg", "fgb", "shp", "geojson", "gml", "parquet", "arrow", "sqlite", "kml", "tab"],
+        [[], [CIRCLE], ["POLYGON EMPTY", None], ["LINESTRING (0 -0.5,1 -0.5)"]],
+    ),
+)
 def test_mixed_geometries_are_kept(more, suffix, dem):
     given = [f"POLYGON ({RING})", f"MULTIPOLYGON Z (({RING_Z}))", *more]
     features = vector("f.gpkg", given)
@@ -205,8 +213,10 @@ def with_moments_and_blobs():
     return "f.gpkg"
 
 
-@pytest.mark.parametrize("through_qgis", [False, True])
-@pytest.mark.parametrize("output", ["out.gpkg", "out.fgb", "out.parquet", "out.sqlite", "out.csv", "out.geojson"])
+@pytest.mark.parametrize(
+    ("through_qgis", "output"),
+    combinations([False, True], ["out.gpkg", "out.fgb", "out.parquet", "out.sqlite", "out.csv", "out.geojson"]),
+)
 def test_time_zones_and_blobs_are_kept(output, through_qgis, processing, dem, with_moments_and_blobs):
     report(processing, through_qgis, dem, with_moments_and_blobs, output)
     with ogr.Open(output) as dataset:
