@@ -1,8 +1,17 @@
 """Compiled loops: arrays in, arrays out, and no I/O.
 
 Start with `runs`, the form in which all kernels exchange sets of cells. `jit` says how to debug a kernel, and
-`integers` explains the two casts that appear in most of them. Kernels do not check their arguments, so each docstring
-states what the caller must ensure.
+`arithmetic` explains the two casts that appear in most of them. Kernels release the GIL and know nothing of GDAL. They
+do not check their arguments, so each docstring states what the caller must ensure.
+
+A user's first run waits for the kernels to compile. Four habits keep that short:
+
+- Sort, concatenate and reduce whole arrays before or after a kernel. Inside one, `np.argsort` or an assignment of an
+  array to a slice takes as long to compile as ten plain loops.
+- Mark a step `inlined`, unless Python calls it, or it is large or has many callers. A nested function is compiled anew
+  for every place that calls it.
+- Start a counter that is handed to another kernel as `wide(0)`. For a plain 0, numba compiles that kernel twice.
+- Pass contiguous arrays of the usual types, since each other type or layout is one more compilation.
 """
 
 import numpy as np

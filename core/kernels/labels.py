@@ -1,11 +1,11 @@
-"""Connected regions: within a tile, and across the seams between tiles.
+"""Connected-component labelling of runs: within a tile, and across the seams between tiles.
 
 The runs here are sorted by row and column and do not overlap. Two runs *touch* if they lie in neighbouring rows and
 share a column, or with `reach` 1 also if they meet at a corner. Runs in one row never touch, since a `Splitter` cuts
 them only where the class changes. A *region* is a set of runs of one class that touching connects.
 
 A *fragment* is a region that reaches its tile's edge. A *side* is what a tile shows of its fragments along one edge.
-It is an int32 array of shape (n, SIDE_FIELDS), sorted by position:
+It is an int32 array of shape (n, _SIDE_FIELDS), sorted by position:
 
     FROM      the first column along the north or south edge, or the first row along the west or east edge
     TO        the column or row after the last
@@ -23,8 +23,8 @@ from .jit import inlined, kernel
 from .runs import END, ID, ROW, START, counting_up
 from .union_find import join_roots, number_sets, root_of
 
-SIDE_FIELDS = 3
-FROM, TO, FRAGMENT = range(SIDE_FIELDS)
+_SIDE_FIELDS = 3
+FROM, TO, FRAGMENT = range(_SIDE_FIELDS)
 SIDES = 4
 NORTH, SOUTH, WEST, EAST = range(SIDES)
 
@@ -33,7 +33,7 @@ _FLOOD_COST = 6  # A flood gives up after one in so many runs, as it costs more 
 _NO_FRAGMENT = -1
 
 
-class Rim(NamedTuple):
+class TileSides(NamedTuple):
     """The fragments along the four edges of a tile."""
 
     sides: np.ndarray  # `sides[NORTH, : lengths[NORTH]]` is the north side, and so on. The rest is undefined.
@@ -52,7 +52,8 @@ def comparable(values: np.ndarray) -> np.ndarray:
 def label(runs: np.ndarray, classes: np.ndarray, reach: int) -> np.ndarray:
     """Set each run's id in place to the number of its region, and return the int32 index of each region's first run.
 
-    `classes` has an entry for each run, from `comparable`. Regions are numbered from 0 in order of appearance.
+    `classes` has an entry for each run, from `comparable`. Regions are numbered from 0 in order of appearance. This is
+    the usual labelling in two passes, with union-find.
     """
     parent = np.empty(len(runs), np.int32)
     row_start = 0  # The first run of the current row.
@@ -90,7 +91,7 @@ def label_rim(runs: np.ndarray, classes: np.ndarray, reach: int, shape: tuple[in
     """
     height, width = shape
     firsts = np.zeros(1 + _most_fragments(height, width), np.int32)
-    count, is_complete = _flood_from_rim(runs, classes, reach, height, width, firsts)
+    count, is_complete = _flood_from_edge(runs, classes, reach, height, width, firsts)
     return firsts[:count] if is_complete else label(runs, classes, reach)
 
 
@@ -100,7 +101,7 @@ def _most_fragments(height: int, width: int) -> int:
 
 
 @kernel
-def _flood_from_rim(
+def _flood_from_edge(
     runs: np.ndarray, classes: np.ndarray, reach: int, height: int, width: int, firsts: np.ndarray
 ) -> tuple[int, bool]:
     """Give the fragments' runs ids from 1 up, and write the index of each one's first run on the edge to `firsts[id]`.
@@ -127,6 +128,33 @@ def _flood_from_rim(
                 if budget < 0:
                     return count, False
     return count, True
+
+
+@inlined
+def _row_starts(runs: np.ndarray, height: int) -> np.ndarray:
+    """Where the runs of each row from -1 to `height + 1` begin. The empty rows outside spare tests at the edges."""
+    row_starts = np.empty(height + 3, np.int64)
+    for row in range(-1, height + 2):
+        row_starts[row + 1] = _first_beyond(runs, 0, len(runs), ROW, row - 1)
+    return row_starts
+
+
+@inlined
+def _first_beyond(runs: np.ndarray, low: int, high: int, field: int, value: int) -> int:
+    """Bisect `runs[low:high]`, sorted by `field`, for the first whose `field` exceeds `value`; `high` if none does."""
+    while low < high:
+        middle = (low + high) >> 1
+        if runs[unsigned(middle), field] <= value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inlined
+def _runs_of_row(row_starts: np.ndarray, row: int) -> tuple[int, int]:
+    """The index of the first run in a row from -1 to `height`, and the index after its last."""
+    return row_starts[row + 1], row_starts[row + 2]
 
 
 @inlined
@@ -157,41 +185,14 @@ def _flood(
     return reached
 
 
-@inlined
-def _row_starts(runs: np.ndarray, height: int) -> np.ndarray:
-    """Where the runs of each row from -1 to `height + 1` begin. The empty rows outside spare tests at the edges."""
-    row_starts = np.empty(height + 3, np.int64)
-    for row in range(-1, height + 2):
-        row_starts[row + 1] = _first_beyond(runs, 0, len(runs), ROW, row - 1)
-    return row_starts
-
-
-@inlined
-def _runs_of_row(row_starts: np.ndarray, row: int) -> tuple[int, int]:
-    """The index of the first run in a row from -1 to `height`, and the index after its last."""
-    return row_starts[row + 1], row_starts[row + 2]
-
-
-@inlined
-def _first_beyond(runs: np.ndarray, low: int, high: int, field: int, value: int) -> int:
-    """Bisect `runs[low:high]`, sorted by `field`, for the first whose `field` exceeds `value`; `high` if none does."""
-    while low < high:
-        middle = (low + high) >> 1
-        if runs[unsigned(middle), field] <= value:
-            low = middle + 1
-        else:
-            high = middle
-    return low
-
-
-def perimeter(runs: np.ndarray, count: int, height: int, width: int) -> Rim:
+def perimeter(runs: np.ndarray, count: int, height: int, width: int) -> TileSides:
     """The four sides of a tile whose runs have `count` ids. Fragments are numbered in order of appearance on them."""
-    sides = np.empty((SIDES, max(height, width), SIDE_FIELDS), np.int32)
+    sides = np.empty((SIDES, max(height, width), _SIDE_FIELDS), np.int32)
     lengths = np.zeros(SIDES, np.int64)
     ids = np.empty(_most_fragments(height, width), np.int32)
     fragment_of = np.full(count, _NO_FRAGMENT, np.int32)
     fragments = _trace_sides(runs, height, width, fragment_of, sides, lengths, ids)
-    return Rim(sides, lengths, ids[:fragments])
+    return TileSides(sides, lengths, ids[:fragments])
 
 
 @kernel
@@ -204,7 +205,7 @@ def _trace_sides(
     lengths: np.ndarray,
     ids: np.ndarray,
 ) -> int:
-    """Fill in place `fragment_of[id]` and the three arrays of an empty `Rim`, and return the number of fragments."""
+    """Fill in place `fragment_of[id]` and the arrays of an empty `TileSides`, and return the number of fragments."""
     fragments = 0
     i = _next_on_edge(runs, 0, height, width)
     while i < len(runs):

@@ -1,4 +1,13 @@
-"""Turning levels into the DEM's new cells, where they overlap too, and the banks around them."""
+"""Turning levels into the DEM's new cells, where they overlap too, and the banks that join them to the terrain.
+
+A *real* value is an elevation, and a *stored* value is the number in the file: real = stored * scale + offset.
+The kernels here share these arguments:
+
+    runs    the cells to paint, with ids that index `levels`
+    levels  real float64 values; NaN leaves the cells as they are
+    values  the DEM's real values, as a float array of the tile's shape, with NaN in its voids
+    areas   each cell's float64 area, in the tile's shape, or as one column if a row's cells are all alike
+"""
 
 from __future__ import annotations
 
@@ -7,25 +16,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .casts import unsigned, wide
+from .casts import two_sum, unsigned, wide
 from .jit import inlined, kernel
 from .runs import END, ID, ROW, RUN_FIELDS, START, put_run
-from .statistics.summaries import two_sum
-
-## Turning levels into the DEM's new cells.
-##
-## A *real* value is an elevation, and a *stored* value is the number in the file: real = stored * scale + offset.
-## The kernels here share these arguments:
-##
-##     runs    the cells to paint, with ids that index `levels`
-##     levels  real float64 values; NaN leaves the cells as they are
-##     values  the DEM's real values, as a float array of the tile's shape, with NaN in its voids
-##     areas   each cell's float64 area, in the tile's shape, or as one column if a row's cells are all alike
-
 
 INTEGER, FLOAT16, FLOAT32, FLOAT64 = range(4)
 
-# A direction is the sign of the changes that a brush may make.
+# A direction is the sign of the changes that a rule may make.
 ONLY_LOWER = -1
 BOTH_WAYS = 0
 ONLY_RAISE = 1
@@ -45,6 +42,9 @@ _FLOAT32_OVERFLOW = 2.0**128 - 2.0**103
 _FLOAT16_OVERFLOW = 2.0**16 - 2.0**4
 _FLOAT16_SMALLEST_NORMAL = 2.0**-14
 _FLOAT16_FRACTION_BITS = 10
+
+# Widens the search for a bank's cells to those at just its width. A few too many do no harm, since each is measured.
+AND_THE_RIM = 1 + 1e-6
 
 
 class PaintRule(NamedTuple):
@@ -90,62 +90,13 @@ class Earthwork(NamedTuple):
     misfit: float  # The stored value at which painting stopped, or NaN if all fit.
 
 
-@inlined
-def further(so_far: LargestChange, height: float, row: int, column: int) -> LargestChange:
-    """With one more cell taken in. The cells may come in any order."""
-    if not height >= so_far.height:
-        return so_far
-    is_earlier = (wide(row), wide(column)) < (so_far.row, so_far.column)
-    return LargestChange(height, wide(row), wide(column)) if height > so_far.height or is_earlier else so_far
-
-
-@inlined
-def _target(value: float, level: float, brush: PaintRule) -> float:
-    """The real value that a cell is to get, or _UNCHANGED."""
-    if math.isnan(value):
-        fills = brush.fill_voids and not brush.relative
-        return level if fills else _UNCHANGED
-    target = (value + level) if brush.relative else level
-    is_allowed = brush.direction == BOTH_WAYS or (target - value) * brush.direction > 0
-    return target if is_allowed else _UNCHANGED
-
-
-@inlined
-def _stored(real: float, brush: PaintRule) -> float:
-    """The stored value, rounded as the output will hold it. One too large for the type stays finite, to be reported."""
-    is_unscaled = brush.scale == 1 and brush.offset == 0
-    stored = real if is_unscaled else (real - brush.offset) / brush.scale
-    if brush.storage == INTEGER:
-        # Halves go away from zero, as in GDAL.
-        return np.trunc(stored + math.copysign(_JUST_UNDER_HALF, stored))
-    if brush.storage == FLOAT32:
-        return np.float64(np.float32(stored)) if abs(stored) < _FLOAT32_OVERFLOW else stored
-    if brush.storage == FLOAT16 and abs(stored) < _FLOAT16_OVERFLOW:
-        return _nearest_float16(stored)
-    return stored
-
-
-@inlined
-def _nearest_float16(number: float) -> float:
-    """Round to half precision, for which numba has no type. Halves go to the even neighbour."""
-    exponent = np.floor(np.log2(max(abs(number), _FLOAT16_SMALLEST_NORMAL)))
-    spacing = 2.0 ** (exponent - _FLOAT16_FRACTION_BITS)
-    return np.rint(number / spacing) * spacing
-
-
-@inlined
-def read_back(real: float, brush: PaintRule) -> float:
-    """What a real value becomes by being stored and read again."""
-    return _stored(real, brush) * brush.scale + brush.offset
-
-
 @kernel
 def paint(
     runs: np.ndarray,
     levels: np.ndarray,
     values: np.ndarray,
     areas: np.ndarray,
-    brush: PaintRule,
+    rule: PaintRule,
     limits: Limits,
     output: np.ndarray,
     written: np.ndarray,
@@ -170,7 +121,7 @@ def paint(
         level = levels[unsigned(runs[i, ID])]
         for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
             value = np.float64(values[row, column])
-            stored = _stored(_target(value, level, brush), brush)
+            stored = _stored(_target(value, level, rule), rule)
             is_unchanged = math.isnan(stored)
             if is_unchanged:
                 continue
@@ -182,7 +133,7 @@ def paint(
             written[row, column] = True
             written_cells += 1
 
-            change = (stored * brush.scale + brush.offset) - value
+            change = (stored * rule.scale + rule.offset) - value
             if change == 0:
                 continue
             changed_cells += 1
@@ -194,12 +145,46 @@ def paint(
             if change < 0:
                 cut, error = two_sum(cut, volume)
                 cut_error += error
-                deepest = further(deepest, -change, row, column)
+                deepest = larger_change(deepest, -change, wide(row), wide(column))
             else:
                 fill, error = two_sum(fill, volume)
                 fill_error += error
-                tallest = further(tallest, change, row, column)
+                tallest = larger_change(tallest, change, wide(row), wide(column))
     return Earthwork(written_cells, changed_cells, deepest, tallest, cut, cut_error, fill, fill_error, _NO_MISFIT)
+
+
+@inlined
+def _stored(real: float, rule: PaintRule) -> float:
+    """The stored value, rounded as the output will hold it. One too large for the type stays finite, to be reported."""
+    is_unscaled = rule.scale == 1 and rule.offset == 0
+    stored = real if is_unscaled else (real - rule.offset) / rule.scale
+    if rule.storage == INTEGER:
+        # Halves go away from zero, as in GDAL.
+        return np.trunc(stored + math.copysign(_JUST_UNDER_HALF, stored))
+    if rule.storage == FLOAT32:
+        return np.float64(np.float32(stored)) if abs(stored) < _FLOAT32_OVERFLOW else stored
+    if rule.storage == FLOAT16 and abs(stored) < _FLOAT16_OVERFLOW:
+        return _nearest_float16(stored)
+    return stored
+
+
+@inlined
+def _nearest_float16(number: float) -> float:
+    """Round to half precision, for which numba has no type. Halves go to the even neighbour."""
+    exponent = np.floor(np.log2(max(abs(number), _FLOAT16_SMALLEST_NORMAL)))
+    spacing = 2.0 ** (exponent - _FLOAT16_FRACTION_BITS)
+    return np.rint(number / spacing) * spacing
+
+
+@inlined
+def _target(value: float, level: float, rule: PaintRule) -> float:
+    """The real value that a cell is to get, or _UNCHANGED."""
+    if math.isnan(value):
+        fills = rule.fill_voids and not rule.relative
+        return level if fills else _UNCHANGED
+    target = (value + level) if rule.relative else level
+    is_allowed = rule.direction == BOTH_WAYS or (target - value) * rule.direction > 0
+    return target if is_allowed else _UNCHANGED
 
 
 @kernel
@@ -209,7 +194,7 @@ def earthworks(
     levels: np.ndarray,
     values: np.ndarray,
     areas: np.ndarray,
-    brush: PaintRule,
+    rule: PaintRule,
     n: int,
 ) -> np.ndarray:
     """What painting would cut and fill for each of `n` regions, where `regions[i]` is that of run `i`.
@@ -225,7 +210,7 @@ def earthworks(
         region = regions[i]
         for column in range(runs[i, START], runs[i, END]):
             value = np.float64(values[row, column])
-            change = read_back(_target(value, level, brush), brush) - value
+            change = read_back(_target(value, level, rule), rule) - value
             depth = abs(change)
             if depth > 0:  # Not so for the NaN of a void or an unchanged cell.
                 deepest = MAX_FILL if change > 0 else MAX_CUT
@@ -236,27 +221,34 @@ def earthworks(
 
 
 @kernel
-def as_written(levels: np.ndarray, brush: PaintRule) -> np.ndarray:
+def as_written(levels: np.ndarray, rule: PaintRule) -> np.ndarray:
     """Each level as the real float64 value that the output would give back for it."""
     result = np.empty(len(levels))
     for i in range(len(levels)):
-        result[i] = read_back(levels[i], brush)
+        result[i] = read_back(levels[i], rule)
     return result
 
 
-## Settling which level a cell gets where runs with levels overlap.
+@inlined
+def read_back(real: float, rule: PaintRule) -> float:
+    """What a real value becomes by being stored and read again."""
+    return _stored(real, rule) * rule.scale + rule.offset
 
 
-def highest_wins(lowest: np.ndarray, ground: np.ndarray | float, direction: int) -> np.ndarray:
-    """For each of some cells with several levels, of which `lowest` is the least, whether it takes the highest.
-
-    It does if every level raises it, as where levees cross. `direction` is that of the brush.
-    """
-    return np.asarray(lowest > ground) if direction == BOTH_WAYS else np.full(len(lowest), direction == ONLY_RAISE)
+@inlined
+def larger_change(so_far: LargestChange, height: float, row: int, column: int) -> LargestChange:
+    """With one more cell taken in. The cells may come in any order. The row and the column must be `wide`."""
+    if not height >= so_far.height:
+        return so_far
+    is_earlier = (row, column) < (so_far.row, so_far.column)
+    return LargestChange(height, row, column) if height > so_far.height or is_earlier else so_far
 
 
 class Winners:
-    """The lowest and the highest level so far in each cell of a tile. Its memory is that of the tile."""
+    """Settles which level a cell gets where runs with levels overlap, so that no cell is painted twice.
+
+    It keeps the lowest and the highest level so far in each cell of a tile, so its memory is that of the tile.
+    """
 
     def __init__(self, shape: tuple[int, int]) -> None:
         self._has_level = np.zeros(shape, bool)
@@ -267,19 +259,19 @@ class Winners:
 
     def add(self, runs: np.ndarray, levels: np.ndarray) -> None:
         """Each run has the float64 `levels[id]`. NaN never wins."""
-        _add(runs, levels, self._has_level, self._is_contested, self._levels, self._highest)
+        _add_levels(runs, levels, self._has_level, self._is_contested, self._levels, self._highest)
 
     def remove(self, runs: np.ndarray) -> None:
         """Take the levels that they have so far from the cells of some runs."""
         _clear(runs, self._has_level)
         _clear(runs, self._is_contested)
 
-    def settle(self, terrain: np.ndarray, brush: PaintRule) -> None:
+    def settle(self, terrain: np.ndarray, rule: PaintRule) -> None:
         """After the last level, pick the winner in each cell. `terrain` has the tile's shape."""
         cells = np.flatnonzero(self._is_contested)
         levels = self._levels.ravel()
-        ground = 0.0 if brush.relative else terrain.ravel()[cells]
-        raised = cells[highest_wins(levels[cells], ground, brush.direction)]
+        ground = 0.0 if rule.relative else terrain.ravel()[cells]
+        raised = cells[highest_wins(levels[cells], ground, rule.direction)]
         levels[raised] = self._highest.ravel()[raised]
 
     def as_runs(self) -> tuple[np.ndarray, np.ndarray]:
@@ -293,7 +285,7 @@ class Winners:
 
 
 @kernel
-def _add(
+def _add_levels(
     runs: np.ndarray,
     levels: np.ndarray,
     has_level: np.ndarray,
@@ -353,16 +345,23 @@ def _as_runs(rows: np.ndarray, has_level: np.ndarray, best: np.ndarray, runs: np
     return count
 
 
-## The bank that joins a burned shape to the terrain around it.
+def highest_wins(lowest: np.ndarray, ground: np.ndarray | float, direction: int) -> np.ndarray:
+    """For each of some cells with several levels, of which `lowest` is the least, whether it takes the highest.
+
+    It does if every level raises it, as where levees cross. `direction` is that of the rule.
+    """
+    return np.asarray(lowest > ground) if direction == BOTH_WAYS else np.full(len(lowest), direction == ONLY_RAISE)
 
 
-# Widens the search for a bank's cells to those at just its width. A few too many do no harm, since each is measured.
-AND_THE_RIM = 1 + 1e-6
-
-
-def rim_metres(metres_to_corner: float) -> float:
-    """The width of the band along a bank's outer edge that has a cell all the way round: the side of a cell."""
-    return metres_to_corner * math.sqrt(2)
+@kernel
+def bank_levels(
+    levels: np.ndarray, terrain: np.ndarray, metres: np.ndarray, widths: np.ndarray, rises: np.ndarray
+) -> np.ndarray:
+    """The `bank_level` of some cells. All arrays are float64, with an entry per cell."""
+    heights = np.empty(len(levels))
+    for cell in range(len(levels)):
+        heights[cell] = bank_level(levels[cell], terrain[cell], metres[cell], widths[cell], rises[cell])
+    return heights
 
 
 @inlined
@@ -384,16 +383,6 @@ def bank_level(level: float, terrain: float, metres: float, width: float, rise: 
     return level - leeway if terrain < level - leeway else math.nan
 
 
-@inlined
-def bank_step(level: float, terrain: float, metres: float, width: float, rise: float, rim: float) -> float:
-    """By how much the terrain lies above the end of a side slope, or below it if negative. See `bank_level`.
-
-    It is 0 where the slope reaches the ground, and for a cell that is not in the outermost `rim` metres of its bank.
-    """
-    gap = abs(terrain - level) - width * rise
-    return math.copysign(gap, terrain - level) if gap > 0 and width - rim < metres <= width else 0.0
-
-
 @kernel
 def highest_step(
     cells: np.ndarray,
@@ -405,24 +394,28 @@ def highest_step(
     rim: float,
     direction: int,
 ) -> tuple[LargestChange, int]:
-    """The greatest `bank_step` that a brush of this direction leaves among some runs of one cell, and that run's id."""
+    """The greatest `bank_step` that a rule of this direction leaves among some runs of one cell, and that run's id."""
     highest = LargestChange(0.0, 0, 0)
     owner = 0
     for cell in range(len(levels)):
         step = bank_step(levels[cell], terrain[cell], metres[cell], widths[cell], rises[cell], rim)
         if step != 0 and step * direction <= 0:
             before = highest
-            highest = further(highest, abs(step), cells[cell, ROW], cells[cell, START])
+            highest = larger_change(highest, abs(step), wide(cells[cell, ROW]), wide(cells[cell, START]))
             owner = owner if highest == before else wide(cells[cell, ID])
     return highest, owner
 
 
-@kernel
-def bank_levels(
-    levels: np.ndarray, terrain: np.ndarray, metres: np.ndarray, widths: np.ndarray, rises: np.ndarray
-) -> np.ndarray:
-    """The `bank_level` of some cells. All arrays are float64, with an entry per cell."""
-    heights = np.empty(len(levels))
-    for cell in range(len(levels)):
-        heights[cell] = bank_level(levels[cell], terrain[cell], metres[cell], widths[cell], rises[cell])
-    return heights
+@inlined
+def bank_step(level: float, terrain: float, metres: float, width: float, rise: float, rim: float) -> float:
+    """By how much the terrain lies above the end of a side slope, or below it if negative. See `bank_level`.
+
+    It is 0 where the slope reaches the ground, and for a cell that is not in the outermost `rim` metres of its bank.
+    """
+    gap = abs(terrain - level) - width * rise
+    return math.copysign(gap, terrain - level) if gap > 0 and width - rim < metres <= width else 0.0
+
+
+def rim_metres(metres_to_corner: float) -> float:
+    """The width of the band along a bank's outer edge that has a cell all the way round: the side of a cell."""
+    return metres_to_corner * math.sqrt(2)

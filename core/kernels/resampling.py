@@ -1,4 +1,4 @@
-"""Values of one grid's cells on another grid. Values are cubes of (band, row, column), with NaN for missing."""
+"""Conservative and bilinear resampling. Values are cubes of (band, row, column), with NaN for missing."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ import numpy as np
 from .jit import inlined, kernel
 
 SNAP = 1e-6  # A position this near to a border or a centre is on it, so that rounding makes no slivers.
-LEAST_SHARE = 1e-12  # An overlap below this is what rounding leaves of none.
-POINT_AREA = 1e-30  # So that a piece without an area still marks its cell as having a value.
+_LEAST_SHARE = 1e-12  # An overlap below this is what rounding leaves of none.
+_POINT_AREA = 1e-30  # So that a piece without an area still marks its cell as having a value.
 
-Point = tuple[float, float]
-Quad = tuple[Point, Point, Point, Point]  # In the order of a walk around it.
+_Point = tuple[float, float]
+_Quad = tuple[_Point, _Point, _Point, _Point]  # In the order of a walk around it.
 
 
 @kernel
@@ -52,6 +52,107 @@ def share_out(
                 _share_quad(values, cell, quad, part, window, last_x, keeps_totals, result, areas)
 
 
+@inlined
+def _across(corners: np.ndarray, patch: int, down: float, steps: int) -> tuple[_Point, _Point]:
+    """The start and the step of the line across a patch, at a share of the way down."""
+    start_x = corners[patch, 0, 0, 0] * (1 - down) + corners[patch, 1, 0, 0] * down
+    start_y = corners[patch, 0, 0, 1] * (1 - down) + corners[patch, 1, 0, 1] * down
+    end_x = corners[patch, 0, 1, 0] * (1 - down) + corners[patch, 1, 1, 0] * down
+    end_y = corners[patch, 0, 1, 1] * (1 - down) + corners[patch, 1, 1, 1] * down
+    return (start_x, start_y), ((end_x - start_x) / steps, (end_y - start_y) / steps)
+
+
+@inlined
+def _along(line: tuple[_Point, _Point], steps: int) -> _Point:
+    start, step = line
+    return _snapped(start[0] + steps * step[0]), _snapped(start[1] + steps * step[1])
+
+
+@inlined
+def _snapped(position: float) -> float:
+    whole = np.rint(position)
+    return whole if abs(position - whole) < SNAP else position
+
+
+@inlined
+def _share_quad(
+    values: np.ndarray,
+    cell: tuple[int, int],
+    quad: _Quad,
+    part: float,
+    window: tuple[int, int, int, int],
+    last_x: float,
+    keeps_totals: bool,
+    result: np.ndarray,
+    areas: np.ndarray,
+) -> None:
+    """As `share_out`, for the quad that a `part` of the source's `cell` has become."""
+    (ax, ay), (bx, by), (cx, cy), (dx, dy) = quad
+    low_x, high_x = min(ax, bx, cx, dx), max(ax, bx, cx, dx)
+    low_y, high_y = min(ay, by, cy, dy), max(ay, by, cy, dy)
+    signed_area = ((cx - ax) * (dy - by) - (dx - bx) * (cy - ay)) / 2
+    area = max(abs(signed_area), _POINT_AREA)
+    first_column, first_row = math.floor(low_x), math.floor(low_y)
+    end_column, end_row = math.ceil(high_x), math.ceil(high_y)
+    is_undivided = area == _POINT_AREA or (end_column - first_column == end_row - first_row == 1 and high_x <= last_x)
+    if is_undivided:
+        end_column, end_row = first_column + 1, first_row + 1
+    is_upright = ax == dx and bx == cx and ay == by and cy == dy
+    top, left, height, width = window
+    for row in range(max(first_row, top), min(end_row, top + height)):
+        for column in range(max(first_column, left), min(end_column, left + width)):
+            right = min(column + 1.0, last_x)
+            if is_undivided:
+                overlap = area if low_x < last_x else 0.0
+            elif is_upright:
+                overlap = (min(high_x, right) - max(low_x, column)) * (min(high_y, row + 1.0) - max(low_y, row))
+            else:
+                overlap = _overlap(quad, float(column), right, float(row))
+            if overlap > _LEAST_SHARE * min(area, 1.0):
+                share = part * overlap / area
+                for band in range(len(values)):
+                    value = np.float64(values[band, cell[0], cell[1]])
+                    if math.isnan(value):
+                        continue
+                    at = (band, row - top, column - left)
+                    areas[at] += overlap
+                    if keeps_totals:
+                        result[at] += share * value
+                    elif math.isinf(result[at]):
+                        result[at] += value
+                    else:  # A running mean leaves a level area exactly as it is.
+                        result[at] += (value - result[at]) * (overlap / areas[at])
+
+
+@inlined
+def _overlap(quad: _Quad, left: float, right: float, top: float) -> float:
+    """The area of the quad between two columns, in the row that begins at `top`."""
+    a, b, c, d = quad
+    first_half = _area_above(a, b, left, right, top) + _area_above(b, c, left, right, top)
+    return abs(first_half + _area_above(c, d, left, right, top) + _area_above(d, a, left, right, top))
+
+
+@inlined
+def _area_above(start: _Point, end: _Point, left: float, right: float, top: float) -> float:
+    """The part of a cell between its top and an edge. It is negative for an edge that runs leftwards."""
+    from_x, to_x = min(max(start[0], left), right), min(max(end[0], left), right)
+    if from_x == to_x:
+        return 0.0
+    slope = (end[1] - start[1]) / (end[0] - start[0])
+    from_y = start[1] - top + slope * (from_x - start[0])
+    to_y = start[1] - top + slope * (to_x - start[0])
+    low, high = min(from_y, to_y), max(from_y, to_y)
+    if high <= 0:
+        return 0.0
+    if low >= 1:
+        return to_x - from_x
+    if low >= 0 and high <= 1:
+        return (to_x - from_x) * (low + high) / 2
+    enters, leaves = max(low, 0.0), min(high, 1.0)
+    mean_depth = ((leaves - enters) * (enters + leaves) / 2 + (high - leaves)) / (high - low)
+    return (to_x - from_x) * mean_depth
+
+
 @kernel
 def interpolate(values: np.ndarray, columns: np.ndarray, rows: np.ndarray, result: np.ndarray) -> None:
     """Fill `result` with the bilinear value at each position, from those of the four nearest centres that have one.
@@ -82,103 +183,3 @@ def interpolate(values: np.ndarray, columns: np.ndarray, rows: np.ndarray, resul
                             change += weight * (value - own)
                             weights += weight
                 result[band, row, column] = own + change / weights
-
-
-@inlined
-def _across(corners: np.ndarray, patch: int, down: float, steps: int) -> tuple[Point, Point]:
-    """The start and the step of the line across a patch, at a share of the way down."""
-    start_x = corners[patch, 0, 0, 0] * (1 - down) + corners[patch, 1, 0, 0] * down
-    start_y = corners[patch, 0, 0, 1] * (1 - down) + corners[patch, 1, 0, 1] * down
-    end_x = corners[patch, 0, 1, 0] * (1 - down) + corners[patch, 1, 1, 0] * down
-    end_y = corners[patch, 0, 1, 1] * (1 - down) + corners[patch, 1, 1, 1] * down
-    return (start_x, start_y), ((end_x - start_x) / steps, (end_y - start_y) / steps)
-
-
-@inlined
-def _along(line: tuple[Point, Point], steps: int) -> Point:
-    start, step = line
-    return _snapped(start[0] + steps * step[0]), _snapped(start[1] + steps * step[1])
-
-
-@inlined
-def _snapped(position: float) -> float:
-    whole = np.rint(position)
-    return whole if abs(position - whole) < SNAP else position
-
-
-@inlined
-def _share_quad(
-    values: np.ndarray,
-    cell: tuple[int, int],
-    quad: Quad,
-    part: float,
-    window: tuple[int, int, int, int],
-    last_x: float,
-    keeps_totals: bool,
-    result: np.ndarray,
-    areas: np.ndarray,
-) -> None:
-    (ax, ay), (bx, by), (cx, cy), (dx, dy) = quad
-    low_x, high_x = min(ax, bx, cx, dx), max(ax, bx, cx, dx)
-    low_y, high_y = min(ay, by, cy, dy), max(ay, by, cy, dy)
-    signed_area = ((cx - ax) * (dy - by) - (dx - bx) * (cy - ay)) / 2
-    area = max(abs(signed_area), POINT_AREA)
-    first_column, first_row = math.floor(low_x), math.floor(low_y)
-    end_column, end_row = math.ceil(high_x), math.ceil(high_y)
-    is_undivided = area == POINT_AREA or (end_column - first_column == end_row - first_row == 1 and high_x <= last_x)
-    if is_undivided:
-        end_column, end_row = first_column + 1, first_row + 1
-    is_upright = ax == dx and bx == cx and ay == by and cy == dy
-    top, left, height, width = window
-    for row in range(max(first_row, top), min(end_row, top + height)):
-        for column in range(max(first_column, left), min(end_column, left + width)):
-            right = min(column + 1.0, last_x)
-            if is_undivided:
-                overlap = area if low_x < last_x else 0.0
-            elif is_upright:
-                overlap = (min(high_x, right) - max(low_x, column)) * (min(high_y, row + 1.0) - max(low_y, row))
-            else:
-                overlap = _overlap(quad, float(column), right, float(row))
-            if overlap > LEAST_SHARE * min(area, 1.0):
-                share = part * overlap / area
-                for band in range(len(values)):
-                    value = np.float64(values[band, cell[0], cell[1]])
-                    if math.isnan(value):
-                        continue
-                    at = (band, row - top, column - left)
-                    areas[at] += overlap
-                    if keeps_totals:
-                        result[at] += share * value
-                    elif math.isinf(result[at]):
-                        result[at] += value
-                    else:  # A running mean leaves a level area exactly as it is.
-                        result[at] += (value - result[at]) * (overlap / areas[at])
-
-
-@inlined
-def _overlap(quad: Quad, left: float, right: float, top: float) -> float:
-    """The area of the quad between two columns, in the row that begins at `top`."""
-    a, b, c, d = quad
-    first_half = _area_above(a, b, left, right, top) + _area_above(b, c, left, right, top)
-    return abs(first_half + _area_above(c, d, left, right, top) + _area_above(d, a, left, right, top))
-
-
-@inlined
-def _area_above(start: Point, end: Point, left: float, right: float, top: float) -> float:
-    """The part of a cell between its top and an edge. It is negative for an edge that runs leftwards."""
-    from_x, to_x = min(max(start[0], left), right), min(max(end[0], left), right)
-    if from_x == to_x:
-        return 0.0
-    slope = (end[1] - start[1]) / (end[0] - start[0])
-    from_y = start[1] - top + slope * (from_x - start[0])
-    to_y = start[1] - top + slope * (to_x - start[0])
-    low, high = min(from_y, to_y), max(from_y, to_y)
-    if high <= 0:
-        return 0.0
-    if low >= 1:
-        return to_x - from_x
-    if low >= 0 and high <= 1:
-        return (to_x - from_x) * (low + high) / 2
-    enters, leaves = max(low, 0.0), min(high, 1.0)
-    mean_depth = ((leaves - enters) * (enters + leaves) / 2 + (high - leaves)) / (high - low)
-    return (to_x - from_x) * mean_depth

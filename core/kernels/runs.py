@@ -9,12 +9,18 @@ A *run* is a stretch of one or more cells in one row of a tile. "Runs" are an in
 
 Runs may overlap and come in any order, and they lie inside their tile, unless a function says otherwise.
 A cell's *flat index* is `row * width + column`.
+
+Where shapes overlap, a tile may cover a thousand times the cells that it has. A task therefore takes its shapes and
+runs in *portions* of bounded size.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
+from ..feedback import stop_if_over
 from .casts import unsigned, wide
 from .jit import inlined, kernel
 
@@ -59,24 +65,6 @@ def put_run(runs: np.ndarray, place: int, row: int, start: int, end: int, owner:
     runs[place, ID] = owner
 
 
-def relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """A copy of the runs with `ids[id]` as their id, without those for which that is negative."""
-    return _relabelled(runs, ids.astype(np.int32, copy=False))
-
-
-@kernel
-def _relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
-    """As `relabelled`, for int32 ids."""
-    result = np.empty((len(runs), RUN_FIELDS), np.int32)
-    count = 0
-    for i in range(len(runs)):
-        new_id = ids[unsigned(runs[i, ID])]
-        if new_id >= 0:
-            put_run(result, count, runs[i, ROW], runs[i, START], runs[i, END], new_id)
-            count += 1
-    return result[:count]
-
-
 def union(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """The same cells, in runs that neither overlap nor abut within an id, sorted by id, row and column.
 
@@ -84,75 +72,6 @@ def union(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """
     height, width = shape
     return _union(_sorted(runs, height, width), height, width)
-
-
-def grown(runs: np.ndarray, shape: tuple[int, int], diagonal: int) -> np.ndarray:
-    """The `union` of the runs and each cell's four neighbours, or with `diagonal` 1 all eight."""
-    height, width = shape
-    return _grown(_sorted(runs, height, width), height, width, diagonal)
-
-
-@kernel
-def without(runs: np.ndarray, removed: np.ndarray) -> np.ndarray:
-    """The cells of `runs` that no run of the same id has in `removed`. Both are a `union`, and so is the new array.
-
-    Those of `runs` may also abut, and are then not joined.
-    """
-    result = np.empty((len(runs) + len(removed), RUN_FIELDS), np.int32)  # Each removed run splits at most one.
-    count = 0
-    gap = 0  # The first removed run that may still matter.
-    for i in range(len(runs)):
-        owner = wide(runs[i, ID])
-        row = wide(runs[i, ROW])
-        start = wide(runs[i, START])
-        end = wide(runs[i, END])
-        while gap < len(removed) and start < end:
-            gap_owner = wide(removed[gap, ID])
-            gap_row = wide(removed[gap, ROW])
-            gap_start = wide(removed[gap, START])
-            gap_end = wide(removed[gap, END])
-            if (gap_owner, gap_row, gap_end) <= (owner, row, start):
-                gap += 1
-                continue
-            if (gap_owner, gap_row, gap_start) >= (owner, row, end):
-                break
-            if start < gap_start:
-                put_run(result, count, row, start, gap_start, owner)
-                count += 1
-            start = gap_end
-        if start < end:
-            put_run(result, count, row, start, end, owner)
-            count += 1
-    return result[:count]
-
-
-def sorting_order(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
-    """The indexes that sort the runs by id, row and start."""
-    height, width = shape
-    return np.argsort(_sort_keys(runs, height, width))
-
-
-def _sorted(runs: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The runs by id, row and start. They often come in that order already, and are then not copied."""
-    keys = _sort_keys(runs, height, width)
-    is_sorted = not (keys[1:] < keys[:-1]).any()
-    return runs if is_sorted else runs.take(np.argsort(keys), axis=0)
-
-
-@inlined
-def _sort_key(owner: int, row: int, start: int, height: int, width: int) -> int:
-    """One number that sorts by id, row and start, for a run at most _KEY_MARGIN cells outside the tile."""
-    line = owner * (height + 2 * _KEY_MARGIN) + (row + _KEY_MARGIN)
-    return line * (width + 2 * _KEY_MARGIN) + (start + _KEY_MARGIN)
-
-
-@kernel
-def _sort_keys(runs: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The int64 `_sort_key` of each run."""
-    keys = np.empty(len(runs), np.int64)
-    for i in range(len(runs)):
-        keys[i] = _sort_key(wide(runs[i, ID]), wide(runs[i, ROW]), wide(runs[i, START]), height, width)
-    return keys
 
 
 @kernel
@@ -167,6 +86,46 @@ def _union(runs: np.ndarray, height: int, width: int) -> np.ndarray:
         if 0 <= row < height and start < end:
             count = _extend_or_add(result, count, row, start, end, wide(runs[i, ID]))
     return result[:count]
+
+
+@inlined
+def _extend_or_add(runs: np.ndarray, count: int, row: int, start: int, end: int, owner: int) -> int:
+    """Add a run that sorts after `runs[:count]`, as part of the last one if they meet. Returns the new count."""
+    last = unsigned(count - 1)
+    if count > 0 and runs[last, ROW] == row and runs[last, ID] == owner and start <= runs[last, END]:
+        runs[last, END] = max(end, runs[last, END])
+        return count
+    put_run(runs, unsigned(count), row, start, end, owner)
+    return count + 1
+
+
+def _sorted(runs: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The runs by id, row and start. They often come in that order already, and are then not copied."""
+    keys = _sort_keys(runs, height, width)
+    is_sorted = not (keys[1:] < keys[:-1]).any()
+    return runs if is_sorted else runs.take(np.argsort(keys), axis=0)
+
+
+@kernel
+def _sort_keys(runs: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The int64 `_sort_key` of each run."""
+    keys = np.empty(len(runs), np.int64)
+    for i in range(len(runs)):
+        keys[i] = _sort_key(wide(runs[i, ID]), wide(runs[i, ROW]), wide(runs[i, START]), height, width)
+    return keys
+
+
+@inlined
+def _sort_key(owner: int, row: int, start: int, height: int, width: int) -> int:
+    """One number that sorts by id, row and start, for a run at most _KEY_MARGIN cells outside the tile."""
+    line = owner * (height + 2 * _KEY_MARGIN) + (row + _KEY_MARGIN)
+    return line * (width + 2 * _KEY_MARGIN) + (start + _KEY_MARGIN)
+
+
+def grown(runs: np.ndarray, shape: tuple[int, int], diagonal: int) -> np.ndarray:
+    """The `union` of the runs and each cell's four neighbours, or with `diagonal` 1 all eight."""
+    height, width = shape
+    return _grown(_sorted(runs, height, width), height, width, diagonal)
 
 
 @kernel
@@ -218,15 +177,62 @@ def _earliest_stream(keys: np.ndarray) -> int:
     return _IN_OWN_ROW if keys[_IN_OWN_ROW] <= keys[_MOVED_DOWN] else _MOVED_DOWN
 
 
-@inlined
-def _extend_or_add(runs: np.ndarray, count: int, row: int, start: int, end: int, owner: int) -> int:
-    """Add a run that sorts after `runs[:count]`, as part of the last one if they meet. Returns the new count."""
-    last = unsigned(count - 1)
-    if count > 0 and runs[last, ROW] == row and runs[last, ID] == owner and start <= runs[last, END]:
-        runs[last, END] = max(end, runs[last, END])
-        return count
-    put_run(runs, unsigned(count), row, start, end, owner)
-    return count + 1
+@kernel
+def without(runs: np.ndarray, removed: np.ndarray) -> np.ndarray:
+    """The cells of `runs` that no run of the same id has in `removed`. Both are a `union`, and so is the new array.
+
+    Those of `runs` may also abut, and are then not joined.
+    """
+    result = np.empty((len(runs) + len(removed), RUN_FIELDS), np.int32)  # Each removed run splits at most one.
+    count = 0
+    gap = 0  # The first removed run that may still matter.
+    for i in range(len(runs)):
+        owner = wide(runs[i, ID])
+        row = wide(runs[i, ROW])
+        start = wide(runs[i, START])
+        end = wide(runs[i, END])
+        while gap < len(removed) and start < end:
+            gap_owner = wide(removed[gap, ID])
+            gap_row = wide(removed[gap, ROW])
+            gap_start = wide(removed[gap, START])
+            gap_end = wide(removed[gap, END])
+            if (gap_owner, gap_row, gap_end) <= (owner, row, start):
+                gap += 1
+                continue
+            if (gap_owner, gap_row, gap_start) >= (owner, row, end):
+                break
+            if start < gap_start:
+                put_run(result, count, row, start, gap_start, owner)
+                count += 1
+            start = gap_end
+        if start < end:
+            put_run(result, count, row, start, end, owner)
+            count += 1
+    return result[:count]
+
+
+def relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """A copy of the runs with `ids[id]` as their id, without those for which that is negative."""
+    return _relabelled(runs, ids.astype(np.int32, copy=False))
+
+
+@kernel
+def _relabelled(runs: np.ndarray, ids: np.ndarray) -> np.ndarray:
+    """As `relabelled`, for int32 ids. It is 4 times as fast as indexing with numpy."""
+    result = np.empty((len(runs), RUN_FIELDS), np.int32)
+    count = 0
+    for i in range(len(runs)):
+        new_id = ids[unsigned(runs[i, ID])]
+        if new_id >= 0:
+            put_run(result, count, wide(runs[i, ROW]), wide(runs[i, START]), wide(runs[i, END]), wide(new_id))
+            count += 1
+    return result[:count]
+
+
+def sorting_order(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
+    """The indexes that sort the runs by id, row and start."""
+    height, width = shape
+    return np.argsort(_sort_keys(runs, height, width))
 
 
 @kernel
@@ -331,3 +337,21 @@ def blank_out(values: np.ndarray, runs: np.ndarray) -> None:
         row = unsigned(runs[i, ROW])
         for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
             values[row, column] = np.nan
+
+
+def portions(costs: np.ndarray, most: float) -> Iterator[slice]:
+    """Consecutive slices that each cost at most `most`, or hold a single item. A cancelled task stops between them."""
+    totals = np.cumsum(costs)
+    first = 0
+    while first < len(totals):
+        stop_if_over()
+        spent = totals[first - 1] if first else 0
+        stop = max(int(np.searchsorted(totals, spent + most, side="right")), first + 1)
+        yield slice(first, stop)
+        first = stop
+
+
+def portions_of_runs(runs: np.ndarray, most_cells: int) -> Iterator[np.ndarray]:
+    """The runs in order, as views of at most so many cells."""
+    for portion in portions(runs[:, END] - runs[:, START], most_cells):
+        yield runs[portion]

@@ -1,4 +1,4 @@
-"""Disjoint sets of the nodes 0, 1, ..., n - 1, as a forest.
+"""Union-find: disjoint sets of the nodes 0, 1, ..., n - 1, as a forest.
 
 `parent` is an int32 array with each node's parent. A set's *root* is its own parent. No parent is higher than its
 child, so the root is the set's lowest node, and sets can be numbered in order of appearance in one pass.
@@ -24,25 +24,6 @@ def components_of_all(links: list[np.ndarray], count: int) -> np.ndarray:
         join_pairs(sets, links.pop())
     number_sets(sets)
     return sets
-
-
-@inlined
-def root_of(parent: np.ndarray, node: int) -> int:
-    """The root of a node's set. Shortens the way there in place, by path halving (Tarjan and van Leeuwen, 1984)."""
-    while parent[unsigned(node)] != node:
-        above = parent[unsigned(node)]
-        grandparent = parent[unsigned(above)]
-        parent[unsigned(node)] = grandparent
-        node = wide(grandparent)
-    return node
-
-
-@inlined
-def join_roots(parent: np.ndarray, first: int, second: int) -> int:
-    """Make one set of those of two roots, which may be the same, and return its root."""
-    root = min(first, second)
-    parent[unsigned(max(first, second))] = root
-    return root
 
 
 @kernel
@@ -83,3 +64,22 @@ def number_sets(parent: np.ndarray) -> np.ndarray:
         roots[count] = node
         count += wide(is_root)
     return roots[:count]
+
+
+@inlined
+def root_of(parent: np.ndarray, node: int) -> int:
+    """The root of a node's set. Shortens the way there in place, by path halving (Tarjan and van Leeuwen, 1984)."""
+    while parent[unsigned(node)] != node:
+        above = parent[unsigned(node)]
+        grandparent = parent[unsigned(above)]
+        parent[unsigned(node)] = grandparent
+        node = wide(grandparent)
+    return node
+
+
+@inlined
+def join_roots(parent: np.ndarray, first: int, second: int) -> int:
+    """Make one set of those of two roots, which may be the same, and return its root."""
+    root = min(first, second)
+    parent[unsigned(max(first, second))] = root
+    return root

@@ -10,7 +10,7 @@ on the outside of a bend. Elsewhere it is a mere tip, since a neighbour covers t
         \                       +
           +----------------+ '
 
-Angles are in radians from the east, as the ruler's metres have it.
+Angles are in radians from the east, as the metric's metres have it.
 """
 
 from __future__ import annotations
@@ -19,9 +19,12 @@ import math
 
 import numpy as np
 
-from ..jit import kernel
+from ..casts import wide
+from ..jit import inlined, kernel
+from ..runs import portions
 from .clipping import clip
-from .lines import FROM_VERTEX, SEGMENT_MARGIN, SEGMENT_OWNER, TO_VERTEX, Ruler, metres_between, place_along, step_at
+from .lines import FROM_VERTEX, SEGMENT_MARGIN, SEGMENT_OWNER, TO_VERTEX
+from .metric import SampledMetric, metres_between, place_along, step_at
 from .shapes import (
     FIRST,
     OWNER,
@@ -35,20 +38,19 @@ from .shapes import (
     X,
     Y,
     concatenated,
-    portions,
     vertex,
 )
 
-TOLERANCE = 1e-3  # In cells. The corners that stand for an arc stray no further from it.
-MOST_VERTICES = 2**20  # That are made at once.
+_TOLERANCE = 1e-3  # In cells. The corners that stand for an arc stray no further from it.
+_MOST_VERTICES = 2**20  # That are made at once.
 _FINEST_ANGLE = 1e-4  # Between two corners. It keeps the tolerance up to a radius of a million cells.
 _QUARTER_TURN = math.pi / 2
 _GUESSED_VERTICES = 16  # For each ring, beside those of the ends of lines.
-_REFINEMENTS = 3  # Of the place halfway to a vertex, where the ruler is read.
+_REFINEMENTS = 3  # Of the place halfway to a vertex, where the metric is read.
 
 
 def buffered(
-    points: np.ndarray, pieces: np.ndarray, radii: np.ndarray, ruler: Ruler, window: Window, first_part: int
+    points: np.ndarray, pieces: np.ndarray, radii: np.ndarray, metric: SampledMetric, window: Window, first_part: int
 ) -> Shapes:
     """Polygons whose union is, within a window, all that lies within `radii[owner]` metres of the `pieces`.
 
@@ -59,11 +61,13 @@ def buffered(
     is_last = np.append(pieces[1:, FROM_VERTEX], -1) != pieces[:, TO_VERTEX]
     guesses = _GUESSED_VERTICES + is_last * 2 * math.pi / angles
     found = [Shapes(np.empty((0, 2)), np.empty((0, PATH_COLUMNS), np.int64))]
-    for portion in portions(guesses, MOST_VERTICES):
+    for portion in portions(guesses, _MOST_VERTICES):
         room = int(guesses[portion].sum()), portion.stop - portion.start
         while True:
             vertices, paths = np.empty((room[0], 2)), np.zeros((room[1], PATH_COLUMNS), np.int64)
-            needed = _rings(points, pieces, angles, portion.start, portion.stop, radii, ruler, *window, vertices, paths)
+            needed = _rings(
+                points, pieces, angles, portion.start, portion.stop, radii, metric, *window, vertices, paths
+            )
             if needed[0] <= room[0] and needed[1] <= room[1]:
                 break
             room = needed
@@ -78,7 +82,7 @@ def buffered(
 def corner_angles(margins: np.ndarray) -> np.ndarray:
     """The angle from one corner to the next, for arcs whose radii are at most so many cells."""
     # A side of a polygon that has the area of its circle strays by the radius times a twelfth of its angle squared.
-    return np.maximum(np.sqrt(12 * TOLERANCE / np.maximum(margins, 1)), _FINEST_ANGLE)
+    return np.maximum(np.sqrt(12 * _TOLERANCE / np.maximum(margins, 1)), _FINEST_ANGLE)
 
 
 @kernel
@@ -89,7 +93,7 @@ def _rings(
     first: int,
     stop: int,
     radii: np.ndarray,
-    ruler: Ruler,
+    metric: SampledMetric,
     top: int,
     left: int,
     height: int,
@@ -102,8 +106,8 @@ def _rings(
     Fills `vertices`, and FIRST, STOP and OWNER of `paths`. Returns how many rows of each are needed. Where the scale
     changes, the sides of a long segment bend, so it is cut into stretches that each get a ring.
     """
-    is_even = ruler.knots.shape[0] == 1 and ruler.knots.shape[1] == 1
-    vertex_count = 0
+    is_even = metric.knots.shape[0] == 1 and metric.knots.shape[1] == 1
+    vertex_count = wide(0)
     ring_count = 0
     for piece in range(first, stop):
         start = vertex(points, pieces[piece, FROM_VERTEX])
@@ -115,11 +119,11 @@ def _rings(
         last_turn = math.pi
         if not is_last:
             following = Segment(end, vertex(points, pieces[piece + 1, TO_VERTEX]))
-            last_turn = _heading(following, end, ruler) - _heading(segment, end, ruler)
+            last_turn = _heading(following, end, metric) - _heading(segment, end, metric)
             last_turn = (last_turn + math.pi) % (2 * math.pi) - math.pi
 
         owner, margin = pieces[piece, SEGMENT_OWNER], pieces[piece, SEGMENT_MARGIN]
-        count = 1 if is_even else int(math.hypot(end.x - start.x, end.y - start.y) / ruler.spacing) + 1
+        count = 1 if is_even else int(math.hypot(end.x - start.x, end.y - start.y) / metric.spacing) + 1
         enters_x, leaves_x = _shares_between(start.x, end.x, left - margin, left + width + margin)
         enters_y, leaves_y = _shares_between(start.y, end.y, top - margin, top + height + margin)
         enters, leaves = max(enters_x, enters_y), min(leaves_x, leaves_y)
@@ -131,10 +135,10 @@ def _rings(
             front_turn = last_turn if stretch == count - 1 else 0.0
             ring_start = vertex_count
             radius, angle = radii[owner], angles[piece]
-            forwards, backwards = _heading(segment, front, ruler), _heading(segment, back, ruler) + math.pi
-            vertex_count = _cap(front, forwards, front_turn, radius, angle, ruler, vertices, vertex_count)
-            vertex_count = _cap(back, backwards, back_turn, radius, angle, ruler, vertices, vertex_count)
-            vertex_count = _corner(front, forwards - _QUARTER_TURN, radius, ruler, vertices, vertex_count)
+            forwards, backwards = _heading(segment, front, metric), _heading(segment, back, metric) + math.pi
+            vertex_count = _cap(front, forwards, front_turn, radius, angle, metric, vertices, vertex_count)
+            vertex_count = _cap(back, backwards, back_turn, radius, angle, metric, vertices, vertex_count)
+            vertex_count = _corner(front, forwards - _QUARTER_TURN, radius, metric, vertices, vertex_count)
             if ring_count < len(paths):
                 paths[ring_count, FIRST] = ring_start
                 paths[ring_count, STOP] = vertex_count
@@ -143,7 +147,7 @@ def _rings(
     return vertex_count, ring_count
 
 
-@kernel
+@inlined
 def _shares_between(start: float, end: float, low: int, high: int) -> tuple[float, float]:
     """The first and the last share of the way from start to end that is in a range. If none is, the first is higher."""
     if start == end:
@@ -153,15 +157,22 @@ def _shares_between(start: float, end: float, low: int, high: int) -> tuple[floa
 
 
 @kernel
-def _heading(segment: Segment, place: Point, ruler: Ruler) -> float:
+def _heading(segment: Segment, place: Point, metric: SampledMetric) -> float:
     """The direction that a segment has at a place."""
-    east, north = metres_between(segment.start, segment.end, step_at(ruler, place))
+    east, north = metres_between(segment.start, segment.end, step_at(metric, place))
     return math.atan2(north, east)
 
 
 @kernel
 def _cap(
-    centre: Point, heading: float, turn: float, radius: float, angle: float, ruler: Ruler, ring: np.ndarray, count: int
+    centre: Point,
+    heading: float,
+    turn: float,
+    radius: float,
+    angle: float,
+    metric: SampledMetric,
+    ring: np.ndarray,
+    count: int,
 ) -> int:
     """Add a cap's corners to `ring[:count]`, from the right side to the left, and return the new count.
 
@@ -171,9 +182,9 @@ def _cap(
     right, left = heading - _QUARTER_TURN, heading + _QUARTER_TURN
     span = abs(turn)
     has_tip = span < _QUARTER_TURN
-    count = _corner(centre, right, radius, ruler, ring, count)
+    count = _corner(centre, right, radius, metric, ring, count)
     if has_tip and turn <= 0:
-        count = _corner(centre, heading, radius, ruler, ring, count)
+        count = _corner(centre, heading, radius, metric, ring, count)
     if span > 0:
         arc_start = right if turn > 0 else left - span
         corners = math.ceil(span / angle)
@@ -182,30 +193,30 @@ def _cap(
         between, at_ends = (corners - 1) * math.sin(apart), 2 * math.sin(apart / 2)
         reach = radius * 2 * span / (at_ends + math.sqrt(at_ends * at_ends + 4 * between * span))
         if turn < 0:
-            count = _corner(centre, arc_start, radius, ruler, ring, count)
+            count = _corner(centre, arc_start, radius, metric, ring, count)
         for corner in range(corners):
-            count = _corner(centre, arc_start + (corner + 0.5) * apart, reach, ruler, ring, count)
+            count = _corner(centre, arc_start + (corner + 0.5) * apart, reach, metric, ring, count)
         if 0 < turn < math.pi:
-            count = _corner(centre, arc_start + span, radius, ruler, ring, count)
+            count = _corner(centre, arc_start + span, radius, metric, ring, count)
     if has_tip and turn > 0:
-        count = _corner(centre, heading, radius, ruler, ring, count)
-    return _corner(centre, left, radius, ruler, ring, count)
+        count = _corner(centre, heading, radius, metric, ring, count)
+    return _corner(centre, left, radius, metric, ring, count)
 
 
 @kernel
-def _corner(centre: Point, direction: float, metres: float, ruler: Ruler, ring: np.ndarray, count: int) -> int:
+def _corner(centre: Point, direction: float, metres: float, metric: SampledMetric, ring: np.ndarray, count: int) -> int:
     """Write the place at some metres from a centre to `ring[count]`, if there is room, and return the new count.
 
-    The metres are measured by the step halfway there, as in `rulers.step_towards`.
+    The metres are measured by the Jacobian halfway there, as in `metric.jacobian_towards`.
     """
     if count < len(ring):
         east, north = metres * math.cos(direction), metres * math.sin(direction)
         columns = rows = 0.0
-        for _ in range(_REFINEMENTS if ruler.knots.shape[0] * ruler.knots.shape[1] > 1 else 1):
-            step = step_at(ruler, Point(centre.x + columns / 2, centre.y + rows / 2))
-            area = step.east_per_column * step.north_per_row - step.east_per_row * step.north_per_column
-            columns = (east * step.north_per_row - north * step.east_per_row) / area
-            rows = (north * step.east_per_column - east * step.north_per_column) / area
+        for _ in range(_REFINEMENTS if metric.knots.shape[0] * metric.knots.shape[1] > 1 else 1):
+            jacobian = step_at(metric, Point(centre.x + columns / 2, centre.y + rows / 2))
+            area = jacobian.east_per_column * jacobian.north_per_row - jacobian.east_per_row * jacobian.north_per_column
+            columns = (east * jacobian.north_per_row - north * jacobian.east_per_row) / area
+            rows = (north * jacobian.east_per_column - east * jacobian.north_per_column) / area
         ring[count, X] = centre.x + columns
         ring[count, Y] = centre.y + rows
     return count + 1

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import kernel
+from ..casts import wide
+from ..jit import inlined, kernel
 from .shapes import FIRST, MARGIN, OPEN, PART, PATH_COLUMNS, STOP, Point, Shapes, copy_vertex, vertex
 
 _NO_SIDE = 0
@@ -69,7 +70,7 @@ def _clip(
     `kept_points` and `kept_paths` are as large as `points` and `paths`, and are filled from their first rows on.
     Returns how many rows of each were filled.
     """
-    vertex_count = 0
+    vertex_count = wide(0)
     path_count = 0
     for path in range(len(paths)):
         box = _grown_box(top, left, bottom, right, paths[path, MARGIN])
@@ -88,7 +89,13 @@ def _clip(
     return vertex_count, path_count
 
 
-@kernel
+@inlined
+def _grown_box(top: int, left: int, bottom: int, right: int, margin: int) -> _Box:
+    """A window with `margin` more cells on each side."""
+    return _Box(float(left - margin), float(top - margin), float(right + margin), float(bottom + margin))
+
+
+@inlined
 def _thin(points: np.ndarray, first: int, stop: int, box: _Box, kept_points: np.ndarray, kept_first: int) -> _Thinned:
     """Copy the vertices of the path `points[first:stop]` that matter to the box into `kept_points[kept_first:]`.
 
@@ -114,43 +121,11 @@ def _thin(points: np.ndarray, first: int, stop: int, box: _Box, kept_points: np.
 
 
 @kernel
-def reaching(points: np.ndarray, paths: np.ndarray, top: int, left: int, bottom: int, right: int) -> np.ndarray:
-    """A bool for each path: whether it enters or encloses a window that is grown by the path's margin.
-
-    A path that passes a corner of that window within about a cell may count too.
-    """
-    found = np.zeros(len(paths), np.bool_)
-    for path in range(len(paths)):
-        first = paths[path, FIRST]
-        stop = paths[path, STOP]
-        is_ring = paths[path, PART] != OPEN
-        box = _grown_box(top, left, bottom, right, paths[path, MARGIN])
-        has_vertex_in_box = _has_vertex_in(points, first, stop, box)
-        found[path] = has_vertex_in_box or _crosses_or_encloses(points, first, stop, box, is_ring)
-    return found
-
-
-@kernel
-def _grown_box(top: int, left: int, bottom: int, right: int, margin: int) -> _Box:
-    """A window with `margin` more cells on each side."""
-    return _Box(float(left - margin), float(top - margin), float(right + margin), float(bottom + margin))
-
-
-@kernel
 def _sides_beyond(point: Point, box: _Box) -> int:
     """The bit of each side of the box that the point lies beyond."""
     across = (_LEFT * (point.x < box.left)) | (_RIGHT * (point.x > box.right))
     down = (_TOP * (point.y < box.top)) | (_BOTTOM * (point.y > box.bottom))
     return across | down
-
-
-@kernel
-def _has_vertex_in(points: np.ndarray, first: int, stop: int, box: _Box) -> bool:
-    """Whether any of `points[first:stop]` lies in the box."""
-    i = first
-    while i < stop and _sides_beyond(vertex(points, i), box) != _NO_SIDE:
-        i += 1
-    return i < stop
 
 
 @kernel
@@ -180,3 +155,29 @@ def _crosses_or_encloses(points: np.ndarray, first: int, stop: int, box: _Box, i
         if spans_centre_row and is_right_of_centre:
             encloses_centre = not encloses_centre
     return is_ring and encloses_centre
+
+
+@kernel
+def reaching(points: np.ndarray, paths: np.ndarray, top: int, left: int, bottom: int, right: int) -> np.ndarray:
+    """A bool for each path: whether it enters or encloses a window that is grown by the path's margin.
+
+    A path that passes a corner of that window within about a cell may count too.
+    """
+    found = np.zeros(len(paths), np.bool_)
+    for path in range(len(paths)):
+        first = paths[path, FIRST]
+        stop = paths[path, STOP]
+        is_ring = paths[path, PART] != OPEN
+        box = _grown_box(top, left, bottom, right, paths[path, MARGIN])
+        has_vertex_in_box = _has_vertex_in(points, first, stop, box)
+        found[path] = has_vertex_in_box or _crosses_or_encloses(points, first, stop, box, is_ring)
+    return found
+
+
+@inlined
+def _has_vertex_in(points: np.ndarray, first: int, stop: int, box: _Box) -> bool:
+    """Whether any of `points[first:stop]` lies in the box."""
+    i = first
+    while i < stop and _sides_beyond(vertex(points, i), box) != _NO_SIDE:
+        i += 1
+    return i < stop

@@ -1,14 +1,18 @@
-"""Lines and points as runs, with a width in metres. Coordinates are in cells."""
+"""Rasterizing lines and points, with a width in metres. Coordinates are in cells, and `metric` turns them into metres.
+
+A *piece* is a row of `segments`. The cells that a wide one takes are found row by row, from its outline.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import kernel
-from ..runs import END, ID, RUN_FIELDS, START, counting_up, no_runs, put_run, union
+from ..jit import inlined, kernel
+from ..runs import END, ID, RUN_FIELDS, START, counting_up, no_runs, portions, put_run, union
+from .metric import MOST_DOUBT, Jacobian, SampledMetric, closest_place, jacobian_towards, place_along, step_at
 from .shapes import (
     FIRST,
     MARGIN,
@@ -21,154 +25,12 @@ from .shapes import (
     Shapes,
     Window,
     Y,
-    portions,
     vertex,
     vertex_counts,
 )
 
-## Measuring from a point to a segment in metres.
-##
-## Coordinates are in cells. A *step* turns a difference in columns and rows into metres. It may change from place to
-## place, as it does on latitude and longitude, and a *ruler* tells what it is where.
-
-
-MOST_DOUBT = 0.1  # Up to here, changes of scale from cell to cell can be taken to add up.
-
-
-class Ruler(Protocol):
-    """The steps at evenly spaced knots. It must be a NamedTuple, for numba to read its fields."""
-
-    @property
-    def knots(self) -> np.ndarray:
-        """float64, rows by columns by 2 by 2. Each matrix turns (columns, rows) into metres (east, north)."""
-
-    @property
-    def top(self) -> float:
-        """The y of the first knot."""
-
-    @property
-    def left(self) -> float:
-        """The x of the first knot."""
-
-    @property
-    def spacing(self) -> float:
-        """The cells from one knot to the next."""
-
-    @property
-    def drift(self) -> float:
-        """The most that a length changes from one cell to the next, as a share of itself."""
-
-
-class Jacobian(NamedTuple):
-    """One of a ruler's matrices, row by row, in metres."""
-
-    east_per_column: float
-    east_per_row: float
-    north_per_column: float
-    north_per_row: float
-
-
-class Closest(NamedTuple):
-    """The place on a segment that is closest to some point."""
-
-    squared_metres: float  # From the point.
-    along: float  # From 0 at the segment's start to 1 at its end.
-    east: float  # How many metres east and north of the place the point lies.
-    north: float
-
-
-@kernel
-def closest_place(segment: Segment, point: Point, step: Jacobian) -> Closest:
-    """The place on a segment that is the fewest metres from a point, where one step holds for both."""
-    east, north = metres_between(segment.start, segment.end, step)
-    point_east, point_north = metres_between(segment.start, point, step)
-    squared_length = east * east + north * north
-    along = 0.0
-    if squared_length != 0:
-        projection = (point_east * east + point_north * north) / squared_length
-        along = min(max(projection, 0.0), 1.0)
-    gap_east = point_east - along * east
-    gap_north = point_north - along * north
-    return Closest(gap_east * gap_east + gap_north * gap_north, along, gap_east, gap_north)
-
-
-@kernel
-def metres_between(start: Point, end: Point, step: Jacobian) -> tuple[float, float]:
-    """How many metres east and north of one point another lies."""
-    columns = end.x - start.x
-    rows = end.y - start.y
-    east = step.east_per_column * columns + step.east_per_row * rows
-    north = step.north_per_column * columns + step.north_per_row * rows
-    return east, north
-
-
-@kernel
-def metres_along_paths(points: np.ndarray, paths: np.ndarray, ruler: Ruler) -> np.ndarray:
-    """For each vertex of some `Shapes`, the length of its path up to there, by the step in each segment's middle."""
-    metres = np.zeros(len(points))
-    for path in range(len(paths)):
-        for i in range(paths[path, FIRST] + 1, paths[path, STOP]):
-            start = vertex(points, i - 1)
-            end = vertex(points, i)
-            middle = Point((start.x + end.x) / 2, (start.y + end.y) / 2)
-            east, north = metres_between(start, end, step_at(ruler, middle))
-            metres[i] = metres[i - 1] + math.hypot(east, north)
-    return metres
-
-
-@kernel
-def step_towards(segment: Segment, point: Point, ruler: Ruler) -> Jacobian:
-    """The step halfway from a point to a segment, which measures that way truly although the scale changes on it."""
-    along = closest_place(segment, point, step_at(ruler, point)).along
-    closest = place_along(segment, along)
-    halfway = Point((closest.x + point.x) / 2, (closest.y + point.y) / 2)
-    return step_at(ruler, halfway)
-
-
-@kernel
-def step_at(ruler: Ruler, point: Point) -> Jacobian:
-    """The step at a point, interpolated bilinearly between the ruler's knots. Beyond them, the outermost ones hold."""
-    knots = ruler.knots
-    upper, lower, down = _knots_around((point.y - ruler.top) / ruler.spacing, knots.shape[0])
-    before, after, across = _knots_around((point.x - ruler.left) / ruler.spacing, knots.shape[1])
-
-    def entry(i: int, j: int) -> float:
-        """The matrix's entry in row i and column j."""
-        above = blend(knots[upper, before, i, j], knots[upper, after, i, j], across)
-        below = blend(knots[lower, before, i, j], knots[lower, after, i, j], across)
-        return blend(above, below, down)
-
-    return Jacobian(entry(0, 0), entry(0, 1), entry(1, 0), entry(1, 1))
-
-
-@kernel
-def _knots_around(position: float, count: int) -> tuple[int, int, float]:
-    """Of `count` knots at 0, 1, 2 and so on: the two around a position, and the share of the second."""
-    held = min(max(0.0, position), count - 1.0)  # In this order, NaN becomes 0. A step at a pole may lead to it.
-    before = int(held)
-    after = min(before + 1, count - 1)
-    return before, after, held - before
-
-
-@kernel
-def place_along(segment: Segment, share: float) -> Point:
-    """The place that is a share of the way along a segment."""
-    start, end = segment
-    return Point(blend(start.x, end.x, share), blend(start.y, end.y, share))
-
-
-@kernel
-def blend(first: float, second: float, share: float) -> float:
-    """The value that lies a share of the way from one value to another."""
-    return float(first + share * (second - first))
-
-
-## Lines and points as runs, with a width in metres. Coordinates are in cells, and `rulers` turns them into metres.
-
-
 FROM_VERTEX, TO_VERTEX, SEGMENT_OWNER, SEGMENT_MARGIN = range(4)  # The columns of `segments`.
-MOST_ROWS = 2**22  # Of all the segments that are swept at once.
-_FAR, _NEAR, _UNSURE = range(3)  # The answers of `_quick_verdict`.
+_MOST_ROWS = 2**22  # Of all the segments that are rasterized at once.
 _SPARE_COLUMNS = 0.01  # By which an outline is widened, so that rounding loses no cell.
 _BEYOND_ANY_GRID = 2.0**40  # Keeps the columns of an absurd width within what an integer holds.
 _AT_RADIUS = 1e-9  # A centre whose distance differs from the radius by less than this share lies on the outline.
@@ -184,8 +46,8 @@ class _WideSegment(NamedTuple):
     radius: float  # In metres.
     margin: int  # The most cells that the radius spans.
     touched: bool  # Whether any part of a cell may be within the radius, or only its centre.
-    step: Jacobian  # At the segment's start.
-    doubt: float  # The share by which that step may be off anywhere within the margin.
+    jacobian: Jacobian  # At the segment's start.
+    doubt: float  # The share by which that Jacobian may be off anywhere within the margin.
 
 
 class _Outline(NamedTuple):
@@ -220,7 +82,7 @@ def swept(
     points: np.ndarray,
     pieces: np.ndarray,
     radii: np.ndarray,
-    ruler: Ruler,
+    metric: SampledMetric,
     touched: bool,
     window: Window,
     rough: bool = False,
@@ -241,20 +103,20 @@ def swept(
     # A piece reaches beyond each of its ends by its margin and by part of a row.
     most_rows = np.minimum(rises + 2 * pieces[:, SEGMENT_MARGIN] + 2, height)
     found = [no_runs()]
-    for portion in portions(most_rows, MOST_ROWS):
-        most_runs = 2 * (int(most_rows[portion].sum()) + 1)  # `_swept` gives up to two in a row.
+    for portion in portions(most_rows, _MOST_ROWS):
+        most_runs = 2 * (int(most_rows[portion].sum()) + 1)  # `_rasterize` gives up to two in a row.
         runs = np.empty((most_runs, RUN_FIELDS), np.int32)
-        count = _swept(points, pieces[portion], radii, ruler, touched, rough, top, left, height, width, runs)
+        count = _rasterize(points, pieces[portion], radii, metric, touched, rough, top, left, height, width, runs)
         found.append(runs[:count].copy())
     return union(np.concatenate(found), (height, width))
 
 
 @kernel
-def _swept(
+def _rasterize(
     points: np.ndarray,
     pieces: np.ndarray,
     radii: np.ndarray,
-    ruler: Ruler,
+    metric: SampledMetric,
     touched: bool,
     rough: bool,
     top: int,
@@ -272,14 +134,6 @@ def _swept(
     latest_in_row = np.full(height, _NO_RUN, np.int64)
 
     # numba inlines a nested function. A kernel of its own would count references to the arrays on every call.
-    def is_near(widened: _WideSegment, column: int, row: int) -> bool:
-        """Whether a cell is within a wide segment's radius."""
-        verdict = _quick_verdict(widened, column, row)
-        if verdict != _UNSURE:
-            return verdict == _NEAR
-        true_step = step_towards(widened.segment, Point(column + 0.5, row + 0.5), ruler)
-        return _is_within(widened.segment, column, row, true_step, widened.radius, widened.touched)
-
     def is_known(row: int, start: int, end: int, owner: int) -> bool:
         """Whether the row's latest run holds these cells already."""
         latest = latest_in_row[row - top]
@@ -313,9 +167,9 @@ def _swept(
         while first_open_row < bottom and is_known(first_open_row, left, right, owner):
             first_open_row += 1
         margin = pieces[piece, SEGMENT_MARGIN]
-        step = step_at(ruler, segment.start)
-        doubt = ruler.drift * _most_cells_from_start(segment, margin)
-        widened = _WideSegment(segment, radii[owner], margin, touched, step, doubt)
+        jacobian = step_at(metric, segment.start)
+        doubt = metric.drift * _most_cells_from_start(segment, margin)
+        widened = _WideSegment(segment, radii[owner], margin, touched, jacobian, doubt)
         outline = _outline_of(widened)
         first_row, end_row = _cells_between(segment.start.y, segment.end.y)
         for row in range(max(first_row - margin, first_open_row), min(end_row + margin, bottom)):
@@ -329,28 +183,47 @@ def _swept(
                 if is_known(row, start, end, owner):
                     continue
                 # The cells near a segment are consecutive, so only the ends need testing.
-                while not rough and start < end and not is_near(widened, start, row):
+                while not rough and start < end and not _is_near(widened, start, row, metric):
                     start += 1
-                while not rough and start < end and not is_near(widened, end - 1, row):
+                while not rough and start < end and not _is_near(widened, end - 1, row, metric):
                     end -= 1
                 count = add(count, row, start, end, owner)
     return count
 
 
-@kernel
+@inlined
 def _downwards(a: Point, b: Point) -> Segment:
     """The segment between two points that starts at the upper one."""
     return Segment(a, b) if a.y <= b.y else Segment(b, a)
 
 
-@kernel
+@inlined
 def _most_cells_from_start(segment: Segment, margin: int) -> float:
     """The most columns plus rows from a downward segment's start to a place within `margin` cells of the segment."""
     start, end = segment
     return abs(end.x - start.x) + end.y - start.y + 2 * margin
 
 
-@kernel
+@inlined
+def _outline_of(widened: _WideSegment) -> _Outline:
+    """The outline by the Jacobian at the segment's start, widened by that Jacobian's doubt."""
+    (start, end), radius, _, touched, jacobian, doubt = widened
+    column_east, row_east, column_north, row_north = jacobian
+    across_per_column = math.hypot(column_east, column_north)
+    across_per_row = (column_east * row_east + column_north * row_north) / across_per_column
+    down_per_row = abs(column_east * row_north - column_north * row_east) / across_per_column
+    end_across = (end.x - start.x) * across_per_column + (end.y - start.y) * across_per_row
+    end_down = (end.y - start.y) * down_per_row
+
+    reach = radius * (1 + doubt) + _SPARE_COLUMNS * across_per_column
+    if touched:
+        reach += math.hypot(across_per_column + abs(across_per_row), down_per_row) / 2  # From a centre to a corner.
+    length = math.hypot(end_across, end_down)
+    lean = reach * end_across / length if length > 0 else 0.0
+    return _Outline(across_per_column, across_per_row, down_per_row, end_across, end_down, reach, lean)
+
+
+@inlined
 def _cells_between(low: float, high: float) -> tuple[int, int]:
     """The first and the end cell that a range along one axis passes through. A range on a border gets the next cell."""
     first = math.floor(low)
@@ -379,26 +252,7 @@ def _columns_passed(segment: Segment, top: int, bottom: int) -> tuple[int, int]:
     return first, (end + 1 if enters_at_corner or leaves_at_corner else end)
 
 
-@kernel
-def _outline_of(widened: _WideSegment) -> _Outline:
-    """The outline by the step at the segment's start, widened by that step's doubt."""
-    (start, end), radius, _, touched, step, doubt = widened
-    column_east, row_east, column_north, row_north = step
-    across_per_column = math.hypot(column_east, column_north)
-    across_per_row = (column_east * row_east + column_north * row_north) / across_per_column
-    down_per_row = abs(column_east * row_north - column_north * row_east) / across_per_column
-    end_across = (end.x - start.x) * across_per_column + (end.y - start.y) * across_per_row
-    end_down = (end.y - start.y) * down_per_row
-
-    reach = radius * (1 + doubt) + _SPARE_COLUMNS * across_per_column
-    if touched:
-        reach += math.hypot(across_per_column + abs(across_per_row), down_per_row) / 2  # From a centre to a corner.
-    length = math.hypot(end_across, end_down)
-    lean = reach * end_across / length if length > 0 else 0.0
-    return _Outline(across_per_column, across_per_row, down_per_row, end_across, end_down, reach, lean)
-
-
-@kernel
+@inlined
 def _columns_to_try(widened: _WideSegment, outline: _Outline, row: int) -> tuple[int, int]:
     """The first and the end column of the cells in a row that may be near a wide segment."""
     if widened.doubt >= MOST_DOUBT:  # The outline cannot be trusted, so the whole margin is tried.
@@ -412,7 +266,7 @@ def _columns_to_try(widened: _WideSegment, outline: _Outline, row: int) -> tuple
     return math.ceil(lowest_x - 0.5), math.floor(highest_x - 0.5) + 1
 
 
-@kernel
+@inlined
 def _columns_to_side(outline: _Outline, rows_down: float, side: int) -> float:
     """How many columns right of the segment's start the _LEFT or _RIGHT side of an outline lies, so many rows down.
 
@@ -433,50 +287,38 @@ def _columns_to_side(outline: _Outline, rows_down: float, side: int) -> float:
     return (across - rows_down * outline.across_per_row) / outline.across_per_column
 
 
-@kernel
-def _quick_verdict(widened: _WideSegment, column: int, row: int) -> int:
-    """Whether a cell is _NEAR or _FAR by the step at the segment's start, or _UNSURE if its error may matter.
+@inlined
+def _is_near(widened: _WideSegment, column: int, row: int, metric: SampledMetric) -> bool:
+    """Whether a cell is within a wide segment's radius.
 
-    That leaves only the cells at very nearly the radius for the slow work of finding their own step.
+    The Jacobian at the segment's start decides, unless its error may matter. That leaves only the cells at very nearly
+    the radius for the slow work of finding their own.
     """
-    segment, radius, _, touched, step, doubt = widened
+    segment, radius, _, touched, jacobian, doubt = widened
     if doubt < MOST_DOUBT:
-        if not _is_within(segment, column, row, step, radius * (1 + doubt), touched):
-            return _FAR
-        if doubt == 0 or _is_within(segment, column, row, step, radius * (1 - doubt), touched):
-            return _NEAR
-    return _UNSURE
+        if not _is_within(segment, column, row, jacobian, radius * (1 + doubt), touched):
+            return False
+        if doubt == 0 or _is_within(segment, column, row, jacobian, radius * (1 - doubt), touched):
+            return True
+    true_jacobian = jacobian_towards(segment, Point(column + 0.5, row + 0.5), metric)
+    return _is_within(segment, column, row, true_jacobian, radius, touched)
 
 
 @kernel
-def _is_within(segment: Segment, column: int, row: int, step: Jacobian, radius: float, touched: bool) -> bool:
+def _is_within(segment: Segment, column: int, row: int, jacobian: Jacobian, radius: float, touched: bool) -> bool:
     """Whether a cell's centre, or with `touched` any part of it, is within `radius` metres of a segment."""
     centre = Point(column + 0.5, row + 0.5)
-    closest = closest_place(segment, centre, step)
+    closest = closest_place(segment, centre, jacobian)
     if closest.squared_metres < (radius * (1 - _AT_RADIUS)) ** 2:
         return True
     if touched:
-        return _is_outline_within(segment, column, row, step, radius)
+        return _is_outline_within(segment, column, row, jacobian, radius)
     is_on_outline = closest.squared_metres <= (radius * (1 + _AT_RADIUS)) ** 2
     return is_on_outline and _lies_left_or_below(segment, closest.along, centre)
 
 
 @kernel
-def _lies_left_or_below(segment: Segment, along: float, centre: Point) -> bool:
-    """Whether the place that is a share of the way along a segment lies left of a centre, or else straight below it.
-
-    A centre on the outline of a wide line is taken only then, as on the edge of a polygon. Taking it on both sides
-    would make an even width a cell too wide.
-    """
-    place = place_along(segment, along)
-    columns_to_centre = centre.x - place.x
-    if abs(columns_to_centre) > _STRAIGHT_ABOVE:
-        return columns_to_centre > 0
-    return centre.y < place.y
-
-
-@kernel
-def _is_outline_within(segment: Segment, column: int, row: int, step: Jacobian, radius: float) -> bool:
+def _is_outline_within(segment: Segment, column: int, row: int, jacobian: Jacobian, radius: float) -> bool:
     """Whether a cell's outline comes closer than `radius` metres to a segment that does not cross it.
 
     Two segments that do not cross are closest at an end of one of them. Just the radius is not close enough, because
@@ -490,9 +332,9 @@ def _is_outline_within(segment: Segment, column: int, row: int, step: Jacobian, 
     def is_side_within(corner: Point, next_corner: Point) -> bool:
         """Whether one side is that close. The next side covers the case that `next_corner` is its closest place."""
         side = Segment(corner, next_corner)
-        from_start = closest_place(side, segment.start, step).squared_metres
-        from_end = closest_place(side, segment.end, step).squared_metres
-        from_corner = closest_place(segment, corner, step).squared_metres
+        from_start = closest_place(side, segment.start, jacobian).squared_metres
+        from_end = closest_place(side, segment.end, jacobian).squared_metres
+        from_corner = closest_place(segment, corner, jacobian).squared_metres
         return min(from_start, from_end, from_corner) < radius * radius
 
     return (
@@ -501,3 +343,20 @@ def _is_outline_within(segment: Segment, column: int, row: int, step: Jacobian, 
         or is_side_within(bottom_right, bottom_left)
         or is_side_within(bottom_left, top_left)
     )
+
+
+@inlined
+def _lies_left_or_below(segment: Segment, along: float, centre: Point) -> bool:
+    """Whether the place that is a share of the way along a segment lies left of a centre, or else straight below it.
+
+    A centre on the outline of a wide line is taken only then, as on the edge of a polygon. Taking it on both sides
+    would make an even width a cell too wide.
+    """
+    place = place_along(segment, along)
+    columns_to_centre = centre.x - place.x
+    if abs(columns_to_centre) > _STRAIGHT_ABOVE:
+        return columns_to_centre > 0
+    return centre.y < place.y
+
+
+from .metric import metres_along_paths  # noqa  # MOVED

@@ -1,4 +1,4 @@
-"""Polygons as the runs of the cells whose centres they hold. All coordinates are in cells.
+"""Rasterizing polygons, as the runs of the cells whose centres they hold. All coordinates are in cells.
 
 A place is inside a part by the even-odd rule, and inside an owner if it is inside any of the owner's parts. That gives
 every geometry an inside, even one whose rings cross or overlap.
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..jit import kernel
+from ..jit import inlined, kernel
 from ..runs import END, ID, ROW, RUN_FIELDS, START, no_runs, union
 from .shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Window, X, Y, portions_of_shapes
 
@@ -20,21 +20,12 @@ _EDGE_COLUMNS = 5
 UPPER_X, UPPER_Y, LOWER_X, LOWER_Y, SLOPE = range(_EDGE_COLUMNS)
 
 
-class Outlines(NamedTuple):
+class EdgeTable(NamedTuple):
     """The edges of some polygons, without the level ones, which no row crosses."""
 
     edges: np.ndarray  # float64, a row (UPPER_X, UPPER_Y, LOWER_X, LOWER_Y, SLOPE) per edge.
     parts: np.ndarray  # int64, each edge's part. Here the parts are numbered from 0, without gaps.
     owners: np.ndarray  # int64, each part's owner, in rising order.
-
-
-def outlines_in(shapes: Shapes, window: Window) -> Outlines:
-    """The edges of rings that span some of the window's rows.
-
-    Those to the left and right of the window are among them, because they decide what is inside.
-    """
-    top, _, height, _ = window
-    return Outlines(*_edges(shapes.points, shapes.paths, top, top + height))
 
 
 def centres(shapes: Shapes, window: Window) -> np.ndarray:
@@ -53,7 +44,7 @@ def centres(shapes: Shapes, window: Window) -> np.ndarray:
 def _centres(shapes: Shapes, window: Window) -> np.ndarray:
     """As `centres`, all at once."""
     top, left, height, width = window
-    edges, parts, owners = outlines_in(shapes, window)
+    edges, parts, owners = edge_table(shapes, window)
     crossings = _crossings(edges, parts, len(owners), top, left, height, width)
     crossings.sort()
     runs = _runs_between(crossings, owners, width)
@@ -62,42 +53,10 @@ def _centres(shapes: Shapes, window: Window) -> np.ndarray:
 
 
 @kernel
-def _edges(points: np.ndarray, paths: np.ndarray, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The three arrays of `Outlines`, for the edges that reach between the heights `top` and `bottom`."""
-    edges = np.empty((len(points), _EDGE_COLUMNS))
-    parts = np.empty(len(points), np.int64)
-    owners = np.empty(len(paths), np.int64)
-    edge_count = 0
-    part_count = 0
-    previous_part = OPEN
-    for path in range(len(paths)):
-        if paths[path, PART] == OPEN:
-            continue
-        if paths[path, PART] != previous_part:
-            previous_part = paths[path, PART]
-            owners[part_count] = paths[path, OWNER]
-            part_count += 1
-        for i in range(paths[path, FIRST], paths[path, STOP] - 1):
-            # Every edge is turned to point down, so two polygons compute the same crossings on one that they share.
-            upper, lower = (i, i + 1) if points[i, Y] < points[i + 1, Y] else (i + 1, i)
-            upper_x, upper_y = points[upper, X], points[upper, Y]
-            lower_x, lower_y = points[lower, X], points[lower, Y]
-            if upper_y < lower_y and lower_y > top and upper_y < bottom:
-                edges[edge_count, UPPER_X] = upper_x
-                edges[edge_count, UPPER_Y] = upper_y
-                edges[edge_count, LOWER_X] = lower_x
-                edges[edge_count, LOWER_Y] = lower_y
-                edges[edge_count, SLOPE] = (lower_x - upper_x) / (lower_y - upper_y)
-                parts[edge_count] = part_count - 1
-                edge_count += 1
-    return edges[:edge_count], parts[:edge_count], owners[:part_count]
-
-
-@kernel
 def _crossings(
     edges: np.ndarray, parts: np.ndarray, part_count: int, top: int, left: int, height: int, width: int
 ) -> np.ndarray:
-    """An int64 key for each place where an edge of `Outlines` crosses a row of the window's centres, unsorted.
+    """An int64 key for each place where an edge of an `EdgeTable` crosses a row of the window's centres, unsorted.
 
     A scanline is one row of one part, numbered `row * part_count + part`. A key is `scanline * (width + 1) + column`,
     so keys sort by row, part and column. The column is the first whose centre is right of the edge, held to between
@@ -123,7 +82,7 @@ def _crossings(
     return keys
 
 
-@kernel
+@inlined
 def _rows_crossed(upper_y: float, lower_y: float, top: int, bottom: int) -> tuple[int, int]:
     """The first and the end row, between `top` and `bottom`, of those whose centres an edge passes.
 
@@ -151,3 +110,44 @@ def _runs_between(crossings: np.ndarray, owners: np.ndarray, width: int) -> np.n
             runs[count, ID] = owners[part]
             count += 1
     return runs[:count]
+
+
+def edge_table(shapes: Shapes, window: Window) -> EdgeTable:
+    """The edges of rings that span some of the window's rows.
+
+    Those to the left and right of the window are among them, because they decide what is inside.
+    """
+    top, _, height, _ = window
+    return EdgeTable(*_edges(shapes.points, shapes.paths, top, top + height))
+
+
+@kernel
+def _edges(points: np.ndarray, paths: np.ndarray, top: int, bottom: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The three arrays of an `EdgeTable`, for the edges that reach between the heights `top` and `bottom`."""
+    edges = np.empty((len(points), _EDGE_COLUMNS))
+    parts = np.empty(len(points), np.int64)
+    owners = np.empty(len(paths), np.int64)
+    edge_count = 0
+    part_count = 0
+    previous_part = OPEN
+    for path in range(len(paths)):
+        if paths[path, PART] == OPEN:
+            continue
+        if paths[path, PART] != previous_part:
+            previous_part = paths[path, PART]
+            owners[part_count] = paths[path, OWNER]
+            part_count += 1
+        for i in range(paths[path, FIRST], paths[path, STOP] - 1):
+            # Every edge is turned to point down, so two polygons compute the same crossings on one that they share.
+            upper, lower = (i, i + 1) if points[i, Y] < points[i + 1, Y] else (i + 1, i)
+            upper_x, upper_y = points[upper, X], points[upper, Y]
+            lower_x, lower_y = points[lower, X], points[lower, Y]
+            if upper_y < lower_y and lower_y > top and upper_y < bottom:
+                edges[edge_count, UPPER_X] = upper_x
+                edges[edge_count, UPPER_Y] = upper_y
+                edges[edge_count, LOWER_X] = lower_x
+                edges[edge_count, LOWER_Y] = lower_y
+                edges[edge_count, SLOPE] = (lower_x - upper_x) / (lower_y - upper_y)
+                parts[edge_count] = part_count - 1
+                edge_count += 1
+    return edges[:edge_count], parts[:edge_count], owners[:part_count]

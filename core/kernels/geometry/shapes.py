@@ -21,10 +21,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...feedback import stop_if_over
 from ..casts import unsigned
-from ..jit import kernel
-from ..runs import END, START
+from ..jit import inlined, kernel
+from ..runs import portions
 
 X, Y, Z = range(3)  # The columns of `points`.
 PATH_COLUMNS = 5
@@ -33,6 +32,8 @@ OPEN = -1  # The part number of lines and points.
 LOW_X, LOW_Y, HIGH_X, HIGH_Y = range(4)  # The entries of a box, and the columns of an array of boxes.
 
 Window = tuple[int, int, int, int]  # Top, left, height and width, in cells.
+
+MOST_EXTENT = 2**18  # The rows plus the columns of all the paths in one portion. The number of runs follows that.
 
 
 class Point(NamedTuple):
@@ -106,6 +107,41 @@ class Shapes(NamedTuple):
         return self.where(is_wanted[self.paths[:, OWNER]])
 
 
+@kernel
+def _boxes(points: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """A float64 row (LOW_X, LOW_Y, HIGH_X, HIGH_Y) per path, in the unit of `points`, or four times NaN."""
+    boxes = np.empty((len(paths), 4))
+    for path in range(len(paths)):
+        low_x = low_y = np.inf
+        high_x = high_y = -np.inf
+        has_nan = False
+        for i in range(paths[path, FIRST], paths[path, STOP]):
+            x, y = vertex(points, i)
+            low_x = min(low_x, x)
+            low_y = min(low_y, y)
+            high_x = max(high_x, x)
+            high_y = max(high_y, y)
+            has_nan |= math.isnan(x) | math.isnan(y)
+        # min and max pass over NaN, so it is added afterwards.
+        nan_or_zero = np.nan if has_nan else 0.0
+        boxes[path, LOW_X] = low_x + nan_or_zero
+        boxes[path, LOW_Y] = low_y + nan_or_zero
+        boxes[path, HIGH_X] = high_x + nan_or_zero
+        boxes[path, HIGH_Y] = high_y + nan_or_zero
+    return boxes
+
+
+def _packed(points: np.ndarray, paths: np.ndarray) -> Shapes:
+    """Shapes that hold just the vertices of the paths, in their order. Changes `paths` in place."""
+    lengths = vertex_counts(paths)
+    new_stops = np.cumsum(lengths)
+    shifts = paths[:, STOP] - new_stops
+    old_places = np.arange(lengths.sum()) + shifts.repeat(lengths)
+    paths[:, FIRST] = new_stops - lengths
+    paths[:, STOP] = new_stops
+    return Shapes(points.take(old_places, axis=0), paths)
+
+
 def as_lines(points: np.ndarray) -> Shapes:
     """From an array of lines by vertices by x and y, which may share its memory. Each line is its own owner."""
     count, length, _ = points.shape
@@ -143,84 +179,6 @@ def vertex_counts(paths: np.ndarray) -> np.ndarray:
     return paths[:, STOP] - paths[:, FIRST]
 
 
-def _packed(points: np.ndarray, paths: np.ndarray) -> Shapes:
-    """Shapes that hold just the vertices of the paths, in their order. Changes `paths` in place."""
-    lengths = vertex_counts(paths)
-    new_stops = np.cumsum(lengths)
-    shifts = paths[:, STOP] - new_stops
-    old_places = np.arange(lengths.sum()) + shifts.repeat(lengths)
-    paths[:, FIRST] = new_stops - lengths
-    paths[:, STOP] = new_stops
-    return Shapes(points.take(old_places, axis=0), paths)
-
-
-@kernel
-def vertex(points: np.ndarray, index: int) -> Point:
-    """The x and y in one row of `points`. The index must not be negative."""
-    row = unsigned(index)
-    # Uncompiled, numpy's scalars would warn of arithmetic that gives NaN or infinity. Python's floats do not.
-    return Point(float(points[row, X]), float(points[row, Y]))
-
-
-@kernel
-def copy_vertex(source: np.ndarray, source_index: int, target: np.ndarray, target_index: int) -> None:
-    """Copy one row between arrays of points that have the same columns. The indices must not be negative."""
-    source_row = unsigned(source_index)
-    target_row = unsigned(target_index)
-    last_axis = source.shape[1] - 1  # Z if there is one, or else Y once more, which is faster than a loop or a branch.
-    target[target_row, X] = source[source_row, X]
-    target[target_row, Y] = source[source_row, Y]
-    target[target_row, last_axis] = source[source_row, last_axis]
-
-
-@kernel
-def _boxes(points: np.ndarray, paths: np.ndarray) -> np.ndarray:
-    """A float64 row (LOW_X, LOW_Y, HIGH_X, HIGH_Y) per path, in the unit of `points`, or four times NaN."""
-    boxes = np.empty((len(paths), 4))
-    for path in range(len(paths)):
-        low_x = low_y = np.inf
-        high_x = high_y = -np.inf
-        has_nan = False
-        for i in range(paths[path, FIRST], paths[path, STOP]):
-            x, y = vertex(points, i)
-            low_x = min(low_x, x)
-            low_y = min(low_y, y)
-            high_x = max(high_x, x)
-            high_y = max(high_y, y)
-            has_nan |= math.isnan(x) | math.isnan(y)
-        # min and max pass over NaN, so it is added afterwards.
-        nan_or_zero = np.nan if has_nan else 0.0
-        boxes[path, LOW_X] = low_x + nan_or_zero
-        boxes[path, LOW_Y] = low_y + nan_or_zero
-        boxes[path, HIGH_X] = high_x + nan_or_zero
-        boxes[path, HIGH_Y] = high_y + nan_or_zero
-    return boxes
-
-
-## Cutting a tile's work into portions. Where shapes overlap, a tile may cover many times the cells that it has.
-
-
-MOST_EXTENT = 2**18  # The rows plus the columns of all the paths that are scanned at once. Their runs follow that.
-
-
-def portions(costs: np.ndarray, most: float) -> Iterator[slice]:
-    """Consecutive slices that each cost at most `most`, or hold a single item. A cancelled task stops between them."""
-    totals = np.cumsum(costs)
-    first = 0
-    while first < len(totals):
-        stop_if_over()
-        spent = totals[first - 1] if first else 0
-        stop = max(int(np.searchsorted(totals, spent + most, side="right")), first + 1)
-        yield slice(first, stop)
-        first = stop
-
-
-def portions_of_runs(runs: np.ndarray, most_cells: int) -> Iterator[np.ndarray]:
-    """The runs in order, as views of at most so many cells."""
-    for portion in portions(runs[:, END] - runs[:, START], most_cells):
-        yield runs[portion]
-
-
 def portions_of_shapes(shapes: Shapes, window: Window, together: int) -> Iterator[Shapes]:
     """The shapes in order. `together` is OWNER or PART, and paths that share that stay in one portion."""
     heights, widths = sides_in(shapes, window)
@@ -242,3 +200,25 @@ def sides_in(shapes: Shapes, window: Window) -> tuple[np.ndarray, np.ndarray]:
     heights = boxes[:, HIGH_Y].clip(top, top + height) - boxes[:, LOW_Y].clip(top, top + height)
     widths = boxes[:, HIGH_X].clip(left, left + width) - boxes[:, LOW_X].clip(left, left + width)
     return heights, widths
+
+
+@kernel
+def vertex(points: np.ndarray, index: int) -> Point:
+    """The x and y in one row of `points`. The index must not be negative."""
+    row = unsigned(index)
+    # Uncompiled, numpy's scalars would warn of arithmetic that gives NaN or infinity. Python's floats do not.
+    return Point(float(points[row, X]), float(points[row, Y]))
+
+
+@inlined
+def copy_vertex(source: np.ndarray, source_index: int, target: np.ndarray, target_index: int) -> None:
+    """Copy one row between arrays of points that have the same columns. The indices must not be negative."""
+    source_row = unsigned(source_index)
+    target_row = unsigned(target_index)
+    last_axis = source.shape[1] - 1  # Z if there is one, or else Y once more, which is faster than a loop or a branch.
+    target[target_row, X] = source[source_row, X]
+    target[target_row, Y] = source[source_row, Y]
+    target[target_row, last_axis] = source[source_row, last_axis]
+
+
+from ..runs import portions_of_runs  # noqa  # MOVED

@@ -23,9 +23,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import TerraburnError
-from ..casts import unsigned
-from ..jit import kernel
-from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, X, Y, Z
+from ..casts import unsigned, wide
+from ..jit import inlined, kernel
+from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, X, Y, Z, copy_vertex
 
 _BIG_ENDIAN, _LITTLE_ENDIAN = range(2)
 _ORDER_BYTES = 1
@@ -119,13 +119,12 @@ def _parse(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, paths: np.
                 at += size * header.stride * _FLOAT_BYTES
                 if at > end:
                     return vertex_count, path_count, owner
-                numbers = _swapped(data[start:at]) if header.is_big_endian else data[start:at].view(np.float64)
                 # A point has no count that could be 0, so WKB writes an empty one as NaN.
-                is_empty_point = header.kind == _POINT and math.isnan(numbers[X]) and math.isnan(numbers[Y])
+                is_empty_point = header.kind == _POINT and _has_no_place(data, start, header.is_big_endian)
                 if size == 0 or is_empty_point:
                     continue
                 paths[path_count, FIRST] = vertex_count
-                vertex_count = _write_vertices(numbers, size, header, points, vertex_count)
+                vertex_count = _write_vertices(data, start, size, header, points, vertex_count)
                 paths[path_count, STOP] = vertex_count
                 paths[path_count, OWNER] = owner
                 paths[path_count, PART] = part if header.kind == _POLYGON else OPEN
@@ -136,7 +135,7 @@ def _parse(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, paths: np.
     return vertex_count, path_count, _NO_OWNER
 
 
-@kernel
+@inlined
 def _read_header(data: np.ndarray, at: int, end: int) -> _Header:
     """The header at the offset `at`. It is _UNREADABLE if it passes `end`, or has an unknown code or byte order."""
     has_order = at < end and data[at] <= _LITTLE_ENDIAN
@@ -169,7 +168,31 @@ def _read_header(data: np.ndarray, at: int, end: int) -> _Header:
     )
 
 
-@kernel
+@inlined
+def _read_integer(data: np.ndarray, at: int, end: int, is_big_endian: bool) -> int:
+    """The unsigned 32-bit integer at the offset `at`.
+
+    One that passes `end` is not read and counts as 0. The caller notices when it steps over it and is past the end.
+    """
+    if at + _INTEGER_BYTES > end:
+        return 0
+    return wide(_read_bits(data, at, _INTEGER_BYTES, is_big_endian))
+
+
+@inlined
+def _read_bits(data: np.ndarray, at: int, size: int, is_big_endian: bool) -> np.uint64:
+    """So many bytes from the offset `at` on, as one number. Each of the two loops compiles to a single load."""
+    bits = np.uint64(0)
+    if is_big_endian:
+        for place in range(size):
+            bits = (bits << np.uint64(8)) | np.uint64(data[unsigned(at) + unsigned(place)])
+    else:
+        for place in range(size):
+            bits |= np.uint64(data[unsigned(at) + unsigned(place)]) << np.uint64(8 * place)
+    return bits
+
+
+@inlined
 def _layout_of(kind: int) -> int:
     """Which of _POINT, _LINE, _POLYGON and _COLLECTION a kind is laid out like, or _UNREADABLE for none of them."""
     if _POINT <= kind <= _POLYGON:
@@ -181,7 +204,7 @@ def _layout_of(kind: int) -> int:
     return _UNREADABLE
 
 
-@kernel
+@inlined
 def _layout_of_members(kind: int) -> int:
     """What the members of a kind are laid out like, or _ANY_KIND if it does not say."""
     if kind == _MULTIPOINT:
@@ -193,43 +216,37 @@ def _layout_of_members(kind: int) -> int:
     return _ANY_KIND
 
 
-@kernel
-def _swapped(data: np.ndarray) -> np.ndarray:
-    """The float64 that `data` (uint8) holds big-endian. Reversing all bytes mends each, but turns their order."""
-    backwards = data[::-1].copy().view(np.float64)
-    return backwards[::-1].copy()
+@inlined
+def _has_no_place(data: np.ndarray, at: int, is_big_endian: bool) -> bool:
+    """Whether the vertex at the offset `at` has NaN as both x and y."""
+    x = _read_float(data, at, is_big_endian)
+    y = _read_float(data, at + _FLOAT_BYTES, is_big_endian)
+    return math.isnan(x) and math.isnan(y)
 
 
-@kernel
-def _read_integer(data: np.ndarray, at: int, end: int, is_big_endian: bool) -> int:
-    """The unsigned 32-bit integer at the offset `at`.
-
-    One that passes `end` is not read and counts as 0. The caller notices when it steps over it and is past the end.
-    """
-    if at + _INTEGER_BYTES > end:
-        return 0
-    value = 0
-    for place in range(_INTEGER_BYTES):
-        significance = _INTEGER_BYTES - 1 - place if is_big_endian else place
-        value += int(data[unsigned(at + place)]) << (8 * significance)
-    return value
+@inlined
+def _read_float(data: np.ndarray, at: int, is_big_endian: bool) -> float:
+    """The float64 at the offset `at`, which must lie within the data."""
+    return np.uint64(_read_bits(data, at, _FLOAT_BYTES, is_big_endian)).view(np.float64)
 
 
-@kernel
-def _write_vertices(numbers: np.ndarray, size: int, header: _Header, points: np.ndarray, first: int) -> int:
+@inlined
+def _write_vertices(data: np.ndarray, at: int, size: int, header: _Header, points: np.ndarray, first: int) -> int:
     """Write one path to `points` from the row `first` on, and return the row after its last vertex.
 
-    `numbers` (float64) holds `header.stride` numbers for each of its `size` vertices, of which there is at least one.
+    Its `size` vertices, of which there is at least one, lie in the data from the offset `at` on.
     """
-    last = (size - 1) * header.stride
-    is_closed = numbers[X] == numbers[last + X] and numbers[Y] == numbers[last + Y]
-    needs_closing = header.kind == _POLYGON and not is_closed
-    closed_size = size + 1 if needs_closing else size
-    for k in range(closed_size):
-        offset = k * header.stride if k < size else 0  # The vertex that closes a ring is its first again.
+    for k in range(size):
         row = unsigned(first + k)
-        points[row, X] = numbers[unsigned(offset + X)]
-        points[row, Y] = numbers[unsigned(offset + Y)]
+        offset = at + k * header.stride * _FLOAT_BYTES
+        points[row, X] = _read_float(data, offset + X * _FLOAT_BYTES, header.is_big_endian)
+        points[row, Y] = _read_float(data, offset + Y * _FLOAT_BYTES, header.is_big_endian)
         if points.shape[1] > Z:
-            points[row, Z] = numbers[unsigned(offset + Z)] if header.has_z else np.nan
-    return first + closed_size
+            z_offset = offset + Z * _FLOAT_BYTES
+            points[row, Z] = _read_float(data, z_offset, header.is_big_endian) if header.has_z else np.nan
+    stop = first + size
+    is_closed = points[first, X] == points[stop - 1, X] and points[first, Y] == points[stop - 1, Y]
+    if header.kind != _POLYGON or is_closed:
+        return stop
+    copy_vertex(points, first, points, stop)
+    return stop + 1

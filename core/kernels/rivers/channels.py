@@ -1,4 +1,11 @@
-"""The new surface of a tile under its rivers, cell by cell."""
+"""The new surface of a tile under its rivers, cell by cell.
+
+The kernels share these arguments:
+
+    runs     cells of the tile; an array with an entry per cell follows the order of `single_cells(runs)`
+    dem      the DEM's real values, as a float array of the tile's shape, with NaN in its voids
+    surface  a float64 array of that shape, with NaN where a cell is to stay as it is
+"""
 
 from __future__ import annotations
 
@@ -6,45 +13,12 @@ import math
 
 import numpy as np
 
-from ..casts import unsigned
+from ..casts import unsigned, wide
 from ..geometry.nearest import BOTTOM, LEFT, RIGHT, TOP
 from ..geometry.shapes import X, Y
 from ..jit import inlined, kernel
-from ..paint import LargestChange, PaintRule, bank_level, bank_step, further, read_back
+from ..paint import LargestChange, PaintRule, bank_level, bank_step, larger_change, read_back
 from ..runs import END, ID, ROW, RUN_FIELDS, START, put_run
-
-## Most river cells lie between two others, and so are the nearest only to the cells straight across from them.
-
-
-@kernel
-def narrow_by_neighbours(centres: np.ndarray, owners: np.ndarray, boxes: np.ndarray) -> None:
-    """Cut from each cell's box, in place, all that lies towards a cell of its owner that it shares a side with.
-
-    That neighbour is nearer to all of it, if the cells are rectangles. Neighbours are found among cells that are sorted
-    by owner, row and column. In any other order some are missed, which does no harm.
-    """
-
-    def place_of(i: int, down: int, across: int) -> tuple[int, float, float]:
-        return owners[i], centres[i, Y] + down, centres[i, X] + across
-
-    below = 0  # The first cell that is not before the place below the current one.
-    for i in range(len(centres)):
-        row = int(centres[i, Y])
-        column = int(centres[i, X])
-        if i + 1 < len(centres) and place_of(i + 1, 0, 0) == place_of(i, 0, 1):
-            boxes[i, RIGHT] = boxes[i + 1, LEFT] = column + 1
-        while below < len(centres) and place_of(below, 0, 0) < place_of(i, 1, 0):
-            below += 1
-        if below < len(centres) and place_of(below, 0, 0) == place_of(i, 1, 0):
-            boxes[i, BOTTOM] = boxes[below, TOP] = row + 1
-
-
-## The new surface of a tile, cell by cell. The kernels share these arguments:
-##
-## runs     cells of the tile; an array with an entry per cell follows the order of `single_cells(runs)`
-## dem      the DEM's real values, as a float array of the tile's shape, with NaN in its voids
-## surface  a float64 array of that shape, with NaN where a cell is to stay as it is
-
 
 # The columns of an array of cross sections. Lengths are in metres, and RISE is as `bank_level` takes it.
 RADIUS, BANK_WIDTH, RISE = range(3)
@@ -54,8 +28,8 @@ RADIUS, BANK_WIDTH, RISE = range(3)
 def lowerable(
     runs: np.ndarray,
     firsts: np.ndarray,
-    to_gauges: np.ndarray,
-    gauge_levels: np.ndarray,
+    to_rivers: np.ndarray,
+    river_levels: np.ndarray,
     most_metres: np.ndarray,
     dem: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +38,9 @@ def lowerable(
     The metres to that river cell and its level begin at `firsts[i]` for run `i`. It counts only within
     `most_metres[id]`.
     """
-    most_cells = (runs[:, END] - runs[:, START]).sum()
+    most_cells = 0
+    for i in range(len(runs)):
+        most_cells += wide(runs[i, END] - runs[i, START])
     kept = np.empty((most_cells, RUN_FIELDS), np.int32)
     levels = np.empty(most_cells)
     run_count = cell_count = unsigned(0)
@@ -73,14 +49,14 @@ def lowerable(
         is_in_run = False
         cell = unsigned(firsts[i])
         for column in range(runs[i, START], runs[i, END]):
-            is_above = not dem[unsigned(row), unsigned(column)] <= gauge_levels[cell]
-            is_kept = is_above and to_gauges[cell] <= most_metres[owner]
+            is_above = not dem[unsigned(row), unsigned(column)] <= river_levels[cell]
+            is_kept = is_above and to_rivers[cell] <= most_metres[owner]
             if is_kept:
                 if not is_in_run:
                     put_run(kept, run_count, row, column, column, owner)
                     run_count += unsigned(1)
                 kept[run_count - unsigned(1), END] = column + 1
-                levels[cell_count] = gauge_levels[cell]
+                levels[cell_count] = river_levels[cell]
                 cell_count += unsigned(1)
             is_in_run = is_kept
             cell += unsigned(1)
@@ -115,7 +91,8 @@ def lower_to_channels(
             if bank_width > 0 and to_lines[cell] > radius:
                 metres = to_lines[cell] - radius
                 if not math.isnan(rise):
-                    step = further(step, bank_step(height, terrain, metres, bank_width, rise, rim), row, column)
+                    gap = bank_step(height, terrain, metres, bank_width, rise, rim)
+                    step = larger_change(step, gap, wide(row), wide(column))
                 height = bank_level(height, terrain, metres, bank_width, rise)
             surface[row, column] = np.fmin(surface[row, column], height)
             cell += unsigned(1)
@@ -135,7 +112,7 @@ def lower_to_levels(runs: np.ndarray, levels: np.ndarray, surface: np.ndarray) -
 
 @kernel
 def changed_cells(
-    rows: np.ndarray, columns: np.ndarray, levels: np.ndarray, dem: np.ndarray, brush: PaintRule
+    rows: np.ndarray, columns: np.ndarray, levels: np.ndarray, dem: np.ndarray, rule: PaintRule
 ) -> np.ndarray:
     """A run for each of some cells that its level would change in the output. The id is the cell's index."""
     runs = np.empty((len(levels), RUN_FIELDS), np.int32)
@@ -143,12 +120,17 @@ def changed_cells(
     for cell in range(len(levels)):
         row, column = rows[cell], columns[cell]
         put_run(runs, unsigned(count), row, column, column + 1, cell)
-        count += _changes(levels[cell], np.float64(dem[unsigned(row), unsigned(column)]), brush)
+        count += _changes(levels[cell], np.float64(dem[unsigned(row), unsigned(column)]), rule)
     return runs[:count]
 
 
+@inlined
+def _changes(level: float, terrain: float, rule: PaintRule) -> bool:
+    return not math.isnan(level) and read_back(level, rule) != read_back(terrain, rule)
+
+
 @kernel
-def changed_surface(surface: np.ndarray, dem: np.ndarray, brush: PaintRule) -> np.ndarray:
+def changed_surface(surface: np.ndarray, dem: np.ndarray, rule: PaintRule) -> np.ndarray:
     """As `changed_cells`, for all cells of a surface. The ids are flat indexes."""
     runs = np.empty((surface.size, RUN_FIELDS), np.int32)  # The pages that are not written take no memory.
     height, width = surface.shape
@@ -156,12 +138,31 @@ def changed_surface(surface: np.ndarray, dem: np.ndarray, brush: PaintRule) -> n
     for row in range(height):
         for column in range(width):
             at = unsigned(row), unsigned(column)
-            if _changes(surface[at], np.float64(dem[at]), brush):
+            if _changes(surface[at], np.float64(dem[at]), rule):
                 put_run(runs, unsigned(count), row, column, column + 1, row * width + column)
                 count += 1
     return runs[:count]
 
 
-@inlined
-def _changes(level: float, terrain: float, brush: PaintRule) -> bool:
-    return not math.isnan(level) and read_back(level, brush) != read_back(terrain, brush)
+@kernel
+def narrow_by_neighbours(centres: np.ndarray, owners: np.ndarray, boxes: np.ndarray) -> None:
+    """Cut from each cell's box, in place, all that lies towards a cell of its owner that it shares a side with.
+
+    That neighbour is nearer to all of it, if the cells are rectangles. So most river cells, which lie between two
+    others, keep only the cells straight across from them. Neighbours are found among cells that are sorted by owner,
+    row and column. In any other order some are missed, which does no harm.
+    """
+
+    def place_of(i: int, down: int, across: int) -> tuple[int, float, float]:
+        return owners[i], centres[i, Y] + down, centres[i, X] + across
+
+    below = 0  # The first cell that is not before the place below the current one.
+    for i in range(len(centres)):
+        row = int(centres[i, Y])
+        column = int(centres[i, X])
+        if i + 1 < len(centres) and place_of(i + 1, 0, 0) == place_of(i, 0, 1):
+            boxes[i, RIGHT] = boxes[i + 1, LEFT] = column + 1
+        while below < len(centres) and place_of(below, 0, 0) < place_of(i, 1, 0):
+            below += 1
+        if below < len(centres) and place_of(below, 0, 0) == place_of(i, 1, 0):
+            boxes[i, BOTTOM] = boxes[below, TOP] = row + 1

@@ -1,4 +1,4 @@
-"""The course of each reach, and the cheapest way to let every junction of a network drain."""
+"""Which way rivers flow: the trend of the terrain along chains of reaches, and the cheapest way to drain a network."""
 
 from __future__ import annotations
 
@@ -10,25 +10,14 @@ import numpy as np
 from ..casts import unsigned, wide
 from ..jit import inlined, kernel
 from ..union_find import root_of
-from .network import OUTSIDE
+from .network import OUTSIDE, Courses
 
-## The course of each reach, as a sequence of nodes.
-##
-## The *nodes* are numbered from 0. The river cells come first, row by row. The others stand for places outside the grid,
-## which have no elevation and only carry a level on.
-
-
-FROM, TO = range(2)  # The columns of an array that has a row for each reach, with its two ends as they were drawn.
 _MOST_SAMPLES = 32  # Of the cells of a chain, for its trend.
 _CELLS_TO_SPARE_THE_ENDS = 6  # Lines often end on a road or in a pit, so the trend of a longer one leaves them out.
 
-
-class Courses(NamedTuple):
-    """Reach `i` passes `nodes[firsts[i] : firsts[i + 1]]`, in the order in which it was drawn. A node may repeat."""
-
-    nodes: np.ndarray  # int32.
-    firsts: np.ndarray  # int64.
-    node_count: int
+_NONE = -1
+_LEFT, _RIGHT = range(2)
+_UNSEEN, _ON_PATH, _DRAINS = range(3)
 
 
 class Trends(NamedTuple):
@@ -40,75 +29,12 @@ class Trends(NamedTuple):
     roughness: np.ndarray  # The sum of all rises from cell to cell, or that of all falls if it is less.
 
 
-@kernel
-def courses(
-    visited: np.ndarray,
-    visits_of_reaches: np.ndarray,
-    own_firsts: np.ndarray,
-    junctions: np.ndarray,
-    cell_count: int,
-    junction_count: int,
-) -> Courses:
-    """From each visit's node or OUTSIDE, and the visit and the junction that each reach was drawn FROM and TO.
+class _HeapEntries(NamedTuple):
+    """The ways of `cheapest_outflows` as the entries of skew heaps. Each int64 array has a row for each way."""
 
-    `own_firsts` holds the first visit of each reach's line. The one before that stands for the line's start outside the
-    grid. Each junction has a node, which the reaches that end there share if that is outside the grid.
-    """
-    reach_count = len(junctions)
-    firsts = np.zeros(reach_count + 1, np.int64)
-    for reach in range(reach_count):
-        visit_count = visits_of_reaches[reach, TO] - visits_of_reaches[reach, FROM] + 1
-        firsts[reach + 1] = firsts[reach] + max(visit_count, 2)  # One visit outside may lead to another junction.
-
-    nodes = np.empty(firsts[reach_count], np.int32)
-    node_count = cell_count + junction_count
-    for reach in range(reach_count):
-        first = firsts[reach]
-        last = firsts[reach + 1] - 1
-        for place in range(first, last + 1):
-            visit = min(visits_of_reaches[reach, FROM] + place - first, visits_of_reaches[reach, TO])
-            node = visited[visit] if visit >= own_firsts[reach] else OUTSIDE
-            if node != OUTSIDE:
-                nodes[place] = node
-            elif place in (first, last):
-                nodes[place] = cell_count + junctions[reach, FROM if place == first else TO]
-            else:
-                nodes[place] = node_count
-                node_count += 1
-    return Courses(nodes, firsts, node_count)
-
-
-@kernel
-def values_at_ends(reaches: Courses, values: np.ndarray) -> np.ndarray:
-    """For each reach, the value of the node nearest each of its ends that has one. NaN stands for none."""
-    nodes, firsts, _ = reaches
-    found = np.full((len(firsts) - 1, 2), np.nan)
-    for reach in range(len(found)):
-        for place in range(firsts[reach], firsts[reach + 1]):
-            if not math.isnan(values[nodes[place]]):
-                found[reach, FROM] = values[nodes[place]]
-                break
-        for place in range(firsts[reach + 1] - 1, firsts[reach] - 1, -1):
-            if not math.isnan(values[nodes[place]]):
-                found[reach, TO] = values[nodes[place]]
-                break
-    return found
-
-
-@kernel
-def highest_by_node(reaches: Courses, values: np.ndarray) -> np.ndarray:
-    """From a float64 for each reach: for each node the highest among the reaches that pass it, or -infinity."""
-    nodes, firsts, node_count = reaches
-    highest = np.full(node_count, -np.inf)
-    for reach in range(len(values)):
-        for place in range(firsts[reach], firsts[reach + 1]):
-            highest[nodes[place]] = max(highest[nodes[place]], values[reach])
-    return highest
-
-
-def highest_along(reaches: Courses, values: np.ndarray) -> np.ndarray:
-    """From a float64 for each node: for each reach the highest among its nodes, or NaN if all are."""
-    return np.fmax.reduceat(values[reaches.nodes], reaches.firsts[:-1])
+    children: np.ndarray  # The _LEFT and the _RIGHT one, or _NONE.
+    extras: np.ndarray  # What a way adds to the total.
+    rebates: np.ndarray  # What is yet to be taken off the extras of the ways below it in its heap.
 
 
 @kernel
@@ -166,9 +92,9 @@ def trends(reaches: Courses, order: np.ndarray, firsts: np.ndarray, heights: np.
 
         rises = falls = 0.0
         for cell in range(unsigned(1), unsigned(length)):
-            step = profile[cell] - profile[cell - unsigned(1)]
-            rises += max(0.0, step)
-            falls += max(0.0, -step)
+            rise = profile[cell] - profile[cell - unsigned(1)]
+            rises += max(0.0, rise)
+            falls += max(0.0, -rise)
         found.roughness[chain] = min(rises, falls)
 
         left_out = 1 if length >= _CELLS_TO_SPARE_THE_ENDS else 0
@@ -204,14 +130,6 @@ def _ranked(samples: np.ndarray, first: int, count: int, rank: int) -> float:
     return ranked
 
 
-## The cheapest way to let every junction of a network drain.
-
-
-_NONE = -1
-_LEFT, _RIGHT = range(2)
-_UNSEEN, _ON_PATH, _DRAINS = range(3)
-
-
 @kernel
 def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray, sea: int) -> np.ndarray:
     """For each junction the way by which it drains, such that all reach the sea at the least total cost.
@@ -224,42 +142,14 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
     way out that adds the least. The ways of a basin are kept in a skew heap (Sleator and Tarjan, 1986).
     """
     most_basins = 2 * sea + 1  # The junctions and the sea come first. Each further basin takes in two or more.
-    children = np.full((len(costs), 2), _NONE, np.int64)
-    extras = costs.copy()  # What a way adds to the total.
-    rebates = np.zeros(len(costs), np.int64)  # What is yet to be taken off the extras of the ways below it in its heap.
-
-    def take_off(way: int, rebate: int) -> None:
-        if way != _NONE:
-            extras[way] -= rebate
-            rebates[way] += rebate
-
-    def hand_down(way: int) -> None:
-        take_off(children[way, _LEFT], rebates[way])
-        take_off(children[way, _RIGHT], rebates[way])
-        rebates[way] = 0
-
-    def merged(first: int, second: int) -> int:
-        """The root of the heap that two become, given their roots."""
-        if first == _NONE or second == _NONE:
-            return max(first, second)
-        if (extras[second], second) < (extras[first], first):
-            first, second = second, first
-        root = first
-        while second != _NONE:
-            hand_down(first)
-            lower = children[first, _RIGHT]
-            if lower == _NONE or (extras[second], second) < (extras[lower], lower):
-                lower, second = second, lower
-            children[first, _RIGHT] = children[first, _LEFT]
-            children[first, _LEFT] = lower
-            first = lower
-        return root
-
+    ways = _HeapEntries(np.full((len(costs), 2), _NONE, np.int64), costs.copy(), np.zeros(len(costs), np.int64))
     heaps = np.full(most_basins, _NONE, np.int64)
     for way in range(len(costs)):
-        heaps[uppers[way]] = merged(heaps[uppers[way]], way)
+        heaps[uppers[way]] = _merged(ways, heaps[uppers[way]], way)
 
-    outermost = np.arange(most_basins, dtype=np.int32)  # As disjoint sets.
+    outermost = np.empty(most_basins, np.int32)  # As disjoint sets.
+    for basin in range(most_basins):
+        outermost[basin] = basin
     enclosing = np.full(most_basins, _NONE, np.int64)  # For each basin, the one that took it in.
     taken = np.full(most_basins, _NONE, np.int64)
     states = np.full(most_basins, _UNSEEN, np.int8)
@@ -277,7 +167,7 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
                     length -= 1
                     member = path[length]
                     outermost[member] = enclosing[member] = circle
-                    heaps[circle] = merged(heaps[circle], heaps[member])
+                    heaps[circle] = _merged(ways, heaps[circle], heaps[member])
                 basin = circle
             states[basin] = _ON_PATH
             path[length] = basin
@@ -285,10 +175,10 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
             below = basin
             while below == basin:  # The way to the sea ends this, before the heap is empty.
                 way = taken[basin] = heaps[basin]
-                hand_down(way)
-                heaps[basin] = merged(children[way, _LEFT], children[way, _RIGHT])
+                _hand_down(ways, way)
+                heaps[basin] = _merged(ways, ways.children[way, _LEFT], ways.children[way, _RIGHT])
                 below = root_of(outermost, wide(lowers[way]))
-            take_off(heaps[basin], extras[taken[basin]])
+            _take_off(ways, heaps[basin], ways.extras[taken[basin]])
             basin = below
         for place in range(length):
             states[path[place]] = _DRAINS
@@ -300,6 +190,42 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
             taken[inner] = taken[basin]
             inner = enclosing[inner]
     return taken[:sea]
+
+
+@inlined
+def _merged(ways: _HeapEntries, first: int, second: int) -> int:
+    """The root of the heap that two become, given their roots."""
+    children, extras, _ = ways
+    if first == _NONE or second == _NONE:
+        return max(first, second)
+    if (extras[second], second) < (extras[first], first):
+        first, second = second, first
+    root = first
+    while second != _NONE:
+        _hand_down(ways, first)
+        lower = children[first, _RIGHT]
+        if lower == _NONE or (extras[second], second) < (extras[lower], lower):
+            lower, second = second, lower
+        children[first, _RIGHT] = children[first, _LEFT]
+        children[first, _LEFT] = lower
+        first = lower
+    return root
+
+
+@inlined
+def _hand_down(ways: _HeapEntries, way: int) -> None:
+    """Pass a way's rebate on to its children."""
+    _take_off(ways, ways.children[way, _LEFT], ways.rebates[way])
+    _take_off(ways, ways.children[way, _RIGHT], ways.rebates[way])
+    ways.rebates[way] = 0
+
+
+@inlined
+def _take_off(ways: _HeapEntries, way: int, rebate: int) -> None:
+    """Lessen the extras of a way, which may be _NONE, and of all below it in its heap."""
+    if way != _NONE:
+        ways.extras[way] -= rebate
+        ways.rebates[way] += rebate
 
 
 @kernel
@@ -321,3 +247,6 @@ def sums_downstream(next_junctions: np.ndarray, lengths: np.ndarray) -> np.ndarr
         for junction in path[:length][::-1]:
             sums[junction] = sums[next_junctions[junction]] + lengths[junction]
     return sums[:sea]
+
+
+from .network import FROM, TO, courses, highest_along, highest_by_node, values_at_ends  # noqa  # MOVED

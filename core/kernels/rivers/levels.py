@@ -1,4 +1,11 @@
-"""The graph of the steps from node to node, and levels on it that never rise downstream."""
+"""The flow from node to node, and levels on it that never rise downstream.
+
+A *step* leads from a node to the next. A *pool* is a set of nodes that flow round in a circle, or else a single node.
+Between pools no step leads back, which puts the nodes in order. The kernels share these arguments:
+
+    levels  a float64 for each node, in the DEM's real units, or NaN for a node without one; changed in place
+    falls   for each step, the least by which it must fall; nothing falls within a pool
+"""
 
 from __future__ import annotations
 
@@ -7,20 +14,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import unsigned
-from ..geometry.lines import Ruler, metres_between, step_at
+from ..casts import unsigned, wide
+from ..geometry.metric import SampledMetric, metres_between, step_at
 from ..geometry.shapes import Point
 from ..jit import inlined, kernel
 from ..paint import PaintRule, read_back
-from .directions import Courses
-
-## The graph of the steps from node to node, and an order in which to go through it.
-##
-## A *pool* is a set of nodes that flow round in a circle, or else a single node. Between pools, no step leads back.
-
+from .network import Courses
 
 NO_POOL = -1
 _UNSEEN = -1
+
+_SMALLEST_LEVEL = 1e-30  # Keeps the search for the next value below 0 short.
+_FINEST_SHARE = 2.0**-54  # Less than the share by which any two floats differ.
+
+_EMPTY = -1  # In place of a heap.
+_LEFT, _RIGHT = range(2)  # The children of a heap's entry.
 
 
 class Flow(NamedTuple):
@@ -136,7 +144,7 @@ def _pools(first_steps: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np
 
 
 @kernel
-def step_metres(flow: Flow, cells: np.ndarray, width: int, ruler: Ruler) -> np.ndarray:
+def step_metres(flow: Flow, cells: np.ndarray, width: int, metric: SampledMetric) -> np.ndarray:
     """The length of each step, from centre to centre. `cells` holds row * width + column for each node that is a cell.
 
     It is 0 for a step from or to a node outside the grid, and for a jump from one edge of a world map to the other.
@@ -150,7 +158,7 @@ def step_metres(flow: Flow, cells: np.ndarray, width: int, ruler: Ruler) -> np.n
                 if abs(end.x - start.x) + abs(end.y - start.y) > 1:
                     continue
                 halfway = Point((start.x + end.x) / 2, (start.y + end.y) / 2)
-                east, north = metres_between(start, end, step_at(ruler, halfway))
+                east, north = metres_between(start, end, step_at(metric, halfway))
                 metres[step] = math.sqrt(east * east + north * north)
     return metres
 
@@ -195,28 +203,16 @@ def nodes_down_from(flow: Flow, ways: MainWays, pool: int) -> np.ndarray:
     return np.array(found, np.int32)
 
 
-## Lowering the levels of a river's nodes until no step goes up.
-##
-## The kernels share these arguments:
-##
-##     levels  a float64 for each node, in the DEM's real units, or NaN for a node without one; changed in place
-##     falls   for each step, the least by which it must fall; nothing falls within a pool
-
-
-_SMALLEST_LEVEL = 1e-30  # Keeps the search for the next value below 0 short.
-_FINEST_SHARE = 2.0**-54  # Less than the share by which any two floats differ.
-
-
 @kernel
 def descend(
-    flow: Flow, levels: np.ndarray, falls: np.ndarray, floors: np.ndarray, brush: PaintRule, least: bool
+    flow: Flow, levels: np.ndarray, falls: np.ndarray, floors: np.ndarray, rule: PaintRule, least: bool
 ) -> np.ndarray:
     """Give each node the lowest of its own level and those that flow into it, less the fall of their steps.
 
     A level below a node's entry in `floors` does not get in, and the node is then *blocked*. A floor of NaN keeps out
     none, and neither does an empty array. Returns a bool for each node that tells whether it is blocked.
 
-    With `least`, the levels must be as the brush stores them. A step that is to fall then does so by the least that can
+    With `least`, the levels must be as the rule stores them. A step that is to fall then does so by the least that can
     be stored.
     """
     first_steps, targets, members, first_members, pools = flow
@@ -250,9 +246,8 @@ def descend(
         stop = unsigned(first_members[pool + 1])
         is_circle = stop - first > 1
         if is_circle:
-            nodes = members[first:stop]
-            before = levels[nodes]
-            for i in np.argsort(before):
+            nodes, before = _from_lowest(members[first:stop], levels)
+            for i in range(len(nodes)):
                 if levels[nodes[i]] == before[i]:  # If not, a lower level has spread over it already.
                     spread_in_pool(nodes[i])
         for place in range(first, stop):
@@ -261,18 +256,43 @@ def descend(
                 target = unsigned(targets[step])
                 if not is_circle or pools[target] != pool:
                     must_fall_least = least and falls[step] > 0
-                    level = _stored_below(levels[node], brush) if must_fall_least else levels[node] - falls[step]
+                    level = _stored_below(levels[node], rule) if must_fall_least else levels[node] - falls[step]
                     offer(level, target)
     return is_blocked
 
 
 @inlined
-def _stored_below(level: float, brush: PaintRule) -> float:
-    """The highest real value below a level that the brush can store. The level must be one that it can store."""
+def _from_lowest(nodes: np.ndarray, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the nodes that have a level, in rising order of it, and those levels.
+
+    This is the sort of Shell (1959), since circles are rare, and `np.argsort` takes longer to compile than `descend`.
+    """
+    found = np.empty(len(nodes), np.int32)
+    found_levels = np.empty(len(nodes))
+    count = 0
+    for node in nodes:
+        found[count], found_levels[count] = node, levels[node]
+        count += wide(not math.isnan(levels[node]))
+    gap = count
+    while gap > 1:
+        gap = gap // 3 + 1
+        for i in range(gap, count):
+            node, level = found[i], found_levels[i]
+            place = i
+            while place >= gap and found_levels[place - gap] > level:
+                found[place], found_levels[place] = found[place - gap], found_levels[place - gap]
+                place -= gap
+            found[place], found_levels[place] = node, level
+    return found[:count], found_levels[:count]
+
+
+@inlined
+def _stored_below(level: float, rule: PaintRule) -> float:
+    """The highest real value below a level that the rule can store. The level must be one that it can store."""
     drop = max(abs(level), _SMALLEST_LEVEL) * _FINEST_SHARE
-    while math.isfinite(drop) and read_back(level - drop, brush) >= level:
+    while math.isfinite(drop) and read_back(level - drop, rule) >= level:
         drop *= 2
-    return read_back(level - drop, brush)
+    return read_back(level - drop, rule)
 
 
 @kernel
@@ -292,28 +312,22 @@ def extend_upstream(flow: Flow, levels: np.ndarray, falls: np.ndarray) -> None:
             levels[node] = level
 
 
-## The levels that never rise downstream, and differ least in total from the wanted ones.
-##
-## This is isotonic regression under the L1 norm, which Schwanghart and Scherler (2017) call quantile carving. On a tree it
-## takes n log n steps. Take the least cost of all that lies upstream of a pool, as a function of the pool's level. It is 0
-## in slope for low levels, and its slope grows by 1 at each of some *kinks*. Where rivers join, their costs add up, so
-## their kinks are merged. A wanted level adds two kinks and a slope of -1. The cost is then least at the lowest kink, and
-## since a pool is free to lie above the next one, that kink is dropped.
-##
-## The kinks are kept in skew heaps (Sleator and Tarjan, 1986). A node has at most two, both at its wanted level, so the
-## nodes themselves are the entries of the heaps.
-
-
-_EMPTY = -1
-_LEFT, _RIGHT = range(2)
-
-
 @kernel
 def fitted(flow: Flow, next_pools: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """A level for each pool that is at least that of `next_pools[pool]`. Of equally good answers, it is the lowest.
 
     `wanted` has a float64 for each node, or NaN for one that costs nothing. A pool gets -infinity if nothing at or
     below it has a wanted level.
+
+    The levels differ least in total from the wanted ones. This is isotonic regression under the L1 norm, which
+    Schwanghart and Scherler (2017) call quantile carving. On a tree it takes a time of n log n. Take the least cost of
+    all that lies upstream of a pool, as a function of the pool's level. It is 0 in slope for low levels, and its slope
+    grows by 1 at each of some *kinks*. Where rivers join, their costs add up, so their kinks are merged. A wanted level
+    adds two kinks and a slope of -1. The cost is then least at the lowest kink, and since a pool is free to lie above
+    the next one, that kink is dropped.
+
+    The kinks are kept in skew heaps (Sleator and Tarjan, 1986). A node has at most two, both at its wanted level, so
+    the nodes themselves are the entries of the heaps.
     """
     members, first_members = flow.members, flow.first_members
     children = np.empty((len(wanted), 2), np.int32)

@@ -1,7 +1,8 @@
 """Rows of labels, of any number and type, as dense group numbers.
 
 A table of labels is a sequence of *columns*: one-dimensional arrays of one length, each of any numeric type. `pack`
-turns each row into a *code*, a single int64 that is not negative. `number` and `sort` then group equal codes.
+turns each row into a *code*, a single int64 that is not negative. `number` and `sort` then group equal codes, by
+hashing and by a radix sort.
 """
 
 from __future__ import annotations
@@ -14,69 +15,8 @@ import numpy as np
 from ..casts import ordinals, unsigned, wide, without_negative_zero
 from ..jit import inlined, kernel
 
-## Sorting int64 keys that are not negative, a digit at a time from the lowest (a radix sort).
-##
-## Labels and values differ in few of their 63 bits, so two or three passes do. Equal keys keep their order. numpy's own
-## sort does not promise that, and is many times slower on some processors than on others.
-
-
-_DIGIT_BITS = 11  # The ends of so many buckets stay in the processor's cache.
-_DIGITS = 2**_DIGIT_BITS
-
-
-def sorted_keys(keys: np.ndarray) -> np.ndarray:
-    """`keys` is used as scratch space, and may be the result."""
-    spare = np.empty_like(keys)
-    for shift in _shifts(keys):
-        _distribute(keys, spare, None, None, shift)
-        keys, spare = spare, keys
-    return keys
-
-
-def sorted_with_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """As `sorted_keys`, and the int32 index that each key had."""
-    order = np.arange(len(keys), dtype=np.int32)
-    spare, spare_order = np.empty_like(keys), np.empty_like(order)
-    for shift in _shifts(keys):
-        _distribute(keys, spare, order, spare_order, shift)
-        keys, spare = spare, keys
-        order, spare_order = spare_order, order
-    return keys, order
-
-
-def _shifts(keys: np.ndarray) -> list[int]:
-    """Where the digits begin that together hold all bits in which the keys differ."""
-    differing = int(np.bitwise_or.reduce(keys) & ~np.bitwise_and.reduce(keys))
-    shifts = []
-    while differing:
-        lowest_bit = (differing & -differing).bit_length() - 1
-        shifts.append(lowest_bit)
-        differing &= ~((_DIGITS - 1) << lowest_bit)
-    return shifts
-
-
-@kernel
-def _distribute(
-    keys: np.ndarray, new_keys: np.ndarray, order: np.ndarray | None, new_order: np.ndarray | None, shift: int
-) -> None:
-    """Write the keys to `new_keys` sorted by their digit at `shift`, and `order`, if any, to `new_order` alike."""
-    places = np.zeros(_DIGITS, np.uint32)
-    for i in range(len(keys)):
-        places[unsigned((keys[i] >> shift) & (_DIGITS - 1))] += 1
-    total = 0
-    for bucket in range(_DIGITS):
-        count = int(places[bucket])
-        places[bucket] = total
-        total += count
-
-    for i in range(len(keys)):
-        digit = unsigned((keys[i] >> shift) & (_DIGITS - 1))
-        place = places[digit]
-        places[digit] += 1
-        new_keys[place] = keys[i]
-        if order is not None and new_order is not None:
-            new_order[place] = order[i]
-
+_DIGIT_BITS = 11  # Of the radix sort. The ends of so many buckets stay in the processor's cache.
+_BUCKETS = 2**_DIGIT_BITS
 
 _INT64_END = 2**63  # The first number that an int64 cannot hold.
 _MOST_DIGITS = 2**31  # Ranks are int32, so ranking a column that spans more than this always narrows it.
@@ -134,7 +74,10 @@ def _digits(column: np.ndarray) -> _Digits:
 
 @kernel
 def _copy_if_whole(floats: np.ndarray, whole: np.ndarray) -> bool:
-    """Write the floats to the int32 `whole`, and return whether each was a whole number within `_MOST_WHOLE` of 0."""
+    """Write the floats to the int32 `whole`, and return whether each was a whole number within `_MOST_WHOLE` of 0.
+
+    This is 4 times as fast as numpy.
+    """
     are_whole = True
     for i in range(len(floats)):
         # Converting NaN or a huge float is undefined. The loop has no early exit, so that it is vectorised.
@@ -153,38 +96,17 @@ def _ranks(column: np.ndarray) -> _Digits:
 
 @kernel
 def _append_digit(codes: np.ndarray, values: np.ndarray, low: int, span: int) -> None:
-    """Give each code, in place, the further digit `value - low` in base `span`."""
+    """Give each code, in place, the further digit `value - low` in base `span`. numpy takes 3 times as long."""
     for i in range(len(codes)):
         digit = wide(values[i]) - low
         codes[i] = codes[i] * span + digit
-
-
-def sort(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`order` and `starts`, such that `order[starts[k] : starts[k + 1]]` are the rows with the k-th lowest code."""
-    in_order, order = sorted_with_order(codes.copy())
-    return order, _starts(in_order)
-
-
-@kernel
-def _starts(codes: np.ndarray) -> np.ndarray:
-    """The int32 places in the sorted `codes` where a new code begins, and lastly their length."""
-    starts = np.empty(len(codes) + 1, np.int32)
-    count = 0
-    previous = _NO_CODE
-    for i in range(len(codes)):
-        code = codes[i]
-        # Every place is written but only a start is counted, which leaves no branch to mispredict.
-        starts[count] = i
-        count += wide(code != previous)
-        previous = code
-    starts[count] = len(codes)
-    return starts[: count + 1]
 
 
 def number(codes: np.ndarray, sort_by: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """Group equal int64 values. Returns each row's group and each group's first row, both as int32.
 
     Groups are numbered from 0 in order of appearance, or else in the order of `sort_by`, which has an entry per row.
+    Hashing does this 30 times as fast as `np.unique`.
     """
     ids = np.empty(len(codes), np.int32)
     enough_bits = (2 * len(codes)).bit_length()  # Even if all codes differ.
@@ -237,9 +159,99 @@ def _hash(code: np.int64, bits: int) -> int:
     return unsigned(product >> np.uint64(64 - bits))
 
 
+def sort(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`order` and `starts`, such that `order[starts[k] : starts[k + 1]]` are the rows with the k-th lowest code."""
+    in_order, order = sorted_with_order(codes.copy())
+    return order, _starts(in_order)
+
+
+@kernel
+def _starts(codes: np.ndarray) -> np.ndarray:
+    """The int32 places in the sorted `codes` where a new code begins, and lastly their length.
+
+    This is 2.7 times as fast as `np.flatnonzero` of the differences.
+    """
+    starts = np.empty(len(codes) + 1, np.int32)
+    count = 0
+    previous = _NO_CODE
+    for i in range(len(codes)):
+        code = codes[i]
+        # Every place is written but only a start is counted, which leaves no branch to mispredict.
+        starts[count] = i
+        count += wide(code != previous)
+        previous = code
+    starts[count] = len(codes)
+    return starts[: count + 1]
+
+
+def sorted_keys(keys: np.ndarray) -> np.ndarray:
+    """Sort int64 keys that are not negative. `keys` is used as scratch space, and may be the result.
+
+    This is a radix sort, a digit at a time from the lowest. Labels and float32 values differ in few of their 63 bits,
+    so two or three passes do. It is then as fast as numpy's sort with AVX2, and 3.5 times as fast as that without.
+    For keys that differ in all their bits, numpy's sort with AVX2 is 2.5 times as fast.
+    """
+    spare = np.empty_like(keys)
+    for shift in _shifts(keys):
+        _distribute(keys, spare, None, None, shift)
+        keys, spare = spare, keys
+    return keys
+
+
+def sorted_with_order(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `sorted_keys`, and the int32 index that each key had. Equal keys keep their order.
+
+    This is 2 to 8 times as fast as numpy's stable `argsort`, and about as fast if the keys are a few sorted stretches.
+    """
+    order = np.arange(len(keys), dtype=np.int32)
+    spare, spare_order = np.empty_like(keys), np.empty_like(order)
+    for shift in _shifts(keys):
+        _distribute(keys, spare, order, spare_order, shift)
+        keys, spare = spare, keys
+        order, spare_order = spare_order, order
+    return keys, order
+
+
+def _shifts(keys: np.ndarray) -> list[int]:
+    """Where the digits begin that together hold all bits in which the keys differ."""
+    differing = int(np.bitwise_or.reduce(keys) & ~np.bitwise_and.reduce(keys))
+    shifts = []
+    while differing:
+        lowest_bit = (differing & -differing).bit_length() - 1
+        shifts.append(lowest_bit)
+        differing &= ~((_BUCKETS - 1) << lowest_bit)
+    return shifts
+
+
+@kernel
+def _distribute(
+    keys: np.ndarray, new_keys: np.ndarray, order: np.ndarray | None, new_order: np.ndarray | None, shift: int
+) -> None:
+    """Write the keys to `new_keys` sorted by their digit at `shift`, and `order`, if any, to `new_order` alike."""
+    places = np.zeros(_BUCKETS, np.uint32)
+    for i in range(len(keys)):
+        places[unsigned((keys[i] >> shift) & (_BUCKETS - 1))] += 1
+    total = 0
+    for bucket in range(_BUCKETS):
+        count = int(places[bucket])
+        places[bucket] = total
+        total += count
+
+    for i in range(len(keys)):
+        digit = unsigned((keys[i] >> shift) & (_BUCKETS - 1))
+        place = places[digit]
+        places[digit] += 1
+        new_keys[place] = keys[i]
+        if order is not None and new_order is not None:
+            new_order[place] = order[i]
+
+
 @kernel
 def gather(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    """`values[index]` for flat arrays and an index that is not negative, without numpy's copy of it to 64 bits."""
+    """`values[index]` for flat arrays and an index that is not negative.
+
+    It is twice as fast as `take`, which first copies an int32 index to 64 bits.
+    """
     result = np.empty(len(index), values.dtype)
     for i in range(len(index)):
         result[i] = values[unsigned(index[i])]

@@ -1,6 +1,6 @@
 """Histograms of many groups as one sorted array, which coarsens rather than grow past a limit.
 
-Values are counted by their ordinals (see `floats`). A *range* is the 2**width ordinals from `low` on, in one group.
+Values are counted by their ordinals (see `arithmetic`). A *range* is the 2**width ordinals from `low` on, in one group.
 A value's *offset* is its ordinal minus the `low` of its range. A tally's *key* is an int64 made of
 
     | 0 0 | the range's number | the value's place, in `place_bits` bits |
@@ -12,8 +12,8 @@ while only zeros were cleared, each key still stands for one exact value.
 For example, take a range with a `width` of 4 bits from the ordinal 100, and values at the offsets 1, 5, 6, 6 and 13.
 With room for four keys, the tally is exact. With room for three, it drops the two lowest bits of each offset, which
 leaves the bins from 0, 4 and 12 with 1, 3 and 1 values. The median is the third value, so it lies in the second bin.
-`settle` returns that bin as a range of width 2 from 104, with one value below it. `engine.order` then scans again for
-that range alone, finds 105 once and 106 twice, and so has the median 106.
+`settle` returns that bin as a range of width 2 from 104, with one value below it. `engine.quantiles` then scans again
+for that range alone, finds 105 once and 106 twice, and so has the median 106.
 
 In a weighted tally, a value counts for its weight in whole *units*. Integers add up alike in any order, so no tiling
 can tip a tie.
@@ -43,20 +43,6 @@ _ORDINAL_BITS = 64
 _KEY_BITS = 62
 _NO_KEY = -1
 _NO_RANGE = -1
-
-
-class _RangeArrays(NamedTuple):
-    """`Ranges` in a form that a kernel can take."""
-
-    group: np.ndarray
-    low: np.ndarray
-    width: np.ndarray
-    below: np.ndarray
-
-
-class _Weighing(NamedTuple):
-    run_units: np.ndarray  # What a cell of each run counts for, before its own weight.
-    key_units: np.ndarray  # int64, beside the keys.
 
 
 @dataclass
@@ -106,10 +92,18 @@ class Tally:
         return len(self.keys)
 
 
-@inlined
-def _place_shifts(width: int, place_bits: int) -> tuple[int, int]:
-    """How many low bits an offset loses to become a place, and how many zeros it gains. One of the two is 0."""
-    return max(width - place_bits, 0), max(place_bits - width, 0)
+class _RangeArrays(NamedTuple):
+    """`Ranges` in a form that a kernel can take."""
+
+    group: np.ndarray
+    low: np.ndarray
+    width: np.ndarray
+    below: np.ndarray
+
+
+class _Weighing(NamedTuple):
+    run_units: np.ndarray  # What a cell of each run counts for, before its own weight.
+    key_units: np.ndarray  # int64, beside the keys.
 
 
 def tally(
@@ -213,6 +207,12 @@ def _is_beyond(offset: np.uint64, width: int) -> bool:
     return width < _ORDINAL_BITS and (offset >> np.uint64(width)) != 0
 
 
+@inlined
+def _place_shifts(width: int, place_bits: int) -> tuple[int, int]:
+    """How many low bits an offset loses to become a place, and how many zeros it gains. One of the two is 0."""
+    return max(width - place_bits, 0), max(place_bits - width, 0)
+
+
 @kernel
 def _count_equal(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct ones of sorted keys, and how often each occurs, both as int64."""
@@ -256,14 +256,6 @@ def merge(limit: int, parts: Sequence[Tally]) -> Tally:
     return coarsened(_sum_of(first, second, cleared_bits), limit)
 
 
-def coarsened(found: Tally, limit: int) -> Tally:
-    """The tally with at most `limit` keys, which must be more than there are ranges."""
-    if len(found) <= limit:
-        return found
-    nothing = Tally(found.keys[:0], found.counts[:0])
-    return _sum_of(found, nothing, _bits_to_clear(found.keys, limit))
-
-
 def _sum_of(first: Tally, second: Tally, cleared_bits: int) -> Tally:
     """Two tallies as one, with so many low bits of each key cleared."""
     keys, counts, only_zeros_cleared = _merge(first.keys, first.counts, second.keys, second.counts, cleared_bits)
@@ -303,6 +295,14 @@ def _merge(
             bins += unsigned(1)
             previous = coarse_key
     return keys[:bins], counts[:bins], bool(lost_bits == 0)
+
+
+def coarsened(found: Tally, limit: int) -> Tally:
+    """The tally with at most `limit` keys, which must be more than there are ranges."""
+    if len(found) <= limit:
+        return found
+    nothing = Tally(found.keys[:0], found.counts[:0])
+    return _sum_of(found, nothing, _bits_to_clear(found.keys, limit))
 
 
 @kernel

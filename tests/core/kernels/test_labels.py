@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
-from scipy import ndimage, sparse
+from scipy import ndimage
 
 from terraburn.core.kernels import labels
 from terraburn.core.kernels.runs import END, ID, ROW, START, whole_rows
 from terraburn.core.kernels.splitting import Splitter
-from terraburn.core.kernels.union_find import components_of_all
 
 
 @pytest.mark.parametrize("reach", [0, 1])
 @pytest.mark.parametrize(("density", "floods"), [(0.3, True), (0.55, True), (0.95, False)])
-def test_rim_regions_are_scipys_whether_flooded_or_labelled(density, floods, reach):
+def test_fragments_are_scipys_whether_flooded_or_labelled(density, floods, reach):
     random = np.random.default_rng(reach)
     mask = ((random.random((150, 170)) < density) * random.choice([1, 2], (150, 170))).astype("u1")
     mask = mask if floods else (mask > 0).astype("u1")
@@ -21,11 +20,11 @@ def test_rim_regions_are_scipys_whether_flooded_or_labelled(density, floods, rea
     regions = sum(
         np.where(mask == value, 2 * ndimage.label(mask == value, structure)[0] + value, 0) for value in (1, 2)
     )
-    on_rim = np.isin(regions.ravel()[starts], np.r_[regions[0], regions[-1], regions[:, 0], regions[:, -1]])
-    pairs = set(zip(regions.ravel()[starts][on_rim], runs[on_rim, ID]))
+    on_edge = np.isin(regions.ravel()[starts], np.r_[regions[0], regions[-1], regions[:, 0], regions[:, -1]])
+    pairs = set(zip(regions.ravel()[starts][on_edge], runs[on_edge, ID]))
     assert len(pairs) == len(dict(pairs)) == len({own for _, own in pairs})
-    assert not np.isin(runs[~on_rim, ID], runs[on_rim, ID]).any()
-    assert (runs[on_rim, ID] > 0).all() == floods
+    assert not np.isin(runs[~on_edge, ID], runs[on_edge, ID]).any()
+    assert (runs[on_edge, ID] > 0).all() == floods
     assert np.array_equal(runs[firsts[1:], ID], np.arange(1, len(firsts)))
 
 
@@ -66,18 +65,18 @@ def test_regions_are_scipys_in_order_of_appearance(shape, density, reach):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 30), (30, 1), (2, 2), (20, 25)])
 def test_sides_show_the_cells_along_each_edge(shape):
     runs, firsts, ids = labelled(random_mask(2, shape), reach=1)
-    rim = labels.perimeter(runs, len(firsts), *shape)
+    found = labels.perimeter(runs, len(firsts), *shape)
     edges = {labels.NORTH: ids[0], labels.SOUTH: ids[-1], labels.WEST: ids[:, 0], labels.EAST: ids[:, -1]}
     for side, edge in edges.items():
-        entries = rim.sides[side, : rim.lengths[side]]
+        entries = found.sides[side, : found.lengths[side]]
         shown = np.full(len(edge), -1)
         for low, high, fragment in entries:
-            shown[low:high] = rim.ids[fragment]
+            shown[low:high] = found.ids[fragment]
         assert np.array_equal(shown, edge)
         stretches = np.count_nonzero((edge >= 0) & (np.diff(edge, prepend=-1) != 0))
         assert len(entries) == stretches
         assert (np.diff(entries[:, labels.FROM]) > 0).all()
-    assert sorted(rim.ids) == sorted(set(np.concatenate(list(edges.values()))) - {-1})
+    assert sorted(found.ids) == sorted(set(np.concatenate(list(edges.values()))) - {-1})
 
 
 @pytest.mark.parametrize("reach", [0, 1])
@@ -93,16 +92,6 @@ def test_touching_equals_comparing_all_pairs(reach):
         if set(range(low - reach, high + reach)) & set(range(other_low, other_high))
     ]
     assert list(zip(*labels.touching(north, south, reach))) == expected
-
-
-@pytest.mark.parametrize("count", [0, 200, 1000])
-def test_connected_sets_are_scipys(count):
-    pairs = np.random.default_rng(count).integers(0, 500, (count, 2)).astype(np.int32)
-    graph = sparse.coo_matrix((np.ones(count), (pairs[:, 0], pairs[:, 1])), shape=(500, 500))
-    _, expected = sparse.csgraph.connected_components(graph, directed=False)
-    links = np.array_split(pairs, 3)
-    assert components_of_all(links, 500).tolist() == in_order_of_appearance(expected)
-    assert links == []
 
 
 @pytest.mark.parametrize("dtype", ["i1", "i2", "i8", "f4", "f8"])

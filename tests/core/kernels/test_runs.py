@@ -1,12 +1,11 @@
-from itertools import groupby
-
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from terraburn.core.kernels import runs as kernels
 from terraburn.core.kernels.runs import END, ID, ROW, RUN_FIELDS, START
-from terraburn.core.kernels.splitting import Splitter
+
+from helpers import seeds
 
 NO_RUNS = np.empty((0, RUN_FIELDS), np.int32)
 
@@ -44,29 +43,6 @@ def test_whole_rows_cover_each_cell_once():
     assert cells_of(kernels.whole_rows((3, 4))) == [(row, column, 0) for row, column in np.ndindex(3, 4)]
 
 
-@pytest.mark.parametrize("change", [0.02, 0.7])
-@pytest.mark.parametrize("shape", [(1, 1), (5, 63), (4, 64), (3, 200)])
-def test_splitting_equals_grouping_the_cells(shape, change):
-    random = np.random.default_rng(shape[1])
-    patches = [np.cumsum(random.random(shape) < change, axis=1) for _ in range(3)]
-    rasters = [patches[0].astype("u1"), patches[1].astype("f4")]
-    keep = patches[2] % 3 < 2
-    runs = np.concatenate([kernels.whole_rows(shape), random_runs(0, shape, count=30, longest=150)])
-
-    expected = []
-    for row, start, end, owner in runs.tolist():
-        labels = zip(keep[row, start:end], *(raster[row, start:end] for raster in rasters))
-        for (is_kept, *_), cells in groupby(labels):
-            length = len(list(cells))
-            if is_kept:
-                expected.append([row, start, start + length, owner])
-            start += length
-
-    pieces, firsts = Splitter(rasters, keep).split(runs)
-    assert pieces.tolist() == expected
-    assert np.array_equal(firsts, pieces[:, ROW] * shape[1] + pieces[:, START])
-
-
 def test_relabelling_drops_negative_ids():
     runs = random_runs(0, (5, 9))
     ids = [7, -1, 0]
@@ -93,7 +69,6 @@ def test_large_ids_in_a_large_tile_stay_in_order():
 def test_no_runs_give_no_runs():
     shape = (2, 3)
     results = [
-        Splitter([], np.ones(shape, bool)).split(NO_RUNS)[0],
         kernels.relabelled(NO_RUNS, np.arange(0)),
         kernels.union(NO_RUNS, shape),
         kernels.grown(NO_RUNS, shape, 1),
@@ -156,7 +131,7 @@ def test_cells_are_found_in_their_own_runs_and_counted_under_all(seed):
     assert kernels.count_under(runs, flags) == sum(flags[row, start:end].sum() for row, start, end, _ in runs)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(3, 8))
 def test_without_is_the_difference_of_each_ids_cells(seed):
     shape = (4, 30)
     runs = kernels.union(random_runs(seed, shape, longest=20), shape)
@@ -164,3 +139,9 @@ def test_without_is_the_difference_of_each_ids_cells(seed):
     left = kernels.without(runs, removed)
     assert sorted(cells_of(left)) == sorted(set(cells_of(runs)) - set(cells_of(removed)))
     assert np.array_equal(left, kernels.union(left, shape))
+
+
+def test_a_portion_takes_all_that_fits_and_at_least_one_item():
+    found = [(portion.start, portion.stop) for portion in kernels.portions(np.array([2, 3, 9, 1, 0, 4, 1]), 5)]
+    assert found == [(0, 2), (2, 3), (3, 6), (6, 7)]
+    assert list(kernels.portions(np.empty(0), 5)) == []

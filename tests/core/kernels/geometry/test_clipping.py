@@ -6,6 +6,8 @@ from terraburn.core.kernels.geometry.clipping import clip, reaching
 from terraburn.core.kernels.geometry.shapes import MARGIN, OPEN, OWNER, PART
 from terraburn.core.kernels.geometry.wkb import from_wkb
 
+from helpers import seeds
+
 TOP, LEFT, BOTTOM, RIGHT = WINDOW = (-4, 2, 6, 16)
 
 
@@ -31,7 +33,7 @@ def with_margins(geometries, random):
     return shapes, shapely.box(LEFT - margins, TOP - margins, RIGHT + margins, BOTTOM + margins)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(3, 10))
 def test_reaching_finds_what_intersects_and_nothing_that_stays_away(seed):
     random = np.random.default_rng(seed)
     geometries = random_geometries(random)
@@ -42,7 +44,7 @@ def test_reaching_finds_what_intersects_and_nothing_that_stays_away(seed):
     assert not found[distances > np.sqrt(2)].any()
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(3, 10))
 def test_clipping_changes_nothing_in_the_window(seed):
     random = np.random.default_rng(seed)
     geometries = random_geometries(random)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.kernels.geometry import coverage, polygons
-from terraburn.core.kernels.geometry import shapes as portions
+from terraburn.core.kernels.geometry import coverage, plane_sweep, polygons
 from terraburn.core.kernels.geometry.coverage import fractions
 from terraburn.core.kernels.geometry.wkb import from_wkb
 from terraburn.core.kernels.runs import ID, ROW, START
 
 import oracles
+from helpers import seeds
 
 
 def assert_equals_shapely(geometries, top, left, height, width):
@@ -28,7 +28,7 @@ def assert_equals_shapely(geometries, top, left, height, width):
     assert order == sorted(order)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", seeds(2, 5))
 def test_overlapping_owners_each_get_their_own_shares(seed):
     random = np.random.default_rng(seed)
     assert_equals_shapely([oracles.random_polygon(random, (23, 29)) for _ in range(4)], 3, 5, 15, 20)
@@ -46,7 +46,7 @@ def test_lines_and_polygons_in_other_rows_cover_nothing():
 def remedies(monkeypatch):
     """The names of the remedies that are used, for a sweep that gives up early enough for small inputs."""
     used = set()
-    monkeypatch.setattr(coverage, "FIRST_ALLOWANCE", 0)
+    monkeypatch.setattr(plane_sweep, "_FIRST_ALLOWANCE", 0)
     for name in ("simplified", "_halves"):
         remedy = getattr(coverage, name)
         monkeypatch.setattr(coverage, name, lambda *given, name=name, remedy=remedy: used.add(name) or remedy(*given))
@@ -82,7 +82,7 @@ def test_thin_polygons_that_cross_stay_exact_although_uniting_does_not_help(reme
 
 @pytest.mark.parametrize(("rule", "scan"), [("center", polygons.centres), ("touched", coverage.touched)])
 def test_scanning_in_portions_gives_each_cell_once(rule, scan, monkeypatch):
-    monkeypatch.setattr(portions, "MOST_EXTENT", 20)
+    monkeypatch.setattr("terraburn.core.kernels.geometry.shapes.MOST_EXTENT", 20)
     owners = [shapely.MultiPolygon(list(rings(np.random.default_rng(seed), 5, 12, 4))) for seed in range(3)]
     shapes = from_wkb([owner.wkb for owner in owners], 2)
     shapes.points[:, 1] *= -1

@@ -7,6 +7,8 @@ from terraburn.core.kernels.geometry import lines
 from terraburn.core.kernels.geometry.shapes import MARGIN
 from terraburn.core.kernels.geometry.wkb import from_wkb
 
+from helpers import seeds
+
 TOP, LEFT, HEIGHT, WIDTH = WINDOW = (3, 5, 18, 22)
 ROWS, COLUMNS = np.mgrid[TOP : TOP + HEIGHT, LEFT : LEFT + WIDTH]
 CELLS = shapely.box(COLUMNS, ROWS, COLUMNS + 1, ROWS + 1)
@@ -14,12 +16,12 @@ CENTRES = shapely.points(COLUMNS + 0.5, ROWS + 0.5)
 SKEWED = np.array([[2.0, 0.5], [0.25, -3.0]])  # A metre spans less than a cell in any direction.
 
 
-def even_ruler(step):
-    return Ruler(step.reshape(1, 1, 2, 2), 0.0, 0.0, 100.0, 0.0)
+def even_metric(jacobian):
+    return Ruler(jacobian.reshape(1, 1, 2, 2), 0.0, 0.0, 100.0, 0.0)
 
 
-def in_metres(geometry, step):
-    return shapely.transform(geometry, lambda points: points @ step.T)
+def in_metres(geometry, jacobian):
+    return shapely.transform(geometry, lambda points: points @ jacobian.T)
 
 
 def random_geometries(random):
@@ -28,17 +30,17 @@ def random_geometries(random):
     return [shapely.Point(vertices[0]), shapely.LineString(vertices[1:3]), shapely.LineString(vertices[3:])]
 
 
-def sweep(geometries, radii, ruler, touched=False):
+def rasterized(geometries, radii, metric, touched=False):
     """The vertices, the segments and their runs."""
     shapes = from_wkb([geometry.wkb for geometry in geometries], 3)
     shapes.paths[:, MARGIN] = np.where(radii > 0, radii + 1, 0)
     pieces = lines.segments(shapes)
-    return shapes.points, pieces, lines.swept(shapes.points, pieces, radii, ruler, touched, WINDOW)
+    return shapes.points, pieces, lines.swept(shapes.points, pieces, radii, metric, touched, WINDOW)
 
 
-def swept_cells(geometries, radii, ruler, touched=False):
+def cells_of(geometries, radii, metric, touched=False):
     """A mask for each geometry."""
-    _, _, runs = sweep(geometries, radii, ruler, touched)
+    _, _, runs = rasterized(geometries, radii, metric, touched)
     masks = np.zeros((len(geometries), HEIGHT, WIDTH), bool)
     for row, start, end, owner in runs:
         assert 0 <= row < HEIGHT and 0 <= start < end <= WIDTH
@@ -56,13 +58,13 @@ def test_lines_and_points_have_segments_and_rings_have_none():
 
 
 @pytest.mark.parametrize("touched", [False, True])
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", seeds(3, 8))
 def test_cells_are_those_that_shapely_finds_crossed_or_near(seed, touched):
     random = np.random.default_rng(seed)
     geometries = random_geometries(random)
     radii = random.permutation([0, random.uniform(0, 2), random.uniform(2, 9)])
     targets = in_metres(CELLS if touched else CENTRES, SKEWED)
-    for geometry, radius, found in zip(geometries, radii, swept_cells(geometries, radii, even_ruler(SKEWED), touched)):
+    for geometry, radius, found in zip(geometries, radii, cells_of(geometries, radii, even_metric(SKEWED), touched)):
         is_near = shapely.distance(in_metres(geometry, SKEWED), targets) <= radius
         assert (found == (is_near | shapely.intersects(geometry, CELLS))).all()
 
@@ -80,24 +82,24 @@ def test_cells_are_those_that_shapely_finds_crossed_or_near(seed, touched):
     ],
 )
 def test_what_lies_on_a_border_goes_to_the_next_cell(wkt, cells):
-    assert np.argwhere(swept_cells([shapely.from_wkt(wkt)], np.zeros(1), even_ruler(SKEWED))[0]).tolist() == cells
+    assert np.argwhere(cells_of([shapely.from_wkt(wkt)], np.zeros(1), even_metric(SKEWED))[0]).tolist() == cells
 
 
 @pytest.mark.parametrize(("touched", "radius", "count"), [(False, 1.0, 3), (True, 0.5, 1)])
 def test_a_centre_at_just_the_radius_is_near_on_one_side_and_an_outline_on_none(touched, radius, count):
-    assert swept_cells([shapely.Point(9.5, 9.5)], np.array([radius]), even_ruler(np.eye(2)), touched).sum() == count
+    assert cells_of([shapely.Point(9.5, 9.5)], np.array([radius]), even_metric(np.eye(2)), touched).sum() == count
 
 
 @pytest.mark.parametrize("growth", [0.001, 0.03])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(2, 4))
 def test_where_the_scale_changes_the_one_halfway_to_the_line_counts(seed, growth):
     def scale(x, y):
         return 1 + growth * (x + 2 * y)
 
     knot_rows, knot_columns = np.mgrid[-2:33:5, -4:41:5]
-    ruler = Ruler(scale(knot_columns, knot_rows)[..., None, None] * np.eye(2), -2.0, -4.0, 5.0, 3 * growth)
+    metric = Ruler(scale(knot_columns, knot_rows)[..., None, None] * np.eye(2), -2.0, -4.0, 5.0, 3 * growth)
     geometries = random_geometries(np.random.default_rng(seed))[:2]
-    for geometry, found in zip(geometries, swept_cells(geometries, np.full(2, 6.0), ruler)):
+    for geometry, found in zip(geometries, cells_of(geometries, np.full(2, 6.0), metric)):
         ways = shapely.shortest_line(CENTRES, geometry)
         halfway = shapely.centroid(ways)
         metres = shapely.length(ways) * scale(shapely.get_x(halfway), shapely.get_y(halfway))
@@ -105,12 +107,12 @@ def test_where_the_scale_changes_the_one_halfway_to_the_line_counts(seed, growth
 
 
 @pytest.mark.parametrize("touched", [False, True])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(2, 4))
 def test_a_winding_line_of_short_segments_in_several_portions(seed, touched, monkeypatch):
-    monkeypatch.setattr(lines, "MOST_ROWS", 100)
+    monkeypatch.setattr(lines, "_MOST_ROWS", 100)
     random = np.random.default_rng(seed)
-    steps = random.normal(0, 1.5, (40, 2)) * (random.random((40, 2)) < 0.8)  # Some are level, upright or no step.
+    steps = random.normal(0, 1.5, (40, 2)) * (random.random((40, 2)) < 0.8)  # Some are level, upright or no jacobian.
     line, radius = shapely.LineString(np.array([16.01, 12.02]) + steps.cumsum(axis=0)), random.uniform(1, 12)
-    (found,) = swept_cells([line], np.array([radius]), even_ruler(SKEWED), touched)
+    (found,) = cells_of([line], np.array([radius]), even_metric(SKEWED), touched)
     is_near = shapely.distance(in_metres(line, SKEWED), in_metres(CELLS if touched else CENTRES, SKEWED)) <= radius
     assert (found == (is_near | shapely.intersects(line, CELLS))).all()

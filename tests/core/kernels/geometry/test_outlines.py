@@ -4,9 +4,11 @@ import shapely
 import shapely.affinity
 
 from terraburn.core.burning.banks import outline_of_union
-from terraburn.core.kernels.geometry.outlines import boxes_meeting, tree_of, united_outlines
+from terraburn.core.kernels.geometry.outlines import _boxes_meeting, _tree_of, united_outlines
 from terraburn.core.kernels.geometry.shapes import OWNER
 from terraburn.core.kernels.geometry.wkb import from_wkb
+
+from helpers import sweep
 
 CRACK = 0.01
 
@@ -41,8 +43,13 @@ def random_pieces(random, kind):
     return [ring - shapely.affinity.scale(ring, 0.4, 0.4) for ring in rings]
 
 
-@pytest.mark.parametrize("kind", ["boxes", "tangles", "lattice", "coverage", "rings"])
-@pytest.mark.parametrize(("degrees", "shift"), [(0, 0), (0, 4_000_000.1), (90 + 1e-8, 4_000_000.1), (31, 0)])
+KINDS = ["boxes", "tangles", "lattice", "coverage", "rings"]
+PLACINGS = [(0, 0), (0, 4_000_000.1), (90 + 1e-8, 4_000_000.1), (31, 0)]
+QUICK = [("boxes", 90 + 1e-8), ("tangles", 31), ("lattice", 0), ("coverage", 31), ("rings", 90 + 1e-8)]
+CASES = [(kind, *placing) for kind in KINDS for placing in PLACINGS]
+
+
+@pytest.mark.parametrize(("kind", "degrees", "shift"), [case if case[:2] in QUICK else sweep(*case) for case in CASES])
 def test_an_outline_that_is_beyond_doubt_is_the_one_that_geos_gives(kind, degrees, shift):
     random = np.random.default_rng(1)
     turned = [[shapely.affinity.rotate(one, degrees, (0, 0)) for one in random_pieces(random, kind)] for _ in range(60)]
@@ -89,9 +96,9 @@ def test_a_tree_finds_the_boxes_of_a_range_that_meet_another(count):
     random = np.random.default_rng(count)
     lows = random.integers(0, 20, (count, 2)).astype(float)
     boxes = np.column_stack([lows, lows + random.integers(0, 6, (count, 2))])
-    tree, found = tree_of(boxes), np.empty(count, np.int64)
+    tree, found = _tree_of(boxes), np.empty(count, np.int64)
     for box in boxes:
         first, stop = np.sort(random.integers(0, count + 1, 2))
         meets = (boxes[:, :2] <= box[2:]).all(axis=1) & (boxes[:, 2:] >= box[:2]).all(axis=1)
-        found_count = boxes_meeting(tree, first, stop, tuple(box), found)
+        found_count = _boxes_meeting(tree, first, stop, tuple(box), found)
         assert sorted(found[:found_count]) == [index for index in range(first, stop) if meets[index]]

@@ -11,7 +11,7 @@ from terraburn.core.kernels.geometry.shapes import OWNER
 from terraburn.core.kernels.geometry.wkb import from_wkb
 
 import oracles
-from helpers import raster, read, vector
+from helpers import raster, read, seeds, sweep, vector
 
 SHAPE = (23, 29)
 
@@ -35,7 +35,7 @@ def weights(geometries, cell_rule, tile_size):
 
 
 @pytest.mark.parametrize("cell_rule", ["center", "touched"])
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", [seed if seed in (0, 3, 10, 24) else sweep(seed) for seed in range(25)])
 def test_equals_gdals_rasterizer(seed, cell_rule):
     polygon = oracles.random_polygon(np.random.default_rng(seed), SHAPE)
     with gdal.Open(raster("gdal.tif", np.zeros(SHAPE, "u1")), gdal.GA_Update) as dataset:
@@ -43,7 +43,7 @@ def test_equals_gdals_rasterizer(seed, cell_rule):
     assert (weights([polygon], cell_rule, 1 + seed) == read("gdal.tif")).all()
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [seed if seed in (0, 9, 16, 29, 44, 58) else sweep(seed) for seed in range(60)])
 def test_fractions_of_self_crossing_and_overlapping_rings_equal_shapelys(seed):
     random = np.random.default_rng(seed)
     # On a coarse lattice, edges often coincide or meet in cell corners.
@@ -69,7 +69,7 @@ def test_a_mesh_covers_every_cell_once(cell_rule):
     assert (weights(mesh, cell_rule, 10) == 1).all()
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", seeds(2, 5))
 def test_each_owner_gets_the_centres_that_shapely_finds_in_it(seed):
     random = np.random.default_rng(seed)
     geometries = [oracles.random_polygon(random, SHAPE) for _ in range(4)]
@@ -81,8 +81,8 @@ def test_each_owner_gets_the_centres_that_shapely_finds_in_it(seed):
     assert (found == [oracles.coverage(geometry, SHAPE, "center")[3:18, 5:25] for geometry in geometries]).all()
 
 
-def test_outlines_point_down_and_leave_out_level_edges_and_those_of_other_rows():
+def test_edges_point_down_and_leave_out_level_edges_and_those_of_other_rows():
     geometries = [shapely.Point(1, 1), shapely.Polygon([(0, 0), (4, 0), (8, 2), (9, 5), (0, 4)])]
-    outlines = polygons.outlines_in(from_wkb([geometry.wkb for geometry in geometries], 2), (0, 0, 2, 1))
-    assert outlines.edges.tolist() == [[4, 0, 8, 2, 2], [0, 0, 0, 4, 0]]
-    assert outlines.owners[outlines.parts].tolist() == [1, 1]
+    table = polygons.edge_table(from_wkb([geometry.wkb for geometry in geometries], 2), (0, 0, 2, 1))
+    assert table.edges.tolist() == [[4, 0, 8, 2, 2], [0, 0, 0, 4, 0]]
+    assert table.owners[table.parts].tolist() == [1, 1]

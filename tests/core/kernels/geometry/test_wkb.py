@@ -11,6 +11,8 @@ from terraburn.core.kernels.geometry.shapes import FIRST, MARGIN, OPEN, OWNER, P
 from terraburn.core.kernels.geometry.wkb import from_wkb
 from terraburn.core.tables.columns import Geometries
 
+from helpers import seeds
+
 VALID = [
     "POINT (1 2)",
     "POINT EMPTY",
@@ -182,7 +184,7 @@ def mutated(wkb, random):
     return bytes(data)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(2, 4))
 def test_a_mutated_geometry_is_refused_or_read_without_harm_to_its_neighbours(seed):
     random = np.random.default_rng(seed)
     valid = [wkb_of(wkt) for wkt in VALID]

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 
 from terraburn.core.kernels.statistics import keys
+from terraburn.core.kernels.statistics.keys import sorted_keys, sorted_with_order
+
+from helpers import sweep
 
 
-@pytest.mark.parametrize("rows", [1, 1000, 200_000])
+@pytest.mark.parametrize("rows", [1, 1000, 40_000, sweep(200_000)])
 def test_numbering_equals_numpys_unique(rows):
     random = np.random.default_rng(rows)
     types = [("i1", 100), ("i8", 2**62), ("f4", 1000), ("i4", 2**30), ("i4", 2**30), ("i4", 2**30)]
@@ -32,7 +35,7 @@ EXTREMES = {
 }
 
 
-@pytest.mark.parametrize("rows", [50, 51])
+@pytest.mark.parametrize("rows", [50, sweep(51)])
 @pytest.mark.parametrize("dtype", EXTREMES)
 def test_codes_and_comparable_rows_sort_as_tuples_do(dtype, rows):
     random = np.random.default_rng(0)
@@ -80,3 +83,13 @@ def test_no_rows_give_no_groups():
     codes = keys.pack([np.empty(0, "u1"), np.empty(0, "f4")])
     assert [len(part) for part in keys.number(codes, sort_by=codes)] == [0, 0]
     assert [part.tolist() for part in keys.sort(codes)] == [[], [0]]
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 300])
+@pytest.mark.parametrize("bits", [0, 1, 0x7FF, 0xFFF, 1 << 62, 0xF0000000FF00, 2**63 - 1])
+def test_agrees_with_a_stable_sort(count, bits):
+    random = np.random.default_rng([count, bits])
+    keys = (random.integers(0, 2**63 - 1, count) & bits) | (random.integers(0, 2**63 - 1) & ~bits)
+    in_order, order = sorted_with_order(keys.copy())
+    assert order.tolist() == np.argsort(keys, kind="stable").tolist()
+    assert in_order.tolist() == sorted_keys(keys.copy()).tolist() == sorted(keys.tolist())

@@ -84,13 +84,13 @@ def test_sums_keep_small_terms_and_infinities(terms, expected):
     one_run_each = np.array([[row, 0, 1, 0] for row in range(len(terms))], np.int32)
     np.testing.assert_equal(summaries.sums(one_run_each, summaries.UNWEIGHTED, terms[:, None], 1)[1], [expected])
     starts = np.array([0, len(terms)], np.int32)
-    np.testing.assert_equal(summaries.add_sorted(terms, np.arange(len(terms)), starts), [expected])
+    np.testing.assert_equal(summaries.add_sorted(terms, np.arange(len(terms), dtype=np.int32), starts), [expected])
 
 
 def test_sorted_terms_add_up_as_fsum_does():
     random = np.random.default_rng(3)
     terms = random.normal(size=300) * 10 ** random.uniform(-5, 5, 300)
-    order = random.permutation(300)
+    order = random.permutation(300).astype(np.int32)
     starts = np.array([0, 1, 3, 100, 300], np.int32)
     expected = [math.fsum(terms[rows]) for rows in np.split(order, starts[1:-1])]
     assert summaries.add_sorted(terms, order, starts).tolist() == expected

@@ -2,23 +2,13 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.geo.measures import Ruler
 from terraburn.core.kernels.geometry.shapes import OPEN, Shapes, as_lines
-from terraburn.core.kernels.rivers.directions import courses
-from terraburn.core.kernels.rivers.network import (
-    CROWD,
-    OUTSIDE,
-    metres_on_grid,
-    most_visits,
-    numbered_cells,
-    touches,
-    visits,
-)
+from terraburn.core.kernels.rivers.junctions import _CROWD, touches
 from terraburn.core.kernels.union_find import components
 
-from networks import cells_along, line
+from helpers import seeds
 
-SHAPE = HEIGHT, WIDTH = (7, 9)
+HEIGHT = 7
 
 
 def as_shapes(places):
@@ -26,36 +16,7 @@ def as_shapes(places):
     return Shapes(points, np.array([[0, len(places), 0, OPEN, 0]]))
 
 
-def visits_of(places):
-    shapes = as_shapes(places)
-    return visits(shapes, SHAPE, most_visits(*shapes, *SHAPE))
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_the_cells_and_the_length_of_a_line_that_leaves_the_grid(seed):
-    places = np.random.default_rng(seed).uniform(-4, 13, (6, 2))
-    cells = visits_of(places).cells
-    inside = cells[cells != OUTSIDE]
-    distinct = inside[np.diff(inside, prepend=OUTSIDE) != 0]
-    assert [divmod(cell, WIDTH) for cell in distinct.tolist()] == cells_along(line(*places), SHAPE)
-
-    ruler = Ruler(np.eye(2).reshape(1, 1, 2, 2) * 30, 0.0, 0.0, 1.0, 0.0)
-    on_grid = shapely.clip_by_rect(shapely.LineString(places), 0, 0, WIDTH, HEIGHT)
-    assert metres_on_grid(*as_shapes(places), *SHAPE, ruler) == pytest.approx([30 * on_grid.length])
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_a_line_through_corners_and_along_borders_goes_from_side_to_side_alike_both_ways(seed):
-    places = np.random.default_rng(seed).integers(14, size=(5, 2)) / 2
-    cells, positions = visits_of(places)
-    rows, columns = np.divmod(cells, WIDTH)
-    assert (np.abs(np.diff(rows)) + np.abs(np.diff(columns)) == 1).all()
-    assert visits_of(places[::-1]).cells.tolist() == cells[::-1].tolist()
-    at_vertices = positions.searchsorted(np.arange(5), side="right") - 1
-    assert np.array_equal(np.column_stack([columns, rows])[at_vertices], np.floor(places))
-
-
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(4, 20))
 def test_the_ends_that_touch_a_line_are_those_that_shapely_finds(seed):
     random = np.random.default_rng(seed)
     places, ends = random.uniform(-4, 13, (5, 2)), random.uniform(0, HEIGHT, (60, 2))
@@ -82,7 +43,7 @@ def test_ends_in_a_crowd_touch_few_lines_but_join_the_same_networks_in_any_order
     lines = np.stack([starts, starts + random.uniform(-0.2, 0.2, starts.shape)], axis=1)
     every_pair = np.argwhere(shapely.distance(shapely.points(starts)[:, None], shapely.linestrings(lines)) <= 0.1)
     pairs = touches_among(lines)
-    assert len(pairs) <= (2 * CROWD + 1) * len(lines) < len(every_pair) / 3
+    assert len(pairs) <= (2 * _CROWD + 1) * len(lines) < len(every_pair) / 3
     assert set(map(tuple, pairs)) <= set(map(tuple, every_pair))
     assert components(pairs, 900).tolist() == components(every_pair, 900).tolist()
     order = random.permutation(900)
@@ -94,9 +55,3 @@ def test_one_line_keeps_all_its_tributaries_and_one_end_all_the_lines_that_it_li
     assert len(touches_among(np.array([[(0, 3), (100, 3)], *tributaries], float))) == 99
     crossing = [[(3 - x, 1), (3 + x, 5)] for x in np.arange(1, 100)]
     assert np.count_nonzero(touches_among(np.array([[(3, 3), (3, 6)], *crossing], float))[:, 0] == 0) == 99
-
-
-def test_reaches_share_the_node_of_a_junction_outside_the_grid_and_no_other():
-    keys, visited = numbered_cells(np.array([62, OUTSIDE, 30, OUTSIDE, 62]), HEIGHT, WIDTH)
-    reaches = courses(visited, np.array([[0, 3], [3, 4]]), np.array([0, 4]), np.array([[0, 1], [1, 0]]), len(keys), 2)
-    assert (keys.tolist(), reaches.nodes.tolist(), reaches.node_count) == ([30, 62], [1, 4, 0, 3, 3, 1], 5)
