@@ -7,7 +7,7 @@ do not check their arguments, so each docstring states what the caller must ensu
 A user's first run waits for the kernels to compile. Four habits keep that short:
 
 - Sort, concatenate and reduce whole arrays before or after a kernel. Inside one, `np.argsort` or an assignment of an
-  array to a slice takes as long to compile as ten plain loops.
+  array to a slice takes as long to compile as ten plain kernels.
 - Mark a step `inlined`, unless Python calls it, or it is large or has many callers. A nested function is compiled anew
   for every place that calls it.
 - Start a counter that is handed to another kernel as `wide(0)`. For a plain 0, numba compiles that kernel twice.

@@ -326,23 +326,17 @@ def _is_outline_within(segment: Segment, column: int, row: int, jacobian: Jacobi
     """
     left, right = float(column), float(column + 1)
     top, bottom = float(row), float(row + 1)
-    top_left, top_right = Point(left, top), Point(right, top)
-    bottom_left, bottom_right = Point(left, bottom), Point(right, bottom)
-
-    def is_side_within(corner: Point, next_corner: Point) -> bool:
-        """Whether one side is that close. The next side covers the case that `next_corner` is its closest place."""
+    corner = Point(left, top)
+    for next_corner in (Point(right, top), Point(right, bottom), Point(left, bottom), Point(left, top)):
+        # The next side covers the case that `next_corner` is the closest place.
         side = Segment(corner, next_corner)
         from_start = closest_place(side, segment.start, jacobian).squared_metres
         from_end = closest_place(side, segment.end, jacobian).squared_metres
         from_corner = closest_place(segment, corner, jacobian).squared_metres
-        return min(from_start, from_end, from_corner) < radius * radius
-
-    return (
-        is_side_within(top_left, top_right)
-        or is_side_within(top_right, bottom_right)
-        or is_side_within(bottom_right, bottom_left)
-        or is_side_within(bottom_left, top_left)
-    )
+        if min(from_start, from_end, from_corner) < radius * radius:
+            return True
+        corner = next_corner
+    return False
 
 
 @inlined

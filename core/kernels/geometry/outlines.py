@@ -67,7 +67,7 @@ def united_outlines(rings: Shapes, crack: float) -> tuple[Shapes, np.ndarray]:
     is_doubtful = occurring(rings.paths[np.abs(rings.boxes()).max(axis=1) > _FURTHEST * crack, OWNER], count)
     cuts, is_crowded = _cuts(_edges_of(rings))
     is_doubtful[np.unique(rings.paths[:, OWNER])[is_crowded]] = True
-    rings = _cut(rings, cuts.reshape(-1, 3)).of_owners(~is_doubtful)
+    rings = _cut(rings, cuts).of_owners(~is_doubtful)
     if not len(rings.paths):
         return rings, np.flatnonzero(is_doubtful)
 
@@ -130,7 +130,7 @@ def _cuts(edges: _Edges) -> tuple[np.ndarray, np.ndarray]:
                 is_cut, place = _meeting(_edge_at(points, edge), _edge_at(points, near[k]))
                 if is_cut:
                     cuts.append((float(edge), place.x, place.y))
-    return np.array(cuts), is_crowded
+    return np.array(cuts) if cuts else np.empty((0, 3)), is_crowded
 
 
 @inlined

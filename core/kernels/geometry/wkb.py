@@ -181,7 +181,7 @@ def _read_integer(data: np.ndarray, at: int, end: int, is_big_endian: bool) -> i
 
 @inlined
 def _read_bits(data: np.ndarray, at: int, size: int, is_big_endian: bool) -> np.uint64:
-    """So many bytes from the offset `at` on, as one number. Each of the two loops compiles to a single load."""
+    """So many bytes from the offset `at` on, as one number."""
     bits = np.uint64(0)
     if is_big_endian:
         for place in range(size):

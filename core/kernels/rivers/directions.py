@@ -29,14 +29,6 @@ class Trends(NamedTuple):
     roughness: np.ndarray  # The sum of all rises from cell to cell, or that of all falls if it is less.
 
 
-class _HeapEntries(NamedTuple):
-    """The ways of `cheapest_outflows` as the entries of skew heaps. Each int64 array has a row for each way."""
-
-    children: np.ndarray  # The _LEFT and the _RIGHT one, or _NONE.
-    extras: np.ndarray  # What a way adds to the total.
-    rebates: np.ndarray  # What is yet to be taken off the extras of the ways below it in its heap.
-
-
 @kernel
 def in_sequence(successors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From each item's int64 successor, or a negative number: the items sequence by sequence, and where each begins.
@@ -142,10 +134,41 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
     way out that adds the least. The ways of a basin are kept in a skew heap (Sleator and Tarjan, 1986).
     """
     most_basins = 2 * sea + 1  # The junctions and the sea come first. Each further basin takes in two or more.
-    ways = _HeapEntries(np.full((len(costs), 2), _NONE, np.int64), costs.copy(), np.zeros(len(costs), np.int64))
+    children = np.full((len(costs), 2), _NONE, np.int64)
+    extras = costs.copy()  # What a way adds to the total.
+    rebates = np.zeros(len(costs), np.int64)  # What is yet to be taken off the extras of the ways below it in its heap.
+
+    # These are nested for speed. As `inlined` steps that are given the arrays, the whole takes 1.4 times as long.
+    def take_off(way: int, rebate: int) -> None:
+        if way != _NONE:
+            extras[way] -= rebate
+            rebates[way] += rebate
+
+    def hand_down(way: int) -> None:
+        take_off(children[way, _LEFT], rebates[way])
+        take_off(children[way, _RIGHT], rebates[way])
+        rebates[way] = 0
+
+    def merged(first: int, second: int) -> int:
+        """The root of the heap that two become, given their roots."""
+        if first == _NONE or second == _NONE:
+            return max(first, second)
+        if (extras[second], second) < (extras[first], first):
+            first, second = second, first
+        root = first
+        while second != _NONE:
+            hand_down(first)
+            lower = children[first, _RIGHT]
+            if lower == _NONE or (extras[second], second) < (extras[lower], lower):
+                lower, second = second, lower
+            children[first, _RIGHT] = children[first, _LEFT]
+            children[first, _LEFT] = lower
+            first = lower
+        return root
+
     heaps = np.full(most_basins, _NONE, np.int64)
     for way in range(len(costs)):
-        heaps[uppers[way]] = _merged(ways, heaps[uppers[way]], way)
+        heaps[uppers[way]] = merged(heaps[uppers[way]], way)
 
     outermost = np.empty(most_basins, np.int32)  # As disjoint sets.
     for basin in range(most_basins):
@@ -167,7 +190,7 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
                     length -= 1
                     member = path[length]
                     outermost[member] = enclosing[member] = circle
-                    heaps[circle] = _merged(ways, heaps[circle], heaps[member])
+                    heaps[circle] = merged(heaps[circle], heaps[member])
                 basin = circle
             states[basin] = _ON_PATH
             path[length] = basin
@@ -175,10 +198,10 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
             below = basin
             while below == basin:  # The way to the sea ends this, before the heap is empty.
                 way = taken[basin] = heaps[basin]
-                _hand_down(ways, way)
-                heaps[basin] = _merged(ways, ways.children[way, _LEFT], ways.children[way, _RIGHT])
+                hand_down(way)
+                heaps[basin] = merged(children[way, _LEFT], children[way, _RIGHT])
                 below = root_of(outermost, wide(lowers[way]))
-            _take_off(ways, heaps[basin], ways.extras[taken[basin]])
+            take_off(heaps[basin], extras[taken[basin]])
             basin = below
         for place in range(length):
             states[path[place]] = _DRAINS
@@ -190,42 +213,6 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
             taken[inner] = taken[basin]
             inner = enclosing[inner]
     return taken[:sea]
-
-
-@inlined
-def _merged(ways: _HeapEntries, first: int, second: int) -> int:
-    """The root of the heap that two become, given their roots."""
-    children, extras, _ = ways
-    if first == _NONE or second == _NONE:
-        return max(first, second)
-    if (extras[second], second) < (extras[first], first):
-        first, second = second, first
-    root = first
-    while second != _NONE:
-        _hand_down(ways, first)
-        lower = children[first, _RIGHT]
-        if lower == _NONE or (extras[second], second) < (extras[lower], lower):
-            lower, second = second, lower
-        children[first, _RIGHT] = children[first, _LEFT]
-        children[first, _LEFT] = lower
-        first = lower
-    return root
-
-
-@inlined
-def _hand_down(ways: _HeapEntries, way: int) -> None:
-    """Pass a way's rebate on to its children."""
-    _take_off(ways, ways.children[way, _LEFT], ways.rebates[way])
-    _take_off(ways, ways.children[way, _RIGHT], ways.rebates[way])
-    ways.rebates[way] = 0
-
-
-@inlined
-def _take_off(ways: _HeapEntries, way: int, rebate: int) -> None:
-    """Lessen the extras of a way, which may be _NONE, and of all below it in its heap."""
-    if way != _NONE:
-        ways.extras[way] -= rebate
-        ways.rebates[way] += rebate
 
 
 @kernel

@@ -50,7 +50,7 @@ def touches(lines: Shapes, ends: np.ndarray, end_paths: np.ndarray, tolerances: 
     skips = np.arange(1, len(ends) + 1)
     widest = float(tolerances.max(initial=0.0))
     pairs = _touches(lines, _by_coordinates(lines), sorted_ends, widest, networks, skips)
-    segments, found, positions, gaps = pairs.reshape(-1, 4).T
+    segments, found, positions, gaps = pairs.T
     order = np.argsort(segments, kind="stable")
     return Touches(by_row[found[order].astype(np.int64)], positions[order], gaps[order])
 
@@ -109,7 +109,7 @@ def _touches(
                             segment_count += 1
                             join_roots(networks, root_of(networks, path), root_of(networks, end_paths[k]))
                     k += 1
-    return np.array(pairs)
+    return np.array(pairs) if pairs else np.empty((0, 4))
 
 
 @inlined

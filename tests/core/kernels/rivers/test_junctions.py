@@ -50,6 +50,10 @@ def test_ends_in_a_crowd_touch_few_lines_but_join_the_same_networks_in_any_order
     assert set(map(tuple, order[touches_among(lines[order])])) == set(map(tuple, pairs))
 
 
+def test_lines_that_lie_apart_touch_nowhere():
+    assert touches_among(np.array([[(0, 3), (5, 3)], [(0, 5), (5, 5)]], float)).shape == (0, 2)
+
+
 def test_one_line_keeps_all_its_tributaries_and_one_end_all_the_lines_that_it_lies_on():
     tributaries = [[(x, 3), (x, 6)] for x in np.arange(1, 100)]
     assert len(touches_among(np.array([[(0, 3), (100, 3)], *tributaries], float))) == 99
