@@ -1,4 +1,4 @@
-"""The course of each reach, and the cheapest way to let every junction of a network drain."""
+"""Which way rivers flow: the trend of the terrain along chains of reaches, and the cheapest way to drain a network."""
 
 from __future__ import annotations
 
@@ -10,25 +10,14 @@ import numpy as np
 from ..casts import unsigned, wide
 from ..jit import inlined, kernel
 from ..union_find import root_of
-from .network import OUTSIDE
+from .network import OUTSIDE, Courses
 
-## The course of each reach, as a sequence of nodes.
-##
-## The *nodes* are numbered from 0. The river cells come first, row by row. The others stand for places outside the grid,
-## which have no elevation and only carry a level on.
-
-
-FROM, TO = range(2)  # The columns of an array that has a row for each reach, with its two ends as they were drawn.
 _MOST_SAMPLES = 32  # Of the cells of a chain, for its trend.
 _CELLS_TO_SPARE_THE_ENDS = 6  # Lines often end on a road or in a pit, so the trend of a longer one leaves them out.
 
-
-class Courses(NamedTuple):
-    """Reach `i` passes `nodes[firsts[i] : firsts[i + 1]]`, in the order in which it was drawn. A node may repeat."""
-
-    nodes: np.ndarray  # int32.
-    firsts: np.ndarray  # int64.
-    node_count: int
+_NONE = -1
+_LEFT, _RIGHT = range(2)
+_UNSEEN, _ON_PATH, _DRAINS = range(3)
 
 
 class Trends(NamedTuple):
@@ -38,77 +27,6 @@ class Trends(NamedTuple):
     falling: np.ndarray  # From 1 if every cell is lower than all before it, to -1 if every cell is higher.
     differences: np.ndarray  # Between the medians of the two halves, or 0 if the `falling` does not back that.
     roughness: np.ndarray  # The sum of all rises from cell to cell, or that of all falls if it is less.
-
-
-@kernel
-def courses(
-    visited: np.ndarray,
-    visits_of_reaches: np.ndarray,
-    own_firsts: np.ndarray,
-    junctions: np.ndarray,
-    cell_count: int,
-    junction_count: int,
-) -> Courses:
-    """From each visit's node or OUTSIDE, and the visit and the junction that each reach was drawn FROM and TO.
-
-    `own_firsts` holds the first visit of each reach's line. The one before that stands for the line's start outside the
-    grid. Each junction has a node, which the reaches that end there share if that is outside the grid.
-    """
-    reach_count = len(junctions)
-    firsts = np.zeros(reach_count + 1, np.int64)
-    for reach in range(reach_count):
-        visit_count = visits_of_reaches[reach, TO] - visits_of_reaches[reach, FROM] + 1
-        firsts[reach + 1] = firsts[reach] + max(visit_count, 2)  # One visit outside may lead to another junction.
-
-    nodes = np.empty(firsts[reach_count], np.int32)
-    node_count = cell_count + junction_count
-    for reach in range(reach_count):
-        first = firsts[reach]
-        last = firsts[reach + 1] - 1
-        for place in range(first, last + 1):
-            visit = min(visits_of_reaches[reach, FROM] + place - first, visits_of_reaches[reach, TO])
-            node = visited[visit] if visit >= own_firsts[reach] else OUTSIDE
-            if node != OUTSIDE:
-                nodes[place] = node
-            elif place in (first, last):
-                nodes[place] = cell_count + junctions[reach, FROM if place == first else TO]
-            else:
-                nodes[place] = node_count
-                node_count += 1
-    return Courses(nodes, firsts, node_count)
-
-
-@kernel
-def values_at_ends(reaches: Courses, values: np.ndarray) -> np.ndarray:
-    """For each reach, the value of the node nearest each of its ends that has one. NaN stands for none."""
-    nodes, firsts, _ = reaches
-    found = np.full((len(firsts) - 1, 2), np.nan)
-    for reach in range(len(found)):
-        for place in range(firsts[reach], firsts[reach + 1]):
-            if not math.isnan(values[nodes[place]]):
-                found[reach, FROM] = values[nodes[place]]
-                break
-        for place in range(firsts[reach + 1] - 1, firsts[reach] - 1, -1):
-            if not math.isnan(values[nodes[place]]):
-                found[reach, TO] = values[nodes[place]]
-                break
-    return found
-
-
-@kernel
-def highest_by_node(reaches: Courses, values: np.ndarray) -> np.ndarray:
-    """From a float64 for each reach: for each node the highest among the reaches that pass it, or -infinity."""
-    nodes, firsts, node_count = reaches
-    highest = np.full(node_count, -np.inf)
-    for reach in range(len(values)):
-        for place in range(firsts[reach], firsts[reach + 1]):
-            highest[nodes[place]] = max(highest[nodes[place]], values[reach])
-    return highest
-
-
-def highest_along(reaches: Courses, values: np.ndarray) -> np.ndarray:
-    """From a float64 for each node: for each reach the highest among its nodes, or NaN if all are."""
-    return np.fmax.reduceat(values[reaches.nodes], reaches.firsts[:-1])
 
 
 @kernel
@@ -166,9 +84,9 @@ def trends(reaches: Courses, order: np.ndarray, firsts: np.ndarray, heights: np.
 
         rises = falls = 0.0
         for cell in range(unsigned(1), unsigned(length)):
-            step = profile[cell] - profile[cell - unsigned(1)]
-            rises += max(0.0, step)
-            falls += max(0.0, -step)
+            rise = profile[cell] - profile[cell - unsigned(1)]
+            rises += max(0.0, rise)
+            falls += max(0.0, -rise)
         found.roughness[chain] = min(rises, falls)
 
         left_out = 1 if length >= _CELLS_TO_SPARE_THE_ENDS else 0
@@ -204,14 +122,6 @@ def _ranked(samples: np.ndarray, first: int, count: int, rank: int) -> float:
     return ranked
 
 
-## The cheapest way to let every junction of a network drain.
-
-
-_NONE = -1
-_LEFT, _RIGHT = range(2)
-_UNSEEN, _ON_PATH, _DRAINS = range(3)
-
-
 @kernel
 def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray, sea: int) -> np.ndarray:
     """For each junction the way by which it drains, such that all reach the sea at the least total cost.
@@ -228,6 +138,7 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
     extras = costs.copy()  # What a way adds to the total.
     rebates = np.zeros(len(costs), np.int64)  # What is yet to be taken off the extras of the ways below it in its heap.
 
+    # These are nested for speed. As `inlined` steps that are given the arrays, the whole takes 1.4 times as long.
     def take_off(way: int, rebate: int) -> None:
         if way != _NONE:
             extras[way] -= rebate
@@ -259,7 +170,9 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
     for way in range(len(costs)):
         heaps[uppers[way]] = merged(heaps[uppers[way]], way)
 
-    outermost = np.arange(most_basins, dtype=np.int32)  # As disjoint sets.
+    outermost = np.empty(most_basins, np.int32)  # As disjoint sets.
+    for basin in range(most_basins):
+        outermost[basin] = basin
     enclosing = np.full(most_basins, _NONE, np.int64)  # For each basin, the one that took it in.
     taken = np.full(most_basins, _NONE, np.int64)
     states = np.full(most_basins, _UNSEEN, np.int8)
@@ -321,3 +234,6 @@ def sums_downstream(next_junctions: np.ndarray, lengths: np.ndarray) -> np.ndarr
         for junction in path[:length][::-1]:
             sums[junction] = sums[next_junctions[junction]] + lengths[junction]
     return sums[:sea]
+
+
+from .network import FROM, TO, courses, highest_along, highest_by_node, values_at_ends  # noqa  # MOVED
