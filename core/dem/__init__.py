@@ -1,1 +1,1 @@
-"""What every job on a DEM shares: planning it, painting its tiles, and publishing the result."""
+"""What every job on a DEM shares. A job makes a `plan`, runs it as an `edit`, and its tasks `paint` the tiles."""

@@ -1,4 +1,17 @@
-"""What every edit of a DEM does around its own work: stage the outputs, write the painted tiles, add them up, and publish."""
+"""Running a job that edits a DEM: staging its outputs, writing the painted tiles, adding them up, and publishing.
+
+A job brings only its own passes, and a task that paints one tile:
+
+    def burn(plan: ItsPlan, edit: DemEdit) -> BurnSummary:
+        ...  # Its own passes, on `edit.runner`.
+        task = ItsTask(edit.tile_painter(relative=False, apply="always", fill_voids=False))
+        for painted in edit.paint(task, indexes, payload_at, share=0.9):
+            ...
+        write_table(edit.stage_of(destination), contents, feedback)
+        return edit.summary(region_count, skipped_regions, report)
+
+    return edit_dem(burn, plan, scheduler, feedback)
+"""
 
 from __future__ import annotations
 
@@ -23,11 +36,18 @@ from .paint import Extreme, NeedsFloats, NodataIsTaken, OutputBand, PaintedTile,
 from .plan import DemPlan
 from .z_unit import likely_metres_per_height, metres_per_height, why_unknown
 
-## What a burn reports back.
+Payload = TypeVar("Payload")
+Painted = TypeVar("Painted", bound=PaintedTile)
+Plan = TypeVar("Plan", bound=DemPlan)
+Summary = TypeVar("Summary", bound="BurnSummary")
+
+_LEAST_STEP_METRES = 0.1  # A side slope that misses the ground by less is lost in the noise of any DEM.
 
 
 @dataclass(frozen=True)
 class BurnSummary:
+    """What a burn reports back."""
+
     output: str
     burned_cells: int
     region_count: int | None  # None if a mask was not labelled: in a constant or relative burn without a report.
@@ -42,31 +62,33 @@ class BurnSummary:
     highest_fill: float
 
 
-## What every burn does around its own work: stage the outputs, write the painted tiles, add them up, and publish.
-##
-## A job runs like this:
-##
-##     def burn(plan: ItsPlan, frame: Frame) -> BurnSummary:
-##         ...  # Its own passes, on `frame.runner`.
-##         task = ItsTask(frame.tile_painter(relative=False, apply="always", fill_voids=False))
-##         for painted in frame.paint(task, indexes, payload_at, share=0.9):
-##             ...
-##         write_table(frame.stage_of(destination), contents, feedback)
-##         return frame.summary(region_count, skipped_regions, report)
-##
-##     return in_frame(burn, plan, scheduler, feedback)
+def edit_dem(job: Callable[[Plan, DemEdit], Summary], plan: Plan, scheduler: object, feedback: Feedback) -> Summary:
+    """Run a job. If it ends well and no input raster has changed, all outputs are moved into place; otherwise none is.
+
+    Only the work shows whether the DEM's own type and nodata value can hold the result. They nearly always can, and
+    the DEM's blocks are then copied as they are. If not, the job begins anew, with another format in its plan.
+    """
+    form, attempt = plan.format, 0
+    while True:
+        try:
+            with _open_edit(plan, form, attempt, scheduler, feedback) as edit:
+                return job(replace(plan, format=form), edit)
+        except NeedsFloats:
+            form = form.with_floats()
+            feedback.note(f"The DEM's type would round a depth or an offset, so the output is {form.band.dtype}.")
+        except NodataIsTaken as error:
+            (stored,) = error.args
+            form = form.with_another_nodata(stored)
+            mark = "a mask band" if form.band.nodata_tag is None else f"the value {spelled(form.band.nodata_tag)}"
+            feedback.note(f"A height is stored as {spelled(stored)}, so the output marks missing cells with {mark}.")
+        attempt += 1
 
 
-Payload = TypeVar("Payload")
-Painted = TypeVar("Painted", bound=PaintedTile)
-Plan = TypeVar("Plan", bound=DemPlan)
-Summary = TypeVar("Summary", bound=BurnSummary)
-
-LEAST_STEP_METRES = 0.1  # A side slope that misses the ground by less is lost in the noise of any DEM.
+in_frame = edit_dem
 
 
 class DemEdit:
-    """A burn under way. It stays with the run's own thread."""
+    """A job under way. It stays with the run's own thread."""
 
     def __init__(
         self, plan: DemPlan, stages: Sequence[Stage], sinks: Sequence[RasterSink], runner: Runner, feedback: Feedback
@@ -83,11 +105,10 @@ class DemEdit:
     def tile_painter(self, *, relative: bool, apply: str, fill_voids: bool) -> TilePainter:
         """`apply` is a choice of APPLY. A `relative` level is added to its cell, instead of replacing it."""
         plan = self._plan
-        canvas = OutputBand(plan.dem.bands[0], plan.format, relative=relative, apply=apply, fill_voids=fill_voids)
+        band = OutputBand(plan.dem.bands[0], plan.format, relative=relative, apply=apply, fill_voids=fill_voids)
         change = self._sinks[1] if plan.change else None
         nodata = plan.change.format.band.nodata_tag if plan.change else None
-        areas = plan.earth.areas(self._feedback)
-        return TilePainter(plan.dem, canvas, areas, self._sinks[0], change, nodata)
+        return TilePainter(plan.dem, band, plan.earth.areas(self._feedback), self._sinks[0], change, nodata)
 
     def paint(
         self,
@@ -113,9 +134,9 @@ class DemEdit:
         finishing_share = max(sink.finishing_share for sink in self._sinks)
         self._feedback.phase("Burning", share * (1 - finishing_share))
         for painted in self.runner.map_in_any_order(task, all_tiles):
-            for sink, parcel in zip(self._sinks, (painted.output, painted.change)):
-                if parcel is not None:
-                    sink.add(parcel)
+            for sink, tile in zip(self._sinks, (painted.output, painted.change)):
+                if tile is not None:
+                    sink.add(tile)
             self.totals.add(painted.totals)
             yield painted
         for sink in self._sinks:
@@ -125,7 +146,7 @@ class DemEdit:
     def warn_of_bank_step(self, feature_at: Callable[[Extreme], int]) -> None:
         """After painting. The function gives the index of the feature whose bank has a cell."""
         plan, step = self._plan, self.totals.bank_step
-        if step.height * likely_metres_per_height(plan.z_unit, plan.dem) >= LEAST_STEP_METRES:
+        if step.height * likely_metres_per_height(plan.z_unit, plan.dem) >= _LEAST_STEP_METRES:
             self._feedback.warn(
                 f"A side slope does not reach the ground, and so ends in a step. The highest is {step.height:.3g}, "
                 f"beside feature number {feature_at(step) + 1} at {step.place_on(plan.dem.grid)}. Make BANK_WIDTH "
@@ -168,30 +189,8 @@ class DemEdit:
         return volume.total * metres
 
 
-def in_frame(burn: Callable[[Plan, DemEdit], Summary], plan: Plan, scheduler: object, feedback: Feedback) -> Summary:
-    """If the burn ends well, all of the plan's outputs are moved into place. Otherwise none is.
-
-    Only the work shows whether the DEM's own type and nodata value can hold the result. They nearly always can, and
-    the DEM's blocks are then copied as they are. If not, the burn begins anew.
-    """
-    form, attempt = plan.format, 0
-    while True:
-        try:
-            with _open_frame(plan, form, attempt, scheduler, feedback) as frame:
-                return burn(replace(plan, format=form), frame)
-        except NeedsFloats:
-            form = form.with_floats()
-            feedback.note(f"The DEM's type would round a depth or an offset, so the output is {form.band.dtype}.")
-        except NodataIsTaken as error:
-            (stored,) = error.args
-            form = form.with_another_nodata(stored)
-            mark = "a mask band" if form.band.nodata_tag is None else f"the value {spelled(form.band.nodata_tag)}"
-            feedback.note(f"A height is stored as {spelled(stored)}, so the output marks missing cells with {mark}.")
-        attempt += 1
-
-
 @contextmanager
-def _open_frame(
+def _open_edit(
     first_plan: DemPlan, form: RasterFormat, attempt: int, scheduler: object, feedback: Feedback
 ) -> Iterator[DemEdit]:
     plan = replace(first_plan, format=form)

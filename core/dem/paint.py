@@ -15,36 +15,212 @@ from ..geo.grid import Grid, Window
 from ..geo.measures import CellAreas
 from ..kernels import paint
 from ..kernels.paint import Earthwork, LargestChange
-from ..outputs.format import EncodedTile, Pack, RasterFormat, TileCells
+from ..outputs.format import RasterFormat
 from ..outputs.sink import RasterSink
+from ..outputs.tiles import EncodedTile, TileCells
 from ..rasters.band import Band, Cells, FillCounts, added, buffer_type, spelled
 from ..rasters.source import RasterSource
 from ..spill import storable
-
-## The output's cells as strokes are painted on them: in its type, and within what that type can hold.
-
 
 _FLOAT_STORAGE = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}  # By the size in bytes.
 _DIRECTIONS = {"lower": paint.ONLY_LOWER, "always": paint.BOTH_WAYS, "raise": paint.ONLY_RAISE}
 
 
-class NodataIsTaken(Exception):
-    """A height has a stored value, the only argument, that marks missing cells. The burn begins anew with another."""
+class TilePainter:
+    """Gives a tile's part of each raster output and of the totals. Picklable.
+
+    A task calls `untouched` for a tile without runs, and else `read` and then `paint`.
+    """
+
+    def __init__(
+        self,
+        dem: RasterSource,
+        band: OutputBand,
+        cell_areas: CellAreas,
+        output: RasterSink,
+        change: RasterSink | None,
+        change_nodata: float | None,
+    ) -> None:
+        self.brush = band.rule
+        self.cell_areas = cell_areas
+        self._dem = dem
+        self._band = band
+        # Of a sink, a task can take along only these.
+        self._encode = output.encode
+        self._needs_all_tiles = output.needs_all_tiles
+        self._alignment = output.alignment
+        self._encode_change = change.encode if change else None
+        self._change_needs_all_tiles = change is not None and change.needs_all_tiles
+        self._change_nodata = change_nodata
+
+    def window_for(self, needed: Window, tile: Window) -> Window:
+        """How much of a tile to read and paint, if only a part of it has runs."""
+        return tile if self._needs_all_tiles else needed.snapped(self._alignment).overlap(tile) or tile
+
+    def read(self, window: Window) -> DemWindow:
+        (cells,) = self._dem.read(window, [0])
+        stored, masked, _ = self._band.unpainted(cells)
+        return DemWindow(window, self._dem.bands[0].values(cells), stored, masked, cells.fills)
+
+    def untouched(self, tile: Window) -> PaintedTile:
+        result = PaintedTile(change=self._encoded_change(tile, tile, None))
+        if self._needs_all_tiles:
+            (cells,) = self._dem.read(tile, [0])
+            result.output = self._encode(tile, self._band.unpainted(cells))
+        return result
+
+    def paint(self, tile: Window, before: DemWindow, strokes: Iterable[tuple[np.ndarray, np.ndarray]]) -> PaintedTile:
+        """Paint each of the `strokes`, which are runs and the float64 levels that their ids index.
+
+        `before` is what `read` gave for the tile, or for its part from `window_for`. Runs count from its corner.
+        No cell may be in two runs, even of different strokes.
+        """
+        window, band = before.window, self._band
+        areas = self.cell_areas(window)
+        is_written = np.zeros(window.shape, bool)
+        changes = self._no_changes(window.shape if self._encode_change else (0, 0))
+        result = PaintedTile()
+        for runs, levels in strokes:
+            work = paint.paint(
+                runs, levels, before.dem, areas, band.rule, band.limits, before.stored, is_written, changes
+            )
+            if not math.isnan(work.misfit):
+                raise band.misfit_error(work.misfit)
+            result.totals.add(Totals.of(work, window))
+
+        if result.totals.written_cells or self._needs_all_tiles:
+            masked = None if before.masked is None else before.masked & ~is_written
+            result.output = self._encode(window, TileCells(before.stored, masked, is_written))
+        result.change = self._encoded_change(tile, window, changes if result.totals.changed_cells else None)
+        return result
+
+    def _encoded_change(self, tile: Window, window: Window, changes: np.ndarray | None) -> EncodedTile | None:
+        """`changes` are those of a window of the tile, or None if there are none."""
+        if self._encode_change is None:
+            return None
+        if changes is not None and (window == tile or not self._change_needs_all_tiles):
+            return self._encode_change(window, TileCells(changes))
+        if not self._change_needs_all_tiles:
+            return None
+        whole = self._no_changes(tile.shape)
+        if changes is not None:
+            whole[window.slices_in(tile)] = changes
+        return self._encode_change(tile, TileCells(whole))
+
+    def _no_changes(self, shape: tuple[int, int]) -> np.ndarray:
+        return np.full(shape, self._change_nodata, np.float32)
 
 
-class NeedsFloats(Exception):
-    """Whole numbers would round a change of height. The burn begins anew with a float type."""
+class DemWindow(NamedTuple):
+    """A window of the DEM that is ready to be painted."""
+
+    window: Window
+    # The original heights, as floats with NaN in voids. To spare a copy, this may be the same array as `stored`.
+    # So all that reads it must come before the painting.
+    dem: np.ndarray
+    stored: np.ndarray  # In the output's type.
+    masked: np.ndarray | None
+    fills: np.ndarray | None  # As in `Cells`.
+
+
+@storable
+class Volume(NamedTuple):
+    """A sum with the error of its rounding, so that its total does not depend on how its terms were grouped."""
+
+    rounded: float = 0.0
+    error: float = 0.0
+
+    def plus(self, other: Volume) -> Volume:
+        rounded = self.rounded + other.rounded
+        if not math.isfinite(rounded):  # From an infinite cell, or from the NaN areas of a DEM without a CRS.
+            return Volume(rounded)
+        return Volume(rounded, math.fsum([*self, *other, -rounded]))
+
+    @property
+    def total(self) -> float:
+        return self.rounded + self.error
+
+
+@storable
+class Extreme(NamedTuple):
+    """The greatest of some differences of height, and its cell of the grid. Of equal ones, it is the first by rows."""
+
+    height: float = 0.0
+    row: int = 0
+    column: int = 0
+    region: int = 0  # Where that is known.
+
+    @staticmethod
+    def of(largest: LargestChange, window: Window, region: int = 0) -> Extreme:
+        """From a cell that counts in a window."""
+        height, row, column = largest
+        return Extreme(float(height), window.top + int(row), window.left + int(column), region) if height else Extreme()
+
+    def or_greater(self, other: Extreme) -> Extreme:
+        return min(self, other, key=lambda one: (-one.height, one.row, one.column, one.region))
+
+    def place_on(self, grid: Grid) -> str:
+        """The coordinates of the cell's centre, as QGIS takes them in its status bar."""
+        x, y = grid.to_map(self.column + 0.5, self.row + 0.5)
+        return f"({x:.10g}, {y:.10g})"
+
+
+@storable
+@dataclass
+class Totals:
+    """What painting did, with each cell once. Volumes are in square metres times the DEM's unit of height."""
+
+    written_cells: int = 0
+    changed_cells: int = 0
+    cut: Volume = field(default_factory=Volume)
+    fill: Volume = field(default_factory=Volume)
+    deepest_cut: Extreme = field(default_factory=Extreme)
+    highest_fill: Extreme = field(default_factory=Extreme)
+    bank_step: Extreme = field(default_factory=Extreme)  # By which a side slope misses the ground.
+    fill_values: FillCounts = field(default_factory=dict)  # Among the cells that the burn has looked at.
+
+    @staticmethod
+    def of(earthwork: Earthwork, window: Window) -> Totals:
+        return Totals(
+            earthwork.written_cells,
+            earthwork.changed_cells,
+            cut=Volume(float(earthwork.cut), float(earthwork.cut_error)),
+            fill=Volume(float(earthwork.fill), float(earthwork.fill_error)),
+            deepest_cut=Extreme.of(earthwork.deepest_cut, window),
+            highest_fill=Extreme.of(earthwork.highest_fill, window),
+        )
+
+    def add(self, other: Totals) -> None:
+        self.written_cells += other.written_cells
+        self.changed_cells += other.changed_cells
+        self.cut = self.cut.plus(other.cut)
+        self.fill = self.fill.plus(other.fill)
+        self.deepest_cut = self.deepest_cut.or_greater(other.deepest_cut)
+        self.highest_fill = self.highest_fill.or_greater(other.highest_fill)
+        self.bank_step = self.bank_step.or_greater(other.bank_step)
+        if other.fill_values:
+            self.fill_values = added([self.fill_values, other.fill_values])
+
+
+@storable
+@dataclass
+class PaintedTile:
+    """What a task returns for a tile. A job that has more to tell of it extends this."""
+
+    output: EncodedTile | None = None  # Each is None if its sink needs nothing of this tile.
+    change: EncodedTile | None = None
+    totals: Totals = field(default_factory=Totals)
 
 
 class OutputBand:
-    """Picklable."""
+    """How the output stores heights: in which type, and within what limits. Picklable."""
 
     def __init__(self, original: Band, form: RasterFormat, *, relative: bool, apply: str, fill_voids: bool) -> None:
         """`apply` is a choice of APPLY. A `relative` level is added to its cell, instead of replacing it."""
         output = form.band
         self._original, self._output, self._marks_missing_anew = original, output, form.marks_missing_anew
         self.limits = _limits_of(output)
-        self.brush = paint.PaintRule(
+        self.rule = paint.PaintRule(
             relative=relative,
             direction=_DIRECTIONS[apply],
             fill_voids=fill_voids,
@@ -99,6 +275,21 @@ class OutputBand:
         )
 
 
+def _of_present(flags: np.ndarray, cells: Cells) -> np.ndarray:
+    """The stored values of the flagged cells that are not missing."""
+    return cells.stored[flags if cells.missing is None else flags & ~cells.missing]
+
+
+def _limits_of(band: Band) -> paint.Limits:
+    extremes = np.finfo(band.dtype) if band.dtype.kind == "f" else np.iinfo(band.dtype)
+    highest = float(extremes.max)
+    if highest > extremes.max:  # As a float, the largest 64-bit integer rounds up and out of its type.
+        highest = float(np.nextafter(highest, 0))
+    nodata = np.nan if band.nodata_tag is None else float(band.nodata_tag)
+    also_missing = band.value_set(band.also_missing).lows
+    return paint.Limits(float(extremes.min), highest, nodata, float(also_missing[0]) if len(also_missing) else np.nan)
+
+
 def check_rounding(changes: np.ndarray, form: RasterFormat, feedback: Feedback) -> None:
     """Half a metre cut into whole metres changes nothing. Only if the user has chosen that type is it kept."""
     output = form.band
@@ -115,207 +306,9 @@ def check_rounding(changes: np.ndarray, form: RasterFormat, feedback: Feedback) 
         )
 
 
-def _of_present(flags: np.ndarray, cells: Cells) -> np.ndarray:
-    """The stored values of the flagged cells that are not missing."""
-    return cells.stored[flags if cells.missing is None else flags & ~cells.missing]
+class NodataIsTaken(Exception):
+    """A height has a stored value, the only argument, that marks missing cells. The burn begins anew with another."""
 
 
-def _limits_of(band: Band) -> paint.Limits:
-    extremes = np.finfo(band.dtype) if band.dtype.kind == "f" else np.iinfo(band.dtype)
-    highest = float(extremes.max)
-    if highest > extremes.max:  # As a float, the largest 64-bit integer rounds up and out of its type.
-        highest = float(np.nextafter(highest, 0))
-    nodata = np.nan if band.nodata_tag is None else float(band.nodata_tag)
-    also_missing = band.value_set(band.also_missing).lows
-    return paint.Limits(float(extremes.min), highest, nodata, float(also_missing[0]) if len(also_missing) else np.nan)
-
-
-## What painting did, added up over the tiles.
-
-
-@storable
-class Volume(NamedTuple):
-    """A sum with the error of its rounding, so that its total does not depend on how its terms were grouped."""
-
-    rounded: float = 0.0
-    error: float = 0.0
-
-    def plus(self, other: Volume) -> Volume:
-        rounded = self.rounded + other.rounded
-        if not math.isfinite(rounded):  # From an infinite cell, or from the NaN areas of a DEM without a CRS.
-            return Volume(rounded)
-        return Volume(rounded, math.fsum([*self, *other, -rounded]))
-
-    @property
-    def total(self) -> float:
-        return self.rounded + self.error
-
-
-@storable
-class Extreme(NamedTuple):
-    """The greatest of some differences of height, and its cell of the grid. Of equal ones, it is the first by rows."""
-
-    height: float = 0.0
-    row: int = 0
-    column: int = 0
-    region: int = 0  # Where that is known.
-
-    @staticmethod
-    def of(furthest: LargestChange, window: Window, region: int = 0) -> Extreme:
-        """From a cell that counts in a window."""
-        height, row, column = furthest
-        return Extreme(float(height), window.top + int(row), window.left + int(column), region) if height else Extreme()
-
-    def or_greater(self, other: Extreme) -> Extreme:
-        return min(self, other, key=lambda one: (-one.height, one.row, one.column, one.region))
-
-    def place_on(self, grid: Grid) -> str:
-        """The coordinates of the cell's centre, as QGIS takes them in its status bar."""
-        x, y = grid.to_map(self.column + 0.5, self.row + 0.5)
-        return f"({x:.10g}, {y:.10g})"
-
-
-@storable
-@dataclass
-class Totals:
-    """Each cell counts once. Volumes are in square metres times the DEM's unit of height."""
-
-    written_cells: int = 0
-    changed_cells: int = 0
-    cut: Volume = field(default_factory=Volume)
-    fill: Volume = field(default_factory=Volume)
-    deepest_cut: Extreme = field(default_factory=Extreme)
-    highest_fill: Extreme = field(default_factory=Extreme)
-    bank_step: Extreme = field(default_factory=Extreme)  # By which a side slope misses the ground.
-    fill_values: FillCounts = field(default_factory=dict)  # Among the cells that the burn has looked at.
-
-    @staticmethod
-    def of(work: Earthwork, window: Window) -> Totals:
-        return Totals(
-            work.written_cells,
-            work.changed_cells,
-            cut=Volume(float(work.cut), float(work.cut_error)),
-            fill=Volume(float(work.fill), float(work.fill_error)),
-            deepest_cut=Extreme.of(work.deepest_cut, window),
-            highest_fill=Extreme.of(work.highest_fill, window),
-        )
-
-    def add(self, other: Totals) -> None:
-        self.written_cells += other.written_cells
-        self.changed_cells += other.changed_cells
-        self.cut = self.cut.plus(other.cut)
-        self.fill = self.fill.plus(other.fill)
-        self.deepest_cut = self.deepest_cut.or_greater(other.deepest_cut)
-        self.highest_fill = self.highest_fill.or_greater(other.highest_fill)
-        self.bank_step = self.bank_step.or_greater(other.bank_step)
-        if other.fill_values:
-            self.fill_values = added([self.fill_values, other.fill_values])
-
-
-## Painting runs with levels on one tile of the DEM, which gives its part of each raster output and of the totals.
-
-
-@storable
-@dataclass
-class PaintedTile:
-    """What a task returns for a tile. A job that has more to tell of it extends this."""
-
-    output: EncodedTile | None = None  # Each parcel is None if its sink needs nothing of this tile.
-    change: EncodedTile | None = None
-    totals: Totals = field(default_factory=Totals)
-
-
-class DemWindow(NamedTuple):
-    """A window of the DEM that is ready to be painted."""
-
-    window: Window
-    # The original heights, as floats with NaN in voids. To spare a copy, this may be the same array as `stored`.
-    # So all that reads it must come before the painting.
-    dem: np.ndarray
-    stored: np.ndarray  # In the output's type.
-    masked: np.ndarray | None
-    fills: np.ndarray | None  # As in `Cells`.
-
-
-class _Outlet(NamedTuple):
-    """The part of a sink that a task can take along."""
-
-    pack: Pack
-    needs_all_tiles: bool
-
-
-class TilePainter:
-    """Picklable. A task calls `untouched` for a tile without runs, and else `read` and then `paint`."""
-
-    def __init__(
-        self,
-        dem: RasterSource,
-        canvas: OutputBand,
-        cell_areas: CellAreas,
-        output: RasterSink,
-        change: RasterSink | None,
-        change_nodata: float | None,
-    ) -> None:
-        self.brush = canvas.brush
-        self.cell_areas = cell_areas
-        self._dem, self._canvas, self._change_nodata = dem, canvas, change_nodata
-        self._output = _Outlet(output.pack, output.needs_all_tiles)
-        self._grain = output.grain
-        self._change = _Outlet(change.pack, change.needs_all_tiles) if change else None
-
-    def window_for(self, needed: Window, tile: Window) -> Window:
-        """How much of a tile to read and paint, if only a part of it has runs."""
-        return tile if self._output.needs_all_tiles else needed.snapped(self._grain).overlap(tile) or tile
-
-    def read(self, window: Window) -> DemWindow:
-        (cells,) = self._dem.read(window, [0])
-        stored, masked, _ = self._canvas.unpainted(cells)
-        return DemWindow(window, self._dem.bands[0].values(cells), stored, masked, cells.fills)
-
-    def untouched(self, tile: Window) -> PaintedTile:
-        result = PaintedTile(change=self._packed_change(tile, tile, None))
-        if self._output.needs_all_tiles:
-            (cells,) = self._dem.read(tile, [0])
-            result.output = self._output.pack(tile, self._canvas.unpainted(cells))
-        return result
-
-    def paint(self, tile: Window, sheet: DemWindow, strokes: Iterable[tuple[np.ndarray, np.ndarray]]) -> PaintedTile:
-        """Paint each of the `strokes`, which are runs and the float64 levels that their ids index.
-
-        The sheet is that of the whole tile, or of a part that `window_for` gave. Runs count from the sheet's corner.
-        No cell may be in two runs, even of different strokes.
-        """
-        window, canvas = sheet.window, self._canvas
-        areas = self.cell_areas(window)
-        is_written = np.zeros(window.shape, bool)
-        changes = self._no_changes(window.shape if self._change else (0, 0))
-        result = PaintedTile()
-        for runs, levels in strokes:
-            work = paint.paint(
-                runs, levels, sheet.dem, areas, canvas.brush, canvas.limits, sheet.stored, is_written, changes
-            )
-            if not math.isnan(work.misfit):
-                raise canvas.misfit_error(work.misfit)
-            result.totals.add(Totals.of(work, window))
-
-        if result.totals.written_cells or self._output.needs_all_tiles:
-            masked = None if sheet.masked is None else sheet.masked & ~is_written
-            result.output = self._output.pack(window, TileCells(sheet.stored, masked, is_written))
-        result.change = self._packed_change(tile, window, changes if result.totals.changed_cells else None)
-        return result
-
-    def _packed_change(self, tile: Window, window: Window, changes: np.ndarray | None) -> EncodedTile | None:
-        """`changes` are those of a window of the tile, or None if there are none."""
-        if self._change is None:
-            return None
-        if changes is not None and (window == tile or not self._change.needs_all_tiles):
-            return self._change.pack(window, TileCells(changes))
-        if not self._change.needs_all_tiles:
-            return None
-        whole = self._no_changes(tile.shape)
-        if changes is not None:
-            whole[window.slices_in(tile)] = changes
-        return self._change.pack(tile, TileCells(whole))
-
-    def _no_changes(self, shape: tuple[int, int]) -> np.ndarray:
-        return np.full(shape, self._change_nodata, np.float32)
+class NeedsFloats(Exception):
+    """Whole numbers would round a change of height. The burn begins anew with a float type."""

@@ -1,4 +1,8 @@
-"""What every job on a DEM plans alike: the DEM, the rasters that are made of it, and that no output harms another file."""
+"""What every job on a DEM plans alike: the DEM, the rasters that are made of it, and that no output harms a file.
+
+A job calls `open_dem`, opens its other inputs, names all their files with `input_files_of`, makes the destinations of
+its own outputs, and hands those to `plan_dem`.
+"""
 
 from __future__ import annotations
 
@@ -6,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,7 +22,7 @@ from ..features.source import Features
 from ..feedback import Feedback
 from ..geo.grid import Grid
 from ..geo.measures import Earth
-from ..outputs.format import TIFF_BLOCK_STEP, RasterFormat, RasterOutput, picked_driver
+from ..outputs.format import TIFF_BLOCK_STEP, RasterFormat, picked_driver
 from ..outputs.staging import Destination, is_same_file
 from ..parameters import DATA_TYPES, LAYER_MARK, Z_UNITS, Options, choice, is_empty, number
 from ..rasters.opening import open_raster
@@ -26,61 +31,18 @@ from ..tables.columns import Contents, Geometries, side_by_side
 from ..tables.destination import TableDestination, refuse_losing_rasters
 from ..tables.write import table_destination
 
-## Refusing outputs of one run that would overwrite each other.
-
-
-_DRIVERS_OF_ONE_FILE = ("GTiff", "COG", "VRT")  # Others may write a .prj or a .hdr in place of their own ending.
-
-
-def refuse_collisions(rasters: Sequence[RasterOutput], others: Sequence[Destination]) -> None:
-    for first, second in combinations([*(raster.destination for raster in rasters), *others], 2):
-        if is_same_file(first.path, second.path) and not first.can_share_file_with(second):
-            raise TerraburnError(f"{first.parameter} and {second.parameter} name the same file. {_cure(first, second)}")
-
-    with_side_files = [destination for destination, form in rasters if form.driver not in _DRIVERS_OF_ONE_FILE]
-    with_side_files += [destination for destination in others if destination.path.suffix.lower() in (".shp", ".dbf")]
-    for first, second in combinations(with_side_files, 2):
-        if is_same_file(first.path.with_suffix(""), second.path.with_suffix("")):
-            raise TerraburnError(
-                f"{first.parameter} and {second.parameter} could share one .prj file. "
-                "Let their names differ before the dot."
-            )
-
-
-def _cure(*colliding: Destination) -> str:
-    if all(isinstance(one, TableDestination) and one.is_geopackage for one in colliding):
-        last = colliding[-1]
-        return f"Give each its own layer, as in '{last.path.name}{LAYER_MARK}{last.parameter.lower()}'."
-    return "Give each its own."
-
-
-## What is known of a report before the burn, so that a file that cannot hold it is refused in time.
-
+Columns = Mapping[str, np.ndarray]
 
 _COUNTS = ("region", "cells")
 _MEASURES = ("area_m2", "dem_min", "dem_max", "dem_mean", "level", "max_cut", "max_fill", "cut_m3", "fill_m3")
 _REGIONS_COLUMNS = dict.fromkeys(_COUNTS, np.empty(0, np.int64)) | dict.fromkeys(_MEASURES, np.empty(0))
-
-Columns = Mapping[str, np.ndarray]
-
-
-def outline_of_features(features: Features, attributes: Sequence[str], ours: Columns = _REGIONS_COLUMNS) -> Contents:
-    """A report with the features' own geometries and fields. A damaged geometry must have been refused already."""
-    copied = {name: features.columns[name] for name in attributes}
-    return Contents(side_by_side(copied, ours), geometries=Geometries(features.geometries, features.crs))
-
-
-def outline_on_grid(fields: Sequence[str], grid: Grid, ours: Columns = _REGIONS_COLUMNS) -> Contents:
-    """A report with these fields as text, and a point in the middle of the grid."""
-    x, y = grid.to_map(np.array([grid.width / 2]), np.array([grid.height / 2]))
-    copied = dict.fromkeys(fields, np.empty(0, object))
-    return Contents(side_by_side(copied, ours), geometries=Geometries.points(x, y, grid.crs))
-
-
-## What every burn plans alike: the DEM, the rasters that are made of it, and that no output harms another file.
-
-
+_DRIVERS_OF_ONE_FILE = ("GTiff", "COG", "VRT")  # Others may write a .prj or a .hdr in place of their own ending.
 _INFINITIES = ("inf", "+inf", "-inf")
+
+
+class RasterOutput(NamedTuple):
+    destination: Destination
+    format: RasterFormat
 
 
 @dataclass(frozen=True)
@@ -180,3 +142,42 @@ def _nodata(options: Options) -> float | None:
     if is_empty(given) or text == "nan":  # NaN is missing anyway.
         return None
     return float(text) if text in _INFINITIES else number("NODATA", given)
+
+
+def refuse_collisions(rasters: Sequence[RasterOutput], others: Sequence[Destination]) -> None:
+    """Raise if two outputs of one run would overwrite each other."""
+    for first, second in combinations([*(raster.destination for raster in rasters), *others], 2):
+        if is_same_file(first.path, second.path) and not first.can_share_file_with(second):
+            raise TerraburnError(f"{first.parameter} and {second.parameter} name the same file. {_cure(first, second)}")
+
+    with_side_files = [destination for destination, form in rasters if form.driver not in _DRIVERS_OF_ONE_FILE]
+    with_side_files += [destination for destination in others if destination.path.suffix.lower() in (".shp", ".dbf")]
+    for first, second in combinations(with_side_files, 2):
+        if is_same_file(first.path.with_suffix(""), second.path.with_suffix("")):
+            raise TerraburnError(
+                f"{first.parameter} and {second.parameter} could share one .prj file. "
+                "Let their names differ before the dot."
+            )
+
+
+def _cure(*colliding: Destination) -> str:
+    if all(isinstance(one, TableDestination) and one.is_geopackage for one in colliding):
+        last = colliding[-1]
+        return f"Give each its own layer, as in '{last.path.name}{LAYER_MARK}{last.parameter.lower()}'."
+    return "Give each its own."
+
+
+def outline_of_features(features: Features, attributes: Sequence[str], ours: Columns = _REGIONS_COLUMNS) -> Contents:
+    """What is known of a report before the work, so that `check_table` can refuse in time a file that cannot hold it.
+
+    It has the features' own geometries and fields. A damaged geometry must have been refused already.
+    """
+    copied = {name: features.columns[name] for name in attributes}
+    return Contents(side_by_side(copied, ours), geometries=Geometries(features.geometries, features.crs))
+
+
+def outline_on_grid(fields: Sequence[str], grid: Grid, ours: Columns = _REGIONS_COLUMNS) -> Contents:
+    """As `outline_of_features`, with these fields as text, and a point in the middle of the grid."""
+    x, y = grid.to_map(np.array([grid.width / 2]), np.array([grid.height / 2]))
+    copied = dict.fromkeys(fields, np.empty(0, object))
+    return Contents(side_by_side(copied, ours), geometries=Geometries.points(x, y, grid.crs))

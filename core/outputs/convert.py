@@ -1,18 +1,21 @@
-"""Any other raster format: the tiles go into a draft overlay, which GDAL then copies."""
+"""Any raster that cannot be written tile by tile: the tiles go into a draft overlay, which GDAL then copies.
+
+Many of GDAL's formats drop a rotation, a scale or precision without a word. So a dry run on a corner of the grid
+refuses what a format cannot hold before the work, and the finished file is read back.
+"""
 
 from __future__ import annotations
 
+import math
 import shutil
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from osgeo import gdal
 
-from ..engine.tiling import Tiling
 from ..errors import Cancelled, TerraburnError
 from ..feedback import Advance, Feedback
 from ..gdal_utils import (
@@ -29,80 +32,117 @@ from ..gdal_utils import (
 from ..geo.grid import NO_TRANSFORM, Grid, Window
 from ..rasters.gdal_raster import GdalRaster
 from ..rasters.source import RasterSource, read_values
-from .format import RasterFormat, TileCells, Workers, as_list, write_cells
+from .format import RasterFormat, as_list
 from .overlay import OverlaySink
-from .staging import Stage
-from .tiff_blocks import check_files, check_tiff
+from .staging import Stage, check_files
+from .tiff_blocks import check_tiff
+from .tiles import TaskRunner, TileCells
 
-## Many of GDAL's formats drop a rotation, a scale or precision without a word, so such an output is read back.
-
-
-GRID_TOLERANCE = 0.01  # In cells. Text headers round their coordinates.
-VALUE_TOLERANCE = float(np.finfo(np.float32).eps)  # GDAL reads text formats as float32, however many digits they have.
+_TIFF_DRIVERS = ("GTiff", "COG")  # They keep all that an output has, so their cells need not be read back.
+_DRIVERS_OF_FIXED_SIZES = ("SRTMHGT", "DTED", "USGSDEM")  # They take no corner, but their grids are small.
+_CORNER_SIDE = 256
+_DRY_RUN_BLOCK_SHAPE = (512, 512)
+_COMPARED_SHAPE = (512, 2048)  # What is read back at once, unless the copy's blocks are larger.
+_MOST_COMPARED_CELLS = 2**22
+_GRID_TOLERANCE = 0.01  # In cells. Text headers round their coordinates.
+_VALUE_TOLERANCE = float(np.finfo(np.float32).eps)  # GDAL reads text formats as float32, whatever their digits.
 _CURE = "Write a .tif, or choose another format."
 
 
-class Findings(NamedTuple):
-    keeps_crs: bool = True
-    changed_cells: str | None = None  # In words, if there are any.
+class ConvertingSink(OverlaySink):
+    """A `RasterSink` for any format of GDAL's, and for a GeoTIFF with a mask, in strips or with unusual options."""
+
+    finishing_share = 0.55
+
+    def __init__(
+        self, form: RasterFormat, stage: Stage, tile_shape: tuple[int, int], runner: TaskRunner, feedback: Feedback
+    ) -> None:
+        super().__init__(form, stage, runner.checkpoint_spill, feedback, is_draft=True)
+        self._runner = runner
+        options = _options(form, form.block_shape(tile_shape), runner.threads)
+        self._copy = _Copy(self.path, stage.path, form.driver, options, bool(form.options), stage)
+        is_sure_to_work = form.driver in _TIFF_DRIVERS and not form.options
+        self._can_keep_crs = is_sure_to_work or dry_run(form, stage, feedback)
+
+    def finish(self, share: float) -> None:
+        super().finish(share)
+        driver = self._form.driver
+        self._feedback.phase(f"Writing the {driver} file", share if driver in _TIFF_DRIVERS else 0.6 * share)
+        warnings = self._runner.call(self._copy.write)
+        if driver not in _TIFF_DRIVERS:
+            self._feedback.phase(f"Checking the {driver} file", share)
+            warnings += self._read_back()
+        subject = "CREATION_OPTIONS" if driver == "GTiff" and self._form.options else self._stage.path.name
+        for warning in warnings:
+            self._feedback.warn(f"{subject}: {warning}")
+
+    def _read_back(self) -> list[str]:
+        """Returns warnings."""
+        keeps_crs, change = self._runner.call(self._copy.read_back)
+        if self._can_keep_crs and not keeps_crs:
+            raise TerraburnError(f"Cannot write '{self._stage.name}': its CRS does not read back. Check the disk.")
+        warnings = []
+        if not keeps_crs:
+            warnings.append(f"the format {self._form.driver} does not keep the CRS. Assign it when you load the file.")
+        if change:
+            warnings.append(f"with these CREATION_OPTIONS, {change}")
+        return warnings
 
 
-def check(source: Path, copy: Path, has_options: bool, advance: Advance) -> Findings:
-    """Refuse a copy that differs. Other values are let pass if the user's options may have asked for them."""
-    with closing(GdalRaster(source, 1)) as expected, closing(GdalRaster(copy, 1)) as found:
-        the_format = f"the format {found.driver}"
-        if not _same_place(expected.grid, found.grid):
-            raise TerraburnError(
-                f"'{copy.name}' would lie elsewhere than the DEM: {the_format} cannot hold its grid, "
-                f"which may be rotated, south-up or of oblong cells. {_CURE}"
-            )
-        keeps_crs = bool(found.grid.crs or not expected.grid.crs)
-        difference = _first_difference(expected, found, advance)
-    if difference is None:
-        return Findings(keeps_crs)
-    cause = f"{the_format} does not keep the cells: {difference}."
-    if not has_options:
-        raise TerraburnError(f"Cannot write '{copy.name}', since {cause} {_CURE}")
-    return Findings(keeps_crs, cause)
+def dry_run(form: RasterFormat, stage: Stage, feedback: Feedback) -> bool:
+    """Write a corner of the grid, to raise what writing the output would. Returns whether the CRS was kept."""
+    feedback.phase(f"Trying the {form.driver} format", 0.01)
+    sample = stage.scratch / "sample"
+    folder = stage.scratch / "dry-run"
+    with writing(stage.name):
+        folder.mkdir()
+        _write_sample(form, sample)
+    target = folder / stage.path.name  # Some formats take their place from the name of the file.
+    options = _options(form, _DRY_RUN_BLOCK_SHAPE, threads=1)
+    copy = _Copy(sample, target, form.driver, options, bool(form.options), stage)
+    copy.write(feedback.advance)
+    with writing(stage.name):
+        stage.destination.refuse_replacing({file.name: file.read_bytes for file in folder.iterdir()})
+    keeps_crs = True
+    if form.driver not in _TIFF_DRIVERS:
+        keeps_crs, _ = copy.read_back(feedback.advance)
+    shutil.rmtree(folder, ignore_errors=True)  # What a killed run leaves must not look like a result.
+    return keeps_crs
 
 
-def _same_place(expected: Grid, found: Grid) -> bool:
-    if expected.window != found.window:
-        return False
-    if expected.transform == NO_TRANSFORM:
-        return True
-    corners = np.array([[0, expected.width, 0, expected.width], [0, 0, expected.height, expected.height]])
-    placed = np.array(expected.to_cells(*found.to_map(*corners)))
-    return bool(np.abs(placed - corners).max() <= GRID_TOLERANCE)
+def _write_sample(form: RasterFormat, path: Path) -> None:
+    """A VRT that is described like a draft of the output. Its values are ones that any DEM could have."""
+    window = form.grid.window
+    if form.driver not in _DRIVERS_OF_FIXED_SIZES:
+        window = Window(0, 0, min(window.height, _CORNER_SIDE), min(window.width, _CORNER_SIDE))
+    values = np.array([value for value in range(1, 101) if value != form.band.nodata_tag], form.band.dtype)
+    stored = np.resize(values, window.shape)
+    cells = f"{path}-cells"
+    with closed(form.create("GTiff", cells, window, {"COMPRESS": "DEFLATE"})) as dataset:
+        TileCells(stored).write_to(dataset)
+    # A GeoTIFF calls its band grey, which a draft does not, and some formats refuse.
+    close(gdal.Translate(str(path), cells, options="-of VRT -colorinterp undefined"))
 
 
-def _first_difference(expected: RasterSource, found: RasterSource, advance: Advance) -> str | None:
-    """In words; None if all cells are alike."""
-    tiling = Tiling.choose(found.grid, None, [expected, found])
-    for index in range(len(tiling)):
-        advance(index / len(tiling))
-        wanted = read_values(expected, tiling.window(index))
-        held = read_values(found, tiling.window(index))
-        differs = ~np.isclose(held, wanted, rtol=VALUE_TOLERANCE, atol=0, equal_nan=True)
-        if differs.any():
-            return f"{_spelled(wanted[differs][0])} reads back as {_spelled(held[differs][0])}"
-    return None
-
-
-def _spelled(value: float) -> str:
-    return "nodata" if np.isnan(value) else f"{value:.9g}"
-
-
-## Having GDAL copy a raster into the output's format, and making sure of what it wrote.
-
-
-BLOCK_SHAPE = (512, 512)
-TIFF_DRIVERS = ("GTiff", "COG")  # They keep all that an output has, so their cells need not be read back.
+def _options(form: RasterFormat, block_shape: tuple[int, int], threads: int) -> Mapping[str, str]:
+    """The user's creation options, over defaults that are fast and lose nothing."""
+    users = form.options
+    if form.driver == "GTiff":
+        return with_threads(form.geotiff_options(block_shape), threads)
+    if form.driver == "COG":
+        codec = form.codec["COMPRESS"].replace("PACKBITS", "DEFLATE")  # A COG cannot have PACKBITS.
+        defaults = {"BIGTIFF": "IF_SAFER", "COMPRESS": codec}
+        if "PREDICTOR" in form.codec and "COMPRESS" not in users:
+            defaults["PREDICTOR"] = "YES"
+        return with_threads({**defaults, **users}, threads)
+    if form.driver == "JP2OpenJPEG" and "QUALITY" not in users:
+        return {"REVERSIBLE": "YES", "QUALITY": "100", **users}
+    return users
 
 
 @dataclass(frozen=True)
-class Copy:
-    """Picklable, since on a cluster a worker makes it."""
+class _Copy:
+    """GDAL's copy of a raster into the output's format. Picklable, since on a cluster a worker makes it."""
 
     source: Path
     target: Path  # Alone in its folder.
@@ -110,14 +150,6 @@ class Copy:
     options: Mapping[str, str]
     has_users_options: bool
     stage: Stage
-
-    @staticmethod
-    def of(form: RasterFormat, source: Path, target: Path, stage: Stage, threads: int) -> Copy:
-        return Copy(source, target, form.driver, _options(form, threads), bool(form.options), stage)
-
-    @property
-    def is_tiff(self) -> bool:
-        return self.driver in TIFF_DRIVERS
 
     def write(self, advance: Advance) -> list[str]:
         """Returns GDAL's warnings."""
@@ -134,19 +166,37 @@ class Copy:
             )
         with writing(self.stage.name):
             check_files(self.target.parent)
-            if self.is_tiff:
+            if self.driver in _TIFF_DRIVERS:
                 check_tiff(self.target)
         return warnings
 
-    def read_back(self, advance: Advance) -> Findings:
-        if self.is_tiff:
-            return Findings()
-        return check(self.source, self.target, self.has_users_options, advance)
+    def read_back(self, advance: Advance) -> tuple[bool, str | None]:
+        """Refuse a copy that differs. Returns whether it has kept the CRS, and in words how its cells have changed.
+
+        Changed cells are let pass only if the user's options may have asked for them.
+        """
+        name = self.target.name
+        with closing(GdalRaster(self.source, 1)) as expected, closing(GdalRaster(self.target, 1)) as found:
+            the_format = f"the format {found.driver}"
+            if not _same_place(expected.grid, found.grid):
+                raise TerraburnError(
+                    f"'{name}' would lie elsewhere than the DEM: {the_format} cannot hold its grid, "
+                    f"which may be rotated, south-up or of oblong cells. {_CURE}"
+                )
+            keeps_crs = bool(found.grid.crs or not expected.grid.crs)
+            difference = _first_difference(expected, found, advance)
+        if difference is None:
+            return keeps_crs, None
+        change = f"{the_format} does not keep the cells: {difference}."
+        if not self.has_users_options:
+            raise TerraburnError(f"Cannot write '{name}', since {change} {_CURE}")
+        return keeps_crs, change
 
     def _create(self, advance: Advance) -> list[str]:
         cure = "Check the disk, and that the format can hold this DATA_TYPE, this grid and these CREATION_OPTIONS."
         with (
             guarded(f"write '{self.stage.name}' as {self.driver}", cure),
+            gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "YES"),  # The default only since GDAL 3.9.
             gdal_progress(advance) as callback,
             collected_messages() as messages,
             closed(gdal.Open(str(self.source))) as source,
@@ -162,92 +212,37 @@ class Copy:
             return warnings_among([one for one in messages if not one.is_failure or one.code != gdal.CPLE_NotSupported])
 
 
-def _options(form: RasterFormat, threads: int) -> Mapping[str, str]:
-    """The user's creation options, over defaults that are fast and lose nothing."""
-    users = form.options
-    if form.driver == "GTiff":
-        return with_threads(form.geotiff_options(BLOCK_SHAPE, users), threads)
-    if form.driver == "COG":
-        codec = form.codec["COMPRESS"].replace("PACKBITS", "DEFLATE")  # A COG cannot have PACKBITS.
-        defaults = {"BIGTIFF": "IF_SAFER", "COMPRESS": codec}
-        if "PREDICTOR" in form.codec and "COMPRESS" not in users:
-            defaults["PREDICTOR"] = "YES"
-        return with_threads({**defaults, **users}, threads)
-    if form.driver == "JP2OpenJPEG" and "QUALITY" not in users:
-        return {"REVERSIBLE": "YES", "QUALITY": "100", **users}
-    return users
+def _same_place(expected: Grid, found: Grid) -> bool:
+    if expected.window != found.window:
+        return False
+    if expected.transform == NO_TRANSFORM:
+        return True
+    corners = np.array([[0, expected.width, 0, expected.width], [0, 0, expected.height, expected.height]])
+    placed = np.array(expected.to_cells(*found.to_map(*corners)))
+    return bool(np.abs(placed - corners).max() <= _GRID_TOLERANCE)
 
 
-## Trying out a format on a corner of the grid, so that what it cannot hold is refused before the work.
+def _first_difference(expected: RasterSource, found: RasterSource, advance: Advance) -> str | None:
+    """In words; None if all cells are alike."""
+    windows = _windows_of(found)
+    for index, window in enumerate(windows):
+        advance(index / len(windows))
+        wanted = read_values(expected, window)
+        held = read_values(found, window)
+        differs = ~np.isclose(held, wanted, rtol=_VALUE_TOLERANCE, atol=0, equal_nan=True)
+        if differs.any():
+            return f"{_spelled(wanted[differs][0])} reads back as {_spelled(held[differs][0])}"
+    return None
 
 
-SIDE = 256
-_DRIVERS_OF_FIXED_SIZES = ("SRTMHGT", "DTED", "USGSDEM")  # They take no corner, but their grids are small.
+def _windows_of(raster: RasterSource) -> list[Window]:
+    """They cover it, and hold whole blocks as far as memory allows, so that a format in rows is decoded once."""
+    extent = raster.grid.window
+    height, width = (math.ceil(side / block) * block for side, block in zip(_COMPARED_SHAPE, raster.block.shape))
+    width = min(width, extent.width, _MOST_COMPARED_CELLS)
+    height = min(height, _MOST_COMPARED_CELLS // width)
+    return [window.overlap(extent) or window for window in extent.blocks((height, width))]
 
 
-def try_format(form: RasterFormat, stage: Stage, feedback: Feedback) -> bool:
-    """Raise what writing the output would. Returns whether the format has kept the CRS."""
-    feedback.phase(f"Trying the {form.driver} format", 0.01)
-    sample = stage.scratch / "sample"
-    folder = stage.scratch / "trial"
-    with writing(stage.name):
-        folder.mkdir()
-        _write_sample(form, sample)
-    # Some formats take their place from the name of the file.
-    copy = Copy.of(form, sample, folder / stage.path.name, stage, threads=1)
-    copy.write(feedback.advance)
-    with writing(stage.name):
-        stage.destination.refuse_replacing({file.name: file.read_bytes for file in folder.iterdir()})
-    keeps_crs = copy.read_back(feedback.advance).keeps_crs
-    shutil.rmtree(folder, ignore_errors=True)  # What a killed run leaves must not look like a result.
-    return keeps_crs
-
-
-def _write_sample(form: RasterFormat, path: Path) -> None:
-    """A VRT that is described like a draft of the output. Its values are ones that any DEM could have."""
-    window = form.grid.window
-    if form.driver not in _DRIVERS_OF_FIXED_SIZES:
-        window = Window(0, 0, min(window.height, SIDE), min(window.width, SIDE))
-    values = np.array([value for value in range(1, 101) if value != form.band.nodata_tag], form.band.dtype)
-    stored = np.resize(values, window.shape)
-    cells = f"{path}-cells"
-    with closed(form.create("GTiff", cells, window, {"COMPRESS": "DEFLATE"})) as dataset:
-        write_cells(dataset, 0, 0, TileCells(stored))
-    # A GeoTIFF calls its band grey, which a draft does not, and some formats refuse.
-    close(gdal.Translate(str(path), cells, options="-of VRT -colorinterp undefined"))
-
-
-class ConvertingSink(OverlaySink):
-    """A `RasterSink` for what cannot be written tile by tile."""
-
-    finishing_share = 0.55
-
-    def __init__(self, form: RasterFormat, stage: Stage, workers: Workers, feedback: Feedback) -> None:
-        super().__init__(form, stage, workers.checkpoint_spill, feedback, is_draft=True)
-        self._workers = workers
-        self._copy = Copy.of(form, self.path, stage.path, stage, workers.threads)
-        is_sure_to_work = self._copy.is_tiff and not form.options
-        self._can_keep_crs = is_sure_to_work or try_format(form, stage, feedback)
-
-    def finish(self, share: float) -> None:
-        super().finish(share)
-        driver = self._form.driver
-        self._feedback.phase(f"Writing the {driver} file", share if self._copy.is_tiff else 0.6 * share)
-        warnings = self._workers.call(self._copy.write)
-        if not self._copy.is_tiff:
-            self._feedback.phase(f"Checking the {driver} file", share)
-            warnings += self._read_back()
-        for warning in warnings:
-            self._feedback.warn(f"{self._stage.path.name}: {warning}")
-
-    def _read_back(self) -> list[str]:
-        """Returns warnings."""
-        findings = self._workers.call(self._copy.read_back)
-        if self._can_keep_crs and not findings.keeps_crs:
-            raise TerraburnError(f"Cannot write '{self._stage.name}': its CRS does not read back. Check the disk.")
-        warnings = []
-        if not findings.keeps_crs:
-            warnings.append(f"the format {self._form.driver} does not keep the CRS. Assign it when you load the file.")
-        if findings.changed_cells:
-            warnings.append(f"with these CREATION_OPTIONS, {findings.changed_cells}")
-        return warnings
+def _spelled(value: float) -> str:
+    return "nodata" if np.isnan(value) else f"{value:.9g}"

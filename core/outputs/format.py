@@ -1,69 +1,30 @@
-"""What an output raster looks like on disk: its format, its creation options and the description of its band."""
+"""What an output raster looks like on disk: its driver, its creation options and the description of its band."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar, Union
+from typing import NamedTuple, Union
 
 import numpy as np
 from osgeo import gdal
 
 from ..errors import TerraburnError
-from ..feedback import Advance
+from ..gdal_utils import guarded
 from ..geo.crs import as_reference
 from ..geo.grid import NO_TRANSFORM, Grid, Window
 from ..parameters import Number
 from ..rasters.band import Band, fit
 from ..rasters.source import Block, RasterFile, RasterSource
-from ..spill import Spilled, SpillFolder, storable
-from .side_files import writable_driver
-from .staging import Destination
-
-## GDAL's creation options, as people give them and as GDAL takes them.
-
 
 CreationOptions = Union[str, Iterable[str], Mapping[str, object], None]
-_KEY = re.compile(r"[^\s\0\ud800-\udfff,;]+")
-_UNFIT = re.compile(r"[\0\ud800-\udfff]")
 
-
-def parse_options(given: CreationOptions) -> dict[str, str]:
-    options = {}
-    for item in _items(given):
-        if isinstance(item, str) and not item.strip():
-            continue
-        key, equals, value = (part.strip() for part in str(item).partition("="))
-        # GDAL would end a value at a zero byte, and cannot be given what is not UTF-8.
-        is_option = isinstance(item, str) and equals and _KEY.fullmatch(key) and not _UNFIT.search(value)
-        if not is_option:
-            raise TerraburnError(f"CREATION_OPTIONS: cannot read {item!r}. Write them like COMPRESS=ZSTD|PREDICTOR=2.")
-        options[key.upper()] = value
-    return options
-
-
-def as_list(options: Mapping[str, object]) -> list[str]:
-    return [f"{key}={value}" for key, value in options.items()]
-
-
-def _items(given: CreationOptions) -> Iterable[object]:
-    if isinstance(given, Mapping):
-        return as_list(given)
-    if isinstance(given, str):
-        without_flags = re.sub(r"(^|\s)-co\s", " ", given.rstrip(",; "))  # As copied from a command line.
-        # QGIS puts bars between options. Other separators count only before a key, since a value may hold them.
-        return re.split(r"\||[,;\s]+(?=\w+\s*=)", without_flags)
-    if given is None:
-        return []
-    return given if isinstance(given, Iterable) else [given]
-
-
-_DRIVERS_WITH_NAN = ("GTiff", "COG", "VRT")  # Some others cannot have it as their nodata.
 TIFF_BLOCK_STEP = 16  # The sides of a TIFF's blocks must be multiples of this.
-
+_BLOCK_SIDE = 512
+_LARGEST_KEPT_BLOCK_SIDE = 2048
 # The lossless codecs, each with the options that make it fastest.
 LOSSLESS_CODECS = {
     "NONE": {},
@@ -79,22 +40,9 @@ LOSSLESS_CODECS = {
 _NO_PREDICTOR, _INTEGER_PREDICTOR, _FLOAT_PREDICTOR = "1", "2", "3"
 # Endings that GDAL gives to several drivers, or to none.
 _DRIVER_FOR = {(".cog", ".cog.tif", ".cog.tiff"): "COG", (".tif", ".tiff"): "GTiff", (".zarr",): "Zarr"}
-
-
-@dataclass(frozen=True)
-class PathWithDriver:
-    """The name of an output, with the GDAL driver that the user has picked for it."""
-
-    path: str
-    driver: str
-
-    def __fspath__(self) -> str:
-        return self.path
-
-
-def picked_driver(given: object) -> str | None:
-    """Of an output as it was given."""
-    return given.driver if isinstance(given, PathWithDriver) else None
+_DRIVERS_WITH_NAN = ("GTiff", "COG", "VRT")  # Some others cannot have it as their nodata.
+_OPTION_KEY = re.compile(r"[^\s\0\ud800-\udfff,;]+")
+_UNFIT_IN_VALUE = re.compile(r"[\0\ud800-\udfff]")  # GDAL ends a value at a zero byte, and takes only UTF-8.
 
 
 class Base(NamedTuple):
@@ -159,6 +107,14 @@ class RasterFormat:
             driver, source.grid, band, options, _codec(base, dtype), base, may_become_float=data_type == "auto"
         )
 
+    @staticmethod
+    def of_changes(source: RasterSource, path: Path, picked: str | None = None) -> RasterFormat:
+        """The format for differences of a source's heights. Its nodata is a value that no difference has."""
+        driver = _driver("CHANGE", path, picked)
+        nodata = _nodata_for_floats(driver)
+        band = Band(1, np.dtype(np.float32), unit=source.bands[0].unit, description="change", nodata_tag=nodata)
+        return RasterFormat(driver, source.grid, band, starts_missing=True)
+
     def with_floats(self) -> RasterFormat:
         """With the narrowest float type that holds the values of its own type."""
         dtype = np.promote_types(self.band.dtype, np.float32)
@@ -178,22 +134,22 @@ class RasterFormat:
         band = replace(self.band, nodata_tag=nodata, also_missing=(), is_masked=self.band.is_masked or nodata is None)
         return replace(self, band=band, taken=taken)
 
-    @staticmethod
-    def of_changes(source: RasterSource, path: Path, picked: str | None = None) -> RasterFormat:
-        """The format for differences of a source's heights. Its nodata is a value that no difference has."""
-        driver = _driver("CHANGE", path, picked)
-        nodata = _nodata_for_floats(driver)
-        band = Band(1, np.dtype(np.float32), unit=source.bands[0].unit, description="change", nodata_tag=nodata)
-        return RasterFormat(driver, source.grid, band, starts_missing=True)
+    def block_shape(self, tile_shape: tuple[int, int]) -> tuple[int, int]:
+        """For a GeoTIFF: the base's own blocks if it has square ones, else the largest that divide the tiles."""
+        if self.base and self.base.file.driver == "GTiff":
+            height, width = self.base.block.shape
+            if height == width and height % TIFF_BLOCK_STEP == 0 and height <= _LARGEST_KEPT_BLOCK_SIDE:
+                return height, width
+        return _block_side(tile_shape[0], self.grid.height), _block_side(tile_shape[1], self.grid.width)
 
-    def geotiff_options(self, block_shape: tuple[int, int], users: Mapping[str, str]) -> dict[str, str]:
-        """Our defaults, under the options of the user where the file is one that they get."""
+    def geotiff_options(self, block_shape: tuple[int, int]) -> dict[str, str]:
+        """The user's creation options, over our defaults."""
         options = {"TILED": "YES", "BIGTIFF": "IF_SAFER"}
-        if "COMPRESS" not in users:
+        if "COMPRESS" not in self.options:
             options.update(self.codec)
-        if users.get("TILED", "YES").upper() in ("YES", "TRUE", "ON", "1"):
+        if self.options.get("TILED", "YES").upper() in ("YES", "TRUE", "ON", "1"):
             options["BLOCKYSIZE"], options["BLOCKXSIZE"] = map(str, block_shape)
-        return {**options, **users}
+        return {**options, **self.options}
 
     def create(self, driver: str, path: str, window: Window, options: Mapping[str, str]) -> gdal.Dataset:
         """An empty dataset for a window of the grid."""
@@ -223,13 +179,67 @@ class RasterFormat:
         theirs.SetDescription(band.description)
 
 
-class RasterOutput(NamedTuple):
-    destination: Destination
-    format: RasterFormat
+@dataclass(frozen=True)
+class PathWithDriver:
+    """The name of an output, with the GDAL driver that the user has picked for it."""
+
+    path: str
+    driver: str
+
+    def __fspath__(self) -> str:
+        return self.path
+
+
+def picked_driver(given: object) -> str | None:
+    """Of an output as it was given."""
+    return given.driver if isinstance(given, PathWithDriver) else None
+
+
+def writable_driver(path: Path, capability: str, named: str | None = None) -> str | None:
+    """The driver with that name, or else the first for the path's extension, if it can write."""
+    with guarded("list GDAL's formats"):
+        for driver in map(gdal.GetDriver, range(gdal.GetDriverCount())):
+            matches = driver.ShortName.lower() == named.lower() if named else _has_extension(driver, path)
+            can_write = driver.GetMetadataItem(gdal.DCAP_CREATE) or driver.GetMetadataItem(gdal.DCAP_CREATECOPY)
+            if matches and can_write and driver.GetMetadataItem(capability):
+                return str(driver.ShortName)
+    return None
+
+
+def parse_options(given: CreationOptions) -> dict[str, str]:
+    """Creation options, in any of the ways in which people give them."""
+    options = {}
+    for item in _items(given):
+        if isinstance(item, str) and not item.strip():
+            continue
+        key, equals, value = (part.strip() for part in str(item).partition("="))
+        is_option = (
+            isinstance(item, str) and equals and _OPTION_KEY.fullmatch(key) and not _UNFIT_IN_VALUE.search(value)
+        )
+        if not is_option:
+            raise TerraburnError(f"CREATION_OPTIONS: cannot read {item!r}. Write them like COMPRESS=ZSTD|PREDICTOR=2.")
+        options[key.upper()] = value
+    return options
+
+
+def as_list(options: Mapping[str, object]) -> list[str]:
+    return [f"{key}={value}" for key, value in options.items()]
 
 
 def gdal_type(dtype: np.dtype) -> int:
     return int(gdal.GetDataTypeByName("Byte" if dtype == np.uint8 else dtype.name))
+
+
+def _items(given: CreationOptions) -> Iterable[object]:
+    if isinstance(given, Mapping):
+        return as_list(given)
+    if isinstance(given, str):
+        without_flags = re.sub(r"(^|\s)-co\s", " ", given.rstrip(",; "))  # As copied from a command line.
+        # QGIS puts bars between options. Other separators count only before a key, since a value may hold them.
+        return re.split(r"\||[,;\s]+(?=\w+\s*=)", without_flags)
+    if given is None:
+        return []
+    return given if isinstance(given, Iterable) else [given]
 
 
 def _driver(parameter: str, path: Path, named: str | None) -> str:
@@ -240,6 +250,11 @@ def _driver(parameter: str, path: Path, named: str | None) -> str:
         what = f"a raster format named '{named}'" if named else f"rasters that end in '{path.suffix}'"
         raise TerraburnError(f"{parameter}: GDAL cannot write {what}. Use .tif, .cog.tif or .vrt, for example.")
     return driver
+
+
+def _has_extension(driver: gdal.Driver, path: Path) -> bool:
+    extensions = (driver.GetMetadataItem(gdal.DMD_EXTENSIONS) or "").split()
+    return path.name.lower().endswith(tuple(f".{extension}" for extension in extensions))  # Such as .gpkg.zip.
 
 
 def _nodata_tag(original: Band, dtype: np.dtype, further: float | None) -> Number | None:
@@ -282,52 +297,7 @@ def _codec(base: Base | None, dtype: np.dtype) -> dict[str, str]:
     return options
 
 
-## The finished tiles of an output raster, on their way from the task that made them to the file.
-
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-
-class TileCells(NamedTuple):
-    stored: np.ndarray  # In the output's type.
-    masked: np.ndarray | None = None  # The cells that the output's mask hides; None if there are none.
-    changed: np.ndarray | None = None  # The cells that differ from those of the format's base; None if none does.
-
-
-@storable
-class EncodedTile(NamedTuple):
-    """What a task hands to the run's own thread for one tile."""
-
-    window: Window
-    cells: TileCells | None = None  # None if the task has compressed them itself.
-    shelved: Spilled | None = None  # What it has compressed them to, if the sink or a checkpoint needs that.
-    block_sizes: dict[int, int] | None = None  # If that is a series of blocks: the bytes of each, by its number.
-
-
-Pack = Callable[[Window, TileCells], EncodedTile]  # What a task calls on each finished tile.
-
-
-class Workers(Protocol):
-    """What a sink must know of the runner. On a cluster, a worker completes the file, near the data."""
-
-    threads: int
-
-    @property
-    def checkpoint_spill(self) -> SpillFolder | None:
-        """That of the checkpoint, if there is one. A parcel must then hold all that a later run needs of its tile."""
-
-    def spill_folder(self, scratch: Path) -> SpillFolder:
-        """Where tasks put their bytes. It has no folder if they run in this process."""
-
-    def map(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]: ...
-
-    def call(self, task: Callable[[Advance], Result]) -> Result: ...
-
-
-def write_cells(dataset: gdal.Dataset, top: int, left: int, cells: TileCells) -> None:
-    band = dataset.GetRasterBand(1)
-    band.WriteArray(cells.stored, left, top)
-    if band.GetMaskFlags() == gdal.GMF_PER_DATASET:
-        is_valid = np.ones(cells.stored.shape, bool) if cells.masked is None else ~cells.masked
-        band.GetMaskBand().WriteArray(is_valid * np.uint8(255), left, top)
+def _block_side(tile: int, whole: int) -> int:
+    dividing = math.gcd(tile, _BLOCK_SIDE) if tile % TIFF_BLOCK_STEP == 0 else _BLOCK_SIDE
+    spanning = math.ceil(whole / TIFF_BLOCK_STEP) * TIFF_BLOCK_STEP
+    return min(dividing, spanning)

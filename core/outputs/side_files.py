@@ -16,27 +16,9 @@ from typing import NamedTuple
 
 from osgeo import gdal
 
-from ..gdal_utils import guarded, without_exceptions
+from ..gdal_utils import without_exceptions
 from ..rasters.changes import TILES_SUFFIX
-
-## Which of GDAL's drivers writes a file.
-
-
-def writable_driver(path: Path, capability: str, named: str | None = None) -> str | None:
-    """The driver with that name, or else the first for the path's extension, if it can write."""
-    with guarded("list GDAL's formats"):
-        for driver in map(gdal.GetDriver, range(gdal.GetDriverCount())):
-            matches = driver.ShortName.lower() == named.lower() if named else _has_extension(driver, path)
-            can_write = driver.GetMetadataItem(gdal.DCAP_CREATE) or driver.GetMetadataItem(gdal.DCAP_CREATECOPY)
-            if matches and can_write and driver.GetMetadataItem(capability):
-                return str(driver.ShortName)
-    return None
-
-
-def _has_extension(driver: gdal.Driver, path: Path) -> bool:
-    extensions = (driver.GetMetadataItem(gdal.DMD_EXTENSIONS) or "").split()
-    return path.name.lower().endswith(tuple(f".{extension}" for extension in extensions))  # Such as .gpkg.zip.
-
+from .format import writable_driver
 
 # Added to the whole name of a file: statistics, overviews, masks, attribute tables, and the logs of SQLite.
 _ADDED = (

@@ -1,4 +1,8 @@
-"""Outputs are built in a hidden folder beside their place, and moved there only when whole."""
+"""Outputs are built in a hidden folder beside their place, and moved there only when whole.
+
+A `Destination` is checked while a job is planned. `staged` gives each a `Stage` to write in, and then publishes all of
+them or none.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +12,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Union
+
+from osgeo import gdal
 
 from ..address import file_on_disk
 from ..errors import TerraburnError
@@ -20,8 +26,31 @@ from .side_files import SideFiles, is_added_to
 
 _LONGEST_ENDING = ".aux.xml"  # That GDAL or SQLite adds to an output's name while writing it.
 _ERRORS_OF_NAMES = (errno.EINVAL, errno.EILSEQ)
+_SPARE_BYTES = 2**16  # At least a block of any usual file system, so that it does not fit into the slack of a file.
 
 _Identity = Union[tuple[int, int], str]  # Equal for two names of one file.
+
+
+@contextmanager
+def staged(destinations: Sequence[Destination], feedback: Feedback | None = None) -> Iterator[list[Stage]]:
+    """If the block ends well, all outputs are moved into place; otherwise none is.
+
+    Destinations may name one file if they can share it. Merges into files that exist cannot be taken back, so they are
+    committed last, when all else has been done.
+    """
+    with ExitStack() as cleanup:
+        stages = [Stage(destination, cleanup) for destination in destinations]
+        yield stages
+        hosts = _joined_by_file(stages)
+        warnings = []
+        with ExitStack() as undo:
+            with ExitStack() as commits:
+                for stage in hosts:
+                    with writing(stage.name):
+                        warnings += stage.publish(undo, commits)
+            undo.pop_all()
+    for warning in warnings:
+        Feedback.of(feedback).warn(warning)
 
 
 class Destination:
@@ -92,9 +121,9 @@ class Destination:
 
     def try_name_in(self, folder: Path) -> None:
         """Only making a file shows what the disk takes, such as a stick from Windows. The folder must be empty."""
-        trial = folder / f"{self.path.name}{_LONGEST_ENDING}"
+        probe = folder / f"{self.path.name}{_LONGEST_ENDING}"
         try:
-            trial.touch()
+            probe.touch()
         except FileNotFoundError:  # How Windows refuses a path that is too long.
             raise self._forbidden_name() from None
         except OSError as error:
@@ -102,7 +131,7 @@ class Destination:
             raise
         if not any(name.lower().endswith(_LONGEST_ENDING) for name in os.listdir(folder)):
             raise self._forbidden_name()  # Windows has taken it for a device, or for a stream in another file.
-        trial.unlink()
+        probe.unlink()
 
     def refuse_input(self, path: Path) -> None:
         if _identity(path) in self._inputs:
@@ -193,26 +222,36 @@ class Stage:
         ]
 
 
-@contextmanager
-def staged(destinations: Sequence[Destination], feedback: Feedback | None = None) -> Iterator[list[Stage]]:
-    """If the block ends well, all outputs are moved into place; otherwise none is.
+def is_same_file(first: Path, second: Path) -> bool:
+    """Also through links, and for files that are yet to be written."""
+    if _identity(first) is None:
+        return os.path.normcase(os.path.realpath(first)) == os.path.normcase(os.path.realpath(second))
+    return _identity(first) == _identity(second)
 
-    Destinations may name one file if they can share it. Merges into files that exist cannot be taken back, so they are
-    committed last, when all else has been done.
+
+def check_files(folder: Path) -> None:
+    """Raise an `OSError` if any file in the folder may have been cut short. Call it within `writing`.
+
+    Many of GDAL's drivers report success although a write has failed.
     """
-    with ExitStack() as cleanup:
-        stages = [Stage(destination, cleanup) for destination in destinations]
-        yield stages
-        hosts = _joined_by_file(stages)
-        warnings = []
-        with ExitStack() as undo:
-            with ExitStack() as commits:
-                for stage in hosts:
-                    with writing(stage.name):
-                        warnings += stage.publish(undo, commits)
-            undo.pop_all()
-    for warning in warnings:
-        Feedback.of(feedback).warn(warning)
+    files = [path for path in folder.rglob("*") if path.is_file()]
+    _check_room(files)
+    for path in files:
+        if path.name.endswith(".aux.xml"):  # GDAL would pass over a broken one, and the nodata or CRS in it.
+            gdal.ParseXMLString(path.read_bytes().decode(errors="replace"))
+
+
+def _check_room(files: Sequence[Path]) -> None:
+    """A full disk, a quota or a limit on size that has cut one of these files short still keeps them from growing."""
+    if not files:
+        return
+    largest = max(files, key=os.path.getsize)
+    size = largest.stat().st_size
+    try:
+        with open(largest, "ab") as file:
+            file.write(os.urandom(_SPARE_BYTES))  # Zeros take no room on a file system that compresses.
+    finally:
+        os.truncate(largest, size)
 
 
 def _joined_by_file(stages: Sequence[Stage]) -> list[Stage]:
@@ -226,13 +265,6 @@ def _joined_by_file(stages: Sequence[Stage]) -> list[Stage]:
             with writing(stage.name):
                 stage.join(host)
     return hosts
-
-
-def is_same_file(first: Path, second: Path) -> bool:
-    """Also through links, and for files that are yet to be written."""
-    if _identity(first) is None:
-        return os.path.normcase(os.path.realpath(first)) == os.path.normcase(os.path.realpath(second))
-    return _identity(first) == _identity(second)
 
 
 def _move(source: Path, target: Path, undo: ExitStack) -> None:

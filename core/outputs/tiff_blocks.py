@@ -1,16 +1,15 @@
-"""Copying compressed blocks between tiled TIFFs without recoding them (TIFF 6.0, section 15, and BigTIFF)."""
+"""The structure of a TIFF (TIFF 6.0, section 15, and BigTIFF), to copy its blocks as bytes and to check it."""
 
 from __future__ import annotations
 
 import math
 import os
 import struct
-from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from osgeo import gdal
 
 _WIDTH, _HEIGHT, _BITS, _COMPRESSION = 256, 257, 258, 259
 _STRIP_OFFSETS, _STRIP_BYTE_COUNTS = 273, 279
@@ -38,6 +37,7 @@ _USED_TAGS = {*_ENCODING, _STRIP_OFFSETS, _STRIP_BYTE_COUNTS, _OFFSETS, _BYTE_CO
 # By TIFF's number for a type.
 _INTEGER_TYPES = {3: "u2", 4: "u4", 16: "u8"}
 _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4, 16: 8, 17: 8, 18: 8}
+_BYTE_ORDERS = {b"II": "<", b"MM": ">"}
 
 
 class UnsoundTiff(OSError):
@@ -52,7 +52,6 @@ class _Layout(NamedTuple):
     entry_count_type: str
 
 
-_BYTE_ORDERS = {b"II": "<", b"MM": ">"}
 _LAYOUTS = {42: _Layout("I", 4, "H"), 43: _Layout("Q", 8, "Q")}  # By the version in the header.
 
 
@@ -156,24 +155,19 @@ class TiffDirectory:
         return int(number.unpack(self._read(file, position, number.size))[0])
 
 
-def check_extent(file: BinaryIO) -> None:
-    """Raise `UnsoundTiff` unless all images lie within the file. Masks and overviews are images too."""
-    directory = TiffDirectory(file)
-    visited = {0}
-    while directory.next_position not in visited:
-        visited.add(directory.next_position)
-        directory = TiffDirectory(file, directory.next_position)
-
-
 class BlockAppender:
     """Adds the blocks that a tiled TIFF has left unwritten. They count once `finish` has been called."""
 
-    def __init__(self, target: BinaryIO, donor: BinaryIO | None) -> None:
-        """The donor is a file whose blocks are like the target's."""
-        self._target, self._ours = target, TiffDirectory(target)
-        self._donor = (donor, TiffDirectory(donor)) if donor else None
+    def __init__(self, target: Path, base: str | None) -> None:
+        """The base is a file whose blocks are like the target's."""
+        with ExitStack() as files:
+            self._target = files.enter_context(open(target, "r+b"))
+            self._ours = TiffDirectory(self._target)
+            base_file = files.enter_context(open(base, "rb")) if base else None
+            self._base = (base_file, TiffDirectory(base_file)) if base_file else None
+            self._files = files.pop_all()
         self._largest_offset = np.iinfo(self._ours.offsets.dtype).max
-        self._end = target.seek(0, os.SEEK_END)
+        self._end = self._target.seek(0, os.SEEK_END)
 
     def append(self, block: int, data: bytes | memoryview) -> None:
         if self._end + len(data) > self._largest_offset:
@@ -183,10 +177,10 @@ class BlockAppender:
         self._end += self._target.write(data)
 
     def copy(self, block: int) -> None:
-        """Append the donor's block as it is."""
-        if self._donor is None:
+        """Append the base's block as it is."""
+        if self._base is None:
             raise OSError("the DEM's blocks can no longer be copied")
-        file, theirs = self._donor
+        file, theirs = self._base
         file.seek(int(theirs.offsets[block]))
         self.append(block, file.read(int(theirs.byte_counts[block])))
 
@@ -194,37 +188,21 @@ class BlockAppender:
         for tag in (_OFFSETS, _BYTE_COUNTS):
             self._target.seek(self._ours.positions[tag])
             self._target.write(self._ours.tags[tag].tobytes())
+        self._files.close()
 
-
-## Knowing that written files are whole. Many of GDAL's drivers report success although a write has failed.
-
-
-SPARE_BYTES = 2**16  # At least a block of any usual file system, so that it does not fit into the slack of a file.
-
-
-def check_files(folder: Path) -> None:
-    """Raise an `OSError` if any file in the folder may have been cut short. Call it within `writing`."""
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    _check_room(files)
-    for path in files:
-        if path.name.endswith(".aux.xml"):  # GDAL would pass over a broken one, and the nodata or CRS in it.
-            gdal.ParseXMLString(path.read_bytes().decode(errors="replace"))
-
-
-def _check_room(files: Sequence[Path]) -> None:
-    """A full disk, a quota or a limit on size that has cut one of these files short still keeps them from growing."""
-    if not files:
-        return
-    largest = max(files, key=os.path.getsize)
-    size = largest.stat().st_size
-    try:
-        with open(largest, "ab") as file:
-            file.write(os.urandom(SPARE_BYTES))  # Zeros take no room on a file system that compresses.
-    finally:
-        os.truncate(largest, size)
+    def close(self) -> None:
+        with suppress(OSError):  # Only a run that has failed already leaves anything to flush.
+            self._files.close()
 
 
 def check_tiff(path: Path) -> None:
-    """Much cheaper than decoding the file: all that its directories point to must lie within it."""
+    """Raise `UnsoundTiff` unless all images lie within the file, which is much cheaper than decoding them.
+
+    Masks and overviews are images too.
+    """
     with open(path, "rb") as file:
-        check_extent(file)
+        directory = TiffDirectory(file)
+        visited = {0}
+        while directory.next_position not in visited:
+            visited.add(directory.next_position)
+            directory = TiffDirectory(file, directory.next_position)

@@ -1,4 +1,8 @@
-"""What a table holds: attribute columns as numpy arrays, and the geometries of its rows."""
+"""What a table holds: attribute columns as numpy arrays, and the geometries of its rows.
+
+A column's dtype is the field's type, and NULL is NaN, NaT, None or masked. A column of objects holds text, blobs as
+`bytes`, or `datetime` objects if any of its date-times has a time zone.
+"""
 
 from __future__ import annotations
 
@@ -14,9 +18,44 @@ from osgeo import ogr
 
 from ..gdal_utils import guarded
 
-## Attribute columns as numpy arrays. The dtype is the field's type; NULL is NaN, NaT, None or masked.
-##
-## A column of objects holds text, blobs as `bytes`, or `datetime` objects if any of its date-times has a time zone.
+_HEADER_BYTES = 5  # WKB begins with its byte order and its type.
+_POINTS_AT_ONCE = 2**16  # Making bytes holds the GIL, which the thread that reports progress must get in between.
+_WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
+# An empty geometry ends in a count of 0 or in a NaN, here little-endian. Few others do.
+_EMPTY_ENDINGS = (b"\0\0\0\0", b"\xf8\x7f", b"\xf8\xff")
+# Hardly any format has these types, so they become the ones that have the same rings.
+_PLAIN_TYPES = {
+    ogr.wkbTriangle: ogr.wkbPolygon,
+    ogr.wkbTIN: ogr.wkbMultiPolygon,
+    ogr.wkbPolyhedralSurface: ogr.wkbMultiPolygon,
+}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A table apart from how it was computed and where it is saved.
+
+    It is plain data, so that rearranging a table is a function from contents to contents.
+    """
+
+    columns: Mapping[str, np.ndarray]  # Of one length.
+    # The labels that tell rows apart, which need not be columns.
+    dimensions: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # The columns that add up, and so are 0 rather than unknown for a combination of labels that has no row.
+    totals: frozenset[str] = frozenset()
+    geometries: Geometries | None = None
+    headline: str | None = None  # The column to colour a map by. Only a table with one row for each zone has one.
+    aliases: Mapping[str, str] = field(default_factory=dict)  # By a column's title, one that people read more easily.
+
+    @property
+    def row_count(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def in_utc(self) -> Contents:
+        """With numpy's date-times, in UTC, for those that have a time zone."""
+        columns = {title: _in_utc(column) for title, column in self.columns.items()}
+        dimensions = {title: _in_utc(labels) for title, labels in self.dimensions.items()}
+        return replace(self, columns=columns, dimensions=dimensions)
 
 
 class FieldType(Enum):
@@ -75,12 +114,12 @@ def _moment(text: str | None) -> datetime | None:
         return None
 
 
-def without_zones(column: np.ndarray) -> np.ndarray:
+def _in_utc(column: np.ndarray) -> np.ndarray:
     """Date-times that have a zone as numpy's, in UTC. Any other column is returned as it is."""
     if column.dtype.kind != "O" or field_type(column) is not FieldType.DATE_TIME:
         return column
-    in_utc = [item.astimezone(timezone.utc).replace(tzinfo=None) if item and item.tzinfo else item for item in column]
-    return np.array(in_utc, "M8[ms]")
+    naive = [item.astimezone(timezone.utc).replace(tzinfo=None) if item and item.tzinfo else item for item in column]
+    return np.array(naive, "M8[ms]")
 
 
 def with_nulls(column: np.ndarray, absent: np.ndarray) -> np.ndarray:
@@ -110,7 +149,7 @@ def python_values(column: np.ndarray) -> list[object]:
 
 def ranks(column: np.ndarray) -> np.ndarray:
     """Each entry's place among the column's distinct values, with NULL last."""
-    column = without_zones(column)
+    column = _in_utc(column)
     absent = nulls(column)
     distinct, places = np.unique(np.ma.getdata(column)[~absent], return_inverse=True)
     result = np.full(len(column), len(distinct), np.int64)
@@ -139,24 +178,10 @@ def side_by_side(copied: Mapping[str, np.ndarray], ours: Mapping[str, np.ndarray
     return {**renamed, **ours}
 
 
-## The geometries of a table's rows.
-
-
-_HEADER_BYTES = 5  # WKB begins with its byte order and its type.
-_POINTS_AT_ONCE = 2**16  # Making bytes holds the GIL, which the thread that reports progress must get in between.
-_WKB_POINT = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
-# An empty geometry ends in a count of 0 or in a NaN, here little-endian. Few others do.
-_EMPTY_ENDINGS = (b"\0\0\0\0", b"\xf8\x7f", b"\xf8\xff")
-# Hardly any format has these types, so they become the ones that have the same rings.
-_PLAIN_TYPES = {
-    ogr.wkbTriangle: ogr.wkbPolygon,
-    ogr.wkbTIN: ogr.wkbMultiPolygon,
-    ogr.wkbPolyhedralSurface: ogr.wkbMultiPolygon,
-}
-
-
 @dataclass(frozen=True)
 class Geometries:
+    """One for each row of a table, as WKB."""
+
     wkbs: Sequence[bytes | None]
     crs: str
 
@@ -236,30 +261,3 @@ def _as_plain(kind: int) -> int:
 
 def _as_collection(kind: int) -> int:
     return kind if ogr.GT_IsSubClassOf(kind, ogr.wkbGeometryCollection) else int(ogr.GT_GetCollection(kind))
-
-
-## What a table holds, apart from how it was computed and from where it is saved.
-
-
-@dataclass(frozen=True)
-class Contents:
-    """Plain data, so that rearranging a table is a function from contents to contents."""
-
-    columns: Mapping[str, np.ndarray]  # Of one length, with NULL as described in `columns`.
-    # The labels that tell rows apart, which need not be columns.
-    dimensions: Mapping[str, np.ndarray] = field(default_factory=dict)
-    # The columns that add up, and so are 0 rather than unknown for a combination of labels that has no row.
-    totals: frozenset[str] = frozenset()
-    geometries: Geometries | None = None
-    headline: str | None = None  # The column to colour a map by. Only a table with one row for each zone has one.
-    aliases: Mapping[str, str] = field(default_factory=dict)  # By a column's title, one that people read more easily.
-
-    @property
-    def row_count(self) -> int:
-        return len(next(iter(self.columns.values())))
-
-    def without_zones(self) -> Contents:
-        """With numpy's date-times, in UTC, for those that have a time zone."""
-        columns = {title: without_zones(column) for title, column in self.columns.items()}
-        dimensions = {title: without_zones(labels) for title, labels in self.dimensions.items()}
-        return replace(self, columns=columns, dimensions=dimensions)

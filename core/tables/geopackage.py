@@ -1,4 +1,4 @@
-"""A table as a layer of a GeoPackage, which is new or holds other layers already."""
+"""A table as a layer of a GeoPackage: writing a new file, and replacing layers in one that holds others already."""
 
 from __future__ import annotations
 
@@ -17,15 +17,13 @@ import numpy as np
 from osgeo import gdal, ogr
 
 from ..errors import TerraburnError
-from ..gdal_utils import closed, collected_warnings, quoted
+from ..gdal_utils import closed, collected_warnings, guarded, quoted
 from ..geo.crs import as_reference
 from .columns import Contents, FieldType, Geometries, distinct_names, field_type, python_values
 
-## A table as a GeoPackage. GDAL makes the empty layer, and the rows go in through SQLite, which is much faster.
-
-
-SQL_VARIABLES = 999  # What every SQLite allows in one statement.
 MOST_COLUMNS = 1998  # SQLite's 2,000, less the key and the geometry.
+SECONDS_TO_WAIT = 10  # For another program that is reading or writing the file.
+_SQL_VARIABLES = 999  # What every SQLite allows in one statement.
 _LITTLE_ENDIAN_FLAG, _EMPTY_FLAG = 0x01, 0x10  # In the header of a geometry.
 _OPTIONAL = 2  # What a GeoPackage says of Z or M if only some geometries have it.
 _OGR_TYPES = {
@@ -37,10 +35,46 @@ _OGR_TYPES = {
     FieldType.DATE: ogr.OFTDate,
     FieldType.DATE_TIME: ogr.OFTDateTime,
 }
+_SYSTEMS = "gpkg_spatial_ref_sys"
+_WKT2 = "definition_12_063"  # The column that an extension adds to that table. Another adds `epoch`.
+_UNDEFINED = "undefined"
+_FIRST_OWN_SRS_ID = 100_000  # Lower numbers are taken for EPSG codes.
+_OWN_TABLES = """
+    SELECT name, CASE type WHEN 'view' THEN type ELSE coalesce(data_type, 'other') END
+    FROM sqlite_master LEFT JOIN gpkg_contents ON name = table_name COLLATE NOCASE
+    WHERE type IN ('table', 'view') AND name != 'ogr_empty_table'
+    AND (data_type IS NOT NULL OR NOT (name GLOB 'gpkg_*' OR name GLOB 'rtree_*' OR name GLOB 'sqlite_*'))
+"""
+
+_Row = Mapping[str, object]
+
+
+def geopackage_tables(path: Path) -> dict[str, str] | None:
+    """The kind of each table that is not the format's own: a data type of the standard, "view" or "other".
+
+    None if there is no database, and so nothing to keep.
+    """
+    if not path.is_file() or not path.stat().st_size:
+        return None
+    cure = "Close it in other programs. If it is damaged, delete it or choose another name."
+    with (
+        guarded(f"add to the GeoPackage '{path}'", cure),
+        closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT)) as database,
+    ):
+        try:
+            return dict(database.execute(_OWN_TABLES))
+        except sqlite3.DatabaseError as error:
+            if "not a database" in str(error):
+                return None
+            raise
 
 
 def write_geopackage(path: Path, name: str, table: Contents, chunks: Iterable[slice]) -> None:
-    """A new file with one layer of this name. The table's geometries must be `uniform`."""
+    """A new file with one layer of this name. The table's geometries must be `uniform`.
+
+    GDAL makes the empty layer, and the rows go in through SQLite. That is about 10 times as fast as OGR feature by
+    feature. OGR's WriteArrowBatch is no faster, and needs pyarrow to make its batches.
+    """
     geometries = table.geometries
     # From these, GDAL learns which of the format's extensions to declare.
     create_geopackage(str(path), name, table, geometries.examples if geometries else [])
@@ -107,14 +141,14 @@ def _without_triggers(database: sqlite3.Connection, table: str) -> Iterator[None
     query = "SELECT name, sql FROM sqlite_master WHERE type='trigger' AND tbl_name=?"
     triggers = database.execute(query, [table]).fetchall()
     for name, _ in triggers:
-        database.execute(f"DROP TRIGGER {quoted(name)}")
+        database.execute(_sql("DROP TRIGGER {}", name))
     yield
     for _, definition in triggers:
         database.execute(definition)
 
 
 def _remove_examples(database: sqlite3.Connection, table: str) -> None:
-    database.execute(" ".join(["DELETE FROM", quoted(table)]))
+    database.execute(_sql("DELETE FROM {}", table))
     database.execute("DELETE FROM sqlite_sequence")
     database.execute("UPDATE gpkg_contents SET min_x=NULL, min_y=NULL, max_x=NULL, max_y=NULL")
 
@@ -130,10 +164,10 @@ def _declare_optional_coordinates(database: sqlite3.Connection, geometries: Geom
 def _insert(database: sqlite3.Connection, table: str, columns: dict[str, list[object]]) -> None:
     """Many rows to a statement, which is twice as fast."""
     titles = ",".join(map(quoted, columns))
-    start = " ".join(["INSERT INTO", quoted(table), f"({titles}) VALUES"])
+    start = _sql("INSERT INTO {}", table) + f" ({titles}) VALUES"
     one_row = f"({','.join('?' * len(columns))})"
     values = list(chain.from_iterable(zip(*columns.values())))
-    values_per_statement = max(SQL_VARIABLES // len(columns), 1) * len(columns)
+    values_per_statement = max(_SQL_VARIABLES // len(columns), 1) * len(columns)
     for first in range(0, len(values), values_per_statement):
         some = values[first : first + values_per_statement]
         row_count = len(some) // len(columns)
@@ -171,25 +205,14 @@ def _moment_text(moment: datetime) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-## Replacing layers of a GeoPackage that exists with those of a draft.
-##
-## The file is changed in place, in one SQLite transaction. A changed copy could not take its place, since a program that
-## has the file open, as QGIS may, would go on reading and writing the old one.
-
-
-SECONDS_TO_WAIT = 10  # For another program that is reading or writing the file.
-_SYSTEMS = "gpkg_spatial_ref_sys"
-_WKT2 = "definition_12_063"  # The column that an extension adds to that table. Another adds `epoch`.
-_UNDEFINED = "undefined"
-_FIRST_OWN_SRS_ID = 100_000  # Lower numbers are taken for EPSG codes.
-_Row = Mapping[str, object]
-
-
 @contextmanager
 def replacing_layers(path: Path, draft: Path) -> Iterator[None]:
     """Give the file the draft's layers in place of any with their names. Changes the draft.
 
     The work is done on entering, and is committed only if the block ends well. Otherwise the file stays as it was.
+
+    The file is changed in place, in one SQLite transaction. A changed copy could not take its place, since a program
+    that has the file open, as QGIS may, would go on reading and writing the old one.
     """
     _require_room_to_roll_back(path)
     with closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT, isolation_level=None)) as database:
@@ -245,9 +268,8 @@ def _replace(database: sqlite3.Connection, name: str) -> None:
 
 def _remove_layer(database: sqlite3.Connection, name: str) -> None:
     for column in _columns(database, "main", name):
-        index = f"rtree_{name}_{column}"
         if _is_spatial_index(database, name, column):
-            database.execute(_sql("DROP TABLE IF EXISTS main.{}", index))
+            database.execute(_sql("DROP TABLE IF EXISTS main.{}", f"rtree_{name}_{column}"))
     database.execute(_sql("DROP TABLE IF EXISTS main.{}", name))
     for register in _registers(database, "main"):
         database.execute(_sql("DELETE FROM main.{} WHERE table_name=? COLLATE NOCASE", register), [name])

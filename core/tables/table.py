@@ -1,4 +1,7 @@
-"""The table that a script gets, and how it becomes an object of pandas, geopandas or xarray."""
+"""The table that a script gets, and how it becomes an object of pandas, geopandas or xarray.
+
+Those packages are optional, and are imported only when they are needed.
+"""
 
 from __future__ import annotations
 
@@ -25,91 +28,6 @@ if TYPE_CHECKING:
     from xarray import Dataset
 
 
-## A table as the objects of pandas and xarray, which are optional and imported only when they are needed.
-
-
-def as_data_frame(table: Contents) -> DataFrame:
-    pandas = optional_package("pandas")
-
-    def converted(column: np.ndarray) -> object:
-        if not isinstance(column, np.ma.MaskedArray):
-            return column
-        nullable = pandas.arrays.BooleanArray if column.dtype == bool else pandas.arrays.IntegerArray
-        return nullable(column.data, np.ma.getmaskarray(column))
-
-    return pandas.DataFrame({name: converted(column) for name, column in table.columns.items()})
-
-
-def as_dataset(table: Contents) -> Dataset:
-    xarray = optional_package("xarray")
-    sparse = optional_package("sparse")
-    dimensions = table.dimensions or {"row": np.arange(table.row_count)}
-    positions = np.array([ranks(labels) for labels in dimensions.values()])  # Of each row, along each dimension.
-    coordinates = {}
-    for (name, labels), along in zip(dimensions.items(), positions):
-        _, first_rows = np.unique(along, return_index=True)
-        coordinates[name] = _with_nan(labels[first_rows])
-    shape = tuple(len(labels) for labels in coordinates.values())
-
-    order = np.lexsort(positions[::-1])  # Bands need not be in the order of their times.
-    positions = positions[:, order]
-
-    variables = {}
-    for name, column in table.columns.items():
-        if name not in coordinates and column.dtype.kind in "iuf":
-            values = _with_nan(column)[order]
-            can_be_unknown = values.dtype.kind == "f" and name not in table.totals
-            fill = np.nan if can_be_unknown else 0
-            array = sparse.COO(positions, values, shape, has_duplicates=False, sorted=True, fill_value=fill)
-            variables[name] = (list(coordinates), array)
-    return xarray.Dataset(variables, coordinates)
-
-
-def _with_nan(column: np.ndarray) -> np.ndarray:
-    """xarray has no masks, so integers that hold NULL become floats."""
-    if np.ma.is_masked(column):
-        return np.ma.filled(column.astype(float), np.nan)
-    return np.ma.getdata(column)
-
-
-def optional_package(name: str) -> ModuleType:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise ImportError(f"This conversion needs the Python package {name}. Install it with pip or conda.") from error
-
-
-## A table as a GeoDataFrame. geopandas is optional.
-
-
-def as_geo_data_frame(table: Contents) -> GeoDataFrame:
-    if table.geometries is None:
-        raise TerraburnError(
-            "This table has no geometries. Run zonal statistics with ZONES and KEEP_GEOMETRY (keep_geometry=True), "
-            "or use to_pandas()."
-        )
-    geopandas = optional_package("geopandas")
-    # The rows of a zone share one object, which is read once.
-    places = {wkb: place for place, wkb in enumerate(dict.fromkeys(table.geometries.wkbs))}
-    readable = np.array([_for_geos(wkb) if wkb else None for wkb in places], object)
-    distinct = geopandas.GeoSeries.from_wkb(readable, crs=table.geometries.crs or None, on_invalid="warn")
-    frame = as_data_frame(table)
-    (title,) = distinct_names(["geometry"], table.columns)
-    frame[title] = distinct.array.take([places[wkb] for wkb in table.geometries.wkbs])
-    return geopandas.GeoDataFrame(frame, geometry=title)
-
-
-def _for_geos(wkb: bytes) -> bytes:
-    """shapely has no curves, and no rings that are left open."""
-    with guarded("read a geometry"):
-        geometry = ogr.CreateGeometryFromWkb(linear_wkb(wkb))
-        geometry.CloseRings()
-        return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
-
-
-## The table that zonal statistics and the regions report return to a script.
-
-
 class Table:
     """Named numpy columns of one length. NULL is NaN in floats, None in text and masked in integers."""
 
@@ -117,7 +35,7 @@ class Table:
         """`inputs` are the files that `write` must not overwrite."""
         self.warnings = warnings
         self._contents = contents
-        self._in_numpy = contents.without_zones()  # What a script gets, while files keep the zones.
+        self._in_numpy = contents.in_utc()  # What a script gets, while files keep the time zones.
         self._inputs = inputs
 
     @property
@@ -149,17 +67,93 @@ class Table:
 
     def to_pandas(self) -> DataFrame:
         """A DataFrame. Integer columns that hold NULL get pandas' nullable types."""
-        return as_data_frame(self._in_numpy)
+        return _as_data_frame(self._in_numpy)
 
     def to_geopandas(self) -> GeoDataFrame:
         """As `to_pandas`, with the geometries of a burn's report or of KEEP_GEOMETRY. Curves become short lines."""
-        return as_geo_data_frame(self._in_numpy)
+        return _as_geo_data_frame(self._in_numpy)
 
     def to_xarray(self) -> Dataset:
         """A Dataset with a dimension per zone field and grouper, and a sparse.COO variable per numeric column."""
-        return as_dataset(self._in_numpy)
+        return _as_dataset(self._in_numpy)
 
 
 def contents_of(table: Table) -> Contents:
     """For the plugin's own sinks. It is no method, since those of `Table` are all public."""
     return table._contents
+
+
+def _as_data_frame(table: Contents) -> DataFrame:
+    pandas = _optional_package("pandas")
+
+    def converted(column: np.ndarray) -> object:
+        if not isinstance(column, np.ma.MaskedArray):
+            return column
+        nullable = pandas.arrays.BooleanArray if column.dtype == bool else pandas.arrays.IntegerArray
+        return nullable(column.data, np.ma.getmaskarray(column))
+
+    return pandas.DataFrame({name: converted(column) for name, column in table.columns.items()})
+
+
+def _as_geo_data_frame(table: Contents) -> GeoDataFrame:
+    if table.geometries is None:
+        raise TerraburnError(
+            "This table has no geometries. Run zonal statistics with ZONES and KEEP_GEOMETRY (keep_geometry=True), "
+            "or use to_pandas()."
+        )
+    geopandas = _optional_package("geopandas")
+    # The rows of a zone share one object, which is read once.
+    places = {wkb: place for place, wkb in enumerate(dict.fromkeys(table.geometries.wkbs))}
+    readable = np.array([_for_geos(wkb) if wkb else None for wkb in places], object)
+    distinct = geopandas.GeoSeries.from_wkb(readable, crs=table.geometries.crs or None, on_invalid="warn")
+    frame = _as_data_frame(table)
+    (title,) = distinct_names(["geometry"], table.columns)
+    frame[title] = distinct.array.take([places[wkb] for wkb in table.geometries.wkbs])
+    return geopandas.GeoDataFrame(frame, geometry=title)
+
+
+def _for_geos(wkb: bytes) -> bytes:
+    """shapely has no curves, and no rings that are left open."""
+    with guarded("read a geometry"):
+        geometry = ogr.CreateGeometryFromWkb(linear_wkb(wkb))
+        geometry.CloseRings()
+        return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
+
+
+def _as_dataset(table: Contents) -> Dataset:
+    xarray = _optional_package("xarray")
+    sparse = _optional_package("sparse")
+    dimensions = table.dimensions or {"row": np.arange(table.row_count)}
+    positions = np.array([ranks(labels) for labels in dimensions.values()])  # Of each row, along each dimension.
+    coordinates = {}
+    for (name, labels), along in zip(dimensions.items(), positions):
+        _, first_rows = np.unique(along, return_index=True)
+        coordinates[name] = _with_nan(labels[first_rows])
+    shape = tuple(len(labels) for labels in coordinates.values())
+
+    order = np.lexsort(positions[::-1])  # Bands need not be in the order of their times.
+    positions = positions[:, order]
+
+    variables = {}
+    for name, column in table.columns.items():
+        if name not in coordinates and column.dtype.kind in "iuf":
+            values = _with_nan(column)[order]
+            can_be_unknown = values.dtype.kind == "f" and name not in table.totals
+            fill = np.nan if can_be_unknown else 0
+            array = sparse.COO(positions, values, shape, has_duplicates=False, sorted=True, fill_value=fill)
+            variables[name] = (list(coordinates), array)
+    return xarray.Dataset(variables, coordinates)
+
+
+def _with_nan(column: np.ndarray) -> np.ndarray:
+    """xarray has no masks, so integers that hold NULL become floats."""
+    if np.ma.is_masked(column):
+        return np.ma.filled(column.astype(float), np.nan)
+    return np.ma.getdata(column)
+
+
+def _optional_package(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(f"This conversion needs the Python package {name}. Install it with pip or conda.") from error

@@ -1,32 +1,35 @@
-"""A table as a file. CSV and GeoPackage are written in bulk, and GDAL converts a GeoPackage to other formats."""
+"""Writing a table to a file. CSV and GeoPackage are written in bulk, and GDAL converts the latter to other formats.
+
+A job gets a `table_destination` while it plans, may `check_table` before it has the numbers, and ends by `write_table`.
+"""
 
 from __future__ import annotations
 
 import re
-import tempfile
-import uuid
-from collections.abc import Generator, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from osgeo import gdal, ogr
 
 from ..errors import TerraburnError
-from ..feedback import Advance, Feedback
-from ..gdal_utils import collected_warnings, gdal_progress, guarded, without_exceptions, writing
+from ..feedback import Feedback
+from ..gdal_utils import writing
 from ..outputs.staging import Stage
 from .columns import Contents, FieldType, Geometries, field_type, nulls, python_values
-from .destination import TableDestination, layer_names, open_tables, refuse_losing_layers
-from .geopackage import MOST_COLUMNS, create_geopackage, write_geopackage
+from .convert import DRAFT_LAYER, convert, dry_run
+from .destination import TableDestination, refuse_losing_layers
+from .geopackage import MOST_COLUMNS, write_geopackage
 
-## A table as CSV, formatted a column at a time.
-
-
+ROWS_PER_CHUNK = 32_768
+GEOMETRY_BYTES_PER_CHUNK = 2**25
+MANY_REPEATED_BYTES = 10**8  # Of geometries that several rows have.
+MOST_REPEATED_BYTES = 10**9  # In a format that is converted, which happens in memory.
+MOST_WARNINGS = 10
+_ROW_LIMITS = {"XLSX": 1_048_575, "ODS": 1_048_575}
+_LOWER_CASE_DRIVERS = ("ESRI Shapefile", "MapInfo File")
 _CSVT_TYPES = {
     FieldType.BOOLEAN: "Integer(Boolean)",
     FieldType.INTEGER: "Integer64",
@@ -36,208 +39,6 @@ _CSVT_TYPES = {
     FieldType.DATE: "Date",
     FieldType.DATE_TIME: "DateTime",
 }
-
-
-def write_csv(path: Path, columns: Mapping[str, np.ndarray], chunks: Iterable[slice]) -> None:
-    """Also writes the .csvt from which GDAL and QGIS take the column types."""
-    ends = [","] * (len(columns) - 1) + ["\n"]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(map(_text, columns)) + "\n")
-        for chunk in chunks:
-            fields = [_formatted(column[chunk], end) for column, end in zip(columns.values(), ends)]
-            file.write("".join(np.column_stack(fields).ravel().tolist()))
-    types = [_CSVT_TYPES[field_type(column)] for column in columns.values()]
-    path.with_suffix(".csvt").write_text(",".join(types) + "\n", encoding="utf-8")
-
-
-def _formatted(column: np.ndarray, end: str) -> np.ndarray:
-    """Each entry as text, followed by `end`."""
-    if column.dtype.kind == "O":
-        return np.array([_text(item) + end for item in column], object)
-    # Labels and counts repeat, so each distinct value is formatted once.
-    distinct, places = np.unique(np.ma.getdata(column), return_inverse=True)
-    if distinct.dtype == bool:
-        distinct = distinct.astype(np.uint8)
-    formatted = np.array([f"{value}{end}" for value in python_values(distinct)], object)[places]
-    formatted[nulls(column)] = end
-    return formatted
-
-
-def _text(item: str | bytes | datetime | None) -> str:
-    if item is None:
-        return ""
-    text = item.hex() if isinstance(item, bytes) else str(item)
-    looks_like_a_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+]?[\d.]*", text)
-    if looks_like_a_formula:  # A spreadsheet would run it.
-        text = "'" + text
-    needs_quotes = not text or re.search(r'[",;\r\n\t]', text)  # Empty text without them would be NULL.
-    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
-
-
-## A table in any of GDAL's formats, converted from a GeoPackage.
-##
-## Many drivers do not notice a write that fails, and leave a file that is cut short. So GDAL writes to memory only, and
-## Python, which notices, copies the files to the disk.
-
-
-BYTES_PER_COPY = 2**24
-DRAFT_LAYER = "draft"  # GDAL cannot convert a layer with a very long name, but can give it one.
-# FlatGeobuf's index takes no row without a geometry, and would change the rows' order.
-_ARGUMENTS_BY_DRIVER = {"ESRI Shapefile": ["-lco", "ENCODING=UTF-8"], "FlatGeobuf": ["-lco", "SPATIAL_INDEX=NO"]}
-# These have Z and M for all geometries of a layer or for none, and would lose or garble those of a mixed one.
-_DRIVERS_OF_ONE_DIMENSION = ("FlatGeobuf", "GML")
-_DRIVERS_THAT_NEED_A_DISK = ("netCDF", "FITS")  # Their own libraries do the writing, and report what fails.
-
-
-class DryRun(NamedTuple):
-    """What became of a few rows that stand for a table."""
-
-    files: dict[str, bytes]  # A folder has no bytes.
-    layers: list[str]
-    warnings: list[str]
-
-
-def convert(package: Path, table: Contents, destination: TableDestination, folder: Path, advance: Advance) -> list[str]:
-    """Write the files of the table, which `package` holds as DRAFT_LAYER, into `folder`. Returns GDAL's warnings."""
-    with _folder_for(destination.driver) as written:
-        with _holding(destination):
-            warnings = _translate(str(package), table, destination, written, advance)
-        for name in gdal.ReadDirRecursive(written) or []:
-            if name.endswith("/"):
-                (folder / name).mkdir()
-            else:
-                _copy_to_disk(f"{written}/{name}", folder / name)
-    return warnings
-
-
-def rehearse(table: Contents, destination: TableDestination) -> DryRun:
-    """Convert a row for each kind of geometry and read it back. Raises if the format cannot do it."""
-    geometries = table.geometries
-    examples: list[bytes | None] = [None]
-    if geometries:
-        examples = [*geometries.examples, *sorted(geometries.empty)[:1]]
-        if not examples or None in geometries.wkbs:
-            examples.append(None)
-    with _holding(destination), _memory_folder() as drafts, _folder_for(destination.driver) as written:
-        package = f"{drafts}/table.gpkg"
-        create_geopackage(package, DRAFT_LAYER, table, examples)
-        _translate(package, table, destination, written, lambda _: None)
-        names = [name for name in gdal.ReadDirRecursive(written) or [] if "/" not in name.rstrip("/")]
-        files = {name.rstrip("/"): b"" if "/" in name else b"".join(_pieces_of(f"{written}/{name}")) for name in names}
-        if not gdal.GetDriverByName(destination.driver).GetMetadataItem(gdal.DCAP_OPEN):
-            return DryRun(files, [], [])
-        with collected_warnings(), open_tables(f"{written}/{destination.path.name}", destination.driver) as dataset:
-            layers = layer_names(dataset)
-            rows = list(dataset.GetLayerByName(layers[0])) if layers else []
-            if len(rows) != len(examples) or not _has_columns(rows[0], table):
-                raise RuntimeError("it drops rows or columns")
-            return DryRun(files, layers, _losses(examples, rows))
-
-
-def _translate(
-    package: str, table: Contents, destination: TableDestination, folder: str, advance: Advance
-) -> list[str]:
-    driver = destination.driver
-    with (
-        _memory_folder() as temporary,
-        gdal.config_option("CPL_TMPDIR", temporary),  # For this thread only.
-        gdal_progress(advance) as callback,
-        # Without exceptions, the first failure is raised, which has the cause. The last only says that GDAL gave up.
-        without_exceptions(gdal),
-        collected_warnings() as warnings,
-    ):
-        options = gdal.VectorTranslateOptions(
-            _arguments(table, driver), format=driver, layerName=destination.layer, callback=callback
-        )
-        converted = gdal.VectorTranslate(f"{folder}/{destination.path.name}", package, options=options)
-        if converted is not None:
-            converted.Close()
-    if converted is None:
-        raise RuntimeError(warnings[-1] if warnings else "GDAL gives no reason")
-    return warnings
-
-
-def _arguments(table: Contents, driver: str) -> list[str]:
-    """Those of ogr2ogr."""
-    arguments = ["-unsetFid", *_ARGUMENTS_BY_DRIVER.get(driver, [])]
-    if "Binary" not in (gdal.GetDriverByName(driver).GetMetadataItem(gdal.DMD_CREATIONFIELDDATATYPES) or ""):
-        arguments += ["-mapFieldType", "Binary=String"]
-    if table.geometries and driver in _DRIVERS_OF_ONE_DIMENSION:
-        kind = table.geometries.common_type()
-        arguments += ["-dim", "XY" + "Z" * ogr.GT_HasZ(kind) + "M" * ogr.GT_HasM(kind)]
-    if not table.geometries and driver == "SQLite":  # With a register of geometries, QGIS finds no table without any.
-        arguments += ["-dsco", "METADATA=NO"]
-    return arguments
-
-
-def _has_columns(row: ogr.Feature, table: Contents) -> bool:
-    """A format may shorten titles or add columns of its own, but must not merely number them."""
-    keeps_a_title = any(row.GetFieldIndex(title) >= 0 for title in table.columns)
-    return keeps_a_title and row.GetFieldCount() >= len(table.columns)
-
-
-def _losses(examples: list[bytes | None], rows: list[ogr.Feature]) -> list[str]:
-    """What a format that has geometries drops from them, of which GDAL says nothing."""
-    losses = []
-    for wkb, row in zip(examples, rows):
-        written = row.GetGeometryRef()
-        if not wkb or written is None or written.IsEmpty():
-            continue
-        given = ogr.CreateGeometryFromWkb(wkb)
-        if given.Is3D() and not written.Is3D():
-            losses.append("The format drops the Z of the geometries. A .gpkg keeps it.")
-        if given.HasCurveGeometry(True) and not written.HasCurveGeometry(True):
-            losses.append("The format has no curves, so they become short lines. A .gpkg keeps them.")
-    return losses
-
-
-@contextmanager
-def _holding(destination: TableDestination) -> Iterator[None]:
-    """For work in memory, where a failure is the format's and not the disk's."""
-    action = f"write {destination.parameter} '{destination.path}', since {destination.driver} cannot hold this table"
-    with guarded(action, "Write a .gpkg instead."):
-        yield
-
-
-def _folder_for(driver: str) -> AbstractContextManager[str]:
-    """Where GDAL writes the format."""
-    if driver in _DRIVERS_THAT_NEED_A_DISK:
-        return tempfile.TemporaryDirectory(prefix="terraburn-")
-    return _memory_folder()
-
-
-@contextmanager
-def _memory_folder() -> Iterator[str]:
-    folder = f"/vsimem/terraburn-{uuid.uuid4().hex}"
-    gdal.Mkdir(folder, 0o700)
-    try:
-        yield folder
-    finally:
-        gdal.RmdirRecursive(folder)
-
-
-def _copy_to_disk(source: str, target: Path) -> None:
-    with target.open("wb") as file, closing(_pieces_of(source)) as pieces:
-        file.writelines(pieces)
-
-
-def _pieces_of(source: str) -> Generator[bytes, None, None]:
-    size = gdal.VSIStatL(source).size
-    handle = gdal.VSIFOpenL(source, "rb")
-    try:
-        for start in range(0, size, BYTES_PER_COPY):
-            yield gdal.VSIFReadL(1, min(BYTES_PER_COPY, size - start), handle)
-    finally:
-        gdal.VSIFCloseL(handle)
-
-
-ROWS_PER_CHUNK = 32_768
-GEOMETRY_BYTES_PER_CHUNK = 2**25
-MANY_REPEATED_BYTES = 10**8  # Of geometries that several rows have.
-MOST_REPEATED_BYTES = 10**9  # In a format that is converted, which happens in memory.
-MOST_WARNINGS = 10
-_ROW_LIMITS = {"XLSX": 1_048_575, "ODS": 1_048_575}
-_LOWER_CASE_DRIVERS = ("ESRI Shapefile", "MapInfo File")
 
 
 def table_destination(parameter: str, path: object, inputs: Iterable[str], spatial: bool) -> TableDestination:
@@ -267,11 +68,11 @@ def check_table(destination: TableDestination, table: Contents) -> list[str]:
         return []
     if destination.path.suffix == ".shp" and not table.geometries:  # It will have some, which are not known yet.
         table = replace(table, geometries=Geometries([], ""))
-    rehearsal = rehearse(_with_uniform_geometries(table), destination)
+    sample = dry_run(_with_uniform_geometries(table), destination)
     with writing(str(destination.path)):
-        destination.refuse_replacing({name: partial(bytes, content) for name, content in rehearsal.files.items()})
-    refuse_losing_layers(destination, destination.driver, rehearsal.layers)
-    return rehearsal.warnings
+        destination.refuse_replacing({name: partial(bytes, content) for name, content in sample.files.items()})
+    refuse_losing_layers(destination, destination.driver, sample.layers)
+    return sample.warnings
 
 
 def write_table(stage: Stage, table: Contents, feedback: Feedback) -> None:
@@ -299,7 +100,7 @@ def write_table(stage: Stage, table: Contents, feedback: Feedback) -> None:
     feedback.phase("Writing the table", 0.45 if destination.is_converted else 0.9)
     with writing(stage.name):
         if driver == "CSV":
-            write_csv(stage.path, table.columns, chunks(rows, feedback))
+            _write_csv(stage.path, table.columns, chunks(rows, feedback))
         else:
             warnings += _write_through_geopackage(stage, destination, table, feedback)
     for warning in list(dict.fromkeys(warnings))[:MOST_WARNINGS]:
@@ -351,3 +152,43 @@ def _without_formulas(column: np.ndarray) -> np.ndarray:
     if column.dtype.kind != "O":
         return column
     return np.array([f"'{item}" if str(item).startswith("of:=") else item for item in column], object)
+
+
+def _write_csv(path: Path, columns: Mapping[str, np.ndarray], chunks: Iterable[slice]) -> None:
+    """Also writes the .csvt from which GDAL and QGIS take the column types.
+
+    Formatting a column at a time is about 5 times as fast as OGR feature by feature, and 1.6 times as fast as its
+    WriteArrowBatch. It also keeps every float exactly, where OGR rounds to 15 digits.
+    """
+    ends = [","] * (len(columns) - 1) + ["\n"]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        file.write(",".join(map(_csv_text, columns)) + "\n")
+        for chunk in chunks:
+            fields = [_csv_fields(column[chunk], end) for column, end in zip(columns.values(), ends)]
+            file.write("".join(np.column_stack(fields).ravel().tolist()))
+    types = [_CSVT_TYPES[field_type(column)] for column in columns.values()]
+    path.with_suffix(".csvt").write_text(",".join(types) + "\n", encoding="utf-8")
+
+
+def _csv_fields(column: np.ndarray, end: str) -> np.ndarray:
+    """Each entry as text, followed by `end`."""
+    if column.dtype.kind == "O":
+        return np.array([_csv_text(item) + end for item in column], object)
+    # Labels and counts repeat, so each distinct value is formatted once.
+    distinct, places = np.unique(np.ma.getdata(column), return_inverse=True)
+    if distinct.dtype == bool:
+        distinct = distinct.astype(np.uint8)
+    formatted = np.array([f"{value}{end}" for value in python_values(distinct)], object)[places]
+    formatted[nulls(column)] = end
+    return formatted
+
+
+def _csv_text(item: str | bytes | datetime | None) -> str:
+    if item is None:
+        return ""
+    text = item.hex() if isinstance(item, bytes) else str(item)
+    looks_like_a_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not re.fullmatch(r"[-+]?[\d.]*", text)
+    if looks_like_a_formula:  # A spreadsheet would run it.
+        text = "'" + text
+    needs_quotes = not text or re.search(r'[",;\r\n\t]', text)  # Empty text without them would be NULL.
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
