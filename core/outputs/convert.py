@@ -1,4 +1,4 @@
-"""Any raster that cannot be written tile by tile: the tiles go into a draft overlay, which GDAL then copies.
+"""Any raster that cannot be written tile by tile: the tiles go into a draft overlay, which is then copied.
 
 Many of GDAL's formats drop a rotation, a scale or precision without a word. So a dry run on a corner of the grid
 refuses what a format cannot hold before the work, and the finished file is read back.
@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,6 +22,7 @@ from ..gdal_utils import (
     close,
     closed,
     collected_messages,
+    collected_warnings,
     gdal_progress,
     guarded,
     warnings_among,
@@ -33,6 +34,7 @@ from ..geo.grid import NO_TRANSFORM, Grid, Window
 from ..rasters.gdal_raster import GdalRaster
 from ..rasters.source import RasterSource, read_values
 from .format import RasterFormat, as_list
+from .geotiff import ONLY_GIVEN_BLOCKS
 from .overlay import OverlaySink
 from .staging import Stage, check_files
 from .tiff_blocks import check_tiff
@@ -42,8 +44,8 @@ _TIFF_DRIVERS = ("GTiff", "COG")  # They keep all that an output has, so their c
 _DRIVERS_OF_FIXED_SIZES = ("SRTMHGT", "DTED", "USGSDEM")  # They take no corner, but their grids are small.
 _CORNER_SIDE = 256
 _DRY_RUN_BLOCK_SHAPE = (512, 512)
-_COMPARED_SHAPE = (512, 2048)  # What is read back at once, unless the copy's blocks are larger.
-_MOST_COMPARED_CELLS = 2**22
+_WINDOW_SHAPE = (512, 2048)  # What is copied or read back at once, unless the copy's blocks are larger.
+_MOST_WINDOW_CELLS = 2**22
 _GRID_TOLERANCE = 0.01  # In cells. Text headers round their coordinates.
 _VALUE_TOLERANCE = float(np.finfo(np.float32).eps)  # GDAL reads text formats as float32, whatever their digits.
 _CURE = "Write a .tif, or choose another format."
@@ -60,7 +62,7 @@ class ConvertingSink(OverlaySink):
         super().__init__(form, stage, runner.checkpoint_spill, feedback, is_draft=True)
         self._runner = runner
         options = _options(form, form.block_shape(tile_shape), runner.threads)
-        self._copy = _Copy(self.path, stage.path, form.driver, options, bool(form.options), stage)
+        self._copy = _Copy(self.path, stage.path, form, options, stage)
         is_sure_to_work = form.driver in _TIFF_DRIVERS and not form.options
         self._can_keep_crs = is_sure_to_work or dry_run(form, stage, feedback)
 
@@ -99,7 +101,7 @@ def dry_run(form: RasterFormat, stage: Stage, feedback: Feedback) -> bool:
         _write_sample(form, sample)
     target = folder / stage.path.name  # Some formats take their place from the name of the file.
     options = _options(form, _DRY_RUN_BLOCK_SHAPE, threads=1)
-    copy = _Copy(sample, target, form.driver, options, bool(form.options), stage)
+    copy = _Copy(sample, target, form, options, stage)
     copy.write(feedback.advance)
     with writing(stage.name):
         stage.destination.refuse_replacing({file.name: file.read_bytes for file in folder.iterdir()})
@@ -142,13 +144,12 @@ def _options(form: RasterFormat, block_shape: tuple[int, int], threads: int) -> 
 
 @dataclass(frozen=True)
 class _Copy:
-    """GDAL's copy of a raster into the output's format. Picklable, since on a cluster a worker makes it."""
+    """The copy of a raster into the output's format. Picklable, since on a cluster a worker makes it."""
 
     source: Path
     target: Path  # Alone in its folder.
-    driver: str
-    options: Mapping[str, str]
-    has_users_options: bool
+    form: RasterFormat
+    options: Mapping[str, str]  # Ours and the user's.
     stage: Stage
 
     def write(self, advance: Advance) -> list[str]:
@@ -159,14 +160,18 @@ class _Copy:
                 raise Cancelled
             advance(fraction)
 
-        warnings = self._create(advance_unless_over)
+        driver = self.form.driver
+        cure = "Check the disk, and that the format can hold this DATA_TYPE, this grid and these CREATION_OPTIONS."
+        with guarded(f"write '{self.stage.name}' as {driver}", cure), closed(gdal.Open(str(self.source))) as source:
+            make = self._fill_geotiff if driver == "GTiff" else self._create_copy
+            warnings = make(source, advance_unless_over)
         if not self.target.exists():
             raise TerraburnError(
                 f"Cannot write '{self.stage.name}': GDAL wrote no file. Check the disk, or choose another format."
             )
         with writing(self.stage.name):
             check_files(self.target.parent)
-            if self.driver in _TIFF_DRIVERS:
+            if driver in _TIFF_DRIVERS:
                 check_tiff(self.target)
         return warnings
 
@@ -188,22 +193,39 @@ class _Copy:
         if difference is None:
             return keeps_crs, None
         change = f"{the_format} does not keep the cells: {difference}."
-        if not self.has_users_options:
+        if not self.form.options:
             raise TerraburnError(f"Cannot write '{name}', since {change} {_CURE}")
         return keeps_crs, change
 
-    def _create(self, advance: Advance) -> list[str]:
-        cure = "Check the disk, and that the format can hold this DATA_TYPE, this grid and these CREATION_OPTIONS."
+    def _fill_geotiff(self, source: gdal.Dataset, advance: Advance) -> list[str]:
+        """GDAL's `CreateCopy` would silently drop the scale, the offset and the unit if there is a PROFILE."""
+        extent = Window(0, 0, source.RasterYSize, source.RasterXSize)
+        options = self.options if "SPARSE_OK" in self.options else {**self.options, **ONLY_GIVEN_BLOCKS}
+        with collected_warnings() as warnings:
+            copy = self.form.create("GTiff", str(self.target), extent, options)
+        with closed(copy):
+            bands = [(source.GetRasterBand(1), copy.GetRasterBand(1))]
+            if self.form.band.is_masked:
+                bands.append((source.GetRasterBand(1).GetMaskBand(), copy.GetRasterBand(1).GetMaskBand()))
+            block_width, block_height = copy.GetRasterBand(1).GetBlockSize()
+            for window in _windows(extent, (block_height, block_width), advance):
+                # A block that is flushed half full would be compressed and written twice.
+                ends_row_of_blocks = window.right == extent.right and window.bottom % block_height == 0
+                for theirs, ours in bands:
+                    ours.WriteRaster(*window.gdal, theirs.ReadRaster(*window.gdal), buf_type=theirs.DataType)
+                    if ends_row_of_blocks:
+                        ours.FlushCache()
+                        theirs.FlushCache()
+        return warnings
+
+    def _create_copy(self, source: gdal.Dataset, advance: Advance) -> list[str]:
         with (
-            guarded(f"write '{self.stage.name}' as {self.driver}", cure),
-            gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "YES"),  # The default only since GDAL 3.9.
             gdal_progress(advance) as callback,
             collected_messages() as messages,
-            closed(gdal.Open(str(self.source))) as source,
             # As an exception, a failure is lost if the driver goes on to do something that succeeds.
             without_exceptions(gdal),
         ):
-            create_copy = gdal.GetDriverByName(self.driver).CreateCopy
+            create_copy = gdal.GetDriverByName(self.form.driver).CreateCopy
             copy = create_copy(str(self.target), source, strict=True, options=as_list(self.options), callback=callback)
             if copy is None:
                 return warnings_among(messages)
@@ -224,9 +246,7 @@ def _same_place(expected: Grid, found: Grid) -> bool:
 
 def _first_difference(expected: RasterSource, found: RasterSource, advance: Advance) -> str | None:
     """In words; None if all cells are alike."""
-    windows = _windows_of(found)
-    for index, window in enumerate(windows):
-        advance(index / len(windows))
+    for window in _windows(found.grid.window, found.block.shape, advance):
         wanted = read_values(expected, window)
         held = read_values(found, window)
         differs = ~np.isclose(held, wanted, rtol=_VALUE_TOLERANCE, atol=0, equal_nan=True)
@@ -235,13 +255,17 @@ def _first_difference(expected: RasterSource, found: RasterSource, advance: Adva
     return None
 
 
-def _windows_of(raster: RasterSource) -> list[Window]:
-    """They cover it, and hold whole blocks as far as memory allows, so that a format in rows is decoded once."""
-    extent = raster.grid.window
-    height, width = (math.ceil(side / block) * block for side, block in zip(_COMPARED_SHAPE, raster.block.shape))
-    width = min(width, extent.width, _MOST_COMPARED_CELLS)
-    height = min(height, _MOST_COMPARED_CELLS // width)
-    return [window.overlap(extent) or window for window in extent.blocks((height, width))]
+def _windows(extent: Window, block_shape: tuple[int, int], advance: Advance) -> Iterator[Window]:
+    """Row by row, with the progress reported before each. They hold whole blocks as far as memory allows."""
+    height, width = (math.ceil(side / block) * block for side, block in zip(_WINDOW_SHAPE, block_shape))
+    width = min(width, extent.width, _MOST_WINDOW_CELLS)
+    height = min(height, _MOST_WINDOW_CELLS // width)
+    if height > block_shape[0]:
+        height -= height % block_shape[0]
+    windows = list(extent.blocks((height, width)))
+    for index, window in enumerate(windows):
+        advance(index / len(windows))
+        yield window.overlap(extent) or window
 
 
 def _spelled(value: float) -> str:

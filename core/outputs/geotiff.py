@@ -30,8 +30,8 @@ from .tiles import Encode, EncodedTile, TaskRunner, TileCells
 _CODEC_OPTIONS = ("COMPRESS", "PREDICTOR", "ZLEVEL", "ZSTD_LEVEL", "LZMA_PRESET")
 # With these, a block's bytes depend on nothing else in the file.
 _KNOWN_OPTIONS = {*_CODEC_OPTIONS, "BIGTIFF", "TILED", "BLOCKXSIZE", "BLOCKYSIZE", "NUM_THREADS", "TFW"}
-# GDAL then leaves out all blocks, which will be added unless the run fails.
-_WITHOUT_BLOCKS = {"SPARSE_OK": "YES", "@WRITE_EMPTY_TILES_SYNCHRONOUSLY": "YES"}
+# Options that leave out the blocks that GDAL is never given, but only those: they will be added, or the run has failed.
+ONLY_GIVEN_BLOCKS = {"SPARSE_OK": "YES", "@WRITE_EMPTY_TILES_SYNCHRONOUSLY": "YES"}
 _DRAFT_NAME = "raster"  # No extension: what a killed run leaves must not look like a result.
 _WORLD_FILES = (".tfw", ".wld")
 _CELLS_PER_CHECK = 2**21
@@ -138,7 +138,7 @@ def _create_without_blocks(
     form: RasterFormat, path: Path, options: Mapping[str, str], feedback: Feedback
 ) -> TiffDirectory:
     with collected_warnings() as warnings:
-        dataset = form.create("GTiff", str(path), form.grid.window, {**options, **_WITHOUT_BLOCKS})
+        dataset = form.create("GTiff", str(path), form.grid.window, {**options, **ONLY_GIVEN_BLOCKS})
     close(dataset)
     for warning in warnings:
         feedback.warn(f"CREATION_OPTIONS: {warning}")

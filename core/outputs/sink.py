@@ -5,7 +5,7 @@ the encoded tiles to `add`, in any order, and then calls `finish`.
 
 - `BlockSink` writes most GeoTIFFs, from blocks that the tasks compress and blocks that are copied from the DEM.
 - `OverlaySink` writes a .vrt, for which each task saves the changed part of its tile as a file.
-- `ConvertingSink` writes all else, by having GDAL copy such an overlay.
+- `ConvertingSink` writes all else, by copying such an overlay.
 """
 
 from __future__ import annotations

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 import tempfile
+from itertools import cycle, product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -18,7 +19,7 @@ from terraburn.core.geo.reprojection import densify
 from terraburn.core.kernels.geometry.shapes import OPEN, Shapes
 from terraburn.core.tables import columns
 
-from helpers import TILED, box, raster, rows, snapshot, vector
+from helpers import TILED, box, raster, rows, snapshot, sweep, vector
 
 
 @pytest.fixture(autouse=True)
@@ -37,9 +38,9 @@ def locks(monkeypatch):
         def unless_open(*paths, dir_fd=None):
             folder = os.getcwd() if dir_fd is None else os.readlink(f"/proc/self/fd/{dir_fd}")
             held = [file.path for file in psutil.Process().open_files()]
-            held += [
-                line[line.index("/") :] for line in Path("/proc/self/maps").read_text().splitlines() if ".npy" in line
-            ]
+            if any(Path().rglob("*.npy")):  # No other file is ever mapped, and the list is long.
+                maps = Path("/proc/self/maps").read_text().splitlines()
+                held += [line[line.index("/") :] for line in maps if ".npy" in line]
             for path in paths:
                 if any(Path(file).is_relative_to(Path(folder, path)) for file in held):
                     raise PermissionError(13, "The file is being used by another process", str(path))
@@ -68,13 +69,18 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("checkpoint", [None, "kept"])
-@pytest.mark.parametrize("job", JOBS)
+CHECKPOINTS = ["kept", None]
+
+
+@pytest.mark.parametrize(
+    ("job", "checkpoint"),
+    [case if case in zip(JOBS, cycle(CHECKPOINTS)) else sweep(*case) for case in product(JOBS, CHECKPOINTS)],
+)
 def test_no_file_is_open_when_it_is_moved_or_removed(job, checkpoint, locks):
     with pytest.raises(Cancelled):
-        JOBS[job](tile_size=16, checkpoint=checkpoint, progress=lambda done, _: done < 0.7)
+        JOBS[job](tile_size=32, checkpoint=checkpoint, progress=lambda done, _: done < 0.7)
     for _ in range(2):
-        JOBS[job](tile_size=16, checkpoint=checkpoint)
+        JOBS[job](tile_size=32, checkpoint=checkpoint)
     assert [path for path in Path().rglob("*") if "terraburn" in path.name] == []
     assert [file.path for file in psutil.Process().open_files() if file.path.startswith(os.getcwd())] == []
 

@@ -1,3 +1,4 @@
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -5,9 +6,10 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import burn
+from terraburn.core.outputs import geotiff
 from terraburn.core.outputs.tiff_blocks import BlockAppender, TiffDirectory
 
-from helpers import TILED, info, raster, read
+from helpers import TILED, info, raster, read, sweep
 
 
 @pytest.mark.parametrize(
@@ -18,7 +20,7 @@ from helpers import TILED, info, raster, read
         (["COMPRESS=NONE"], 16, 10),
         (["SPARSE_OK=YES"], None, 9),
         (["ENDIANNESS=BIG"], None, 0),
-        ([], 24, 0),
+        ([], 24, 10),
     ],
 )
 def test_untouched_blocks_are_copied_where_they_can_be(options, tile_size, copied, monkeypatch):
@@ -44,6 +46,18 @@ def test_a_single_block_keeps_its_offsets_inline():
     assert read("out.tif").tolist() == [[3, 4]]
 
 
+@pytest.mark.parametrize(("tile_size", "fits_in_memory"), [(5, True), (24, True), (24, False)])
+def test_tiles_that_split_the_blocks_give_the_same_file(tile_size, fits_in_memory, monkeypatch):
+    if not fits_in_memory:
+        monkeypatch.setattr(geotiff, "_MOST_WAITING_CELLS", 0)
+    dem = raster("dem.tif", np.random.default_rng(0).random((37, 50)), "f4", options=[*TILED, "ZLEVEL=1"])
+    mask, phases = raster("mask.tif", np.eye(37, 50, 13), "u1"), set()
+    burn(dem, mask, "whole.tif", tile_size=32)
+    burn(dem, mask, "split.tif", tile_size=tile_size, threads=3, progress=lambda _, phase: phases.add(phase))
+    assert stored_blocks("split.tif") == stored_blocks("whole.tif")
+    assert ("Writing the GTiff file" in phases) != fits_in_memory
+
+
 def stored_blocks(path):
     with open(path, "rb") as file:
         directory = TiffDirectory(file)
@@ -51,10 +65,28 @@ def stored_blocks(path):
     return [data[offset : offset + size] for offset, size in zip(directory.offsets, directory.byte_counts)]
 
 
-@pytest.mark.parametrize("codec", ["NONE", "LZW", "PACKBITS", "DEFLATE", "ZSTD", "LZMA", "LERC"])
-@pytest.mark.parametrize(("dtype", "predictor"), [("f4", 3), ("f8", 3), ("f4", 2), ("f4", 1), ("i2", 2), ("u1", 1)])
-@pytest.mark.parametrize("shape", [(32, 48), (37, 50)])
-def test_blocks_are_compressed_just_as_gdal_would(codec, dtype, predictor, shape):
+CODECS = ["NONE", "LZW", "PACKBITS", "DEFLATE", "ZSTD", "LZMA", "LERC"]
+PREDICTORS = [("f4", 3), ("f8", 3), ("f4", 2), ("f4", 1), ("i2", 2), ("u1", 1)]
+WHOLE, CUT = (32, 48), (37, 50)
+ENCODINGS = [
+    ("NONE", ("u1", 1), CUT),
+    ("LZW", ("i2", 2), CUT),
+    ("LZW", ("f4", 2), WHOLE),
+    ("PACKBITS", ("f4", 1), WHOLE),
+    ("DEFLATE", ("f4", 3), CUT),
+    ("ZSTD", ("f8", 3), CUT),
+    ("LZMA", ("f4", 1), CUT),
+    ("LERC", ("f4", 1), WHOLE),
+    ("LERC", ("f4", 1), CUT),
+]
+
+
+@pytest.mark.parametrize(
+    ("codec", "storage", "shape"),
+    [case if case in ENCODINGS else sweep(*case) for case in product(CODECS, PREDICTORS, [WHOLE, CUT])],
+)
+def test_blocks_are_compressed_just_as_gdal_would(codec, storage, shape):
+    dtype, predictor = storage
     random = np.random.default_rng(0)
     dem = (random.random(shape) * 100).astype(dtype)
     if dem.dtype.kind == "f":
@@ -66,5 +98,5 @@ def test_blocks_are_compressed_just_as_gdal_would(codec, dtype, predictor, shape
     raster("gdal.tif", dem, options=options)
     assert read("out.tif").tobytes() == read("gdal.tif").tobytes()
     assert info("out.tif")["metadata"]["IMAGE_STRUCTURE"] == info("gdal.tif")["metadata"]["IMAGE_STRUCTURE"]
-    if codec != "LERC" or shape == (32, 48):  # For LERC, GDAL fills a block beyond the edge with other values than 0.
+    if codec != "LERC" or shape == WHOLE:  # For LERC, GDAL fills a block beyond the edge with other values than 0.
         assert stored_blocks("out.tif") == stored_blocks("gdal.tif")

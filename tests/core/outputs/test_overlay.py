@@ -1,5 +1,6 @@
 import os
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from osgeo import gdal
 from terraburn.core import TerraburnError, burn, zonal_statistics
 from terraburn.core.rasters import changes
 
-from helpers import box, raster, read, vector
+from helpers import box, raster, read, sweep, vector
 
 
 def test_only_changed_tiles_are_written_and_the_folder_can_move():
@@ -88,7 +89,7 @@ def test_an_overlay_in_a_linked_folder():
     assert read("A/out/o.vrt").tolist() == read("elsewhere/o.vrt").tolist() == [[4, 5]]
 
 
-@pytest.mark.parametrize("is_masked", [False, True])
+@pytest.mark.parametrize("is_masked", [sweep(False), True])
 def test_forty_overlays_each_on_the_last(is_masked):
     random = np.random.default_rng(0)
     os.mkdir("A")
@@ -143,10 +144,10 @@ def change_a_cell(path):
         dataset.GetRasterBand(1).WriteArray(np.array([[7]]), 50, 37)
 
 
-@pytest.fixture(params=["small", "large"])
-def project(request, monkeypatch):
+@pytest.fixture
+def project(size, monkeypatch):
     """An overlay on a VRT of one file, of which the checksum takes all or only the two ends."""
-    if request.param == "large":
+    if size == "large":
         monkeypatch.setattr(changes, "SAMPLE_BYTES", 1)
     os.mkdir("A")
     gdal.BuildVRT("A/mosaic.vrt", [raster("A/dem.tif", np.full((100, 100), 5), "f4")])
@@ -154,8 +155,26 @@ def project(request, monkeypatch):
     burn("A/mosaic.vrt", raster("mask.tif", [1], "u1"), "A/o.vrt", offset=1, tile_size=16)
 
 
-@pytest.mark.parametrize("change", ["in place", "burned again", "other layout"])
-@pytest.mark.parametrize("reader", ["burn", "zonal", "dataset", "through a VRT"])
+CHANGED = [
+    ("small", "in place", "burn"),
+    ("large", "in place", "zonal"),
+    ("small", "burned again", "dataset"),
+    ("large", "burned again", "burn"),
+    ("small", "other layout", "through a VRT"),
+]
+
+
+@pytest.mark.parametrize(
+    ("size", "change", "reader"),
+    [
+        case if case in CHANGED else sweep(*case)
+        for case in product(
+            ["small", "large"],
+            ["in place", "burned again", "other layout"],
+            ["burn", "zonal", "dataset", "through a VRT"],
+        )
+    ],
+)
 def test_an_overlay_whose_dem_has_changed_is_refused(change, reader, project):
     gdal.BuildVRT("outer.vrt", ["A/o.vrt"])
     if change == "in place":
@@ -171,6 +190,7 @@ def test_an_overlay_whose_dem_has_changed_is_refused(change, reader, project):
         burn(given, "mask.tif", "out.tif") if reader == "burn" else zonal_statistics(given, "mask.tif")
 
 
+@pytest.mark.parametrize("size", ["small", "large"])
 @pytest.mark.parametrize("copy", [shutil.copy, shutil.copy2], ids=["new times", "own times"])
 def test_an_overlay_may_be_copied_and_get_statistics_and_pyramids(copy, project):
     os.makedirs("B/o.vrt.tiles")

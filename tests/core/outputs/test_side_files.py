@@ -10,7 +10,7 @@ from osgeo import gdal
 
 from terraburn.core import Cancelled, TerraburnError, burn, zonal_statistics
 
-from helpers import UTM, box, info, raster, read, reference, rows, snapshot, vector
+from helpers import UTM, box, info, raster, read, reference, rows, snapshot, sweep, vector
 
 WORLD = "1\n0\n0\n-1\n100.5\n99.5\n"
 
@@ -152,8 +152,11 @@ OTHERS = {
 }
 
 
-@pytest.mark.parametrize("output", ["o.tif", "o.vrt"])
-@pytest.mark.parametrize("other", OTHERS)
+@pytest.mark.parametrize(
+    ("other", "output"),
+    [(other, "o.tif") for other in OTHERS]
+    + [(other, "o.vrt") if other == "shapefile" else sweep(other, "o.vrt") for other in OTHERS],
+)
 def test_another_dataset_with_the_same_stem_keeps_its_files(other, output):
     OTHERS[other]()
     theirs = snapshot("out")

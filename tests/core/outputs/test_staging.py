@@ -1,8 +1,8 @@
+import multiprocessing
 import os
 import resource
-import subprocess
-import sys
 import zipfile
+from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +10,12 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, zonal_statistics
-from terraburn.core.burning import run as painter
-from terraburn.core.outputs import staging
+from terraburn.core.dem.paint import TilePainter
 
-from helpers import TILED, info, raster, read, snapshot
+from helpers import TILED, info, raster, read, snapshot, sweep
+
+OUTPUTS = ["out.tif", "out.vrt", "out.cog.tif", "out.asc", "out.csv", "out.gpkg"]
+ROOMS = [60_000, 20_000, 200]
 
 
 @pytest.fixture(autouse=True)
@@ -71,8 +73,10 @@ def test_places_that_cannot_be_written(output, message):
         burn("dem.tif", "mask.tif", output)
 
 
-@pytest.mark.parametrize("room", [200, 20_000, 60_000])
-@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif", "out.asc", "out.csv", "out.gpkg"])
+@pytest.mark.parametrize(
+    ("output", "room"),
+    [case if case in zip(OUTPUTS, cycle(ROOMS)) else sweep(*case) for case in product(OUTPUTS, ROOMS)],
+)
 def test_a_full_disk(output, room):
     def run():
         if output.endswith(("csv", "gpkg")):
@@ -92,7 +96,7 @@ def test_a_full_disk(output, room):
 
 def test_an_exception_in_a_worker_comes_through(monkeypatch):
     before = snapshot()
-    monkeypatch.setattr(painter, "tile_statistics", lambda *_: 1 / 0)
+    monkeypatch.setattr(TilePainter, "paint", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         burn("dem.tif", "mask.tif", "out.tif", tile_size=16)
     assert snapshot() == before
@@ -107,22 +111,28 @@ def test_if_the_report_cannot_be_moved_into_place_the_earlier_dem_comes_back(mon
             raise PermissionError(13, "It is open in another program")
         replace(source, target)
 
-    monkeypatch.setattr(staging.os, "replace", locked)
+    monkeypatch.setattr(os, "replace", locked)
     with pytest.raises(TerraburnError, match=r"regions\.shp.*another program"):
         burn("dem.tif", "mask.tif", "out.vrt", offset=1, regions="regions.shp")
     assert snapshot() == before
 
 
 @pytest.mark.parametrize("output", ["out.tif", "out.vrt"])
-def test_a_killed_run_leaves_nothing_that_looks_like_a_result(output, child_environment):
+def test_a_killed_run_leaves_nothing_that_looks_like_a_result(output):
     burn("dem.tif", "mask.tif", output)
     before, earlier = snapshot(), read(output)
-    code = (
-        "import os; from terraburn.core import burn\n"
-        "kill = lambda done, phase: os.kill(os.getpid(), 9) if phase == 'Burning' and done > 0.7 else None\n"
-        f"burn('dem.tif', 'mask.tif', '{output}', offset=1, tile_size=16, progress=kill)"
+
+    def kill(done, phase):
+        if phase == "Burning" and done > 0.7:
+            os.kill(os.getpid(), 9)
+
+    keywords = {"offset": 1, "tile_size": 16, "progress": kill}
+    child = multiprocessing.get_context("fork").Process(
+        target=burn, args=["dem.tif", "mask.tif", output], kwargs=keywords
     )
-    assert subprocess.run([sys.executable, "-c", code], env=child_environment).returncode == -9
+    child.start()
+    child.join()
+    assert child.exitcode == -9
     left = set(snapshot()) - set(before)
     assert left
     assert all(name.startswith(".terraburn-") and not name.endswith((".tif", ".vrt")) for name in left)

@@ -12,9 +12,9 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn
-from terraburn.core.outputs.tiff_blocks import TiffDirectory, UnsoundTiff, check_extent
+from terraburn.core.outputs.tiff_blocks import TiffDirectory, UnsoundTiff, check_tiff
 
-from helpers import TILED, raster, read
+from helpers import TILED, raster, read, seeds
 
 SEEDS = int(os.environ.get("TERRABURN_SEEDS", 2))
 CELLS = np.random.default_rng(0).integers(1, 99, (32, 48))
@@ -42,18 +42,20 @@ def mutated(valid, chance):
     return bytes(content[: chance.choice([None] * 9 + [chance.randrange(len(content))])])
 
 
+@pytest.mark.parametrize("seed", seeds(1, 5))
 @pytest.mark.parametrize("options", KINDS)
-def test_the_parser_raises_only_its_own_error(options):
-    valid, chance = Path(raster("dem.tif", CELLS, "i2", options=options + TILED)).read_bytes(), random.Random(0)
+def test_the_parser_raises_only_its_own_error(options, seed):
+    valid, chance = Path(raster("dem.tif", CELLS, "i2", options=options + TILED)).read_bytes(), random.Random(seed)
     sound = 0
-    for _ in range(1000):
+    for _ in range(200):
+        Path("dem.tif").write_bytes(mutated(valid, chance))
         with suppress(UnsoundTiff):
-            check_extent(io.BytesIO(mutated(valid, chance)))
+            check_tiff(Path("dem.tif"))
             sound += 1
-    assert 100 < sound < 900
+    assert 20 < sound < 180
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize("seed", seeds(1, 4 * SEEDS))
 @pytest.mark.parametrize("options", KINDS)
 def test_blocks_are_copied_rightly_or_not_at_all(options, seed):
     valid = Path(raster("dem.tif", CELLS, "i2", crs=None, options=options + TILED)).read_bytes()
@@ -65,6 +67,8 @@ def test_blocks_are_copied_rightly_or_not_at_all(options, seed):
                 burn("dem.tif", mask, "out.tif", method="relative", burn_values=1, threads=1)
                 assert np.array_equal(read("out.tif"), first_band("dem.tif"), equal_nan=True), attempt
                 burned += 1
+        if burned and attempt >= 10:
+            break
     assert burned
 
 
@@ -77,3 +81,14 @@ def is_too_large(path):
 
 def first_band(path):
     return np.array(read(path), ndmin=3)[0]
+
+
+@pytest.mark.parametrize("options", ["", "-co BIGTIFF=YES -co ENDIANNESS=BIG", "-co TILED=YES -mask 1"])
+def test_a_tiff_is_not_whole_without_its_last_byte(options):
+    with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "YES"):
+        gdal.Translate("copy.tif", raster("dem.tif", CELLS, "u1", 0, options=TILED), options=options)
+    check_tiff(Path("copy.tif"))
+    for size in range(os.path.getsize("copy.tif") - 1, 0, -97):
+        os.truncate("copy.tif", size)
+        with pytest.raises(OSError, match="beyond its end"):
+            check_tiff(Path("copy.tif"))

@@ -12,7 +12,7 @@ from terraburn.core import TerraburnError
 from terraburn.core.dem.plan import refuse_collisions
 from terraburn.core.feedback import Feedback
 from terraburn.core.outputs.staging import Destination, staged
-from terraburn.core.tables import destination, geopackage
+from terraburn.core.tables import geopackage
 from terraburn.core.tables.columns import Contents, Geometries
 from terraburn.core.tables.write import table_destination, write_table
 
@@ -69,8 +69,7 @@ def test_no_table_changes_if_a_later_output_fails(paths):
 
 @pytest.mark.parametrize("busy", ["a.gpkg", "b.gpkg"])
 def test_neither_file_changes_while_one_is_being_read(busy, monkeypatch):
-    for module in (destination, geopackage):
-        monkeypatch.setattr(module, "SECONDS_TO_WAIT", 0)
+    monkeypatch.setattr(geopackage, "SECONDS_TO_WAIT", 0)
     paths = ("a.gpkg|layername=a", "b.gpkg|layername=b")
     write_both(paths, (1, 2))
     with closing(sqlite3.connect(busy, isolation_level=None)) as reader:

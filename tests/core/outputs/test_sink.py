@@ -8,9 +8,10 @@ from terraburn.core.engine.tiling import Tiling
 from terraburn.core.feedback import Feedback
 from terraburn.core.geo.crs import as_reference, as_text
 from terraburn.core.geo.grid import Grid
-from terraburn.core.outputs.format import RasterFormat, TileCells
+from terraburn.core.outputs.format import RasterFormat
 from terraburn.core.outputs.sink import open_sink
 from terraburn.core.outputs.staging import Destination, staged
+from terraburn.core.outputs.tiles import TileCells
 from terraburn.core.rasters.band import Band
 
 from helpers import UNIT, UTM, info, read
@@ -30,15 +31,15 @@ def test_one_pass_fills_several_sinks_of_any_format_alike():
             for form, stage in zip(formats, stages)
         ]
         assert all(sink.needs_all_tiles for sink in sinks)
-        packs = pickle.loads(pickle.dumps([sink.pack for sink in sinks]))
+        encoders = pickle.loads(pickle.dumps([sink.encode for sink in sinks]))
 
         def task(index):
             window = tiling.window(index)
-            return [pack(window, TileCells(cells[window.slices_in(grid.window)])) for pack in packs]
+            return [encode(window, TileCells(cells[window.slices_in(grid.window)])) for encode in encoders]
 
-        for parcels in runner.map(task, range(len(tiling))):
-            for sink, parcel in zip(sinks, parcels):
-                sink.add(parcel)
+        for tiles in runner.map(task, range(len(tiling))):
+            for sink, tile in zip(sinks, tiles):
+                sink.add(tile)
         for sink in sinks:
             sink.finish(0.2)
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+from itertools import cycle, product
 from pathlib import Path
 
 import numpy as np
@@ -9,14 +10,14 @@ import pyproj
 import pytest
 
 from terraburn.core import Cancelled, TerraburnError, burn, burn_features
-from terraburn.core.outputs import staging
 
 import oracles
-from helpers import SMALL_TILES, TILED, box, info, raster, read, snapshot, vector
+from helpers import SMALL_TILES, TILED, box, info, raster, read, snapshot, sweep, vector
 
 SHAPE = (40, 50)
 OUTPUTS = [("out.tif", "change.tif"), ("out.vrt", "change.tif"), ("out.tif", "change.vrt"), ("out.vrt", "change.vrt")]
 OUTPUTS += [("out.cog.tif", "change.cog.tif"), ("out.vrt", "change.asc")]
+STORAGES = [("f4", None), ("i2", (0.5, 20))]
 
 
 def heights(path):
@@ -39,9 +40,13 @@ def sample(dtype="f4", **keywords):
     return raster("dem.tif", cells, dtype, -1, options=TILED, **keywords), vector("polygons.gpkg", polygons)
 
 
-@pytest.mark.parametrize(("output", "change"), OUTPUTS)
-@pytest.mark.parametrize(("dtype", "scale"), [("f4", None), ("i2", (0.5, 20))])
-def test_the_change_is_the_difference_of_the_files(output, change, dtype, scale):
+@pytest.mark.parametrize(
+    ("names", "storage"),
+    [case if case in zip(OUTPUTS, cycle(STORAGES)) else sweep(*case) for case in product(OUTPUTS, STORAGES)],
+)
+def test_the_change_is_the_difference_of_the_files(names, storage):
+    output, change = names
+    dtype, scale = storage
     dem, polygons = sample(dtype, scale=scale)
     summary = burn_features(dem, polygons, output, statistic="mean", fill_voids=True, change=change, tile_size=16)
     difference = heights(output) - heights(dem)
@@ -136,7 +141,7 @@ def test_a_run_that_stops_keeps_both_earlier_files(output, change, monkeypatch):
             raise PermissionError(13, "It is open in another program")
         replace(source, target)
 
-    monkeypatch.setattr(staging.os, "replace", locked)
+    monkeypatch.setattr(os, "replace", locked)
     with pytest.raises(TerraburnError, match="another program"):
         burn_features(*inputs, change=change, offset=1)
     assert snapshot() == before

@@ -35,6 +35,11 @@ def test_round_trip(suffix):
     ]
 
 
+def test_a_csv_keeps_every_digit():
+    zonal_statistics(raster("v.tif", [0.1 + 0.2]), raster("g.tif", [1]), statistics="sum", output="out.csv")
+    assert rows("out.csv")[0]["v_sum"] == 0.30000000000000004
+
+
 def test_a_geopackage_stays_editable_and_names_stay_text():
     title = 'a"); DROP TABLE x; --'
     table(field=title).write("gpkg \"odd' name.gpkg")

@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from osgeo import gdal
 from qgis.core import QgsRasterFileWriter
 
 from terraburn.core import TerraburnError, burn
-from terraburn.core.outputs import convert, tiff_blocks
+from terraburn.core.outputs import convert, staging
 
-from helpers import TILED, raster, snapshot
+from helpers import TILED, raster, snapshot, sweep
 
 GRID = {"transform": (500_000, 10, 0, 4_000_000, 0, -10)}
-OFFERED = QgsRasterFileWriter.supportedFormatExtensions()
+ENDINGS = [*QgsRasterFileWriter.supportedFormatExtensions(), "cog.tif", "asc", "xyz", "png", "jp2"]
+ONE_OF_EACH_SINK = ("tif", "vrt", "asc")
 # These need another grid or creation options, or hold no rasters.
 UNSUITABLE = {"byn", "gdb", "gen", "gsb", "mbtiles", "pgm", "ter", "xml"}
 IN_HDF5 = {"bag", "kea", "nc"}  # netCDF only once the package netCDF4 has changed the default of its library.
@@ -31,7 +31,7 @@ def inputs(dtype="f4", side=24):
 
 def burn_within(limit, output, **keywords):
     """No file may grow past the limit, from the moment that the output itself is written."""
-    is_converted = Path(output).name not in ("out.tif", "out.vrt")
+    is_converted = Path(output).name not in ("out.tif", "out.vrt") or "creation_options" in keywords
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def progress(_, phase):
@@ -44,11 +44,13 @@ def burn_within(limit, output, **keywords):
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
-def check_failing_writes(output, **keywords):
+def check_failing_writes(output, is_thorough=True, **keywords):
+    """Unless it is thorough, only the last byte of the largest file fails."""
     before = snapshot()
     sizes = {len(content) for content in snapshot("folder").values() if content}
     assert sizes
-    for limit in {0} | {limit for size in sizes for limit in (size // 2, size * 9 // 10, size - 3, size - 1)}:
+    limits = {0} | {limit for size in sizes for limit in (size // 2, size * 9 // 10, size - 3, size - 1)}
+    for limit in limits if is_thorough else [max(limits)]:
         with pytest.raises(TerraburnError, match=f"Cannot write.*{output}"):
             burn_within(limit, output, **keywords)
         assert snapshot() == before, limit
@@ -64,8 +66,12 @@ def burn_some_type(output):
     return phases
 
 
-@pytest.mark.parametrize("ending", [*OFFERED, "cog.tif", "asc", "xyz", "png", "jp2"])
-def test_a_format_is_written_whole_or_refused_before_the_work(ending):
+@pytest.mark.parametrize(
+    ("ending", "is_thorough"),
+    [(ending, ending in ONE_OF_EACH_SINK) for ending in ENDINGS]
+    + [sweep(ending, True) for ending in ENDINGS if ending not in ONE_OF_EACH_SINK],
+)
+def test_a_format_is_written_whole_or_refused_before_the_work(ending, is_thorough):
     os.mkdir("folder")
     output = f"folder/out.{ending}"
     phases = burn_some_type(output)
@@ -74,12 +80,12 @@ def test_a_format_is_written_whole_or_refused_before_the_work(ending):
         assert not os.listdir("folder")
     elif ending in IN_HDF5:
         # HDF5 frees a file that it fails to close, and closes it again when the process exits. A fork skips that.
-        child = multiprocessing.get_context("fork").Process(target=check_failing_writes, args=[output])
+        child = multiprocessing.get_context("fork").Process(target=check_failing_writes, args=[output, is_thorough])
         child.start()
         child.join()
         assert child.exitcode == 0
     else:
-        check_failing_writes(output)
+        check_failing_writes(output, is_thorough)
 
 
 @pytest.mark.parametrize(
@@ -106,22 +112,11 @@ def test_a_file_that_was_cut_short_is_noticed_when_the_disk_has_room_again(outpu
     before = snapshot()
 
     def cut_and_check(folder):
-        if folder.name != "trial":
+        if folder.name != "dry-run":
             os.truncate(folder / cut, os.path.getsize(folder / cut) // 4)
-        tiff_blocks.check_files(folder)
+        staging.check_files(folder)
 
     monkeypatch.setattr(convert, "check_files", cut_and_check)
     with pytest.raises(TerraburnError, match=output):
         burn("dem.tif", "mask.tif", output, offset=1)
     assert snapshot() == before
-
-
-@pytest.mark.parametrize("options", ["", "-co BIGTIFF=YES -co ENDIANNESS=BIG", "-co TILED=YES -mask 1"])
-def test_a_tiff_is_not_whole_without_its_last_byte(options):
-    with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "YES"):
-        gdal.Translate("copy.tif", inputs("u1")[0], options=options)
-    tiff_blocks.check_tiff(Path("copy.tif"))
-    for size in range(os.path.getsize("copy.tif") - 1, 0, -97):
-        os.truncate("copy.tif", size)
-        with pytest.raises(OSError, match="beyond its end"):
-            tiff_blocks.check_tiff(Path("copy.tif"))

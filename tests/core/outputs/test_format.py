@@ -1,12 +1,17 @@
+from itertools import product
+
 import numpy as np
 import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features
 
-from helpers import UNIT, info, raster, read, snapshot, vector
+from helpers import UNIT, info, raster, read, snapshot, sweep, vector
 
 CELLS = np.arange(40 * 40, dtype="i2").reshape(40, 40)
+OUTPUTS = ["out.tif", "out.vrt", "out.cog.tif"]
+TRANSFORMS = [(5, 2, 0, 9, 0, -2), (5, 2, 0, 9, 0, 2), (5, 1.6, 1.2, 9, 1.2, -1.6)]
+HALF_FLOATS = [(2, "half.tif", "out.vrt"), (3, "half.tif", "out.tif"), (3, "half.vrt", "out.cog.tif")]
 
 
 def structure(source_options=(), output="out.tif", **keywords):
@@ -35,6 +40,7 @@ def test_creation_options(typed):
 
 def test_an_unknown_creation_option_is_warned_of():
     summary = burn(raster("dem.tif", [1], nodata=0), "dem.tif", "out.tif", creation_options="COMPRES=LZW")
+    assert summary.warnings[0].startswith("CREATION_OPTIONS: ")
     assert "COMPRES" in summary.warnings[0]
 
 
@@ -61,8 +67,10 @@ def test_unsuitable_formats(output, message):
     assert snapshot() == before
 
 
-@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])
-@pytest.mark.parametrize("transform", [(5, 2, 0, 9, 0, -2), (5, 2, 0, 9, 0, 2), (5, 1.6, 1.2, 9, 1.2, -1.6)])
+@pytest.mark.parametrize(
+    ("transform", "output"),
+    [case if case in zip(TRANSFORMS, OUTPUTS) else sweep(*case) for case in product(TRANSFORMS, OUTPUTS)],
+)
 def test_georeferencing_is_kept_and_old_statistics_are_not(transform, output):
     with gdal.Open(raster("dem.tif", CELLS, None, -1, transform, "EPSG:32617+5703"), gdal.GA_Update) as dataset:
         dataset.SetMetadataItem("AREA_OR_POINT", "Point")
@@ -81,9 +89,10 @@ def test_georeferencing_is_kept_and_old_statistics_are_not(transform, output):
     assert not {"minimum", "overviews"} & set(result["bands"][0])
 
 
-@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])
-@pytest.mark.parametrize("given", ["half.tif", "half.vrt"])
-@pytest.mark.parametrize("predictor", [2, 3])
+@pytest.mark.parametrize(
+    ("predictor", "given", "output"),
+    [case if case in HALF_FLOATS else sweep(*case) for case in product([2, 3], ["half.tif", "half.vrt"], OUTPUTS)],
+)
 def test_a_dem_of_half_floats(predictor, given, output):
     raster("half.tif", [2.5, 1.5, 7], "f4", options=["NBITS=16", "COMPRESS=DEFLATE", f"PREDICTOR={predictor}"])
     gdal.BuildVRT("half.vrt", ["half.tif"]).Close()

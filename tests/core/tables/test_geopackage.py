@@ -9,7 +9,7 @@ from osgeo import gdal, ogr
 from osgeo_utils.samples import validate_gpkg
 
 from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal_statistics
-from terraburn.core.tables import destination, geopackage
+from terraburn.core.tables import geopackage
 
 from helpers import UTM, box, raster, read, reference, rows, snapshot, vector
 
@@ -175,10 +175,10 @@ def test_a_disk_that_fills_while_the_layer_goes_in(journal, package):
 
     query(package, f"PRAGMA journal_mode={journal}")
     before, content = snapshot(), layers(package)
-    Path("trial.gpkg").write_bytes(before[package])
-    run("trial.gpkg", limits[0])
-    old_size, new_size = len(before[package]), Path("trial.gpkg").stat().st_size
-    Path("trial.gpkg").unlink()
+    Path("copy.gpkg").write_bytes(before[package])
+    run("copy.gpkg", limits[0])
+    old_size, new_size = len(before[package]), Path("copy.gpkg").stat().st_size
+    Path("copy.gpkg").unlink()
     # With a write-ahead log, the layer is safe once the log holds it.
     last = [new_size // 2, new_size - 4096, new_size - 1] if journal == "DELETE" else []
     for room in (0, old_size // 2, old_size - 1, old_size, old_size + 5000, *last):
@@ -257,7 +257,7 @@ def test_other_containers_are_replaced_only_if_they_hold_nothing_else(name):
 def test_a_damaged_geopackage_is_not_written_over(package):
     Path(package).write_bytes(Path(package).read_bytes()[:9000])
     with pytest.raises(TerraburnError, match="If it is damaged"):
-        destination.geopackage_tables(Path(package))
+        zonal_statistics("dem.tif", "mask.tif", output=package, progress=no_work)
 
 
 @pytest.mark.parametrize(
