@@ -79,9 +79,10 @@ def test_a_change_of_nothing_is_all_missing(change):
     ("crs", "transform"), [("EPSG:4326", (10, 0.01, 0, 60, 0, -0.01)), ("EPSG:3857", (0, 900, 0, 8e6, 0, -900))]
 )
 def test_totals_are_on_the_ground_and_the_same_for_any_tiles(crs, transform):
+    shape = (18, 20)
     random = np.random.default_rng(1)
-    dem = raster("dem.tif", random.normal(100, 30, SHAPE), nodata=-1, crs=crs, transform=transform)
-    mask = raster("mask.tif", oracles.random_mask(random, SHAPE, 6), "u1", crs=crs, transform=transform)
+    dem = raster("dem.tif", random.normal(100, 30, shape), nodata=-1, crs=crs, transform=transform)
+    mask = raster("mask.tif", oracles.random_mask(random, shape, 6), "u1", crs=crs, transform=transform)
     found = set()
     for tile_size, threads in [(None, 1), (3, 2), (7, 3), (16, 1)]:
         keywords = {"tile_size": tile_size, "threads": threads, "z_unit": "ft"}
@@ -91,7 +92,7 @@ def test_totals_are_on_the_ground_and_the_same_for_any_tiles(crs, transform):
     left, width, _, top, _, height = transform
     to_degrees = pyproj.Transformer.from_crs(crs, "EPSG:4326", always_xy=True).transform
     areas = []
-    for y in top + height * np.arange(SHAPE[0]):
+    for y in top + height * np.arange(shape[0]):
         corners = to_degrees([left, left, left + width, left + width], [y, y + height, y + height, y])
         areas.append([abs(pyproj.Geod(ellps="WGS84").polygon_area_perimeter(*corners)[0])])
     (totals,) = found

@@ -89,21 +89,21 @@ def test_an_overlay_in_a_linked_folder():
     assert read("A/out/o.vrt").tolist() == read("elsewhere/o.vrt").tolist() == [[4, 5]]
 
 
-@pytest.mark.parametrize("is_masked", [sweep(False), True])
-def test_forty_overlays_each_on_the_last(is_masked):
+@pytest.mark.parametrize(("count", "is_masked"), [(4, False), (4, True), sweep(40, False), sweep(40, True)])
+def test_overlays_each_on_the_last(count, is_masked):
     random = np.random.default_rng(0)
     os.mkdir("A")
     expected = np.full((6, 6), 100.0)
     valid = random.random((6, 6)) > 0.2 if is_masked else np.ones((6, 6), bool)
     last = raster("A/dem.tif", expected, "i2", valid=valid if is_masked else None)
-    for number in range(40):
+    for number in range(count):
         mask = random.random((6, 6)) > 0.85
-        keywords = {"method": "relative", "burn_values": 1, "data_type": "same" if number < 10 else "float32"}
+        keywords = {"method": "relative", "burn_values": 1, "data_type": "same" if number < count / 4 else "float32"}
         last = burn(last, raster("mask.tif", mask, "u1"), f"A/{number}.vrt", tile_size=3, threads=8, **keywords).output
         expected -= mask & valid
     shutil.move("A", "B")
     shutil.rmtree("B/0.vrt.tiles")
-    with gdal.Open("B/39.vrt") as dataset:
+    with gdal.Open(f"B/{count - 1}.vrt") as dataset:
         assert (dataset.ReadAsArray() == expected).all()
         assert (dataset.GetRasterBand(1).GetMaskBand().ReadAsArray() == valid * 255).all()
 

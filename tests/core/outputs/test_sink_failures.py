@@ -17,7 +17,8 @@ from helpers import TILED, raster, snapshot, sweep
 
 GRID = {"transform": (500_000, 10, 0, 4_000_000, 0, -10)}
 ENDINGS = [*QgsRasterFileWriter.supportedFormatExtensions(), "cog.tif", "asc", "xyz", "png", "jp2"]
-ONE_OF_EACH_SINK = ("tif", "vrt", "asc")
+# One for each sink and each check of a copy, one in HDF5, and one that is refused.
+ONE_OF_EACH_KIND = ("tif", "vrt", "cog.tif", "asc", "nc", "pgm")
 # These need another grid or creation options, or hold no rasters.
 UNSUITABLE = {"byn", "gdb", "gen", "gsb", "mbtiles", "pgm", "ter", "xml"}
 IN_HDF5 = {"bag", "kea", "nc"}  # netCDF only once the package netCDF4 has changed the default of its library.
@@ -44,13 +45,11 @@ def burn_within(limit, output, **keywords):
         resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
-def check_failing_writes(output, is_thorough=True, **keywords):
-    """Unless it is thorough, only the last byte of the largest file fails."""
+def check_failing_writes(output, **keywords):
     before = snapshot()
     sizes = {len(content) for content in snapshot("folder").values() if content}
     assert sizes
-    limits = {0} | {limit for size in sizes for limit in (size // 2, size * 9 // 10, size - 3, size - 1)}
-    for limit in limits if is_thorough else [max(limits)]:
+    for limit in {0} | {limit for size in sizes for limit in (size // 2, size * 9 // 10, size - 3, size - 1)}:
         with pytest.raises(TerraburnError, match=f"Cannot write.*{output}"):
             burn_within(limit, output, **keywords)
         assert snapshot() == before, limit
@@ -66,12 +65,8 @@ def burn_some_type(output):
     return phases
 
 
-@pytest.mark.parametrize(
-    ("ending", "is_thorough"),
-    [(ending, ending in ONE_OF_EACH_SINK) for ending in ENDINGS]
-    + [sweep(ending, True) for ending in ENDINGS if ending not in ONE_OF_EACH_SINK],
-)
-def test_a_format_is_written_whole_or_refused_before_the_work(ending, is_thorough):
+@pytest.mark.parametrize("ending", [one if one in ONE_OF_EACH_KIND else sweep(one) for one in ENDINGS])
+def test_a_format_is_written_whole_or_refused_before_the_work(ending):
     os.mkdir("folder")
     output = f"folder/out.{ending}"
     phases = burn_some_type(output)
@@ -80,12 +75,12 @@ def test_a_format_is_written_whole_or_refused_before_the_work(ending, is_thoroug
         assert not os.listdir("folder")
     elif ending in IN_HDF5:
         # HDF5 frees a file that it fails to close, and closes it again when the process exits. A fork skips that.
-        child = multiprocessing.get_context("fork").Process(target=check_failing_writes, args=[output, is_thorough])
+        child = multiprocessing.get_context("fork").Process(target=check_failing_writes, args=[output])
         child.start()
         child.join()
         assert child.exitcode == 0
     else:
-        check_failing_writes(output, is_thorough)
+        check_failing_writes(output)
 
 
 @pytest.mark.parametrize(

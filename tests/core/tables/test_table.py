@@ -23,7 +23,12 @@ def test_to_xarray_is_sparse(table):
     assert isinstance(dataset.v_sum.data, sparse.COO)
     assert dataset.v_sum.data.todense().tolist() == [[1, 2], [0, 3], [0, 4]]
     assert np.isnan(dataset.v_mean.data.todense()[1, 0])
-    assert dataset.v_sum.sum("year").sel(driver=5).data == 9
+    assert (dataset.v_sum.dims, dataset.driver.values.tolist()) == (("year", "driver"), [1, 5])
+
+
+@pytest.mark.sweep  # sparse compiles for seconds.
+def test_to_xarray_can_be_reduced_and_selected_by_label(table):
+    assert table.to_xarray().v_sum.sum("year").sel(driver=5).data == 9
 
 
 def test_features_are_a_dimension():
