@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from osgeo import gdal
 from qgis.core import QgsRasterFileWriter
 
 from terraburn.core import TerraburnError, burn
-from terraburn.core.outputs import convert, tiff_blocks
+from terraburn.core.outputs import convert, staging
 
-from helpers import TILED, raster, snapshot
+from helpers import TILED, raster, snapshot, sweep
 
 GRID = {"transform": (500_000, 10, 0, 4_000_000, 0, -10)}
-OFFERED = QgsRasterFileWriter.supportedFormatExtensions()
+ENDINGS = [*QgsRasterFileWriter.supportedFormatExtensions(), "cog.tif", "asc", "xyz", "png", "jp2"]
+# One for each sink and each check of a copy, one in HDF5, and one that is refused.
+ONE_OF_EACH_KIND = ("tif", "vrt", "cog.tif", "asc", "nc", "pgm")
 # These need another grid or creation options, or hold no rasters.
 UNSUITABLE = {"byn", "gdb", "gen", "gsb", "mbtiles", "pgm", "ter", "xml"}
 IN_HDF5 = {"bag", "kea", "nc"}  # netCDF only once the package netCDF4 has changed the default of its library.
@@ -31,7 +32,7 @@ def inputs(dtype="f4", side=24):
 
 def burn_within(limit, output, **keywords):
     """No file may grow past the limit, from the moment that the output itself is written."""
-    is_converted = Path(output).name not in ("out.tif", "out.vrt")
+    is_converted = Path(output).name not in ("out.tif", "out.vrt") or "creation_options" in keywords
     usual = resource.getrlimit(resource.RLIMIT_FSIZE)
 
     def progress(_, phase):
@@ -64,7 +65,7 @@ def burn_some_type(output):
     return phases
 
 
-@pytest.mark.parametrize("ending", [*OFFERED, "cog.tif", "asc", "xyz", "png", "jp2"])
+@pytest.mark.parametrize("ending", [one if one in ONE_OF_EACH_KIND else sweep(one) for one in ENDINGS])
 def test_a_format_is_written_whole_or_refused_before_the_work(ending):
     os.mkdir("folder")
     output = f"folder/out.{ending}"
@@ -106,22 +107,11 @@ def test_a_file_that_was_cut_short_is_noticed_when_the_disk_has_room_again(outpu
     before = snapshot()
 
     def cut_and_check(folder):
-        if folder.name != "trial":
+        if folder.name != "dry-run":
             os.truncate(folder / cut, os.path.getsize(folder / cut) // 4)
-        tiff_blocks.check_files(folder)
+        staging.check_files(folder)
 
     monkeypatch.setattr(convert, "check_files", cut_and_check)
     with pytest.raises(TerraburnError, match=output):
         burn("dem.tif", "mask.tif", output, offset=1)
     assert snapshot() == before
-
-
-@pytest.mark.parametrize("options", ["", "-co BIGTIFF=YES -co ENDIANNESS=BIG", "-co TILED=YES -mask 1"])
-def test_a_tiff_is_not_whole_without_its_last_byte(options):
-    with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "YES"):
-        gdal.Translate("copy.tif", inputs("u1")[0], options=options)
-    tiff_blocks.check_tiff(Path("copy.tif"))
-    for size in range(os.path.getsize("copy.tif") - 1, 0, -97):
-        os.truncate("copy.tif", size)
-        with pytest.raises(OSError, match="beyond its end"):
-            tiff_blocks.check_tiff(Path("copy.tif"))
