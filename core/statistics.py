@@ -2,6 +2,11 @@
 
 A statistic is *finished* from what it *needs*, which the engine finds for every group of cells: summaries, which merge
 across tiles in one pass, or figures that depend on the order of the values, which take further passes.
+
+To add a statistic, add an entry at the end of `_TABLE`, its column to the oracle `zonal` in `tests/oracles.py`, and its
+formula to the manual. It may need any `Summary`, any member of `Order`, and any `Percentile`. One that follows from
+none of those, such as skewness, takes a new member of `Summary`: say in `_first_pass_of` what that depends on, and
+compute and merge it in `engine/groups.py`.
 """
 
 from __future__ import annotations

@@ -1,1 +1,1 @@
-"""Reading features: geometries as WKB, and attributes as columns."""
+"""Reading features, with geometries as WKB and attributes as columns, and placing them on a grid."""

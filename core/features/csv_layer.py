@@ -21,9 +21,6 @@ from ..geo.crs import as_reference, as_text
 from .encoding import LOSSLESS, opened_text
 from .source import Features
 
-## Which columns of a CSV hold its geometries, as open options for GDAL.
-
-
 _LONGITUDES = ("lon", "long", "lng", "longitude", "decimallongitude")
 _LATITUDES = ("lat", "latitude", "decimallatitude")
 _USUAL_NAMES = {
@@ -34,8 +31,14 @@ _USUAL_NAMES = {
 }
 _X, _Y, _Z, _SHAPE = _USUAL_NAMES
 _SEPARATORS = {"COMMA": ",", "SEMICOLON": ";", "TAB": "\t", "PIPE": "|", "SPACE": " "}
-_LONGEST_QUOTE = 80
 _LONGEST_CELL = 2**31 - 1  # Python's own limit is too low for the WKT of a detailed polygon.
+
+_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")  # As R, pandas, databases and spreadsheets write it.
+_LONGEST_QUOTE = 80
+_LONGEST_QUOTED_ROW = 40
+_ROWS_PER_REPORT = 8192  # Of the progress.
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class CsvLayout:
 
 
 def csv_layout(address: Address, name: str, layer_name: str) -> CsvLayout:
-    """What the user's own options state is kept."""
+    """Find the columns of the geometries, and make open options of them. What the user's own options state is kept."""
     # Without HEADERS, GDAL takes the first row for data if a column is named by a number, such as a year.
     address = address.with_options(ENCODING=None, HEADERS=address.option("HEADERS") or "YES")
     plain = address.with_options(KEEP_GEOM_COLUMNS=None, **dict.fromkeys(_USUAL_NAMES))
@@ -97,9 +100,8 @@ def csv_layout(address: Address, name: str, layer_name: str) -> CsvLayout:
     names = [titles[place].lower() for place in coordinates]
     is_lon_lat = bool(names) and names[0] in _LONGITUDES and names[1] in _LATITUDES
     crs = as_text(as_reference("EPSG:4326")) if is_lon_lat and not _has_crs(address, layer_name) else ""
-    return CsvLayout(
-        name, address, file, _separator(address, first_line, len(titles)), titles, coordinates, shapes, crs
-    )
+    separator = _separator(address, first_line, len(titles))
+    return CsvLayout(name, address, file, separator, titles, coordinates, shapes, crs)
 
 
 def _has_crs(address: Address, layer_name: str) -> bool:
@@ -160,18 +162,11 @@ def _no_coordinates(name: str, first_line: str) -> TerraburnError:
     )
 
 
-## Checking the rows of a CSV. GDAL reads what it can of a faulty row, and so may put its point in the wrong place.
-
-
-ROWS_PER_REPORT = 8192  # Of the progress.
-_LONGEST_QUOTED_ROW = 40
-_NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none")  # As R, pandas, databases and spreadsheets write it.
-
-
 class CsvRows:
-    """Making one goes through the whole file. A row's id is GDAL's: its number among those with any character."""
+    """Validates the rows. GDAL reads what it can of a faulty one, and so may put its point in the wrong place.
+
+    Making one goes through the whole file. A row's id is GDAL's: its number among those with any character.
+    """
 
     def __init__(self, layout: CsvLayout, feedback: Feedback) -> None:
         self._layout = layout
@@ -188,7 +183,7 @@ class CsvRows:
                 elif not self._is_placed(line, cells):
                     self._unplaced.add(row_id)
                     first_unplaced = first_unplaced or line
-                if row_id % ROWS_PER_REPORT == 0:
+                if row_id % _ROWS_PER_REPORT == 0:
                     feedback.advance()
         if self._has_decimal_comma and self._doubtful_point:
             raise self._doubtful_point
@@ -204,8 +199,8 @@ class CsvRows:
         """Each batch in turn, as GDAL has read it. Blank rows are dropped, and so are the spaces around text."""
         layout = self._layout
         for row_id, wkb in zip(ids, batch.geometries):
-            is_lost = wkb is None and row_id not in self._blank and row_id not in self._unplaced
-            if is_lost and (layout.coordinates or layout.shapes):
+            is_unread = wkb is None and row_id not in self._blank and row_id not in self._unplaced
+            if is_unread and (layout.coordinates or layout.shapes):
                 raise self._unread(row_id)
         kept = [place for place, row_id in enumerate(ids) if row_id not in self._blank]
         first = batch.first - self._dropped

@@ -19,10 +19,7 @@ if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
     from pandas import Index, Series
 
-
-## From a pandas Series to a column as `tables.columns` defines it.
-
-
+_FEATURES_PER_CALL = 8192  # That are turned into WKB at once.
 # By what pandas infers for Python objects. Any others become text.
 _TYPES_OF_OBJECTS = {
     "boolean": "bool",
@@ -36,45 +33,7 @@ _TYPES_OF_OBJECTS = {
 }
 
 
-def is_series(given: object) -> bool:
-    pandas = sys.modules.get("pandas")  # Whoever has a Series has imported it.
-    return pandas is not None and isinstance(given, pandas.Series)
-
-
-def column_from(series: Series) -> np.ndarray:
-    """A copy, with every kind of missing value as NULL."""
-    absent = series.isna().to_numpy(bool)
-    dtype = getattr(series.dtype, "numpy_dtype", series.dtype)  # That of a nullable type's values.
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        dtype = np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype
-        return with_nulls(np.array(series.array.to_numpy(dtype, na_value=dtype.type(0))), absent)
-    if isinstance(series.dtype, np.dtype) and dtype.kind == "M":
-        return np.array(series, "M8[ms]")
-    items = [None if is_absent else item for item, is_absent in zip(series.tolist(), absent)]
-    return _from_objects(items)
-
-
-def _from_objects(items: list[object]) -> np.ndarray:
-    from pandas import Timestamp
-    from pandas.api.types import infer_dtype
-
-    dtype = _TYPES_OF_OBJECTS.get(infer_dtype([item for item in items if item is not None]), "object")
-    plain = [item.to_pydatetime(warn=False) if isinstance(item, Timestamp) else item for item in items]
-    try:
-        column = column_of(plain, dtype)
-    except OverflowError:  # Whole numbers of more than 64 bits.
-        dtype = "object"
-    if dtype != "object":
-        return column
-    # Text among blobs could not be sorted.
-    are_blobs = all(item is None or isinstance(item, bytes) for item in plain)
-    return column_of(plain if are_blobs else [None if item is None else str(item) for item in plain], object)
-
-
-FEATURES_PER_CALL = 8192  # That are turned into WKB at once.
-
-
-class GeoFrame:
+class GeoPandasLayer:
     """Its fields are the levels of an index that means something, and the columns that hold no geometries."""
 
     @staticmethod
@@ -106,7 +65,7 @@ class GeoFrame:
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
         crs = self._crs()
         # The type of a column of objects follows from all of its values, so it is converted whole.
-        columns = {name: column_from(self._columns[name]) for name in fields}
+        columns = {name: _column_from(self._columns[name]) for name in fields}
         first = 0
         while True:
             geometries = self._wkbs_from(first, feedback, limit)
@@ -124,7 +83,7 @@ class GeoFrame:
         """The geometries of the batch that begins with the row `first`."""
         geometries: list[bytes | None] = []
         wkb_bytes = 0
-        step = min(FEATURES_PER_CALL, limit.features)
+        step = min(_FEATURES_PER_CALL, limit.features)
         for start in range(first, len(self._geometries), step):
             some = self._geometries.iloc[start : start + step]
             wkbs = [wkb if isinstance(wkb, bytes) else None for wkb in some.to_wkb(flavor="iso").tolist()]
@@ -136,23 +95,8 @@ class GeoFrame:
         return geometries
 
 
-def in_feature_order(source: FeatureSource, parameter: str, given: object) -> object:
-    """A pandas Series as a column, matched to the rows of a frame by its index. Anything else stays as it is."""
-    if not is_series(given):
-        return given
-    series: Series = given
-    if isinstance(source, GeoFrame) and not series.index.equals(source.index):
-        if not series.index.is_unique or not source.index.isin(series.index).all():
-            raise TerraburnError(
-                f"{parameter} is a Series whose index does not match that of the {source.name}. "
-                "Give it the same index, or use .to_numpy() to go by position."
-            )
-        series = series.reindex(source.index)
-    return column_from(series)
-
-
 def _fields_of(given: GeoDataFrame | GeoSeries) -> dict[str, Series]:
-    labelled = [] if is_series(given) else list(given.items())
+    labelled = [] if _is_series(given) else list(given.items())
     columns = [(_as_name(label), column) for label, column in labelled if column.dtype.name != "geometry"]
     column_names = {name for name, _ in columns}
     # An index is often a copy of the column whose name it has.
@@ -177,3 +121,53 @@ def _index_levels(index: Index) -> list[tuple[str, Series]]:
 def _as_name(label: object) -> str:
     """Columns of several levels have tuples as labels."""
     return "_".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
+
+
+def in_feature_order(source: FeatureSource, parameter: str, given: object) -> object:
+    """A pandas Series as a column, matched to the rows of a frame by its index. Anything else stays as it is."""
+    if not _is_series(given):
+        return given
+    series: Series = given
+    if isinstance(source, GeoPandasLayer) and not series.index.equals(source.index):
+        if not series.index.is_unique or not source.index.isin(series.index).all():
+            raise TerraburnError(
+                f"{parameter} is a Series whose index does not match that of the {source.name}. "
+                "Give it the same index, or use .to_numpy() to go by position."
+            )
+        series = series.reindex(source.index)
+    return _column_from(series)
+
+
+def _is_series(given: object) -> bool:
+    pandas = sys.modules.get("pandas")  # Whoever has a Series has imported it.
+    return pandas is not None and isinstance(given, pandas.Series)
+
+
+def _column_from(series: Series) -> np.ndarray:
+    """A copy as `tables.columns` defines a column, with every kind of missing value as NULL."""
+    absent = series.isna().to_numpy(bool)
+    dtype = getattr(series.dtype, "numpy_dtype", series.dtype)  # That of a nullable type's values.
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        dtype = np.promote_types(dtype, np.float32) if dtype.kind == "f" else dtype
+        return with_nulls(np.array(series.array.to_numpy(dtype, na_value=dtype.type(0))), absent)
+    if isinstance(series.dtype, np.dtype) and dtype.kind == "M":
+        return np.array(series, "M8[ms]")
+    items = [None if is_absent else item for item, is_absent in zip(series.tolist(), absent)]
+    return _from_objects(items)
+
+
+def _from_objects(items: list[object]) -> np.ndarray:
+    from pandas import Timestamp
+    from pandas.api.types import infer_dtype
+
+    dtype = _TYPES_OF_OBJECTS.get(infer_dtype([item for item in items if item is not None]), "object")
+    plain = [item.to_pydatetime(warn=False) if isinstance(item, Timestamp) else item for item in items]
+    try:
+        column = column_of(plain, dtype)
+    except OverflowError:  # Whole numbers of more than 64 bits.
+        dtype = "object"
+    if dtype != "object":
+        return column
+    # Text among blobs could not be sorted.
+    are_blobs = all(item is None or isinstance(item, bytes) for item in plain)
+    return column_of(plain if are_blobs else [None if item is None else str(item) for item in plain], object)

@@ -1,14 +1,12 @@
-"""A layer that OGR reads, as a `FeatureSource`, and noticing the features that are damaged in it."""
+"""A layer that OGR reads, as a `FeatureSource`."""
 
 from __future__ import annotations
 
-import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 from osgeo import gdal, ogr
@@ -16,129 +14,21 @@ from osgeo import gdal, ogr
 from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..gdal_utils import Message, collected_warnings, messages_to, quoted, reading, without_exceptions
+from ..gdal_utils import quoted, reading, without_exceptions
 from ..geo.crs import as_text
-from ..geo.geometry import bytes_in, whole_geometry
+from ..geo.geometry import bytes_in
 from ..tables.columns import column_of, distinct_names, moments_of, with_nulls
 from .csv_layer import CsvLayout, CsvRows, csv_layout
-from .encoding import LOSSLESS, Decoder, check_encoding, encoding_of_shapefile, opened_text
-from .source import NO_LIMIT, Batches, BatchLimit, Extent, Features, closed_lines_in, each_within, with_layers
+from .dxf import closed_lines_in
+from .encoding import LOSSLESS, Decoder, check_encoding, encoding_of_shapefile
+from .source import NO_LIMIT, Batches, BatchLimit, Extent, Features, each_within, with_layers
+from .validation import damaged_geometry, read_failures, refuse_mistyped_features
+from .validation import damaged_in_geopackage as damaged_in_geopackage  # Until its importers name validation.py.
 
-## Noticing damaged geometries, which GDAL and QGIS hand over as no geometry or as a part of one.
-
-
-FEATURES_PER_QUERY = 10_000
-# The bytes before the WKB of a GeoPackage's geometry, by the last hexadecimal digit of its flags.
-_HEADER_BYTES = dict(zip("0123456789", (8, 8, 40, 40, 56, 56, 56, 56, 72, 72)))
-_ODD_GEOMETRIES = """
-    SELECT column1 AS id, hex({geometry}) AS stored
-    FROM (VALUES {sizes}) JOIN {table} AS layer ON layer.{key} = column1
-    WHERE {geometry} IS NOT NULL
-    AND length({geometry}) - column2 IS NOT CASE substr(hex(substr({geometry}, 4, 1)), 2) {headers} END
-"""
+_FEATURES_PER_CALL = 8192  # That GDAL hands over at once.
 
 
-def damaged_geometry(source: str, number: int, feature_id: int, cause: str = "") -> TerraburnError:
-    """`number` counts the features that were read, from 1."""
-    detail = f" ({cause.strip().rstrip('.')})" if cause else ""
-    return TerraburnError(
-        f"The geometry of feature number {number} (id {feature_id}) of '{source}' is damaged{detail}. "
-        "Draw it again or delete the feature, or go back to a whole copy of the file."
-    )
-
-
-def read_failures(failures: list[str]) -> AbstractContextManager[None]:
-    """Add to a list what GDAL fails to read on this thread, as it happens."""
-
-    def collect(message: Message) -> None:
-        is_geojson_geometry = message.text.startswith("OGRGeoJSONRead")  # It drops one with no more than a warning.
-        if message.is_failure or is_geojson_geometry:
-            failures.append(message.text)
-
-    return messages_to(collect)
-
-
-def damaged_in_geopackage(path: str, layer_name: str, sizes: Mapping[int, int]) -> int | None:
-    """The id of a feature whose stored geometry is damaged, if there is one.
-
-    `sizes` has the bytes of WKB that were read for each id. Only what is stored in another size is looked at.
-    """
-    pairs = [f"({feature_id},{size})" for feature_id, size in sizes.items()]
-    with reading(path), collected_warnings(), gdal.OpenEx(path, gdal.OF_VECTOR) as dataset:
-        layer = dataset.GetLayerByName(layer_name)
-        if layer is None or not layer.GetFIDColumn() or not layer.GetGeometryColumn():
-            return None  # A view may have no ids to look its rows up by.
-        for start in range(0, len(pairs), FEATURES_PER_QUERY):
-            with dataset.ExecuteSQL(_query(layer, pairs[start : start + FEATURES_PER_QUERY])) as odd:
-                for row in odd:
-                    if not _is_whole(bytes.fromhex(row["stored"])):
-                        return int(row["id"])
-    return None
-
-
-def _query(layer: ogr.Layer, pairs: list[str]) -> str:
-    names = (layer.GetName(), layer.GetFIDColumn(), layer.GetGeometryColumn())
-    table, key, geometry = map(quoted, names)
-    headers = " ".join(f"WHEN '{digit}' THEN {size}" for digit, size in _HEADER_BYTES.items())
-    return _ODD_GEOMETRIES.format(
-        table=table, key=key, geometry=f"layer.{geometry}", sizes=",".join(pairs), headers=headers
-    )
-
-
-def _is_whole(blob: bytes) -> bool:
-    header_bytes = _HEADER_BYTES.get(blob[3:4].hex()[1:])
-    return blob.startswith(b"GP") and header_bytes is not None and whole_geometry(blob[header_bytes:]) is not None
-
-
-## Noticing the features of a GeoJSON that GDAL leaves out without a word, since their type is not "Feature".
-
-
-_BYTES_AT_ONCE = 2**20
-_GEOMETRY, _FEATURE = re.compile(r'"geometry"\s*:'), re.compile(r'"type"\s*:\s*"Feature"')
-
-
-def refuse_mistyped_features(address: Address, name: str, feedback: Feedback) -> None:
-    with address.reading():
-        with without_exceptions(gdal):
-            is_file = gdal.VSIStatL(address.path) is not None  # GDAL also takes a service, or the text itself.
-        if not is_file or not _has_more_geometries_than_features(address.path, feedback):
-            return
-        with opened_text(address.path) as file:
-            text = file.read()
-    features = []
-    with suppress(json.JSONDecodeError):  # GDAL forgives more than JSON does.
-        features = json.JSONDecoder(object_hook=_outline).raw_decode(text, text.find("{"))[0].get("features", [])
-    for number, feature in enumerate(features, 1):
-        if isinstance(feature, dict) and feature.get("type") != "Feature":
-            raise TerraburnError(
-                f"""Feature number {number} of '{name}' lacks "type": "Feature", and so cannot be read. Give each """
-                "feature that member, spelled just so."
-            )
-
-
-def _has_more_geometries_than_features(path: str, feedback: Feedback) -> bool:
-    """By the words alone, which takes no memory. It may also be so because a property is named "geometry"."""
-    surplus, rest = 0, ""
-    with opened_text(path) as file:
-        while piece := file.read(_BYTES_AT_ONCE):
-            text, _, rest = (rest + piece).rpartition(",")  # Neither pattern has a comma.
-            surplus += len(_GEOMETRY.findall(text)) - len(_FEATURE.findall(text))
-            feedback.advance()
-    return surplus + len(_GEOMETRY.findall(rest)) - len(_FEATURE.findall(rest)) > 0
-
-
-def _outline(members: dict[str, Any]) -> dict[str, Any]:
-    """So that coordinates and properties are dropped as soon as they are parsed."""
-    return {key: members[key] for key in ("type", "features") if key in members}
-
-
-## A file that OGR reads, as a `FeatureSource`.
-
-
-FEATURES_PER_CALL = 8192  # That GDAL hands over at once.
-
-
-class VectorFile:
+class OgrLayer:
     """As in QGIS, `file.gpkg|layername=lakes` picks one of several layers."""
 
     def __init__(self, source: str) -> None:
@@ -148,7 +38,8 @@ class VectorFile:
                 f"Of QGIS's additions to '{address}', only |layername=, |option: and |credential: work here. "
                 "Save the layer."
             )
-        self._address, self._layer_name = address.by_ranges(), address.layer_name
+        self._address = address.by_ranges().with_options(ENCODING=None)  # Few drivers know that option.
+        self._layer_name = address.layer_name
         self.name = str(address)
         self.computed: list[str] = []
         self._csv: CsvLayout | None = None
@@ -156,13 +47,11 @@ class VectorFile:
         if encoding:
             check_encoding(self.name, encoding)
         self._decoder = Decoder(self.name, encoding or "UTF-8")
-        self._address = self._address.with_options(ENCODING=None)  # Few drivers know it.
         with self._address.opening() as self._warnings, self._first_opened() as dataset:
             self._driver = dataset.GetDriver().ShortName
-            self._is_geopackage = self._driver == "GPKG"
             layer = self._layer(dataset)
             files = [address.path, *(dataset.GetFileList() or [])]
-            self.files = with_layers(files, layer.GetName() if self._is_geopackage else "")
+            self.files = with_layers(files, layer.GetName() if self._driver == "GPKG" else "")
             self._key = layer.GetFIDColumn()
             stored_names = self._prepare_for_driver(layer, encoding)
         names = [self._decoder.field_name(name) for name in stored_names]
@@ -229,7 +118,7 @@ class VectorFile:
             self._refuse_damaged(feedback)
             raise
         # In bulk, some damaged geometries of a GeoPackage come as none at all.
-        if failures or (self._is_geopackage and missing and missing != self._count_nulls()):
+        if failures or (self._driver == "GPKG" and missing and missing != self._count_nulls()):
             self._refuse_damaged(feedback)
         if failures:
             raise TerraburnError(f"Cannot read '{self.name}': {failures[0].rstrip('.')}. Check that the file is whole.")
@@ -246,7 +135,7 @@ class VectorFile:
             layer = self._layer_with(dataset, fields)
             moments = self._fields_of_type(layer, ogr.OFTDateTime) & set(fields)
             options = [
-                f"MAX_FEATURES_IN_BATCH={min(FEATURES_PER_CALL, limit.features)}",
+                f"MAX_FEATURES_IN_BATCH={min(_FEATURES_PER_CALL, limit.features)}",
                 f"INCLUDE_FID={'YES' if self._key in fields else 'NO'}",
                 "GEOMETRY_ENCODING=WKB",
             ]
@@ -265,7 +154,7 @@ class VectorFile:
             place = layer.GetLayerDefn().GetFieldIndex(self._stored_names[field])
             for done, feature in enumerate(layer):
                 texts.append(feature.GetFieldAsISO8601DateTime(place))
-                if done % FEATURES_PER_CALL == 0:
+                if done % _FEATURES_PER_CALL == 0:
                     feedback.advance()
         return texts
 
@@ -366,11 +255,20 @@ class VectorFile:
         return column_of([decoded(item, number) for number, item in enumerate(array.tolist(), before + 1)], object)
 
 
-def no_geometries(source: str) -> TerraburnError:
-    return TerraburnError(
-        f"'{source}' holds no geometries that can be read. Choose a layer that does. Save a spreadsheet of points as "
-        "CSV, with columns named x and y, or lon and lat."
-    )
+def _blob_column(array: np.ndarray) -> np.ndarray:
+    return column_of([None if item is None else bytes(item) for item in array.tolist()], object)
+
+
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    if not parts:
+        return np.empty(0, object)
+    has_nulls = any(np.ma.isMaskedArray(part) for part in parts)
+    return np.ma.concatenate(parts) if has_nulls else np.concatenate(parts)
+
+
+def layer_name(path: str, index: int) -> str:
+    with reading(path), gdal.OpenEx(path, gdal.OF_VECTOR) as dataset:
+        return str(dataset.GetLayer(index).GetName())
 
 
 def refuse_further_layers(address: Address) -> None:
@@ -380,6 +278,13 @@ def refuse_further_layers(address: Address) -> None:
         further = [layer for layer in layers if layer.this != dataset.GetLayer(0).this]
         if any(layer.GetNextFeature() is not None for layer in further):
             raise _several_layers(str(address), [layer.GetName() for layer in layers])
+
+
+def no_geometries(source: str) -> TerraburnError:
+    return TerraburnError(
+        f"'{source}' holds no geometries that can be read. Choose a layer that does. Save a spreadsheet of points as "
+        "CSV, with columns named x and y, or lon and lat."
+    )
 
 
 def _several_layers(source: str, names: Sequence[str]) -> TerraburnError:
@@ -394,19 +299,3 @@ def _spatial_layers(dataset: gdal.Dataset) -> list[ogr.Layer]:
     layers = [dataset.GetLayer(index) for index in range(dataset.GetLayerCount())]
     spatial = [layer for layer in layers if layer.GetGeomType() != ogr.wkbNone]
     return layers if dataset.GetDriver().ShortName == "CSV" and not spatial else spatial
-
-
-def layer_name(path: str, index: int) -> str:
-    with reading(path), gdal.OpenEx(path, gdal.OF_VECTOR) as dataset:
-        return str(dataset.GetLayer(index).GetName())
-
-
-def _blob_column(array: np.ndarray) -> np.ndarray:
-    return column_of([None if item is None else bytes(item) for item in array.tolist()], object)
-
-
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
-    if not parts:
-        return np.empty(0, object)
-    has_nulls = any(np.ma.isMaskedArray(part) for part in parts)
-    return np.ma.concatenate(parts) if has_nulls else np.concatenate(parts)

@@ -6,8 +6,8 @@ import os
 from typing import TYPE_CHECKING, Union
 
 from ..parameters import file_name
-from .geodataframe import GeoFrame
-from .ogr_layer import VectorFile
+from .geodataframe import GeoPandasLayer
+from .ogr_layer import OgrLayer
 from .source import FeatureSource
 
 if TYPE_CHECKING:
@@ -17,8 +17,8 @@ FeatureInput = Union[str, "os.PathLike[str]", "GeoDataFrame", "GeoSeries", Featu
 
 
 def open_features(given: object) -> FeatureSource:
-    if GeoFrame.accepts(given):
-        return GeoFrame(given)
+    if GeoPandasLayer.accepts(given):
+        return GeoPandasLayer(given)
     if isinstance(given, FeatureSource):
         return given
-    return VectorFile(file_name("A vector layer", given))
+    return OgrLayer(file_name("A vector layer", given))

@@ -1,4 +1,8 @@
-"""Placing features on a grid: from their CRS to cells, with the reach of their widths, wherever the map repeats."""
+"""Placing features on a grid: from their CRS to cells, with the reach of their widths, wherever the map repeats.
+
+In the grid's CRS that is an affine transform, and `geo.reprojection` takes shapes from any other. *Source* shapes are
+those that are still in the CRS of their features.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +19,6 @@ from ..geo.crs import period, warn_of_gaps
 from ..geo.geometry import linear_wkbs
 from ..geo.grid import Grid, Window
 from ..geo.measures import Lengths
-from ..geo.reprojection.bounds import BoundedTransformation, MapBounds
 from ..geo.reprojection.reproject import reprojected
 from ..kernels.geometry.clipping import clip, reaching
 from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes, X, Y
@@ -23,57 +26,13 @@ from ..kernels.geometry.wkb import from_wkb
 from ..kernels.statistics.summaries import occurring
 from .source import Features
 
-## Paths whose coordinates cannot be meant, and so lead nowhere on the grid.
-
-
-FURTHEST_METRES = 1e10  # No place on Earth has such a coordinate in a projection.
-FURTHEST_CELLS = 1e12  # From further away, rounding would move an edge by a noticeable part of a cell.
-
-
-def lost_in_the_grids_crs(own: Shapes, grid: Grid) -> np.ndarray:
-    """For each path, whether a vertex is no number, or a slanting edge comes from too far to be placed exactly.
-
-    An edge along a row or column is exact from any distance, so a huge box may stand for "everywhere".
-    """
-    boxes = own.boxes()
-    is_lost = ~np.isfinite(boxes).all(axis=1)
-    with np.errstate(over="ignore", invalid="ignore"):
-        is_far = _is_far(*grid.to_cells(boxes[:, [LOW_X, HIGH_X]], boxes[:, [LOW_Y, HIGH_Y]])).any(axis=1)
-        for path in np.flatnonzero(is_far & ~is_lost).tolist():
-            vertices = own.path(path)
-            columns, rows = grid.to_cells(vertices[:, X], vertices[:, Y])
-            is_far_vertex = _is_far(columns, rows)
-            slants = (columns[1:] != columns[:-1]) & (rows[1:] != rows[:-1])
-            is_lost[path] = (slants & (is_far_vertex[1:] | is_far_vertex[:-1])).any()
-    return is_lost
-
-
-def lost_in_another_crs(own: Shapes, own_crs: str) -> np.ndarray:
-    """For each path, whether it is off the Earth, as when metres are said to be degrees."""
-    boxes = own.boxes()
-    turn = crs.full_turn(own_crs)
-    limit = 2 * turn if turn else FURTHEST_METRES / crs.metres_per_unit(own_crs)
-    is_lost = ~(np.abs(boxes) <= limit).all(axis=1)
-    if turn:
-        is_lost |= (boxes[:, LOW_Y] > turn / 4) | (boxes[:, HIGH_Y] < -turn / 4)  # Wholly beyond a pole.
-    return is_lost
-
-
-def oddest_vertex(vertices: np.ndarray) -> str:
-    """In words, the first that is no number, or else the furthest from the origin."""
-    x, y = vertices[np.abs(vertices[:, [X, Y]]).max(axis=1).argmax(), [X, Y]]  # NaN counts as the largest.
-    return f"({x:.10g}, {y:.10g})".replace("nan", "NaN")
-
-
-def _is_far(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.maximum(np.abs(columns), np.abs(rows)) > FURTHEST_CELLS
-
-
-SNAP = 1e-8  # A vertex this near to a cell's border or centre line was meant to be on it.
 NEAR_CELLS = 10  # A feature that misses the grid by more than this is far away, rather than misplaced.
+_SNAP = 1e-8  # A vertex this near to a cell's border or centre line was meant to be on it.
+_FURTHEST_METRES = 1e10  # No place on Earth has such a coordinate in a projection.
+_FURTHEST_CELLS = 1e12  # From further away, rounding would move an edge by a noticeable part of a cell.
 _FAR = 1e15  # Cells; keeps a stray vertex within what int64 holds.
-_VERTICES_PER_CHUNK = 2**15
 _WIDEST = 2**30  # Cells; a width spans any number of them at a pole.
+_VERTICES_PER_CHUNK = 2**15
 
 
 class Widths(NamedTuple):
@@ -95,7 +54,7 @@ class Failures:
     count: int = 0
     first_number: int = 0  # Counted from 1.
     example: str = ""  # A sentence about a vertex that leads nowhere, if there is one.
-    spare_some: bool = False  # Whether any feature with a geometry is not among them.
+    any_placed: bool = False  # Whether a feature with a geometry has been placed.
 
 
 def shapes_of(features: Features, with_z: bool) -> Shapes:
@@ -119,24 +78,24 @@ class Placer:
             feedback.warn(f"Only one of '{name}' and the raster has a CRS, so they are taken to be in the same one.")
         warn_of_gaps(features.operation, name, features.crs, grid, feedback)
 
-    def place(self, own: Shapes) -> Placed:
+    def place(self, source: Shapes) -> Placed:
         """A whole layer's shapes in cells, with the margins that their widths need."""
         failures = Failures()
-        placed = self.place_batch(own, failures)
+        placed = self.place_batch(source, failures)
         self.report(failures)
         return placed
 
-    def place_batch(self, own: Shapes, failures: Failures) -> Placed:
+    def place_batch(self, source: Shapes, failures: Failures) -> Placed:
         """As `place`, but it only adds to the layer's failures. Report those after the last batch."""
-        lost_paths = self._lost_paths(own)
-        if len(lost_paths) and not failures.example:
-            number = self._first + own.paths[lost_paths[0], OWNER] + 1
-            failures.example = f"Number {number} has a vertex at {oddest_vertex(own.path(lost_paths[0]))}. "
-        placed = self._place(own, lost_paths, self._widths)
+        invalid_paths = self._invalid_paths(source)
+        if len(invalid_paths) and not failures.example:
+            number = self._first + source.paths[invalid_paths[0], OWNER] + 1
+            failures.example = f"Number {number} has a vertex at {_oddest_vertex(source.path(invalid_paths[0]))}. "
+        placed = self._place(source, invalid_paths, self._widths)
         if len(placed.failed) and not failures.count:
             failures.first_number = self._first + int(placed.failed[0]) + 1
         failures.count += len(placed.failed)
-        failures.spare_some = failures.spare_some or not np.isin(own.paths[:, OWNER], placed.failed).all()
+        failures.any_placed = failures.any_placed or not np.isin(source.paths[:, OWNER], placed.failed).all()
         return placed
 
     def place_pieces(self, pieces: Shapes, features: np.ndarray) -> Shapes:
@@ -144,22 +103,36 @@ class Placer:
         if not len(features):
             return pieces
         widths = self._widths._replace(radii=self._widths.radii[features]) if self._widths else None
-        return self._place(pieces, self._lost_paths(pieces), widths).shapes
+        return self._place(pieces, self._invalid_paths(pieces), widths).shapes
 
-    def _lost_paths(self, own: Shapes) -> np.ndarray:
+    def report(self, failures: Failures) -> None:
+        """Warn of them, or raise if no feature is left."""
+        if not failures.count:
+            return
+        features = f"{failures.count:,} feature(s) of '{self._name}', the first being number {failures.first_number},"
         if self._reprojects:
-            return np.flatnonzero(lost_in_another_crs(own, self._crs))
-        return np.flatnonzero(lost_in_the_grids_crs(own, self._grid))
+            problem = f"{features} could not be transformed to the raster's CRS"
+            cure = "Check that the layer's CRS is right, and that their vertices lie on the Earth in it."
+        else:
+            problem = f"{features} have a vertex that is no number or absurdly far away"
+            cure = "Correct or delete such vertices."
+        if not failures.any_placed:
+            raise TerraburnError(f"{problem}. {failures.example}{cure}")
+        self._feedback.warn(f"{problem}, and got no cells. {failures.example}{cure}")
 
-    def _place(self, own: Shapes, lost_paths: np.ndarray, widths: Widths | None) -> Placed:
+    def _invalid_paths(self, source: Shapes) -> np.ndarray:
+        """The indexes of the paths whose coordinates cannot be meant, and so lead nowhere on the grid."""
+        if self._reprojects:
+            return np.flatnonzero(_invalid_in_another_crs(source, self._crs))
+        return np.flatnonzero(_invalid_in_the_grids_crs(source, self._grid))
+
+    def _place(self, source: Shapes, invalid_paths: np.ndarray, widths: Widths | None) -> Placed:
         grid = self._grid
-        failed = np.unique(own.paths[lost_paths, OWNER])
-        shapes = _without(own, failed)
+        failed = np.unique(source.paths[invalid_paths, OWNER])
+        shapes = _without(source, failed)
         if self._reprojects and len(shapes.paths):
-            frame = MapBounds(grid, self._surroundings(widths))
-            shapes, misplaced = reprojected(
-                shapes, BoundedTransformation(self._crs, self._operation, frame, self._feedback)
-            )
+            window = self._surroundings(widths)
+            shapes, misplaced = reprojected(shapes, self._crs, self._operation, grid, window, self._feedback)
             shapes = _without(shapes, misplaced)
             failed = np.union1d(failed, misplaced)
         else:
@@ -184,20 +157,81 @@ class Placer:
         columns, rows = (int(cells) + 2 * NEAR_CELLS for cells in reach)
         return Window(-rows, -columns, grid.height + 2 * rows, grid.width + 2 * columns)
 
-    def report(self, failures: Failures) -> None:
-        """Warn of them, or raise if no feature is left."""
-        if not failures.count:
-            return
-        features = f"{failures.count:,} feature(s) of '{self._name}', the first being number {failures.first_number},"
-        if self._reprojects:
-            problem = f"{features} could not be transformed to the raster's CRS"
-            cure = "Check that the layer's CRS is right, and that their vertices lie on the Earth in it."
-        else:
-            problem = f"{features} have a vertex that is no number or absurdly far away"
-            cure = "Correct or delete such vertices."
-        if not failures.spare_some:
-            raise TerraburnError(f"{problem}. {failures.example}{cure}")
-        self._feedback.warn(f"{problem}, and got no cells. {failures.example}{cure}")
+
+def _invalid_in_the_grids_crs(source: Shapes, grid: Grid) -> np.ndarray:
+    """For each path, whether a vertex is no number, or a slanting edge comes from too far to be placed exactly.
+
+    An edge along a row or column is exact from any distance, so a huge box may stand for "everywhere".
+    """
+    boxes = source.boxes()
+    is_invalid = ~np.isfinite(boxes).all(axis=1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        is_far = _is_far(*grid.to_cells(boxes[:, [LOW_X, HIGH_X]], boxes[:, [LOW_Y, HIGH_Y]])).any(axis=1)
+        for path in np.flatnonzero(is_far & ~is_invalid).tolist():
+            vertices = source.path(path)
+            columns, rows = grid.to_cells(vertices[:, X], vertices[:, Y])
+            is_far_vertex = _is_far(columns, rows)
+            slants = (columns[1:] != columns[:-1]) & (rows[1:] != rows[:-1])
+            is_invalid[path] = (slants & (is_far_vertex[1:] | is_far_vertex[:-1])).any()
+    return is_invalid
+
+
+def _is_far(columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return np.maximum(np.abs(columns), np.abs(rows)) > _FURTHEST_CELLS
+
+
+def _invalid_in_another_crs(source: Shapes, source_crs: str) -> np.ndarray:
+    """For each path, whether it is off the Earth, as when metres are said to be degrees."""
+    boxes = source.boxes()
+    turn = crs.full_turn(source_crs)
+    limit = 2 * turn if turn else _FURTHEST_METRES / crs.metres_per_unit(source_crs)
+    is_invalid = ~(np.abs(boxes) <= limit).all(axis=1)
+    if turn:
+        is_invalid |= (boxes[:, LOW_Y] > turn / 4) | (boxes[:, HIGH_Y] < -turn / 4)  # Wholly beyond a pole.
+    return is_invalid
+
+
+def _oddest_vertex(vertices: np.ndarray) -> str:
+    """In words, the first that is no number, or else the furthest from the origin."""
+    x, y = vertices[np.abs(vertices[:, [X, Y]]).max(axis=1).argmax(), [X, Y]]  # NaN counts as the largest.
+    return f"({x:.10g}, {y:.10g})".replace("nan", "NaN")
+
+
+def _without(shapes: Shapes, owners: np.ndarray) -> Shapes:
+    if not len(owners):
+        return shapes
+    is_kept = ~np.isin(shapes.paths[:, OWNER], owners)
+    return shapes.where(is_kept)
+
+
+def _in_chunks(shapes: Shapes) -> list[np.ndarray]:
+    """Views of the vertices that are small enough for the processor's cache, in which snapping is 2.5 times as fast."""
+    starts = range(0, len(shapes.points), _VERTICES_PER_CHUNK)
+    return [shapes.points[start : start + _VERTICES_PER_CHUNK] for start in starts]
+
+
+def _snap(shapes: Shapes) -> None:
+    """Move vertices onto the borders and centre lines that they miss by rounding only. Changes `shapes`."""
+    for points in _in_chunks(shapes):
+        cells = points[:, :2]
+        nearest = np.rint(cells * 2) / 2
+        cells[:] = np.where(np.abs(cells - nearest) < _SNAP, nearest, cells).clip(-_FAR, _FAR)
+
+
+def _set_margins(shapes: Shapes, widths: Widths, grid: Grid) -> None:
+    """Note on each line and point how many cells its width can reach. Changes `shapes`."""
+    paths = shapes.paths
+    wide = np.flatnonzero((paths[:, PART] == OPEN) & (widths.radii[paths[:, OWNER]] > 0))
+    radii = widths.radii[paths[wide, OWNER]]
+    boxes = shapes.boxes()[wide]
+    outer_rows = np.stack([boxes[:, LOW_Y], boxes[:, HIGH_Y]]).clip(0, grid.height - 1)
+    # Cells narrow towards the poles, so look again as far out as the first answer reaches.
+    rows_reached = radii * widths.lengths.cells_per_metre(outer_rows)[..., 1] + 1
+    outer_rows[0] -= rows_reached[0]
+    outer_rows[1] += rows_reached[1]
+    per_metre = widths.lengths.cells_per_metre(outer_rows)
+    most_per_metre = np.maximum(per_metre[..., 0], per_metre[..., 1]).max(axis=0)
+    paths[wide, MARGIN] = np.minimum(radii * most_per_metre + 1, _WIDEST)
 
 
 def near_owners(shapes: Shapes, grid: Grid, count: int) -> np.ndarray:
@@ -226,40 +260,3 @@ def reowned(shapes: Shapes, new_owners: np.ndarray) -> Shapes:
     paths = shapes.paths.copy()
     paths[:, OWNER] = new_owners[paths[:, OWNER]]
     return Shapes(shapes.points, paths).select(np.argsort(paths[:, OWNER], kind="stable"))
-
-
-def _without(shapes: Shapes, owners: np.ndarray) -> Shapes:
-    if not len(owners):
-        return shapes
-    is_kept = ~np.isin(shapes.paths[:, OWNER], owners)
-    return shapes.where(is_kept)
-
-
-def _in_chunks(shapes: Shapes) -> list[np.ndarray]:
-    """Views of the vertices that are small enough for the processor's cache."""
-    starts = range(0, len(shapes.points), _VERTICES_PER_CHUNK)
-    return [shapes.points[start : start + _VERTICES_PER_CHUNK] for start in starts]
-
-
-def _snap(shapes: Shapes) -> None:
-    """Move vertices onto the borders and centre lines that they miss by rounding only. Changes `shapes`."""
-    for points in _in_chunks(shapes):
-        cells = points[:, :2]
-        nearest = np.rint(cells * 2) / 2
-        cells[:] = np.where(np.abs(cells - nearest) < SNAP, nearest, cells).clip(-_FAR, _FAR)
-
-
-def _set_margins(shapes: Shapes, widths: Widths, grid: Grid) -> None:
-    """Note on each line and point how many cells its width can reach. Changes `shapes`."""
-    paths = shapes.paths
-    wide = np.flatnonzero((paths[:, PART] == OPEN) & (widths.radii[paths[:, OWNER]] > 0))
-    radii = widths.radii[paths[wide, OWNER]]
-    boxes = shapes.boxes()[wide]
-    outer_rows = np.stack([boxes[:, LOW_Y], boxes[:, HIGH_Y]]).clip(0, grid.height - 1)
-    # Cells narrow towards the poles, so look again as far out as the first answer reaches.
-    rows_reached = radii * widths.lengths.cells_per_metre(outer_rows)[..., 1] + 1
-    outer_rows[0] -= rows_reached[0]
-    outer_rows[1] += rows_reached[1]
-    per_metre = widths.lengths.cells_per_metre(outer_rows)
-    most_per_metre = np.maximum(per_metre[..., 0], per_metre[..., 1]).max(axis=0)
-    paths[wide, MARGIN] = np.minimum(radii * most_per_metre + 1, _WIDEST)

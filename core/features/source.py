@@ -1,26 +1,54 @@
-"""All that the jobs know of a vector layer, whatever holds its features."""
+"""All that the jobs know of a vector layer, whatever holds its features.
+
+To add a kind of layer, write a class that meets `FeatureSource`, and return it from `open_features`. If it meets
+`BatchSource` too, it is burned in bounded memory. What a format needs beyond GDAL's own reading (`csv_layer.py`,
+`dxf.py`, `encoding.py`, `validation.py`) is shared with the layers of QGIS, so a file gives the same features in both.
+"""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
-from osgeo import ogr
 
-from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..gdal_utils import guarded
 from ..geo.crs import Operation
-from ..geo.geometry import gathered, linear_wkb, parts_of
 from ..geo.grid import Grid
 from ..parameters import LAYER_MARK
 from .encoding import HOW_TO_STATE_ENCODING, REPLACEMENT
+
+
+@runtime_checkable
+class FeatureSource(Protocol):
+    """A vector layer that can be checked before it is read. QGIS brings its own. See also `BatchSource`."""
+
+    name: str
+    files: list[str]  # No output may overwrite one of these. They come from `with_layers`.
+    attributes: list[str]
+    computed: list[str]  # Can be read like attributes, but are not copied to outputs.
+
+    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
+        """All features, with a column for each of the fields. Reports its progress as the current phase."""
+
+    def extent(self) -> Extent | None:
+        """It may be larger than need be. None if the layer has no geometries."""
+
+
+@runtime_checkable
+class BatchSource(Protocol):
+    """What a `FeatureSource` may offer beside `read`, so that its layer is never all in memory."""
+
+    def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
+        """The features that `read` gives, in their order. A layer without features is one empty batch.
+
+        Some damage shows only at the end of a layer, so no batch is to be trusted until the iterator has ended.
+        """
 
 
 class ClosedLines(Enum):
@@ -55,6 +83,23 @@ class Features:
         return number if self.ids is None else f"{number} (id {self.ids[index]})"
 
 
+Batches = Generator[Features, None, None]
+
+
+class BatchLimit(NamedTuple):
+    """A batch ends once it has so many features, or so many bytes of WKB."""
+
+    features: int
+    wkb_bytes: int
+
+    def is_reached(self, features: int, wkb_bytes: int) -> bool:
+        return features >= self.features or wkb_bytes >= self.wkb_bytes
+
+
+USUAL_LIMIT = BatchLimit(2**18, 2**25)
+NO_LIMIT = BatchLimit(sys.maxsize, sys.maxsize)
+
+
 class Extent(NamedTuple):
     """The area that a layer spans."""
 
@@ -68,22 +113,6 @@ class Extent(NamedTuple):
         if not (np.isfinite([west, south, east, north]).all() and west <= east):
             return None
         return Extent(Grid(1, 1, (west, east - west, 0, south, 0, north - south), crs), operation)
-
-
-@runtime_checkable
-class FeatureSource(Protocol):
-    """A vector layer that can be checked before it is read. QGIS brings its own. See also `BatchSource`."""
-
-    name: str
-    files: list[str]  # No output may overwrite one of these. They come from `with_layers`.
-    attributes: list[str]
-    computed: list[str]  # Can be read like attributes, but are not copied to outputs.
-
-    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        """All features, with a column for each of the fields. Reports its progress as the current phase."""
-
-    def extent(self) -> Extent | None:
-        """It may be larger than need be. None if the layer has no geometries."""
 
 
 def with_layers(files: Sequence[str], layer: str) -> list[str]:
@@ -105,37 +134,6 @@ def find_field(source: FeatureSource, parameter: str, name: str) -> str:
     known = ", ".join(source.attributes) or "none"
     cure = f" {HOW_TO_STATE_ENCODING}" if REPLACEMENT in known else ""
     raise TerraburnError(f"{parameter}: '{source.name}' has no field '{name}'. Its fields are: {known}.{cure}")
-
-
-## Reading a layer a batch of features at a time, so that it is never all in memory.
-
-
-Batches = Generator[Features, None, None]
-
-
-class BatchLimit(NamedTuple):
-    """A batch ends once it has so many features, or so many bytes of WKB."""
-
-    features: int
-    wkb_bytes: int
-
-    def is_reached(self, features: int, wkb_bytes: int) -> bool:
-        return features >= self.features or wkb_bytes >= self.wkb_bytes
-
-
-USUAL_LIMIT = BatchLimit(2**18, 2**25)
-NO_LIMIT = BatchLimit(sys.maxsize, sys.maxsize)
-
-
-@runtime_checkable
-class BatchSource(Protocol):
-    """What a `FeatureSource` may offer beside `read`."""
-
-    def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
-        """The features that `read` gives, in their order. A layer without features is one empty batch.
-
-        Some damage shows only at the end of a layer, so no batch is to be trusted until the iterator has ended.
-        """
 
 
 def batches_of(source: FeatureSource, fields: Sequence[str], feedback: Feedback, as_one: bool) -> Batches:
@@ -164,75 +162,9 @@ def each_within(context: Callable[[], AbstractContextManager[object]], batches: 
             batches.close()
 
 
-## The closed lines of a CAD drawing, which stand for areas such as lakes, but also for ring levees and contours.
+def __getattr__(name: str) -> Any:  # Until their importers name dxf.py.
+    if name not in ("closed_lines_in", "with_areas"):
+        raise AttributeError(name)
+    from . import dxf
 
-
-OPTION = "CLOSED_LINE_AS_POLYGON"
-_FEWEST_VERTICES = 4  # Of a ring, with the first counted twice.
-_GAP = 1e-9  # As a share of its length. The ends of a circle meet only up to rounding.
-
-
-def closed_lines_in(driver: str, address: Address) -> ClosedLines:
-    if driver != "DXF":
-        return ClosedLines.LINES
-    if not address.option(OPTION):
-        return ClosedLines.UNSTATED
-    return ClosedLines.AREAS if address.switch(OPTION) else ClosedLines.LINES
-
-
-def with_areas(
-    features: Features, widths: np.ndarray | None, name: str, feedback: Feedback, ambiguous_under: str = ""
-) -> Features:
-    """The features with polygons in place of the closed lines that stand for areas.
-
-    Unless the user has stated what they are, those with a width are lines. `widths` is None where only areas will do.
-    `ambiguous_under` names a choice that suits lines as well as areas, and under which nothing is assumed.
-
-    GDAL's option covers only polylines that are flagged as closed. This also takes circles and those that end where
-    they began, and works on a layer that QGIS has already opened.
-    """
-    if features.closed_lines is ClosedLines.LINES:
-        return features
-    is_assumed = features.closed_lines is ClosedLines.UNSTATED and widths is not None
-    geometries = list(features.geometries)
-    for place, wkb in enumerate(geometries):
-        has_width = is_assumed and widths is not None and widths[place] != 0
-        if wkb and not has_width:
-            geometries[place] = _filled(wkb)
-            feedback.advance()
-    if is_assumed and geometries != features.geometries:
-        for_lines = f"If they are lines, give them a WIDTH, or add |option:{OPTION}=NO to the path."
-        for_areas = f"If they are areas, add |option:{OPTION}=YES to the path, or convert them with Lines to polygons."
-        if ambiguous_under:
-            raise TerraburnError(
-                f"'{name}' has closed lines, which under {ambiguous_under} may be areas such as lakes, or lines such "
-                f"as ring levees. {for_areas} {for_lines}"
-            )
-        feedback.warn(f"The closed lines of '{name}' are taken as the areas that they enclose. {for_lines}")
-    return replace(features, geometries=geometries)
-
-
-def _filled(wkb: bytes) -> bytes:
-    with guarded("read a geometry"):
-        parts = parts_of(ogr.CreateGeometryFromWkb(linear_wkb(wkb)))
-        if not any(map(_is_closed, parts)):
-            return wkb
-        filled = [_polygon(part) if _is_closed(part) else part for part in parts]
-        return bytes((filled[0] if len(filled) == 1 else gathered(filled)).ExportToIsoWkb(ogr.wkbNDR))
-
-
-def _is_closed(part: ogr.Geometry) -> bool:
-    count = part.GetPointCount() if part.GetDimension() == 1 else 0
-    if count < _FEWEST_VERTICES:
-        return False
-    return bool(np.hypot(*np.subtract(part.GetPoint_2D(0), part.GetPoint_2D(count - 1))) <= _GAP * part.Length())
-
-
-def _polygon(line: ogr.Geometry) -> ogr.Geometry:
-    ring = ogr.Geometry(ogr.wkbLinearRing)
-    *points, _ = line.GetPoints()
-    for point in [*points, points[0]]:
-        (ring.AddPoint if line.Is3D() else ring.AddPoint_2D)(*point)
-    polygon = ogr.Geometry(ogr.wkbPolygon)
-    polygon.AddGeometry(ring)
-    return polygon
+    return getattr(dxf, name)

@@ -1,1 +1,1 @@
-"""The Earth: grids, coordinate systems, true areas and lengths, and geometries in them."""
+"""Grids, coordinate systems, true areas and lengths, and the geometries that lie in them."""

@@ -7,7 +7,7 @@ import numpy as np
 from ..kernels.geometry.shapes import MARGIN, OPEN, OWNER, PART, Shapes
 from .geometry import Bounds
 
-MOST_PERIODS = 3
+_MOST_PERIODS = 3
 
 
 def repeats_within(shapes: Shapes, period: np.ndarray, bounds: Bounds) -> Shapes:
@@ -21,7 +21,7 @@ def repeats_within(shapes: Shapes, period: np.ndarray, bounds: Bounds) -> Shapes
 
     # Each repeat of a polygon is a part of its own, so that two which overlap do not cancel.
     parts = shapes.paths[index, PART]
-    repeat_parts = parts * (2 * MOST_PERIODS + 1) + (moves + MOST_PERIODS)
+    repeat_parts = parts * (2 * _MOST_PERIODS + 1) + (moves + _MOST_PERIODS)
     parts = np.where(parts == OPEN, OPEN, repeat_parts)
     order = np.lexsort((index, parts, shapes.paths[index, OWNER]))
     selected = shapes.select(index[order])
@@ -39,7 +39,7 @@ def _repeats_meeting(shapes: Shapes, period: np.ndarray, bounds: Bounds) -> tupl
     highs = boxes[:, 2:] + margins
     lowest = lows.min(axis=0, initial=np.inf)
     highest = highs.max(axis=0, initial=-np.inf)
-    most = MOST_PERIODS if period.any() else 0
+    most = _MOST_PERIODS if period.any() else 0
     indexes, moves = [], []
     for periods in range(-most, most + 1):
         # Moving the bounds back is cheaper than moving all boxes forward.

@@ -1,4 +1,8 @@
-"""Coordinate reference systems: describing and comparing them, and transforming points between them."""
+"""Coordinate reference systems: describing and comparing them, and transforming points between them.
+
+A CRS is passed around as text: its WKT, followed by `@` and the coordinate epoch if it has one. No CRS is "".
+Points are float64 arrays whose last axis holds x and y.
+"""
 
 from __future__ import annotations
 
@@ -18,9 +22,11 @@ from ..gdal_utils import guarded, without_exceptions
 from .geometry import line_of, points_of
 from .grid import Grid
 
-## Describing and comparing coordinate systems.
-##
-## A CRS is passed around as text: its WKT, followed by `@` and the coordinate epoch if it has one. No CRS is "".
+ELLIPSOID = "the ellipsoid"
+POINTS_PER_CALL = 32_768
+# A point that comes back from a round trip this near to its start was on Earth. Datum shifts and the iterations of
+# some projections can be off by hundreds of metres, while a point off the Earth comes back on its other side.
+ROUND_TRIP_METRES = 2000
 
 
 def with_epoch(wkt: str, epoch: float) -> str:
@@ -107,10 +113,34 @@ def metres_per_unit(crs: str) -> float:
     return reference.GetLinearUnits()
 
 
-## What a CRS says of heights.
+@lru_cache(maxsize=64)
+def period(system: str) -> float | None:
+    """After how many units of x a CRS repeats: lat/lon does, and so does a cylindrical projection like Mercator."""
+    lat_lon = lat_lon_of(system)
+    if not lat_lon:
+        return full_turn(system)
+    steps = 12
+    turn = full_turn(lat_lon) or 360
+    # In turns: even steps around the equator and around the parallel at 45 degrees, none of them on the antimeridian.
+    graticule = np.meshgrid((np.arange(steps) + 0.25) / steps - 0.5, [0, 0.125])
+    try:
+        projected = Transformation(lat_lon, system)(np.stack(graticule, axis=-1) * turn)
+    except TerraburnError:  # PROJ lacks some projections, and rasters in them need none.
+        return None
+    x_steps, y_steps = np.diff(projected, axis=1).transpose(2, 0, 1)
+    usual_step = np.median(x_steps)
+    # One step on each of the two parallels may cross the edge of the map.
+    unusual_steps = np.count_nonzero(~np.isclose(x_steps, usual_step, rtol=1e-9))
+    parallels_are_level = bool((np.abs(y_steps) < 1e-6).all())
+    return float(abs(usual_step) * steps) if parallels_are_level and unusual_steps <= 2 else None
 
 
-ELLIPSOID = "the ellipsoid"
+def wrapped(x: np.ndarray, centre: float, repeats_after: float | None) -> np.ndarray:
+    """Each x moved by whole periods to within half a period of the centre. Both ends of that range stay put."""
+    if not repeats_after:
+        return x
+    periods = np.rint((x - centre) / repeats_after)
+    return x - periods * repeats_after
 
 
 class VerticalAxis(NamedTuple):
@@ -151,12 +181,6 @@ def _datum_of(system: dict[str, Any]) -> str:
     return "" if name.lower().startswith("unknown") else name.removesuffix(" ensemble")
 
 
-## Moving points between coordinate systems. Points are float64 arrays whose last axis holds x and y.
-
-
-POINTS_PER_CALL = 32_768
-
-
 class Operation(NamedTuple):
     """The datum transformation that a user has chosen for a pair of CRSs, in place of PROJ's own choice."""
 
@@ -195,46 +219,6 @@ class Transformation:
         return bool((chosen_fails & ~np.isnan(self(points))).any())
 
 
-def warn_of_gaps(operation: Operation | None, name: str, source: str, grid: Grid, feedback: Feedback) -> None:
-    """Warn if the operation chosen from the CRS `source` to that of the grid does not work all over the grid."""
-    if operation and Transformation(grid.crs, source, operation.reversed()).falls_back(grid.lattice(17)):
-        feedback.warn(
-            f"The project's datum transformation for '{name}' does not cover the whole raster, or needs a grid file "
-            "that is not installed. Where it fails, PROJ's default is used. Check it under Project Properties, "
-            "Transformations."
-        )
-
-
-@lru_cache(maxsize=64)
-def period(system: str) -> float | None:
-    """After how many units of x a CRS repeats: lat/lon does, and so does a cylindrical projection like Mercator."""
-    lat_lon = lat_lon_of(system)
-    if not lat_lon:
-        return full_turn(system)
-    steps = 12
-    turn = full_turn(lat_lon) or 360
-    # In turns: even steps around the equator and around the parallel at 45 degrees, none of them on the antimeridian.
-    graticule = np.meshgrid((np.arange(steps) + 0.25) / steps - 0.5, [0, 0.125])
-    try:
-        projected = Transformation(lat_lon, system)(np.stack(graticule, axis=-1) * turn)
-    except TerraburnError:  # PROJ lacks some projections, and rasters in them need none.
-        return None
-    x_steps, y_steps = np.diff(projected, axis=1).transpose(2, 0, 1)
-    usual_step = np.median(x_steps)
-    # One step on each of the two parallels may cross the edge of the map.
-    unusual_steps = np.count_nonzero(~np.isclose(x_steps, usual_step, rtol=1e-9))
-    parallels_are_level = bool((np.abs(y_steps) < 1e-6).all())
-    return float(abs(usual_step) * steps) if parallels_are_level and unusual_steps <= 2 else None
-
-
-def wrapped(x: np.ndarray, centre: float, repeats_after: float | None) -> np.ndarray:
-    """Each x moved by whole periods to within half a period of the centre. Both ends of that range stay put."""
-    if not repeats_after:
-        return x
-    periods = np.rint((x - centre) / repeats_after)
-    return x - periods * repeats_after
-
-
 def _epoch_between(source: str, target: str) -> float | None:
     """The time at which to transform: that of the CRS that moves with the plates, or else of either."""
     dated = [system for system in (source, target) if split_epoch(system)[1]]
@@ -258,11 +242,11 @@ def _create(source: str, target: str, operation: Operation | None) -> osr.Coordi
 
 
 def _apply(transformation: osr.CoordinateTransformation, points: np.ndarray, epoch: float | None) -> np.ndarray:
+    """Points move 5 times as fast in a geometry as in a list, but then have no time, and must all have a place."""
     moved = np.array(points, np.float64).reshape(-1, 2)
     with without_exceptions(ogr, osr), gdal.quiet_errors():
         for start in range(0, len(moved), POINTS_PER_CALL):
             chunk = moved[start : start + POINTS_PER_CALL]
-            # A geometry moves several times faster than a list, but has no time and needs a place for every point.
             line = line_of(chunk)
             if epoch is None and line.Transform(transformation) == 0:
                 chunk[:] = points_of(line)
@@ -275,3 +259,57 @@ def _apply(transformation: osr.CoordinateTransformation, points: np.ndarray, epo
     if not is_finite.all():
         moved[~is_finite.all(axis=1)] = np.nan
     return moved.reshape(points.shape)
+
+
+def warn_of_gaps(operation: Operation | None, name: str, source: str, grid: Grid, feedback: Feedback) -> None:
+    """Warn if the operation chosen from the CRS `source` to that of the grid does not work all over the grid."""
+    if operation and Transformation(grid.crs, source, operation.reversed()).falls_back(grid.lattice(17)):
+        feedback.warn(
+            f"The project's datum transformation for '{name}' does not cover the whole raster, or needs a grid file "
+            "that is not installed. Where it fails, PROJ's default is used. Check it under Project Properties, "
+            "Transformations."
+        )
+
+
+class Projection:
+    """Between a projected CRS and its latitude and longitude. Belongs to the thread that made it."""
+
+    def __init__(self, system: str) -> None:
+        lat_lon = lat_lon_of(system)
+        self.to_lat_lon = Transformation(system, lat_lon)
+        self.to_map = Transformation(lat_lon, system)
+        self._period = period(system)
+        self._tolerance = ROUND_TRIP_METRES / metres_per_unit(system)
+
+    def is_on_earth(self, points: np.ndarray) -> np.ndarray:
+        """The corners of a world map in Mollweide's projection are not, for example."""
+        lat_lon = self.to_lat_lon(points)
+        has_a_place = ~np.isnan(lat_lon[..., 0])
+        miss = np.full(points.shape, np.nan)
+        miss[has_a_place] = self.to_map(lat_lon[has_a_place]) - points[has_a_place]
+        return np.hypot(wrapped(miss[..., 0], 0, self._period), miss[..., 1]) < self._tolerance
+
+
+class Ellipsoid:
+    """That of a CRS in latitude and longitude."""
+
+    def __init__(self, lat_lon: str) -> None:
+        reference = horizontal(lat_lon)
+        self._radians_per_unit = reference.GetAngularUnits()
+        self._radius = reference.GetSemiMajor()
+        self._eccentricity_squared = 1 - (reference.GetSemiMinor() / self._radius) ** 2
+
+    def metres_per_unit(self, latitudes: np.ndarray) -> np.ndarray:
+        """Eastwards and northwards, along a last axis."""
+        angles = np.clip(latitudes * self._radians_per_unit, -np.pi / 2, np.pi / 2)
+        squeeze = 1 - self._eccentricity_squared * np.sin(angles) ** 2
+        across = self._radians_per_unit * self._radius / np.sqrt(squeeze)
+        return np.stack([across * np.cos(angles), across * (1 - self._eccentricity_squared) / squeeze], axis=-1)
+
+    def in_space(self, points: np.ndarray) -> np.ndarray:
+        """Longitude and latitude as metres from the Earth's centre, which know no pole and no antimeridian."""
+        longitudes, latitudes = np.moveaxis(points * self._radians_per_unit, -1, 0)
+        normal = self._radius / np.sqrt(1 - self._eccentricity_squared * np.sin(latitudes) ** 2)
+        from_axis = normal * np.cos(latitudes)
+        above_equator = normal * (1 - self._eccentricity_squared) * np.sin(latitudes)
+        return np.stack([from_axis * np.cos(longitudes), from_axis * np.sin(longitudes), above_equator], axis=-1)

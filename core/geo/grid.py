@@ -1,4 +1,4 @@
-"""Where cells lie: windows, and the grid's affine transform."""
+"""Where cells lie: a grid with its affine transform, windows of it, and interpolation over its cells."""
 
 from __future__ import annotations
 
@@ -12,6 +12,59 @@ from ..spill import storable
 
 # One coordinate, or an array of them.
 Coordinate = TypeVar("Coordinate", float, np.ndarray)
+NO_TRANSFORM = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Grid:
+    height: int
+    width: int
+    # GDAL's geotransform (left, a, b, top, c, d): x = left + a * column + b * row, and y = top + c * column + d * row.
+    transform: tuple[float, ...]
+    crs: str  # As text: see `crs`.
+
+    @property
+    def window(self) -> Window:
+        return Window(0, 0, self.height, self.width)
+
+    @property
+    def determinant(self) -> float:
+        _, a, b, _, c, d = self.transform
+        return a * d - b * c
+
+    @property
+    def matrix(self) -> np.ndarray:
+        """Turns a move in columns and rows into one in x and y."""
+        _, a, b, _, c, d = self.transform
+        return np.array([[a, b], [c, d]], np.float64)
+
+    @property
+    def rows_are_level(self) -> bool:
+        """Whether y stays the same along a row."""
+        return self.transform[4] == 0
+
+    def transform_of(self, window: Window) -> tuple[float, ...]:
+        """The geotransform of a raster that holds just this window."""
+        left, top = self.to_map(window.left, window.top)
+        _, a, b, _, c, d = self.transform
+        return left, a, b, top, c, d
+
+    def lattice(self, count: int) -> np.ndarray:
+        """Count by count points (x, y) that span the grid from edge to edge."""
+        columns, rows = np.meshgrid(np.linspace(0, self.width, count), np.linspace(0, self.height, count))
+        return np.stack(self.to_map(columns, rows), axis=-1)
+
+    def to_map(self, column: Coordinate, row: Coordinate) -> tuple[Coordinate, Coordinate]:
+        left, a, b, top, c, d = self.transform
+        return left + a * column + b * row, top + c * column + d * row
+
+    def to_cells(self, x: Coordinate, y: Coordinate) -> tuple[Coordinate, Coordinate]:
+        """Fractional column and row; a cell's centre is at .5."""
+        left, a, b, top, c, d = self.transform
+        if b == c == 0:
+            return (x - left) / a, (y - top) / d
+        dx, dy = x - left, y - top
+        return (d * dx - b * dy) / self.determinant, (a * dy - c * dx) / self.determinant
 
 
 @storable
@@ -94,66 +147,11 @@ class Window(NamedTuple):
         return slice(inner.top, inner.bottom), slice(inner.left, inner.right)
 
 
-NO_TRANSFORM = (0.0, 1.0, 0.0, 0.0, 0.0, 1.0)
-
-
-@dataclass(frozen=True)
-class Grid:
-    height: int
-    width: int
-    # GDAL's geotransform (left, a, b, top, c, d): x = left + a * column + b * row, and y = top + c * column + d * row.
-    transform: tuple[float, ...]
-    crs: str  # As text: see `crs`.
-
-    @property
-    def window(self) -> Window:
-        return Window(0, 0, self.height, self.width)
-
-    @property
-    def determinant(self) -> float:
-        _, a, b, _, c, d = self.transform
-        return a * d - b * c
-
-    @property
-    def matrix(self) -> np.ndarray:
-        """Turns a move in columns and rows into one in x and y."""
-        _, a, b, _, c, d = self.transform
-        return np.array([[a, b], [c, d]], np.float64)
-
-    @property
-    def rows_are_level(self) -> bool:
-        """Whether y stays the same along a row."""
-        return self.transform[4] == 0
-
-    def transform_of(self, window: Window) -> tuple[float, ...]:
-        """The geotransform of a raster that holds just this window."""
-        left, top = self.to_map(window.left, window.top)
-        _, a, b, _, c, d = self.transform
-        return left, a, b, top, c, d
-
-    def lattice(self, count: int) -> np.ndarray:
-        """Count by count points (x, y) that span the grid from edge to edge."""
-        columns, rows = np.meshgrid(np.linspace(0, self.width, count), np.linspace(0, self.height, count))
-        return np.stack(self.to_map(columns, rows), axis=-1)
-
-    def to_map(self, column: Coordinate, row: Coordinate) -> tuple[Coordinate, Coordinate]:
-        left, a, b, top, c, d = self.transform
-        return left + a * column + b * row, top + c * column + d * row
-
-    def to_cells(self, x: Coordinate, y: Coordinate) -> tuple[Coordinate, Coordinate]:
-        """Fractional column and row; a cell's centre is at .5."""
-        left, a, b, top, c, d = self.transform
-        if b == c == 0:
-            return (x - left) / a, (y - top) / d
-        dx, dy = x - left, y - top
-        return (d * dx - b * dy) / self.determinant, (a * dy - c * dx) / self.determinant
-
-
-## Interpolating what is costly to compute for every cell, from its values at evenly spaced cells: the knots.
-
-
 def between_knots(knots: np.ndarray, rows: np.ndarray, columns: np.ndarray, spacing: int) -> np.ndarray:
-    """Bilinear values at each of the rows and columns, which count cells from the first knot."""
+    """Bilinear values at each of the rows and columns, which count cells from the first knot.
+
+    The *knots* are the values at evenly spaced cells, of something that is too costly to compute for every cell.
+    """
     at_columns = _stretch(knots.T, columns, spacing).T
     return _stretch(at_columns, rows, spacing)
 

@@ -1,1 +1,9 @@
-"""Zonal statistics: cells grouped by polygons and label rasters, straight into a sparse table."""
+"""Zonal statistics: cells grouped by zones and label rasters, straight into a sparse table.
+
+A *group* is a combination of a zone and labels that occurs, and so a row of the table. The values never decide which
+cells take part.
+
+`plan.py` checks the parameters, with a file for each subject: `inputs`, `grid`, `zones`, `groupers`, `weights` and
+`layout`. `run.py` then has each tile rasterized (`rasterize`) and summarised (`tiles`), and the merged groups made into
+a `table`.
+"""

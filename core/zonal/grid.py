@@ -1,17 +1,20 @@
-"""The grid of a zonal run, and bringing the value rasters onto it."""
+"""The grid of a zonal run, and bringing the value rasters onto it.
+
+The grid has the cells of the finest raster, as far as there is anything to count. A value raster on another grid may be
+resampled in several ways at once, since a sum takes its shared-out totals where a median takes its values.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from ..engine.tiling import BandStack
 from ..errors import TerraburnError
-from ..features.source import Extent
+from ..features.source import Extent, FeatureSource
 from ..feedback import Feedback, QuietFeedback
 from ..geo import crs
 from ..geo.crs import Transformation, period, wrapped
@@ -21,19 +24,11 @@ from ..rasters.align import SAMPLES_PER_SIDE, TOLERANCE, AlignedRaster, Placemen
 from ..rasters.resample import ResampledRaster
 from ..rasters.source import RasterSource
 from ..statistics import STATISTICS, Statistic
+from .inputs import Inputs
 
-if TYPE_CHECKING:
-    from .inputs import Inputs
-    from .zones import ZonesPlan
-
-
-## Choosing the grid of a zonal run: the cells of the finest raster, as far as there is anything to count.
-
-
-EQUALLY_FINE = 1.005  # Cells whose areas are within this ratio count as having one size.
+_EQUALLY_FINE = 1.005  # Cells whose areas are within this ratio count as having one size.
 # For rasters that are resampled, a grid grows to so many cells, or to so many times its size if that is more.
-MOST_CELLS, MOST_GROWTH = 2**30, 16
-
+_MOST_CELLS, _MOST_GROWTH = 2**30, 16
 # Bounds are the lowest column and row, and under them the highest, on the finest grid.
 _EVERYWHERE = np.array([[-np.inf, -np.inf], [np.inf, np.inf]])
 
@@ -44,7 +39,7 @@ class _ChosenGrid:
     grid: Grid
 
 
-def choose_grid(inputs: Inputs, zones: ZonesPlan | None, options: Options) -> Reference:
+def choose_grid(inputs: Inputs, zones: FeatureSource | None, options: Options) -> Reference:
     """That of REFERENCE, or else the finest, extended so that it cuts off nothing that would count."""
     if inputs.reference:
         return _ChosenGrid(inputs.reference.name, _once_round(inputs.reference.grid))
@@ -75,20 +70,7 @@ def finest(roles: Sequence[Sequence[Grid]]) -> int:
         grid = grids[place]
         return not grid.crs, role_of_grid[place], -grid.height * grid.width, _spelled(grid)
 
-    return min(np.flatnonzero(sizes <= sizes.min() * EQUALLY_FINE).tolist(), key=precedence)
-
-
-def is_finer(source: RasterSource, reference: Reference) -> bool:
-    own, theirs = _cell_sizes([source.grid, reference.grid])
-    return bool(own * EQUALLY_FINE < theirs)
-
-
-def _once_round(grid: Grid) -> Grid:
-    """Without the columns that repeat its first ones, as when both 0 and 360 degrees are stored."""
-    turn = period(grid.crs)
-    if not turn or not grid.rows_are_level:
-        return grid
-    return replace(grid, width=min(grid.width, max(round(turn / abs(grid.transform[1])), 1)))
+    return min(np.flatnonzero(sizes <= sizes.min() * _EQUALLY_FINE).tolist(), key=precedence)
 
 
 def _cell_sizes(grids: Sequence[Grid]) -> np.ndarray:
@@ -121,12 +103,12 @@ def _spelled(grid: Grid) -> tuple[object, ...]:
 
 
 def _over_resampled(
-    chosen: Reference, resampled: set[Grid], inputs: Inputs, zones: ZonesPlan | None, options: Options
+    chosen: Reference, resampled: set[Grid], inputs: Inputs, zones: FeatureSource | None, options: Options
 ) -> Grid:
     """The grid, extended over those parts of the `resampled` rasters that lie within the zones and the groupers."""
     grid = chosen.grid
-    limits: list[RasterSource | Extent | None] = [zones.source.extent()] if zones else []
-    if not (zones and switch("KEEP_MISSING", options.keep_missing)):
+    limits: list[RasterSource | Extent | None] = [] if zones is None else [zones.extent()]
+    if zones is None or not switch("KEEP_MISSING", options.keep_missing):
         limits += inputs.groupers
     all_limits = np.array([_EVERYWHERE, *(_bounds_on(grid, one) for one in limits if one)])
     lowest, highest = all_limits[:, 0].max(axis=0), all_limits[:, 1].min(axis=0)
@@ -139,11 +121,13 @@ def _over_resampled(
         if not np.isfinite(all_bounds).all():
             return None
         extended = _extended(grid, all_bounds)
-        most_cells = max(MOST_CELLS, MOST_GROWTH * grid.height * grid.width)
+        most_cells = max(_MOST_CELLS, _MOST_GROWTH * grid.height * grid.width)
         return extended if extended.height * extended.width <= most_cells else None
 
     # A zone's classes are worth having whole too, but no total depends on the labels where there are no values.
-    if extended := (zones and over([*inputs.values, *inputs.groupers])) or over(inputs.values):
+    if zones is not None and (extended := over([*inputs.values, *inputs.groupers])):
+        return extended
+    if extended := over(inputs.values):
         return extended
     names = " and ".join(f"'{one.name}'" for one in inputs.values if one.grid in resampled)
     raise TerraburnError(
@@ -181,15 +165,53 @@ def _extended(grid: Grid, all_bounds: Sequence[np.ndarray]) -> Grid:
     return replace(grid, height=height, width=width, transform=grid.transform_of(Window(top, left, height, width)))
 
 
-## Bringing the value rasters onto the grid of a zonal run.
+def _once_round(grid: Grid) -> Grid:
+    """Without the columns that repeat its first ones, as when both 0 and 360 degrees are stored."""
+    turn = period(grid.crs)
+    if not turn or not grid.rows_are_level:
+        return grid
+    return replace(grid, width=min(grid.width, max(round(turn / abs(grid.transform[1])), 1)))
 
 
-class Values(NamedTuple):
-    """The value rasters on the grid."""
+def aligned_values(
+    inputs: Inputs,
+    reference: Reference,
+    options: Options,
+    statistics: Sequence[Statistic],
+    are_densities: bool,
+    feedback: Feedback,
+) -> tuple[BandStack, dict[str, BandStack]]:
+    """The value rasters on the grid, and by the name of a statistic, the same bands as RESAMPLING 'auto' reads them.
 
-    stack: BandStack
-    # By the name of a statistic, the same bands as RESAMPLING 'auto' reads them for it, where that is another way.
-    for_statistic: Mapping[str, BandStack]
+    The latter are given only for the statistics that need them read in another way.
+    """
+    method = resampling_method(options)
+    nearest = [AlignedRaster(source, reference, options.align, feedback) for source in inputs.values]
+    resampled = [raster for raster in nearest if raster.is_resampled]
+
+    def stack(some: Sequence[AlignedRaster], by: str) -> BandStack:
+        # Their warnings have been given above.
+        others = {raster: ResampledRaster(raster.source, reference, by, QuietFeedback()) for raster in some}
+        return BandStack([others.get(raster, raster) for raster in nearest])
+
+    if method != "auto":
+        _check_meaning(method, [raster.source.name for raster in resampled], are_densities, statistics, feedback)
+        return BandStack(nearest) if method == "nearest" else stack(resampled, method), {}
+
+    # A value that is multiplied by an area or a weight is a rate, and holds for each part of its cell as it is.
+    amounts = [] if are_densities or inputs.weights else resampled
+    finer = [raster for raster in resampled if inputs.reference and _is_finer(raster.source, reference)]
+    ways = {"sum": (amounts, "sum"), "count": (amounts, "count"), "mean": (finer, "average")}
+    if not amounts:
+        ways["sum"] = (finer, "average")
+    sampled = [statistic.name for statistic in statistics if statistic.name not in ways]
+    for raster in finer if sampled else ():
+        feedback.warn(
+            f"'{raster.source.name}' has finer cells than the REFERENCE, so its {', '.join(sampled)} can use only one "
+            "of them in each cell of the grid. Clear REFERENCE to use them all."
+        )
+    wanted = {statistic.name: ways[statistic.name] for statistic in statistics if statistic.name in ways}
+    return BandStack(nearest), {name: stack(some, by) for name, (some, by) in wanted.items() if some}
 
 
 def resampling_method(options: Options) -> str:
@@ -202,41 +224,9 @@ def resampling_method(options: Options) -> str:
     return method
 
 
-def aligned_values(
-    inputs: Inputs,
-    reference: Reference,
-    options: Options,
-    statistics: Sequence[Statistic],
-    are_densities: bool,
-    feedback: Feedback,
-) -> Values:
-    method = resampling_method(options)
-    nearest = [AlignedRaster(source, reference, options.align, feedback) for source in inputs.values]
-    resampled = [raster for raster in nearest if raster.is_resampled]
-
-    def stack(some: Sequence[AlignedRaster], by: str) -> BandStack:
-        # Their warnings have been given above.
-        others = {raster: ResampledRaster(raster.source, reference, by, QuietFeedback()) for raster in some}
-        return BandStack([others.get(raster, raster) for raster in nearest])
-
-    if method != "auto":
-        _check_meaning(method, [raster.source.name for raster in resampled], are_densities, statistics, feedback)
-        return Values(BandStack(nearest) if method == "nearest" else stack(resampled, method), {})
-
-    # A value that is multiplied by an area or a weight is a rate, and holds for each part of its cell as it is.
-    amounts = [] if are_densities or inputs.weights else resampled
-    finer = [raster for raster in resampled if inputs.reference and is_finer(raster.source, reference)]
-    ways = {"sum": (amounts, "sum"), "count": (amounts, "count"), "mean": (finer, "average")}
-    if not amounts:
-        ways["sum"] = (finer, "average")
-    sampled = [statistic.name for statistic in statistics if statistic.name not in ways]
-    for raster in finer if sampled else ():
-        feedback.warn(
-            f"'{raster.source.name}' has finer cells than the REFERENCE, so its {', '.join(sampled)} can use only one "
-            "of them in each cell of the grid. Clear REFERENCE to use them all."
-        )
-    wanted = {statistic.name: ways[statistic.name] for statistic in statistics if statistic.name in ways}
-    return Values(BandStack(nearest), {name: stack(some, by) for name, (some, by) in wanted.items() if some})
+def _is_finer(source: RasterSource, reference: Reference) -> bool:
+    own, theirs = _cell_sizes([source.grid, reference.grid])
+    return bool(own * _EQUALLY_FINE < theirs)
 
 
 def _check_meaning(

@@ -2,72 +2,33 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import TerraburnError
-from ..parameters import Interval, edges, intervals
+from ..parameters import Interval, Options, edges, intervals, switch
 from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells, ValueSet, buffer_type, either
 from ..tables.columns import with_nulls
+from .inputs import by_grouper, titles_of
 
-## Classes for a continuous grouper. A bin includes its lower edge, which is its label, and the last includes both.
-
-
-MAX_BINS = 10_000
-FEW_EDGES = 32  # Up to here, comparing with each beats a binary search.
+_MAX_BINS = 10_000
+_FEW_EDGES = 32  # Up to here, comparing with each is 7 times as fast as `np.searchsorted`, or more.
 
 
-class Bins:
-    """Picklable. Bins are numbered from 0."""
-
-    def __init__(self, title: str, given: object, band: Band) -> None:
-        self.edges = np.array(edges(f"BINS of '{title}'", given))
-        is_rising = (self.edges[1:] > self.edges[:-1]).all()
-        if not is_rising or not 2 <= len(self.edges) <= MAX_BINS + 1:
-            raise TerraburnError(
-                f"BINS of '{title}' must be 2 to {MAX_BINS + 1:,} edges in rising order, like {title}=0,30,100, but is "
-                f"'{given}'."
-            )
-        self._band = band
-        self._limits = _as_the_band_holds(self.edges, band)
-
-    def of(self, cells: Cells) -> tuple[np.ndarray, np.ndarray | None]:
-        """Each cell's bin, and the cells that are missing or in no bin."""
-        values = self._band.values(cells)
-        limits = self._limits.astype(values.dtype)
-        inner_limits = limits[1:-1]
-        if len(limits) > FEW_EDGES:
-            bins = np.searchsorted(inner_limits, values, side="right").astype(np.uint16)
-        else:
-            bins = np.zeros(values.shape, np.uint8)
-            for limit in inner_limits:
-                bins += values >= limit
-        is_in_a_bin = (values >= limits[0]) & (values <= limits[-1])
-        return bins, either([~is_in_a_bin])
-
-    def labelled(self, labels: list[Interval]) -> ValueSet:
-        """The bins whose labels lie in these intervals."""
-        is_wanted = ValueSet(labels, np.dtype(float)).contains(self.edges[:-1])
-        bins = np.flatnonzero(is_wanted).tolist()
-        return ValueSet([(number, number) for number in bins], np.dtype(np.uint16))
-
-
-def _as_the_band_holds(edges: np.ndarray, band: Band) -> np.ndarray:
-    """The edges in real units, rounded as the band's cells are, so that a float32 0.7 is not below the edge 0.7."""
-    stored = np.array([band.stored_number(edge) for edge in edges.tolist()], np.float64)
-    if band.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            return band.real(stored.astype(band.dtype))
-    if band.is_scaled:
-        return band.real(stored)
-    # Each becomes the nearest whole number that it admits.
-    return np.append(np.ceil(stored[:-1]), np.floor(stored[-1]))
-
-
-## A raster whose labels group the cells.
+def plan_groupers(rasters: Sequence[AlignedRaster], options: Options) -> tuple[Grouper, ...]:
+    keep_missing = switch("KEEP_MISSING", options.keep_missing)
+    has_shares = switch("SHARES", options.shares)
+    titles = titles_of(raster.source for raster in rasters)
+    filters = by_grouper("GROUP_VALUES", options.group_values, titles)
+    bins = by_grouper("BINS", options.bins, titles)
+    return tuple(
+        Grouper(title, raster, filters.get(place), bins.get(place), keep_missing, has_shares)
+        for place, (title, raster) in enumerate(zip(titles, rasters))
+    )
 
 
 class Classified(NamedTuple):
@@ -89,7 +50,7 @@ class Labels(NamedTuple):
 
 
 class Grouper:
-    """Picklable."""
+    """A raster whose labels group the cells. Picklable."""
 
     def __init__(
         self, title: str, raster: AlignedRaster, only: object, bins: object, keep_missing: bool, has_shares: bool
@@ -100,7 +61,7 @@ class Grouper:
         self.keeps_missing = keep_missing and only is None
         # Whether its missing cells count, if only in the totals of SHARES, so that GROUP_VALUES changes no share.
         self.counts_missing = self.keeps_missing or (keep_missing and has_shares)
-        self._bins = None if bins is None else Bins(title, bins, raster.band)
+        self._bins = None if bins is None else _Bins(title, bins, raster.band)
         self._only: ValueSet | None = None
         if only is not None:
             wanted = intervals(f"GROUP_VALUES of '{title}'", only)
@@ -168,3 +129,53 @@ def _widened(labels: np.ndarray) -> np.ndarray:
     if labels.dtype == np.uint64:
         return labels
     return labels.astype(np.float64 if labels.dtype.kind == "f" else np.int64)
+
+
+class _Bins:
+    """Classes for a continuous grouper, numbered from 0. Picklable.
+
+    A bin includes its lower edge, which is its label, and the last includes both.
+    """
+
+    def __init__(self, title: str, given: object, band: Band) -> None:
+        self.edges = np.array(edges(f"BINS of '{title}'", given))
+        is_rising = (self.edges[1:] > self.edges[:-1]).all()
+        if not is_rising or not 2 <= len(self.edges) <= _MAX_BINS + 1:
+            raise TerraburnError(
+                f"BINS of '{title}' must be 2 to {_MAX_BINS + 1:,} edges in rising order, like {title}=0,30,100, but "
+                f"is '{given}'."
+            )
+        self._band = band
+        self._limits = _as_the_band_holds(self.edges, band)
+
+    def of(self, cells: Cells) -> tuple[np.ndarray, np.ndarray | None]:
+        """Each cell's bin, and the cells that are missing or in no bin."""
+        values = self._band.values(cells)
+        limits = self._limits.astype(values.dtype)
+        inner_limits = limits[1:-1]
+        if len(limits) > _FEW_EDGES:
+            bins = np.searchsorted(inner_limits, values, side="right").astype(np.uint16)
+        else:
+            bins = np.zeros(values.shape, np.uint8)
+            for limit in inner_limits:
+                bins += values >= limit
+        is_in_a_bin = (values >= limits[0]) & (values <= limits[-1])
+        return bins, either([~is_in_a_bin])
+
+    def labelled(self, labels: list[Interval]) -> ValueSet:
+        """The bins whose labels lie in these intervals."""
+        is_wanted = ValueSet(labels, np.dtype(float)).contains(self.edges[:-1])
+        bins = np.flatnonzero(is_wanted).tolist()
+        return ValueSet([(number, number) for number in bins], np.dtype(np.uint16))
+
+
+def _as_the_band_holds(edges: np.ndarray, band: Band) -> np.ndarray:
+    """The edges in real units, rounded as the band's cells are, so that a float32 0.7 is not below the edge 0.7."""
+    stored = np.array([band.stored_number(edge) for edge in edges.tolist()], np.float64)
+    if band.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            return band.real(stored.astype(band.dtype))
+    if band.is_scaled:
+        return band.real(stored)
+    # Each becomes the nearest whole number that it admits.
+    return np.append(np.ceil(stored[:-1]), np.floor(stored[-1]))

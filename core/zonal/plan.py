@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ..engine.checkpoint import checkpoint_folder
 from ..engine.job import planning, refuse_unplaced
@@ -22,16 +21,12 @@ from ..statistics import STATISTICS, Statistic, percentile
 from ..tables.destination import TableDestination
 from ..tables.write import table_destination
 from .grid import aligned_values, choose_grid
-from .groupers import Grouper
-from .inputs import open_inputs, plan_groupers, titles_of_bands
-from .table import check_output, plan_arrangement
-from .weights import plan_weighting
-from .zones import plan_zones
-
-if TYPE_CHECKING:
-    from .table import Arrangement
-    from .weights import Weighting
-    from .zones import ZonesPlan
+from .groupers import Grouper, plan_groupers
+from .inputs import open_inputs, titles_of_bands
+from .layout import Layout, plan_layout
+from .table import check_output
+from .weights import Weighting, plan_weighting
+from .zones import ZonesPlan, plan_zones
 
 
 @dataclass(frozen=True)
@@ -41,13 +36,13 @@ class ZonalPlan:
     earth: Earth
     tiling: Tiling
     values: BandStack
-    values_for: Mapping[str, BandStack]  # As `Values.for_statistic`.
+    values_for: Mapping[str, BandStack]  # By the name of a statistic, the same bands as resampled just for that.
     band_titles: tuple[str, ...]
     groupers: tuple[Grouper, ...]
     zones: ZonesPlan | None
     weighting: Weighting
     statistics: tuple[Statistic, ...]
-    arrangement: Arrangement
+    layout: Layout
     destination: TableDestination | None
     input_files: tuple[str, ...]
     threads: int
@@ -76,8 +71,9 @@ def plan_zonal_statistics(options: Options, host: Feedback | None = None) -> Zon
     if not inputs.groupers and zones is None:
         raise TerraburnError("There is nothing to group by. Give GROUPERS, ZONES or both.")
     refuse_unplaced(inputs.all, [zones.source] if zones else [])
-    reference = choose_grid(inputs, zones, options)
-    weighting = plan_weighting(options, inputs, reference, zones, statistics, feedback)
+    reference = choose_grid(inputs, zones.source if zones else None, options)
+    asks_for_fractions = zones is not None and zones.cell_rule == "fraction"
+    weighting = plan_weighting(options, inputs, reference, statistics, asks_for_fractions, feedback)
     are_densities = weighting.area_unit is not None
     values, values_for = aligned_values(inputs, reference, options, statistics, are_densities, feedback)
     labels = [AlignedRaster(source, reference, options.align, feedback) for source in inputs.groupers]
@@ -101,7 +97,7 @@ def plan_zonal_statistics(options: Options, host: Feedback | None = None) -> Zon
         zones=zones,
         weighting=weighting,
         statistics=statistics,
-        arrangement=plan_arrangement(options, values, groupers, feedback),
+        layout=plan_layout(options, values, groupers, feedback),
         tiling=Tiling.choose(reference.grid, options.tile_size, held, batched),
         threads=thread_count(options.threads),
         checkpoint=checkpoint_folder(options.checkpoint, input_files),
@@ -110,7 +106,7 @@ def plan_zonal_statistics(options: Options, host: Feedback | None = None) -> Zon
         warnings=tuple(feedback.warnings),
     )
     if plan.destination:
-        check_output(plan.destination, zones, groupers, plan.band_titles, statistics, plan.arrangement)
+        check_output(plan.destination, zones, groupers, plan.band_titles, statistics, plan.layout)
     return plan
 
 

@@ -1,146 +1,64 @@
-"""A zonal result as a table: its rows and columns in the layout that the user asked for."""
+"""The groups that a zonal run has found, as a table.
+
+It begins with a row for each group and for each zone without cells. The layout may then turn bands into rows, and
+labels into columns. Titles are made distinct last. Files, QGIS layers and the public `Table` are made from the result.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from datetime import datetime
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import groups
-from ..engine.tiling import BandStack
-from ..errors import TerraburnError
-from ..feedback import Feedback
-from ..parameters import BAND_LAYOUTS, Options, choice, is_empty, switch
-from ..rasters.band import Band
 from ..statistics import Statistic
 from ..tables.columns import Contents, distinct_names, python_values, ranks, with_nulls
 from ..tables.destination import TableDestination
 from ..tables.write import check_table
 from .groupers import Grouper, Labels
-from .inputs import place_of_grouper, titles_of
-from .result import BandResult, ZonalResult, Zones
+from .layout import BandRows, Layout, check_pivot
+from .zones import Zones, ZonesPlan
 
-if TYPE_CHECKING:
-    from .zones import ZonesPlan
-
-
-## BAND_LAYOUT 'rows': which bands of the value rasters share a row, and the columns that say which they are.
+_NULL = math.nan
 
 
 @dataclass(frozen=True)
-class BandRows:
-    titles: Sequence[str]  # Of the value rasters.
-    columns: Mapping[str, np.ndarray]  # With an entry for each row of a group.
-    dimension: str  # The column that best tells those rows apart.
+class ZonalResult:
+    """What a run has found. Arrays have an entry per group, sorted by zone and labels."""
 
-    @property
-    def count(self) -> int:
-        return len(self.columns["band"])
-
-
-def plan_band_rows(values: BandStack, feedback: Feedback) -> BandRows:
-    sources = [raster.source for raster in values.rasters]
-    if not sources:
-        raise TerraburnError("BAND_LAYOUT 'rows' lays out the bands of value rasters. Give VALUES, or use 'columns'.")
-    bands = {title: source.bands for title, source in zip(titles_of(sources), sources)}
-    if len({len(own) for own in bands.values()}) > 1:
-        counts = ", ".join(f"'{title}' has {len(own):,}" for title, own in bands.items())
-        raise TerraburnError(
-            f"BAND_LAYOUT 'rows' needs equally many bands in each value raster, but {counts}. Choose them with BANDS, "
-            "or use 'columns'."
-        )
-    times = _common_times(bands, feedback)
-    columns = {"band": np.array([band.number for band in sources[0].bands], np.int64)}
-    if any(times):
-        columns["time"] = np.array(times, "M8[ms]")
-    times_tell_apart = all(times) and len(np.unique(columns["time"])) == len(times)
-    if not times_tell_apart:
-        columns["band_name"] = np.array([_name(in_a_row) for in_a_row in zip(*bands.values())], object)
-    return BandRows(list(bands), columns, "time" if times_tell_apart else "band")
+    zones: Zones | None
+    zone_of_group: np.ndarray  # Empty without zones.
+    labels: Sequence[Labels]
+    cells: np.ndarray
+    area_m2: np.ndarray
+    # For each zone, or for the whole grid, the area that GROUP_VALUES and BINS leave out, or its cells if there are no
+    # areas. It is found only for SHARES.
+    excluded: np.ndarray
+    statistics: Sequence[Statistic]
+    band_titles: Sequence[str]
+    of_bands: Sequence[Sequence[np.ndarray]]  # For each band, an array for each of the statistics.
+    is_weighted: bool  # Whether WEIGHTS, AREA_WEIGHT or resampling multiply what a cell adds to `count`.
+    has_areas: bool  # Without a CRS, they are all NaN.
 
 
-def _common_times(bands: Mapping[str, Sequence[Band]], feedback: Feedback) -> list[datetime | None]:
-    """The time of each row, on which all rasters that have times must agree."""
-    dated = [title for title, own in bands.items() if any(band.time for band in own)]
-    first = (dated or list(bands))[0]
-    times = [band.time for band in bands[first]]
-    if not dated:
-        return times
-    for title, own in bands.items():
-        if title not in dated:
-            feedback.warn(f"'{title}' has no dates, so its bands are taken to have those of '{first}', in order.")
-            continue
-        for ours, theirs in zip(bands[first], own):
-            if ours.time != theirs.time:
-                raise TerraburnError(
-                    f"BAND_LAYOUT 'rows' would put different dates in one row: {_dated(first, ours)}, and "
-                    f"{_dated(title, theirs)}. Choose bands of the same dates with BANDS, or use 'columns'."
-                )
-    if not all(times):
-        feedback.warn(
-            f"{times.count(None):,} band(s) of '{first}' have no date, or one that the usual calendar lacks, such as "
-            "30 February. Their time is NULL, and band_name has what is known of them."
-        )
-    return times
-
-
-def _dated(title: str, band: Band) -> str:
-    return f"band {band.number} of '{title}' is of {band.time or band.description or 'no date'}"
-
-
-def _name(in_a_row: Sequence[Band]) -> str | None:
-    names = dict.fromkeys(band.description for band in in_a_row if band.description)
-    return " / ".join(names) or None
-
-
-## The shape that the user wants the table in, checked before any work.
-
-
-@dataclass(frozen=True)
-class Arrangement:
-    band_rows: BandRows | None  # None if each band has its own columns.
-    has_shares: bool
-    pivot: int | None  # The place of the grouper whose labels become columns.
-
-
-def plan_arrangement(
-    options: Options, values: BandStack, groupers: Sequence[Grouper], feedback: Feedback
-) -> Arrangement:
-    bands_are_rows = choice("BAND_LAYOUT", options.band_layout, BAND_LAYOUTS) == "rows"
-    has_shares = switch("SHARES", options.shares)
-    if has_shares and not groupers:
-        feedback.warn("SHARES divides each zone among its labels, and without GROUPERS every share is 1.")
-    pivot = None
-    if not is_empty(options.pivot):
-        pivot = place_of_grouper("PIVOT", str(options.pivot).strip(), [grouper.title for grouper in groupers])
-    return Arrangement(plan_band_rows(values, feedback) if bands_are_rows else None, has_shares, pivot)
-
-
-## A zonal table while it is being shaped. Its rows refer to zones and bands by number, and its titles may repeat.
-
-
-NULL = math.nan
-
-
-class Kind(Enum):
+class _Quantity(Enum):
     CELLS = auto()
     AREA = auto()
     SHARE = auto()
     STATISTIC = auto()
 
 
-class Measure(NamedTuple):
+class _Column(NamedTuple):
     """A column of numbers that the run has found."""
 
     title: str
     values: np.ndarray
-    kind: Kind
+    quantity: _Quantity
     is_total: bool  # As in `Contents.totals`.
     if_absent: float  # What a pivot holds for a label that a zone lacks: 0 or NULL.
     is_mean: bool = False
@@ -148,116 +66,156 @@ class Measure(NamedTuple):
     alias: str | None = None  # Its title with the name of its label, if a pivot made it for a label that has one.
 
 
+class _Key(NamedTuple):
+    """A column that says what a row is about."""
+
+    title: str  # It gets a number if another column has it too.
+    values: np.ndarray
+    is_dimension: bool
+
+
 @dataclass(frozen=True)
-class Draft:
-    """Every array has an entry per row. The rows are sorted by zone, labels and band."""
+class _Rows:
+    """A table while it is being laid out. It refers to zones and bands by number, and its titles may repeat.
+
+    Every array has an entry per row. The rows are sorted by zone, labels and band.
+    """
 
     zone_of_row: np.ndarray  # All 0 without zones.
     labels: Sequence[Labels]
     band_of_row: np.ndarray | None  # The place among the `BandRows`, or None if bands have their own columns.
     has_cells: np.ndarray  # False in the rows that only stand for a zone without cells.
-    measures: Sequence[Measure]  # The statistics come last, band by band.
+    columns: Sequence[_Column]  # Those of numbers. The statistics come last, band by band.
 
     def __len__(self) -> int:
         return len(self.zone_of_row)
 
-    def take(self, rows: np.ndarray, measures: Sequence[Measure]) -> Draft:
-        """The zones, labels and bands of these rows, with other measures."""
+    def take(self, rows: np.ndarray, columns: Sequence[_Column]) -> _Rows:
+        """The zones, labels and bands of these rows, with other columns."""
         labels = [
             Labels(title, values[rows], None if names is None else names[rows]) for title, values, names in self.labels
         ]
         band_of_row = None if self.band_of_row is None else self.band_of_row[rows]
-        return Draft(self.zone_of_row[rows], labels, band_of_row, self.has_cells[rows], measures)
+        return _Rows(self.zone_of_row[rows], labels, band_of_row, self.has_cells[rows], columns)
 
 
-def first_draft(result: ZonalResult, with_shares: bool) -> Draft:
+def as_table(result: ZonalResult, layout: Layout) -> Contents:
+    table = _rows_of_groups(result, layout.has_shares)
+    if layout.band_rows:
+        layout.check_band_rows(len(table))
+        table = _with_bands_as_rows(table, layout.band_rows, result.statistics)
+    if layout.pivot is not None:
+        table = _pivoted(table, layout.pivot)
+    return _as_contents(table, result, layout.band_rows)
+
+
+def check_output(
+    destination: TableDestination,
+    zones: ZonesPlan | None,
+    groupers: Sequence[Grouper],
+    band_titles: Sequence[str],
+    statistics: Sequence[Statistic],
+    layout: Layout,
+) -> None:
+    """A dry run of the table without rows, as far as it is known. The zones' fields are taken for text."""
+    zone_fields: Sequence[str] = ()
+    if zones:
+        zone_fields = zones.fields or zones.source.attributes or ["zone"]
+    with ExitStack() as cleanup:
+        for grouper in groupers:  # They are opened again, for the names of their classes.
+            cleanup.callback(grouper.raster.source.close)
+        labels = [grouper.labels(grouper.keys_of_missing(0)) for grouper in groupers]
+    nothing = np.empty(0)
+    zone_columns = dict.fromkeys(zone_fields, np.empty(0, object))
+    result = ZonalResult(
+        zones=Zones(0, zone_columns, are_features=False, reach_beyond=nothing, cell_rule="center"),
+        zone_of_group=np.empty(0, int),
+        labels=labels,
+        cells=nothing,
+        area_m2=nothing,
+        excluded=nothing,
+        statistics=statistics,
+        band_titles=band_titles,
+        of_bands=[[nothing] * len(statistics)] * len(band_titles),
+        is_weighted=False,
+        has_areas=True,
+    )
+    check_table(destination, as_table(result, layout))
+
+
+def _rows_of_groups(result: ZonalResult, with_shares: bool) -> _Rows:
     """A row per group and per zone without cells, and a column per band and statistic."""
-    rows = _Rows(result)
+    zone_count = result.zones.count if result.zones else 0
+    empty_zones = np.flatnonzero(np.bincount(result.zone_of_group, minlength=zone_count) == 0)
+    places = np.searchsorted(result.zone_of_group, empty_zones)
+    zone_of_group = result.zone_of_group if result.zones else np.zeros(len(result.cells), np.int32)
+    zone_of_row = np.insert(zone_of_group, places, empty_zones)
+    padded = partial(_padded, places)
+
     labels = [
-        Labels(title, rows.padded(values, NULL), None if names is None else rows.padded(names, NULL))
+        Labels(title, padded(values, _NULL), None if names is None else padded(names, _NULL))
         for title, values, names in result.labels
     ]
-    cells_type = np.float64 if result.has_partial_cells else np.int64
+    cells_type = np.float64 if result.zones and result.zones.cell_rule == "fraction" else np.int64
     count_type = np.float64 if result.is_weighted else cells_type
-    no_area = 0 if result.has_areas else NULL
-    measures = [
-        Measure("cells", rows.padded(result.cells.astype(cells_type), 0), Kind.CELLS, True, 0),
-        Measure("area_m2", rows.padded(result.area_m2, no_area), Kind.AREA, True, no_area),
+    no_area = 0 if result.has_areas else _NULL
+    columns = [
+        _Column("cells", padded(result.cells.astype(cells_type), 0), _Quantity.CELLS, is_total=True, if_absent=0),
+        _Column("area_m2", padded(result.area_m2, no_area), _Quantity.AREA, is_total=True, if_absent=no_area),
     ]
     if with_shares:
-        measures.append(Measure("share", _shares(result, rows), Kind.SHARE, True, 0))
-    for band in result.bands:
-        for statistic, values in zip(result.statistics, band.columns):
+        sizes = padded(result.area_m2 if result.has_areas else result.cells, 0)
+        shares = _shares(sizes, zone_of_row, result.excluded)
+        columns.append(_Column("share", shares, _Quantity.SHARE, is_total=True, if_absent=0))
+    for band_title, of_band in zip(result.band_titles, result.of_bands):
+        for statistic, values in zip(result.statistics, of_band):
             if statistic.counts_cells:
                 values = values.astype(count_type)
-            padded = rows.padded(values, statistic.if_empty)
-            title = f"{band.title}_{statistic.name}"
-            measures.append(Measure(title, padded, Kind.STATISTIC, statistic.adds_up, NULL, statistic.name == "mean"))
-    has_cells = rows.padded(np.ones(len(result.cells), bool), False)
-    return Draft(rows.zone_of_row, labels, None, has_cells, measures)
+            values = padded(values, statistic.if_empty)
+            title = f"{band_title}_{statistic.name}"
+            columns.append(
+                _Column(title, values, _Quantity.STATISTIC, statistic.adds_up, _NULL, statistic.name == "mean")
+            )
+    has_cells = padded(np.ones(len(result.cells), bool), False)
+    return _Rows(zone_of_row, labels, None, has_cells, columns)
 
 
-def _shares(result: ZonalResult, rows: _Rows) -> np.ndarray:
+def _padded(places: np.ndarray, per_group: np.ndarray, if_empty: float) -> np.ndarray:
+    """An entry per row, with `if_empty` at the places of the zones without cells."""
+    if not len(places):
+        return per_group
+    is_null = math.isnan(if_empty)
+    values = np.insert(np.ma.getdata(per_group), places, 0 if is_null else if_empty)
+    return with_nulls(values, np.insert(np.ma.getmaskarray(per_group), places, is_null))
+
+
+def _shares(sizes: np.ndarray, zone_of_row: np.ndarray, excluded: np.ndarray) -> np.ndarray:
     """For each row. That of a zone without cells is 0 if its cells were excluded, and else NULL."""
-    sizes = rows.padded(result.area_m2 if result.has_areas else result.cells, 0)
-    totals = np.bincount(rows.zone_of_row, sizes, len(result.excluded)) + result.excluded
+    totals = np.bincount(zone_of_row, sizes, len(excluded)) + excluded
     with np.errstate(invalid="ignore"):  # Also a zone that lies off the globe has no area.
-        return sizes / totals[rows.zone_of_row]
+        return sizes / totals[zone_of_row]
 
 
-class _Rows:
-    """Where the rows of zones without cells go among those of the groups."""
-
-    def __init__(self, result: ZonalResult) -> None:
-        zone_of_group = result.zone_of_group if result.zones else np.zeros(len(result.cells), np.int32)
-        zone_count = result.zones.count if result.zones else 0
-        empty_zones = np.flatnonzero(np.bincount(result.zone_of_group, minlength=zone_count) == 0)
-        self._places = np.searchsorted(result.zone_of_group, empty_zones)
-        self.zone_of_row = np.insert(zone_of_group, self._places, empty_zones)
-
-    def padded(self, per_group: np.ndarray, if_empty: float) -> np.ndarray:
-        """An entry per row, with `if_empty` for the zones without cells."""
-        if not len(self._places):
-            return per_group
-        is_null = math.isnan(if_empty)
-        values = np.insert(np.ma.getdata(per_group), self._places, 0 if is_null else if_empty)
-        return with_nulls(values, np.insert(np.ma.getmaskarray(per_group), self._places, is_null))
-
-
-## From one draft of a table to another: bands become rows, and labels become columns.
-
-
-MAX_ROWS = 60_000_000
-MAX_PIVOT_COLUMNS = 16_000
-MAX_PIVOT_NUMBERS = 250_000_000  # At 8 bytes each.
-
-
-def check_band_rows(groups: int, bands: int) -> None:
-    if groups * bands > MAX_ROWS:
-        raise TerraburnError(
-            f"At least {groups:,} groups with {bands:,} bands each would be more than {MAX_ROWS:,} rows, which is the "
-            "limit. Choose fewer bands with BANDS, or set BAND_LAYOUT to 'columns'."
-        )
-
-
-def with_bands_as_rows(table: Draft, raster_titles: Sequence[str], statistics: Sequence[str], bands: int) -> Draft:
-    """Each row becomes one per band. All rasters have that many `bands`, and each band has those `statistics`."""
-    check_band_rows(len(table), bands)
+def _with_bands_as_rows(table: _Rows, band_rows: BandRows, statistics: Sequence[Statistic]) -> _Rows:
+    """Each row becomes one per band. Each band has those `statistics`."""
+    bands = band_rows.count
     rows = np.repeat(np.arange(len(table)), bands)
-    measures = [one._replace(values=one.values[rows]) for one in table.measures if one.kind is not Kind.STATISTIC]
-    by_band = [one for one in table.measures if one.kind is Kind.STATISTIC]
+    columns = [
+        one._replace(values=one.values[rows]) for one in table.columns if one.quantity is not _Quantity.STATISTIC
+    ]
+    by_band = [one for one in table.columns if one.quantity is _Quantity.STATISTIC]
     per_raster = bands * len(statistics)
-    for raster, title in enumerate(raster_titles):
+    for raster, title in enumerate(band_rows.titles):
         of_raster = by_band[raster * per_raster : (raster + 1) * per_raster]
         for place, statistic in enumerate(statistics):
             alike = of_raster[place :: len(statistics)]
             values = np.array([one.values for one in alike]).T.ravel()
-            measures.append(alike[0]._replace(title=f"{title}_{statistic}", values=values))
-    return replace(table.take(rows, measures), band_of_row=np.tile(np.arange(bands), len(table)))
+            columns.append(alike[0]._replace(title=f"{title}_{statistic.name}", values=values))
+    return replace(table.take(rows, columns), band_of_row=np.tile(np.arange(bands), len(table)))
 
 
-def pivoted(table: Draft, grouper: int) -> Draft:
-    """Rows that differ only in the label of this grouper become one, with a column per measure and label."""
+def _pivoted(table: _Rows, grouper: int) -> _Rows:
+    """Rows that differ only in the label of this grouper become one, with each column once for each label."""
     title, labels, names = table.labels[grouper]
     table = replace(table, labels=[one for place, one in enumerate(table.labels) if place != grouper])
     if not table.has_cells.any():  # Without any label, the plain columns at least say that there are no cells.
@@ -267,7 +225,7 @@ def pivoted(table: Draft, grouper: int) -> Draft:
     label_of_row = ranks(labels[filled])
     new_rows = _merged_rows(table)
     label_count, row_count = int(label_of_row.max()) + 1, int(new_rows.max()) + 1
-    _refuse_too_large(title, label_count, label_count * len(table.measures), row_count)
+    check_pivot(title, label_count, label_count * len(table.columns), row_count)
 
     examples = _one_of_each(label_of_row, label_count)
     distinct = labels[filled][examples]
@@ -277,33 +235,23 @@ def pivoted(table: Draft, grouper: int) -> Draft:
     places = label_of_row, new_rows[filled]
     is_absent = np.ones((label_count, row_count), bool)
     is_absent[places] = False
-    measures = []
-    for measure in table.measures:
-        spread = np.zeros(is_absent.shape, measure.values.dtype)
-        spread[places] = measure.values[filled]
+    columns = []
+    for column in table.columns:
+        spread = np.zeros(is_absent.shape, column.values.dtype)
+        spread[places] = column.values[filled]
         for label, (ending, name) in enumerate(zip(endings, label_names)):
-            of_label = _of_label(measure, ending, spread[label], is_absent[label])
-            alias = f"{measure.title} ({name})" if name else None
-            measures.append(of_label._replace(is_of_minor_label=label != largest, alias=alias))
-    return table.take(_one_of_each(new_rows, row_count), measures)
+            values = with_nulls(spread[label], is_absent[label]) if math.isnan(column.if_absent) else spread[label]
+            of_label = column._replace(
+                title=f"{column.title}_{ending}",
+                values=values,
+                is_of_minor_label=label != largest,
+                alias=f"{column.title} ({name})" if name else None,
+            )
+            columns.append(of_label)
+    return table.take(_one_of_each(new_rows, row_count), columns)
 
 
-def _largest_label(table: Draft, filled: slice | np.ndarray, label_of_row: np.ndarray, labels: np.ndarray) -> int:
-    """The place among the `labels` of the one with the largest area, or the most cells. NULL comes last."""
-    cells, areas = (one.values[filled] for one in table.measures if one.kind in (Kind.CELLS, Kind.AREA))
-    sizes = np.bincount(label_of_row, cells if np.isnan(areas).any() else areas)
-    is_null = [label is None for label in python_values(labels)]
-    return int(np.where(is_null, -1, sizes).argmax())
-
-
-def _of_label(measure: Measure, ending: str, values: np.ndarray, is_absent: np.ndarray) -> Measure:
-    """`values` are 0 where the label is absent."""
-    if math.isnan(measure.if_absent):
-        values = with_nulls(values, is_absent)
-    return measure._replace(title=f"{measure.title}_{ending}", values=values)
-
-
-def _merged_rows(table: Draft) -> np.ndarray:
+def _merged_rows(table: _Rows) -> np.ndarray:
     """For each row, the place of its zone, labels and band among the distinct such combinations."""
     numbers = table.zone_of_row.astype(np.int64)  # Every zone has a row, so these have no gaps.
     for labels in table.labels:
@@ -321,13 +269,12 @@ def _one_of_each(numbers: np.ndarray, count: int) -> np.ndarray:
     return indexes
 
 
-def _refuse_too_large(title: str, labels: int, columns: int, rows: int) -> None:
-    if columns > MAX_PIVOT_COLUMNS or columns * rows > MAX_PIVOT_NUMBERS:
-        raise TerraburnError(
-            f"PIVOT of '{title}' would turn {labels:,} label(s) into {columns:,} columns of {rows:,} row(s), and the "
-            f"limit is {MAX_PIVOT_COLUMNS:,} columns and {MAX_PIVOT_NUMBERS:,} numbers. Classify it with BINS, keep "
-            "fewer labels with GROUP_VALUES, ask for fewer bands or statistics, or clear PIVOT."
-        )
+def _largest_label(table: _Rows, filled: slice | np.ndarray, label_of_row: np.ndarray, labels: np.ndarray) -> int:
+    """The place among the `labels` of the one with the largest area, or the most cells. NULL comes last."""
+    cells, areas = (one.values[filled] for one in table.columns if one.quantity in (_Quantity.CELLS, _Quantity.AREA))
+    sizes = np.bincount(label_of_row, cells if np.isnan(areas).any() else areas)
+    is_null = [label is None for label in python_values(labels)]
+    return int(np.where(is_null, -1, sizes).argmax())
 
 
 def _as_endings(labels: np.ndarray) -> list[str]:
@@ -348,89 +295,28 @@ def _short(label: object) -> str:
     return f"{label + 0.0:.15g}"  # Adding 0 drops the sign of -0.
 
 
-## A zonal result as a table: its draft is shaped as the user asked, and the columns then get their titles.
-
-
-class _Key(NamedTuple):
-    """A column that says what a row is about."""
-
-    title: str  # It gets a number if another column has it too.
-    values: np.ndarray
-    is_dimension: bool
-
-
-def as_table(result: ZonalResult, arrangement: Arrangement) -> Contents:
-    table = first_draft(result, arrangement.has_shares)
-    if band_rows := arrangement.band_rows:
-        statistics = [statistic.name for statistic in result.statistics]
-        table = with_bands_as_rows(table, band_rows.titles, statistics, band_rows.count)
-    if arrangement.pivot is not None:
-        table = pivoted(table, arrangement.pivot)
-    return _as_contents(table, result, band_rows)
-
-
-def check_output(
-    destination: TableDestination,
-    zones: ZonesPlan | None,
-    groupers: Sequence[Grouper],
-    band_titles: Sequence[str],
-    statistics: Sequence[Statistic],
-    arrangement: Arrangement,
-) -> None:
-    """Try the table without rows, as far as it is known before the work. The zones' fields are taken for text."""
-    zone_fields: Sequence[str] = ()
-    if zones:
-        zone_fields = zones.fields or zones.source.attributes or ["zone"]
-    with ExitStack() as cleanup:
-        for grouper in groupers:  # They are opened again, for the names of their classes.
-            cleanup.callback(grouper.raster.source.close)
-        labels = [grouper.labels(grouper.keys_of_missing(0)) for grouper in groupers]
-    nothing = np.empty(0)
-    result = ZonalResult(
-        zones=Zones(0, dict.fromkeys(zone_fields, np.empty(0, object)), are_features=False, reach_beyond=nothing),
-        zone_of_group=np.empty(0, int),
-        labels=labels,
-        cells=nothing,
-        area_m2=nothing,
-        excluded=nothing,
-        statistics=statistics,
-        bands=[BandResult(title, [nothing] * len(statistics)) for title in band_titles],
-        has_partial_cells=False,
-        is_weighted=False,
-        has_areas=True,
-    )
-    check_table(destination, as_table(result, arrangement))
-
-
-def _as_contents(table: Draft, result: ZonalResult, band_rows: BandRows | None) -> Contents:
+def _as_contents(table: _Rows, result: ZonalResult, band_rows: BandRows | None) -> Contents:
     zones = result.zones
-    # Scripts know the titles of measures and bands in advance, so those of zones and labels give way.
-    measures = dict(zip(distinct_names(measure.title for measure in table.measures), table.measures))
+    # Scripts know the titles of numbers and bands in advance, so those of zones and labels give way.
+    columns = dict(zip(distinct_names(column.title for column in table.columns), table.columns))
     band_keys = _band_keys(table, band_rows)
-    keys = _retitled(_group_keys(table, zones), taken=[*measures, *(key.title for key in band_keys)]) + band_keys
-    columns = {key.title: key.values for key in keys} | {title: measure.values for title, measure in measures.items()}
+    keys = _retitled(_group_keys(table, zones), taken=[*columns, *(key.title for key in band_keys)]) + band_keys
+    contents = {key.title: key.values for key in keys} | {title: one.values for title, one in columns.items()}
 
     dimensions = {}
     if zones and zones.are_features:  # Their attributes need not tell them apart.
-        (title,) = distinct_names(["feature"], columns)
+        (title,) = distinct_names(["feature"], contents)
         dimensions[title] = table.zone_of_row + 1
     dimensions.update({key.title: key.values for key in keys if key.is_dimension})
-    totals = frozenset(title for title, measure in measures.items() if measure.is_total)
+    totals = frozenset(title for title, column in columns.items() if column.is_total)
     geometries = zones.geometries.take(table.zone_of_row) if zones and zones.geometries else None
 
-    headline = _headline(measures, result.has_areas) if zones and zones.count == len(table) else None
-    aliases = {title: measure.alias for title, measure in measures.items() if measure.alias}
-    return Contents(columns, dimensions, totals, geometries, headline, aliases)
+    headline = _headline(columns, result.has_areas) if zones and zones.count == len(table) else None
+    aliases = {title: column.alias for title, column in columns.items() if column.alias}
+    return Contents(contents, dimensions, totals, geometries, headline, aliases)
 
 
-def _headline(measures: dict[str, Measure], has_areas: bool) -> str:
-    """A mean comes first, since a map of sums mostly shows which zones are large."""
-    kinds = [Kind.STATISTIC, Kind.SHARE, Kind.AREA if has_areas else Kind.CELLS]
-    suitable = [title for title, measure in measures.items() if measure.kind in kinds and not measure.is_of_minor_label]
-    return min(suitable, key=lambda title: (not measures[title].is_mean, kinds.index(measures[title].kind)))
-
-
-def _group_keys(table: Draft, zones: Zones | None) -> list[_Key]:
+def _group_keys(table: _Rows, zones: Zones | None) -> list[_Key]:
     keys = []
     if zones:
         for title, per_zone in zones.columns.items():
@@ -442,7 +328,7 @@ def _group_keys(table: Draft, zones: Zones | None) -> list[_Key]:
     return keys
 
 
-def _band_keys(table: Draft, band_rows: BandRows | None) -> list[_Key]:
+def _band_keys(table: _Rows, band_rows: BandRows | None) -> list[_Key]:
     if band_rows is None:
         return []
     return [
@@ -456,31 +342,10 @@ def _retitled(keys: list[_Key], taken: list[str]) -> list[_Key]:
     return [key._replace(title=title) for key, title in zip(keys, titles)]
 
 
-## The limit on a table's rows, as a limit on its groups, so that a run can be refused long before it has the table.
-
-
-MANY_BANDS = 100
-
-
-class RowLimit:
-    """Picklable. A group that has been found is sure to be in the table, so no check can refuse one that would fit."""
-
-    def __init__(self, arrangement: Arrangement) -> None:
-        self._band_rows = arrangement.band_rows.count if arrangement.band_rows else 0
-
-    @property
-    def most_groups(self) -> int:
-        return MAX_ROWS // self._band_rows if self._band_rows else groups.MAX_GROUPS
-
-    @property
-    def is_worth_a_pass(self) -> bool:
-        """Whether to count the groups before any value is read. With many bands, few fit, and counting adds little."""
-        return self._band_rows >= MANY_BANDS
-
-    def check_zones(self, count: int) -> None:
-        """Each zone has its rows, even if it has no cells."""
-        check_band_rows(count, self._band_rows)
-
-    def check(self, group_count: int) -> None:
-        groups.check_count(group_count)
-        check_band_rows(group_count, self._band_rows)
+def _headline(columns: dict[str, _Column], has_areas: bool) -> str:
+    """A mean comes first, since a map of sums mostly shows which zones are large."""
+    quantities = [_Quantity.STATISTIC, _Quantity.SHARE, _Quantity.AREA if has_areas else _Quantity.CELLS]
+    suitable = [
+        title for title, column in columns.items() if column.quantity in quantities and not column.is_of_minor_label
+    ]
+    return min(suitable, key=lambda title: (not columns[title].is_mean, quantities.index(columns[title].quantity)))

@@ -1,11 +1,15 @@
-"""WEIGHTS and AREA_WEIGHT: which weights each statistic takes, and those of one tile's cells."""
+"""WEIGHTS and AREA_WEIGHT: which weights each statistic takes, and those of one tile's cells.
+
+A cell's weight is that of its run times its own. A run carries the share that a zone covers, and the area where all
+cells of a row have the same. Only WEIGHTS, and areas that change along a row, need an array.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,17 +26,9 @@ from ..rasters.band import HUGE, spelled
 from ..rasters.resample import ResampledRaster
 from ..statistics import AREA, STATISTICS, WEIGHT, Percentile, Statistic, order_needs, summaries_for
 from .grid import resampling_method
+from .inputs import Inputs
 
-if TYPE_CHECKING:
-    from .inputs import Inputs
-    from .tiles import Grouping
-    from .zones import ZonesPlan
-
-
-## WEIGHTS and AREA_WEIGHT, checked before any work, and which weights each statistic takes.
-
-
-SQUARE_METRES = {"m2": 1.0, "ha": 1e4, "km2": 1e6}
+_SQUARE_METRES = {"m2": 1.0, "ha": 1e4, "km2": 1e6}
 
 
 class WeighBy(Enum):
@@ -71,12 +67,12 @@ def plan_weighting(
     options: Options,
     inputs: Inputs,
     reference: Reference,
-    zones: ZonesPlan | None,
     statistics: Sequence[Statistic],
+    asks_for_fractions: bool,
     feedback: Feedback,
 ) -> Weighting:
     area_weight = choice("AREA_WEIGHT", options.area_weight, AREA_WEIGHTS)
-    area_unit = SQUARE_METRES.get(area_weight)
+    area_unit = _SQUARE_METRES.get(area_weight)
     grid = reference.grid
     if inputs.weights and not inputs.values:
         raise TerraburnError(
@@ -107,14 +103,14 @@ def plan_weighting(
         nominal_area=abs(grid.determinant) * crs.metres_per_unit(grid.crs) ** 2,
     )
     if inputs.values:
-        _warn_of_plain_ranks(statistics, weighting, zones, feedback)
+        _warn_of_plain_ranks(statistics, weighting, asks_for_fractions, feedback)
     return weighting
 
 
 def _warn_of_plain_ranks(
-    statistics: Sequence[Statistic], weighting: Weighting, zones: ZonesPlan | None, feedback: Feedback
+    statistics: Sequence[Statistic], weighting: Weighting, asks_for_fractions: bool, feedback: Feedback
 ) -> None:
-    if not weighting.is_used and not (zones and zones.cell_rule == "fraction"):
+    if not weighting.is_used and not asks_for_fractions:
         return
     for statistic in statistics:
         weighted = STATISTICS.get(f"weighted_{statistic.name}")
@@ -127,25 +123,22 @@ def _warn_of_plain_ranks(
         feedback.warn("PERCENTILES do not use the weights that cells have in this run.")
 
 
-## The weights of one tile's cells, from WEIGHTS and AREA_WEIGHT.
-
-
 class Weights(NamedTuple):
-    """A cell's weight is that of its run times its own. Where a row's cells have one area, the run carries it."""
+    """Of a tile, in one way of weighing. None stands for weights of 1."""
 
     per_row: np.ndarray | None
     per_cell: np.ndarray | None  # NaN where a cell has no weight.
 
-    def per_run(self, grouping: Grouping) -> np.ndarray:
-        """The weight of each of a grouping's runs, or `UNWEIGHTED`."""
+    def per_run(self, runs: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """The weight of each run, from the share that it covers of its cells. Either may be `UNWEIGHTED`."""
         if self.per_row is None:
-            return grouping.weights
-        areas = self.per_row[grouping.runs[:, ROW]]
-        return areas * grouping.weights if len(grouping.weights) else areas
+            return shares
+        areas = self.per_row[runs[:, ROW]]
+        return areas * shares if len(shares) else areas
 
 
 class TileWeights:
-    """In each of the ways that statistics weigh cells. Each is worked out when it is first needed."""
+    """The weights of a tile's cells, in each way that a statistic weighs them, worked out when first needed."""
 
     def __init__(self, weighting: Weighting, cell_areas: CellAreas, window: Window) -> None:
         self._weighting, self._cell_areas, self._window = weighting, cell_areas, window
@@ -191,18 +184,13 @@ class TileWeights:
         if self._suspect is None:
             return
         name, weights = self._suspect
-        weight = _impossible_under(runs, np.where(np.isnan(values), np.nan, weights))
-        if weight is not None:
+        as_one = runs.copy()
+        as_one[:, ID] = 0
+        counted = np.where(np.isnan(values), np.nan, weights)
+        lowest, highest = np.concatenate(extremes(as_one, counted, 1)).tolist()
+        if lowest < 0 or highest >= HUGE:
+            weight = lowest if lowest < 0 else highest
             raise TerraburnError(
                 f"WEIGHTS: '{name}' has cells of {spelled(weight)}, but a weight cannot be negative, nor 1e20 or more. "
                 "If they are missing, give that value in NODATA."
             )
-
-
-def _impossible_under(runs: np.ndarray, weights: np.ndarray) -> float | None:
-    as_one = runs.copy()
-    as_one[:, ID] = 0
-    lowest, highest = np.concatenate(extremes(as_one, weights, 1)).tolist()
-    if lowest < 0:
-        return lowest
-    return highest if highest >= HUGE else None

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import shapely
+from crossing import each_value_once
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 
@@ -126,6 +127,7 @@ def test_cells_off_the_earth_have_no_ground():
     np.testing.assert_allclose(found[inner], 1e8 / np.sqrt(1 - (x[inner] / 6_371_000) ** 2), rtol=1e-4)
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", [50, None])
 @pytest.mark.parametrize(
     ("sheet", "radius"),
@@ -136,7 +138,6 @@ def test_cells_off_the_earth_have_no_ground():
         (Sheet.around("ESRI:54009", 10, 45, 20_000, (60, 60)), 200_000),
         (Sheet.around(LAT_LON, 10, -70, 0.01, (100, 260)), 45_000),
     ],
-    ids=lambda value: getattr(value, "crs", None),
 )
 def test_a_wide_point_is_a_geodesic_circle(sheet, radius, tile_size):
     centre = sheet.to_map(sheet.shape[1] / 2, sheet.shape[0] / 2)

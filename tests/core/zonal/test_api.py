@@ -6,12 +6,12 @@ from terraburn.core.engine import quantiles, runner
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from helpers import SMALL_TILES, box, raster, vector
+from helpers import SMALL_TILES, box, raster, seeds, sweep, vector
 
 EVERYTHING = {"statistics": list(STATISTICS), "percentiles": [5, 97.5]}
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(10, 60))
 def test_equals_a_pandas_group_by(seed, monkeypatch):
     random = np.random.default_rng(seed)
     monkeypatch.setattr(runner, "BULK_PARTS", 5)
@@ -49,9 +49,10 @@ def test_sums_agree_across_tile_sizes_and_to_the_bit_across_threads():
     def sums(**keywords):
         return zonal_statistics(*files, statistics="sum,std", **keywords).to_pandas()[["v_sum", "v_std"]].to_numpy()
 
-    assert sums(tile_size=37, threads=1).tobytes() == sums(tile_size=37, threads=5).tobytes()
+    expected = sums(tile_size=37, threads=1)
+    assert sums(tile_size=37, threads=5).tobytes() == expected.tobytes()
     for tile_size in (20, 256, 700):
-        np.testing.assert_allclose(sums(tile_size=tile_size), sums(tile_size=37), rtol=1e-12)
+        np.testing.assert_allclose(sums(tile_size=tile_size), expected, rtol=1e-12)
 
 
 @pytest.mark.parametrize("count", [6, 12])
@@ -72,10 +73,10 @@ def test_a_sum_does_not_overflow_the_type():
     assert table["v_sum"].tolist() == [4_800_000_000]
 
 
-def test_a_float32_sum_does_not_stall():
+@pytest.mark.parametrize("tile_size", [4097, sweep(500), sweep(None)])
+def test_a_float32_sum_does_not_stall(tile_size):
     ones = raster("v.tif", np.ones((4097, 4097), "f4"), options=["COMPRESS=DEFLATE", "TILED=YES"])
-    for tile_size in (500, 4097, None):
-        assert zonal_statistics(ones, ones, tile_size=tile_size)["v_sum"].tolist() == [16_785_409]
+    assert zonal_statistics(ones, ones, tile_size=tile_size)["v_sum"].tolist() == [16_785_409]
 
 
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
@@ -124,22 +125,6 @@ def test_nothing_but_nodata_gives_rows_only_for_labels():
     assert table["cells"].tolist() == [1, 1] and np.isnan(table["v_p97_5"]).all()
     table = zonal_statistics("g.tif", nothing, **EVERYTHING)
     assert (len(table), table.columns[-1]) == (0, "g_p97_5")
-
-
-@pytest.mark.parametrize("nodata", ["Rain=-99;cover=255;w=7", {"rain": -99, "#1": 255, "#weights": 7}])
-def test_nodata_is_given_by_raster(nodata):
-    rain = raster("rain.tif", [[[1, -99, 255, 3, 50]], [[2, 4, -99, 6, 50]]], "i2")
-    cover, weights = raster("cover.tif", [-99, -99, -99, 255, -99], "i2"), raster("w.tif", [1, 1, 1, 1, 7])
-    for bands in (None, "rain=2"):
-        table = zonal_statistics(rain, cover, weights=weights, nodata=nodata, bands=bands)
-        assert [table[name].tolist() for name in ("cover", "cells", "rain_b2_sum")] == [[-99], [4], [6]]
-
-
-def test_nodata_of_a_file_that_gives_values_and_labels():
-    both = raster("v.tif", [1, 2, 2])
-    assert zonal_statistics(both, both, nodata="v=1")["v"].tolist() == [2]
-    table = zonal_statistics(both, both, nodata="v=1;#1=2", statistics="count")
-    assert (table["v"].tolist(), table["v_count"].tolist()) == ([1], [0])
 
 
 def test_errors():

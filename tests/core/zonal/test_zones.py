@@ -1,54 +1,21 @@
+"""Which zones there are, their CELL_RULE and WIDTH, and the geometries that KEEP_GEOMETRY gives them."""
+
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from osgeo import gdal, ogr
 
-from terraburn.core import zonal_statistics
-from terraburn.core.statistics import STATISTICS
+from terraburn.core import Cancelled, TerraburnError, burn_features, zonal_statistics
+from terraburn.core.geo import geometry
+from terraburn.core.tables import write
 
 import oracles
-from helpers import SMALL_TILES, box, raster, vector
+from helpers import SMALL_TILES, box, raster, sweep, vector
 
+BOW_TIE = "POLYGON ((0 0, 2 -1, 2 0, 0 -1, 0 0))"
+DISC = "CURVEPOLYGON (CIRCULARSTRING (3 -0.5, 4 -0.5, 3 -0.5))"
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
-
-
-@pytest.mark.parametrize("seed", range(45))
-def test_equals_shapely_and_pandas(seed):
-    random = np.random.default_rng(seed)
-    tile_size, cell_rule = int(random.choice([1, 2, 3, 7, 64])), oracles.CELL_RULES[seed % 3]
-    shape = tuple(random.integers(3, min(8 * tile_size + 3, 25), 2))
-    values = np.where(random.random(shape) < 0.1, np.nan, random.integers(0, 20, shape))
-    labels = random.integers(0, 2, shape)
-    polygons = [oracles.random_polygon(random, shape) for _ in range(6)]
-    names = random.choice(["b", "a", "c"], 6)
-    table = zonal_statistics(
-        raster("v.tif", values),
-        raster("g.tif", labels),
-        zones=vector("z.gpkg", polygons, name=names.tolist()),
-        zone_fields=["name"],
-        cell_rule=cell_rule,
-        statistics=list(STATISTICS),
-        percentiles="5,97.5",
-        tile_size=tile_size,
-    ).to_pandas()
-    assert list(dict.fromkeys(table.name)) == sorted(set(names))
-    for name, found in table.groupby("name"):
-        weights = oracles.coverage(shapely.union_all(np.array(polygons)[names == name]), shape, cell_rule)
-        if not weights.any():
-            assert found.cells.tolist() == [0]
-            continue
-        expected = oracles.zonal(values, {"g": labels}, weights)
-        np.testing.assert_allclose(found[expected.columns].astype(float), expected, rtol=1e-9, atol=1e-9)
-
-
-@every_tiling
-def test_boxes_smaller_than_a_cell(tile_size):
-    values = raster("v.tif", np.ones((2, 2)), transform=(0, 10, 0, 20, 0, -10))
-    zones = vector("z.gpkg", [shapely.box(1, 1, 3, 3), shapely.box(4, 4, 16, 6)])
-    assert zonal_statistics(values, zones=zones, cell_rule="center", tile_size=tile_size)["cells"].tolist() == [0, 2]
-    table = zonal_statistics(values, zones=zones, cell_rule="fraction", tile_size=tile_size)
-    assert table["cells"] == pytest.approx([0.04, 0.24])
-    assert table["area_m2"] == pytest.approx([4, 24])
 
 
 @every_tiling
@@ -100,14 +67,6 @@ def test_automatic_fractions_count_in_medians_and_majorities(tile_size):
 
 
 @every_tiling
-@pytest.mark.parametrize("step", [1, -1])
-def test_overlapping_zones_each_get_the_cell(tile_size, step):
-    zones = vector("z.gpkg", [box(0, 0, 3, 1), box(1, 0, 4, 1)][::step])
-    table = zonal_statistics(raster("v.tif", [1, 2, 3, 4]), zones=zones, tile_size=tile_size)
-    assert table["v_sum"].tolist() == [6, 9][::step]
-
-
-@every_tiling
 def test_every_feature_keeps_a_row_and_its_attributes(tile_size):
     beyond = [box(-3, 0, -1, 2), box(5, 0, 7, 2), box(0, -3, 2, -1), box(0, 5, 2, 7)]
     half = [box(-1, 0, 1, 2), box(3, 0, 5, 2), box(0, -1, 2, 1), box(0, 3, 2, 5)]
@@ -119,17 +78,6 @@ def test_every_feature_keeps_a_row_and_its_attributes(tile_size):
     assert table["code"].tolist() == [*range(9), None]
     assert table["g"].tolist() == [1, None, None, None, None, 1, 1, 1, 1, None]
     assert np.isnan(table["v_mean"][1])
-
-
-@every_tiling
-def test_edges_through_centres_share_no_cell_and_lose_none(tile_size):
-    first, second = box(0.5, 0.5, 2.5, 2.5), box(2.5, 0.5, 4.5, 2.5)
-    zones = vector("z.gpkg", [first, first.reverse(), second, first | second])
-    sums = zonal_statistics(raster("v.tif", 2.0 ** np.arange(24).reshape(4, 6)), zones=zones, tile_size=tile_size)[
-        "v_sum"
-    ]
-    first, reversed_first, second, both = sums.astype(int).tolist()
-    assert (first, first & second, first | second, bin(both).count("1")) == (reversed_first, 0, both, 8)
 
 
 def test_null_field_values_form_the_last_zone():
@@ -146,3 +94,138 @@ def test_zones_that_all_miss_are_warned_of():
 
 def test_no_zones_no_rows():
     assert len(zonal_statistics(raster("v.tif", [1]), zones=vector("z.gpkg", [], a=[]), zone_fields="a")) == 0
+
+
+@pytest.fixture
+def values():
+    return raster("v.tif", [1, 2, 4, 8])
+
+
+def geometries_in(path):
+    with gdal.ExceptionMgr(), gdal.OpenEx(path) as dataset:
+        return [shapely.from_wkt(row.geometry() and row.geometry().ExportToIsoWkt()) for row in dataset.GetLayer()]
+
+
+def test_each_row_has_its_zone_in_its_own_crs():
+    cells = raster("g.tif", [1, 2, 2, 2], "u1", transform=(0, 1e5, 0, 1e5, 0, -1e5), crs="EPSG:3857")
+    shapes = [shapely.box(0, 0, 1.8, 0.9), None, shapely.Point(3, 0.5)]
+    zones = vector("z.gpkg", shapes, "EPSG:4326", geometry=list("abc"))
+    frame = zonal_statistics(None, cells, zones=zones, keep_geometry=True).to_geopandas()
+    assert (frame.crs.to_epsg(), frame["geometry"].tolist()) == (4326, list("aabc"))
+    assert frame.geometry.tolist() == [shapes[0], *shapes]
+
+
+@pytest.mark.parametrize(("count", "at_once"), [(9, 256), (60, 8), sweep(700, 256)])
+def test_dissolving_equals_shapely(values, count, at_once, monkeypatch):
+    monkeypatch.setattr(geometry, "_POLYGONS_AT_ONCE", at_once)
+    random = np.random.default_rng(count)
+    polygons = np.array([oracles.random_polygon(random, (9, 9)) for _ in range(count)])
+    names = random.choice(["b", "a"], count)
+    zones = vector("z.shp", polygons, name=names.tolist())
+    frame = zonal_statistics(values, zones=zones, zone_fields="name", keep_geometry=True).to_geopandas()
+    for name, found in zip("ab", frame.geometry):
+        assert found.is_valid
+        assert (found ^ shapely.union_all(polygons[names == name])).area < 1e-9
+
+
+def test_odd_geometries_dissolve_to_what_their_cells_cover(values):
+    members = {
+        "crossed": [BOW_TIE, box(1, 0, 3, 1), "POLYGON ((0 0, 1 0, 0 0))"],
+        "curved": [DISC, box(0, 0, 1, 1), None],
+        "empty": [None, "POLYGON EMPTY", "POINT EMPTY"],
+        "mixed": [box(0, 0, 1, 1), box(1, 0, 2, 1), "LINESTRING Z (9 9 1, 8 8 1)"],
+    }
+    shapes = [shape for some in members.values() for shape in some]
+    zones = vector("z.gpkg", shapes, name=np.repeat(list(members), 3).tolist())
+    table = zonal_statistics(values, zones=zones, zone_fields="name", keep_geometry=True, cell_rule="fraction")
+    frame = table.to_geopandas()
+    assert frame.area.fillna(0).tolist() == pytest.approx(table["area_m2"])
+    assert frame.geometry[2] is None
+    assert not frame.geometry[3].has_z
+    assert [part.geom_type for part in frame.geometry[3].geoms] == ["Polygon", "LineString"]
+
+
+def test_dissolving_can_be_cancelled(values):
+    zones = vector("z.gpkg", [box(0, 0, 1, 1)] * 2, name=["a", "a"])
+    with pytest.raises(Cancelled):
+        zonal_statistics(
+            values, zones=zones, zone_fields="name", keep_geometry=True, progress=lambda _, phase: "Diss" not in phase
+        )
+
+
+@pytest.mark.parametrize("suffix", ["gpkg", "shp", "geojson", "fgb", "parquet"])
+def test_formats_hold_the_map(values, suffix):
+    if suffix == "parquet" and ogr.GetDriverByName("Parquet") is None:
+        pytest.skip("This GDAL writes no Parquet.")
+    shapes = [box(0, 0, 1, 1), box(1, 0, 2, 1), box(3, 0, 4, 1), None]
+    zones = vector("z.gpkg", shapes, name=list("aabc"))
+    zonal_statistics(values, zones=zones, zone_fields="name", keep_geometry=True, output=f"out.{suffix}")
+    first, second, third = geometries_in(f"out.{suffix}")
+    assert (first.equals(box(0, 0, 2, 1)), second.equals(shapes[2]), third) == (True, True, None)
+
+
+@pytest.mark.parametrize(("output", "reason"), [("out.csv", "KEEP_GEOMETRY"), ("out.shp", "cannot hold")])
+def test_a_file_that_cannot_hold_the_map_is_refused_before_the_work(values, output, reason):
+    zones, phases = vector("z.gpkg", [box(0, 0, 1, 1), "POINT (1 -1)"]), []
+    with pytest.raises(TerraburnError, match=reason):
+        zonal_statistics(
+            values, zones=zones, keep_geometry=True, output=output, progress=lambda _, phase: phases.append(phase)
+        )
+    assert "Summarising" not in phases
+
+
+def test_geometries_repeated_in_many_rows(values, monkeypatch):
+    for name, limit in {"GEOMETRY_BYTES_PER_CHUNK": 150, "MANY_REPEATED_BYTES": 99, "MOST_REPEATED_BYTES": 99}.items():
+        monkeypatch.setattr(write, name, limit)
+    zones = vector("z.gpkg", [box(0, 0, 4, 1)])
+    table = zonal_statistics(None, values, zones=zones, keep_geometry=True, output="out.gpkg")
+    assert geometries_in("out.gpkg") == [box(0, 0, 4, 1)] * 4
+    assert "PIVOT" in table.warnings[0]
+    with pytest.raises(TerraburnError, match=r"Only a \.gpkg"):
+        table.write("out.fgb")
+
+
+def test_geometries_must_be_asked_for_and_need_zones(values):
+    with pytest.raises(TerraburnError, match="KEEP_GEOMETRY needs ZONES"):
+        zonal_statistics(None, values, keep_geometry=True)
+    with pytest.raises(TerraburnError, match="KEEP_GEOMETRY"):
+        zonal_statistics(None, values).to_geopandas()
+    assert zonal_statistics(values, zones=vector("z.gpkg", []), keep_geometry=True).to_geopandas().empty
+
+
+def test_a_burns_report_as_a_geo_data_frame(values):
+    summary = burn_features(values, vector("f.gpkg", [DISC]), "out.tif", regions=True)
+    frame = summary.regions.to_geopandas()
+    assert (frame.crs.to_epsg(), frame.cells.tolist()) == (32617, [1])
+    assert frame.area.tolist() == pytest.approx([np.pi / 4], 1e-3)
+
+
+def test_a_null_width_skips_only_lines_and_points():
+    zones = vector("z.gpkg", ["POINT (1.5 -0.5)"] * 2 + [box(0, 0, 2, 1)], name=list("abc"), wide=[2.5, None, None])
+    table = zonal_statistics(
+        raster("v.tif", [1, 2, 4]), zones=zones, zone_fields="name", width="WIDE", cell_rule="center"
+    )
+    assert (table.columns[:2], table["cells"].tolist()) == (["name", "cells"], [3, 0, 2])
+    assert "WIDTH is NULL, the first being number 2" in table.warnings[0]
+
+
+def test_a_width_is_never_ignored_in_silence():
+    values = raster("v.tif", [1, 2, 4])
+    for width in (5, "wide", [1, 2]):
+        with pytest.raises(TerraburnError, match="WIDTH needs ZONES"):
+            zonal_statistics(values, values, width=width)
+    with pytest.raises(TerraburnError, match="has only polygons"):
+        zonal_statistics(values, zones=vector("p.gpkg", [box(0, 0, 1, 1)]), width=5)
+    mixed = vector("m.gpkg", [box(0, 0, 1, 1), "POINT (0.5 -0.5)"])
+    table = zonal_statistics(values, zones=mixed, width=5, cell_rule="center")
+    assert table["cells"].tolist() == [1, 3]
+    assert "are taken as they are" in table.warnings[0]
+    with pytest.raises(TerraburnError, match="WIDTH"):
+        zonal_statistics(values, zones=mixed, width=-1)
+
+
+def test_shares_around_a_pole_are_refused():
+    cells = raster("v.tif", np.ones((4, 36)), transform=(-180, 10, 0, 90, 0, -1), crs="EPSG:4326")
+    zones = vector("z.gpkg", ["POINT (0 89.5)"], "EPSG:4326")
+    with pytest.raises(TerraburnError, match="way to a pole"):
+        zonal_statistics(cells, zones=zones, width=200_000, cell_rule="fraction")

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import shapely
+from crossing import each_value_once
 
 from terraburn.core import zonal_statistics
 from terraburn.core.engine import quantiles, tiling
@@ -14,6 +15,7 @@ import oracles
 from helpers import raster, vector
 
 
+@each_value_once
 @pytest.mark.parametrize("batch_bytes", [1, 2**26])
 @pytest.mark.parametrize("cell_rule", oracles.CELL_RULES)
 @pytest.mark.parametrize(("most_extent", "most_pieces"), [(1, 10**6), (10**6, 7), (60, 25)])

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from crossing import each_value_once
 
 from terraburn.core import TerraburnError, zonal_statistics
 
@@ -24,6 +25,7 @@ def test_edges_compare_as_the_raster_stores_them():
     assert counts(raster("b.tif", [2, 3, 7], "u1", scale=(0.1, 0)), bins="b=0,0.3,0.7") == {0: 1, 0.3: 2}
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(
     "storage", [{"dtype": "u1"}, {"dtype": "i8"}, {"dtype": "f4"}, {"dtype": "u1", "scale": (1, 0.25)}]

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from crossing import each_value_once
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
@@ -16,6 +17,7 @@ def sums(zones, field="name"):
     return dict(zip(table[field], table["v_sum"]))
 
 
+@each_value_once
 @pytest.mark.parametrize("field", ["name", "имя"])
 @pytest.mark.parametrize(
     ("encoding", "cpg", "option"),

@@ -3,6 +3,7 @@ import numpy as np
 import pyproj
 import pytest
 import shapely
+from crossing import each_value_once
 from exactextract.feature import JSONFeatureSource
 from exactextract.raster import NumPyRasterSource
 
@@ -12,7 +13,7 @@ from terraburn.core.feedback import Feedback
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from helpers import SMALL_TILES, box, raster, vector
+from helpers import SMALL_TILES, box, raster, seeds, vector
 
 RANKS = "weighted_median,weighted_majority"
 
@@ -103,6 +104,7 @@ def test_slivers_do_not_outvote_a_covered_cell(tile_size):
     assert [table[name][0] for name in table.columns[-4:]] == [1, 1, 9, 9]
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(
     ("values", "weights", "median", "majority"),
@@ -126,16 +128,16 @@ def test_rounding_cannot_tip_a_tie_among_millions_of_cells():
     assert (table["v_weighted_median"][0], table["v_weighted_majority"][0]) == (999, 0)
 
 
-@pytest.mark.parametrize("name", STATISTICS)
 @pytest.mark.parametrize("weights", [[0, 0], [np.nan, np.nan], [np.nan, 0], [2, np.nan]])
-def test_no_weight_is_no_value_but_a_weight_of_zero_is(weights, name):
-    expected = oracles.statistics_of(np.array([3.0, 5]), np.array(weights, float))[name]
-    for asked in (name, list(STATISTICS)):
-        found = one_group([3, 5], weights, asked)
-        np.testing.assert_equal((found["cells"], found[name]), (2, expected))
+def test_no_weight_is_no_value_but_a_weight_of_zero_is(weights):
+    expected = oracles.statistics_of(np.array([3.0, 5]), np.array(weights, float))
+    together = one_group([3, 5], weights, list(STATISTICS))
+    for name in STATISTICS:
+        for found in (together, one_group([3, 5], weights, name)):
+            np.testing.assert_equal((found["cells"], found[name]), (2, expected[name]), name)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(4, 24))
 def test_equals_pandas(seed, monkeypatch):
     random = np.random.default_rng(seed)
     monkeypatch.setattr(quantiles, "MAX_BINS", random.choice([8, 2**23]))
@@ -166,7 +168,7 @@ def test_equals_pandas(seed, monkeypatch):
             np.testing.assert_allclose(table[column], expected[name], rtol=1e-9, atol=1e-9 * scale, err_msg=column)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(1, 4))
 def test_agrees_with_exactextract(seed):
     random = np.random.default_rng(seed)
     shape = (30, 40)
@@ -190,6 +192,7 @@ def test_agrees_with_exactextract(seed):
         np.testing.assert_allclose(ours[f"v_{name}"], theirs[their_name], rtol=1e-6)  # Their shares are float32.
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(("weight", "shown"), [(-0.5, "-0.5"), (-9999, "-9999"), (np.inf, "inf"), (1e30, r"1e\+30")])
 def test_an_impossible_weight_is_refused_only_where_it_counts(weight, shown, tile_size):

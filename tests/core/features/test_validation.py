@@ -2,9 +2,10 @@ import json
 from pathlib import Path
 
 import pytest
+from crossing import each_value_once
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.features import ogr_layer
+from terraburn.core.features import validation
 
 from helpers import raster
 
@@ -16,10 +17,11 @@ def sums(features, before="", encoding="utf-8"):
     return zonal_statistics(raster("v.tif", [7], crs="EPSG:4326"), zones="z.geojson")["v_sum"].tolist()
 
 
+@each_value_once
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("odd", [{}, {"type": "feature"}])
 def test_a_feature_that_gdal_would_leave_out_is_named(monkeypatch, odd, encoding):
-    monkeypatch.setattr(ogr_layer, "_BYTES_AT_ONCE", 7)
+    monkeypatch.setattr(validation, "_BYTES_AT_ONCE", 7)
     plain = POINT | {"properties": {}}
     with pytest.raises(TerraburnError, match=r'Feature number 2 of .* lacks "type": "Feature"'):
         sums([plain | {"type": "Feature"}, plain | odd], encoding=encoding)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+from crossing import each_value_once
 
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 from terraburn.core.features.opening import open_features
@@ -31,6 +32,7 @@ def lists(table):
     return {name: python_values(table[name]) for name in table.columns}
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326"])
 def test_as_from_a_file(dem, crs, tile_size):
@@ -125,7 +127,3 @@ def test_a_series_of_numbers_goes_by_its_index(dem):
         assert read("out.tif").tolist() == [[10, 2, 3, 30]]
     with pytest.raises(TerraburnError, match="to_numpy"):
         burn_features(dem, features, "out.tif", method="constant", burn_value=pd.Series([1, 2, 3], list("abc")))
-
-
-def test_on_a_cluster(dem, cluster):
-    assert zonal_statistics(dem, zones=frame(), scheduler=cluster.client)["v_sum"].tolist() == [1, 5, 4]

@@ -1,3 +1,5 @@
+"""The choice of the grid, and value rasters that are resampled to it."""
+
 import os
 import subprocess
 import sys
@@ -5,6 +7,7 @@ import sys
 import geopandas
 import numpy as np
 import pytest
+from crossing import each_value_once
 
 from terraburn.core import TerraburnError, zonal_statistics
 
@@ -45,6 +48,7 @@ def test_a_coarse_raster_keeps_its_values_and_its_total(people, tile_size):
     assert table.warnings == []
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", [7, None])
 @pytest.mark.parametrize(
     "place",
@@ -79,6 +83,7 @@ def test_a_raster_that_is_finer_than_the_reference_gives_all_its_cells_to_sum_an
     assert "its max can use only one" in warning and "Clear REFERENCE" in warning
 
 
+@each_value_once
 @pytest.mark.parametrize("west", [-180, 0])
 @pytest.mark.parametrize(("metres", "cells"), [(30_000, 100), (50_000, 720 * 360)])
 def test_cells_in_two_systems_are_compared_where_the_rasters_meet(metres, cells, west):
@@ -162,10 +167,6 @@ def test_in_qgis(people, processing):
     parameters = {"VALUES": ["v.tif"], "GROUPERS": ["g.tif"], "REFERENCE": "g.tif", "ALIGN": True, "RESAMPLING": "sum"}
     result = processing.run("terraburn:zonalstatistics", {**parameters, "OUTPUT": "TEMPORARY_OUTPUT"})
     assert [feature["v_sum"] for feature in result["OUTPUT"].getFeatures()] == [75, 25]
-
-
-def test_on_a_cluster(people, cluster):
-    assert zonal_statistics(**people, resampling="sum", scheduler=cluster.client)["v_sum"].tolist() == [75, 25]
 
 
 @pytest.mark.parametrize("method", ["nearest", "bilinear", "average"])

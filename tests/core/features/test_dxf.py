@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from crossing import each_value_once
 
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 
@@ -34,6 +35,7 @@ def test_in_other_formats_a_closed_line_is_a_line(dem):
     assert zonal_statistics(dem, zones=ring)["cells"].tolist() == [16]
 
 
+@each_value_once
 @pytest.mark.parametrize("keywords", [{"method": "z"}, {"method": "constant", "burn_value": 12}])
 @pytest.mark.parametrize(
     ("option", "width", "middle"),

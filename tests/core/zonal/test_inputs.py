@@ -1,19 +1,18 @@
-import inspect
+"""BANDS and NODATA, which name the rasters."""
+
 from collections import Counter
 
 import numpy as np
 import pytest
 import xarray
+from crossing import each_value_once
 from cubes import PLACE
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.engine import tiling
-from terraburn.core.feedback import QuietFeedback
-from terraburn.core.parameters import Options
 from terraburn.core.rasters.cf.netcdf_raster import CfRaster
 from terraburn.core.rasters.cf.xarray_raster import is_dataset, maps_in
-from terraburn.core.zonal.inputs import open_inputs
 from terraburn.tools.benchmark.inputs import write_netcdf
 
 from helpers import SMALL_TILES, TILED, raster
@@ -36,6 +35,7 @@ def sums(band, labels=LABELS):
     return [CELLS[band - 1][labels == label].sum() for label in np.unique(labels)]
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(
     ("bands", "numbers"),
@@ -111,15 +111,6 @@ def test_one_file_as_values_and_as_grouper(bands, value_band, label_band, warns,
     assert ["like #1=1" in warning for warning in table.warnings] == [True] * warns
 
 
-@pytest.mark.parametrize(("bands", "number"), [(None, 1), ("v=3", 3), ("v=3;#weights=5", 5)])
-def test_the_band_of_the_weights(bands, number, values, groups):
-    nothing = dict.fromkeys(inspect.signature(zonal_statistics).parameters)
-    options = Options(nothing | {"values": values, "groupers": groups, "weights": values, "bands": bands})
-    feedback = QuietFeedback()
-    assert [band.number for band in open_inputs(options, feedback).weights.bands] == [number]
-    assert ["for the weights" in warning for warning in feedback.warnings] == [True] * (bands is None)
-
-
 @pytest.mark.parametrize(
     ("bands", "message"),
     [
@@ -144,12 +135,6 @@ def test_refusals(bands, message, values):
         zonal_statistics(values, raster("g.tif", CELLS, **PLACE), bands=bands)
 
 
-def test_chosen_bands_on_a_cluster(values, groups, cluster):
-    options = {"bands": "v=9,2", "band_layout": "rows", "statistics": "sum,median", "tile_size": 3}
-    table = zonal_statistics(values, groups, scheduler=cluster.address, **options)
-    assert table["v_sum"].tolist() == np.transpose([sums(9), sums(2)]).ravel().tolist()
-
-
 def test_a_dataset_stands_for_its_maps():
     maps = dict.fromkeys(("rain", "heat"), (("time", "y", "x"), CELLS))
     others = {"crs": 0, "time_bnds": (("time", "ends"), np.zeros((12, 2))), "length": ("time", np.ones(12))}
@@ -158,3 +143,26 @@ def test_a_dataset_stands_for_its_maps():
     assert [array.name for array in maps_in(dataset)] == ["rain", "heat"]
     with pytest.raises(TerraburnError, match="no data variable"):
         zonal_statistics(dataset[["crs"]], "g.tif")
+
+
+@pytest.mark.parametrize("nodata", ["Rain=-99;cover=255;w=7", {"rain": -99, "#1": 255, "#weights": 7}])
+def test_nodata_is_given_by_raster(nodata):
+    rain = raster("rain.tif", [[[1, -99, 255, 3, 50]], [[2, 4, -99, 6, 50]]], "i2")
+    cover, weights = raster("cover.tif", [-99, -99, -99, 255, -99], "i2"), raster("w.tif", [1, 1, 1, 1, 7])
+    for bands in (None, "rain=2"):
+        table = zonal_statistics(rain, cover, weights=weights, nodata=nodata, bands=bands)
+        assert [table[name].tolist() for name in ("cover", "cells", "rain_b2_sum")] == [[-99], [4], [6]]
+
+
+def test_nodata_of_a_file_that_gives_values_and_labels():
+    both = raster("v.tif", [1, 2, 2])
+    assert zonal_statistics(both, both, nodata="v=1")["v"].tolist() == [2]
+    table = zonal_statistics(both, both, nodata="v=1;#1=2", statistics="count")
+    assert (table["v"].tolist(), table["v_count"].tolist()) == ([1], [0])
+
+
+@pytest.mark.parametrize(("bands", "number"), [(None, 1), ("v=3", 3), ("v=3;#weights=5", 5)])
+def test_the_band_of_the_weights(bands, number, values, groups):
+    table = zonal_statistics(values, groups, weights=values, bands=bands, statistics="count")
+    assert table["v_b3_count"].tolist() == sums(number)
+    assert ["for the weights" in warning for warning in table.warnings] == [True] * (bands is None)

@@ -5,6 +5,7 @@ import os
 import numpy as np
 import pytest
 import shapely
+from crossing import each_value_once
 from qgis.core import QgsApplication
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
@@ -130,6 +131,7 @@ def test_areas_are_geodesic(sheet, box):
     assert table["area_m2"][0] == pytest.approx(geodesic, 1e-4)
 
 
+@each_value_once
 @pytest.mark.parametrize("west", [-180, 0, -182])
 @pytest.mark.parametrize(
     ("crs", "polygon"),
@@ -169,6 +171,7 @@ def world_map(crs, half_width, half_height):
     return Sheet(crs, (-half_width, half_width / 40, 0, half_height, 0, -half_height / 25), (50, 80))
 
 
+@each_value_once
 @pytest.mark.parametrize(
     "sheet",
     [
@@ -181,7 +184,6 @@ def world_map(crs, half_width, half_height):
         world_map("+proj=laea +lat_0=40 +lon_0=20 +datum=WGS84", 1.28e7, 1.28e7),
         Sheet("EPSG:3857", (-3e7, 5e5, 3e5, 0, 3e5, -5e5), (40, 80)),
     ],
-    ids=lambda sheet: sheet.crs[:14],
 )
 @pytest.mark.parametrize(
     ("crs", "polygons"),
@@ -252,6 +254,7 @@ def test_coordinates_that_are_no_degrees_are_reported(wrong):
     assert "number 2" in warnings[0]
 
 
+@each_value_once
 @pytest.mark.parametrize("sheet", [WORLD, Sheet.around("EPSG:3413", 0, 90, 100_000, (40, 40))], ids=["world", "pole"])
 @pytest.mark.parametrize("crs", ["EPSG:5070", "EPSG:3347"])
 def test_polygons_that_reach_into_the_empty_wedge_of_a_conic_map(sheet, crs):

@@ -1,4 +1,4 @@
-"""Random combinations of all that shapes a zonal run, against pandas."""
+"""Random combinations of all that shapes a zonal run, against pandas, also on a cluster."""
 
 import itertools
 
@@ -15,7 +15,7 @@ from terraburn.core.statistics import STATISTICS
 
 import oracles
 from arrays import placed
-from helpers import UTM, box, raster, vector
+from helpers import UTM, box, raster, seeds, vector
 
 BAND_COUNT = 3
 
@@ -173,14 +173,14 @@ def as_long(table, keywords, measures, statistics, bands, classes):
     return rows[rows.cells > 0]
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", seeds(12, 100))
 def test_equals_pandas(seed):
     check_combination(seed, HOLDERS)
 
 
-@pytest.mark.parametrize("seed", range(100, 112))
+@pytest.mark.parametrize("seed", seeds(2, 12))
 def test_equals_pandas_on_a_cluster(seed, cluster):
-    check_combination(seed, PORTABLE_HOLDERS, scheduler=cluster.client)
+    check_combination(100 + seed, PORTABLE_HOLDERS, scheduler=cluster.client)
 
 
 def random_raster(random, name, cells, size=1.0, shift=0.0, crs=UTM):
@@ -204,7 +204,7 @@ def random_settings(random, crs):
     return keywords
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(6, 40))
 def test_a_value_raster_on_the_same_grid_changes_no_row_and_no_size(seed):
     random = np.random.default_rng(seed)
     crs = [UTM, "EPSG:4326"][seed % 2]
@@ -219,7 +219,7 @@ def test_a_value_raster_on_the_same_grid_changes_no_row_and_no_size(seed):
         pd.testing.assert_frame_equal(table[without.columns], without, rtol=1e-9, check_dtype=False)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(6, 40))
 def test_the_order_of_the_inputs_changes_no_number(seed):
     random = np.random.default_rng(seed)
     keywords = random_settings(random, UTM) | {"align": seed % 4 > 0, "statistics": list(STATISTICS)}
@@ -248,3 +248,35 @@ def test_a_frame_and_a_turned_array_give_what_their_files_give(tile_size):
     table = zonal_statistics(turned, zones=zones, **keywords)
     pd.testing.assert_frame_equal(table.to_pandas(), zonal_statistics(files[0], zones=files[1], **keywords).to_pandas())
     assert (table.to_xarray().time == array.time).all()
+
+
+def test_chosen_bands_on_a_cluster(cluster):
+    cells, labels = np.random.default_rng(0).integers(1, 4, (12, 5, 7)), np.arange(35).reshape(5, 7) % 3
+    options = {"bands": "v=9,2", "band_layout": "rows", "statistics": "sum,median", "tile_size": 3}
+    files = raster("v.tif", cells, "i2"), raster("g.tif", labels, "u1")
+    table = zonal_statistics(*files, scheduler=cluster.address, **options)
+    assert table["v_sum"].tolist() == [cells[band][labels == label].sum() for label in range(3) for band in (8, 1)]
+
+
+def test_resampling_on_a_cluster(cluster):
+    people, grouper = (
+        raster("v.tif", [[100]], "i2", transform=(0, 2, 0, 0, 0, -2)),
+        raster("g.tif", [[1, 1], [1, 2]], "u1"),
+    )
+    table = zonal_statistics(people, grouper, reference=grouper, align=True, resampling="sum", scheduler=cluster.client)
+    assert table["v_sum"].tolist() == [75, 25]
+
+
+def test_a_geodataframe_on_a_cluster(cluster):
+    zones = geopandas.GeoDataFrame(geometry=[box(0, 0, 1, 1), box(1, 0, 3, 1), box(3, 0, 4, 1)], crs=UTM)
+    table = zonal_statistics(raster("v.tif", [1, 2, 3, 4], "f4"), zones=zones, scheduler=cluster.client)
+    assert table["v_sum"].tolist() == [1, 5, 4]
+
+
+@pytest.mark.parametrize("cell_rule", oracles.CELL_RULES)
+def test_lines_and_points_on_a_cluster(cluster, cell_rule):
+    values = raster("v.tif", np.arange(64).reshape(8, 8))
+    zones = vector("z.gpkg", ["POINT (3 -3)", "LINESTRING (0 -1.2, 7 -6)"])
+    keywords = {"zones": zones, "width": [3, 0], "cell_rule": cell_rule, "tile_size": 4}
+    there = zonal_statistics(values, scheduler=cluster.address, **keywords)
+    assert there["v_sum"].tolist() == zonal_statistics(values, **keywords)["v_sum"].tolist()

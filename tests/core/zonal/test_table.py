@@ -1,4 +1,4 @@
-"""Shares, pivots and bands as rows, against pandas on the cells themselves."""
+"""Shares, pivots, bands as rows and the titles of columns."""
 
 import os
 from itertools import product
@@ -6,14 +6,11 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
+from crossing import each_value_once
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.tables.columns import Geometries
 from terraburn.core.tables.table import contents_of
-from terraburn.core.zonal import table as reshaping
-from terraburn.core.zonal.groupers import Labels
-from terraburn.core.zonal.result import ZonalResult, Zones
-from terraburn.core.zonal.table import Arrangement, BandRows, as_table
+from terraburn.core.zonal import layout
 
 from helpers import SMALL_TILES, UTM, box, raster, rows, vector
 
@@ -46,6 +43,7 @@ def test_land_cover_by_zone(output, cover, zones):
     assert table.to_xarray()["share_3"].data.todense().tolist() == [0, 0, 1]
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(("has_zones", "as_rows", "pivot"), list(product([0, 1], [0, 1], ["a", "#2"])))
 def test_every_combination_equals_pandas(has_zones, as_rows, pivot, tile_size):
@@ -98,6 +96,7 @@ def test_shares_are_of_areas_or_else_of_cells(cover, zones):
     assert listed(zonal_statistics(groupers=cover, zones=zones, shares=True), "share") == [[2 / 3, 1 / 3, None, 1]]
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize("crs", [UTM, None])
 @pytest.mark.parametrize("has_zones", [True, False])
@@ -165,7 +164,7 @@ def test_refusals(cover, monkeypatch):
         zonal_statistics(groupers=many, pivot="many", output="out.gpkg")
     assert not os.path.exists("out.gpkg")
     assert len(zonal_statistics(groupers=many, pivot="many", output="out.csv").columns) == 2000
-    monkeypatch.setattr(reshaping, "MAX_PIVOT_NUMBERS", 17)
+    monkeypatch.setattr(layout, "MAX_PIVOT_NUMBERS", 17)
     with pytest.raises(TerraburnError, match="6 columns of 3 row"):
         zonal_statistics(groupers=[cover, cover], pivot="cover_2")
 
@@ -186,23 +185,29 @@ def test_the_headline(cover, zones):
     assert headline(zones=None, pivot="cover") is None
 
 
-def test_geometries_follow_the_rows():
-    outlines = Geometries([b"first", b"empty", b"last"], UTM)
-    result = ZonalResult(
-        zones=Zones(3, {"zone": np.arange(3)}, True, np.zeros(3, bool), outlines),
-        zone_of_group=np.array([0, 0, 2]),
-        labels=[Labels("cover", np.array([1, 2, 1]), None)],
-        cells=np.ones(3),
-        area_m2=np.ones(3),
-        excluded=np.zeros(3),
-        statistics=[],
-        bands=[],
-        has_partial_cells=False,
-        is_weighted=False,
-        has_areas=True,
-    )
-    two_bands = BandRows([], {"band": np.array([1, 2])}, "band")
-    for band_rows, pivot in product([None, two_bands], [None, 0]):
-        table = as_table(result, Arrangement(band_rows, False, pivot))
-        assert table.geometries.wkbs == [outlines.wkbs[zone] for zone in table.columns["zone"]]
-        assert table.row_count == (4 if pivot is None else 3) * (2 if band_rows else 1)
+def test_names_that_collide_get_distinct_columns(tmp_path):
+    (tmp_path / "other").mkdir()
+    groupers = [raster("year.tif", [1]), raster("other/Year.tif", [2]), raster("cells.tif", [3])]
+    zones = vector("z.gpkg", [box(0, 0, 1, 1)], area_m2=[4.0])
+    table = zonal_statistics(groupers[:2], groupers, zones=zones, zone_fields="area_m2", statistics="sum")
+    assert {name: table[name][0] for name in table.columns} == {
+        "area_m2_2": 4,
+        "year": 1,
+        "Year_2": 2,
+        "cells_2": 3,
+        "cells": 1,
+        "area_m2": 1,
+        "year_sum": 1,
+        "Year_2_sum": 2,
+    }
+
+
+@each_value_once
+@pytest.mark.parametrize("band_layout", ["columns", "rows"])
+@pytest.mark.parametrize("pivot", [None, "cover"])
+def test_geometries_follow_the_rows(band_layout, pivot, cover, zones):
+    values = raster("v.tif", np.ones((2, 1, 4)))
+    table = zonal_statistics(values, cover, zones=zones, keep_geometry=True, band_layout=band_layout, pivot=pivot)
+    outlines = {"A": box(0, 0, 3, 1), "outside": box(9, 0, 10, 1), "B": box(3, 0, 4, 1)}
+    assert table.to_geopandas().geometry.tolist() == [outlines[name] for name in table["name"]]
+    assert len(table) == (4 if pivot is None else 3) * (2 if band_layout == "rows" else 1)

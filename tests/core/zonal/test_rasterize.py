@@ -1,17 +1,19 @@
-"""Lines and points as zones."""
+"""The cells of polygons, lines and points as zones."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
 import shapely
+from crossing import each_value_once
 from pyproj import Geod
 
-from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.zonal import zones as wide_shapes
+from terraburn.core import zonal_statistics
+from terraburn.core.statistics import STATISTICS
+from terraburn.core.zonal import rasterize
 
 import oracles
-from helpers import SMALL_TILES, box, burned_under, raster, vector
+from helpers import SMALL_TILES, box, burned_under, raster, seeds, vector
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 every_rule = pytest.mark.parametrize("cell_rule", oracles.CELL_RULES)
@@ -50,8 +52,67 @@ def expected_weights(geometries, widths, shape, cell_rule):
     return np.maximum(oracles.coverage(shapely.union_all(areas), shape, cell_rule), passed)
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_equals_shapely_at_any_tile_size(seed):
+@pytest.mark.parametrize("seed", seeds(6, 45))
+def test_polygons_equal_shapely_and_pandas(seed):
+    random = np.random.default_rng(seed)
+    tile_size, cell_rule = int(random.choice([1, 2, 3, 7, 64])), oracles.CELL_RULES[seed % 3]
+    shape = tuple(random.integers(3, min(8 * tile_size + 3, 25), 2))
+    values = np.where(random.random(shape) < 0.1, np.nan, random.integers(0, 20, shape))
+    labels = random.integers(0, 2, shape)
+    polygons = [oracles.random_polygon(random, shape) for _ in range(6)]
+    names = random.choice(["b", "a", "c"], 6)
+    table = zonal_statistics(
+        raster("v.tif", values),
+        raster("g.tif", labels),
+        zones=vector("z.gpkg", polygons, name=names.tolist()),
+        zone_fields=["name"],
+        cell_rule=cell_rule,
+        statistics=list(STATISTICS),
+        percentiles="5,97.5",
+        tile_size=tile_size,
+    ).to_pandas()
+    assert list(dict.fromkeys(table.name)) == sorted(set(names))
+    for name, found in table.groupby("name"):
+        weights = oracles.coverage(shapely.union_all(np.array(polygons)[names == name]), shape, cell_rule)
+        if not weights.any():
+            assert found.cells.tolist() == [0]
+            continue
+        expected = oracles.zonal(values, {"g": labels}, weights)
+        np.testing.assert_allclose(found[expected.columns].astype(float), expected, rtol=1e-9, atol=1e-9)
+
+
+@every_tiling
+def test_boxes_smaller_than_a_cell(tile_size):
+    values = raster("v.tif", np.ones((2, 2)), transform=(0, 10, 0, 20, 0, -10))
+    zones = vector("z.gpkg", [shapely.box(1, 1, 3, 3), shapely.box(4, 4, 16, 6)])
+    assert zonal_statistics(values, zones=zones, cell_rule="center", tile_size=tile_size)["cells"].tolist() == [0, 2]
+    table = zonal_statistics(values, zones=zones, cell_rule="fraction", tile_size=tile_size)
+    assert table["cells"] == pytest.approx([0.04, 0.24])
+    assert table["area_m2"] == pytest.approx([4, 24])
+
+
+@each_value_once
+@every_tiling
+@pytest.mark.parametrize("step", [1, -1])
+def test_overlapping_zones_each_get_the_cell(tile_size, step):
+    zones = vector("z.gpkg", [box(0, 0, 3, 1), box(1, 0, 4, 1)][::step])
+    table = zonal_statistics(raster("v.tif", [1, 2, 3, 4]), zones=zones, tile_size=tile_size)
+    assert table["v_sum"].tolist() == [6, 9][::step]
+
+
+@every_tiling
+def test_edges_through_centres_share_no_cell_and_lose_none(tile_size):
+    first, second = box(0.5, 0.5, 2.5, 2.5), box(2.5, 0.5, 4.5, 2.5)
+    zones = vector("z.gpkg", [first, first.reverse(), second, first | second])
+    sums = zonal_statistics(raster("v.tif", 2.0 ** np.arange(24).reshape(4, 6)), zones=zones, tile_size=tile_size)[
+        "v_sum"
+    ]
+    first, reversed_first, second, both = sums.astype(int).tolist()
+    assert (first, first & second, first | second, bin(both).count("1")) == (reversed_first, 0, both, 8)
+
+
+@pytest.mark.parametrize("seed", seeds(4, 24))
+def test_mixed_zones_equal_shapely_at_any_tile_size(seed):
     random = np.random.default_rng(seed)
     shape, cell_rule = tuple(random.integers(4, 12, 2)), oracles.CELL_RULES[seed % 3]
     geometries = np.array([shapely.Point(1.3, -1.2), *(random_shape(random, shape) for _ in range(5))])
@@ -60,13 +121,14 @@ def test_equals_shapely_at_any_tile_size(seed):
     zones = vector("z.gpkg", geometries, name=names.tolist(), wide=widths.tolist())
     keywords = {"zone_fields": "name", "width": "wide", "cell_rule": cell_rule}
     whole = weights_of(zones, shape, **keywords)
-    tiled = weights_of(zones, shape, tile_size=seed // 3 % 3 + 1, **keywords)
+    tiled = weights_of(zones, shape, tile_size=(seed + seed // 3) % 3 + 1, **keywords)
     for name in set(names):
         expected = expected_weights(geometries[names == name], widths[names == name], shape, cell_rule)
         np.testing.assert_allclose(whole.get(name, 0), expected, atol=1e-3)
         np.testing.assert_allclose(tiled.get(name, 0), whole.get(name, 0), atol=1e-9)
 
 
+@each_value_once
 @every_rule
 @every_tiling
 def test_a_point_takes_its_cell_and_one_outside_keeps_a_row(cell_rule, tile_size):
@@ -79,6 +141,7 @@ def test_a_point_takes_its_cell_and_one_outside_keeps_a_row(cell_rule, tile_size
     )
 
 
+@each_value_once
 @pytest.mark.parametrize("cell_rule", ["center", "touched"])
 @pytest.mark.parametrize(
     ("crs", "transform"),
@@ -114,8 +177,8 @@ def test_widths_follow_measure(measure, scale):
 
 
 def test_crowded_zones_keep_their_exact_shares(monkeypatch):
-    monkeypatch.setattr(wide_shapes, "MOST_EXTENT", 500)
-    monkeypatch.setattr(wide_shapes, "SMALLEST_SIDE", 5)
+    monkeypatch.setattr(rasterize, "MOST_EXTENT", 500)
+    monkeypatch.setattr(rasterize, "_SMALLEST_SIDE", 5)
     random = np.random.default_rng(1)
     walk = np.cumsum(random.normal(0.08, 0.3, (400, 2)), axis=0) * (1, -1) + (4, -4)
     sites = shapely.multipoints(random.uniform(8, 30, (300, 2)) * (1, -1))
@@ -137,46 +200,6 @@ def test_many_overlapping_sites_take_little_memory(cell_rule):
     tracemalloc.stop()
     assert table["cells"] == pytest.approx(np.full(4000, np.pi * 100**2), rel=2e-3)
     assert peak < 150e6
-
-
-@every_rule
-def test_on_a_cluster(cluster, cell_rule):
-    values = raster("v.tif", np.arange(64).reshape(8, 8))
-    zones = vector("z.gpkg", ["POINT (3 -3)", "LINESTRING (0 -1.2, 7 -6)"])
-    keywords = {"zones": zones, "width": [3, 0], "cell_rule": cell_rule, "tile_size": 4}
-    there = zonal_statistics(values, scheduler=cluster.address, **keywords)
-    assert there["v_sum"].tolist() == zonal_statistics(values, **keywords)["v_sum"].tolist()
-
-
-def test_a_null_width_skips_only_lines_and_points():
-    zones = vector("z.gpkg", ["POINT (1.5 -0.5)"] * 2 + [box(0, 0, 2, 1)], name=list("abc"), wide=[2.5, None, None])
-    table = zonal_statistics(
-        raster("v.tif", [1, 2, 4]), zones=zones, zone_fields="name", width="WIDE", cell_rule="center"
-    )
-    assert (table.columns[:2], table["cells"].tolist()) == (["name", "cells"], [3, 0, 2])
-    assert "WIDTH is NULL, the first being number 2" in table.warnings[0]
-
-
-def test_a_width_is_never_ignored_in_silence():
-    values = raster("v.tif", [1, 2, 4])
-    for width in (5, "wide", [1, 2]):
-        with pytest.raises(TerraburnError, match="WIDTH needs ZONES"):
-            zonal_statistics(values, values, width=width)
-    with pytest.raises(TerraburnError, match="has only polygons"):
-        zonal_statistics(values, zones=vector("p.gpkg", [box(0, 0, 1, 1)]), width=5)
-    mixed = vector("m.gpkg", [box(0, 0, 1, 1), "POINT (0.5 -0.5)"])
-    table = zonal_statistics(values, zones=mixed, width=5, cell_rule="center")
-    assert table["cells"].tolist() == [1, 3]
-    assert "are taken as they are" in table.warnings[0]
-    with pytest.raises(TerraburnError, match="WIDTH"):
-        zonal_statistics(values, zones=mixed, width=-1)
-
-
-def test_shares_around_a_pole_are_refused():
-    cells = raster("v.tif", np.ones((4, 36)), transform=(-180, 10, 0, 90, 0, -1), crs="EPSG:4326")
-    zones = vector("z.gpkg", ["POINT (0 89.5)"], "EPSG:4326")
-    with pytest.raises(TerraburnError, match="way to a pole"):
-        zonal_statistics(cells, zones=zones, width=200_000, cell_rule="fraction")
 
 
 @every_rule

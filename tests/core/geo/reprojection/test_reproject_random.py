@@ -78,12 +78,24 @@ def random_polygon(random, sheet, system):
     return polygon if polygon.area else shapely.Polygon()  # A flat box leaves a line, which would take cells.
 
 
+def over_pairs(shift):
+    """The quick run has each system once for the features, and once for the grid."""
+    names = list(SYSTEMS)
+    quick = list(zip(names, names[shift:] + names[:shift]))
+    cases = [
+        pytest.param(
+            pair, seed, id=f"{' on '.join(pair)}-{seed}", marks=[] if pair in quick and not seed else pytest.mark.sweep
+        )
+        for pair, seed in itertools.product(PAIRS, SEEDS)
+    ]
+    return pytest.mark.parametrize(("pair", "seed"), cases)
+
+
 def seeded(seed, pair):
     return np.random.default_rng([seed, PAIRS.index(pair)])
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("pair", PAIRS, ids=" on ".join)
+@over_pairs(shift=4)
 def test_polygons_take_the_cells_whose_centres_they_hold(pair, seed):
     random, crs = seeded(seed, pair), SYSTEMS[pair[0]][0]
     sheet = random_sheet(random, pair[1], pair[0])
@@ -149,8 +161,7 @@ def cells_at(places, shape, offsets):
 
 
 @pytest.mark.filterwarnings("ignore:invalid value")
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("pair", PAIRS, ids=" on ".join)
+@over_pairs(shift=2)
 def test_lines_take_the_cells_that_they_pass_through(pair, seed):
     random, crs = seeded(seed, pair), SYSTEMS[pair[0]][0]
     sheet = random_sheet(random, pair[1], pair[0])
