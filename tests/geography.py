@@ -1,7 +1,7 @@
 """The oracle for features in another CRS: carry each cell's centre back to theirs with pyproj, and test it there."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -70,8 +70,16 @@ def holds(geometry, crs, x, y):
 def differing_cells(found, sheet, geometry, crs, among=True):
     """How many cells differ from the oracle. A centre within a millionth of a cell of an edge may go either way."""
     nudges = [(0.5, 0.5), (0.5 + 1e-6, 0.5), (0.5 - 1e-6, 0.5), (0.5, 0.5 + 1e-6), (0.5, 0.5 - 1e-6)]
-    answers = [holds(geometry, crs, *sheet.carried_back(crs, *nudge)) for nudge in nudges]
-    return np.all([found != answer for answer in answers], axis=0).sum(where=among)
+    differs = np.broadcast_to(among, sheet.shape)
+    for nudge in nudges:
+        if differs.any():
+            differs = differs & (found != holds(geometry, crs, *_in_crs(sheet, crs, *nudge)))
+    return differs.sum()
+
+
+@lru_cache(maxsize=5)
+def _in_crs(sheet, crs, across, down):
+    return sheet.carried_back(crs, across, down)
 
 
 def found_cells(sheet, geometries, crs, name="zones.gpkg", **keywords):

@@ -90,7 +90,7 @@ def test_a_width_on_web_mercator(measure, across, caplog):
     ids=lambda sheet: f"{sheet.crs}, {sheet.transform[1]}",
 )
 def test_the_area_of_every_cell_is_geodesic_and_the_same_in_every_tiling(sheet):
-    found = cell_areas(sheet, measure="ground")
+    found = cell_areas(sheet, max(sheet.shape) // 2 + 1, measure="ground")
     np.testing.assert_allclose(found, geodesic_areas(sheet), rtol=2e-5)
     np.testing.assert_allclose(cell_areas(sheet, None, measure="ground"), found, rtol=1e-14)
 
@@ -109,7 +109,7 @@ def test_the_area_of_every_cell_is_geodesic_and_the_same_in_every_tiling(sheet):
     ids=lambda sheet: sheet.crs,
 )
 def test_true_and_equal_area_grids_keep_their_round_cells(sheet):
-    assert (cell_areas(sheet) == sheet.transform[1] ** 2).all()
+    assert (cell_areas(sheet, None) == sheet.transform[1] ** 2).all()
 
 
 @pytest.mark.parametrize(("latitude", "is_plane"), [(5, True), (6, False)])

@@ -13,7 +13,7 @@ from terraburn.core.statistics import STATISTICS
 from terraburn.core.zonal import rasterize
 
 import oracles
-from helpers import SMALL_TILES, box, burned_under, raster, seeds, vector
+from helpers import SMALL_TILES, box, burned_under, raster, seeds, sweep, vector
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 every_rule = pytest.mark.parametrize("cell_rule", oracles.CELL_RULES)
@@ -176,12 +176,13 @@ def test_widths_follow_measure(measure, scale):
     assert table["area_m2"] == pytest.approx([np.pi * 500**2], rel=1e-5)
 
 
-def test_crowded_zones_keep_their_exact_shares(monkeypatch):
+@pytest.mark.parametrize("count", [80, sweep(400)])
+def test_crowded_zones_keep_their_exact_shares(count, monkeypatch):
     monkeypatch.setattr(rasterize, "MOST_EXTENT", 500)
     monkeypatch.setattr(rasterize, "_SMALLEST_SIDE", 5)
     random = np.random.default_rng(1)
-    walk = np.cumsum(random.normal(0.08, 0.3, (400, 2)), axis=0) * (1, -1) + (4, -4)
-    sites = shapely.multipoints(random.uniform(8, 30, (300, 2)) * (1, -1))
+    walk = np.cumsum(random.normal(0.08, 0.3, (count, 2)), axis=0) * (1, -1) + (4, -4)
+    sites = shapely.multipoints(random.uniform(8, 30, (count * 3 // 4, 2)) * (1, -1))
     geometries = [shapely.LineString(walk), sites, shapely.Point(3, -3)]
     found = weights_of(vector("z.gpkg", geometries, name=list("abc")), (40, 40), width=12, cell_rule="fraction")
     for name, geometry in zip("abc", geometries):

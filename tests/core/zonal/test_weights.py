@@ -13,7 +13,7 @@ from terraburn.core.feedback import Feedback
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from helpers import SMALL_TILES, box, raster, seeds, vector
+from helpers import SMALL_TILES, box, raster, seeds, sweep, vector
 
 RANKS = "weighted_median,weighted_majority"
 
@@ -42,7 +42,7 @@ def test_a_density_on_lat_lon_becomes_a_total(tile_size):
     assert (table["cells"].tolist(), table["cells"].dtype) == ([61], np.int64)
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize("tile_size", [3, None, sweep(1), sweep(2)])
 def test_a_mean_on_lat_lon_goes_by_area_and_a_sum_does_not(tile_size):
     cells = np.full((61, 1), np.nan)
     cells[0], cells[60] = 40, 10
@@ -60,9 +60,10 @@ def test_a_mean_on_lat_lon_goes_by_area_and_a_sum_does_not(tile_size):
     areas = np.array([area(60, 61), area(0, 1)])
     expected = oracles.statistics_of(np.array([40.0, 10]), areas)
     expected |= {"sum": 50, "count": 2, "coverage": areas.sum() / area(0, 61), "warnings": []}
-    assert found() == pytest.approx({name: expected[name] for name in found()}, rel=1e-7)
-    assert found()["mean"] == pytest.approx(19.966, abs=5e-4)
-    assert (found(area_weight="none")["mean"], found(area_weight="none")["coverage"]) == (25, found()["coverage"])
+    by_area, plain = found(), found(area_weight="none")
+    assert by_area == pytest.approx({name: expected[name] for name in by_area}, rel=1e-7)
+    assert by_area["mean"] == pytest.approx(19.966, abs=5e-4)
+    assert (plain["mean"], plain["coverage"]) == (25, by_area["coverage"])
     assert found(weights=files[1])["mean"] == 25  # Weights are amounts per cell, which the area is already part of.
 
 
