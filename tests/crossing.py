@@ -6,6 +6,9 @@ import pytest
 
 from helpers import sweep
 
+# For a test that has no other parameter.
+small_tiles = pytest.mark.parametrize("tile_size", [1, None, sweep(2), sweep(3)])
+
 
 def each_value_once(test):
     """Put above several `parametrize` marks. Each of their values runs once, and other combinations are sweeps."""

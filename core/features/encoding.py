@@ -55,10 +55,15 @@ def check_encoding(source: str, encoding: str) -> None:
 
 def encoding_of_shapefile(layer: ogr.Layer) -> str:
     """By its .cpg file or its header. A word that is no encoding, such as "System", states nothing."""
-    items = layer.GetMetadata("SHAPEFILE")
     # The first is empty once QGIS has turned off GDAL's decoding, which it does for the whole process.
-    stated = items.get("SOURCE_ENCODING") or items.get("ENCODING_FROM_CPG") or items.get("ENCODING_FROM_LDID", "")
+    stated = layer.GetMetadata("SHAPEFILE").get("SOURCE_ENCODING") or dbf_encoding(layer)
     return stated if _is_usable(stated) else "UTF-8"
+
+
+def dbf_encoding(layer: ogr.Layer) -> str:
+    """As the .cpg file or the header of a .dbf states it. Empty if neither does."""
+    stated = layer.GetMetadata("SHAPEFILE")
+    return str(stated.get("ENCODING_FROM_CPG") or stated.get("ENCODING_FROM_LDID", ""))
 
 
 def _is_usable(encoding: str) -> bool:

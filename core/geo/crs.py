@@ -1,7 +1,7 @@
 """Coordinate reference systems: describing and comparing them, and transforming points between them.
 
 A CRS is passed around as text: its WKT, followed by `@` and the coordinate epoch if it has one. No CRS is "".
-Points are float64 arrays whose last axis holds x and y.
+Points are float64 arrays whose last axis holds x and y. Parsing WKT is slow, so the plain facts of a CRS are cached.
 """
 
 from __future__ import annotations
@@ -66,12 +66,14 @@ def horizontal(crs: str) -> osr.SpatialReference:
     return reference
 
 
+@lru_cache(maxsize=64)
 def lat_lon_of(crs: str) -> str:
     """The latitude and longitude that a projected CRS is a projection of. Empty for any other CRS."""
     reference = horizontal(crs) if crs else None
     return as_text(reference.CloneGeogCS()) if reference and reference.IsProjected() else ""
 
 
+@lru_cache(maxsize=64)
 def code(crs: str) -> str | None:
     """Like EPSG:4326; None if the CRS has none."""
     reference = horizontal(crs)
@@ -95,6 +97,7 @@ def equivalent(first: str, second: str) -> bool:
     return bool(horizontal(first).IsSame(horizontal(second), options))
 
 
+@lru_cache(maxsize=64)
 def full_turn(crs: str) -> float | None:
     """360 degrees in the unit of a lat/lon CRS; None for any other."""
     reference = horizontal(crs) if crs else None
@@ -103,6 +106,7 @@ def full_turn(crs: str) -> float | None:
     return round(2 * math.pi / reference.GetAngularUnits(), 9)
 
 
+@lru_cache(maxsize=64)
 def metres_per_unit(crs: str) -> float:
     """The size of the CRS's unit, along the equator for lat/lon. Without a CRS, units are taken for metres."""
     if not crs:

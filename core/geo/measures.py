@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -49,7 +49,7 @@ class Earth:
         self._grid = grid
         self._measure = choice("MEASURE", measure, MEASURES)
         self._is_lat_lon = bool(crs.full_turn(grid.crs))
-        if self._measure == "ground" and not self._is_lat_lon and not len(self._stretches):
+        if self._measure == "ground" and not self._is_lat_lon and not len(_stretches(grid)):
             raise TerraburnError(
                 "MEASURE 'ground' needs to know where on Earth the raster lies, and its CRS does not tell. "
                 "Assign the raster its right CRS, or choose 'auto'."
@@ -61,11 +61,11 @@ class Earth:
             )
 
     def areas(self, feedback: Feedback) -> CellAreas:
-        is_on_ground = self._needs_ground("Areas", lambda: self._stretches.prod(axis=1), feedback)
+        is_on_ground = self._needs_ground("Areas", lambda: _stretches(self._grid).prod(axis=1), feedback)
         return CellAreas(self._grid, self._metric(is_on_ground))
 
     def lengths(self, feedback: Feedback) -> Lengths:
-        is_on_ground = self._needs_ground("Lengths", lambda: self._stretches, feedback)
+        is_on_ground = self._needs_ground("Lengths", lambda: _stretches(self._grid), feedback)
         return Lengths(self._grid, self._metric(is_on_ground))
 
     def rough_lengths(self) -> Lengths:
@@ -91,16 +91,17 @@ class Earth:
         )
         return True
 
-    @cached_property
-    def _stretches(self) -> np.ndarray:
-        """A row for each sample that is on Earth: the most and the least that the map stretches a metre there."""
-        jacobians = np.empty((0, 2, 2))
-        if ground := _ground_metric(self._grid):
-            with suppress(TerraburnError):  # PROJ lacks some projections, or their inverse.
-                jacobians = ground.jacobians(*_samples(self._grid))
-        on_earth = jacobians[_have_area(jacobians)]
-        ground_to_plane = _PlaneMetric(self._grid).jacobian @ _inverted(on_earth)
-        return np.linalg.svd(ground_to_plane, compute_uv=False)
+
+@lru_cache(maxsize=16)
+def _stretches(grid: Grid) -> np.ndarray:
+    """A row for each sample that is on Earth: the most and the least that the map stretches a metre there."""
+    jacobians = np.empty((0, 2, 2))
+    if ground := _ground_metric(grid):
+        with suppress(TerraburnError):  # PROJ lacks some projections, or their inverse.
+            jacobians = ground.jacobians(*_samples(grid))
+    on_earth = jacobians[_have_area(jacobians)]
+    ground_to_plane = _PlaneMetric(grid).jacobian @ _inverted(on_earth)
+    return np.linalg.svd(ground_to_plane, compute_uv=False)
 
 
 def cell_metres(grid: Grid) -> np.ndarray:
@@ -251,8 +252,12 @@ class Ruler(NamedTuple):
     drift: float  # The most that a length changes from one cell to the next, as a share of itself.
 
     def most_cells_per_metre(self) -> float:
-        """The most rows or columns that a metre spans anywhere on the ruler, with some to spare."""
-        return 1.01 * float(_cells_per_metre(self.knots).max())
+        return most_cells_per_metre(self)
+
+
+def most_cells_per_metre(ruler: Ruler) -> float:
+    """The most rows or columns that a metre spans at any of the knots, with some to spare."""
+    return 1.01 * float(_cells_per_metre(ruler.knots).max())
 
 
 def _drift(knots: np.ndarray) -> float:

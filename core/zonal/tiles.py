@@ -311,7 +311,7 @@ def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | N
     return None if first is None or second is None else first & second
 
 
-_Portion = TypeVar("Portion", CoveredRuns, _Grouping)
+_Portion = TypeVar("_Portion", CoveredRuns, _Grouping)
 
 
 class _Portions(Generic[_Portion]):

@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
+from crossing import small_tiles
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.engine import quantiles, runner
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from helpers import SMALL_TILES, box, raster, seeds, sweep, vector
+from helpers import box, raster, seeds, sweep, vector
 
 EVERYTHING = {"statistics": list(STATISTICS), "percentiles": [5, 97.5]}
 
 
-@pytest.mark.parametrize("seed", seeds(10, 60))
+@pytest.mark.parametrize("seed", seeds(5, 60))
 def test_equals_a_pandas_group_by(seed, monkeypatch):
     random = np.random.default_rng(seed)
     monkeypatch.setattr(runner, "BULK_PARTS", 5)
@@ -39,7 +40,9 @@ def test_equals_a_pandas_group_by(seed, monkeypatch):
         np.testing.assert_allclose(found, expected[name].astype(float), rtol=tolerance, atol=tolerance, err_msg=name)
 
 
-def test_sums_agree_across_tile_sizes_and_to_the_bit_across_threads():
+@pytest.mark.parametrize(("first", "others"), [(100, [256, 700]), sweep(37, [20, 256, 700])])
+def test_sums_agree_across_tile_sizes_and_to_the_bit_across_threads(first, others, monkeypatch):
+    monkeypatch.setattr(runner, "BULK_PARTS", 8)
     random = np.random.default_rng(0)
     files = (
         raster("v.tif", np.full((700, 700), 0.1) + (random.random((700, 700)) < 0.01)),
@@ -49,9 +52,9 @@ def test_sums_agree_across_tile_sizes_and_to_the_bit_across_threads():
     def sums(**keywords):
         return zonal_statistics(*files, statistics="sum,std", **keywords).to_pandas()[["v_sum", "v_std"]].to_numpy()
 
-    expected = sums(tile_size=37, threads=1)
-    assert sums(tile_size=37, threads=5).tobytes() == expected.tobytes()
-    for tile_size in (20, 256, 700):
+    expected = sums(tile_size=first, threads=1)
+    assert sums(tile_size=first, threads=5).tobytes() == expected.tobytes()
+    for tile_size in others:
         np.testing.assert_allclose(sums(tile_size=tile_size), expected, rtol=1e-12)
 
 
@@ -79,7 +82,7 @@ def test_a_float32_sum_does_not_stall(tile_size):
     assert zonal_statistics(ones, ones, tile_size=tile_size)["v_sum"].tolist() == [16_785_409]
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_std_of_large_values(tile_size):
     files = raster("v.tif", 1e8 + np.arange(3)), raster("g.tif", [1, 1, 1])
     assert zonal_statistics(*files, statistics="std", tile_size=tile_size)["v_std"][0] == pytest.approx(
@@ -87,7 +90,7 @@ def test_std_of_large_values(tile_size):
     )
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_missing_values_remove_no_row_and_no_area(tile_size):
     files = raster("emissions.tif", [5, -1, -1], "f4", -1), raster("year.tif", [1, 1, 2], "u1")
     table = zonal_statistics(*files, statistics="sum,count,coverage", shares=True, tile_size=tile_size)

@@ -15,7 +15,7 @@ from terraburn.core.statistics import STATISTICS
 
 import oracles
 from arrays import placed
-from helpers import UTM, box, raster, seeds, vector
+from helpers import UTM, box, raster, seeds, sweep, vector
 
 BAND_COUNT = 3
 
@@ -173,7 +173,7 @@ def as_long(table, keywords, measures, statistics, bands, classes):
     return rows[rows.cells > 0]
 
 
-@pytest.mark.parametrize("seed", seeds(12, 100))
+@pytest.mark.parametrize("seed", seeds(10, 100))
 def test_equals_pandas(seed):
     check_combination(seed, HOLDERS)
 
@@ -204,7 +204,7 @@ def random_settings(random, crs):
     return keywords
 
 
-@pytest.mark.parametrize("seed", seeds(6, 40))
+@pytest.mark.parametrize("seed", seeds(4, 40))
 def test_a_value_raster_on_the_same_grid_changes_no_row_and_no_size(seed):
     random = np.random.default_rng(seed)
     crs = [UTM, "EPSG:4326"][seed % 2]
@@ -219,7 +219,7 @@ def test_a_value_raster_on_the_same_grid_changes_no_row_and_no_size(seed):
         pd.testing.assert_frame_equal(table[without.columns], without, rtol=1e-9, check_dtype=False)
 
 
-@pytest.mark.parametrize("seed", seeds(6, 40))
+@pytest.mark.parametrize("seed", seeds(4, 40))
 def test_the_order_of_the_inputs_changes_no_number(seed):
     random = np.random.default_rng(seed)
     keywords = random_settings(random, UTM) | {"align": seed % 4 > 0, "statistics": list(STATISTICS)}
@@ -236,7 +236,7 @@ def test_the_order_of_the_inputs_changes_no_number(seed):
     pd.testing.assert_frame_equal(second[first.columns].sort_values(keys, ignore_index=True), first, rtol=1e-12)
 
 
-@pytest.mark.parametrize("tile_size", [1, 2, 3, None])
+@pytest.mark.parametrize("tile_size", [2, sweep(1), sweep(3), sweep(None)])
 def test_a_frame_and_a_turned_array_give_what_their_files_give(tile_size):
     cells = np.random.default_rng(0).random((3, 4, 5)).astype("f4")
     zones = geopandas.GeoDataFrame({"name": ["a", "b"]}, geometry=[box(0, 0, 2.5, 3), box(2, 1, 5, 4)])

@@ -7,11 +7,11 @@ import sys
 import geopandas
 import numpy as np
 import pytest
-from crossing import each_value_once
+from crossing import each_value_once, small_tiles
 
 from terraburn.core import TerraburnError, zonal_statistics
 
-from helpers import SMALL_TILES, box, raster, vector
+from helpers import box, raster, vector
 
 COARSE = (0, 2, 0, 0, 0, -2)
 
@@ -24,13 +24,13 @@ def people():
     return {"values": values, "groupers": grouper, "reference": grouper, "align": True}
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_people_are_shared_out(people, tile_size):
     table = zonal_statistics(**people, resampling="sum", statistics="sum,median", tile_size=tile_size)
     assert (table["v_sum"].tolist(), table["v_median"].tolist(), table.warnings) == ([75, 25], [25, 25], [])
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_a_coarse_raster_keeps_its_values_and_its_total(people, tile_size):
     statistics = "sum,count,mean,min,median,coverage"
     table = zonal_statistics("v.tif", "g.tif", align=True, statistics=statistics, tile_size=tile_size)
@@ -100,7 +100,7 @@ def test_fine_weights_are_not_sampled(people):
     assert (table["cells"].tolist(), table["v_sum"].tolist()) == ([4], [1000])
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_a_smaller_value_raster_cuts_off_nothing(tile_size):
     small, large = raster("small.tif", [5], transform=(1, 1, 0, 0, 0, -1)), raster("large.tif", [1, 2, 4, 8])
     table = zonal_statistics(small, raster("g.tif", [1, 1, 2]), statistics="coverage", tile_size=tile_size)
@@ -124,13 +124,15 @@ def test_a_small_fine_raster_cuts_nothing_off_a_coarse_one(tile_size):
     assert zonal_statistics([people, survey], zones="z.gpkg", **keywords)["people_sum"].tolist() == [1600]
 
 
-@pytest.fixture(params=[-180, 0])
-def world_and_survey(request):
+@pytest.fixture
+def world_and_survey(west):
     """Ones in every degree of the world, and a survey of 2 km near 10.5° N, 81.5° W."""
-    world = raster("world.tif", np.ones((180, 360)), transform=(request.param, 1, 0, 90, 0, -1), crs="EPSG:4326")
+    world = raster("world.tif", np.ones((180, 360)), transform=(west, 1, 0, 90, 0, -1), crs="EPSG:4326")
     return [world, raster("survey.tif", np.ones((2, 2)), transform=(445_000, 1000, 0, 1_161_000, 0, -1000))]
 
 
+@each_value_once
+@pytest.mark.parametrize("west", [-180, 0])
 @pytest.mark.parametrize("kind", ["file", "frame", "layer"])
 def test_a_grid_is_extended_over_the_world_only_as_far_as_the_zones_go(world_and_survey, kind, processing):
     zones = vector("z.gpkg", [box(-83, -12, -80, -10)], "EPSG:4326")
@@ -145,6 +147,7 @@ def test_a_grid_is_extended_over_the_world_only_as_far_as_the_zones_go(world_and
     assert row["survey_sum"] == 4
 
 
+@pytest.mark.parametrize("west", [-180, 0])
 def test_a_survey_that_would_have_to_span_the_world_is_refused(world_and_survey):
     world, survey = world_and_survey
     with pytest.raises(TerraburnError, match=r"'survey' has the finest cells.*'world'.*REFERENCE"):

@@ -5,6 +5,7 @@ from datetime import datetime
 import numpy as np
 import pytest
 import xarray as xr
+from crossing import small_tiles
 from cubes import PLACE, axis, cube, days
 from osgeo import gdal, ogr
 
@@ -13,7 +14,7 @@ from terraburn.core.engine import groups, runner
 from terraburn.core.zonal import layout
 from terraburn.core.zonal.tiles import TileTasks
 
-from helpers import SMALL_TILES, UTM, box, raster, rows, vector
+from helpers import UTM, box, raster, rows, vector
 
 DATES = [datetime(2020, 1, day) for day in (1, 2, 3)]
 EACH_CELL = np.arange(1600).reshape(40, 40)
@@ -34,7 +35,7 @@ def named(path, names):
     return path
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_a_row_for_each_zone_and_day(tile_size, as_rows):
     table = as_rows(cube("v.nc", time=days(0, 1, 2)), tile_size=tile_size)
     assert table.columns == ["name", "band", "time", "cells", "area_m2", "v_sum"]
@@ -63,8 +64,9 @@ def test_xarray_has_a_sorted_time_dimension(as_rows):
     table = as_rows(cube("v.nc", time=days(2, 0, 1)))
     sums = table.to_xarray()["v_sum"]
     assert (sums.dims, sums["time"].values.astype("M8[s]").tolist()) == (("name", "time"), DATES)
-    assert sums.data.todense().tolist() == [[4, 6, 2], [2, 3, 1]]
-    assert sums.sel(name="b", time="2020-01-02").data.sum() == 3
+    dense = sums.copy(data=sums.data.todense())
+    assert dense.values.tolist() == [[4, 6, 2], [2, 3, 1]]
+    assert dense.sel(name="b", time="2020-01-02").sum() == 3
     assert table.to_pandas()["time"].dt.day.tolist() == [3, 1, 2] * 2
 
 

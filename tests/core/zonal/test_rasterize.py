@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import shapely
-from crossing import each_value_once
+from crossing import each_value_once, small_tiles
 from pyproj import Geod
 
 from terraburn.core import zonal_statistics
@@ -52,7 +52,7 @@ def expected_weights(geometries, widths, shape, cell_rule):
     return np.maximum(oracles.coverage(shapely.union_all(areas), shape, cell_rule), passed)
 
 
-@pytest.mark.parametrize("seed", seeds(6, 45))
+@pytest.mark.parametrize("seed", seeds(3, 45))
 def test_polygons_equal_shapely_and_pandas(seed):
     random = np.random.default_rng(seed)
     tile_size, cell_rule = int(random.choice([1, 2, 3, 7, 64])), oracles.CELL_RULES[seed % 3]
@@ -81,7 +81,7 @@ def test_polygons_equal_shapely_and_pandas(seed):
         np.testing.assert_allclose(found[expected.columns].astype(float), expected, rtol=1e-9, atol=1e-9)
 
 
-@every_tiling
+@small_tiles
 def test_boxes_smaller_than_a_cell(tile_size):
     values = raster("v.tif", np.ones((2, 2)), transform=(0, 10, 0, 20, 0, -10))
     zones = vector("z.gpkg", [shapely.box(1, 1, 3, 3), shapely.box(4, 4, 16, 6)])
@@ -100,7 +100,7 @@ def test_overlapping_zones_each_get_the_cell(tile_size, step):
     assert table["v_sum"].tolist() == [6, 9][::step]
 
 
-@every_tiling
+@small_tiles
 def test_edges_through_centres_share_no_cell_and_lose_none(tile_size):
     first, second = box(0.5, 0.5, 2.5, 2.5), box(2.5, 0.5, 4.5, 2.5)
     zones = vector("z.gpkg", [first, first.reverse(), second, first | second])
@@ -111,7 +111,7 @@ def test_edges_through_centres_share_no_cell_and_lose_none(tile_size):
     assert (first, first & second, first | second, bin(both).count("1")) == (reversed_first, 0, both, 8)
 
 
-@pytest.mark.parametrize("seed", seeds(4, 24))
+@pytest.mark.parametrize("seed", seeds(3, 24))
 def test_mixed_zones_equal_shapely_at_any_tile_size(seed):
     random = np.random.default_rng(seed)
     shape, cell_rule = tuple(random.integers(4, 12, 2)), oracles.CELL_RULES[seed % 3]

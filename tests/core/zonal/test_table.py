@@ -45,7 +45,8 @@ def test_land_cover_by_zone(output, cover, zones):
 
 @each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
-@pytest.mark.parametrize(("has_zones", "as_rows", "pivot"), list(product([0, 1], [0, 1], ["a", "#2"])))
+@pytest.mark.parametrize(("has_zones", "as_rows"), list(product([0, 1], [0, 1])))
+@pytest.mark.parametrize("pivot", ["a", "#2"])
 def test_every_combination_equals_pandas(has_zones, as_rows, pivot, tile_size):
     random = np.random.default_rng(tile_size or 0)
     a, b = random.integers(-2, 3, (2, 6, 8))  # 2 is missing.

@@ -3,7 +3,7 @@ import numpy as np
 import pyproj
 import pytest
 import shapely
-from crossing import each_value_once
+from crossing import each_value_once, small_tiles
 from exactextract.feature import JSONFeatureSource
 from exactextract.raster import NumPyRasterSource
 
@@ -24,7 +24,7 @@ def one_group(values, weights, statistics, **keywords):
     return {name.removeprefix("v_"): table[name][0] for name in table.columns}
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_weights_multiply_what_a_cell_counts_for(tile_size):
     found = one_group([1, 3], [3, 1], "count,sum,mean,std", tile_size=tile_size)
     assert found == {"g": 1, "cells": 2, "area_m2": 2, "count": 4, "sum": 6, "mean": 1.5, "std": np.sqrt(0.75)}
@@ -97,7 +97,7 @@ def test_areas_that_change_along_a_row():
     assert table["v_sum"][0] == pytest.approx((values * weights * areas).sum(), rel=1e-4)
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_slivers_do_not_outvote_a_covered_cell(tile_size):
     zones = vector("z.gpkg", [box(0.98, 0, 1, 1) | box(1, 0, 2, 0.96) | box(2, 0, 2.02, 1)])
     keywords = {"zones": zones, "cell_rule": "fraction", "tile_size": tile_size}
@@ -129,16 +129,18 @@ def test_rounding_cannot_tip_a_tie_among_millions_of_cells():
     assert (table["v_weighted_median"][0], table["v_weighted_majority"][0]) == (999, 0)
 
 
-@pytest.mark.parametrize("weights", [[0, 0], [np.nan, np.nan], [np.nan, 0], [2, np.nan]])
-def test_no_weight_is_no_value_but_a_weight_of_zero_is(weights):
-    expected = oracles.statistics_of(np.array([3.0, 5]), np.array(weights, float))
-    together = one_group([3, 5], weights, list(STATISTICS))
-    for name in STATISTICS:
-        for found in (together, one_group([3, 5], weights, name)):
-            np.testing.assert_equal((found["cells"], found[name]), (2, expected[name]), name)
+@pytest.mark.parametrize("asked", [list(STATISTICS), *([name] for name in STATISTICS)], ids=",".join)
+def test_no_weight_is_no_value_but_a_weight_of_zero_is(asked):
+    weights = np.array([[0, 0], [np.nan, np.nan], [np.nan, 0], [2, np.nan]])  # A row for each group.
+    files = raster("v.tif", [[3.0, 5]] * 4), raster("g.tif", np.arange(4).repeat(2).reshape(4, 2), "u1")
+    table = zonal_statistics(*files, weights=raster("w.tif", weights), statistics=asked)
+    expected = [oracles.statistics_of(np.array([3.0, 5]), row) for row in weights]
+    assert table["cells"].tolist() == [2] * 4
+    for name in asked:
+        np.testing.assert_equal(table[f"v_{name}"], [row[name] for row in expected], name)
 
 
-@pytest.mark.parametrize("seed", seeds(4, 24))
+@pytest.mark.parametrize("seed", seeds(3, 24))
 def test_equals_pandas(seed, monkeypatch):
     random = np.random.default_rng(seed)
     monkeypatch.setattr(quantiles, "MAX_BINS", random.choice([8, 2**23]))
