@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import shapely
+from crossing import each_value_once
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 
@@ -89,7 +90,7 @@ def test_a_width_on_web_mercator(measure, across, caplog):
     ids=lambda sheet: f"{sheet.crs}, {sheet.transform[1]}",
 )
 def test_the_area_of_every_cell_is_geodesic_and_the_same_in_every_tiling(sheet):
-    found = cell_areas(sheet, measure="ground")
+    found = cell_areas(sheet, max(sheet.shape) // 2 + 1, measure="ground")
     np.testing.assert_allclose(found, geodesic_areas(sheet), rtol=2e-5)
     np.testing.assert_allclose(cell_areas(sheet, None, measure="ground"), found, rtol=1e-14)
 
@@ -108,7 +109,7 @@ def test_the_area_of_every_cell_is_geodesic_and_the_same_in_every_tiling(sheet):
     ids=lambda sheet: sheet.crs,
 )
 def test_true_and_equal_area_grids_keep_their_round_cells(sheet):
-    assert (cell_areas(sheet) == sheet.transform[1] ** 2).all()
+    assert (cell_areas(sheet, None) == sheet.transform[1] ** 2).all()
 
 
 @pytest.mark.parametrize(("latitude", "is_plane"), [(5, True), (6, False)])
@@ -126,6 +127,7 @@ def test_cells_off_the_earth_have_no_ground():
     np.testing.assert_allclose(found[inner], 1e8 / np.sqrt(1 - (x[inner] / 6_371_000) ** 2), rtol=1e-4)
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", [50, None])
 @pytest.mark.parametrize(
     ("sheet", "radius"),
@@ -136,7 +138,6 @@ def test_cells_off_the_earth_have_no_ground():
         (Sheet.around("ESRI:54009", 10, 45, 20_000, (60, 60)), 200_000),
         (Sheet.around(LAT_LON, 10, -70, 0.01, (100, 260)), 45_000),
     ],
-    ids=lambda value: getattr(value, "crs", None),
 )
 def test_a_wide_point_is_a_geodesic_circle(sheet, radius, tile_size):
     centre = sheet.to_map(sheet.shape[1] / 2, sheet.shape[0] / 2)

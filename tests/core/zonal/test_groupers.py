@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from crossing import each_value_once, small_tiles
 
 from terraburn.core import TerraburnError, zonal_statistics
 
@@ -11,7 +12,7 @@ def counts(path, **keywords):
     return dict(zip(table[table.columns[0]].tolist(), table["cells"].tolist()))
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_bins_are_half_open_and_the_last_is_closed(tile_size):
     cover = raster("cover.tif", [0, 29, 30, 99, 100, 101], "u1")
     assert counts(cover, bins="cover=0,30,100", tile_size=tile_size) == {0: 2, 30: 3}
@@ -24,6 +25,7 @@ def test_edges_compare_as_the_raster_stores_them():
     assert counts(raster("b.tif", [2, 3, 7], "u1", scale=(0.1, 0)), bins="b=0,0.3,0.7") == {0: 1, 0.3: 2}
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(
     "storage", [{"dtype": "u1"}, {"dtype": "i8"}, {"dtype": "f4"}, {"dtype": "u1", "scale": (1, 0.25)}]

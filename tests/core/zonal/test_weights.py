@@ -3,6 +3,7 @@ import numpy as np
 import pyproj
 import pytest
 import shapely
+from crossing import each_value_once, small_tiles
 from exactextract.feature import JSONFeatureSource
 from exactextract.raster import NumPyRasterSource
 
@@ -12,7 +13,7 @@ from terraburn.core.feedback import Feedback
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from helpers import SMALL_TILES, box, raster, vector
+from helpers import SMALL_TILES, box, raster, seeds, sweep, vector
 
 RANKS = "weighted_median,weighted_majority"
 
@@ -23,7 +24,7 @@ def one_group(values, weights, statistics, **keywords):
     return {name.removeprefix("v_"): table[name][0] for name in table.columns}
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_weights_multiply_what_a_cell_counts_for(tile_size):
     found = one_group([1, 3], [3, 1], "count,sum,mean,std", tile_size=tile_size)
     assert found == {"g": 1, "cells": 2, "area_m2": 2, "count": 4, "sum": 6, "mean": 1.5, "std": np.sqrt(0.75)}
@@ -41,7 +42,7 @@ def test_a_density_on_lat_lon_becomes_a_total(tile_size):
     assert (table["cells"].tolist(), table["cells"].dtype) == ([61], np.int64)
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize("tile_size", [3, None, sweep(1), sweep(2)])
 def test_a_mean_on_lat_lon_goes_by_area_and_a_sum_does_not(tile_size):
     cells = np.full((61, 1), np.nan)
     cells[0], cells[60] = 40, 10
@@ -59,9 +60,10 @@ def test_a_mean_on_lat_lon_goes_by_area_and_a_sum_does_not(tile_size):
     areas = np.array([area(60, 61), area(0, 1)])
     expected = oracles.statistics_of(np.array([40.0, 10]), areas)
     expected |= {"sum": 50, "count": 2, "coverage": areas.sum() / area(0, 61), "warnings": []}
-    assert found() == pytest.approx({name: expected[name] for name in found()}, rel=1e-7)
-    assert found()["mean"] == pytest.approx(19.966, abs=5e-4)
-    assert (found(area_weight="none")["mean"], found(area_weight="none")["coverage"]) == (25, found()["coverage"])
+    by_area, plain = found(), found(area_weight="none")
+    assert by_area == pytest.approx({name: expected[name] for name in by_area}, rel=1e-7)
+    assert by_area["mean"] == pytest.approx(19.966, abs=5e-4)
+    assert (plain["mean"], plain["coverage"]) == (25, by_area["coverage"])
     assert found(weights=files[1])["mean"] == 25  # Weights are amounts per cell, which the area is already part of.
 
 
@@ -95,7 +97,7 @@ def test_areas_that_change_along_a_row():
     assert table["v_sum"][0] == pytest.approx((values * weights * areas).sum(), rel=1e-4)
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@small_tiles
 def test_slivers_do_not_outvote_a_covered_cell(tile_size):
     zones = vector("z.gpkg", [box(0.98, 0, 1, 1) | box(1, 0, 2, 0.96) | box(2, 0, 2.02, 1)])
     keywords = {"zones": zones, "cell_rule": "fraction", "tile_size": tile_size}
@@ -103,6 +105,7 @@ def test_slivers_do_not_outvote_a_covered_cell(tile_size):
     assert [table[name][0] for name in table.columns[-4:]] == [1, 1, 9, 9]
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(
     ("values", "weights", "median", "majority"),
@@ -126,16 +129,18 @@ def test_rounding_cannot_tip_a_tie_among_millions_of_cells():
     assert (table["v_weighted_median"][0], table["v_weighted_majority"][0]) == (999, 0)
 
 
-@pytest.mark.parametrize("name", STATISTICS)
-@pytest.mark.parametrize("weights", [[0, 0], [np.nan, np.nan], [np.nan, 0], [2, np.nan]])
-def test_no_weight_is_no_value_but_a_weight_of_zero_is(weights, name):
-    expected = oracles.statistics_of(np.array([3.0, 5]), np.array(weights, float))[name]
-    for asked in (name, list(STATISTICS)):
-        found = one_group([3, 5], weights, asked)
-        np.testing.assert_equal((found["cells"], found[name]), (2, expected))
+@pytest.mark.parametrize("asked", [list(STATISTICS), *([name] for name in STATISTICS)], ids=",".join)
+def test_no_weight_is_no_value_but_a_weight_of_zero_is(asked):
+    weights = np.array([[0, 0], [np.nan, np.nan], [np.nan, 0], [2, np.nan]])  # A row for each group.
+    files = raster("v.tif", [[3.0, 5]] * 4), raster("g.tif", np.arange(4).repeat(2).reshape(4, 2), "u1")
+    table = zonal_statistics(*files, weights=raster("w.tif", weights), statistics=asked)
+    expected = [oracles.statistics_of(np.array([3.0, 5]), row) for row in weights]
+    assert table["cells"].tolist() == [2] * 4
+    for name in asked:
+        np.testing.assert_equal(table[f"v_{name}"], [row[name] for row in expected], name)
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", seeds(3, 24))
 def test_equals_pandas(seed, monkeypatch):
     random = np.random.default_rng(seed)
     monkeypatch.setattr(quantiles, "MAX_BINS", random.choice([8, 2**23]))
@@ -166,7 +171,7 @@ def test_equals_pandas(seed, monkeypatch):
             np.testing.assert_allclose(table[column], expected[name], rtol=1e-9, atol=1e-9 * scale, err_msg=column)
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", seeds(1, 4))
 def test_agrees_with_exactextract(seed):
     random = np.random.default_rng(seed)
     shape = (30, 40)
@@ -190,6 +195,7 @@ def test_agrees_with_exactextract(seed):
         np.testing.assert_allclose(ours[f"v_{name}"], theirs[their_name], rtol=1e-6)  # Their shares are float32.
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(("weight", "shown"), [(-0.5, "-0.5"), (-9999, "-9999"), (np.inf, "inf"), (1e30, r"1e\+30")])
 def test_an_impossible_weight_is_refused_only_where_it_counts(weight, shown, tile_size):
