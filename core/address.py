@@ -1,4 +1,7 @@
-"""Where GDAL finds a raster or features, and what it needs to open them."""
+"""The paths and URLs of inputs: open options, credentials, retries on a server, archives and subdatasets.
+
+`redaction` keeps the credentials out of messages.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from pathlib import Path, PurePath
 from osgeo import gdal
 
 from .errors import TerraburnError
-from .gdal_utils import ONE_THREAD, Message, messages_to, reading, without_exceptions
+from .gdal_utils import ONE_THREAD, Message, VirtualFile, messages_to, reading, without_exceptions
 from .parameters import absolute
 from .redaction import secrets_in, without_secrets
 
@@ -31,7 +34,7 @@ _NETWORK_SYSTEM = re.compile(r"/vsi(curl|s3|gs|az|adls|oss|swift|hdfs|webhdfs)(_
 
 @dataclass(frozen=True, repr=False)
 class Address:
-    """Picklable. As text, it shows no secret."""
+    """A path or a URL, and what GDAL needs to open it. Picklable. As text, it shows no secret."""
 
     path: str
     open_options: tuple[str, ...] = ()  # Each is KEY=VALUE.
@@ -165,21 +168,21 @@ def _retries_unless_set() -> dict[str, str]:
     return {option: value for option, value in RETRIES.items() if gdal.GetConfigOption(option) is None}
 
 
-def is_remote(path: str) -> bool:
-    return bool(_URL.search(path) or _NETWORK_SYSTEM.search(path))
-
-
 def _gives_its_last_byte(path: str) -> bool:
     gdal.VSICurlPartialClearCache(path)  # GDAL may remember an earlier file of that name.
     status = gdal.VSIStatL(path)
-    file = gdal.VSIFOpenL(path, "rb") if status and status.size else None
-    if file is None:
+    if not status or not status.size:
         return False
     try:
-        gdal.VSIFSeekL(file, status.size - 1, os.SEEK_SET)
-        return bool(gdal.VSIFReadL(1, 1, file))
-    finally:
-        gdal.VSIFCloseL(file)
+        with VirtualFile(path) as file:
+            file.seek(status.size - 1)
+            return bool(file.read(1))
+    except OSError:
+        return False
+
+
+def is_remote(path: str) -> bool:
+    return bool(_URL.search(path) or _NETWORK_SYSTEM.search(path))
 
 
 def file_on_disk(name: str) -> str:
@@ -190,3 +193,17 @@ def file_on_disk(name: str) -> str:
         return name
     path = Path(re.sub(r"^(/vsi\w+/\{?)+|\}", "", name))
     return str(next((outer for outer in path.parents if os.path.isfile(outer)), path))
+
+
+def file_in(name: str) -> str:
+    """The file of a subdataset like NETCDF:"era5.nc":t2m. Any other name is returned as it is."""
+    subdataset = gdal.GetSubdatasetInfo(name) if ":" in name[2:] else None
+    if not subdataset:
+        return name
+    quoted = re.search(r':"([^"]+)"', name)  # GDAL cuts that at a colon, such as the one before a port.
+    return quoted[1] if quoted else str(subdataset.GetPathComponent())
+
+
+def with_file(name: str, file: str) -> str:
+    """The name, with another file in the place of its `file_in`."""
+    return name.replace(file_in(name), file, 1)

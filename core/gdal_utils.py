@@ -1,8 +1,13 @@
-"""Calling GDAL inside a host that owns its global settings: errors, threads, Ctrl-C and SQL."""
+"""Calling GDAL inside a host such as QGIS: errors, warnings, progress, Ctrl-C, threads and virtual files.
+
+GDAL's error mode, options and block cache belong to the host. So they are only ever set for one thread and for a while,
+and whoever reads cells flushes them from the cache.
+"""
 
 from __future__ import annotations
 
 import errno
+import io
 import os
 import re
 import signal
@@ -19,62 +24,9 @@ from .errors import TerraburnError
 from .feedback import Advance
 from .redaction import secrets_in
 
-## GDAL's own pool of threads, which a forked process must not use.
-##
-## A fork copies the pool but none of its threads, so GDAL would wait for ever for the work that it gives them.
-
-
 ONE_THREAD = {"GDAL_NUM_THREADS": "1", "VRT_NUM_THREADS": "1"}  # Configuration options.
 
 _IMPORTING_PROCESS = os.getpid()
-
-
-def with_threads(options: Mapping[str, str], threads: int) -> dict[str, str]:
-    """Creation options that compress on so many threads, unless they name a number themselves."""
-    if _is_forked():
-        return {**options, "NUM_THREADS": "1"}
-    return {"NUM_THREADS": str(threads), **options}
-
-
-def safe_after_fork() -> AbstractContextManager[object]:
-    """Within this, GDAL does not turn to a lost pool by itself, as it would to read a mosaic."""
-    return gdal.config_options(ONE_THREAD) if _is_forked() else nullcontext()
-
-
-def _is_forked() -> bool:
-    return os.getpid() != _IMPORTING_PROCESS
-
-
-## Ctrl-C during a long call into GDAL.
-##
-## Python raises `KeyboardInterrupt` in whatever code the main thread runs next. During such a call that is the first line
-## of a callback, before any `try` in it, and GDAL drops what a callback raises.
-
-
-@contextmanager
-def held_interrupts(held: list[BaseException]) -> Iterator[None]:
-    """Within this, what the host's handler of Ctrl-C raises is added to `held` instead."""
-    hosts_handler = signal.getsignal(signal.SIGINT)
-    if threading.current_thread() is not threading.main_thread() or not callable(hosts_handler):
-        yield  # No exception can come from it.
-        return
-
-    def hold(number: int, frame: FrameType | None) -> None:
-        try:
-            hosts_handler(number, frame)
-        except BaseException as interrupt:
-            held.append(interrupt)
-
-    signal.signal(signal.SIGINT, hold)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, hosts_handler)
-
-
-## GDAL failures as our own error, without touching the host's global settings.
-
-
 _LONGEST_QUOTE = 500
 _MOST_FAILURES = 4
 _UNSUPPORTED = re.compile(r"(?i)unsupported (codec|format for)|missing codec|(compressor|filter) \S+ not handled")
@@ -82,9 +34,11 @@ _UNSUPPORTED = re.compile(r"(?i)unsupported (codec|format for)|missing codec|(co
 
 @contextmanager
 def guarded(action: str, cure: str = "") -> Iterator[None]:
-    """Raise 'Cannot <action>: <cause>. <cure>' for a failure inside. The managers are thread-local."""
+    """Within this GDAL raises, and a failure becomes the `TerraburnError` 'Cannot <action>: <cause>. <cure>'."""
+    # GDAL would turn to its pool of threads by itself, as it does to read a mosaic.
+    threads = gdal.config_options(ONE_THREAD) if _is_forked() else nullcontext()
     try:
-        with _exceptions(True, (gdal, ogr, osr)), safe_after_fork():
+        with _exceptions(True, (gdal, ogr, osr)), threads:
             yield
     except (RuntimeError, OSError, sqlite3.Error, UnicodeError) as error:
         cause = _cause(error)
@@ -94,6 +48,18 @@ def guarded(action: str, cure: str = "") -> Iterator[None]:
             cure = "This release of GDAL lacks what the file needs. Use a newer one, or convert the file."
         origin = None if secrets_in(str(error)) else error  # A traceback would show it.
         raise TerraburnError(f"Cannot {action}: {cause.rstrip('.')}. {cure}".strip()) from origin
+
+
+def reading(path: str, is_remote: bool = False) -> AbstractContextManager[None]:
+    on_a_server = "Check the address and the connection, or try again later."
+    on_disk = "Check that the file, and any that it refers to, is there and whole."
+    return guarded(f"read '{path}'", on_a_server if is_remote else on_disk)
+
+
+def writing(path: str) -> AbstractContextManager[None]:
+    return guarded(
+        f"write '{path}'", "Check that the folder is writable, the disk has room and the file is not in use."
+    )
 
 
 def without_exceptions(*modules: ModuleType) -> AbstractContextManager[None]:
@@ -116,18 +82,6 @@ def _cause(error: Exception) -> str:
     if isinstance(error, UnicodeDecodeError):  # GDAL's own message, which quotes a damaged file.
         return error.object.decode(errors="replace").strip()[:_LONGEST_QUOTE]
     return getattr(error, "strerror", None) or str(error).strip()
-
-
-def reading(path: str, is_remote: bool = False) -> AbstractContextManager[None]:
-    on_a_server = "Check the address and the connection, or try again later."
-    on_disk = "Check that the file, and any that it refers to, is there and whole."
-    return guarded(f"read '{path}'", on_a_server if is_remote else on_disk)
-
-
-def writing(path: str) -> AbstractContextManager[None]:
-    return guarded(
-        f"write '{path}'", "Check that the folder is writable, the disk has room and the file is not in use."
-    )
 
 
 class Message(NamedTuple):
@@ -190,6 +144,12 @@ def closed(dataset: gdal.Dataset) -> Iterator[gdal.Dataset]:
         close(dataset)
 
 
+def flush_bands(dataset: gdal.Dataset) -> None:
+    """Empty the cache band by band. A dataset that is flushed whole forgets how far it has decoded a split strip."""
+    for number in range(1, dataset.RasterCount + 1):
+        dataset.GetRasterBand(number).FlushCache()
+
+
 @contextmanager
 def gdal_progress(advance: Advance) -> Iterator[Callable[..., bool]]:
     """A callback for GDAL. What `advance` or Ctrl-C raises stops GDAL, and is raised again once it has returned."""
@@ -203,51 +163,93 @@ def gdal_progress(advance: Advance) -> Iterator[Callable[..., bool]]:
         return not stops
 
     try:
-        with held_interrupts(stops):
+        with _held_interrupts(stops):
             yield callback
     finally:
         if stops:
             raise stops[0]
 
 
-## Users' names in SQL.
+@contextmanager
+def _held_interrupts(held: list[BaseException]) -> Iterator[None]:
+    """Within this, what the host's handler of Ctrl-C raises is added to `held` instead.
+
+    Python raises `KeyboardInterrupt` in whatever code the main thread runs next. During a long call into GDAL that is
+    the first line of a callback, before any `try` in it, and GDAL drops what a callback raises.
+    """
+    hosts_handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(hosts_handler):
+        yield  # No exception can come from it.
+        return
+
+    def hold(number: int, frame: FrameType | None) -> None:
+        try:
+            hosts_handler(number, frame)
+        except BaseException as interrupt:
+            held.append(interrupt)
+
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, hosts_handler)
+
+
+def with_threads(options: Mapping[str, str], threads: int) -> dict[str, str]:
+    """Creation options that compress on so many threads, unless they name a number themselves."""
+    if _is_forked():
+        return {**options, "NUM_THREADS": "1"}
+    return {"NUM_THREADS": str(threads), **options}
+
+
+def _is_forked() -> bool:
+    """A fork copies GDAL's pool but none of its threads, so GDAL would wait for ever for work that it gave them."""
+    return os.getpid() != _IMPORTING_PROCESS
+
+
+class VirtualFile(io.RawIOBase):
+    """A file that is read through GDAL, and so may be in memory, in an archive or on a server. It is not buffered.
+
+    GDAL has such a class itself only in its latest releases.
+    """
+
+    _handle: Any = None
+
+    def __init__(self, path: str) -> None:
+        self._handle = gdal.VSIFOpenL(path, "rb")
+        if self._handle is None:
+            raise OSError("it cannot be opened as a file")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = gdal.VSIFReadL(1, len(buffer), self._handle) or b""
+        buffer[: len(data)] = data
+        return len(data)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        gdal.VSIFSeekL(self._handle, offset, whence)
+        return int(gdal.VSIFTellL(self._handle))
+
+    def close(self) -> None:
+        if self._handle is not None and not self.closed:
+            gdal.VSIFCloseL(self._handle)
+        super().close()
 
 
 def quoted(name: str) -> str:
-    """A name as it stands in SQL."""
+    """A user's name for a table or a field, as it stands in SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
-## Finding things in the tree that `gdal.ParseXMLString` returns.
-
-
-Node = list[Any]  # GDAL's own form: the node's type, its name or text, and then its children.
-
-
-def name_of(element: Node) -> str:
+def name_of(element: list[Any]) -> str:
     return str(element[1])
 
 
-def elements_in(node: Node) -> Iterator[Node]:
-    """The elements below a node, at any depth, in the order of the document."""
-    for element in _children(node, gdal.CXT_Element):
-        yield element
-        yield from elements_in(element)
-
-
-def child(node: Node, name: str) -> Node | None:
-    """The first element of that name directly below a node."""
-    return next((element for element in node[2:] if element[1] == name and element[0] == gdal.CXT_Element), None)
-
-
-def text_of(node: Node) -> str:
-    return "".join(text[1] for text in _children(node, gdal.CXT_Text))
-
-
-def attribute(element: Node, name: str) -> str:
-    """Empty if the element has no such attribute."""
-    return "".join(text_of(item) for item in _children(element, gdal.CXT_Attribute) if item[1] == name)
-
-
-def _children(node: Node, node_type: int) -> list[Node]:
-    return [item for item in node[2:] if item[0] == node_type]
+def elements_in(node: list[Any]) -> Iterator[list[Any]]:
+    """The elements below a node of `gdal.ParseXMLString`, at any depth, in the order of the document."""
+    for element in node[2:]:
+        if element[0] == gdal.CXT_Element:
+            yield element
+            yield from elements_in(element)

@@ -1,1 +1,4 @@
-"""Reading rasters: what a source offers, what its cells mean, and how it is cut into tiles."""
+"""Reading rasters of any kind, on their own grid or on a job's.
+
+`opening.open_raster` turns what a user gives into a `source.RasterSource`, which is all that the jobs know of it.
+"""

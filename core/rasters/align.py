@@ -1,4 +1,9 @@
-"""Reading a raster on the job's grid, by the cell that lies under each centre."""
+"""Whether two grids line up, and reading a raster on the job's grid by the cell that lies under each centre.
+
+Each cell is the one that transforming its centre would give, in any tiling. `gdal.Warp` takes 1.5 times as long if it
+transforms every centre. By default it does not, and is then 1.5 times as fast, but gave 4% of the cells of a trial
+another value, and 1% a value that depended on the tiling.
+"""
 
 from __future__ import annotations
 
@@ -14,20 +19,143 @@ from ..geo import crs
 from ..geo.crs import Operation, Transformation, period, warn_of_gaps
 from ..geo.grid import Grid, Window, between_knots
 from ..parameters import switch
-from .band import Band, Cells, buffer_type, either
+from .band import Band, Cells, buffer_type
+from .nodata import either
 from .source import RasterSource
 
-## Which cell of one grid lies under each cell of another.
-
-
 TOLERANCE = 1e-3  # Cells by which two grids may differ and still be one lattice.
-TIE = 1e-6  # A centre on a cell border takes the later cell, whatever the rounding.
-KNOT_SPACING = 16
 SAMPLES_PER_SIDE = 65
+MAX_READ_CELLS = 2**23  # A much finer source is sampled in pieces.
+_TIE = 1e-6  # A centre on a cell border takes the later cell, whatever the rounding.
+_KNOT_SPACING = 16
+
+
+class Reference(Protocol):
+    """The job's grid, with the name of the raster that it is taken from. Every `RasterSource` is one."""
+
+    name: str
+    grid: Grid
+
+
+class AlignedRaster:
+    """A raster on the job's grid, whatever its own. Picklable. Windows are those of the reference's grid."""
+
+    def __init__(self, source: RasterSource, reference: Reference, align: object, feedback: Feedback) -> None:
+        """`align` is the user's switch that allows resampling."""
+        self.source = source
+        self._placement = Placement(source.grid, reference.grid, source.operation)
+        if bool(source.grid.crs) != bool(reference.grid.crs):
+            bare, other = (reference, source) if source.grid.crs else (source, reference)
+            feedback.warn(f"'{bare.name}' has no CRS, so it is taken to be in that of '{other.name}'.")
+        difference = self._placement.difference()
+        if difference and not switch("ALIGN", align):
+            raise TerraburnError(
+                f"'{source.name}' is not on the grid of '{reference.name}': {difference}. Turn on ALIGN to resample it."
+            )
+        if not self._placement.overlaps():
+            raise TerraburnError(
+                f"'{source.name}' and '{reference.name}' do not overlap. Check the extent and the CRS of both."
+            )
+        warn_of_gaps(source.operation, source.name, source.grid.crs, reference.grid, feedback)
+        self.is_resampled = difference is not None
+        self._offset = self._placement.window_offset()
+
+    @property
+    def band(self) -> Band:
+        """The first band, which is the only one of a mask or a grouper."""
+        return self.source.bands[0]
+
+    def is_empty(self, window: Window) -> bool:
+        """Whether every cell is known to be missing without reading."""
+        if self._offset is None:
+            return False
+        inside = window.moved(*self._offset).overlap(self.source.grid.window)
+        return inside is None or self.source.is_empty(inside)
+
+    def extent(self) -> Window:
+        """A window beyond which every cell is missing."""
+        if self._offset is None:
+            return self._placement.target.window
+        rows, columns = self._offset
+        return self.source.grid.window.moved(-rows, -columns)
+
+    def spans_the_grid(self) -> bool:
+        """Whether the source lies under the grid's corners, and under the middles between them."""
+        grid = self._placement.target
+        rows, columns = ((0, side // 2, side - 1) for side in grid.window.shape)
+        under = (self._placement.cells_under(Window(row, column, 1, 1)) for row in rows for column in columns)
+        return all(self.source.grid.window.holds(*cell).all() for cell in under)
+
+    def read_band(self, window: Window) -> Cells:
+        """The cells of the first band."""
+        return self.read(window, [0])[0]
+
+    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        """As `RasterSource.read`. Cells beyond the source are missing."""
+        if self._offset is None:
+            buffers = self._blank(window, places)
+            rows, columns = np.broadcast_arrays(*self._placement.cells_under(window))
+            self._sample(buffers, places, rows, columns, Window(0, 0, *window.shape))
+        else:
+            wanted = window.moved(*self._offset)
+            inside = wanted.overlap(self.source.grid.window)
+            if inside == wanted:
+                return self.source.read(wanted, places)
+            buffers = self._blank(window, places)
+            if inside:
+                for buffer, cells in zip(buffers, self.source.read(inside, places)):
+                    buffer.put(inside.slices_in(wanted), slice(None), cells)
+        return [buffer.cells() for buffer in buffers]
+
+    def _blank(self, window: Window, places: Sequence[int]) -> list[_BandBuffer]:
+        return [_BandBuffer(window.shape, buffer_type(self.source.bands[place].dtype)) for place in places]
+
+    def _sample(
+        self, buffers: list[_BandBuffer], places: Sequence[int], rows: np.ndarray, columns: np.ndarray, part: Window
+    ) -> None:
+        """Give each cell in a part of the buffers the source's cell at its entry in `rows` and `columns`."""
+        slices = part.slices_in(Window(0, 0, *rows.shape))
+        is_inside = self.source.grid.window.holds(rows[slices], columns[slices])
+        if not is_inside.any():
+            return
+        own_rows = rows[slices][is_inside]
+        own_columns = columns[slices][is_inside]
+        needed = Window.around(own_rows, own_columns)
+        if needed.height * needed.width > MAX_READ_CELLS:
+            for half in part.halves(side_by_side=part.width > part.height):
+                self._sample(buffers, places, rows, columns, half)
+            return
+        index = (own_rows - needed.top) * needed.width + (own_columns - needed.left)
+        for buffer, (stored, missing, _, fills) in zip(buffers, self.source.read(needed, places)):
+            missing, fills = (None if some is None else some.take(index) for some in (missing, fills))
+            buffer.put(slices, is_inside, Cells(stored.take(index), missing, None, fills))
+
+
+class _BandBuffer:
+    """A window of one band on the job's grid, while it is being filled."""
+
+    def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
+        self._stored = np.zeros(shape, dtype)
+        self._missing = np.ones(shape, bool)
+        self._fills: np.ndarray | None = None
+
+    def put(self, part: tuple[slice, slice], where: slice | np.ndarray, cells: Cells) -> None:
+        """Set those cells of a part that an index picks."""
+        self._stored[part][where] = cells.stored
+        self._missing[part][where] = False if cells.missing is None else cells.missing
+        if cells.fills is not None:
+            self._fills = np.zeros(self._stored.shape) if self._fills is None else self._fills
+            self._fills[part][where] = cells.fills
+
+    def cells(self) -> Cells:
+        return Cells(self._stored, either([self._missing]), None, self._fills)
 
 
 class Placement:
-    """How `source` lies on `target`. An `operation` leads from the CRS of the first to that of the second."""
+    """How `source` lies on `target`, and which of its cells lies under each cell of that.
+
+    An `operation` leads from the CRS of the first to that of the second.
+    """
 
     def __init__(self, source: Grid, target: Grid, operation: Operation | None = None) -> None:
         self.source, self.target = source, target
@@ -91,15 +219,15 @@ class Placement:
             return self._locate(columns + 0.5, rows[:, None] + 0.5)
         # The knots are fixed to the grid. One more on each side shows how the mapping bends.
         knot_rows, knot_columns = (
-            np.arange(cells[0] // KNOT_SPACING - 1, cells[-1] // KNOT_SPACING + 3) * KNOT_SPACING
+            np.arange(cells[0] // _KNOT_SPACING - 1, cells[-1] // _KNOT_SPACING + 3) * _KNOT_SPACING
             for cells in (rows, columns)
         )
         all_knots = self._locate(knot_columns + 0.5, knot_rows[:, None] + 0.5)
         down, across = rows - knot_rows[1], columns - knot_columns[1]
-        estimates = [between_knots(knots[1:-1, 1:-1], down, across, KNOT_SPACING) for knots in all_knots]
+        estimates = [between_knots(knots[1:-1, 1:-1], down, across, _KNOT_SPACING) for knots in all_knots]
         is_close = np.maximum(*map(_interpolation_errors, all_knots)) <= TOLERANCE
         if not is_close.all():
-            doubtful = np.nonzero(~is_close[np.ix_(down // KNOT_SPACING, across // KNOT_SPACING)])
+            doubtful = np.nonzero(~is_close[np.ix_(down // _KNOT_SPACING, across // _KNOT_SPACING)])
             for estimate, exact in zip(estimates, self._locate(columns[doubtful[1]] + 0.5, rows[doubtful[0]] + 0.5)):
                 estimate[doubtful] = exact
         return estimates[0], estimates[1]
@@ -128,7 +256,7 @@ class Placement:
         if self.reprojects:
             x, y = np.moveaxis(self._to_source(np.stack([x, y], axis=-1)), -1, 0)
         if self.turn:
-            west, east = np.subtract(x_range(self.source), TIE * abs(self.source.transform[1]))
+            west, east = np.subtract(x_range(self.source), _TIE * abs(self.source.transform[1]))
             # A source of more than one turn has some places twice, and then the cell that lies right there counts.
             is_on_source = (x >= west) & (x < east)
             turns = np.floor((x - west) / self.turn)
@@ -140,15 +268,15 @@ class Placement:
 
     def _interpolate(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Transform a coarse lattice, then only those centres that its error could move into another cell."""
-        knot_rows, knot_columns = (np.arange(side // KNOT_SPACING + 3) * KNOT_SPACING + 0.5 for side in window.shape)
+        knot_rows, knot_columns = (np.arange(side // _KNOT_SPACING + 3) * _KNOT_SPACING + 0.5 for side in window.shape)
         estimates = []  # Of the columns, and of the rows.
         is_doubtful = np.zeros(window.shape, bool)
         for knots in self._locate(window.left + knot_columns, window.top + knot_rows[:, None]):
-            estimate = between_knots(knots, np.arange(window.height), np.arange(window.width), KNOT_SPACING)
+            estimate = between_knots(knots, np.arange(window.height), np.arange(window.width), _KNOT_SPACING)
             estimates.append(estimate)
             # Four times the error of bilinear interpolation; NaN at the edge of the CRS's domain.
             curvature = sum(np.abs(np.diff(knots, 2, axis)).max() for axis in (0, 1))
-            error = curvature / 2 + 2 * TIE
+            error = curvature / 2 + 2 * _TIE
             is_clear_of_borders = np.abs(estimate - np.round(estimate)) > error
             is_doubtful |= ~is_clear_of_borders
         rows, columns = np.nonzero(is_doubtful)
@@ -193,7 +321,7 @@ def _interpolation_errors(knots: np.ndarray) -> np.ndarray:
 
 def _whole_cells(fractional: np.ndarray) -> np.ndarray:
     """The columns or rows that hold these positions. NaN, and all that is far away, stays off any grid."""
-    within_reach = np.nan_to_num(fractional + TIE, nan=-1).clip(-1, 2**31)
+    within_reach = np.nan_to_num(fractional + _TIE, nan=-1).clip(-1, 2**31)
     return np.floor(within_reach).astype(np.int64)
 
 
@@ -207,130 +335,3 @@ def _cells(grid: Grid) -> str:
     _, a, b, _, c, d = grid.transform
     rotation = f" rotated by {math.degrees(math.atan2(c, a)):.6g} degrees" if b or c else ""
     return f"{math.hypot(a, c):.12g} x {math.hypot(b, d):.12g}{rotation}"
-
-
-## A raster read on the job's grid, whatever its own.
-
-
-MAX_READ_CELLS = 2**23  # A much finer source is sampled in pieces.
-
-
-class Reference(Protocol):
-    """The job's grid, with the name of the raster that it is taken from. Every `RasterSource` is one."""
-
-    name: str
-    grid: Grid
-
-
-class _Canvas:
-    """A window of one band on the job's grid, while it is being filled."""
-
-    def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
-        self._stored = np.zeros(shape, dtype)
-        self._missing = np.ones(shape, bool)
-        self._fills: np.ndarray | None = None
-
-    def put(self, part: tuple[slice, slice], where: slice | np.ndarray, cells: Cells) -> None:
-        """Set those cells of a part that an index picks."""
-        self._stored[part][where] = cells.stored
-        self._missing[part][where] = False if cells.missing is None else cells.missing
-        if cells.fills is not None:
-            self._fills = np.zeros(self._stored.shape) if self._fills is None else self._fills
-            self._fills[part][where] = cells.fills
-
-    def cells(self) -> Cells:
-        return Cells(self._stored, either([self._missing]), None, self._fills)
-
-
-class AlignedRaster:
-    """Picklable. Windows are those of the reference's grid."""
-
-    def __init__(self, source: RasterSource, reference: Reference, align: object, feedback: Feedback) -> None:
-        """`align` is the user's switch that allows resampling."""
-        self.source = source
-        self._placement = Placement(source.grid, reference.grid, source.operation)
-        if bool(source.grid.crs) != bool(reference.grid.crs):
-            bare, other = (reference, source) if source.grid.crs else (source, reference)
-            feedback.warn(f"'{bare.name}' has no CRS, so it is taken to be in that of '{other.name}'.")
-        difference = self._placement.difference()
-        if difference and not switch("ALIGN", align):
-            raise TerraburnError(
-                f"'{source.name}' is not on the grid of '{reference.name}': {difference}. Turn on ALIGN to resample it."
-            )
-        if not self._placement.overlaps():
-            raise TerraburnError(
-                f"'{source.name}' and '{reference.name}' do not overlap. Check the extent and the CRS of both."
-            )
-        warn_of_gaps(source.operation, source.name, source.grid.crs, reference.grid, feedback)
-        self.is_resampled = difference is not None
-        self._offset = self._placement.window_offset()
-
-    @property
-    def band(self) -> Band:
-        """The first band, which is the only one of a mask or a grouper."""
-        return self.source.bands[0]
-
-    def is_empty(self, window: Window) -> bool:
-        """Whether every cell is known to be missing without reading."""
-        if self._offset is None:
-            return False
-        inside = window.moved(*self._offset).overlap(self.source.grid.window)
-        return inside is None or self.source.is_empty(inside)
-
-    def extent(self) -> Window:
-        """A window beyond which every cell is missing."""
-        if self._offset is None:
-            return self._placement.target.window
-        rows, columns = self._offset
-        return self.source.grid.window.moved(-rows, -columns)
-
-    def spans_the_grid(self) -> bool:
-        """Whether the source lies under the grid's corners, and under the middles between them."""
-        grid = self._placement.target
-        rows, columns = ((0, side // 2, side - 1) for side in grid.window.shape)
-        under = (self._placement.cells_under(Window(row, column, 1, 1)) for row in rows for column in columns)
-        return all(self.source.grid.window.holds(*cell).all() for cell in under)
-
-    def read_band(self, window: Window) -> Cells:
-        """The cells of the first band."""
-        return self.read(window, [0])[0]
-
-    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
-        """As `RasterSource.read`. Cells beyond the source are missing."""
-        if self._offset is None:
-            canvases = self._blank(window, places)
-            rows, columns = np.broadcast_arrays(*self._placement.cells_under(window))
-            self._sample(canvases, places, rows, columns, Window(0, 0, *window.shape))
-        else:
-            wanted = window.moved(*self._offset)
-            inside = wanted.overlap(self.source.grid.window)
-            if inside == wanted:
-                return self.source.read(wanted, places)
-            canvases = self._blank(window, places)
-            if inside:
-                for canvas, cells in zip(canvases, self.source.read(inside, places)):
-                    canvas.put(inside.slices_in(wanted), slice(None), cells)
-        return [canvas.cells() for canvas in canvases]
-
-    def _blank(self, window: Window, places: Sequence[int]) -> list[_Canvas]:
-        return [_Canvas(window.shape, buffer_type(self.source.bands[place].dtype)) for place in places]
-
-    def _sample(
-        self, canvases: list[_Canvas], places: Sequence[int], rows: np.ndarray, columns: np.ndarray, part: Window
-    ) -> None:
-        """Give each cell in a part of the canvases the source's cell at its entry in `rows` and `columns`."""
-        slices = part.slices_in(Window(0, 0, *rows.shape))
-        is_inside = self.source.grid.window.holds(rows[slices], columns[slices])
-        if not is_inside.any():
-            return
-        own_rows = rows[slices][is_inside]
-        own_columns = columns[slices][is_inside]
-        needed = Window.around(own_rows, own_columns)
-        if needed.height * needed.width > MAX_READ_CELLS:
-            for half in part.halves(side_by_side=part.width > part.height):
-                self._sample(canvases, places, rows, columns, half)
-            return
-        index = (own_rows - needed.top) * needed.width + (own_columns - needed.left)
-        for canvas, (stored, missing, _, fills) in zip(canvases, self.source.read(needed, places)):
-            missing, fills = (None if some is None else some.take(index) for some in (missing, fills))
-            canvas.put(slices, is_inside, Cells(stored.take(index), missing, None, fills))

@@ -13,48 +13,74 @@ from typing import NamedTuple
 
 from osgeo import gdal
 
-from ..address import Address, file_on_disk, is_remote
+from ..address import Address, file_in, file_on_disk, is_remote
 from ..errors import Cancelled, TerraburnError
 from ..gdal_utils import without_exceptions
 from ..scratch import SCRATCH_PREFIX
 from .source import RasterSource
-from .vrt import file_in, files_behind, parts_of
+from .vrt import files_behind, parts_of
 
-## Telling whether the files of a raster have changed, without reading them.
-
-
-Stamp = tuple[int, ...]  # Empty for a file that is not there.
-
-_WITH_CAUSE = gdal.VSI_STAT_EXISTS_FLAG | gdal.VSI_STAT_SIZE_FLAG | gdal.VSI_STAT_SET_ERROR_FLAG
+TILES_SUFFIX = ".tiles"  # Of the folder beside an overlay.
+_DOMAIN = "TERRABURN"
+_CONTENT, _TIMES, _FOLDER_TIME = "DEM_CONTENT", "DEM_TIMES", "TILES_TIME"
+SAMPLE_BYTES = 2**21  # Of all files together.
+_PIECE_BYTES = 2**12
+_DERIVED = (".aux.xml", ".ovr", ".rrd", ".aux", ".stx")  # Statistics and pyramids, which QGIS adds as it draws.
 _STATISTICS_SUFFIX = ".aux.xml"  # QGIS rewrites these as it draws a layer. They hold no cells.
+_WITH_CAUSE = gdal.VSI_STAT_EXISTS_FLAG | gdal.VSI_STAT_SIZE_FLAG | gdal.VSI_STAT_SET_ERROR_FLAG
+
+_FileState = tuple[int, ...]  # Empty for a file that is not there.
+
+
+@contextmanager
+def watching(sources: Sequence[RasterSource]) -> Iterator[None]:
+    """Fail if a source has changed by the end of the block, since a result could then mix old cells with new ones.
+
+    Enter this inside the runner. A runner waits for its tasks, so their long reads must be stopped before it is left.
+    """
+    try:
+        yield
+    except BaseException as error:
+        for source in sources:
+            source.stop_reading()
+        # A changed input can cause any error at all, and is then the cause to report.
+        if isinstance(error, Exception) and not isinstance(error, Cancelled):
+            _refuse_changed(sources)
+        raise
+    _refuse_changed(sources)
+
+
+def _refuse_changed(sources: Sequence[RasterSource]) -> None:
+    for source in sources:
+        source.check_unchanged()
 
 
 class Stamps:
-    """The state of a raster's files when it was opened. Picklable."""
+    """The sizes and times of a raster's files when it was opened, which show a change without reading. Picklable."""
 
     def __init__(self, address: Address) -> None:
-        """Make this before opening the raster, so that what is then read cannot be older than the stamp."""
+        """Make this before opening the raster, so that what is then read cannot be older than this."""
         self._address = address
         with address.reading():
-            self._stamps = {address.path: stamp_of(address.path)}
+            self._states = {address.path: stamp_of(address.path)}
 
     def add(self, names: Iterable[str]) -> None:
         """Further files of the raster. Those on a server are left out: each would cost two requests."""
         with self._address.reading():
             for name in sorted(names):
-                if name not in self._stamps and not is_remote(name) and not name.endswith(_STATISTICS_SUFFIX):
-                    self._stamps[name] = stamp_of(name)
+                if name not in self._states and not is_remote(name) and not name.endswith(_STATISTICS_SUFFIX):
+                    self._states[name] = stamp_of(name)
 
     def signature(self) -> object:
-        """None if the stamps would miss a change between two runs, as for a database or a file in memory."""
-        are_telling = all(stamp and "/vsimem/" not in name for name, stamp in self._stamps.items())
-        return (self._address.open_options, self._stamps) if are_telling else None
+        """None if this would miss a change between two runs, as for a database or a file in memory."""
+        are_telling = all(state and "/vsimem/" not in name for name, state in self._states.items())
+        return (self._address.open_options, self._states) if are_telling else None
 
     def check_unchanged(self) -> None:
-        if all(stamp and _stamp_on_disk(name) == stamp for name, stamp in self._stamps.items()):
+        if all(state and _state_on_disk(name) == state for name, state in self._states.items()):
             return  # Without GDAL, which counts for a mosaic of many thousand files.
         with self._address.reading():
-            changed = next((name for name, stamp in self._stamps.items() if _has_changed(name, stamp)), None)
+            changed = next((name for name, state in self._states.items() if _has_changed(name, state)), None)
         if changed is None:
             return
         part = "" if changed == self._address.path else f"'{changed}', a part of "
@@ -64,40 +90,41 @@ class Stamps:
         )
 
 
-def stamp_of(name: str) -> Stamp:
-    if stamp := _stamp_on_disk(name):
-        return stamp
-    file = file_in(name)
-    if is_remote(file) or file.startswith("/vsimem/"):
-        return _virtual_stamp(file)
-    return _stamp_on_disk(file_on_disk(file))
-
-
-def _has_changed(name: str, earlier: Stamp) -> bool:
+def _has_changed(name: str, earlier: _FileState) -> bool:
     """Raises if a server fails to tell. One that told nothing before is not asked."""
     if not is_remote(name):
         return stamp_of(name) != earlier
     gdal.VSIErrorReset()
-    stamp = earlier and stamp_of(name)
+    state = earlier and stamp_of(name)
     answer = gdal.VSIGetLastErrorMsg()
-    if earlier and not stamp and "404" not in answer:
+    if earlier and not state and "404" not in answer:
         raise RuntimeError(f"the server does not tell if it has changed during the run: {answer or 'no answer'}")
-    return stamp != earlier
+    return state != earlier
 
 
-def _stamp_on_disk(path: str) -> Stamp:
+def stamp_of(name: str) -> _FileState:
+    """What the file system or the server tells of a file, of a folder, or of the file that holds a subdataset."""
+    if state := _state_on_disk(name):
+        return state
+    file = file_in(name)
+    if is_remote(file) or file.startswith("/vsimem/"):
+        return _virtual_state(file)
+    return _state_on_disk(file_on_disk(file))
+
+
+def _state_on_disk(path: str) -> _FileState:
     try:
         status = os.stat(path)
     except (OSError, ValueError):
         return ()
     if stat.S_ISDIR(status.st_mode):
-        return _folder_stamp(path)
+        return _folder_state(path)
     # A program can set the time of modification back, but not the time of the last change of status.
-    stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    return stamp + _journal_stamp(path) if path.lower().endswith(".gpkg") else stamp
+    state = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return state + _journal_state(path) if path.lower().endswith(".gpkg") else state
 
 
-def _journal_stamp(database: str) -> Stamp:
+def _journal_state(database: str) -> _FileState:
     """SQLite may keep changes in a file beside the database. A mere reader makes that file too, but leaves it empty."""
     try:
         status = os.stat(f"{database}-wal")
@@ -106,19 +133,19 @@ def _journal_stamp(database: str) -> Stamp:
     return (status.st_size, status.st_mtime_ns) if status.st_size else ()
 
 
-def _folder_stamp(folder: str) -> Stamp:
+def _folder_state(folder: str) -> _FileState:
     """Of a raster that is a folder of files, such as a Zarr store."""
     checksum = 0
     for parent, folders, files in os.walk(folder):
         folders[:] = sorted(name for name in folders if not name.startswith(SCRATCH_PREFIX))
         for name in sorted(files):
             if not name.endswith(_STATISTICS_SUFFIX):
-                entry = (name, _stamp_on_disk(os.path.join(parent, name)))
+                entry = (name, _state_on_disk(os.path.join(parent, name)))
                 checksum = zlib.crc32(ascii(entry).encode(), checksum)
     return (checksum,)
 
 
-def _virtual_stamp(name: str) -> Stamp:
+def _virtual_state(name: str) -> _FileState:
     with without_exceptions(gdal), gdal.quiet_errors():
         if is_remote(name) and name.startswith("/vsi"):
             gdal.VSICurlPartialClearCache(name)  # Or GDAL would answer from memory.
@@ -126,40 +153,28 @@ def _virtual_stamp(name: str) -> Stamp:
     return (status.size, status.mtime) if status else ()
 
 
-## Telling whether the DEM under an overlay is still the one that was burned. If not, the overlay would mix the two.
-##
-## The overlay notes two checksums. The first is of the content of the DEM's files, so that they may be copied and moved.
-## It takes only a sample of large files, which an edit in place can miss. So the second is of their times, and counts as
-## long as the overlay's own folder has not been copied, and so still has the time that it had then.
-
-
-TILES_SUFFIX = ".tiles"  # Of the folder beside an overlay.
-_DOMAIN = "TERRABURN"
-_CONTENT, _TIMES, _FOLDER_TIME = "DEM_CONTENT", "DEM_TIMES", "TILES_TIME"
-SAMPLE_BYTES = 2**21  # Of all files together.
-_PIECE_BYTES = 2**12
-_DERIVED = (".aux.xml", ".ovr", ".rrd", ".aux", ".stx")  # Statistics and pyramids, which QGIS adds as it draws.
-
-
-class _State(NamedTuple):
-    content: str
-    times: str  # Empty if the sample is all of the content.
-
-
 def note_dem(overlay: gdal.Dataset, dem: Address, tiles_folder: Path) -> None:
-    """Once the folder has all its tiles."""
-    content, times = _state_of(dem)
+    """Note two checksums of the DEM in an overlay, once its folder has all its tiles.
+
+    The first is of the content of the DEM's files, so that they may be copied and moved. It takes only a sample of
+    large files, which an edit in place can miss. So the second is of their times, and counts as long as the overlay's
+    own folder has not been copied, and so still has the time that it had then.
+    """
+    content, times = _checksums_of(dem)
     noted = {_CONTENT: content, _TIMES: times, _FOLDER_TIME: str(tiles_folder.stat().st_mtime_ns)}
     overlay.SetMetadata(noted if times else {_CONTENT: content}, _DOMAIN)
 
 
 def refuse_changed_dem(dataset: gdal.Dataset) -> None:
-    """Any raster passes that is no overlay, and so does one from before overlays noted their DEM."""
+    """Raise if an overlay no longer lies on the DEM that was burned, since it would mix the two.
+
+    Any raster passes that is no overlay, and so does one from a release that did not note its DEM.
+    """
     noted = dataset.GetMetadata(_DOMAIN) if dataset.GetDriver().ShortName == "VRT" else {}
     if not noted or not (parts := parts_of(dataset)):
         return
     name, dem = dataset.GetDescription(), parts[0].address
-    content, times = _state_of(dem)
+    content, times = _checksums_of(dem)
     folder = Path(name + TILES_SUFFIX)
     is_original = folder.is_dir() and noted.get(_FOLDER_TIME) == str(folder.stat().st_mtime_ns)
     if content != noted.get(_CONTENT) or (is_original and times != noted.get(_TIMES)):
@@ -169,10 +184,15 @@ def refuse_changed_dem(dataset: gdal.Dataset) -> None:
         )
 
 
-def _state_of(dem: Address) -> _State:
+class _Checksums(NamedTuple):
+    content: str
+    times: str  # Empty if the sample is all of the content.
+
+
+def _checksums_of(dem: Address) -> _Checksums:
     """No name counts, and neither does the order of the files."""
     if is_remote(dem.path):
-        return _State(_checksum([repr(stamp_of(dem.path)).encode()]), "")
+        return _Checksums(_checksum([repr(stamp_of(dem.path)).encode()]), "")
     with dem.reading(), dem.open(gdal.OF_RASTER) as dataset:
         parts = parts_of(dataset)
         names = {dem.path, *(dataset.GetFileList() or [])}
@@ -190,7 +210,7 @@ def _state_of(dem: Address) -> _State:
     layout = [repr((part.kind, part.band, part.taken, part.shown)).encode() for part in parts]
     content = _checksum([*layout, *(_sample_of(file, status.st_size, share) for file, status in files.items())])
     times = [str(status.st_mtime_ns).encode() for status in files.values() if status.st_size > share]
-    return _State(content, _checksum(times) if times else "")
+    return _Checksums(content, _checksum(times) if times else "")
 
 
 def _files_on_disk(name: str) -> list[Path]:
@@ -216,29 +236,3 @@ def _sample_of(file: Path, size: int, most_bytes: int) -> bytes:
 
 def _checksum(pieces: Iterable[bytes]) -> str:
     return hashlib.sha256(b"\n".join(sorted(pieces))).hexdigest()[:32]
-
-
-## Watching over the input rasters while a job reads them.
-
-
-@contextmanager
-def watching(sources: Sequence[RasterSource]) -> Iterator[None]:
-    """Fail if a source has changed by the end of the block, since a result could then mix old cells with new ones.
-
-    Enter this inside the runner. A runner waits for its tasks, so their long reads must be stopped before it is left.
-    """
-    try:
-        yield
-    except BaseException as error:
-        for source in sources:
-            source.stop_reading()
-        # A changed input can cause any error at all, and is then the cause to report.
-        if isinstance(error, Exception) and not isinstance(error, Cancelled):
-            _refuse_changed(sources)
-        raise
-    _refuse_changed(sources)
-
-
-def _refuse_changed(sources: Sequence[RasterSource]) -> None:
-    for source in sources:
-        source.check_unchanged()

@@ -1,162 +1,35 @@
-"""The bands of a GDAL dataset: their description, times, class names and blocks, and reading their cells."""
+"""The bands of a GDAL dataset: what GDAL tells of them, and reading their cells so that no block is decoded twice."""
 
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import numpy as np
 from osgeo import gdal
 
 from ..errors import TerraburnError
-from ..gdal_utils import reading
+from ..gdal_utils import flush_bands
 from ..geo.grid import Window
 from ..parameters import Number
-from .band import Band, buffer_type, either, fit
-from .cf.times import Label, Position, moment_of, position_of
+from .band import Band, buffer_type
+from .cf.times import tagged_position
 from .cf.variable import outside_valid_range, true_scale, with_invalid
-from .source import Block, Category
+from .nodata import either, fit
+from .source import Block, Layer
 from .vrt import parts_of, rasters_on_disk
 
-if TYPE_CHECKING:
-    from .source import Layer
-
-
-## Where a band of a GDAL dataset lies in time and along other axes, by the tags that GDAL gives it.
-
-
-_DIMENSION = "NETCDF_DIM_"  # GDAL's tag of a band's coordinate, which other formats keep when they are translated.
-_FLOAT32_DEFINITION = ",5}"  # How GDAL's description of a float32 dimension ends.
-
-
-def tagged_position(dataset: gdal.Dataset, number: int) -> Position:
-    tags = dataset.GetRasterBand(number).GetMetadata() or {}
-    if grib_time := tags.get("GRIB_VALID_TIME"):
-        seconds = _number(grib_time.removesuffix("sec UTC"))
-        moment = moment_of(seconds, "seconds since 1970-01-01")
-        return Position(moment.as_datetime() if moment else None, "")
-    dimensions = {key.removeprefix(_DIMENSION): text for key, text in tags.items() if key.startswith(_DIMENSION)}
-    return position_of({name: _label(dataset, name, text) for name, text in dimensions.items()})
-
-
-def _label(dataset: gdal.Dataset, name: str, text: str) -> Label:
-    def attribute(key: str) -> str:
-        return dataset.GetMetadataItem(f"{name}#{key}") or ""
-
-    stored = _number(text)
-    if (dataset.GetMetadataItem(f"{_DIMENSION}{name}_DEF") or "").endswith(_FLOAT32_DEFINITION):
-        stored = float(np.float32(stored))  # GDAL prints only enough digits to tell it from its neighbours.
-    value = stored * _number(attribute("scale_factor") or "1") + _number(attribute("add_offset") or "0")
-    moment = moment_of(value, attribute("units"), attribute("calendar"))
-    return Label(moment, f"{name}={text}", attribute("standard_name"), not value)
-
-
-def _number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return math.nan
-
-
-## The names that a GDAL raster gives to its classes.
-
-
-_ARCGIS_TABLE = ".vat.dbf"
-
-
-def read_categories(band: gdal.Band, path: str) -> list[Category]:
-    """From the band's category names, else its attribute table, else an ArcGIS table beside the file."""
-    table = path + _ARCGIS_TABLE
-    with gdal.config_option("SHAPE_ENCODING", _encoding_of(table)):  # QGIS turns the decoding off for the process.
-        categories = _from_names(band) or _from_table(band.GetDefaultRAT()) or _from_dbf(table)
-    named = [category for category in categories if category.name]
-    try:
-        "".join(category.name for category in named).encode()
-    except (TypeError, UnicodeError):  # GDAL hands over bytes, or escapes them, where it cannot decode them.
-        raise TerraburnError(
-            f"The names of the classes of '{os.path.basename(path.partition('?')[0])}' are not UTF-8. If they are in a "
-            ".vat.dbf file, write its encoding, such as CP1251, in a .vat.cpg file beside it. If they are in an "
-            ".aux.xml file, save that as UTF-8."
-        ) from None
-    return sorted(named)
-
-
-def may_have_categories(band: gdal.Band, path: str) -> bool:
-    return bool(band.GetCategoryNames() or band.GetDefaultRAT() or os.path.exists(path + _ARCGIS_TABLE))
-
-
-def _encoding_of(table: str) -> str:
-    """As its .cpg file or its header states it."""
-    if not os.path.exists(table):
-        return ""
-    with reading(table), gdal.OpenEx(table, gdal.OF_VECTOR) as dataset:
-        stated = dataset.GetLayer().GetMetadata("SHAPEFILE")
-    return str(stated.get("ENCODING_FROM_CPG") or stated.get("ENCODING_FROM_LDID", ""))
-
-
-def _from_names(band: gdal.Band) -> list[Category]:
-    return [Category(value, value, name) for value, name in enumerate(band.GetCategoryNames() or [])]
-
-
-def _from_table(table: gdal.RasterAttributeTable | None) -> list[Category]:
-    if table is None:
-        return []
-    columns = range(table.GetColumnCount())
-    text_columns = [column for column in columns if table.GetTypeOfCol(column) == gdal.GFT_String]
-    if not text_columns:
-        return []
-    by_usage = {table.GetUsageOfCol(column): column for column in reversed(columns)}  # The first of a usage counts.
-    by_title = {table.GetNameOfCol(column).lower(): column for column in columns}
-
-    name_column = by_usage.get(gdal.GFU_Name)
-    if name_column not in text_columns:
-        name_column = text_columns[0]
-    value_column = by_usage.get(gdal.GFU_MinMax, by_title.get("value"))
-    low_column = by_usage.get(gdal.GFU_Min, value_column)
-    high_column = by_usage.get(gdal.GFU_Max, value_column)
-    return [
-        Category(
-            _value(table, row, low_column), _value(table, row, high_column), table.GetValueAsString(row, name_column)
-        )
-        for row in range(table.GetRowCount())
-    ]
-
-
-def _value(table: gdal.RasterAttributeTable, row: int, column: int | None) -> float:
-    """Without a column for it, a row's value follows from its position."""
-    if column is not None:
-        return float(table.GetValueAsDouble(row, column))
-    is_binned, first, step = table.GetLinearBinning()
-    return float(first + row * step) if is_binned else float(row)
-
-
-def _from_dbf(path: str) -> list[Category]:
-    """GDAL reads these as attribute tables itself only from 3.11 on."""
-    if not os.path.exists(path):
-        return []
-    categories = []
-    with reading(path):
-        dataset = gdal.OpenEx(path, gdal.OF_VECTOR)
-        for row in dataset.GetLayer():
-            fields = {title.lower(): item for title, item in row.items().items()}
-            texts = [item for item in fields.values() if isinstance(item, str)]
-            if texts and fields.get("value") is not None:
-                categories.append(Category(fields["value"], fields["value"], texts[0]))
-    return categories
-
-
-## One band of a GDAL dataset: its description, and what marks its missing cells.
-
-
+PIECE_BYTES = 2**23  # A piece must stay in a cache while its bands are read, and netCDF's may be only twice as large.
+_SMALLEST_UNCACHED_CELLS = 2**16
 _COLOURS = (gdal.GCI_RedBand, gdal.GCI_GreenBand, gdal.GCI_BlueBand)
 
 
 @dataclass(frozen=True)
 class GdalBand:
+    """A `Band` as GDAL describes it, and the mask and alpha bands that hide its cells."""
+
     band: Band
     has_mask: bool
     alpha: int | None  # The number of the alpha band.
@@ -251,13 +124,6 @@ def _is_missing(band: Band, stored: Number) -> bool:
     return held is not None and bool(band.missing_values.contains(np.array(held, buffer_type(band.dtype))).all())
 
 
-## How a GDAL dataset is stored, and reading several bands so that no block is decoded twice.
-
-
-PIECE_BYTES = 2**23  # A piece must stay in a cache while its bands are read, and netCDF's may be only twice as large.
-_SMALLEST_UNCACHED_CELLS = 2**16
-
-
 def block_of(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block:
     """The blocks of a dataset, of which these bands are read."""
     width, height = dataset.GetRasterBand(bands[0].number).GetBlockSize()
@@ -270,6 +136,18 @@ def block_of(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block:
     if dataset.GetMetadataItem("INTERLEAVE", "IMAGE_STRUCTURE") == "PIXEL":
         return block._replace(bands=dataset.RasterCount)
     return block
+
+
+def _block_behind_vrt(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block | None:
+    """The blocks of a VRT's first source, if they hold several bands. A VRT's own blocks say nothing of that."""
+    sources = rasters_on_disk(parts_of(dataset))
+    if not sources:
+        return None
+    with gdal.Open(sources[0]) as source:
+        if source.RasterCount < bands[-1].number:
+            return None
+        block = block_of(source, bands)
+    return block if block.bands > 1 else None
 
 
 def read_stored(dataset: gdal.Dataset, bands: Sequence[Band], window: Window, block: Block) -> list[np.ndarray]:
@@ -300,12 +178,6 @@ def read_uncached(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarr
     return stored.astype(buffer_type(band.dtype), copy=False)
 
 
-def release_rows(dataset: gdal.Dataset) -> None:
-    """Empty the cache band by band. A dataset that is flushed whole forgets how far it has decoded a split strip."""
-    for number in range(1, dataset.RasterCount + 1):
-        dataset.GetRasterBand(number).FlushCache()
-
-
 def _read_alone(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarray:
     stored = np.empty(window.shape, buffer_type(band.dtype))
     dataset.GetRasterBand(band.number).ReadAsArray(*window.gdal, buf_obj=stored)
@@ -324,7 +196,7 @@ def _read_together(dataset: gdal.Dataset, bands: Sequence[Band], window: Window,
         rows, columns = piece.slices_in(window)
         dataset.ReadAsArray(*piece.gdal, buf_obj=cube[:, rows, columns], band_list=numbers)
         if block.height == 1:
-            release_rows(dataset)
+            flush_bands(dataset)
         else:
             dataset.FlushCache()
     return cube
@@ -338,15 +210,3 @@ def pieces_of(window: Window, block: Block, blocks_per_piece: int) -> Iterator[W
     for uncut in window.snapped(block.shape).blocks((height, width)):
         if piece := uncut.overlap(window):
             yield piece
-
-
-def _block_behind_vrt(dataset: gdal.Dataset, bands: Sequence[Band]) -> Block | None:
-    """The blocks of a VRT's first source, if they hold several bands. A VRT's own blocks say nothing of that."""
-    sources = rasters_on_disk(parts_of(dataset))
-    if not sources:
-        return None
-    with gdal.Open(sources[0]) as source:
-        if source.RasterCount < bands[-1].number:
-            return None
-        block = block_of(source, bands)
-    return block if block.bands > 1 else None

@@ -1,4 +1,4 @@
-"""A dataset that the user has open, as a `RasterSource`."""
+"""A `gdal.Dataset` that the user has open, as a `RasterSource`."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ from ..errors import TerraburnError
 from ..geo.crs import Operation, as_text
 from ..geo.grid import Window
 from .band import Band, Cells
+from .categories import read_categories
 from .cf.multidimensional import shows_a_variable
 from .cf.netcdf_raster import open_file
 from .changes import refuse_changed_dem
-from .gdal_band import GdalBand, read_categories, read_stored
+from .gdal_band import GdalBand, read_stored
 from .gdal_raster import grid_of, refuse_unsuitable
 from .source import Block, Category, Layer, RasterFile, RasterSource, numbers_to_open, remarks_on_bands
 from .vrt import files_behind, parts_of

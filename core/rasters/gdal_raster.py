@@ -1,14 +1,16 @@
-"""A raster that GDAL reads, as a `RasterSource`: a file, a URL or a dataset that the user has open."""
+"""A file or a URL that GDAL opens by its name, as a `RasterSource`."""
 
 from __future__ import annotations
 
 import math
 import os
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from weakref import WeakSet
 
+import numpy as np
 from osgeo import gdal
 
 from ..address import Address
@@ -17,11 +19,14 @@ from ..gdal_utils import close
 from ..geo.crs import as_text
 from ..geo.grid import Grid, Window
 from ..parameters import file_name
-from .band import Band, Cells
-from .cf.multidimensional import locate, refuse_signed_store, shows_a_variable
+from .band import Band, Cells, buffer_type
+from .categories import may_have_categories, read_categories
+from .cf.multidimensional import locate, shows_a_variable
+from .cf.zarr_store import refuse_signed_store
 from .changes import Stamps, refuse_changed_dem
-from .gdal_band import GdalBand, block_of, may_have_categories, read_categories, read_stored, read_uncached
-from .huge_blocks import HugeBlocks, HugeRead, Unpacker
+from .gdal_band import GdalBand, block_of, read_stored, read_uncached
+from .huge_blocks import Decode, HugeBlock, HugeBlocks, Unpacker, split_by_blocks
+from .nodata import either
 from .source import (
     Block,
     Category,
@@ -34,76 +39,14 @@ from .source import (
 )
 from .vrt import files_behind, parts_of
 
-## The open GDAL datasets of a raster. However many rasters there are, only so many stay open between reads.
-
-
-MOST_KEPT_OPEN = 256  # In the whole process.
-_OPEN_FILES = "/dev/fd"
-_ANY_THREAD = 0  # No thread has this identifier.
-_kept: WeakSet[gdal.Dataset] = WeakSet()
-
-
-class Handles:
-    """Picklable, without its datasets."""
-
-    def __init__(self, address: Address, kind: int = gdal.OF_RASTER, keeps_open: bool = True) -> None:
-        """`kind` is as in `Address.open`. Without `keeps_open`, each read opens the file anew."""
-        self._address, self._kind, self._keeps_open = address, kind, keeps_open
-        # A VRT's handles share open files with others from the same thread, so they must stay there.
-        # VRT_SHARED_SOURCE=0 is no cure: GDAL then lends any idle source of that name, even a replaced one.
-        self.may_change_threads = False
-        self._idle: dict[int, list[gdal.Dataset]] = {}  # By who may use them.
-
-    def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_idle": {}}
-
-    @contextmanager
-    def one(self) -> Iterator[gdal.Dataset]:
-        """A dataset that no other thread is using."""
-        idle = self._idle.setdefault(_ANY_THREAD if self.may_change_threads else threading.get_ident(), [])
-        with self._address.reading():
-            try:
-                dataset = idle.pop()
-            except IndexError:
-                dataset = self._address.open(self._kind)
-            with _closed_on_failure(dataset):
-                yield dataset
-            # None makes way for another: a run goes round its rasters, so the oldest is the next to be needed.
-            if dataset in _kept or (self._keeps_open and _has_room()):
-                _kept.add(dataset)
-                idle.append(dataset)
-            else:
-                close(dataset)
-
-    def close(self) -> None:
-        self._idle.clear()
-
-
-@contextmanager
-def _closed_on_failure(dataset: gdal.Dataset) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        with suppress(RuntimeError):
-            close(dataset)
-        raise
-
-
-def _has_room() -> bool:
-    """Half of the files that the process may open are left to the host, the outputs and the reads under way."""
-    if len(_kept) >= MOST_KEPT_OPEN:
-        return False
-    if not os.path.isdir(_OPEN_FILES):  # Windows has no such limit.
-        return True
-    return not 0 < os.sysconf("SC_OPEN_MAX") < 2 * len(os.listdir(_OPEN_FILES))
-
-
-## A raster that GDAL reads, as a `RasterSource`.
-
-
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
 _MOST_GAPLESS_CELLS = 2**28  # To tell if a larger window of a mosaic has data all over, GDAL may take long.
+
+_MOST_KEPT_OPEN = 256  # In the whole process.
+_OPEN_FILES = "/dev/fd"
+_ANY_THREAD = 0  # No thread has this identifier.
+_kept: WeakSet[gdal.Dataset] = WeakSet()
 
 
 class GdalRaster:
@@ -125,7 +68,7 @@ class GdalRaster:
         layer = given if isinstance(given, Layer) else Layer("")
         self.address = address_of(given)
         self._stamps = Stamps(self.address)
-        self._handles = Handles(self.address, keeps_open=keeps_open)
+        self._handles = HandlePool(self.address, keeps_open=keeps_open)
         self._unpacker = Unpacker(self.address)
         # The last window that had data all over. A search asks for its parts next, and GDAL need not answer for those.
         self._gapless = Window(0, 0, 0, 0)
@@ -161,8 +104,7 @@ class GdalRaster:
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         if huge_blocks := self._huge_blocks.within(window):
-            huge_read = HugeRead(window, huge_blocks, self._unpacker, self.handle)
-            return huge_read.cells(self._bands, places, self._stored_block)
+            return self._read_huge(window, places, huge_blocks)
         wanted = [self._bands[place] for place in places]
         with self.handle() as dataset:
             if self._stored_block.bands == 1:
@@ -208,6 +150,47 @@ class GdalRaster:
         """A dataset that no other thread is using."""
         return self._handles.one()
 
+    def _read_huge(self, window: Window, places: Sequence[int], huge_blocks: Sequence[HugeBlock]) -> list[Cells]:
+        """A window that reaches into huge blocks: from the unpacker where they lie, and from GDAL elsewhere."""
+
+        def fill(key: Hashable, decode: Decode, targets: dict[int, np.ndarray]) -> None:
+            for piece, block in split_by_blocks(window, huge_blocks):
+                parts = {index: target[piece.slices_in(window)] for index, target in targets.items()}
+                if block:
+                    self._unpacker.copy(block, key, decode, piece, parts)
+                    continue
+                with self.handle() as dataset:
+                    arrays = decode(dataset, piece)
+                    dataset.FlushCache()
+                for index, part in parts.items():
+                    part[:] = arrays[index]
+
+        def masked(place: int) -> np.ndarray | None:
+            if not self.bands[place].is_masked:
+                return None
+            is_masked = np.empty(window.shape, bool)
+            fill(("mask", place), partial(self._decode_mask, place), {0: is_masked})
+            return either([is_masked])
+
+        stored = {place: np.empty(window.shape, buffer_type(self.bands[place].dtype)) for place in places}
+        sharing = self._stored_block.bands
+        for first in sorted({place - place % sharing for place in places}):
+            targets = {place - first: stored[place] for place in places if first <= place < first + sharing}
+            fill(("bands", first), partial(self._decode_bands, first), targets)
+        return [self.bands[place].cells(stored[place], masked(place)) for place in places]
+
+    def _decode_bands(self, first_place: int, dataset: gdal.Dataset, window: Window) -> list[np.ndarray]:
+        """Those that share their blocks."""
+        bands = self.bands[first_place : first_place + self._stored_block.bands]
+        if len(bands) == 1:
+            return [read_uncached(dataset, bands[0], window)]
+        return read_stored(dataset, bands, window, self._stored_block)
+
+    def _decode_mask(self, place: int, dataset: gdal.Dataset, window: Window) -> list[np.ndarray]:
+        masked = self._bands[place].read_masked(dataset, window)
+        dataset.GetRasterBand(self.bands[place].number).GetMaskBand().FlushCache()
+        return [np.zeros(window.shape, bool) if masked is None else masked]
+
     def _file_of(self, dataset: gdal.Dataset, layer: Layer) -> RasterFile:
         metadata = dataset.GetMetadata()
         if self.driver != "GTiff":  # Other formats' metadata describes their own structure.
@@ -221,30 +204,6 @@ class GdalRaster:
             metadata=metadata,
             huge_blocks=self._huge_blocks,
         )
-
-
-def refuse_unsuitable(dataset: gdal.Dataset, address: Address, name: str) -> None:
-    driver = dataset.GetDriver().ShortName
-    if driver in _PICTURE_SERVICES:
-        raise picture_service_error(name)
-    if driver == "GTI" and int(gdal.VersionInfo()) < _FIRST_SOUND_GTI:
-        raise TerraburnError(
-            f"'{address}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
-            "Build a virtual raster (VRT) of its tiles instead."
-        )
-    if dataset.RasterCount == 0:
-        parts = ", ".join(part for part, _ in dataset.GetSubDatasets()[:10])
-        raise TerraburnError(f"'{address}' has no bands of its own. Name one of its subdatasets: {parts}")
-    if not _has_transform(dataset) and dataset.GetGCPCount():
-        raise TerraburnError(f"'{address}' is placed by control points, not on a grid. Warp it first.")
-
-
-def grid_of(dataset: gdal.Dataset, address: Address, assigned_crs: str = "") -> Grid:
-    crs = assigned_crs or as_text(dataset.GetSpatialRef())
-    grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
-    if not abs(grid.determinant) > 0:  # NaN fails too.
-        raise TerraburnError(f"'{address}' has cells of size 0. Correct its georeferencing.")
-    return grid
 
 
 def address_of(given: object) -> Address:
@@ -263,5 +222,81 @@ def _name_of(layer: Layer, address: Address) -> str:
     return layer.name if layer.name and not shows_a_secret else address.stem
 
 
+def refuse_unsuitable(dataset: gdal.Dataset, address: Address, name: str) -> None:
+    driver = dataset.GetDriver().ShortName
+    if driver in _PICTURE_SERVICES:
+        raise picture_service_error(name)
+    if driver == "GTI" and int(gdal.VersionInfo()) < _FIRST_SOUND_GTI:
+        raise TerraburnError(
+            f"'{address}' is a GTI tile index, which GDAL before 3.11.4 reads with gaps. "
+            "Build a virtual raster (VRT) of its tiles instead."
+        )
+    if dataset.RasterCount == 0:
+        parts = ", ".join(part for part, _ in dataset.GetSubDatasets()[:10])
+        raise TerraburnError(f"'{address}' has no bands of its own. Name one of its subdatasets: {parts}")
+    if not _has_transform(dataset) and dataset.GetGCPCount():
+        raise TerraburnError(f"'{address}' is placed by control points, not on a grid. Warp it first.")
+
+
 def _has_transform(dataset: gdal.Dataset) -> bool:
     return dataset.GetGeoTransform(can_return_null=True) is not None
+
+
+def grid_of(dataset: gdal.Dataset, address: Address, assigned_crs: str = "") -> Grid:
+    crs = assigned_crs or as_text(dataset.GetSpatialRef())
+    grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
+    if not abs(grid.determinant) > 0:  # NaN fails too.
+        raise TerraburnError(f"'{address}' has cells of size 0. Correct its georeferencing.")
+    return grid
+
+
+class HandlePool:
+    """The open datasets of a raster. However many rasters there are, only so many stay open between reads.
+
+    Picklable, without its datasets.
+    """
+
+    def __init__(self, address: Address, kind: int = gdal.OF_RASTER, keeps_open: bool = True) -> None:
+        """`kind` is as in `Address.open`. Without `keeps_open`, each read opens the file anew."""
+        self._address, self._kind, self._keeps_open = address, kind, keeps_open
+        # A VRT's handles share open files with others from the same thread, so they must stay there.
+        # VRT_SHARED_SOURCE=0 is no cure: GDAL then lends any idle source of that name, even a replaced one.
+        self.may_change_threads = False
+        self._idle: dict[int, list[gdal.Dataset]] = {}  # By who may use them.
+
+    def __getstate__(self) -> dict[str, object]:
+        return {**self.__dict__, "_idle": {}}
+
+    @contextmanager
+    def one(self) -> Iterator[gdal.Dataset]:
+        """A dataset that no other thread is using."""
+        idle = self._idle.setdefault(_ANY_THREAD if self.may_change_threads else threading.get_ident(), [])
+        with self._address.reading():
+            try:
+                dataset = idle.pop()
+            except IndexError:
+                dataset = self._address.open(self._kind)
+            try:
+                yield dataset
+            except BaseException:
+                with suppress(RuntimeError):
+                    close(dataset)
+                raise
+            # None makes way for another: a run goes round its rasters, so the oldest is the next to be needed.
+            if dataset in _kept or (self._keeps_open and _has_room()):
+                _kept.add(dataset)
+                idle.append(dataset)
+            else:
+                close(dataset)
+
+    def close(self) -> None:
+        self._idle.clear()
+
+
+def _has_room() -> bool:
+    """Half of the files that the process may open are left to the host, the outputs and the reads under way."""
+    if len(_kept) >= _MOST_KEPT_OPEN:
+        return False
+    if not os.path.isdir(_OPEN_FILES):  # Windows has no such limit.
+        return True
+    return not 0 < os.sysconf("SC_OPEN_MAX") < 2 * len(os.listdir(_OPEN_FILES))

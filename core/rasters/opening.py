@@ -1,4 +1,8 @@
-"""From what a user gives as a raster to a `RasterSource`."""
+"""From what a user gives as a raster to a `RasterSource`.
+
+A new kind of raster is a class that is made from `(given, band, nodata, fills_are_missing)`, an entry in `KINDS`, and
+its input's type in `RasterInput`. `numbers_to_open` checks `band` for it, and `Band.cells` finds its missing cells.
+"""
 
 from __future__ import annotations
 

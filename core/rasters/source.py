@@ -1,4 +1,4 @@
-"""All that the jobs know of a raster, whatever holds its cells."""
+"""All that the jobs know of a raster, whatever holds its cells, and what the log says of it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,15 +18,9 @@ from ..geo.crs import Operation
 from ..geo.grid import NO_TRANSFORM, Grid, Window
 from ..parameters import Interval, whole_number
 from .band import Band, Cells
+from .huge_blocks import HugeBlocks
 
-if TYPE_CHECKING:
-    from .huge_blocks import HugeBlocks
-
-
-## What users are told of how their rasters are read.
-
-
-MOST_WARNINGS = 10  # Of one raster. GDAL may say the same of each file of a mosaic.
+_MOST_WARNINGS = 10  # Of one raster. GDAL may say the same of each file of a mosaic.
 _MOST_NAMES = 3
 _NOT_GEOREFERENCED = (
     "it is not georeferenced: nothing says where its cells lie. Put its world file beside it, georeference it, or "
@@ -34,67 +28,41 @@ _NOT_GEOREFERENCED = (
 )
 
 
-@dataclass(frozen=True)
-class Remarks:
-    """What opening a raster has shown. They do not name it."""
+class RasterSource(Protocol):
+    """Picklable, and safe to read from several threads at once. Opening one reads no cell.
 
-    warnings: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    unplaced: str = ""  # The cause and the cure, if its grid is known not to be in the CRS of other inputs.
+    Without a `file` that GDAL can open, outputs are written whole.
+    """
 
-    def __add__(self, other: Remarks) -> Remarks:
-        warnings = tuple(dict.fromkeys(self.warnings + other.warnings))[:MOST_WARNINGS]
-        return Remarks(warnings, tuple(dict.fromkeys(self.notes + other.notes)), self.unplaced or other.unplaced)
+    name: str  # For messages and for the names of columns.
+    grid: Grid
+    block: Block
+    bands: Sequence[Band]  # Those that were opened. A band's index here is its *place*.
+    operation: Operation | None  # The user's datum transformation to the CRS of the job's grid.
+    file: RasterFile | None
+    files: Collection[str]  # Every file that reading may touch. No output may overwrite one.
+    remarks: Remarks
 
+    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        """The cells of some bands, in a window that lies inside the grid. The caller may change the arrays."""
 
-def warned_by_gdal(warnings: Iterable[str]) -> Remarks:
-    return Remarks() + Remarks(warnings=tuple(f"GDAL warns: {text}" for text in warnings))
+    def is_empty(self, window: Window) -> bool:
+        """Whether every cell of every band is known to be missing, without reading. False is always safe."""
 
+    def categories(self) -> list[Category]:
+        """The names of the first band's classes, sorted by value."""
 
-def remarks_on_bands(bands: Sequence[Band]) -> Remarks:
-    """Each scale, offset, unit and valid range that is applied."""
-    numbers_by_note = defaultdict(list)
-    for band in bands:
-        for note in _notes_on(band):
-            numbers_by_note[note].append(str(band.number))
-    notes = (
-        note if len(numbers) == len(bands) else f"In band {_some_of(numbers)}: {note}"
-        for note, numbers in numbers_by_note.items()
-    )
-    return Remarks(notes=tuple(notes))
+    def signature(self) -> object:
+        """A value that is another whenever the cells are, and is known without reading them; None if there is none."""
 
+    def check_unchanged(self) -> None:
+        """Raise a `TerraburnError` if the cells may no longer be those that it had when it was made."""
 
-def show_remarks(sources: Iterable[RasterSource], feedback: Feedback) -> None:
-    """Rasters of which the same is said share a line, since a series may have thousands."""
-    names_by_line = defaultdict(list)
-    for source in sources:
-        for show, texts in ((feedback.warn, source.remarks.warnings), (feedback.note, source.remarks.notes)):
-            for text in texts:
-                names_by_line[show, text].append(f"'{source.name}'")
-    for (show, text), names in names_by_line.items():
-        show(f"{_some_of(list(dict.fromkeys(names)))}: {text}")
+    def stop_reading(self) -> None:
+        """The run is over. Until `close`, a read that would take long may raise `Cancelled`."""
 
-
-def why_unplaced(raster: RasterSource) -> str:
-    """The cause and the cure, if its grid can be in no other input's CRS."""
-    return raster.remarks.unplaced or (_NOT_GEOREFERENCED if raster.grid.transform == NO_TRANSFORM else "")
-
-
-def _notes_on(band: Band) -> Iterator[str]:
-    has_unit = band.unit.lower() not in ("", "1", "none")
-    if band.is_scaled:
-        unit = f", which gives {band.unit}" if has_unit else ""
-        yield f"Values are unpacked with the scale {band.scale:.10g} and the offset {band.offset:.10g}{unit}."
-    elif has_unit:
-        yield f"The unit is {band.unit}."
-    if band.invalid:
-        spans = (f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}" for low, high in sorted(band.invalid))
-        yield f"Besides the nodata value, these stored values are declared missing: {', '.join(spans)}."
-
-
-def _some_of(names: Sequence[str]) -> str:
-    further = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + further
+    def close(self) -> None:
+        """Let go of open files. A later read opens them again."""
 
 
 class Block(NamedTuple):
@@ -131,40 +99,6 @@ class RasterFile:
     is_shown_as_read: bool = True  # False if GDAL and QGIS show its cells elsewhere, as they do with some netCDF.
 
 
-class RasterSource(Protocol):
-    """Picklable, and safe to read from several threads at once."""
-
-    name: str  # For messages and for the names of columns.
-    grid: Grid
-    block: Block
-    bands: Sequence[Band]  # Those that were opened. A band's index here is its *place*.
-    operation: Operation | None  # The user's datum transformation to the CRS of the job's grid.
-    file: RasterFile | None
-    files: Collection[str]  # Every file that reading may touch. No output may overwrite one.
-    remarks: Remarks
-
-    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
-        """The cells of some bands, in a window that lies inside the grid. The caller may change the arrays."""
-
-    def is_empty(self, window: Window) -> bool:
-        """Whether every cell of every band is known to be missing, without reading. False is always safe."""
-
-    def categories(self) -> list[Category]:
-        """The names of the first band's classes, sorted by value."""
-
-    def signature(self) -> object:
-        """A value that is another whenever the cells are, and is known without reading them; None if there is none."""
-
-    def check_unchanged(self) -> None:
-        """Raise a `TerraburnError` if the cells may no longer be those that it had when it was made."""
-
-    def stop_reading(self) -> None:
-        """The run is over. Until `close`, a read that would take long may raise `Cancelled`."""
-
-    def close(self) -> None:
-        """Let go of open files. A later read opens them again."""
-
-
 def numbers_to_open(name: str, band: int | None, band_count: int) -> Sequence[int]:
     """The user's band of the raster `name`, checked, or else all of its bands."""
     if band is None:
@@ -184,12 +118,37 @@ def read_values_at(source: RasterSource, rows: np.ndarray, columns: np.ndarray) 
     return read_values(source, window)[rows - window.top, columns - window.left]
 
 
-## A raster as a host such as QGIS hands it over.
+class RasterView:
+    """A `RasterSource` that shows another one differently. Whatever a subclass does not define is the other's."""
+
+    def __init__(self, source: RasterSource) -> None:
+        self._source = source
+
+    def __getattr__(self, name: str) -> Any:
+        """Private names are not passed on, since unpickling asks for some before there is a source."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._source, name)
+
+
+class ChosenBands(RasterView):
+    """Some of the bands of a raster of values. They keep their numbers."""
+
+    def __init__(self, source: RasterSource, numbers: Sequence[int]) -> None:
+        super().__init__(source)
+        place_by_number = {band.number: place for place, band in enumerate(source.bands)}
+        self._places = [place_by_number[number] for number in numbers]
+        self.bands: Sequence[Band] = [source.bands[place] for place in self._places]
+        chunks = chunks_of(source)
+        self.chunks = chunks and chunks.of_places(self._places)
+
+    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
+        return self._source.read(window, [self._places[place] for place in places])
 
 
 @dataclass(frozen=True)
 class Layer:
-    """A raster's path, and what the host knows about it beyond the file."""
+    """A raster as a host such as QGIS hands it over: its path, and what the layer's settings add to the file."""
 
     path: str
     name: str = ""
@@ -216,25 +175,64 @@ def picture_service_error(name: str) -> TerraburnError:
     )
 
 
-## Some of the bands of a raster, as a raster.
+@dataclass(frozen=True)
+class Remarks:
+    """What the user is to be told of a raster, as opening it has shown. The texts do not name it."""
+
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    unplaced: str = ""  # The cause and the cure, if its grid is known not to be in the CRS of other inputs.
+
+    def __add__(self, other: Remarks) -> Remarks:
+        warnings = tuple(dict.fromkeys(self.warnings + other.warnings))[:_MOST_WARNINGS]
+        return Remarks(warnings, tuple(dict.fromkeys(self.notes + other.notes)), self.unplaced or other.unplaced)
 
 
-class ChosenBands:
-    """A `RasterSource` of values, made from one that has several bands. The bands keep their numbers."""
+def warned_by_gdal(warnings: Iterable[str]) -> Remarks:
+    return Remarks() + Remarks(warnings=tuple(f"GDAL warns: {text}" for text in warnings))
 
-    def __init__(self, source: RasterSource, numbers: Sequence[int]) -> None:
-        self._source = source
-        place_by_number = {band.number: place for place, band in enumerate(source.bands)}
-        self._places = [place_by_number[number] for number in numbers]
-        self.bands: Sequence[Band] = [source.bands[place] for place in self._places]
-        chunks = chunks_of(source)
-        self.chunks = chunks and chunks.of_places(self._places)
 
-    def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
-        return self._source.read(window, [self._places[place] for place in places])
+def remarks_on_bands(bands: Sequence[Band]) -> Remarks:
+    """Each scale, offset, unit and valid range that is applied."""
+    numbers_by_note = defaultdict(list)
+    for band in bands:
+        for note in _notes_on(band):
+            numbers_by_note[note].append(str(band.number))
+    notes = (
+        note if len(numbers) == len(bands) else f"In band {_some_of(numbers)}: {note}"
+        for note, numbers in numbers_by_note.items()
+    )
+    return Remarks(notes=tuple(notes))
 
-    def __getattr__(self, name: str) -> Any:
-        """All else is the source's. Private names are not, since unpickling asks for some before there is a source."""
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self._source, name)
+
+def _notes_on(band: Band) -> Iterator[str]:
+    has_unit = band.unit.lower() not in ("", "1", "none")
+    if band.is_scaled:
+        unit = f", which gives {band.unit}" if has_unit else ""
+        yield f"Values are unpacked with the scale {band.scale:.10g} and the offset {band.offset:.10g}{unit}."
+    elif has_unit:
+        yield f"The unit is {band.unit}."
+    if band.invalid:
+        spans = (f"{low:.10g}" if low == high else f"{low:.10g} to {high:.10g}" for low, high in sorted(band.invalid))
+        yield f"Besides the nodata value, these stored values are declared missing: {', '.join(spans)}."
+
+
+def show_remarks(sources: Iterable[RasterSource], feedback: Feedback) -> None:
+    """Rasters of which the same is said share a line, since a series may have thousands."""
+    names_by_line = defaultdict(list)
+    for source in sources:
+        for show, texts in ((feedback.warn, source.remarks.warnings), (feedback.note, source.remarks.notes)):
+            for text in texts:
+                names_by_line[show, text].append(f"'{source.name}'")
+    for (show, text), names in names_by_line.items():
+        show(f"{_some_of(list(dict.fromkeys(names)))}: {text}")
+
+
+def _some_of(names: Sequence[str]) -> str:
+    further = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(names[:_MOST_NAMES]) + further
+
+
+def why_unplaced(raster: RasterSource) -> str:
+    """The cause and the cure, if its grid can be in no other input's CRS."""
+    return raster.remarks.unplaced or (_NOT_GEOREFERENCED if raster.grid.transform == NO_TRANSFORM else "")

@@ -1,20 +1,23 @@
-"""The files that a VRT is made of, and where it shows them."""
+"""The files that a VRT is made of, and where it shows them.
+
+Only its XML tells that. GDAL parses it, since the QGIS plugin repository's scan with bandit refuses `xml.etree`.
+"""
 
 from __future__ import annotations
 
 import math
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from osgeo import gdal
 
-from ..address import Address
-from ..gdal_utils import Node, attribute, child, elements_in, name_of, text_of
+from ..address import Address, file_in, with_file
 
 # The usual formats of a mosaic's many files, which so need not be opened.
 _SINGLE_FILE_DRIVERS = ("GTiff", "AAIGrid", "XYZ", "SRTMHGT", "DTED", "JP2OpenJPEG", "PNG", "JPEG", "netCDF", "GPKG")
+
+_Node = list[Any]  # GDAL's own form of XML: the node's type, its name or text, and then its children.
 
 
 class Rectangle(NamedTuple):
@@ -61,6 +64,51 @@ def xml_of(dataset: gdal.Dataset) -> str:
     return text if isinstance(text, str) else text.decode(errors="replace")  # GDAL gives bytes for what is not UTF-8.
 
 
+def _parts_in(tree: _Node, folder: str) -> Iterator[Part]:
+    for element in _elements_in(tree):
+        naming = _child(element, "SourceFilename") or _child(element, "SourceDataset")
+        path = _text(naming)
+        if not path:
+            continue
+        if _text(_child(naming, "relativeToVRT")) == "1":
+            path = with_file(path, os.path.join(folder, file_in(path)))
+        items = _elements_in(_child(element, "OpenOptions"))
+        options = tuple(f"{_text(_child(item, 'key'))}={_text(item)}" for item in items)
+        yield Part(
+            Address(path, options),
+            kind=element[1],
+            band=_text(_child(element, "SourceBand")),
+            taken=_rectangle(_child(element, "SrcRect")),
+            shown=_rectangle(_child(element, "DstRect")),
+        )
+
+
+def _rectangle(element: _Node) -> Rectangle | None:
+    if not element:
+        return None
+    numbers = (float(_text(_child(element, name)) or "nan") for name in ("xOff", "yOff", "xSize", "ySize"))
+    rectangle = Rectangle(*numbers)
+    is_usable = all(map(math.isfinite, rectangle)) and rectangle.width > 0 and rectangle.height > 0
+    return rectangle if is_usable else None
+
+
+def _elements_in(node: _Node) -> Iterator[_Node]:
+    """At any depth, in the order of the document."""
+    for element in node[2:]:
+        if element[0] == gdal.CXT_Element:
+            yield element
+            yield from _elements_in(element)
+
+
+def _child(node: _Node, name: str) -> _Node:
+    """The first element or attribute of that name; empty if there is none."""
+    return next((child for child in node[2:] if child[1] == name and child[0] != gdal.CXT_Text), [])
+
+
+def _text(node: _Node) -> str:
+    return "".join(child[1] for child in node[2:] if child[0] == gdal.CXT_Text)
+
+
 def rasters_on_disk(parts: Sequence[Part]) -> list[str]:
     """In order, and each once."""
     return list(dict.fromkeys(part.address.path for part in parts if part.is_raster_on_disk))
@@ -87,47 +135,6 @@ def files_behind(parts: Sequence[Part], visit: Callable[[gdal.Dataset], None] = 
                     unvisited.append(parts_of(dataset))
                     visit(dataset)
     return found
-
-
-def file_in(name: str) -> str:
-    """The file of a subdataset like NETCDF:"era5.nc":t2m. Any other name is returned as it is."""
-    subdataset = gdal.GetSubdatasetInfo(name) if ":" in name[2:] else None
-    if not subdataset:
-        return name
-    quoted = re.search(r':"([^"]+)"', name)  # GDAL cuts that at a colon, such as the one before a port.
-    return quoted[1] if quoted else str(subdataset.GetPathComponent())
-
-
-def with_file(name: str, file: str) -> str:
-    """The name, with another file in the place of its `file_in`."""
-    return name.replace(file_in(name), file, 1)
-
-
-def _parts_in(tree: Node, folder: str) -> Iterator[Part]:
-    for element in elements_in(tree):
-        naming = child(element, "SourceFilename") or child(element, "SourceDataset")
-        if naming is None or not text_of(naming):
-            continue
-        path = text_of(naming)
-        if attribute(naming, "relativeToVRT") == "1":
-            path = with_file(path, os.path.join(folder, file_in(path)))
-        items = elements_in(child(element, "OpenOptions") or [])
-        options = tuple(f"{attribute(item, 'key')}={text_of(item)}" for item in items)
-        yield Part(
-            Address(path, options),
-            kind=name_of(element),
-            band=text_of(child(element, "SourceBand") or []),
-            taken=_rectangle(child(element, "SrcRect")),
-            shown=_rectangle(child(element, "DstRect")),
-        )
-
-
-def _rectangle(element: Node | None) -> Rectangle | None:
-    if element is None:
-        return None
-    rectangle = Rectangle(*(float(attribute(element, name) or "nan") for name in ("xOff", "yOff", "xSize", "ySize")))
-    is_usable = all(map(math.isfinite, rectangle)) and rectangle.width > 0 and rectangle.height > 0
-    return rectangle if is_usable else None
 
 
 def _side_files(path: str, driver: str) -> list[str]:

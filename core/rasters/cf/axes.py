@@ -1,4 +1,4 @@
-"""Which dimensions of a variable are its rows, its columns and its bands (CF, chapters 4 and 5)."""
+"""Which dimensions of a variable are its rows, its columns and its bands (CF, chapters 4 and 5), and those bands."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,77 +15,8 @@ from ...errors import TerraburnError
 from ...geo.grid import Window
 from ..band import Band
 from ..source import Category
-from .times import Position, as_text, positions_of
-from .variable import Index, Variable, dtype_of, packing_in, true_scale, with_missing_values
-
-## The even spacing that the coordinates of cell centres stand for, freed of their rounding.
-
-
-USUAL_LEEWAY = 0.02  # In cells: how far from its place a centre may lie. The latitudes of a Gaussian grid need that.
-MOST_LEEWAY = 0.25  # The same for float32, which has too few digits for small cells far from the origin.
-MOST_PRINTING_ERROR = 0.1  # The same for centres that were rounded to two decimals or more.
-_DIGITS = range(1, 13)
-
-
-class Spacing(NamedTuple):
-    """The cells along one axis."""
-
-    edge: float  # Where the first cell begins.
-    step: float
-
-    def centres(self, count: int) -> np.ndarray:
-        return self.edge + (np.arange(count) + 0.5) * self.step
-
-
-def spacing_of(centres: np.ndarray, declared: Spacing | None) -> Spacing | None:
-    """The simplest spacing that gives two or more rising centres back; None if they are uneven.
-
-    `declared` is what the metadata says. Slicing leaves that as it was, so it counts only as far as it fits.
-    """
-    exact = centres.astype(np.float64)
-    if not (np.isfinite(exact).all() and (np.diff(exact) > 0).all()):
-        return None
-    from_middle = np.arange(len(exact)) - (len(exact) - 1) / 2
-    middle = float(exact.mean())
-    step = float(((exact - middle) * from_middle).sum() / (from_middle**2).sum())
-    fitted = Spacing(middle - step * len(exact) / 2, step)
-
-    def misfit(spacing: Spacing) -> float:
-        return float(np.abs(spacing.centres(len(exact)) - exact).max())
-
-    largest = np.abs(exact).max()
-    float32_error = float(np.spacing(np.float32(largest))) if (exact.astype(np.float32) == exact).all() else 0.0
-    printed_alike = (digits for digits in _DIGITS[1:] if np.abs(exact.round(digits) - exact).max() <= float32_error)
-    printing_error = min(10.0 ** -next(printed_alike, math.inf), MOST_PRINTING_ERROR * step)
-    if misfit(fitted) > max(USUAL_LEEWAY * step, min(2 * float32_error, MOST_LEEWAY * step), printing_error):
-        return None
-    own_error = float32_error / 2 if centres.dtype.itemsize <= 4 and centres.dtype.kind == "f" else 0.0
-    noise = max(2 * misfit(fitted), own_error, 4 * float(np.spacing(largest)))
-    candidates = _simple_spacings(middle, step, len(exact), noise, declared)
-    return next((spacing for spacing in candidates if misfit(spacing) <= noise), fitted)
-
-
-def _simple_spacings(
-    middle: float, step: float, count: int, noise: float, declared: Spacing | None
-) -> Iterator[Spacing]:
-    """Spacings near a fitted one that a person would have chosen, the likeliest first."""
-    if declared:
-        size = abs(declared.step)
-        cells_cut_off = round((middle - size * count / 2 - declared.edge) / size)
-        yield Spacing(declared.edge + cells_cut_off * size, size)
-    # A step is a short decimal, like 0.25, or one over a short decimal, like 1/3600.
-    sizes = (size for digits in _DIGITS for size in (_rounded(step, digits), 1 / _rounded(1 / step, digits)))
-    for size in sizes:
-        if abs(size - step) * (count - 1) / 2 <= noise:
-            edge = middle - size * count / 2
-            yield Spacing(round(2 * edge / size) * size / 2, size)  # An edge or a centre lies on 0.
-            yield from (Spacing(round(edge, decimals), size) for decimals in (0, *_DIGITS))
-
-
-def _rounded(value: float, digits: int) -> float:
-    """To so many significant digits."""
-    return round(value, digits - 1 - math.floor(math.log10(value)))
-
+from .times import Position, positions_of
+from .variable import Index, Variable, as_text, dtype_of, packing_in, true_scale, with_missing_values
 
 # What a dimension, or a coordinate, is called in its name or its attributes.
 LONGITUDE = "(x|nav_)?(lons?|long)|longitudes?|degrees?_?e(ast)?"
@@ -94,6 +25,8 @@ ACROSS = f"{LONGITUDE}|x|nlon|rlon|geox|grid_longitude|projection_x_(angular_)?c
 DOWN = f"{LATITUDE}|y|nlat|rlat|geoy|grid_latitude|projection_y_(angular_)?coordinate|northing|south_north|rows?"
 _OFF_THE_MAP = "t|z|time|bands?|.+ since .+"
 _MARKS = ("axis", "standard_name", "units", "_CoordinateAxisType")
+
+USUAL_LEEWAY = 0.02  # In cells: how far from its place a centre may lie. The latitudes of a Gaussian grid need that.
 _SAMPLED_LINES = 5  # Of two-dimensional coordinates, which may be as large as the raster.
 
 
@@ -192,11 +125,39 @@ def axes_of(variable: Variable) -> Axes:
     return Axes(variable.dims, variable.shape, y, x, frozenset(flipped))
 
 
+def _dim_called(variable: Variable, pattern: str, dims: Sequence[str]) -> str | None:
+    """By attributes, or else by names. A mark that two dimensions have tells nothing."""
+    coordinates = {dim: one for dim in dims if (one := coordinate_along(variable, dim))}
+    by_attributes = [dim for dim, one in coordinates.items() if _has_attribute(one, pattern)]
+    by_coordinate = [dim for dim, one in coordinates.items() if matches(one.name, pattern)]
+    by_long_name = [dim for dim, one in coordinates.items() if matches(one.text("long_name"), pattern)]
+    by_name = [dim for dim in dims if matches(dim, pattern)]
+    return next((found[0] for found in (by_attributes, by_coordinate, by_long_name, by_name) if len(found) == 1), None)
+
+
+def _may_be_on_the_map(variable: Variable, dim: str) -> bool:
+    coordinate = variable.coordinates.get(dim)
+    if coordinate is None:
+        return not matches(dim, _OFF_THE_MAP)
+    return (
+        coordinate.is_numeric and not _is_marked(coordinate, _OFF_THE_MAP) and "positive" not in coordinate.attributes
+    )
+
+
+def _direction(variable: Variable, dim: str) -> int:
+    """1 if the coordinates rise, -1 if they fall, and 0 if there is no telling."""
+    coordinate = coordinate_along(variable, dim)
+    if coordinate is None or not coordinate.is_numeric:
+        return 0
+    first, last = centres_of(coordinate)[[0, -1]]
+    return int(last > first) - int(last < first)
+
+
 def coordinate_along(variable: Variable, dim: str) -> Variable | None:
     """One that is marked as x or y, or else the one that has the dimension's name."""
     along = [one for one in variable.coordinates.values() if one.dims == (dim,)]
     along.sort(key=lambda one: one.name != dim)
-    marked = (one for one in along if is_marked(one, f"{ACROSS}|{DOWN}") and not counts_cells(one))
+    marked = (one for one in along if _is_marked(one, f"{ACROSS}|{DOWN}") and not counts_cells(one))
     return next(marked, None) or next((one for one in along if one.name == dim), None)
 
 
@@ -221,16 +182,24 @@ def counts_cells(coordinate: Variable) -> bool:
     return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
-def is_marked(coordinate: Variable, pattern: str) -> bool:
-    return _has_attribute(coordinate, pattern) or matches(coordinate.name, pattern)
-
-
 def is_in_degrees(coordinate: Variable, pattern: str) -> bool:
     """Whether it is a true longitude or latitude. Its attributes overrule its name, as on a rotated pole."""
     units, standard_name = coordinate.text("units"), coordinate.text("standard_name")
     if standard_name.startswith(("grid_", "projection_")) or not re.match("deg|$|1$|.*°", units):
         return False
-    return coordinate.is_numeric and is_marked(coordinate, pattern)
+    return coordinate.is_numeric and _is_marked(coordinate, pattern)
+
+
+def _is_lat_lon(coordinate: Variable) -> bool:
+    return is_in_degrees(coordinate, f"{LONGITUDE}|{LATITUDE}")
+
+
+def _is_marked(coordinate: Variable, pattern: str) -> bool:
+    return _has_attribute(coordinate, pattern) or matches(coordinate.name, pattern)
+
+
+def _has_attribute(coordinate: Variable, pattern: str) -> bool:
+    return any(matches(coordinate.text(key), pattern) for key in _MARKS)
 
 
 def matches(mark: str, pattern: str) -> bool:
@@ -274,43 +243,6 @@ def _line(plane: Variable, along: str, across: str, position: int) -> np.ndarray
     return plane.values_at(tuple(slices.get(dim, slice(0, 1)) for dim in plane.dims)).ravel()
 
 
-def _dim_called(variable: Variable, pattern: str, dims: Sequence[str]) -> str | None:
-    """By attributes, or else by names. A mark that two dimensions have tells nothing."""
-    coordinates = {dim: one for dim in dims if (one := coordinate_along(variable, dim))}
-    by_attributes = [dim for dim, one in coordinates.items() if _has_attribute(one, pattern)]
-    by_coordinate = [dim for dim, one in coordinates.items() if matches(one.name, pattern)]
-    by_long_name = [dim for dim, one in coordinates.items() if matches(one.text("long_name"), pattern)]
-    by_name = [dim for dim in dims if matches(dim, pattern)]
-    return next((found[0] for found in (by_attributes, by_coordinate, by_long_name, by_name) if len(found) == 1), None)
-
-
-def _has_attribute(coordinate: Variable, pattern: str) -> bool:
-    return any(matches(coordinate.text(key), pattern) for key in _MARKS)
-
-
-def _is_lat_lon(coordinate: Variable) -> bool:
-    return is_in_degrees(coordinate, f"{LONGITUDE}|{LATITUDE}")
-
-
-def _may_be_on_the_map(variable: Variable, dim: str) -> bool:
-    coordinate = variable.coordinates.get(dim)
-    if coordinate is None:
-        return not matches(dim, _OFF_THE_MAP)
-    return coordinate.is_numeric and not is_marked(coordinate, _OFF_THE_MAP) and "positive" not in coordinate.attributes
-
-
-def _direction(variable: Variable, dim: str) -> int:
-    """1 if the coordinates rise, -1 if they fall, and 0 if there is no telling."""
-    coordinate = coordinate_along(variable, dim)
-    if coordinate is None or not coordinate.is_numeric:
-        return 0
-    first, last = centres_of(coordinate)[[0, -1]]
-    return int(last > first) - int(last < first)
-
-
-## The bands of a variable, and the names of its classes.
-
-
 def bands_of(
     variable: Variable, axes: Axes, numbers: Sequence[int], nodata: float | None, fills_are_missing: bool
 ) -> list[Band]:
@@ -335,21 +267,6 @@ def bands_of(
         return replace(packed, number=number, unit=str(units[number - 1] or ""), description=text, time=time)
 
     return [band(number) for number in numbers]
-
-
-def categories_of(variable: Variable) -> list[Category]:
-    """From CF's flags (section 3.5). With `flag_masks` they are bits, which name no single value."""
-    meanings = variable.attributes.get("flag_meanings", [])
-    names = [as_text(one, variable) for one in np.ravel(meanings).tolist()]
-    names = names[0].split() if len(names) == 1 else names
-    if not names or "flag_masks" in variable.attributes:
-        return []
-    values = variable.numbers("flag_values")
-    if len(values) != len(names):  # Then there is no telling which name belongs to which value.
-        return []
-    if dtype_of(variable).kind == "u":
-        values = [value % 2 ** (8 * variable.dtype.itemsize) for value in values]
-    return sorted(Category(value, value, text) for value, text in zip(values, names))
 
 
 def _correction(variable: Variable) -> float:
@@ -409,3 +326,18 @@ def _named_by_rioxarray(variable: Variable, axes: Axes) -> list[Position]:
     else:
         texts = [""] * len(numbers) if numbers == list(range(1, len(numbers) + 1)) else list(map(str, numbers))
     return [Position(position.time, text) for position, text in zip(positions_of(variable, ["band"]), texts)]
+
+
+def categories_of(variable: Variable) -> list[Category]:
+    """From CF's flags (section 3.5). With `flag_masks` they are bits, which name no single value."""
+    meanings = variable.attributes.get("flag_meanings", [])
+    names = [as_text(one, variable) for one in np.ravel(meanings).tolist()]
+    names = names[0].split() if len(names) == 1 else names
+    if not names or "flag_masks" in variable.attributes:
+        return []
+    values = variable.numbers("flag_values")
+    if len(values) != len(names):  # Then there is no telling which name belongs to which value.
+        return []
+    if dtype_of(variable).kind == "u":
+        values = [value % 2 ** (8 * variable.dtype.itemsize) for value in values]
+    return sorted(Category(value, value, text) for value, text in zip(values, names))

@@ -1,21 +1,16 @@
-"""Where a variable's cells lie: its CRS and its transform."""
+"""Where a variable's cells lie. Its coordinates count first, since slicing leaves a stored transform as it was."""
 
 from __future__ import annotations
 
 import math
-import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from osgeo import osr
 
 from ...errors import TerraburnError
-from ...gdal_utils import guarded
 from ...geo import crs as systems
-from ...geo.crs import as_reference, as_text
 from ...geo.grid import NO_TRANSFORM, Grid
 from ..align import TOLERANCE
 from ..source import Remarks
@@ -24,148 +19,31 @@ from .axes import (
     LONGITUDE,
     USUAL_LEEWAY,
     Axes,
-    Spacing,
     centres_of,
     coordinate_along,
     counts_cells,
     is_in_degrees,
     lat_lon_planes,
-    spacing_of,
     with_plain_lat_lon,
 )
-from .variable import Variable, numbers_in
-
-## The CRS of a variable, and the unit of its axes (CF, section 5.6 and appendix F).
-
-
-_WKT_KEYS = ("crs_wkt", "spatial_ref", "esri_pe_string", "proj:wkt2")
-_CODE_KEYS = ("epsg_code", "proj:code", "proj:epsg", "crs")
-_PROJ_KEYS = ("proj4", "proj4_params", "proj4text", "proj4string", "proj4_string")
-_MAPPING_KEYS = {*_WKT_KEYS, *_PROJ_KEYS, "epsg_code", "grid_mapping_name", "GeoTransform"}
-# GDAL would take any other text for the name of a file, or for an address to ask.
-_DEFINITION = re.compile(r"[A-Za-z_]+ *\[|\{|\+?(proj|init)=|(?i:urn:ogc:|(epsg|esri|ogc|ignf):|wgs ?84$)")
-_LONGEST_QUOTE = 60
-_WGS_84 = {"semi_major_axis": "6378137", "inverse_flattening": "298.257223563"}
-_METRES_IN = {
-    "m|met(er|re)s?": 1.0,
-    "km|kilomet(er|re)s?": 1000.0,
-    "ft|foot|feet|international_f(oo|ee)t": 0.3048,
-    "us[_ ]survey[_ ]f(oo|ee)t|ftus|us-ft": 1200 / 3937,
-}
-_RADIANS_IN = {"rad|radians?": 1.0, "microrad|microradians?": 1e-6}
-_FALSE_ORIGIN = ("false_easting", "false_northing")
-_FARTHEST_ORIGIN = 1e8  # In metres. Some files with axes in kilometres give it in metres all the same.
-
-
-def is_grid_mapping(attributes: Mapping[str, Any]) -> bool:
-    return bool(_MAPPING_KEYS & set(attributes))
-
-
-def mapping_names(attribute: object) -> dict[str, list[str]]:
-    """The variables that `grid_mapping` names, each with the coordinates that it is for if that is stated."""
-    text = str(attribute or "")
-    listed = re.findall(r"(\S+): +(.*?)(?= +\S+:|$)", text.strip())
-    return {name: axes.split() for name, axes in listed} or {name: [] for name in text.split()}
-
-
-def named_mapping(variable: Variable, x: Variable | None) -> str:
-    """The name of the grid mapping that the variable states for the coordinate `x`; empty if it states none."""
-    named = mapping_names(variable.applied.get("grid_mapping") or variable.attributes.get("grid_mapping"))
-    return next((name for name, axes in named.items() if not axes or (x and x.name in axes)), "")
-
-
-def mapping_of(variable: Variable, x: Variable | None) -> Mapping[str, Any]:
-    """The attributes of its grid mapping. Arithmetic in xarray keeps that coordinate, but may drop its mention."""
-    if named := variable.coordinates.get(named_mapping(variable, x)):
-        return named.attributes
-    return next((one.attributes for one in variable.coordinates.values() if is_grid_mapping(one.attributes)), {})
-
-
-def declared_crs(variable: Variable, mapping: Mapping[str, Any], x: Variable | None) -> str:
-    """From WKT, or else a code, CF's own parameters or a PROJ string. Empty if none of them can be read."""
-    stated = {**variable.attributes, **mapping}
-    if isinstance(stated.get("_CRS"), Mapping):  # As GDAL writes it in Zarr.
-        stated["crs_wkt"] = stated["_CRS"].get("wkt")
-
-    def definitions(*keys: str) -> list[str]:
-        texts = (str(stated.get(key) or "").strip() for key in keys)
-        return [f"EPSG:{text}" if text.isdigit() else text for text in texts]
-
-    for definition in [*definitions(*_WKT_KEYS, *_CODE_KEYS), _from_parameters(mapping, x), *definitions(*_PROJ_KEYS)]:
-        if _DEFINITION.match(definition):
-            with suppress(TerraburnError):
-                return as_text(as_reference(definition))
-    return ""
-
-
-def unusable_crs(variable: Variable, mapping: Mapping[str, Any]) -> str:
-    """If `declared_crs` has found none: what the variable states instead, or else nothing."""
-    stated = {**variable.attributes, **mapping}
-    keys = ("grid_mapping_name", *_WKT_KEYS, *_CODE_KEYS, *_PROJ_KEYS)
-    texts = (str(stated.get(key) or "").strip() for key in keys)
-    return next((text[:_LONGEST_QUOTE] for text in texts if text not in ("", "NA")), "")
-
-
-def metres_per_step(coordinate: Variable, mapping: Mapping[str, Any]) -> float | None:
-    """The metres that one unit of an axis stands for; None unless it is a length or a satellite's scanning angle."""
-    height = numbers_in(mapping, "perspective_point_height")
-    radians = radians_per_step(coordinate)
-    return radians * height[0] if radians and height else _size_of(coordinate.text("units"), _METRES_IN)
-
-
-def has_origin_in_other_unit(mapping: Mapping[str, Any], x: Variable | None) -> bool:
-    """Whether its false easting or northing is in another unit than the metre, which GDAL itself does not notice."""
-    is_other_unit = x is not None and metres_per_step(x, mapping) not in (None, 1)
-    return is_other_unit and any(any(numbers_in(mapping, key)) for key in _FALSE_ORIGIN)
-
-
-def radians_per_step(coordinate: Variable) -> float | None:
-    return _size_of(coordinate.text("units"), _RADIANS_IN)
-
-
-def _size_of(units: str, sizes: Mapping[str, float]) -> float | None:
-    """A unit may have a factor before it, as in "100 km"."""
-    for pattern, size in sizes.items():
-        if found := re.fullmatch(rf"(\d+\.?\d*)? *({pattern})", units):
-            return float(found[1] or 1) * size
-    return None
-
-
-def _from_parameters(mapping: Mapping[str, Any], x: Variable | None) -> str:
-    """In metres, although the false origin is stated in the unit of the axes. Empty for an unknown projection."""
-    if "grid_mapping_name" not in mapping or not hasattr(osr.SpatialReference, "ImportFromCF1"):  # Before GDAL 3.9.
-        return ""
-    parameters = {key: ",".join(map(str, np.ravel(value))) for key, value in mapping.items()}
-    metres = (x and metres_per_step(x, mapping)) or 1.0
-    origin = {key: value * metres for key in _FALSE_ORIGIN for value in numbers_in(mapping, key)}
-    if math.hypot(*origin.values()) < _FARTHEST_ORIGIN:
-        parameters.update({key: repr(value) for key, value in origin.items()})
-    if "grid_north_pole_latitude" in parameters and not {"semi_major_axis", "earth_radius"} & set(parameters):
-        parameters |= _WGS_84  # GDAL assumes that for any other projection, but 3.10 does not for a rotated pole.
-    reference = osr.SpatialReference()
-    with suppress(TerraburnError), guarded("read a grid mapping"):
-        reference.ImportFromCF1(parameters)
-        return as_text(reference)
-    return ""
-
-
-## Where a variable's cells lie. Its coordinates count first, since slicing leaves a stored transform as it was.
-
+from .grid_mapping import (
+    declared_crs,
+    has_origin_in_other_unit,
+    is_grid_mapping,  # noqa: F401
+    mapping_of,
+    metres_per_step,
+    named_mapping,
+    radians_per_step,
+    unusable_crs,
+)
+from .variable import Variable
 
 _REGRID = "Put it on an even grid first, as with gdalwarp, CDO's remapcon or xarray's interp."
-_SAME_UNIT = 1e-5  # Files do not tell the two kinds of feet apart.
 _OWN_PLACES = "has a latitude and longitude for each cell (two-dimensional coordinates)"
-
-
-def with_true_coordinates(variable: Variable) -> Variable:
-    """Without coordinates that only number the cells of a stored transform, and with a plain latitude and longitude."""
-    declared = _declared_transform(mapping_of(variable, None))
-    along = {name: one for name, one in variable.coordinates.items() if one.dims == (name,)}
-    numbering = {name for name in variable.dims[-2:] if name in along and counts_cells(along[name])}
-    if declared and abs(declared[1]) != 1 and len(numbering) == 2:
-        kept = {name: one for name, one in variable.coordinates.items() if name not in numbering}
-        return replace(variable, coordinates=kept)
-    return with_plain_lat_lon(variable)
+_SAME_UNIT = 1e-5  # Files do not tell the two kinds of feet apart.
+_MOST_LEEWAY = 0.25  # The leeway for float32, which has too few digits for small cells far from the origin.
+_MOST_PRINTING_ERROR = 0.1  # The leeway for centres that were rounded to two decimals or more.
+_DIGITS = range(1, 13)
 
 
 def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: str = "") -> tuple[Grid, Remarks]:
@@ -190,6 +68,17 @@ def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: s
     notes = [f"Coordinates in {x.text('units')} are multiplied by {factors[0]:.10g}."] if factors[0] != 1 else []
     unplaced = _why_unplaced(variable, mapping, x, y, crs, declared)
     return Grid(*shape, transform, crs), Remarks(notes=tuple(notes), unplaced=unplaced)
+
+
+def with_true_coordinates(variable: Variable) -> Variable:
+    """Without coordinates that only number the cells of a stored transform, and with a plain latitude and longitude."""
+    declared = _declared_transform(mapping_of(variable, None))
+    along = {name: one for name, one in variable.coordinates.items() if one.dims == (name,)}
+    numbering = {name for name in variable.dims[-2:] if name in along and counts_cells(along[name])}
+    if declared and abs(declared[1]) != 1 and len(numbering) == 2:
+        kept = {name: one for name, one in variable.coordinates.items() if name not in numbering}
+        return replace(variable, coordinates=kept)
+    return with_plain_lat_lon(variable)
 
 
 def _own_crs(
@@ -255,54 +144,6 @@ def _to_unit_of_crs(name: str, coordinate: Variable, mapping: Mapping[str, Any],
     return 1.0 if abs(factor - 1) < _SAME_UNIT or is_labelled_by_habit else factor
 
 
-def _transform_of(
-    name: str, coordinates: tuple[Variable, Variable], factors: list[float], declared: tuple[float, ...] | None
-) -> tuple[float, ...]:
-    stated = [Spacing(*declared[:2]), Spacing(declared[3], declared[5])] if declared else [None, None]
-    across, down = map(_spacing_of, (name, name), coordinates, factors, stated)
-    known = across or down
-    if known is None:
-        raise TerraburnError(f"'{name}' has one cell, and nothing tells its size. Take a larger part of it.")
-    # Where nothing tells how wide a single row or column is, its cells are square.
-    x, y = coordinates
-    across = across or _around(x.values[0], factors[0], known.step)
-    down = down or _around(y.values[0], factors[1], known.step)
-    upright = across.edge, across.step, 0.0, down.edge + down.step * y.shape[0], 0.0, -down.step
-    if declared is None or declared[2] == declared[4] == 0:
-        return upright
-    # GDAL gives a rotated raster the coordinates that it would have without its rotation.
-    unrotated = (*declared[:2], 0.0, declared[3], 0.0, declared[5])
-    return declared if np.allclose(upright, unrotated, rtol=0, atol=TOLERANCE * across.step) else upright
-
-
-def _spacing_of(name: str, coordinate: Variable, factor: float, declared: Spacing | None) -> Spacing | None:
-    """In the unit of the CRS. None if there is only one centre, and nothing tells the size of its cell."""
-    centres = centres_of(coordinate)
-    bounds = coordinate.coordinates.get(str(coordinate.attributes.get("bounds")))
-    if bounds and bounds.shape == (len(centres), 2):
-        sizes = np.ptp(bounds.values, axis=1)
-        # A coordinate may lie anywhere within its bounds. Those of the cells at the poles are cut short.
-        shift = np.median(bounds.values.mean(axis=1) - coordinate.values)
-        centres = centres + shift if USUAL_LEEWAY < abs(shift) / np.median(sizes) < 1 else centres
-        declared = Spacing(0, float(sizes[0]) * factor) if len(centres) == 1 and sizes[0] else declared
-    if len(centres) == 1:
-        return _around(centres[0], factor, abs(declared.step)) if declared else None
-    rising = centres[::-1] if centres[0] > centres[-1] else centres
-    spacing = spacing_of(rising, declared and Spacing(declared.edge / factor, declared.step / factor))
-    if spacing is None:
-        steps = np.diff(rising.astype(np.float64))
-        raise TerraburnError(
-            f"The coordinates of '{name}' along '{coordinate.dims[0]}' are not evenly spaced: their steps range from "
-            f"{steps.min():.6g} to {steps.max():.6g}. If they are only out of order, sort them. {_REGRID}"
-        )
-    return Spacing(spacing.edge * factor, spacing.step * factor)
-
-
-def _around(centre: np.generic, factor: float, step: float) -> Spacing:
-    """Of a single cell. Its centre is taken as it is printed, which frees a float32 of its rounding."""
-    return Spacing(float(str(centre)) * factor - step / 2, step)
-
-
 def _check_places_of_cells(variable: Variable, axes: Axes, grid: Grid) -> None:
     """Two-dimensional coordinates must agree with the grid, as those that rioxarray gives a rotated raster do."""
     if grid.transform == NO_TRANSFORM:
@@ -323,3 +164,111 @@ def _corners(plane: Variable, axes: Axes) -> np.ndarray:
     ends = plane.values_at(tuple(slice(None, None, max(size - 1, 1)) for size in plane.shape))
     corners = ends[np.ix_([0, -1], [0, -1])]
     return corners if plane.dims[0] == axes.y else corners.T
+
+
+def _transform_of(
+    name: str, coordinates: tuple[Variable, Variable], factors: list[float], declared: tuple[float, ...] | None
+) -> tuple[float, ...]:
+    stated = [_Spacing(*declared[:2]), _Spacing(declared[3], declared[5])] if declared else [None, None]
+    across, down = map(_spacing_of, (name, name), coordinates, factors, stated)
+    known = across or down
+    if known is None:
+        raise TerraburnError(f"'{name}' has one cell, and nothing tells its size. Take a larger part of it.")
+    # Where nothing tells how wide a single row or column is, its cells are square.
+    x, y = coordinates
+    across = across or _around(x.values[0], factors[0], known.step)
+    down = down or _around(y.values[0], factors[1], known.step)
+    upright = across.edge, across.step, 0.0, down.edge + down.step * y.shape[0], 0.0, -down.step
+    if declared is None or declared[2] == declared[4] == 0:
+        return upright
+    # GDAL gives a rotated raster the coordinates that it would have without its rotation.
+    unrotated = (*declared[:2], 0.0, declared[3], 0.0, declared[5])
+    return declared if np.allclose(upright, unrotated, rtol=0, atol=TOLERANCE * across.step) else upright
+
+
+def _spacing_of(name: str, coordinate: Variable, factor: float, declared: _Spacing | None) -> _Spacing | None:
+    """In the unit of the CRS. None if there is only one centre, and nothing tells the size of its cell."""
+    centres = centres_of(coordinate)
+    bounds = coordinate.coordinates.get(str(coordinate.attributes.get("bounds")))
+    if bounds and bounds.shape == (len(centres), 2):
+        sizes = np.ptp(bounds.values, axis=1)
+        # A coordinate may lie anywhere within its bounds. Those of the cells at the poles are cut short.
+        shift = np.median(bounds.values.mean(axis=1) - coordinate.values)
+        centres = centres + shift if USUAL_LEEWAY < abs(shift) / np.median(sizes) < 1 else centres
+        declared = _Spacing(0, float(sizes[0]) * factor) if len(centres) == 1 and sizes[0] else declared
+    if len(centres) == 1:
+        return _around(centres[0], factor, abs(declared.step)) if declared else None
+    rising = centres[::-1] if centres[0] > centres[-1] else centres
+    spacing = _even_spacing(rising, declared and _Spacing(declared.edge / factor, declared.step / factor))
+    if spacing is None:
+        steps = np.diff(rising.astype(np.float64))
+        raise TerraburnError(
+            f"The coordinates of '{name}' along '{coordinate.dims[0]}' are not evenly spaced: their steps range from "
+            f"{steps.min():.6g} to {steps.max():.6g}. If they are only out of order, sort them. {_REGRID}"
+        )
+    return _Spacing(spacing.edge * factor, spacing.step * factor)
+
+
+def _around(centre: np.generic, factor: float, step: float) -> _Spacing:
+    """Of a single cell. Its centre is taken as it is printed, which frees a float32 of its rounding."""
+    return _Spacing(float(str(centre)) * factor - step / 2, step)
+
+
+class _Spacing(NamedTuple):
+    """The cells along one axis."""
+
+    edge: float  # Where the first cell begins.
+    step: float
+
+    def centres(self, count: int) -> np.ndarray:
+        return self.edge + (np.arange(count) + 0.5) * self.step
+
+
+def _even_spacing(centres: np.ndarray, declared: _Spacing | None) -> _Spacing | None:
+    """The simplest spacing that gives two or more rising centres back despite their rounding; None if uneven.
+
+    `declared` is what the metadata says. Slicing leaves that as it was, so it counts only as far as it fits.
+    """
+    exact = centres.astype(np.float64)
+    if not (np.isfinite(exact).all() and (np.diff(exact) > 0).all()):
+        return None
+    from_middle = np.arange(len(exact)) - (len(exact) - 1) / 2
+    middle = float(exact.mean())
+    step = float(((exact - middle) * from_middle).sum() / (from_middle**2).sum())
+    fitted = _Spacing(middle - step * len(exact) / 2, step)
+
+    def misfit(spacing: _Spacing) -> float:
+        return float(np.abs(spacing.centres(len(exact)) - exact).max())
+
+    largest = np.abs(exact).max()
+    float32_error = float(np.spacing(np.float32(largest))) if (exact.astype(np.float32) == exact).all() else 0.0
+    printed_alike = (digits for digits in _DIGITS[1:] if np.abs(exact.round(digits) - exact).max() <= float32_error)
+    printing_error = min(10.0 ** -next(printed_alike, math.inf), _MOST_PRINTING_ERROR * step)
+    if misfit(fitted) > max(USUAL_LEEWAY * step, min(2 * float32_error, _MOST_LEEWAY * step), printing_error):
+        return None
+    own_error = float32_error / 2 if centres.dtype.itemsize <= 4 and centres.dtype.kind == "f" else 0.0
+    noise = max(2 * misfit(fitted), own_error, 4 * float(np.spacing(largest)))
+    candidates = _simple_spacings(middle, step, len(exact), noise, declared)
+    return next((spacing for spacing in candidates if misfit(spacing) <= noise), fitted)
+
+
+def _simple_spacings(
+    middle: float, step: float, count: int, noise: float, declared: _Spacing | None
+) -> Iterator[_Spacing]:
+    """Spacings near a fitted one that a person would have chosen, the likeliest first."""
+    if declared:
+        size = abs(declared.step)
+        cells_cut_off = round((middle - size * count / 2 - declared.edge) / size)
+        yield _Spacing(declared.edge + cells_cut_off * size, size)
+    # A step is a short decimal, like 0.25, or one over a short decimal, like 1/3600.
+    sizes = (size for digits in _DIGITS for size in (_rounded(step, digits), 1 / _rounded(1 / step, digits)))
+    for size in sizes:
+        if abs(size - step) * (count - 1) / 2 <= noise:
+            edge = middle - size * count / 2
+            yield _Spacing(round(2 * edge / size) * size / 2, size)  # An edge or a centre lies on 0.
+            yield from (_Spacing(round(edge, decimals), size) for decimals in (0, *_DIGITS))
+
+
+def _rounded(value: float, digits: int) -> float:
+    """To so many significant digits."""
+    return round(value, digits - 1 - math.floor(math.log10(value)))

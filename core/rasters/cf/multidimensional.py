@@ -1,110 +1,24 @@
-"""The variables of a netCDF, Zarr or HDF5 file, from GDAL's multidimensional interface."""
+"""A variable of a netCDF, Zarr or HDF5 file as it is stored, from GDAL's multidimensional interface."""
 
 from __future__ import annotations
 
-import base64
-import json
 import os
 import posixpath
 import re
-import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
-from urllib.parse import quote
 
 import numpy as np
 from osgeo import gdal, gdal_array
 
-from ...address import Address, file_on_disk, is_remote
-from ...errors import TerraburnError
+from ...address import Address, file_in, file_on_disk
 from ...gdal_utils import without_exceptions
-from ..vrt import file_in
 from .axes import ACROSS, DOWN, matches
-from .grid import is_grid_mapping, mapping_names
-from .variable import Index, Variable, zarrs_missing_value
-
-## A Zarr store: where it begins, and the attributes of its arrays that GDAL does not hand over.
-
-
-_GROUP_2, _ATTRIBUTES_2, _NODE_3 = ".zgroup", ".zattrs", "zarr.json"
-
-
-class Store(NamedTuple):
-    folder: str
-    is_version_3: bool
-    is_one_array: bool
-
-    @staticmethod
-    def around(description: str) -> tuple[Store, str]:
-        """From the file that describes an array: the outermost group, which has its coordinates, and its name there."""
-        refuse_signed_store(description)
-        folder = array = posixpath.dirname(description.replace("\\", "/"))
-        while (parent := posixpath.dirname(folder)) != folder and _is_group(parent):
-            folder = parent
-        name = array[len(folder) :] or posixpath.splitext(posixpath.basename(array))[0]
-        return Store(folder, description.endswith(_NODE_3), folder == array), name
-
-    @property
-    def name(self) -> str:
-        """GDAL streams chunks from a server, and takes one that fails for one that was never written, without a word.
-
-        Through its cache it asks for them as for any file, so that a failure is retried and reported.
-        """
-        folder = f"/vsicached?file={quote(self.folder, safe='/:@')}" if is_remote(self.folder) else self.folder
-        return f'ZARR:"{folder}"'
-
-    def written_attributes(self, full_name: str) -> Any:
-        if self.is_version_3:
-            return _json_in(f"{self.folder}{full_name}/{_NODE_3}").get("attributes", {})
-        return _json_in(f"{self.folder}{full_name}/{_ATTRIBUTES_2}")
-
-    def all_attributes(self, array: gdal.MDArray, shown: dict[str, Any]) -> dict[str, Any]:
-        """GDAL drops those that it has understood, and gives only some of them back. The array's file has all."""
-        written = self.written_attributes("" if self.is_one_array else array.GetFullName())
-        fill = array.GetNoDataValue() if array.GetDataType().GetClass() == gdal.GEDTC_NUMERIC else None
-        if self.is_version_3:
-            fill = zarrs_missing_value(fill, written)
-        understood = {
-            "units": array.GetUnit() or None,
-            "scale_factor": array.GetScale(),
-            "add_offset": array.GetOffset(),
-        }
-        attributes = {"_FillValue": fill, **understood, **shown, **written}
-        if isinstance(text := attributes["_FillValue"], str) and text.endswith("="):  # As xarray writes a float.
-            (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(text))
-        return {key: value for key, value in attributes.items() if value is not None}
-
-
-def refuse_signed_store(name: str) -> None:
-    """Of a store, or a file in one. GDAL can only stream the chunks behind a query: see `Store.name`."""
-    if is_remote(name) and re.search(r"(?i)(^zarr:|\.zarr\b|\.zarray|zarr\.json).*\?", name):
-        raise TerraburnError(
-            f"'{name}' is a Zarr store behind a signed URL. From those, GDAL reads a chunk that the server fails to "
-            "give as an empty one. Download the store, give its bucket with |credential:, or open it with xarray."
-        )
-
-
-def _is_group(folder: str) -> bool:
-    with without_exceptions(gdal):
-        return any(gdal.VSIStatL(f"{folder}/{name}") for name in (_GROUP_2, _NODE_3, ".zmetadata"))
-
-
-def _json_in(path: str) -> Any:
-    """Empty if there is no such file."""
-    status = gdal.VSIStatL(path)
-    if status is None:
-        return {}
-    file = gdal.VSIFOpenL(path, "rb")
-    try:
-        return json.loads(gdal.VSIFReadL(1, status.size, file))
-    finally:
-        gdal.VSIFCloseL(file)
-
-
-## A variable of a netCDF, Zarr or HDF5 file as it is stored, from GDAL's multidimensional interface.
-
+from .grid_mapping import is_grid_mapping, mapping_names
+from .variable import Index, Variable
+from .zarr_store import ZarrStore
 
 # With both flags, a server that gives no ranges is asked for the whole file.
 KIND = gdal.OF_MULTIDIM_RASTER | gdal.OF_RASTER
@@ -117,7 +31,7 @@ class Location(NamedTuple):
     file: Address
     name: str  # With its groups, unless GDAL has picked the file's only variable.
     driver: str
-    store: Store | None = None
+    store: ZarrStore | None = None
     indexes: tuple[int, ...] = ()  # Along its other dimensions, if the dataset is one slice.
 
 
@@ -132,7 +46,7 @@ def shows_a_variable(dataset: gdal.Dataset, address: Address) -> bool:
 def locate(dataset: gdal.Dataset, address: Address) -> Location:
     driver = dataset.GetDriver().ShortName
     if driver == "Zarr":
-        store, name = Store.around(dataset.GetFileList()[0])
+        store, name = ZarrStore.around(dataset.GetFileList()[0])
         sliced = re.fullmatch(r"(?i:ZARR):.+?((:\d+)+)", address.path)
         indexes = tuple(map(int, sliced[1].split(":")[1:])) if sliced else ()
         return Location(replace(address, path=store.name), name, driver, store, indexes)
@@ -154,6 +68,12 @@ def full_name(file: gdal.Dataset, name: str) -> str:
             return str(found.GetFullName())
     alike = (one for one in _names_in(root) if one.replace(" ", "_") == name)
     return next(alike, name)
+
+
+def _names_in(group: gdal.Group) -> Iterator[str]:
+    yield from (posixpath.join(group.GetFullName(), name) for name in group.GetMDArrayNames() or [])
+    for name in group.GetGroupNames() or []:
+        yield from _names_in(group.OpenGroup(name))
 
 
 def variable_in(file: gdal.Dataset, location: Location) -> Variable:
@@ -206,28 +126,6 @@ def variable_in(file: gdal.Dataset, location: Location) -> Variable:
     )
 
 
-def open_array(file: gdal.Dataset, name: str, options: Sequence[str] = ()) -> gdal.MDArray:
-    """GDAL reports a failure if it cannot read one of the coordinates, such as text in Zarr 3, and goes on without."""
-    root = file.GetRootGroup()
-    with without_exceptions(gdal), gdal.quiet_errors():
-        array = root.OpenMDArrayFromFullname(name, list(options))
-    return array or root.OpenMDArrayFromFullname(name, list(options))  # This raises the cause.
-
-
-def read_array(array: gdal.MDArray, index: Index) -> np.ndarray:
-    spans = [range(*part.indices(dimension.GetSize())) for part, dimension in zip(index, array.GetDimensions())]
-    if array.GetDataType().GetClass() != gdal.GEDTC_NUMERIC:
-        return np.array(array.Read(), object).reshape(array.GetShape())[index]
-    starts, counts, steps = [one.start for one in spans], [len(one) for one in spans], [one.step for one in spans]
-    return np.asarray(array.ReadAsArray(starts, counts, steps))
-
-
-def _names_in(group: gdal.Group) -> Iterator[str]:
-    yield from (posixpath.join(group.GetFullName(), name) for name in group.GetMDArrayNames() or [])
-    for name in group.GetGroupNames() or []:
-        yield from _names_in(group.OpenGroup(name))
-
-
 def _is_usual(name: str) -> bool:
     return matches(name, f"{ACROSS}|{DOWN}|{_USUAL_MAPPING_NAMES}")
 
@@ -277,3 +175,19 @@ def _refuse_truncated(root: gdal.Group, address: Address) -> None:
     needed = sum(one.GetTotalElementsCount() * one.GetDataType().GetSize() for one in numeric)
     if os.path.isfile(path) and os.path.getsize(path) < needed:
         raise RuntimeError(f"its values need {needed:,} bytes, but it ends after {os.path.getsize(path):,}")
+
+
+def open_array(file: gdal.Dataset, name: str, options: Sequence[str] = ()) -> gdal.MDArray:
+    """GDAL reports a failure if it cannot read one of the coordinates, such as text in Zarr 3, and goes on without."""
+    root = file.GetRootGroup()
+    with without_exceptions(gdal), gdal.quiet_errors():
+        array = root.OpenMDArrayFromFullname(name, list(options))
+    return array or root.OpenMDArrayFromFullname(name, list(options))  # This raises the cause.
+
+
+def read_array(array: gdal.MDArray, index: Index) -> np.ndarray:
+    spans = [range(*part.indices(dimension.GetSize())) for part, dimension in zip(index, array.GetDimensions())]
+    if array.GetDataType().GetClass() != gdal.GEDTC_NUMERIC:
+        return np.array(array.Read(), object).reshape(array.GetShape())[index]
+    starts, counts, steps = [one.start for one in spans], [len(one) for one in spans], [one.step for one in spans]
+    return np.asarray(array.ReadAsArray(starts, counts, steps))

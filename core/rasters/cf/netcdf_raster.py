@@ -11,7 +11,8 @@ import re
 import threading
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from weakref import WeakKeyDictionary
 
@@ -24,7 +25,7 @@ from ...geo.grid import NO_TRANSFORM, Grid, Window
 from .. import gdal_band, huge_blocks
 from ..align import Placement
 from ..band import Band, Cells
-from ..gdal_raster import GdalRaster, Handles
+from ..gdal_raster import GdalRaster, HandlePool
 from ..huge_blocks import HugeBlock, Unpacker
 from ..source import Block, Category, Layer, RasterFile, Remarks, numbers_to_open, remarks_on_bands, warned_by_gdal
 from .axes import Axes, axes_of, bands_of, categories_of
@@ -37,23 +38,6 @@ SMALLEST_CACHE_BYTES = 2**24  # Of decoded chunks, in any release of the netCDF 
 # The lock costs nothing, since GDAL lets only one thread into the library anyway.
 _NETCDF_LOCK = threading.Lock()
 _arrays: WeakKeyDictionary[gdal.Dataset, gdal.MDArray] = WeakKeyDictionary()  # Opening one anew empties its cache.
-
-
-@dataclass(frozen=True)
-class _Layers:
-    """Some bands of the variable that share their chunks. Windows count the rows and columns as they are stored."""
-
-    layers: tuple[int, ...]
-    raster: CfRaster = field(compare=False)
-
-    @property
-    def dtypes(self) -> list[np.dtype]:
-        return [self.raster.bands[0].dtype] * len(self.layers)
-
-    def read(self, dataset: gdal.Dataset, window: Window) -> list[np.ndarray]:
-        cube = np.empty((len(self.layers), *window.shape), self.dtypes[0])
-        self.raster.fill(cube, dataset, self.layers, window)
-        return list(cube)
 
 
 class CfRaster:
@@ -73,7 +57,7 @@ class CfRaster:
         self._classic = classic
         self.name, self.operation, self.files = classic.name, classic.operation, classic.files
         self._address, self._is_netcdf = location.file, location.driver == "netCDF"
-        self._handles = Handles(location.file, KIND, keeps_open)
+        self._handles = HandlePool(location.file, KIND, keeps_open)
         self._handles.may_change_threads = True
         self._unpacker = Unpacker(location.file, KIND)
         with location.file.opening() as warnings, location.file.open(KIND) as file:
@@ -109,26 +93,9 @@ class CfRaster:
             self._fill_from_huge_chunks(as_stored, layers, self._axes.stored(window))
         else:
             with self._handles.one() as dataset:
-                self.fill(as_stored, dataset, layers, self._axes.stored(window))
+                self._fill(as_stored, dataset, layers, self._axes.stored(window))
         stored = dict(zip(layers, cube))
         return [band.cells(stored[band.number - 1]) for band in bands]
-
-    def fill(self, cube: np.ndarray, dataset: gdal.Dataset, layers: Sequence[int], window: Window) -> None:
-        """Read rising layers, with rows and columns as they are stored. Each chunk is decoded once."""
-        array = self._array_in(dataset)
-        chunks_per_piece = max(gdal_band.PIECE_BYTES // self._chunk_bytes, 1)
-        pieces = list(gdal_band.pieces_of(window, self._chunk, chunks_per_piece))
-        place_of = {layer: place for place, layer in enumerate(layers)}
-        for sharing in self._sharing_chunks(layers):
-            slabs = list(self._axes.slabs(sharing))
-            turn = _NETCDF_LOCK if self._is_netcdf and len(slabs) > 1 else nullcontext()
-            for piece in pieces:
-                rows, columns = piece.slices_in(window)
-                with turn, self._address.reading_chunks():
-                    for slab in slabs:
-                        cells = read_array(array, self._stored_axes.index(slab, piece))
-                        first = place_of[slab.start]
-                        cube[first : first + len(slab), rows, columns] = self._stored_axes.upright(cells)
 
     def is_empty(self, window: Window) -> bool:
         return False
@@ -174,6 +141,23 @@ class CfRaster:
         bands = axes.bands_per_chunk(sides) if len(self.bands) > 1 else 1
         return Block(height, width, bands), math.prod(sides) * array.GetDataType().GetSize()
 
+    def _fill(self, cube: np.ndarray, dataset: gdal.Dataset, layers: Sequence[int], window: Window) -> None:
+        """Read rising layers, with rows and columns as they are stored. Each chunk is decoded once."""
+        array = self._array_in(dataset)
+        chunks_per_piece = max(gdal_band.PIECE_BYTES // self._chunk_bytes, 1)
+        pieces = list(gdal_band.pieces_of(window, self._chunk, chunks_per_piece))
+        place_of = {layer: place for place, layer in enumerate(layers)}
+        for sharing in self._sharing_chunks(layers):
+            slabs = list(self._axes.slabs(sharing))
+            turn = _NETCDF_LOCK if self._is_netcdf and len(slabs) > 1 else nullcontext()
+            for piece in pieces:
+                rows, columns = piece.slices_in(window)
+                with turn, self._address.reading_chunks():
+                    for slab in slabs:
+                        cells = read_array(array, self._stored_axes.index(slab, piece))
+                        first = place_of[slab.start]
+                        cube[first : first + len(slab), rows, columns] = self._stored_axes.upright(cells)
+
     def _array_in(self, dataset: gdal.Dataset) -> gdal.MDArray:
         if dataset not in _arrays:
             # Tiles are counted from the top, so in a file that is stored bottom-up they straddle two chunks.
@@ -193,7 +177,13 @@ class CfRaster:
             for uncut in window.snapped(self._chunk.shape).blocks(self._chunk.shape) if wanted else ():
                 chunk, piece = uncut.overlap(self.grid.window) or uncut, uncut.overlap(window) or uncut
                 targets = {index: cells[piece.slices_in(window)] for index, cells in wanted.items()}
-                self._unpacker.copy(HugeBlock(chunk, is_sequential=False), _Layers(sharing, self), piece, targets)
+                decode = partial(self._decode, sharing)
+                self._unpacker.copy(HugeBlock(chunk, is_sequential=False), sharing, decode, piece, targets)
+
+    def _decode(self, layers: Sequence[int], dataset: gdal.Dataset, window: Window) -> list[np.ndarray]:
+        cube = np.empty((len(layers), *window.shape), self.bands[0].dtype)
+        self._fill(cube, dataset, layers, window)
+        return list(cube)
 
     def _is_shown_as_read(self, variable: Variable) -> bool:
         """Whether the classic driver gives the same stored values in the same places."""

@@ -1,4 +1,4 @@
-"""A variable as it is stored, and what its numbers mean: which are missing, and how they are packed."""
+"""A variable, and what its stored numbers mean: which are missing, and how they are packed (CF, 2.5.1 and 8.1)."""
 
 from __future__ import annotations
 
@@ -13,17 +13,35 @@ import numpy as np
 
 from ...errors import TerraburnError
 from ...parameters import Interval, Number
-from ..band import Band, fitted
+from ..band import Band
+from ..nodata import fitted
 
-## A variable as it is stored: its dimensions, attributes and coordinates, with no convention applied yet.
-
+RANGE_KEYS = ("valid_range", "valid_min", "valid_max")
+_MISSING_KEYS = ("_FillValue", "missing_value", "nodata")
+# What the netCDF library puts in cells that were never written. Its manual says to take any byte for a value.
+_DEFAULT_FILLS = {
+    "i2": -32767,
+    "u2": 65535,
+    "i4": -2147483647,
+    "u4": 4294967295,
+    "i8": -9223372036854775806,
+    "u8": 18446744073709551614,
+    "f4": 9.969209968386869e36,
+    "f8": 9.969209968386869e36,
+}
+# NASA's products of reflectance and of vegetation indices state the number to divide by.
+_PRODUCTS_THAT_DIVIDE = r"(m[oy]d|vnp|vj\d)(09|13).*"
+_UNITS_OF_RATIOS = ("reflectance", "ndvi", "evi", "evi2")
+_DIVISORS = (10, 100, 1000, 10_000)
+_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
 
 Index = tuple[slice, ...]
-_NUMBER = re.compile(r"(?<![\w.])[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|nan)", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
 class Variable:
+    """As it is stored: its dimensions, attributes and coordinates, with no convention applied yet."""
+
     name: str
     dims: tuple[str, ...]
     shape: tuple[int, ...]
@@ -69,12 +87,6 @@ class Variable:
         return np.where(is_missing, np.nan, values) if is_missing.any() else values
 
 
-def packing_in(attributes: Mapping[str, Any]) -> tuple[float, float]:
-    """The scale and the offset."""
-    scales, offsets = (numbers_in(attributes, key) for key in ("scale_factor", "add_offset"))
-    return (scales or [1])[0] or 1, (offsets or [0])[0]
-
-
 def numbers_in(attributes: Mapping[str, Any], key: str) -> list[Number]:
     """An attribute of any number of numbers, which may stand in text like "0 - 100" or "-9999.f".
 
@@ -85,26 +97,30 @@ def numbers_in(attributes: Mapping[str, Any], key: str) -> list[Number]:
     return [int(text) if text.lstrip("+-").isdigit() else float(text) for text in texts]
 
 
-## What a variable's stored numbers mean: which are missing, and how they are packed (CF, sections 2.5.1 and 8.1).
+def as_text(value: object, variable: Variable) -> str:
+    """An attribute or a coordinate's value, which may be bytes."""
+    try:
+        return value.decode() if isinstance(value, bytes) else str(value)
+    except UnicodeDecodeError as error:
+        raise TerraburnError(
+            f"'{variable.name}' has the text {value!r}, which is not UTF-8 as its format demands. "
+            "Save the text anew, as with ncatted, or decode it in xarray with str.decode and its encoding."
+        ) from error
 
 
-RANGE_KEYS = ("valid_range", "valid_min", "valid_max")
-_MISSING_KEYS = ("_FillValue", "missing_value", "nodata")
-# What the netCDF library puts in cells that were never written. Its manual says to take any byte for a value.
-_DEFAULT_FILLS = {
-    "i2": -32767,
-    "u2": 65535,
-    "i4": -2147483647,
-    "u4": 4294967295,
-    "i8": -9223372036854775806,
-    "u8": 18446744073709551614,
-    "f4": 9.969209968386869e36,
-    "f8": 9.969209968386869e36,
-}
-# NASA's products of reflectance and of vegetation indices state the number to divide by.
-_PRODUCTS_THAT_DIVIDE = r"(m[oy]d|vnp|vj\d)(09|13).*"
-_UNITS_OF_RATIOS = ("reflectance", "ndvi", "evi", "evi2")
-_DIVISORS = (10, 100, 1000, 10_000)
+def packing_in(attributes: Mapping[str, Any]) -> tuple[float, float]:
+    """The scale and the offset."""
+    scales, offsets = (numbers_in(attributes, key) for key in ("scale_factor", "add_offset"))
+    return (scales or [1])[0] or 1, (offsets or [0])[0]
+
+
+def true_scale(scale: float, offset: float, attributes: Mapping[str, Any]) -> float:
+    """The factor that a scale stands for, given the attributes of its variable and its file."""
+    if scale not in _DIVISORS or offset:
+        return scale
+    texts = {key.lower(): str(value).strip().lower() for key, value in attributes.items()}
+    divides = texts.get("units") in _UNITS_OF_RATIOS or re.fullmatch(_PRODUCTS_THAT_DIVIDE, texts.get("shortname", ""))
+    return 1 / scale if divides else scale
 
 
 def dtype_of(variable: Variable) -> np.dtype:
@@ -118,24 +134,6 @@ def dtype_of(variable: Variable) -> np.dtype:
     reaches_past_a_signed_byte = dtype == np.int8 and isinstance(highest, int) and 127 < highest <= 255
     is_unsigned = dtype.kind != "i" or variable.text("_Unsigned") == "true" or reaches_past_a_signed_byte
     return np.dtype(f"{'u' if is_unsigned else 'i'}{dtype.itemsize}")
-
-
-def true_scale(scale: float, offset: float, attributes: Mapping[str, Any]) -> float:
-    """The factor that a scale stands for, given the attributes of its variable and its file."""
-    if scale not in _DIVISORS or offset:
-        return scale
-    texts = {key.lower(): str(value).strip().lower() for key, value in attributes.items()}
-    divides = texts.get("units") in _UNITS_OF_RATIOS or re.fullmatch(_PRODUCTS_THAT_DIVIDE, texts.get("shortname", ""))
-    return 1 / scale if divides else scale
-
-
-def zarrs_missing_value(fill_value: Any, attributes: Mapping[str, Any]) -> Any:
-    """What the fill value of an array of version 3 declares to be missing, or None.
-
-    Each array must have one, which is 0 unless it is chosen. Only GDAL, known by its CRS, writes a nodata of 0 there.
-    """
-    is_chosen = fill_value is not None and (fill_value != 0 or "_CRS" in attributes)
-    return fill_value if is_chosen and "_FillValue" not in attributes else None
 
 
 def with_missing_values(band: Band, variable: Variable) -> Band:
@@ -170,6 +168,15 @@ def outside_valid_range(attributes: Mapping[str, Any], band: Band) -> list[Inter
     low, high = _valid_range(attributes)
     is_of_stored_values = not band.is_scaled or all(math.isinf(end) or end == round(end) for end in (low, high))
     return _beyond(low, high, band.dtype) if low < high and is_of_stored_values else []
+
+
+def zarrs_missing_value(fill_value: Any, attributes: Mapping[str, Any]) -> Any:
+    """What the fill value of an array of version 3 declares to be missing, or None.
+
+    Each array must have one, which is 0 unless it is chosen. Only GDAL, known by its CRS, writes a nodata of 0 there.
+    """
+    is_chosen = fill_value is not None and (fill_value != 0 or "_CRS" in attributes)
+    return fill_value if is_chosen and "_FillValue" not in attributes else None
 
 
 def _never_written(variable: Variable, band: Band) -> list[Interval]:

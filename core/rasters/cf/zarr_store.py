@@ -1,0 +1,89 @@
+"""A Zarr store: where it begins, how it is read from a server, and the attributes that GDAL does not hand over."""
+
+from __future__ import annotations
+
+import base64
+import json
+import posixpath
+import re
+import struct
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from osgeo import gdal
+
+from ...address import is_remote
+from ...errors import TerraburnError
+from ...gdal_utils import VirtualFile, without_exceptions
+from .variable import zarrs_missing_value
+
+_GROUP_2, _ATTRIBUTES_2, _NODE_3 = ".zgroup", ".zattrs", "zarr.json"
+
+
+class ZarrStore(NamedTuple):
+    folder: str
+    is_version_3: bool
+    is_one_array: bool
+
+    @staticmethod
+    def around(description: str) -> tuple[ZarrStore, str]:
+        """From the file that describes an array: the outermost group, which has its coordinates, and its name there."""
+        refuse_signed_store(description)
+        folder = array = posixpath.dirname(description.replace("\\", "/"))
+        while (parent := posixpath.dirname(folder)) != folder and _is_group(parent):
+            folder = parent
+        name = array[len(folder) :] or posixpath.splitext(posixpath.basename(array))[0]
+        return ZarrStore(folder, description.endswith(_NODE_3), folder == array), name
+
+    @property
+    def name(self) -> str:
+        """GDAL streams chunks from a server, and takes one that fails for one that was never written, without a word.
+
+        Through its cache it asks for them as for any file, so that a failure is retried and reported.
+        """
+        folder = f"/vsicached?file={quote(self.folder, safe='/:@')}" if is_remote(self.folder) else self.folder
+        return f'ZARR:"{folder}"'
+
+    def written_attributes(self, full_name: str) -> Any:
+        if self.is_version_3:
+            return _json_in(f"{self.folder}{full_name}/{_NODE_3}").get("attributes", {})
+        return _json_in(f"{self.folder}{full_name}/{_ATTRIBUTES_2}")
+
+    def all_attributes(self, array: gdal.MDArray, shown: dict[str, Any]) -> dict[str, Any]:
+        """GDAL drops those that it has understood, and gives only some of them back. The array's file has all."""
+        written = self.written_attributes("" if self.is_one_array else array.GetFullName())
+        fill = array.GetNoDataValue() if array.GetDataType().GetClass() == gdal.GEDTC_NUMERIC else None
+        if self.is_version_3:
+            fill = zarrs_missing_value(fill, written)
+        understood = {
+            "units": array.GetUnit() or None,
+            "scale_factor": array.GetScale(),
+            "add_offset": array.GetOffset(),
+        }
+        attributes = {"_FillValue": fill, **understood, **shown, **written}
+        if isinstance(text := attributes["_FillValue"], str) and text.endswith("="):  # As xarray writes a float.
+            (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(text))
+        return {key: value for key, value in attributes.items() if value is not None}
+
+
+def refuse_signed_store(name: str) -> None:
+    """Of a store, or a file in one. GDAL can only stream the chunks behind a query: see `ZarrStore.name`."""
+    if is_remote(name) and re.search(r"(?i)(^zarr:|\.zarr\b|\.zarray|zarr\.json).*\?", name):
+        raise TerraburnError(
+            f"'{name}' is a Zarr store behind a signed URL. From those, GDAL reads a chunk that the server fails to "
+            "give as an empty one. Download the store, give its bucket with |credential:, or open it with xarray."
+        )
+
+
+def _is_group(folder: str) -> bool:
+    with without_exceptions(gdal):
+        return any(gdal.VSIStatL(f"{folder}/{name}") for name in (_GROUP_2, _NODE_3, ".zmetadata"))
+
+
+def _json_in(path: str) -> Any:
+    """Empty if there is no such file."""
+    status = gdal.VSIStatL(path)
+    if status is None:
+        return {}
+    with VirtualFile(path) as file:
+        return json.loads(file.read(status.size))
