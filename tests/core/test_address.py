@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
@@ -82,8 +83,7 @@ def test_a_source_with_a_secret_is_read_and_the_secret_goes_nowhere(make, server
     assert gdal.GetPathSpecificOption("/vsis3/bucket/dem.tif", "AWS_ACCESS_KEY_ID") == "nobody"
 
 
-@pytest.mark.parametrize("make", SOURCES)
-@pytest.mark.parametrize("fault", ["lost", "cut", "denied", "band"])
+@crossed(make=SOURCES, fault=["lost", "cut", "denied", "band"])
 def test_no_error_shows_a_secret(fault, make, server, capfd):
     source = make(server, "lost.tif" if fault == "lost" else "dem.tif")
     if fault == "cut":

@@ -6,7 +6,7 @@ from osgeo import gdal, ogr
 
 from terraburn.core import TerraburnError, zonal_statistics
 
-from helpers import raster
+from helpers import raster, sweep
 
 
 def names(prepare):
@@ -41,7 +41,8 @@ def test_an_arcgis_table():
 
 
 @pytest.mark.parametrize("ending", ["tif", "vrt", "img"])
-def test_names_are_found_whichever_handle_is_asked(ending):
+@pytest.mark.parametrize("tries", [3, sweep(20)])
+def test_names_are_found_whichever_handle_is_asked(ending, tries):
     with gdal.Open(raster("plain.tif", np.arange(64).reshape(8, 8) % 2, "u1"), gdal.GA_Update) as dataset:
         table = gdal.RasterAttributeTable()
         table.CreateColumn("Class", gdal.GFT_String, gdal.GFU_Name)
@@ -50,7 +51,7 @@ def test_names_are_found_whichever_handle_is_asked(ending):
         dataset.GetRasterBand(1).SetDefaultRAT(table)
         dataset.GetRasterBand(1).SetCategoryNames(["sea", "land"])
     gdal.Translate(f"cover.{ending}", "plain.tif")
-    for _ in range(20):
+    for _ in range(tries):
         table = zonal_statistics(groupers=f"cover.{ending}", tile_size=2, threads=4)
         assert table["cover_label"].tolist() == ["sea", "land"]
 

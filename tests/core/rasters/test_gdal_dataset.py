@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import shapely
+from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features, burn_rivers, zonal_statistics
@@ -38,8 +39,7 @@ OPENERS = [
 ]
 
 
-@pytest.mark.parametrize("opened", OPENERS)
-@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])
+@crossed(opened=OPENERS, output=["out.tif", "out.vrt", "out.cog.tif"])
 def test_a_burn(opened, output):
     dem, mask = opened(raster("dem.tif", DEM, "f4", nodata=-1)), opened(raster("mask.tif", MASK, "u1"))
     burn(dem, mask, output, tile_size=2)

@@ -8,12 +8,16 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+from combinations import crossed
+from cubes import PLACE, cube, days
+from open_files import room_for
 from osgeo import gdal, ogr, osr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
+from terraburn.core.rasters import huge_blocks
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import TILED, box, raster, read, snapshot, vector
+from helpers import TILED, box, raster, read, snapshot, sweep, vector
 
 CELLS = np.random.default_rng(0).integers(1, 999, (48, 48)).astype("f4")
 
@@ -69,8 +73,7 @@ SOURCES = {
 }
 
 
-@pytest.mark.parametrize("output", ["out.tif", "résultat & co.vrt"])
-@pytest.mark.parametrize("kind", SOURCES)
+@crossed(output=["out.tif", "résultat & co.vrt"], kind=SOURCES)
 def test_sources(kind, output):
     source, mask = SOURCES[kind](), raster("mask.tif", np.tri(48), "u1")
     burn(source, mask, output, tile_size=32, threads=3)
@@ -179,7 +182,8 @@ def test_an_overlay_on_a_mosaic_that_lacks_a_source_is_refused():
         burn(lacking_a_source()[0], raster("mask.tif", np.pad([[1]], (0, 47)), "u1"), "out.vrt", tile_size=16)
 
 
-def test_fifty_runs_leave_no_handle_cache_or_setting_behind():
+@pytest.mark.parametrize("runs", [2, sweep(50)])
+def test_runs_leave_no_handle_cache_or_setting_behind(runs):
     dem, mask, zones = mosaic(), raster("mask.tif", np.tri(48), "u1"), vector("z.gpkg", [box(0, 0, 9, 9)])
 
     def run():
@@ -205,7 +209,31 @@ def test_fifty_runs_leave_no_handle_cache_or_setting_behind():
         before = state()
         run()
         handles = psutil.Process().num_fds()
-        for _ in range(50):
+        for _ in range(runs):
             run()
         assert state() == before
         assert psutil.Process().num_fds() <= handles
+
+
+@pytest.mark.parametrize("kind", ["GeoTIFF", "huge blocks", "netCDF"])
+def test_more_rasters_than_may_be_open(kind, monkeypatch):
+    count, room = 44, 40
+    if kind == "huge blocks":
+        monkeypatch.setattr(huge_blocks, "HUGE_CELLS", 3)
+    cells = [np.full((1, 2, 2), day) for day in range(count)]
+    if kind == "netCDF":
+        paths = [cube(f"v{day}.nc", cells[day], time=days(day)) for day in range(count)]
+    else:
+        paths = [raster(f"v{day}.tif", cells[day], **PLACE) for day in range(count)]
+    groupers = raster("g.tif", np.ones((2, 2)), **PLACE)
+    zonal_statistics(paths[:2], groupers)
+    with room_for(room):
+        table = zonal_statistics(paths, groupers, tile_size=1, threads=3)
+    assert [table[f"v{day}_sum"][0] for day in range(count)] == [4 * day for day in range(count)]
+
+
+def test_a_process_that_can_open_no_file_does_not_blame_it():
+    path = raster("v.tif", [1])
+    zonal_statistics(path, path)
+    with room_for(0), pytest.raises(TerraburnError, match="limit on open files"):
+        zonal_statistics(path, path)

@@ -14,7 +14,7 @@ from terraburn.core import TerraburnError, burn
 from terraburn.core.outputs import overlay
 from terraburn.core.rasters import huge_blocks
 
-from helpers import raster, read
+from helpers import raster, read, sweep
 
 SEEDS = int(os.environ.get("TERRABURN_SEEDS", 2))
 CELLS = np.random.default_rng(0).integers(10, 99, (8, 12))
@@ -36,9 +36,9 @@ def mutated(valid, chance):
     return valid[: value.start()] + chance.choice(WORDS) + valid[value.end() :]
 
 
-@pytest.mark.parametrize("seed", range(SEEDS))
+@pytest.mark.parametrize(("seed", "mutations"), [(0, 15), *(sweep(seed, 40) for seed in range(SEEDS))])
 @pytest.mark.parametrize("victim", ["top.vrt", "lower.vrt"])
-def test_a_mutated_stack_of_overlays(victim, seed, monkeypatch):
+def test_a_mutated_stack_of_overlays(victim, seed, mutations, monkeypatch):
     monkeypatch.setattr(huge_blocks, "HUGE_CELLS", 20)  # So that the parts are searched for huge blocks.
     dem, keywords = raster("dem.tif", CELLS, "i2", -1, crs=None), {"method": "relative", "burn_values": 1, "threads": 1}
     with monkeypatch.context() as released:  # Those overlays lay on each other, and noted nothing of their DEM.
@@ -48,7 +48,7 @@ def test_a_mutated_stack_of_overlays(victim, seed, monkeypatch):
         burn("lower.vrt", raster("mask.tif", [[0] * 7 + [1]], "u1", crs=None), "top.vrt", **keywords)
     mask = raster("mask.tif", [0], "u1", crs=None)
     valid, chance, burned = Path(victim).read_bytes(), random.Random(seed), 0
-    for _ in range(40):
+    for _ in range(mutations):
         content = mutated(valid, chance)
         Path(victim).write_bytes(content)
         change = set(content.splitlines()) ^ set(valid.splitlines())

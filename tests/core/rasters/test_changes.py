@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features
@@ -59,10 +60,9 @@ def inputs(in_own_folder):
     raster("mask.tif", np.tri(48, k=-20), "u1", options=UNCOMPRESSED)
 
 
-@pytest.mark.parametrize("change", CHANGES)
-@pytest.mark.parametrize(
-    ("victim", "output", "phase"),
-    [
+@crossed(
+    change=CHANGES,
+    victim__output__phase=[
         ("dem.tif", "out.tif", "Starting"),
         ("dem.tif", "out.tif", "Burning"),
         ("dem.tif", "out.tif", "Finishing the file"),

@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 import psutil
 import pytest
+from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import Cancelled, TerraburnError, burn, zonal_statistics
@@ -32,13 +33,13 @@ def small_limits(monkeypatch):
 @pytest.fixture
 def decoded(monkeypatch):
     """How many cells the unpackers ask GDAL for, by file."""
-    counts, read_uncached = Counter(), huge_blocks.read_uncached
+    counts, decode = Counter(), GdalRaster._decode_bands
 
-    def counting(dataset, band, window):
+    def counting(source, place, dataset, window):
         counts[os.path.basename(dataset.GetDescription())] += window.height * window.width
-        return read_uncached(dataset, band, window)
+        return decode(source, place, dataset, window)
 
-    monkeypatch.setattr(huge_blocks, "read_uncached", counting)
+    monkeypatch.setattr(GdalRaster, "_decode_bands", counting)
     return counts
 
 
@@ -127,9 +128,8 @@ def test_zonal_statistics_decode_their_inputs_once(decoded):
     assert table["dem_sum"].tolist() == [CELLS[:1024].sum(), CELLS[1024:].sum()]
 
 
-@pytest.mark.parametrize("dtype", ["u1", "f4"])
-@pytest.mark.parametrize("interleave", ["PIXEL", "BAND"])
 @pytest.mark.parametrize("has_mask", [False, True])
+@crossed(dtype=["u1", "f4"], interleave=["PIXEL", "BAND"])
 def test_several_bands_and_a_mask(has_mask, interleave, dtype):
     cube = np.stack([CELLS, CELLS // 2, CELLS // 3])
     strips = ["BLOCKYSIZE=1024"] if has_mask else []  # GDAL cannot write a mask of one strip.
@@ -171,12 +171,12 @@ def test_no_room_in_the_temporary_folder():
 def test_cancelling_does_not_wait_for_the_end_of_a_split_strip(monkeypatch):
     steps, is_stopped, stop = [], threading.Event(), huge_blocks.Unpacker.stop
 
-    def one_step(_dataset, _band, window):
+    def one_step(_source, _place, _dataset, window):
         steps.append(window)
         assert is_stopped.wait(60)
-        return np.zeros(window.shape, "u1")
+        return [np.zeros(window.shape, "u1")]
 
-    monkeypatch.setattr(huge_blocks, "read_uncached", one_step)
+    monkeypatch.setattr(GdalRaster, "_decode_bands", one_step)
     monkeypatch.setattr(huge_blocks.Unpacker, "stop", lambda unpacker: stop(unpacker) or is_stopped.set())
     inputs = LAYOUTS["split strip"](), raster("mask.tif", [1], "u1")
     threads = threading.active_count()
@@ -186,14 +186,14 @@ def test_cancelling_does_not_wait_for_the_end_of_a_split_strip(monkeypatch):
 
 
 def test_cancelling_does_not_wait_for_a_block_that_gdal_is_decoding(monkeypatch):
-    decoders, may_finish, read_uncached = [], threading.Event(), huge_blocks.read_uncached
+    decoders, may_finish, decode = [], threading.Event(), GdalRaster._decode_bands
 
     def slowly(*arguments):
         decoders.append(threading.current_thread())
         may_finish.wait(60)
-        return read_uncached(*arguments)
+        return decode(*arguments)
 
-    monkeypatch.setattr(huge_blocks, "read_uncached", slowly)
+    monkeypatch.setattr(GdalRaster, "_decode_bands", slowly)
     inputs = LAYOUTS["one strip"](), raster("mask.tif", [1], "u1")
     with pytest.raises(Cancelled):
         burn(*inputs, "out.tif", tile_size=128, threads=4, progress=lambda *_: not decoders)

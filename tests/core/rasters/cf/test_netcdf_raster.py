@@ -16,6 +16,7 @@ import rioxarray
 import shapely
 import xarray as xr
 import zarr
+from combinations import crossed
 from osgeo import gdal, gdal_array, osr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
@@ -25,7 +26,7 @@ from terraburn.core.rasters.cf import netcdf_raster
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.source import read_values
 
-from helpers import UTM, info, raster, read, reference, vector
+from helpers import UTM, info, raster, read, reference, seeds, vector
 from servers import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore::xarray.SerializationWarning", "ignore::DeprecationWarning")
@@ -33,6 +34,7 @@ EAST, NORTH = {"units": "degrees_east"}, {"units": "degrees_north"}
 SQUARE = np.array([[1, 2], [3, 4]], "f4")
 LAT_LON = {"lat": ("lat", [51.5, 50.5], NORTH), "lon": ("lon", [10.5, 11.5], EAST)}
 IN_METRES = {"y": ("y", [1500.0, 500], {"units": "m"}), "x": ("x", [500.0, 1500], {"units": "m"})}
+WAYS_TO_GIVE = ["path", "GDAL", "xarray", "undecoded"]
 needs_zarr_3 = pytest.mark.skipif("zarr 3" not in fields.FORMATS, reason="This GDAL cannot read it.")
 
 
@@ -58,7 +60,7 @@ def values_of(given, band=1):
     return read_values(source, source.grid.window)
 
 
-@pytest.fixture(params=["path", "GDAL", "xarray", "undecoded"])
+@pytest.fixture(params=WAYS_TO_GIVE)
 def given(request):
     def given(path):
         if request.param == "path":
@@ -71,7 +73,7 @@ def given(request):
     return given
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", seeds(8, 60))
 def test_one_field_written_in_many_ways(seed):
     field = fields.written(seed)
     undecoded = {"mask_and_scale": False, "decode_times": False}
@@ -134,10 +136,9 @@ def test_the_valid_range_can_be_turned_off():
     assert values_of(row([1, 9], "i2", valid_max=np.int16(5)) + "|option:HONOUR_VALID_RANGE=NO").tolist() == [[1, 9]]
 
 
-@pytest.mark.parametrize("chunks", [None, 1])
-@pytest.mark.parametrize(
-    "to_celsius",
-    [
+@crossed(
+    chunks=[None, 1],
+    to_celsius=[
         lambda kelvin: (kelvin - 273).assign_attrs(kelvin.attrs),
         lambda kelvin: kelvin.copy(data=kelvin.data - 273),
         lambda kelvin: xr.DataArray(kelvin.data - 273, {"lat": [0.5], "lon": [0.5, 1.5]}, attrs=kelvin.attrs).rename(
@@ -166,8 +167,7 @@ def test_rioxarray_makes_floats_of_a_range_of_stored_values():
         np.testing.assert_equal(values_of(array), [[0, 1], [NAN, 0.5]])
 
 
-@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif", "out.nc"])
-@pytest.mark.parametrize("dims", [("lat", "lon"), ("lon", "lat")])
+@crossed(output=["out.tif", "out.vrt", "out.cog.tif", "out.nc"], dims=[("lat", "lon"), ("lon", "lat")])
 def test_a_burned_variable_is_upright_and_has_one_nodata_value(output, dims):
     cells = np.array([[5, -999], [9999, 7]], "i2")
     attributes = {"missing_value": np.int16(-999), "valid_max": np.int16(9000)}
@@ -185,7 +185,9 @@ def test_an_overlay_refers_to_a_variable_only_if_gdal_shows_it_rightly(dims, til
     assert len(os.listdir("out.vrt.tiles")) == tiles
 
 
-@pytest.mark.parametrize("longitudes", [np.arange(361.0), np.arange(-180.0, 181), np.arange(-2.0, 363)])
+@crossed(
+    longitudes=[np.arange(361.0), np.arange(-180.0, 181), np.arange(-2.0, 363)], given=WAYS_TO_GIVE, indirect=["given"]
+)
 def test_a_meridian_that_is_stored_twice_counts_once(longitudes, given):
     path = saved(np.ones((2, len(longitudes))), LAT_LON | {"lon": ("lon", longitudes, EAST)})
     gdal.Translate("v.tif", path, outputSRS="EPSG:4326").Close()
@@ -210,9 +212,8 @@ ROTATED = {"y": ("y", [2.0, 1], {"standard_name": "grid_latitude", "units": "deg
 ROTATED |= {"x": ("x", [1.0, 2], {"standard_name": "grid_longitude", "units": "degrees"})}
 
 
-@pytest.mark.parametrize(
-    ("coordinates", "mapping", "cause"),
-    [
+@crossed(
+    coordinates__mapping__cause=[
         (CURVED, None, "two-dimensional coordinates"),
         (CURVED | IN_METRES, None, "two-dimensional coordinates"),
         (CURVED | {"y": [0, 1], "x": [0, 1]}, None, "two-dimensional coordinates"),
@@ -221,6 +222,8 @@ ROTATED |= {"x": ("x", [1.0, 2], {"standard_name": "grid_longitude", "units": "d
         (ROTATED, None, "unknown projection"),
         (IN_METRES, {"grid_mapping_name": "home_made"}, "does not know its grid mapping, home_made"),
     ],
+    given=WAYS_TO_GIVE,
+    indirect=["given"],
 )
 def test_what_cannot_be_placed_is_refused(coordinates, mapping, cause, given):
     with pytest.raises(TerraburnError, match=cause):
@@ -262,10 +265,9 @@ def test_a_projected_variable_whose_grid_mapping_was_left_behind():
     assert zonal_statistics(dataset.v, dataset.v.rename("g"))["v_sum"].tolist() == [1, 2, 3, 4]
 
 
-@pytest.mark.parametrize(
-    ("mapping", "x", "y", "units"),
-    [
-        (
+@crossed(
+    mapping__x__y__units=[
+        (  # Scanning angles.
             {"grid_mapping_name": "geostationary", "perspective_point_height": 35786023.0, "sweep_angle_axis": "x"}
             | {"longitude_of_projection_origin": -75.0, "semi_major_axis": 6378137.0, "semi_minor_axis": 6356752.3},
             [-0.01, 0.01],
@@ -279,7 +281,7 @@ def test_a_projected_variable_whose_grid_mapping_was_left_behind():
             [-74.0, -76],
             "degrees",
         ),
-        (
+        (  # Kilometres, with the origin in metres.
             {"grid_mapping_name": "transverse_mercator", "longitude_of_central_meridian": -75.0}
             | {"scale_factor_at_central_meridian": 1.0, "latitude_of_projection_origin": 0.0, "false_easting": 5e5},
             [400.0, 600],
@@ -287,7 +289,8 @@ def test_a_projected_variable_whose_grid_mapping_was_left_behind():
             "km",
         ),
     ],
-    ids=["scanning angles", "rotated pole", "kilometres with the origin in metres"],
+    given=WAYS_TO_GIVE,
+    indirect=["given"],
 )
 def test_other_projections_around_75_west_on_the_equator(mapping, x, y, units, given):
     coordinates = {"y": ("y", y, {"units": units, "axis": "Y"}), "x": ("x", x, {"units": units, "axis": "X"})}
@@ -443,7 +446,7 @@ def test_the_corners_that_stackstac_gives():
         assert open_raster(array.assign_attrs(attributes)).grid.transform == (500, 10, 0, 900, 0, -10)
 
 
-@pytest.mark.parametrize("text", ["WGS 84 lat/lon", "NA", "no_such_file.prj"])
+@crossed(text=["WGS 84 lat/lon", "NA", "no_such_file.prj"], given=WAYS_TO_GIVE, indirect=["given"])
 def test_words_in_place_of_a_crs_do_no_harm_on_latitude_and_longitude(text, given):
     assert zonal_statistics(given(saved(SQUARE, LAT_LON, crs=text)), zones=zone(10, 51, 11, 52))["v_mean"] == [1]
 

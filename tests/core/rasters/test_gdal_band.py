@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError
@@ -13,23 +14,22 @@ from terraburn.core.feedback import Feedback
 from terraburn.core.geo.grid import Window
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import TILED, raster, read
+from helpers import TILED, raster, read, seeds
 
 BLOCKS = ["TILED=YES", "COMPRESS=DEFLATE"]  # Of 256 by 256 cells.
 WINDOWS = [Window(0, 0, 512, 256), Window(256, 256, 256, 256), Window(256, 0, 344, 256), Window(1, 0, 256, 256)]
 
 
-@pytest.mark.parametrize(
-    ("dtype", "options"),
-    [
+@crossed(
+    dtype__options=[
         ("f4", ["PREDICTOR=3"]),
         ("f4", ["NBITS=16"]),
         ("i2", ["PREDICTOR=2", "ENDIANNESS=BIG"]),
         ("u1", ["NBITS=3"]),
         ("f8", ["SPARSE_OK=YES"]),
     ],
+    interleave=["PIXEL", "BAND"],
 )
-@pytest.mark.parametrize("interleave", ["PIXEL", "BAND"])
 def test_a_column_of_blocks(dtype, options, interleave):
     cells = np.random.default_rng(0).integers(0, 7, (2, 600, 600))
     cells[:, :256, :256] = 7
@@ -57,7 +57,7 @@ def test_tiles_are_one_block_wide_unless_that_is_narrow():
             assert Tiling.choose(source.grid, None, [source]).shape == shape
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", seeds(2, 5))
 def test_a_search_skips_just_the_blocks_that_a_sparse_file_leaves_out(seed):
     has_data = np.random.default_rng(seed).random((8, 8)) < 0.9
     path = raster("a.tif", has_data.repeat(16, 0).repeat(16, 1), "u1", nodata=0, options=[*TILED, "SPARSE_OK=YES"])
