@@ -67,7 +67,7 @@ class GdalRaster:
         """Without `keeps_open`, each read opens the file anew."""
         layer = given if isinstance(given, Layer) else Layer("")
         self.address = address_of(given)
-        self._stamps = Stamps(self.address)
+        self._snapshot = Stamps(self.address)
         self._handles = HandlePool(self.address, keeps_open=keeps_open)
         self._unpacker = Unpacker(self.address)
         # The last window that had data all over. A search asks for its parts next, and GDAL need not answer for those.
@@ -86,7 +86,7 @@ class GdalRaster:
             self.first_part = next((part.address for part in parts if part.kind.endswith("Source")), None)
             own_files = {self.address.path, *(dataset.GetFileList() or []), *files_behind(parts, refuse_changed_dem)}
             refuse_changed_dem(dataset)
-            self._stamps.add(own_files)
+            self._snapshot.add(own_files)
             self.files: Collection[str] = own_files | {Address.parse(source).path for source in layer.made_from}
             self._bands = [GdalBand.of(dataset, number, layer, nodata, fills_are_missing) for number in numbers]
             self.bands: Sequence[Band] = [one.band for one in self._bands]
@@ -134,10 +134,10 @@ class GdalRaster:
 
     def signature(self) -> object:
         is_made_for_each_run = self.file is not None and self.file.is_temporary
-        return None if is_made_for_each_run else self._stamps.signature()
+        return None if is_made_for_each_run else self._snapshot.signature()
 
     def check_unchanged(self) -> None:
-        self._stamps.check_unchanged()
+        self._snapshot.check_unchanged()
 
     def stop_reading(self) -> None:
         self._unpacker.stop()

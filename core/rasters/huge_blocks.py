@@ -304,10 +304,11 @@ def _least_used_store() -> _Store:
 
 
 class _CellFile(SpillFile):
+    """Holds bare cells instead of records, from which tiles would take four times as long to read."""
+
     def write_cells(self, offset: int, cells: np.ndarray) -> None:
-        """Bare and on disk, instead of as records. Windows of them are read back six times as fast as from those."""
         with self._lock:
-            self._file.rollover()
+            self._file.rollover()  # To the disk at once, or a second copy of the block would be in memory.
             self._file.seek(offset)
             self._file.write(cells.data)
             self._file.flush()
