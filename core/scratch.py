@@ -1,4 +1,4 @@
-"""Work in progress on disk: scratch folders beside an output, and the locks that keep two runs apart."""
+"""Work in progress on disk: hidden scratch folders beside an output, and the locks that keep two runs apart."""
 
 from __future__ import annotations
 
@@ -12,12 +12,10 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-## Hidden folders for work in progress, beside the place where its result is to go.
-
-
 SCRATCH_PREFIX = ".terraburn-"
 _SUFFIX = ".partial"
 EARLIER_PREFIX = "earlier-"  # Of the files of an earlier output, which wait here while they are replaced.
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
 
 
 @contextmanager
@@ -65,29 +63,13 @@ def remove_folder(folder: Path) -> None:
     shutil.rmtree(doomed, ignore_errors=True)
 
 
-## Keeping two runs apart, whether they are threads or processes.
-##
-## The lock is the operating system's, so it ends with a process that is killed. A file that is left blocks nothing.
-
-
-if sys.platform == "win32":
-    import msvcrt
-
-    def _lock(file: BinaryIO) -> None:
-        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-else:
-    import fcntl
-
-    def _lock(file: BinaryIO) -> None:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike `lockf`, it also keeps out another thread.
-
-
-_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, errno.EINVAL)
-
-
 @contextmanager
 def try_lock(path: Path) -> Iterator[bool]:
-    """Whether the lock was free, and is now held. Its file is made for that, and removed at the end."""
+    """Whether the lock was free, and is now held. Its file is made for that, and removed at the end.
+
+    It keeps out both threads and processes. It is the operating system's, so it ends with a process that is killed,
+    and a file that is left blocks nothing.
+    """
     file = _locked_file(path)
     if file is None:
         yield False
@@ -117,3 +99,15 @@ def _locked_file(path: Path) -> BinaryIO | None:
             if os.path.samestat(os.fstat(file.fileno()), path.stat()):
                 return file
         file.close()  # Its last holder has removed it meanwhile.
+
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _lock(file: BinaryIO) -> None:
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+else:
+    import fcntl
+
+    def _lock(file: BinaryIO) -> None:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Unlike `lockf`, it also keeps out another thread.

@@ -1,12 +1,24 @@
-"""Spilling what does not fit in memory, or must outlast a run, to disk."""
+"""Spilling what does not fit in memory, or must outlast a run, to disk.
+
+- A `SpillFile` holds values for this process, as records.
+- A `SpillFolder` holds bytes for another process or a later run.
+- `SpilledArrays` are arrays so large that each is read only a part at a time.
+
+A *record* holds data, and nothing that reading would run. It is a header, a tree in JSON, and the bytes of the tree's
+arrays one after the other. In the tree, None, numbers and text stand for themselves. All else is a list that begins
+with its kind. A checkpoint's files consist of records too, whose headers also tell whether they are whole.
+"""
 
 from __future__ import annotations
 
+import atexit
 import dataclasses
 import io
 import json
 import math
+import shutil
 import struct
+import tempfile
 import threading
 import uuid
 import zlib
@@ -14,26 +26,67 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
-from tempfile import SpooledTemporaryFile
 from typing import Any, BinaryIO, NamedTuple, TypeVar
 
 import numpy as np
 
-## The classes that a checkpoint may hold. Reading one makes objects of these classes and of no others.
+from .gdal_utils import writing
 
+FORMAT = 1
+_MARK = b"Terraburn"
+_SIZES = struct.Struct("<QQ")  # The bytes of the tree and of the arrays.
+_HEADER = struct.Struct("<9sHQQI")  # The mark, the format, those sizes, and the checksum of the bytes.
+_PLAIN = frozenset({type(None), bool, int, float, str})
+_CONTAINERS = {"list": list, "tuple": tuple, "dict": dict}
+_STORABLE: dict[str, type] = {}
 
 Kind = TypeVar("Kind", bound=type)
-
-STORABLE: dict[str, type] = {}
+_Buffers = list["bytes | memoryview"]
 
 
 def storable(kind: Kind) -> Kind:
-    """Mark a dataclass, named tuple or enumeration that is part of what tasks return."""
-    STORABLE[kind.__name__] = kind
+    """Mark a dataclass, named tuple or enumeration that a record may hold. Reading makes objects of no other class."""
+    _STORABLE[kind.__name__] = kind
     return kind
 
 
-## Where tasks put bytes that the run needs later, such as the compressed blocks of an output.
+class SpillFile:
+    """A temporary file of records, which stays in memory while it is small. Any thread may use it.
+
+    Its methods raise an `OSError` if the disk fails them.
+    """
+
+    def __init__(self, folder: Path | None, most_bytes_in_memory: int) -> None:
+        place = str(folder) if folder else None
+        self._file: Any = tempfile.SpooledTemporaryFile(most_bytes_in_memory, dir=place)  # noqa: SIM115
+        self._size = 0
+        self._is_at_end = True  # Seeking would empty the file's buffer for every record.
+        self._lock = threading.Lock()
+
+    def append(self, value: object) -> int:
+        """Returns the offset to read it from."""
+        tree, buffers = _encoded(value)
+        array_bytes = sum(map(len, buffers))
+        with self._lock:
+            offset = self._size
+            if not self._is_at_end:
+                self._file.seek(offset)
+                self._is_at_end = True
+            self._file.writelines([_SIZES.pack(len(tree), array_bytes), tree, *buffers])
+            self._size += _SIZES.size + len(tree) + array_bytes
+        return offset
+
+    def read(self, offset: int) -> Any:
+        with self._lock:
+            self._is_at_end = False
+            self._file.seek(offset)
+            tree_bytes, array_bytes = _SIZES.unpack(self._file.read(_SIZES.size))
+            body = self._file.read(tree_bytes + array_bytes)
+        return _decoded(body, tree_bytes)
+
+    def close(self) -> None:
+        with suppress(OSError):  # What could not be written has been reported, and is no longer needed.
+            self._file.close()
 
 
 @storable
@@ -57,52 +110,54 @@ class SpillFolder(NamedTuple):
         (self.folder / name).write_bytes(data)
         return Spilled(name=name, checksum=zlib.adler32(data))
 
-    def get(self, shelved: Spilled) -> bytes:
+    def get(self, spilled: Spilled) -> bytes:
         """Raises an `OSError` if the bytes are gone or are no longer the same."""
-        if not shelved.name:
-            return shelved.data
-        data = (self.folder / shelved.name).read_bytes() if self.folder else b""
-        if zlib.adler32(data) != shelved.checksum:
+        if not spilled.name:
+            return spilled.data
+        data = (self.folder / spilled.name).read_bytes() if self.folder else b""
+        if zlib.adler32(data) != spilled.checksum:
             raise OSError(f"a tile that was saved in '{self.folder}' is damaged")
         return data
 
 
-class SpillFile:
-    """A temporary file of records, which stays in memory while it is small. Any thread may use it.
+class SpilledArray(NamedTuple):
+    path: Path
 
-    Its methods raise an `OSError` if the disk fails them.
-    """
+    def mapped(self) -> np.ndarray:
+        """Only the part that is then used is read."""
+        return np.load(self.path, mmap_mode="r")
 
-    def __init__(self, folder: Path | None, most_bytes_in_memory: int) -> None:
-        self._file: Any = SpooledTemporaryFile(most_bytes_in_memory, dir=str(folder) if folder else None)  # noqa: SIM115
+
+class SpilledArrays:
+    """A file for each, in a temporary folder that is made for the first. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._folder: Path | None = None
+        self._unwanted: set[Path] = set()  # Files that are yet to be removed.
         self._lock = threading.Lock()
 
-    def append(self, value: object) -> int:
-        """Returns the offset to read it from."""
+    def add(self, array: np.ndarray) -> SpilledArray:
         with self._lock:
-            offset = self._file.seek(0, io.SEEK_END)
-            write_record(self._file, value)
-        return offset
+            self._folder = self._folder or Path(tempfile.mkdtemp(prefix="terraburn-"))
+            path = self._folder / f"{uuid.uuid4().hex}.npy"
+        with writing(str(path)):
+            np.save(path, array)
+        return SpilledArray(path)
 
-    def read(self, offset: int) -> Any:
+    def remove(self, spilled: SpilledArray) -> None:
+        """Windows keeps a file for as long as any view of its array lives. Such a file goes with a later one."""
         with self._lock:
-            self._file.seek(offset)
-            return read_record(self._file, lambda _: None)
+            self._unwanted.add(spilled.path)
+            for path in list(self._unwanted):
+                with suppress(PermissionError):
+                    path.unlink()
+                    self._unwanted.remove(path)
 
     def close(self) -> None:
-        with suppress(OSError):  # What could not be written has been reported, and is no longer needed.
-            self._file.close()
-
-
-## The records that a checkpoint's files consist of. They hold data, and nothing that reading would run.
-##
-## A record is a header, a tree in JSON, and the bytes of the tree's arrays one after the other. In the tree, None, numbers
-## and text stand for themselves. All else is a list that begins with its kind.
-
-
-FORMAT = 1
-_MARK = b"Terraburn"
-_HEADER = struct.Struct("<9sHQQI")  # The mark, the format, the bytes of the tree and of the arrays, and their checksum.
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+            if self._folder.exists():  # The traceback of a failed run may still hold a mapped array.
+                atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
 
 
 class Unreadable(Exception):
@@ -114,8 +169,8 @@ class CutShort(Unreadable):
 
 
 def write_record(file: BinaryIO, value: object) -> None:
-    buffers: list[bytes | memoryview] = []
-    tree = json.dumps(_as_tree(value, buffers)).encode()
+    """It is flushed, so that it outlasts a process that is killed."""
+    tree, buffers = _encoded(value)
     checksum = zlib.adler32(tree)
     for buffer in buffers:
         checksum = zlib.adler32(buffer, checksum)
@@ -124,7 +179,7 @@ def write_record(file: BinaryIO, value: object) -> None:
     file.flush()
 
 
-def read_record(file: BinaryIO, check: Callable[[object], None]) -> Any:
+def read_record(file: BinaryIO, check: Callable[[object], None] | None = None) -> Any:
     """The next one. `check` is given each object of a storable class, and raises an `OSError` to refuse it."""
     header = file.read(_HEADER.size)
     if not header.startswith(_MARK[: len(header)]):
@@ -142,15 +197,20 @@ def read_record(file: BinaryIO, check: Callable[[object], None]) -> Any:
     if zlib.adler32(body) != checksum:
         raise Unreadable
     try:
-        return _Builder(memoryview(body)[tree_bytes:], check).built(json.loads(body[:tree_bytes]))
+        return _decoded(body, tree_bytes, check)
     except (ValueError, TypeError, LookupError, OSError) as error:
         raise Unreadable from error
 
 
-def _as_tree(value: Any, buffers: list[bytes | memoryview]) -> object:
+def _encoded(value: object) -> tuple[bytes, _Buffers]:
+    buffers: _Buffers = []
+    return json.dumps(_as_tree(value, buffers)).encode(), buffers
+
+
+def _as_tree(value: Any, buffers: _Buffers) -> object:
     """Adds the bytes of the value's arrays to `buffers`."""
     kind = type(value)
-    if value is None or kind in (bool, int, float, str):
+    if kind in _PLAIN:
         return value
     if kind is bytes:
         buffers.append(value)
@@ -158,45 +218,52 @@ def _as_tree(value: Any, buffers: list[bytes | memoryview]) -> object:
     if (kind is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biuf":
         buffers.append(value.ravel().view(np.uint8).data)
         return ["array" if kind is np.ndarray else "scalar", value.dtype.str, value.shape]
-    if kind in (list, tuple):
-        return [kind.__name__, *(_as_tree(item, buffers) for item in value)]
     if kind is dict:
-        return ["dict", *(_as_tree(pair, buffers) for pair in value.items())]
-    if STORABLE.get(kind.__name__) is not kind:
-        raise TypeError(f"A checkpoint cannot hold a {kind.__name__}. If tasks return one, mark it as storable.")
-    if isinstance(value, Enum):
-        return [kind.__name__, value.name]
-    parts = value if isinstance(value, tuple) else [getattr(value, field.name) for field in dataclasses.fields(value)]
-    return [kind.__name__, *(_as_tree(part, buffers) for part in parts)]
+        parts = value.items()
+    elif kind is list or kind is tuple:
+        parts = value
+    elif _STORABLE.get(kind.__name__) is not kind:
+        raise TypeError(f"A record cannot hold a {kind.__name__}. If tasks return one, mark it as storable.")
+    elif isinstance(value, tuple):
+        parts = value
+    elif isinstance(value, Enum):
+        parts = [value.name]
+    else:
+        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    return [kind.__name__, *[_as_tree(part, buffers) for part in parts]]
+
+
+def _decoded(body: bytes, tree_bytes: int, check: Callable[[object], None] | None = None) -> Any:
+    tree = json.loads(body[:tree_bytes].decode())
+    return _Builder(body, tree_bytes, check).built(tree) if type(tree) is list else tree
 
 
 class _Builder:
     """Undoes `_as_tree`."""
 
-    def __init__(self, buffers: memoryview, check: Callable[[object], None]) -> None:
-        self._unread, self._check = buffers, check
+    def __init__(self, body: bytes, offset: int, check: Callable[[object], None] | None) -> None:
+        self._body, self._offset, self._check = body, offset, check
 
-    def built(self, tree: Any) -> Any:
-        if not isinstance(tree, list):
-            return tree
+    def built(self, tree: list[Any]) -> Any:
         name, *parts = tree
+        if name == "array":
+            return self._array(*parts)
+        if name == "scalar":
+            return self._array(*parts)[()]
         if name == "bytes":
-            return bytes(self._take(*parts))
-        if name in ("array", "scalar"):
-            array = self._array(*parts)
-            return array if name == "array" else array[()]
-        parts = [self.built(part) for part in parts]
-        if name in ("list", "tuple", "dict"):
-            return {"list": list, "tuple": tuple, "dict": dict}[name](parts)
-        kind = STORABLE[name]
+            start = self._offset
+            self._offset += parts[0]
+            return self._body[start : self._offset]
+        parts = [self.built(part) if type(part) is list else part for part in parts]
+        if name in _CONTAINERS:
+            return _CONTAINERS[name](parts)
+        kind = _STORABLE[name]
         value = kind[parts[0]] if issubclass(kind, Enum) else kind(*parts)
-        self._check(value)
+        if self._check:
+            self._check(value)
         return value
 
     def _array(self, dtype: str, shape: list[int]) -> np.ndarray:
-        size = np.dtype(dtype).itemsize * math.prod(shape)
-        return np.frombuffer(self._take(size), dtype).reshape(shape).copy()  # The kernels need it aligned and writable.
-
-    def _take(self, size: int) -> memoryview:
-        taken, self._unread = self._unread[:size], self._unread[size:]
-        return taken
+        array = np.frombuffer(self._body, dtype, math.prod(shape), self._offset)
+        self._offset += array.nbytes
+        return array.reshape(shape).copy()  # The kernels need it aligned and writable.

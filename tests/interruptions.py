@@ -1,5 +1,7 @@
 """Jobs of every kind on small inputs, and ways to stop them in mid-course."""
 
+import json
+import logging
 import os
 import pickle
 import signal
@@ -17,7 +19,7 @@ from terraburn.core.statistics import STATISTICS
 import oracles
 from helpers import TILED, UTM, raster, read, vector
 
-SHAPE = (90, 100)
+SHAPE = (58, 60)
 MEDIAN = {"statistic": "median", "sample": "shoreline", "regions": True, "tile_size": 16}
 
 
@@ -28,7 +30,7 @@ def write_inputs():
     raster("masked.tif", heights, valid=random.random(SHAPE) > 0.1)
     raster("mask.tif", oracles.random_mask(random, SHAPE, 6), "u1")
     vector("zones.gpkg", [oracles.random_polygon(random, SHAPE) for _ in range(8)])
-    vector("rivers.gpkg", ["LINESTRING (3 -5, 40 -50, 95 -60)", "LINESTRING (10 -85, 40 -50)"])
+    vector("rivers.gpkg", ["LINESTRING (3 -5, 24 -30, 57 -36)", "LINESTRING (6 -53, 24 -30)"])
 
 
 def of_burn(summary, *rasters):
@@ -76,11 +78,11 @@ def as_array(path):
 
 
 def zonal_on_dask(**more):
-    return zonal(as_array("dem.tif").chunk(32), **more)
+    return zonal(as_array("dem.tif").chunk(24), **more)
 
 
 def mask_on_dask(**more):
-    return mask_to("out.tif", as_array("dem.tif").chunk(32))(**more)
+    return mask_to("out.tif", as_array("dem.tif").chunk(24))(**more)
 
 
 JOBS = {
@@ -112,19 +114,30 @@ def run_until_killed(name, at, seconds, scheduler):
         if fraction >= at and killer.ident is None:
             killer.start()
 
+    logging.basicConfig(filename="warnings.txt")
     result = JOBS[name](checkpoint="kept", scheduler=scheduler, progress=progress)
     killer.cancel()
     Path("result").write_bytes(pickle.dumps(result))
 
 
-if __name__ == "__main__":
-    # Forking spares each run the time of loading the kernels.
-    name, scheduler, *moments = sys.argv[1:]
+def run_again_and_again(folder, name, scheduler, moments):
+    """The exit code of a run for each moment. Forking spares each the time of loading the kernels."""
+    os.chdir(folder)
     JOBS[name]()
     for path in Path().glob("out.*"):
         os.rename(path, f"earlier-{path}")
-    for moment in moments:
+    for at, seconds in moments:
         if (child := os.fork()) == 0:
-            run_until_killed(name, *map(float, moment.split(",")), scheduler or None)
-            os._exit(0)
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+            try:
+                run_until_killed(name, at, seconds, scheduler)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        yield os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+if __name__ == "__main__":
+    import distributed  # noqa: F401  Once for all runs.
+
+    for request in sys.stdin:
+        print(json.dumps(list(run_again_and_again(*json.loads(request)))), flush=True)

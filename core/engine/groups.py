@@ -1,4 +1,9 @@
-"""The sparse table that tiles return: a row per combination of keys, with summaries that merge."""
+"""The sparse table that tiles return: a row per combination of keys, with summaries that merge.
+
+A *group* is such a combination, as of a zone and labels. A *summary* is a number per group that can be merged across
+tiles: a weight, a sum, an extreme or a sum of squared deviations. Sums carry their rounding error along while they are
+added, so they barely depend on the tiling.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +22,7 @@ from ..feedback import stop_if_over
 from ..kernels.statistics import keys, summaries
 from ..spill import storable
 from ..statistics import CELLS, MAX, MIN, SQUARES, SUM, WEIGHT, Summary
-from .tiling import Lazy
+from .tiling import LazySequence
 
 MAX_GROUPS = 60_000_000
 MOST_ROWS_AT_ONCE = 2**22  # More are merged a range of keys at a time.
@@ -133,7 +138,7 @@ def _by_range(parts: Sequence[Groups]) -> Iterator[Sequence[Groups]]:
         some = list(alike)
         remaining += some if is_sorted else [_sorted(_combined(some, np.concatenate))]
     while any(remaining):
-        all_keys = [Lazy(range(len(part)), partial(_key_at, part)) for part in remaining]
+        all_keys = [LazySequence(range(len(part)), partial(_key_at, part)) for part in remaining]
         stops = [len(part) for part in remaining]
         if last_keys := [own[ROWS_PER_RANGE - 1] for own in all_keys if len(own) > ROWS_PER_RANGE]:
             stops = [bisect_right(own, min(last_keys)) for own in all_keys]

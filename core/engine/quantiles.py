@@ -23,7 +23,7 @@ from ..kernels.statistics.tally import Ranges, Tally
 from ..spill import storable
 from ..statistics import CELLS, MAX, MIN, WEIGHT, WEIGHTED_ORDERS, Need, Order, Percentile, Statistic, order_needs
 from .groups import Summaries
-from .runner import fold
+from .merging import fold
 
 MAX_BINS = 2**23  # Of all bands in a scan together, at 16 bytes each.
 MOST_CELLS = 2**22  # That are tallied at once, at 8 bytes each.
@@ -86,7 +86,7 @@ class Tallies:
 
 
 Scan = Callable[[Query], Tallies]
-Awaited = Callable[[Callable[[], Any]], Any]  # Runs a step that goes through all groups, and returns its result.
+_Run = Callable[[Callable[[], Any]], Any]
 
 
 def most_bands_per_scan(group_count: int) -> int:
@@ -99,11 +99,12 @@ def evaluate(
     summaries: Mapping[int, Summaries],
     scan: Scan,
     weighs_all: bool = False,
-    awaited: Awaited = lambda task: task(),
+    run: _Run = lambda task: task(),
 ) -> dict[int, list[np.ndarray]]:
     """For each band, each of the statistics for every group. Scans only if a statistic needs the values' order.
 
     With `weighs_all`, the plain median, majority and percentiles go by weight too, so the summaries must hold it.
+    `run` is given each step that goes through all groups, and returns its result. The host may cancel meanwhile.
     """
     found: dict[int, dict[Need, np.ndarray]] = {band: dict(own.items()) for band, own in summaries.items()}
     weighted = [need for need in order_needs(statistics) if weighs_all or need in WEIGHTED_ORDERS]
@@ -111,22 +112,22 @@ def evaluate(
 
     def rank(needs: Sequence[Order | Percentile], kind: type[_Ranking]) -> None:
         bins = MAX_BINS // len(summaries)
-        rankings = awaited(lambda: {band: kind(own, needs, bins) for band, own in summaries.items()})
-        _settle(rankings, scan, awaited)
-        results = awaited(lambda: {band: [one.result(need) for need in needs] for band, one in rankings.items()})
+        rankings = run(lambda: {band: kind(own, needs, bins) for band, own in summaries.items()})
+        _settle(rankings, scan, run)
+        results = run(lambda: {band: [one.result(need) for need in needs] for band, one in rankings.items()})
         for band, own in results.items():
             found[band].update(zip(needs, own))
 
     for needs, kind in ((plain, _Ranking), (weighted, _WeightedRanking)):  # Each kind has scans of its own.
         if needs and summaries:
             rank(needs, kind)
-    columns: dict[int, list[np.ndarray]] = awaited(
+    columns: dict[int, list[np.ndarray]] = run(
         lambda: {band: [statistic.of(own) for statistic in statistics] for band, own in found.items()}
     )
     return columns
 
 
-def _settle(rankings: Mapping[int, _Ranking], scan: Scan, awaited: Awaited) -> None:
+def _settle(rankings: Mapping[int, _Ranking], scan: Scan, run: _Run) -> None:
     def take(tallies: Tallies, ranges: Mapping[int, Ranges]) -> None:
         for band, found in tallies.by_band.items():
             rankings[band].take(found, ranges[band])
@@ -134,7 +135,7 @@ def _settle(rankings: Mapping[int, _Ranking], scan: Scan, awaited: Awaited) -> N
     while ranges := {band: ranking.pending.pop() for band, ranking in rankings.items() if ranking.pending}:
         limit = max(MAX_BINS // len(ranges), BINS_PER_RANGE * max(map(len, ranges.values())))
         units = {band: own.units_per_weight for band, own in rankings.items() if isinstance(own, _WeightedRanking)}
-        awaited(partial(take, scan(Query(ranges, limit, units)), ranges))
+        run(partial(take, scan(Query(ranges, limit, units)), ranges))
 
 
 class _Ranking:

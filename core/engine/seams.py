@@ -1,7 +1,9 @@
-"""Joining the fragments of a mask's regions across the seams between tiles.
+"""Joining the fragments of regions across the seams between tiles.
 
 A *fragment* is a region of one tile that touches the tile's edge. A *side* lists which fragment lies where along one
-edge, in the form that `kernels.labels` describes.
+edge, in the form that `kernels.labels` describes. Only the sides leave a tile, so no raster of labels is stored, and
+memory grows only with the fragments on seams. Facing sides are laid next to each other, and union-find makes one region
+of the fragments that touch. A region is *shared* if its cells, or its shore, may lie in more than one tile.
 """
 
 from __future__ import annotations
@@ -13,7 +15,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..burning.regions import NOT_SHARED, shared_numbers
 from ..errors import TerraburnError
 from ..geo.grid import Window
 from ..kernels import labels
@@ -23,16 +24,20 @@ from ..kernels.union_find import components_of_all
 from ..spill import storable
 from .tiling import Tile, Tiling
 
+NOT_SHARED = -1
 _NO_FRAGMENTS = np.empty(0, np.int32)
 
 
 @storable
-class Perimeter(NamedTuple):
-    """All that leaves a tile in the survey."""
+class TileEdges(NamedTuple):
+    """All that the others must know of a tile."""
 
     tile: int
     sides: list[np.ndarray]  # North, south, west and east.
-    classes: np.ndarray  # The mask value of each fragment.
+    classes: np.ndarray  # Of each fragment. Only those of one class are joined.
+
+
+Perimeter = TileEdges  # Until renamed.
 
 
 class Neighbour(NamedTuple):
@@ -85,22 +90,22 @@ class _Line(NamedTuple):
 
 
 def join(
-    tiling: Tiling, perimeters: Iterable[Perimeter], reach: int, for_shores: bool
+    tiling: Tiling, all_edges: Iterable[TileEdges], reach: int, for_shores: bool
 ) -> tuple[list[Tile[Joined]], int]:
     """Number the shared regions. Returns the tiles that have a part in any region, and the count of shared ones.
 
-    Perimeters come in row-major order. Each row of them is dropped once joined, unless shores need it.
+    The edges come in row-major order. Each row of them is dropped once joined, unless shores need it.
     """
     fragments_of: dict[int, slice] = {}  # By tile: the numbers that its fragments have among all.
     fragment_count = 0
     links: list[np.ndarray] = []
-    kept: list[Perimeter] = []
+    kept: list[TileEdges] = []
     south_of_row: dict[int, _Line] = {}  # Of the last row only.
-    for row, grouped in groupby(perimeters, lambda perimeter: perimeter.tile // tiling.columns):
+    for row, grouped in groupby(all_edges, lambda edges: edges.tile // tiling.columns):
         row_of_tiles = list(grouped)
-        for perimeter in row_of_tiles:
-            fragments_of[perimeter.tile] = slice(fragment_count, fragment_count + len(perimeter.classes))
-            fragment_count += len(perimeter.classes)
+        for edges in row_of_tiles:
+            fragments_of[edges.tile] = slice(fragment_count, fragment_count + len(edges.classes))
+            fragment_count += len(edges.classes)
         if fragment_count >= 2**31:
             raise TerraburnError("More than 2^31 regions touch the edges of tiles. Choose a larger TILE_SIZE.")
         north, south, west, east = (_line(tiling, row_of_tiles, edge, fragments_of) for edge in range(SIDES))
@@ -124,19 +129,24 @@ def join(
     return tiles, int(is_shared.sum())
 
 
-def _line(tiling: Tiling, row_of_tiles: list[Perimeter], edge: int, fragments_of: Mapping[int, slice]) -> _Line:
+def shared_numbers(is_shared: np.ndarray, first: int = 0) -> np.ndarray:
+    """For each region its number among the shared ones, counted from `first`, or NOT_SHARED."""
+    return np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) + np.int32(first - 1), NOT_SHARED)
+
+
+def _line(tiling: Tiling, row_of_tiles: list[TileEdges], edge: int, fragments_of: Mapping[int, slice]) -> _Line:
     entries, classes = [], []
-    for perimeter in row_of_tiles:
-        column = perimeter.tile % tiling.columns
+    for edges in row_of_tiles:
+        column = edges.tile % tiling.columns
         if edge in (NORTH, SOUTH):
             start = column * tiling.width
         else:
             # An east side gets the place of the west side that it faces. A gap keeps each seam clear of the next.
             seam = column + 1 if edge == EAST else column
             start = seam * (tiling.height + 1)
-        side = perimeter.sides[edge]
-        entries.append(side + np.array([start, start, fragments_of[perimeter.tile].start], np.int64))
-        classes.append(perimeter.classes[side[:, FRAGMENT]])
+        side = edges.sides[edge]
+        entries.append(side + np.array([start, start, fragments_of[edges.tile].start], np.int64))
+        classes.append(edges.classes[side[:, FRAGMENT]])
     return _Line(np.concatenate(entries), np.concatenate(classes))
 
 
@@ -149,11 +159,11 @@ def _links(first: _Line, second: _Line, reach: int) -> np.ndarray:
 
 
 def _neighbours(
-    tiling: Tiling, perimeters: list[Perimeter], shared: Mapping[int, np.ndarray]
+    tiling: Tiling, all_edges: list[TileEdges], shared: Mapping[int, np.ndarray]
 ) -> dict[int, list[Neighbour]]:
     """By tile, the sides of others whose shore it may hold."""
     found = defaultdict(list)
-    for tile, sides, _ in perimeters:
+    for tile, sides, _ in all_edges:
         window = tiling.window(tile)
         row, column = divmod(tile, tiling.columns)
         for edge, side in enumerate(sides):

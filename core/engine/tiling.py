@@ -1,4 +1,8 @@
-"""Cutting a grid into tiles that fit the inputs' blocks, and the bands of several rasters into batches."""
+"""Cutting a job's rasters into what one task holds: the grid into tiles, and the bands into batches.
+
+A *block* is a piece in which a file is stored, and which is decoded whole. It may hold several bands. Tiles and batches
+are both fitted to the blocks of the inputs, so that few are decoded twice.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +21,8 @@ from ..geo.grid import Grid, Window
 from ..parameters import whole_number
 from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells
+from ..rasters.cf.chunks import chunks_of
 from ..rasters.source import RasterSource
-from .dask.chunks import chunks_of
-
-## Cutting a grid into tiles that fit the inputs' blocks, and finding those with work in them.
-
 
 MAX_TILE_SIZE = 8192
 MAX_TILES = 2**24
@@ -30,7 +31,9 @@ MIN_AUTOMATIC_CELLS = 256
 MAX_AUTOMATIC_CELLS = 2**22
 MAX_AUTOMATIC_BYTES = 2**27  # Of all that a task holds of its inputs at once.
 VALUE_BYTES = 4  # A band that is being worked on has its real values in memory too.
+BATCH_BYTES = 2**26  # Of the bands that are read at once.
 
+Item = TypeVar("Item")
 Payload = TypeVar("Payload")
 Shape = tuple[int, int]  # A height and a width.
 
@@ -171,7 +174,7 @@ def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, si
     """The shape that decodes the fewest bytes twice, and among equals the nearest to a usual square."""
     usual_cells = min(USUAL_CELLS, most_cells)
     bytes_by_block: Counter[Shape] = Counter()
-    # A chunk on Dask is kept for all its tiles, but for longer if one of them lies across its edge.
+    # A chunk of an array is kept for all its tiles, but for longer if one of them lies across its edge.
     kept_blocks = set()
     for raster in rasters:
         chunks = chunks_of(raster)
@@ -230,16 +233,46 @@ def _times_decoded(tile: int, block: int, whole: int) -> float:
     return (tile + block - math.gcd(tile, block)) / tile
 
 
-## The bands of several rasters as one stack, which is read a batch of bands at a time.
-##
-## Batches keep memory bounded however many bands there are. Bands that share their blocks stay in one batch, since each
-## batch would otherwise decode those blocks again.
+class LazySequence(Sequence[Item]):
+    """`item_at(index)` for each of the indexes. Items are made when asked for, and so are never all in memory."""
+
+    def __init__(self, indexes: Sequence[int], item_at: Callable[[int], Item]) -> None:
+        self.indexes, self.item_at = indexes, item_at
+
+    def __len__(self) -> int:
+        return len(self.indexes)
+
+    @overload
+    def __getitem__(self, place: int) -> Item: ...
+
+    @overload
+    def __getitem__(self, place: slice) -> list[Item]: ...
+
+    def __getitem__(self, place: int | slice) -> Item | list[Item]:
+        if isinstance(place, slice):
+            return [self.item_at(index) for index in self.indexes[place]]
+        return self.item_at(self.indexes[place])
 
 
-BATCH_BYTES = 2**26
+class LazyTiles(LazySequence[Item]):
+    """An item for each of some tiles. It tells a runner where they lie, without making any."""
+
+    def __init__(
+        self,
+        tiling: Tiling,
+        indexes: Sequence[int],
+        item_at: Callable[[int], Item],
+        reading: Sequence[RasterSource] | None = None,
+    ) -> None:
+        """`reading` are the rasters that the pass reads, if not all of the job's."""
+        super().__init__(indexes, item_at)
+        self.tiling, self.reading = tiling, reading
 
 
-class _Home(NamedTuple):
+Lazy = LazySequence  # Until renamed.
+
+
+class _Origin(NamedTuple):
     """Where a band of the stack comes from."""
 
     raster: AlignedRaster
@@ -274,18 +307,22 @@ class BandBatch:
 
 
 class BandStack:
-    """Picklable. A band's index counts from 0 through all the rasters."""
+    """The bands of several rasters, which are read a batch at a time, so that memory is bounded however many there are.
+
+    Bands that share their blocks stay in one batch, since each batch would otherwise decode those blocks again.
+    It is picklable. A band's index counts from 0 through all the rasters.
+    """
 
     def __init__(self, rasters: Sequence[AlignedRaster]) -> None:
         self.rasters = rasters
-        self._homes = [_Home(raster, place) for raster in rasters for place in range(len(raster.source.bands))]
-        self.bands = [home.raster.source.bands[home.place] for home in self._homes]
+        self._origins = [_Origin(raster, place) for raster in rasters for place in range(len(raster.source.bands))]
+        self.bands = [origin.raster.source.bands[origin.place] for origin in self._origins]
 
     def __len__(self) -> int:
         return len(self.bands)
 
     def raster_of(self, index: int) -> AlignedRaster:
-        return self._homes[index].raster
+        return self._origins[index].raster
 
     def batches(self, window_cells: int) -> list[list[int]]:
         """The indexes of the bands to read at once, in windows of this size. An empty stack has one empty batch."""
@@ -302,57 +339,15 @@ class BandStack:
 
     def read(self, window: Window, indexes: Sequence[int]) -> BandBatch:
         cells = []
-        for raster, homes in groupby((self._homes[index] for index in indexes), key=lambda home: home.raster):
-            cells += raster.read(window, [home.place for home in homes])
+        for raster, origins in groupby((self._origins[index] for index in indexes), key=lambda origin: origin.raster):
+            cells += raster.read(window, [origin.place for origin in origins])
         return BandBatch(indexes, [self.bands[index] for index in indexes], cells)
 
     def _sharing_blocks(self) -> Iterator[list[int]]:
         def block_of(index: int) -> tuple[AlignedRaster, int]:
-            raster = self._homes[index].raster
+            raster = self._origins[index].raster
             # By its number in the file, since the bands before it need not have been chosen.
             return raster, (self.bands[index].number - 1) // raster.source.block.bands
 
         for _, indexes in groupby(range(len(self)), key=block_of):
             yield list(indexes)
-
-
-## Items for a runner that are made only when it asks for them, so that they are never all in memory.
-
-
-Item = TypeVar("Item")
-
-
-class Lazy(Sequence[Item]):
-    """`item_at(index)` for each of the indexes."""
-
-    def __init__(self, indexes: Sequence[int], item_at: Callable[[int], Item]) -> None:
-        self._indexes, self.item_at = indexes, item_at
-
-    def __len__(self) -> int:
-        return len(self._indexes)
-
-    @overload
-    def __getitem__(self, place: int) -> Item: ...
-
-    @overload
-    def __getitem__(self, place: slice) -> list[Item]: ...
-
-    def __getitem__(self, place: int | slice) -> Item | list[Item]:
-        if isinstance(place, slice):
-            return [self.item_at(index) for index in self._indexes[place]]
-        return self.item_at(self._indexes[place])
-
-
-class LazyTiles(Lazy[Item]):
-    """An item for each of some tiles. It tells a runner where they lie, without making any."""
-
-    def __init__(
-        self,
-        tiling: Tiling,
-        indexes: Sequence[int],
-        item_at: Callable[[int], Item],
-        reading: Sequence[RasterSource] | None = None,
-    ) -> None:
-        """`reading` are the rasters that the pass reads, if not all of the job's."""
-        super().__init__(indexes, item_at)
-        self.tiling, self.indexes, self.reading = tiling, indexes, reading

@@ -1,1 +1,1 @@
-"""All that knows of Dask: rasters that are Dask arrays, and running tasks on a cluster."""
+"""Rasters that are Dask arrays, and running tasks on a cluster. The only way in is `executor.py`."""

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...engine.dask.chunks import Chunks, Piece
 from ...errors import TerraburnError
 from ...geo.crs import Operation
 from ...geo.grid import Window
@@ -20,6 +19,7 @@ from ..band import Band, Cells
 from ..changes import stamp_of
 from ..source import Block, Category, RasterFile, Remarks, numbers_to_open, remarks_on_bands
 from .axes import Axes, axes_of, bands_of, categories_of
+from .chunks import Chunks, Piece
 from .grid import grid_of, is_grid_mapping, with_true_coordinates
 from .variable import RANGE_KEYS, Variable, zarrs_missing_value
 
@@ -101,8 +101,7 @@ class XarrayRaster:
         """A chunk that is being computed cannot be stopped."""
 
     def close(self) -> None:
-        if self.chunks:
-            self.chunks.close()
+        """An array holds no file of ours."""
 
     def _pieces(self, window: Window, layers: Sequence[int]) -> Iterator[Piece]:
         """Neighbouring bands are read together, since they may share the blocks of a file."""

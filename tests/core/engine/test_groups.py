@@ -5,12 +5,12 @@ from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.engine import groups
 from terraburn.core.statistics import MAX, SQUARES, SUM, WEIGHT
 
-from helpers import raster, snapshot
+from helpers import raster, seeds, snapshot
 
 
 def test_a_continuous_grouper_finishes_or_stops_at_the_limit(monkeypatch):
-    dem = raster("dem.tif", np.random.default_rng(0).random((300, 300)))
-    assert len(zonal_statistics(groupers=dem)) == 90_000
+    dem = raster("dem.tif", np.random.default_rng(0).random((100, 100)))
+    assert len(zonal_statistics(groupers=dem)) == 10_000
     assert groups.MAX_GROUPS > 50_000_000
     monkeypatch.setattr(groups, "MAX_GROUPS", 1000)
     before = snapshot()
@@ -25,7 +25,7 @@ def test_infinite_values():
     assert [table[name].tolist() for name in table.columns[3:]] == [[np.inf, -np.inf], [1, -np.inf], [np.inf, 2]]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(3, 10))
 def test_merging_a_range_of_keys_at_a_time_changes_no_bit(seed, monkeypatch):
     random = np.random.default_rng(seed)
 

@@ -9,16 +9,18 @@ from pathlib import Path
 import dask
 import dask.array
 import distributed
+import geopandas
 import numpy as np
 import pytest
+import shapely
 import xarray as xr
 
-from terraburn.core import Cancelled, TerraburnError, burn, zonal_statistics
-from terraburn.core.engine.dask import chunks as chunk_store
-from terraburn.core.engine.dask import cluster as cluster_chunks
+from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal_statistics
+from terraburn.core.engine.dask import chunks as chunks_module
+from terraburn.core.engine.dask import cluster as cluster_module
 
-from arrays import Counted, columns_of, placed
-from helpers import box, raster, read, vector
+from arrays import Counted, columns_of, crossed, placed
+from helpers import UTM, box, raster, read, sweep, vector
 
 RANDOM = np.random.default_rng(2)
 CUBE = RANDOM.integers(1, 90, (5, 24, 30)).astype("f4")
@@ -26,7 +28,14 @@ LABELS = RANDOM.integers(0, 3, (24, 30)).astype("u1")
 SUMS = [CUBE[0][label == LABELS].sum() for label in range(3)]
 
 
-@pytest.fixture(params=["threads", "cluster"])
+EVERYWHERE = pytest.mark.parametrize("where", ["threads", "cluster"], indirect=True)
+
+
+def everywhere_with(name, values):
+    return pytest.mark.parametrize(("where", name), crossed(["threads", "cluster"], values), indirect=["where"])
+
+
+@pytest.fixture
 def where(request):
     if request.param == "threads":
         return {"threads": 3}
@@ -38,7 +47,7 @@ def assert_computed(counted, where, times=1):
     assert (os.getpid() in counted.processes) == ("threads" in where)
 
 
-@pytest.mark.parametrize("tile_size", [3, 7, None])
+@everywhere_with("tile_size", [3, 7, None])
 def test_unequal_chunks_are_each_computed_once(where, tile_size):
     values = Counted(placed(CUBE)[:, ::-1].transpose("x", "time", "y"), {"x": 11, "time": 2, "y": (5, 9, 10)})
     groupers = Counted(placed(LABELS, "g"), {"x": 8, "y": 12})
@@ -48,6 +57,7 @@ def test_unequal_chunks_are_each_computed_once(where, tile_size):
     assert_computed(groupers, where)
 
 
+@EVERYWHERE
 def test_an_input_that_is_made_from_another_shares_its_chunks(where):
     values = Counted(placed(CUBE[0]), 10)
     table = zonal_statistics(values.array, [(values.array > 40).rename("high"), values.array], tile_size=4, **where)
@@ -55,7 +65,7 @@ def test_an_input_that_is_made_from_another_shares_its_chunks(where):
     assert_computed(values, where)
 
 
-@pytest.mark.parametrize(
+@everywhere_with(
     "derive",
     [
         lambda array: array - array.mean(),
@@ -65,7 +75,7 @@ def test_an_input_that_is_made_from_another_shares_its_chunks(where):
     ],
 )
 def test_what_chunks_have_in_common_is_computed_once(where, derive, monkeypatch):
-    monkeypatch.setattr(chunk_store, "SPARE_BYTES", 0)
+    monkeypatch.setattr(chunks_module, "SPARE_BYTES", 0)
     values, groupers = Counted(placed(CUBE[0]), 6), placed(LABELS, "g")
     table = zonal_statistics(derive(values.array)[::-1], groupers, tile_size=5, **where)
     expected = derive(placed(CUBE[0]).chunk()).values
@@ -73,6 +83,7 @@ def test_what_chunks_have_in_common_is_computed_once(where, derive, monkeypatch)
     assert_computed(values, where)
 
 
+@EVERYWHERE
 def test_chunks_on_another_grid(where):
     coarse = placed(LABELS[:12, :15], "g")
     groupers = Counted(coarse.assign_coords(x=2 * coarse.x, y=2 * coarse.y), 4)
@@ -82,7 +93,7 @@ def test_chunks_on_another_grid(where):
     assert_computed(groupers, where)
 
 
-@pytest.mark.parametrize("resampling", ["bilinear", "average", "sum"])
+@everywhere_with("resampling", ["bilinear", "average", "sum"])
 def test_chunks_that_are_resampled(where, resampling):
     coarse = placed(CUBE[:, :12, :15])
     coarse = coarse.assign_coords(x=2 * coarse.x, y=2 * coarse.y)
@@ -94,6 +105,7 @@ def test_chunks_that_are_resampled(where, resampling):
     assert (os.getpid() in values.processes) == ("threads" in where)
 
 
+@EVERYWHERE
 def test_only_the_chunks_under_the_zones_are_computed(where):
     values = Counted(placed(CUBE[0]), 6)
     table = zonal_statistics(values.array, zones=vector("z.gpkg", [box(7, 7, 16, 11)]), tile_size=3, **where)
@@ -101,7 +113,7 @@ def test_only_the_chunks_under_the_zones_are_computed(where):
     assert values.times == [1, 1]
 
 
-@pytest.mark.parametrize("output", ["out.tif", "out.vrt"])
+@everywhere_with("output", ["out.tif", "out.vrt"])
 def test_a_burn_computes_a_chunk_once_in_each_pass_that_reads_it(where, output):
     dem, mask = Counted(placed(CUBE[0]), {"y": 12, "x": 10}), Counted(placed(np.ones_like(LABELS), "mask"), 9)
     burn(dem.array, mask.array, output, tile_size=4, **where)
@@ -111,7 +123,7 @@ def test_a_burn_computes_a_chunk_once_in_each_pass_that_reads_it(where, output):
 
 
 def test_a_stack_too_deep_to_hand_to_a_worker(cluster, monkeypatch):
-    monkeypatch.setattr(cluster_chunks, "MOST_STACK_BYTES", 0)
+    monkeypatch.setattr(cluster_module, "MOST_STACK_BYTES", 0)
     where = {"scheduler": cluster.client}
     values = Counted(placed(CUBE), {"time": 1, "y": 12})
     assert zonal_statistics(values.array, placed(LABELS, "g"), tile_size=6, **where)["v_b1_sum"].tolist() == SUMS
@@ -158,6 +170,23 @@ def test_persisted_chunks_stay_where_they_are(cluster, gathered, names_the_sched
     assert np.ndarray in gathered
 
 
+def burn_a_line_at_sea_level(dem, **where):
+    """Between two passes, the job's own thread reads the DEM under each Z of 0, to see whether that is meant."""
+    line = geopandas.GeoSeries([shapely.LineString([(x + 0.5, -2.5, 0) for x in range(0, 30, 3)])], crs=UTM)
+    burn_features(dem, line, "out.tif", method="z", tile_size=4, **where)
+    assert not read("out.tif")[2, :28].any()
+
+
+def test_a_chunk_is_computed_once_for_all_reads_between_passes():
+    dem = Counted(placed(np.full((8, 30), 0.5, "f4")), 30)
+    burn_a_line_at_sea_level(dem.array, threads=2)
+    assert dem.times == [2]  # And once to paint.
+
+
+def test_a_persisted_dem_can_be_read_between_passes(cluster):
+    burn_a_line_at_sea_level(cluster.client.persist(placed(np.full((8, 30), 0.5, "f4")).chunk(10)))
+
+
 def test_chunks_that_are_persisted_out_of_reach(cluster):
     with distributed.Client(cluster.address, set_as_default=False) as client:
         persisted = client.persist(placed(CUBE[0]).chunk(10))
@@ -189,7 +218,7 @@ def test_a_chunk_is_let_go_after_its_last_tile():
 
 @pytest.mark.parametrize("tile_size", [8, 16])
 def test_a_stack_is_never_in_memory_whole(tile_size, monkeypatch):
-    monkeypatch.setattr(chunk_store, "SPARE_BYTES", 0)
+    monkeypatch.setattr(chunks_module, "SPARE_BYTES", 0)
     monkeypatch.setattr("terraburn.core.engine.tiling.BATCH_BYTES", 1)
     monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
     array, counts = watched((30, 16, 16), (1, 16, 16))
@@ -200,6 +229,7 @@ def test_a_stack_is_never_in_memory_whole(tile_size, monkeypatch):
     assert not list(Path().iterdir())
 
 
+@EVERYWHERE
 def test_a_failing_chunk_ends_the_run_with_its_error(where):
     def failing(chunk):
         raise KeyError("no such object")
@@ -220,8 +250,9 @@ def test_chunks_that_are_not_as_declared(function, message):
         zonal_statistics(groupers=xr.DataArray(data))
 
 
-def test_a_global_grid_starts_and_cancels_in_little_memory():
-    ones = dask.array.ones((560_000, 1_440_000), chunks=10_000, dtype="f4")
+@pytest.mark.parametrize(("shape", "side"), [((80_000, 160_000), 4000), sweep((560_000, 1_440_000), 10_000)])
+def test_a_huge_grid_starts_and_cancels_in_little_memory(shape, side):
+    ones = dask.array.ones(shape, chunks=side, dtype="f4")
     seen = []
 
     def progress(fraction, phase):
@@ -237,4 +268,4 @@ def test_a_global_grid_starts_and_cancels_in_little_memory():
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 3 * 10_000**2 * 4
+    assert peak < 3 * side**2 * 4

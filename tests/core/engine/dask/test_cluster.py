@@ -7,14 +7,15 @@ from terraburn.core.engine.dask import cluster as cluster_module
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from helpers import raster, read, rows, snapshot, vector
+from arrays import crossed
+from helpers import raster, read, rows, snapshot, sweep, vector
 
 SHORE = {"statistic": "percentile", "sample": "shoreline", "regions": True, "tile_size": 8}
 
 
 @pytest.fixture(autouse=True)
 def inputs(in_own_folder):
-    random, shape = np.random.default_rng(0), (90, 100)
+    random, shape = np.random.default_rng(0), (42, 50)
     raster("dem.tif", random.normal(100, 10, shape), nodata=-1)
     raster("mask.tif", oracles.random_mask(random, shape, 6), "u1")
     vector("zones.gpkg", [oracles.random_polygon(random, shape) for _ in range(8)])
@@ -32,7 +33,7 @@ def burn_polygons(**more):
 
 def burn_on_the_ground(**more):
     dem = raster("polar.tif", read("dem.tif"), nodata=-1, transform=(0, 1000, 0, 0, 0, -1000), crs="EPSG:3413")
-    line = vector("line.json", ["LINESTRING (-40 89.3, 40 89.5)"], "EPSG:4326") if not more else "line.json"
+    line = vector("line.json", ["LINESTRING (-40 89.65, 40 89.75)"], "EPSG:4326") if not more else "line.json"
     summary = burn_features(dem, line, "out.tif", width=9000, **SHORE, **more)
     return read("out.tif").tobytes(), summary.burned_cells, summary.regions.to_pandas()
 
@@ -48,22 +49,22 @@ def assert_same(first, second):
     pd.testing.assert_frame_equal(first[2], second[2], rtol=1e-12, atol=0)
 
 
-@pytest.mark.parametrize("job", [burn_mask, burn_polygons, burn_on_the_ground, zonal])
-def test_equals_the_local_result_and_reads_no_pixel_here(job, cluster, monkeypatch):
+@pytest.mark.parametrize(
+    ("job", "given_as"), crossed([burn_mask, burn_polygons, burn_on_the_ground, zonal], ["address", "file", "client"])
+)
+def test_equals_the_local_result_and_reads_no_pixel_here(job, given_as, cluster, monkeypatch):
     expected = job()
     monkeypatch.setattr(
         "terraburn.core.rasters.gdal_raster.GdalRaster.read", lambda *_: pytest.fail("the client read pixels")
     )
-    for scheduler in (cluster.address, cluster.file, cluster.client):
-        assert_same(job(scheduler=scheduler), expected)
+    assert_same(job(scheduler=getattr(cluster, given_as)), expected)
     assert cluster.client.status == "running"
 
 
 @pytest.mark.parametrize(
-    ("job", "phase"), [(burn_mask, "Burning"), (burn_polygons, "Measuring"), (zonal, "Summarising")]
+    ("job", "phase"), [sweep(burn_mask, "Burning"), sweep(burn_polygons, "Measuring"), (zonal, "Summarising")]
 )
-def test_a_worker_killed_in_mid_run_costs_only_a_retry(job, phase, bare_cluster):
-    victim, _ = bare_cluster.add_worker(), bare_cluster.add_worker()
+def test_a_worker_killed_in_mid_run_costs_only_a_retry(job, phase, cluster):
     fractions = set()
 
     def kill_in_the_middle(fraction, current):
@@ -72,8 +73,9 @@ def test_a_worker_killed_in_mid_run_costs_only_a_retry(job, phase, bare_cluster)
         if len(fractions) == 5:
             victim.kill()
 
-    assert_same(job(scheduler=bare_cluster.address, progress=kill_in_the_middle), job())
-    assert victim.poll() == -9
+    with cluster.extra_worker() as victim:
+        assert_same(job(scheduler=cluster.address, progress=kill_in_the_middle), job())
+        assert victim.poll() == -9
 
 
 def test_through_processing(cluster, processing):
@@ -96,9 +98,11 @@ def test_cancel_and_errors_leave_nothing(cluster):
 
 @pytest.mark.parametrize("dying", [0, 1], ids=["scheduler", "last worker"])
 def test_a_cluster_that_dies_ends_the_run(dying, bare_cluster, monkeypatch):
-    monkeypatch.setattr(cluster_module, "IDLE_SECONDS", 1)
+    monkeypatch.setattr(cluster_module, "IDLE_SECONDS", 0.3)
+    monkeypatch.setattr(cluster_module, "CENSUS_SECONDS", 0.1)
     bare_cluster.add_worker()
+    options = {"scheduler": bare_cluster.address, "method": "constant", "burn_values": 1, "tile_size": 8}
     before, kill = snapshot(), bare_cluster.processes[dying].kill
     with pytest.raises(TerraburnError, match="cluster"):
-        burn_mask(scheduler=bare_cluster.address, progress=lambda _, phase: kill() if phase == "Burning" else None)
+        burn("dem.tif", "mask.tif", "out.vrt", progress=lambda _, phase: phase != "Burning" or kill(), **options)
     assert snapshot() == before

@@ -18,7 +18,7 @@ from terraburn.core.geo.grid import NO_TRANSFORM, Window
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.source import read_values
 
-from arrays import columns_of, placed
+from arrays import columns_of, crossed, placed
 from helpers import SMALL_TILES, UNIT, box, info, raster, read, vector
 
 RANDOM = np.random.default_rng(1)
@@ -37,20 +37,21 @@ def on(y, x, dims=("lat", "lon")):
 
 
 @pytest.mark.parametrize("chunks", [None, {"x": 3, "y": 2, "time": 2}])
-@pytest.mark.parametrize("order", list(itertools.permutations(["time", "y", "x"])))
-@pytest.mark.parametrize("flipped", ["", "y", "x", "xy"])
-def test_any_order_and_direction_gives_what_the_file_gives(order, flipped, chunks):
+@pytest.mark.parametrize(
+    ("order", "flipped", "size"), crossed(itertools.permutations(["time", "y", "x"]), ["", "y", "x", "xy"], SMALL_TILES)
+)
+def test_any_order_and_direction_gives_what_the_file_gives(order, flipped, size, chunks):
     array = placed(CUBE).isel(dict.fromkeys(flipped, BACKWARDS)).transpose(*order)
     array = array.chunk(chunks) if chunks else array
     groupers = raster("g.tif", LABELS)
     expected = columns_of(zonal_statistics(raster("v.tif", CUBE), groupers, statistics="sum,median"))
-    for size in SMALL_TILES:
-        assert columns_of(zonal_statistics(array, groupers, statistics="sum,median", tile_size=size)) == expected
+    assert columns_of(zonal_statistics(array, groupers, statistics="sum,median", tile_size=size)) == expected
 
 
-@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])
-@pytest.mark.parametrize("chunks", [None, {"y": 2, "x": 3}])
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize(
+    ("output", "chunks", "tile_size"),
+    crossed(["out.tif", "out.vrt", "out.cog.tif"], [None, {"y": 2, "x": 3}], SMALL_TILES),
+)
 def test_every_burn_gives_what_files_give_and_changes_no_input(output, chunks, tile_size):
     dem, mask = placed(CUBE[0].copy(), _FillValue=-1), placed(LABELS.copy(), "mask")
     dem[2, 2] = -1

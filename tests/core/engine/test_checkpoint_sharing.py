@@ -44,12 +44,28 @@ def test_the_same_work_on_another_thread_is_refused(first, second):
 
 
 def test_the_same_work_in_another_process_is_refused(child_environment):
-    code = "from terraburn.core import burn; burn('dem.tif', 'mask.tif', 'other.tif', tile_size=16, checkpoint='kept')"
-    command = [sys.executable, "-c", code]
-    progress = meanwhile(lambda: subprocess.run(command, env=child_environment, capture_output=True, text=True))
-    burn("dem.tif", "mask.tif", "out.tif", tile_size=16, checkpoint="kept", progress=progress)
-    assert REFUSAL in progress.outcomes[0].result().stderr
-    subprocess.run(command, env=child_environment, check=True)
+    """It tries twice: in the middle of this run, and after it."""
+    code = """
+from terraburn.core import TerraburnError, burn
+for _ in range(2):
+    input()
+    try:
+        burn("dem.tif", "mask.tif", "other.tif", tile_size=16, checkpoint="kept")
+        print("done", flush=True)
+    except TerraburnError as error:
+        print(error, flush=True)
+"""
+
+    def let_it_try():
+        print(file=other.stdin, flush=True)
+        return other.stdout.readline()
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, "-c", code], env=child_environment, **pipes) as other:
+        progress = meanwhile(let_it_try)
+        burn("dem.tif", "mask.tif", "out.tif", tile_size=16, checkpoint="kept", progress=progress)
+        assert REFUSAL in progress.outcomes[0].result()
+        assert let_it_try() == "done\n"
     assert read("other.tif").tobytes() == read("out.tif").tobytes()
     assert os.listdir("kept") == []
 

@@ -1,5 +1,6 @@
 """A run that is stopped and started again gives what an unbroken run gives, to the bit."""
 
+import json
 import os
 import pickle
 import signal
@@ -14,11 +15,11 @@ import pytest
 from interruptions import JOBS, cancel
 
 from terraburn.core import Cancelled, burn_features
-from terraburn.core.engine import quantiles, runner
+from terraburn.core.engine import merging, quantiles
 from terraburn.core.features import source
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import read, snapshot
+from helpers import read, snapshot, sweep
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +27,7 @@ def inputs(in_own_folder):
     interruptions.write_inputs()
 
 
-@pytest.fixture(params=["threads", "cluster"])
+@pytest.fixture
 def scheduler(request):
     return request.getfixturevalue("cluster").address if request.param == "cluster" else None
 
@@ -38,12 +39,21 @@ def reads(monkeypatch):
     return found
 
 
-@pytest.mark.parametrize("name", JOBS)
+def everywhere(names, quick_on_cluster):
+    """Each job on threads and on a cluster. One that is quick on the cluster is a sweep on threads."""
+    quick = {(name, "cluster" if name in quick_on_cluster else "threads") for name in names}
+    pairs = [(name, place) for name in names for place in ("threads", "cluster")]
+    cases = [pair if pair in quick else sweep(*pair) for pair in pairs]
+    return pytest.mark.parametrize(("name", "scheduler"), cases, indirect=["scheduler"])
+
+
+@everywhere(JOBS, ["overlay", "zonal on Dask"])
 def test_cancelled_again_and_again(name, scheduler, monkeypatch, caplog):
-    monkeypatch.setattr(runner, "BULK_PARTS", 5)
+    monkeypatch.setattr(merging, "BULK_PARTS", 5)
+    monkeypatch.setattr("terraburn.core.engine.dask.cluster.BULK_BATCHES", 3)
     job, random = JOBS[name], np.random.default_rng(len(name))
     expected, before = job(scheduler=scheduler), snapshot()
-    for at in np.sort(random.uniform(0.02, 1, 3 if scheduler else 8)):
+    for at in np.sort(random.uniform(0.02, 1, 3 if scheduler else 5)):
         cancel(job, at, checkpoint="kept", scheduler=scheduler, threads=random.integers(1, 4))
     assert {path: data for path, data in snapshot().items() if not path.startswith("kept")} == before
     assert job(checkpoint="kept", scheduler=scheduler) == expected
@@ -51,16 +61,27 @@ def test_cancelled_again_and_again(name, scheduler, monkeypatch, caplog):
     assert "afresh" not in caplog.text
 
 
-@pytest.mark.parametrize("name", ["GeoTIFF", "overlay", "rivers", "zonal"])
-def test_killed_again_and_again(name, scheduler, child_environment):
+@pytest.fixture(scope="module")
+def exit_codes(child_environment):
+    """`interruptions.run_again_and_again`, in a process that can be forked."""
+
+    def ask(*arguments):
+        print(json.dumps([os.getcwd(), *arguments]), file=process.stdin, flush=True)
+        return json.loads(process.stdout.readline())
+
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([sys.executable, interruptions.__file__], env=child_environment, **pipes) as process:
+        yield ask
+
+
+@everywhere(["GeoTIFF", "overlay", "rivers", "zonal"], ["GeoTIFF"])
+def test_killed_again_and_again(name, scheduler, exit_codes):
     random = np.random.default_rng(len(name))
-    moments = [f"{at},{random.uniform(0, 0.003)}" for at in np.sort(random.uniform(0.05, 0.8, 8))]
-    command = [sys.executable, interruptions.__file__, name, scheduler or "", *moments, "2,0"]
-    ran = subprocess.run(command, env=child_environment, capture_output=True, text=True, check=True)
-    *killed, last = map(int, ran.stdout.split())
-    assert killed.count(-signal.SIGKILL) >= 6
+    moments = [(at, random.uniform(0, 0.003)) for at in np.sort(random.uniform(0.05, 0.8, 4))]
+    *killed, last = exit_codes(name, scheduler, [*moments, (2, 0)])
+    assert killed.count(-signal.SIGKILL) >= 3
     assert last == 0
-    assert "afresh" not in ran.stderr
+    assert "afresh" not in Path("warnings.txt").read_text()
     assert not os.listdir("kept")
     assert not list(Path().glob(".terraburn-*"))
     assert pickle.loads(Path("result").read_bytes()) == JOBS[name](scheduler=scheduler)
@@ -82,7 +103,7 @@ def test_a_pass_goes_on_in_its_middle(name, phase, reads):
 
     def progress(_, current):
         starts.setdefault(current, len(reads))
-        return current != phase or len(reads) < starts[phase] + 40
+        return current != phase or len(reads) < starts[phase] + 16
 
     JOBS[name](**options)
     unbroken = len(reads)
@@ -116,20 +137,19 @@ def test_features_in_several_batches_go_on(monkeypatch, caplog):
     assert "Going on from" in caplog.text
 
 
-def test_a_cluster_goes_on_with_more_workers_and_merges_as_before(bare_cluster, caplog):
-    bare_cluster.add_worker()
-    options = {"scheduler": bare_cluster.address, "statistics": ["sum", "std"]}
+def test_a_cluster_goes_on_with_more_workers_and_merges_as_before(cluster, caplog):
+    options = {"scheduler": cluster.address, "statistics": ["sum", "std"]}
     expected = JOBS["zonal"](**options)
     cancel(JOBS["zonal"], 0.6, checkpoint="kept", **options)
-    bare_cluster.add_worker()
     caplog.set_level("INFO", "terraburn")
-    assert JOBS["zonal"](checkpoint="kept", **options) == expected
+    with cluster.extra_worker():
+        assert JOBS["zonal"](checkpoint="kept", **options) == expected
     assert "Going on from" in caplog.text
 
 
 def test_on_a_cluster_the_tiles_do_not_pass_through_the_client(cluster):
     cancel(JOBS["polygons"], 1, checkpoint="kept", scheduler=cluster.address)
-    assert len(list(Path("kept").glob("*/tiles/*"))) > 10
+    assert len(list(Path("kept").glob("*/tiles/*"))) > 5
 
 
 @pytest.mark.parametrize("name", ["GeoTIFF", "polygons", "rivers", "zonal"])

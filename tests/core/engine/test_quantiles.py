@@ -6,6 +6,8 @@ from terraburn.core.kernels.runs import whole_rows
 from terraburn.core.kernels.statistics import summaries
 from terraburn.core.statistics import STATISTICS, percentile, summaries_for
 
+from arrays import crossed
+
 SAMPLES = {
     "normal": lambda random: random.normal(size=(12, 200)),
     "all magnitudes": lambda random: random.choice([-1, 1], (12, 200)) * 10 ** random.uniform(-300, 300, (12, 200)),
@@ -15,8 +17,7 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize("bins", [16, 256, 2**23])
-@pytest.mark.parametrize("kind", SAMPLES)
+@pytest.mark.parametrize(("kind", "bins"), crossed(SAMPLES, [256, 2**23, 16]))
 def test_exact_within_any_limit_on_bins(kind, bins, monkeypatch):
     monkeypatch.setattr(quantiles, "MAX_BINS", bins)
     values, runs, sizes = SAMPLES[kind](np.random.default_rng(0)), whole_rows((12, 200)), []

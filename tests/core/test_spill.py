@@ -1,12 +1,15 @@
 import math
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from terraburn.core import spill
 from terraburn.core.geo.grid import Window
-from terraburn.core.spill import Unreadable, read_record, write_record
+from terraburn.core.spill import SpillFile, Unreadable, read_record, write_record
 from terraburn.core.statistics import MIN
 
 
@@ -14,7 +17,7 @@ def round_trip(value):
     with open("record", "w+b") as file:
         write_record(file, value)
         file.seek(0)
-        return read_record(file, lambda _: None)
+        return read_record(file)
 
 
 @pytest.mark.parametrize(
@@ -27,6 +30,18 @@ def round_trip(value):
 )
 def test_values_come_back_with_their_types(value):
     assert repr(round_trip(value)) == repr(value)
+
+
+@pytest.mark.parametrize("most_bytes_in_memory", [1, 1000, 2**20])
+def test_a_spill_file_gives_each_thread_its_own_records_between_appends(most_bytes_in_memory):
+    def comes_back(number):
+        value = number if number % 3 else (Window(number, 0, 1, 1), np.arange(number), b"x" * number)
+        return repr(file.read(file.append(value))) == repr(value) and file.read(first) == "first"
+
+    with closing(SpillFile(Path(), most_bytes_in_memory)) as file, ThreadPoolExecutor(3) as threads:
+        first = file.append("first")
+        assert all(threads.map(comes_back, range(60)))
+    assert not list(Path().iterdir())
 
 
 def test_arrays_come_back_fit_for_the_kernels():

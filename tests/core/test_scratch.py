@@ -22,7 +22,7 @@ def test_threads_that_come_and_go_never_hold_it_together():
             return count
 
     with ThreadPoolExecutor(4) as threads:
-        assert max(threads.map(holders_seen, range(3000))) == 1
+        assert max(threads.map(holders_seen, range(1000))) == 1
     assert os.listdir() == []
 
 

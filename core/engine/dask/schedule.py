@@ -1,30 +1,57 @@
-"""The order in which a pass visits its tiles when rasters are on Dask, and the chunks that each tile needs.
+"""The order in which a pass takes its tiles when rasters are on Dask, and the chunks that each tile needs.
 
-Tiles that need the same chunks form a *patch*. They are visited one after the other, so a chunk is soon done with.
+Tiles that need the same chunks are taken one after the other, so that a chunk is soon done with.
 """
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from ...feedback import Feedback
 from ...geo.grid import Grid, Window
 from ...rasters.align import Placement
+from ...rasters.cf.chunks import Chunks, Key, chunks_of
 from ...rasters.source import RasterSource
 from ..tiling import LazyTiles, Tile, Tiling
-from .chunks import ChunkGraph, Chunks, Key, Tasks, chunks_of
 
-Result = TypeVar("Result")
 RESAMPLING_MARGIN = 3  # Cells around a window that interpolating may look at.
 
 
-class Patch(NamedTuple):
-    places: Sequence[int]  # Of its tiles among the items of the pass.
+class TileGroup(NamedTuple):
+    """Tiles that need the same chunks."""
+
+    places: Sequence[int]  # Among the items of the pass.
     needs: list[Key]
+
+
+class Schedule(NamedTuple):
+    arrays: list[PlacedChunks]
+    groups: list[TileGroup]
+
+
+def schedule(items: Sequence[object], sources: Sequence[RasterSource], skipped: int, feedback: Feedback) -> Schedule:
+    """Without its first `skipped` items. They stay in their order if no source is on Dask, or they are no tiles."""
+    if isinstance(items, LazyTiles) and items.reading is not None:
+        sources = items.reading
+    on_dask = [(source, chunks) for source in sources if (chunks := chunks_of(source))]
+    tiling, indexes = _tiles_of(items) if on_dask and len(items) else (None, [])
+    if tiling is None or tiling.grid is None:
+        return Schedule([], [TileGroup(range(skipped, len(items)), [])])
+    arrays = [PlacedChunks(source, chunks, tiling.grid) for source, chunks in on_dask]
+    groups = []
+    for all_places in _grouped(np.array(indexes), tiling, arrays):
+        feedback.advance()
+        places = all_places[skipped:]
+        skipped = max(skipped - len(all_places), 0)
+        if not len(places):
+            continue
+        window = tiling.window(indexes[places[0]])
+        needs = dict.fromkeys(key for array in arrays for key in array.keys_under(window))
+        groups.append(TileGroup(places.tolist(), list(needs)))
+    return Schedule(arrays, groups)
 
 
 class PlacedChunks:
@@ -52,64 +79,6 @@ class PlacedChunks:
         return Window.around(rows, columns).grown(RESAMPLING_MARGIN)
 
 
-class Route(NamedTuple):
-    arrays: list[PlacedChunks]
-    patches: list[Patch]
-
-    @staticmethod
-    def of(items: Sequence[object], sources: Sequence[RasterSource], skipped: int, feedback: Feedback) -> Route | None:
-        """Without its first `skipped` tiles. None if no source is on Dask, or the items are no tiles."""
-        if isinstance(items, LazyTiles) and items.reading is not None:
-            sources = items.reading
-        on_dask = [(source, chunks) for source in sources if (chunks := chunks_of(source))]
-        tiling, indexes = _tiles_of(items) if on_dask and len(items) else (None, [])
-        if tiling is None or tiling.grid is None:
-            return None
-        arrays = [PlacedChunks(source, chunks, tiling.grid) for source, chunks in on_dask]
-        patches = []
-        for all_places in _grouped(np.array(indexes), tiling, arrays):
-            feedback.advance()
-            places = all_places[skipped:]
-            skipped = max(skipped - len(all_places), 0)
-            if not len(places):
-                continue
-            window = tiling.window(indexes[places[0]])
-            needs = dict.fromkeys(key for array in arrays for key in array.keys_under(window))
-            patches.append(Patch(places.tolist(), list(needs)))
-        return Route(arrays, patches)
-
-
-def readers_of(patches: Iterable[Patch]) -> Counter[Key]:
-    """How many tiles need each chunk."""
-    readers: Counter[Key] = Counter()
-    for patch in patches:
-        readers.update(dict.fromkeys(patch.needs, len(patch.places)))
-    return readers
-
-
-def graph_of(arrays: Iterable[Chunks], keys: Iterable[Key], feedback: Feedback) -> ChunkGraph:
-    """For those of the chunks that belong to these arrays."""
-    by_name = {array.name: array for array in arrays}
-    wanted = [key for key in keys if key[0] in by_name]
-    tasks: Tasks = {}
-    for name, array in by_name.items():
-        feedback.advance()
-        if own := [key for key in wanted if key[0] == name]:
-            tasks |= array.tasks_of(own)
-    return ChunkGraph(tasks, wanted)
-
-
-def in_order(results: Iterable[tuple[int, Result]]) -> Iterator[Result]:
-    """Results that come with their places, by place. Those that come early wait in memory."""
-    early: dict[int, Result] = {}
-    due = 0
-    for place, result in results:
-        early[place] = result
-        while due in early:
-            yield early.pop(due)
-            due += 1
-
-
 def _tiles_of(items: Sequence[object]) -> tuple[Tiling | None, Sequence[int]]:
     if isinstance(items, LazyTiles):
         return items.tiling, items.indexes
@@ -118,7 +87,7 @@ def _tiles_of(items: Sequence[object]) -> tuple[Tiling | None, Sequence[int]]:
 
 
 def _grouped(indexes: np.ndarray, tiling: Tiling, arrays: Sequence[PlacedChunks]) -> list[np.ndarray]:
-    """The places of the tiles of each patch. The patches go through the largest chunks row by row."""
+    """The places of the tiles of each group. The groups go through the largest chunks row by row."""
     on_the_grid = [(array.chunks, array.offset) for array in arrays if array.offset]
     if not on_the_grid:
         return list(np.arange(len(indexes))[:, None])

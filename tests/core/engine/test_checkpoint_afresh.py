@@ -2,7 +2,6 @@
 
 import json
 import os
-from itertools import product
 from pathlib import Path
 
 import geopandas
@@ -14,6 +13,7 @@ from osgeo import gdal, ogr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 
+from arrays import crossed
 from helpers import UTM, raster, read, snapshot, vector
 
 
@@ -69,8 +69,7 @@ def test_a_changed_parameter(name, changed, caplog):
     assert "Going on" not in caplog.text
 
 
-@pytest.mark.parametrize("name", ["GeoTIFF", "zonal"])
-@pytest.mark.parametrize("path", ["dem.tif", "mask.tif"])
+@pytest.mark.parametrize(("name", "path"), crossed(["GeoTIFF", "zonal"], ["dem.tif", "mask.tif"]))
 def test_a_changed_raster_even_with_its_old_time(name, path, caplog):
     cancel(JOBS[name], 0.9, checkpoint="kept")
     status = os.stat(path)
@@ -148,8 +147,8 @@ DAMAGE = {
 @pytest.mark.parametrize(
     ("pattern", "damage"),
     [
-        *product(["0.log", "1.result", "3.log"], DAMAGE),
-        *product(["about.json"], ["garbage", "zeros", "a later format"]),
+        *crossed(["0.log", "1.result", "3.log"], DAMAGE),
+        *crossed(["about.json"], ["garbage", "zeros", "a later format"]),
     ],
 )
 def test_a_damaged_file(pattern, damage, caplog):
@@ -159,8 +158,10 @@ def test_a_damaged_file(pattern, damage, caplog):
     assert_starts_afresh(JOBS["GeoTIFF"], caplog)
 
 
-@pytest.mark.parametrize("name", ["GeoTIFF", "overlay"])
-@pytest.mark.parametrize("harm", [os.remove, lambda path: path.write_bytes(flipped(path.read_bytes()))])
+@pytest.mark.parametrize(
+    ("name", "harm"),
+    crossed(["GeoTIFF", "overlay"], [os.remove, lambda path: path.write_bytes(flipped(path.read_bytes()))]),
+)
 def test_a_damaged_tile_that_a_worker_has_saved(name, harm, cluster, caplog):
     cancel(JOBS[name], 1, checkpoint="kept", scheduler=cluster.address)
     harm(next(Path("kept").glob("*/tiles/*")))
@@ -253,3 +254,11 @@ def test_another_release_does_the_work_again(caplog, monkeypatch):
     cancel(JOBS["GeoTIFF"], 0.8, checkpoint="kept")
     monkeypatch.setattr("terraburn.core.engine.checkpoint.checksum", lambda: "another")
     assert_starts_afresh(JOBS["GeoTIFF"], caplog)
+
+
+def test_the_work_of_another_job_on_the_same_output_is_removed():
+    """Nothing but the output tells whose place a run takes, so no name in the source does."""
+    cancel(JOBS["rivers"], 0.9, checkpoint="kept")
+    assert os.listdir("kept")
+    JOBS["GeoTIFF"](checkpoint="kept")
+    assert not os.listdir("kept")

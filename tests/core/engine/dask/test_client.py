@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.engine.dask import cluster
+from terraburn.core.engine.dask import client
 
 from helpers import ROOT, raster
 
@@ -16,7 +16,7 @@ def refused(scheduler, message, path="g.tif"):
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch):
-    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
+    monkeypatch.setattr(client, "CONNECT_SECONDS", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         refused(f"tcp://127.0.0.1:{silent.getsockname()[1]}", "No Dask scheduler answered")
     refused("scheduler.json", "neither an address")
@@ -28,21 +28,19 @@ def test_no_workers_and_then_one_without_the_package(bare_cluster):
     refused(bare_cluster.address, "cannot import terraburn")
 
 
-def test_a_worker_with_another_release(bare_cluster, tmp_path):
+def test_a_worker_with_another_release(cluster, tmp_path):
     shutil.copytree(ROOT / "core", "other/terraburn/core", ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "__init__.py", "other/terraburn")
     with open("other/terraburn/core/installation.py", "a") as file:
         file.write('VERSION = "0.0.1"\n')
-    bare_cluster.add_worker(PYTHONPATH=str(tmp_path / "other"))
-    refused(bare_cluster.address, r"runs terraburn 0\.0\.1")
+    with cluster.extra_worker(PYTHONPATH=str(tmp_path / "other")):
+        refused(cluster.address, r"runs terraburn 0\.0\.1")
 
 
-def test_a_worker_that_cannot_see_an_input(bare_cluster):
-    bare_cluster.add_worker()
-    refused(bare_cluster.address, r"cannot open '/vsimem/only-here\.tif'", "/vsimem/only-here.tif")
+def test_a_worker_that_cannot_see_an_input(cluster):
+    refused(cluster.address, r"cannot open '/vsimem/only-here\.tif'", "/vsimem/only-here.tif")
 
 
-def test_a_worker_that_cannot_see_the_output_folder(bare_cluster):
-    bare_cluster.add_worker()
+def test_a_worker_that_cannot_see_the_output_folder(cluster):
     with pytest.raises(TerraburnError, match="cannot write to '/not/shared'"):
-        cluster.check_workers(bare_cluster.client, [], ["/not/shared/stage"])
+        client.check_workers(cluster.client, [], ["/not/shared/stage"])

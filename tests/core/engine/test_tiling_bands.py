@@ -16,6 +16,7 @@ from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.rasters.opening import open_raster
 from terraburn.tools.benchmark.inputs import write_netcdf
 
+from arrays import crossed
 from helpers import TILED, box, raster, vector
 
 BANDS, HEIGHT, WIDTH = 12, 37, 41
@@ -69,8 +70,7 @@ def labels():
     return np.arange(HEIGHT)[:, None] // 6 * (1 + np.arange(WIDTH) // 30)
 
 
-@pytest.mark.parametrize("batch_bytes", [1, 4000, 2**26])
-@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("layout", "batch_bytes"), crossed(LAYOUTS, [2**26, 4000, 1]))
 def test_every_layout_and_batch_size_equals_numpy(layout, batch_bytes, cube, labels, monkeypatch):
     monkeypatch.setattr(tiling, "BATCH_BYTES", batch_bytes)
     monkeypatch.setattr(gdal_band, "PIECE_BYTES", batch_bytes)

@@ -1,0 +1,110 @@
+"""Running tasks on a pool of threads in this process. The kernels and GDAL both release the GIL."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from ..feedback import Advance, Feedback, stop_this_thread_on
+from ..kernels.jit import compilations
+from ..spill import SpillFolder
+from .merging import Limit, Merge, Merger, MergeState, OnStep, Part, Result
+from .tiling import Item
+
+POLL_SECONDS = 0.1
+SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
+PATIENCE_SECONDS = 0.3  # How long a run that is over waits for the tasks that touch no file.
+
+
+class ThreadExecutor:
+    """An `Executor`, and the `Pool` of its own merges. It must be closed."""
+
+    kind = "threads"
+
+    def __init__(self, threads: int, feedback: Feedback) -> None:
+        self.threads = threads
+        self._feedback = feedback
+        self._is_over = threading.Event()
+        self._pool = ThreadPoolExecutor(threads, "terraburn", stop_this_thread_on, (self._is_over,))
+        # The tasks that have neither ended nor been cancelled:
+        self._on_tiles: set[Future[Any]] = set()
+        self._in_memory: set[Future[Any]] = set()
+        self._compiled_before = compilations()
+
+    def results(
+        self, task: Callable[[Item], Result], items: Sequence[Item], skipped: int
+    ) -> Iterator[tuple[int, Result]]:
+        calls = (partial(task, items[place]) for place in range(skipped, len(items)))
+        return enumerate(self._run_in_order(calls, skipped, len(items)), skipped)
+
+    def reduce(
+        self,
+        task: Callable[[Item], Part],
+        merge: Merge[Part],
+        items: Sequence[Item],
+        limit: Limit[Part] | None,
+        start: MergeState[Part],
+        on_step: OnStep,
+    ) -> Part:
+        merger = Merger(merge, start, self, limit)
+        for _, part in self.results(task, items, start.items_done):
+            merger.add(part)
+            on_step(merger.state)
+        return merger.result()
+
+    def call(self, task: Callable[[Advance], Result]) -> Result:
+        return task(self._feedback.advance)
+
+    def spill_folder(self, folder: Path) -> SpillFolder:
+        """The tasks simply return their bytes."""
+        return SpillFolder()
+
+    def run_in_memory(self, tasks: Sequence[Callable[[], Result]]) -> list[Result]:
+        """The results of tasks that touch no file."""
+        results: list[Result] = []
+        for future in [self.submit(task) for task in tasks]:
+            self.wait_for(future)
+            self._feedback.advance((len(results) + 1) / len(tasks))
+            results.append(future.result())
+        return results
+
+    def submit(self, task: Callable[[], Result]) -> Future[Result]:
+        """Begin a task that touches no file."""
+        return self._submit(task, self._in_memory)
+
+    def wait_for(self, future: Future[Any]) -> None:
+        """Keeps the host informed, and so lets it cancel."""
+        while wait([future], POLL_SECONDS).not_done:
+            self._feedback.advance()
+            if compilations() > self._compiled_before:
+                self._feedback.note("Compiling the engine for this computer. Later runs of this kind start at once.")
+
+    def close(self) -> None:
+        """A kernel or a sort cannot be interrupted. One that touches no file is left to end by itself."""
+        self._is_over.set()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        wait(self._on_tiles.copy())
+        if not wait(self._in_memory.copy(), PATIENCE_SECONDS).not_done:
+            self._pool.shutdown()
+
+    def _run_in_order(self, calls: Iterator[Callable[[], Result]], skipped: int, count: int) -> Iterator[Result]:
+        """There is a call for each of the `count` items of a pass, less the first `skipped`."""
+        under_way: deque[Future[Result]] = deque()
+        for done in range(skipped + 1, count + 1):
+            room = self.threads + SPARE_TASKS - len(under_way)
+            under_way.extend(self._submit(call, self._on_tiles) for call in islice(calls, room))
+            self.wait_for(under_way[0])
+            self._feedback.advance(done / count)
+            yield under_way.popleft().result()
+
+    def _submit(self, task: Callable[[], Result], pending: set[Future[Any]]) -> Future[Result]:
+        future = self._pool.submit(task)
+        pending.add(future)
+        future.add_done_callback(pending.discard)
+        return future
