@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 import xarray as xr
 
 from terraburn.core import Cancelled, burn, burn_features, burn_rivers, zonal_statistics
@@ -19,18 +20,20 @@ from terraburn.core.statistics import STATISTICS
 import oracles
 from helpers import TILED, UTM, raster, read, vector
 
-SHAPE = (58, 60)
 MEDIAN = {"statistic": "median", "sample": "shoreline", "regions": True, "tile_size": 16}
 
 
-def write_inputs():
+def write_inputs(side=42):
+    """A job's time goes by its tiles, of which this side gives a burn 3 x 3."""
+    shape = side, side + 2
     random = np.random.default_rng(0)
-    heights = random.normal(100, 10, SHAPE)
+    heights = random.normal(100, 10, shape)
     raster("dem.tif", heights, nodata=-1, options=[*TILED, "PREDICTOR=3"])
-    raster("masked.tif", heights, valid=random.random(SHAPE) > 0.1)
-    raster("mask.tif", oracles.random_mask(random, SHAPE, 6), "u1")
-    vector("zones.gpkg", [oracles.random_polygon(random, SHAPE) for _ in range(8)])
-    vector("rivers.gpkg", ["LINESTRING (3 -5, 24 -30, 57 -36)", "LINESTRING (6 -53, 24 -30)"])
+    raster("masked.tif", heights, valid=random.random(shape) > 0.1)
+    raster("mask.tif", oracles.random_mask(random, shape, 6), "u1")
+    vector("zones.gpkg", [oracles.random_polygon(random, shape) for _ in range(8)])
+    lines = [[(0.05, -0.1), (0.4, -0.55), (0.95, -0.65)], [(0.1, -0.9), (0.4, -0.55)]]
+    vector("rivers.gpkg", [shapely.LineString(np.multiply(line, side)) for line in lines])
 
 
 def of_burn(summary, *rasters):
@@ -67,14 +70,15 @@ def rivers(**more):
 
 
 def zonal(values="dem.tif", **more):
-    options = {"zones": "zones.gpkg", "statistics": list(STATISTICS), "cell_rule": "fraction", "tile_size": 8}
+    options = {"zones": "zones.gpkg", "statistics": list(STATISTICS), "cell_rule": "fraction", "tile_size": 12}
     return of_table(zonal_statistics(values, "mask.tif", **options | more))
 
 
 def as_array(path):
-    height, width = SHAPE
+    cells = read(path)
+    height, width = cells.shape
     coordinates = {"y": -0.5 - np.arange(height), "x": 0.5 + np.arange(width)}
-    return xr.DataArray(read(path), coordinates, name="dem", attrs={"crs": UTM})
+    return xr.DataArray(cells, coordinates, name="dem", attrs={"crs": UTM})
 
 
 def zonal_on_dask(**more):

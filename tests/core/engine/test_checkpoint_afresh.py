@@ -20,7 +20,7 @@ from helpers import UTM, raster, read, snapshot, vector
 @pytest.fixture(autouse=True)
 def inputs(in_own_folder, caplog):
     caplog.set_level("INFO", "terraburn")
-    interruptions.write_inputs()
+    interruptions.write_inputs(side=22)
 
 
 def assert_starts_afresh(job, caplog, **options):
@@ -39,7 +39,7 @@ def zones_as_frame():
 
 def change_a_cell(path):
     with gdal.Open(path, gdal.GA_Update) as dataset:
-        dataset.GetRasterBand(1).WriteArray(np.full((30, 30), 2), 20, 20)
+        dataset.GetRasterBand(1).WriteArray(np.full((10, 10), 2), 8, 8)
 
 
 @pytest.mark.parametrize(

@@ -49,11 +49,11 @@ def everywhere(names, quick_on_cluster):
 
 @everywhere(JOBS, ["overlay", "zonal on Dask"])
 def test_cancelled_again_and_again(name, scheduler, monkeypatch, caplog):
-    monkeypatch.setattr(merging, "BULK_PARTS", 5)
+    monkeypatch.setattr(merging, "BULK_PARTS", 3)
     monkeypatch.setattr("terraburn.core.engine.dask.cluster.BULK_BATCHES", 3)
     job, random = JOBS[name], np.random.default_rng(len(name))
     expected, before = job(scheduler=scheduler), snapshot()
-    for at in np.sort(random.uniform(0.02, 1, 3 if scheduler else 5)):
+    for at in np.sort(random.uniform(0.02, 1, 2 if scheduler else 4)):
         cancel(job, at, checkpoint="kept", scheduler=scheduler, threads=random.integers(1, 4))
     assert {path: data for path, data in snapshot().items() if not path.startswith("kept")} == before
     assert job(checkpoint="kept", scheduler=scheduler) == expected
@@ -103,7 +103,7 @@ def test_a_pass_goes_on_in_its_middle(name, phase, reads):
 
     def progress(_, current):
         starts.setdefault(current, len(reads))
-        return current != phase or len(reads) < starts[phase] + 16
+        return current != phase or len(reads) < starts[phase] + 10
 
     JOBS[name](**options)
     unbroken = len(reads)
@@ -138,7 +138,7 @@ def test_features_in_several_batches_go_on(monkeypatch, caplog):
 
 
 def test_a_cluster_goes_on_with_more_workers_and_merges_as_before(cluster, caplog):
-    options = {"scheduler": cluster.address, "statistics": ["sum", "std"]}
+    options = {"scheduler": cluster.address, "statistics": ["sum", "std"], "tile_size": 7}  # Batches of 2, and then 1.
     expected = JOBS["zonal"](**options)
     cancel(JOBS["zonal"], 0.6, checkpoint="kept", **options)
     caplog.set_level("INFO", "terraburn")

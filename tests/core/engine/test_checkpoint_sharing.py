@@ -18,7 +18,7 @@ REFUSAL = "is in use by another run"
 
 @pytest.fixture(autouse=True)
 def inputs(in_own_folder):
-    interruptions.write_inputs()
+    interruptions.write_inputs(side=22)
 
 
 def meanwhile(action, is_due=lambda fraction, _: fraction > 0.6):

@@ -69,15 +69,15 @@ def test_an_input_that_is_made_from_another_shares_its_chunks(where):
     "derive",
     [
         lambda array: array - array.mean(),
-        lambda array: array.chunk({"y": 7, "x": 4}),
-        lambda array: array.cumsum("y"),
+        lambda array: array.chunk({"y": 14, "x": 8}),
         lambda array: array.rolling(x=3, center=True, min_periods=1).max(),
+        lambda array: array.cumsum("y"),
     ],
 )
 def test_what_chunks_have_in_common_is_computed_once(where, derive, monkeypatch):
     monkeypatch.setattr(chunks_module, "SPARE_BYTES", 0)
-    values, groupers = Counted(placed(CUBE[0]), 6), placed(LABELS, "g")
-    table = zonal_statistics(derive(values.array)[::-1], groupers, tile_size=5, **where)
+    values, groupers = Counted(placed(CUBE[0]), 12), placed(LABELS, "g")
+    table = zonal_statistics(derive(values.array)[::-1], groupers, tile_size=10, **where)
     expected = derive(placed(CUBE[0]).chunk()).values
     assert table["v_sum"] == pytest.approx([expected[label == LABELS].sum() for label in range(3)], abs=0.01)
     assert_computed(values, where)
@@ -115,8 +115,8 @@ def test_only_the_chunks_under_the_zones_are_computed(where):
 
 @everywhere_with("output", ["out.tif", "out.vrt"])
 def test_a_burn_computes_a_chunk_once_in_each_pass_that_reads_it(where, output):
-    dem, mask = Counted(placed(CUBE[0]), {"y": 12, "x": 10}), Counted(placed(np.ones_like(LABELS), "mask"), 9)
-    burn(dem.array, mask.array, output, tile_size=4, **where)
+    dem, mask = Counted(placed(CUBE[0]), {"y": 12, "x": 10}), Counted(placed(np.ones_like(LABELS), "mask"), 18)
+    burn(dem.array, mask.array, output, tile_size=8, **where)
     assert (read(output) == CUBE[0].min()).all()
     assert_computed(mask, where, times=3)  # To survey, to measure and to paint.
     assert_computed(dem, where, times=2)
@@ -162,7 +162,7 @@ def test_persisted_chunks_stay_where_they_are(cluster, gathered, names_the_sched
     persisted = cluster.client.persist(values.array)
     scheduler = cluster.address if names_the_scheduler else None
     for array in (persisted, persisted + 0, persisted):
-        table = zonal_statistics(array, placed(LABELS, "g"), tile_size=5, scheduler=scheduler)
+        table = zonal_statistics(array, placed(LABELS, "g"), tile_size=10, scheduler=scheduler)
         assert table["v_sum"].tolist() == SUMS
     assert_computed(values, {})
     assert np.ndarray not in gathered
@@ -208,11 +208,11 @@ def watched(shape, chunks):
 
 
 def test_a_chunk_is_let_go_after_its_last_tile():
-    array, counts = watched((40, 400), 20)
-    assert zonal_statistics(groupers=array, tile_size=5, threads=2)["cells"].tolist() == [16_000]
-    burn(array, xr.ones_like(array).load(), "out.tif", method="constant", burn_values=3, tile_size=5, threads=2)
+    array, counts = watched((40, 120), 20)
+    assert zonal_statistics(groupers=array, tile_size=10, threads=2)["cells"].tolist() == [4800]
+    burn(array, xr.ones_like(array).load(), "out.tif", method="constant", burn_values=3, tile_size=10, threads=2)
     assert (read("out.tif") == 3).all()
-    assert len(counts) == 80
+    assert len(counts) == 24
     assert max(counts) <= 3
 
 

@@ -15,7 +15,7 @@ SHORE = {"statistic": "percentile", "sample": "shoreline", "regions": True, "til
 
 @pytest.fixture(autouse=True)
 def inputs(in_own_folder):
-    random, shape = np.random.default_rng(0), (42, 50)
+    random, shape = np.random.default_rng(0), (26, 30)
     raster("dem.tif", random.normal(100, 10, shape), nodata=-1)
     raster("mask.tif", oracles.random_mask(random, shape, 6), "u1")
     vector("zones.gpkg", [oracles.random_polygon(random, shape) for _ in range(8)])
@@ -33,7 +33,7 @@ def burn_polygons(**more):
 
 def burn_on_the_ground(**more):
     dem = raster("polar.tif", read("dem.tif"), nodata=-1, transform=(0, 1000, 0, 0, 0, -1000), crs="EPSG:3413")
-    line = vector("line.json", ["LINESTRING (-40 89.65, 40 89.75)"], "EPSG:4326") if not more else "line.json"
+    line = vector("line.json", ["LINESTRING (-40 89.8, 40 89.85)"], "EPSG:4326") if not more else "line.json"
     summary = burn_features(dem, line, "out.tif", width=9000, **SHORE, **more)
     return read("out.tif").tobytes(), summary.burned_cells, summary.regions.to_pandas()
 
