@@ -54,8 +54,9 @@ class Cluster:
 
     def _start(self, arguments, **environment):
         command = [sys.executable, "-m", "dask", *arguments, "--host", "127.0.0.1", "--scheduler-file", self.file]
-        options = {"env": self.environment | environment, "cwd": self.folder, "stderr": subprocess.DEVNULL}
-        self.processes.append(subprocess.Popen([*command, "--no-dashboard"], **options))
+        with open(self.folder / f"{len(self.processes)}-{arguments[0]}.log", "w") as log:
+            options = {"env": self.environment | environment, "cwd": self.folder, "stderr": log}
+            self.processes.append(subprocess.Popen([*command, "--no-dashboard"], **options))
 
 
 @contextmanager

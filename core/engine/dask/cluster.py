@@ -122,9 +122,14 @@ class ClusterExecutor:
         return SpillFolder(folder)
 
     def close(self) -> None:
-        with suppress(OSError):
-            if self._client.status == "running":
-                self._client.cancel(list(self._futures))
+        """Dask drops the tasks that nobody wants.
+
+        Cancelling them will not do. If one feeds a task that has been released, the scheduler fails an assertion and
+        hangs up on the client, which may be the user's own and hold other work.
+        """
+        if self._client.status == "running":
+            for future in list(self._futures):
+                future.release()
 
     def _even_size(self, items: Sequence[object]) -> int:
         return max(1, len(items) // (BATCHES_PER_SLOT * self._slots))

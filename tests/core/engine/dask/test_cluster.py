@@ -1,9 +1,14 @@
+import time
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal_statistics
 from terraburn.core.engine.dask import cluster as cluster_module
+from terraburn.core.feedback import Feedback
 from terraburn.core.statistics import STATISTICS
 
 import oracles
@@ -94,6 +99,28 @@ def test_cancel_and_errors_leave_nothing(cluster):
     with pytest.raises(TerraburnError, match="DATA_TYPE"):
         burn_mask(scheduler=cluster.address, method="constant", burn_values=1e300, data_type="float32")
     assert snapshot() == before
+
+
+def test_the_end_of_a_run_leaves_the_users_client_connected(cluster):
+    client = cluster.client
+    with cluster_module.cluster_executor(client, [], [], [], Feedback()) as executor:
+        held = executor._submit(executor._send(abs), -1)
+        last = client.submit(abs, client.submit(abs, held))  # The one between is released, as a merged part is.
+        last.result()
+    assert client.submit(str, last).result() == "1"
+
+
+def test_a_run_that_is_over_begins_no_more_tasks(cluster):
+    def slowly(folder, item):
+        time.sleep(0.5 * bool(item))
+        (folder / f"{item}.done").touch()
+
+    with cluster_module.cluster_executor(cluster.client, [], [], [], Feedback()) as executor:
+        results = executor.results(partial(slowly, Path.cwd()), range(8), 0)  # All are submitted at once.
+        next(results)
+    while any(cluster.client.processing().values()):
+        time.sleep(0.02)
+    assert len(list(Path().glob("*.done"))) < 8
 
 
 @pytest.mark.parametrize("dying", [0, 1], ids=["scheduler", "last worker"])
