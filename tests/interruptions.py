@@ -1,5 +1,7 @@
 """Jobs of every kind on small inputs, and ways to stop them in mid-course."""
 
+import json
+import logging
 import os
 import pickle
 import signal
@@ -9,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
 import xarray as xr
 
 from terraburn.core import Cancelled, burn, burn_features, burn_rivers, zonal_statistics
@@ -17,18 +20,20 @@ from terraburn.core.statistics import STATISTICS
 import oracles
 from helpers import TILED, UTM, raster, read, vector
 
-SHAPE = (90, 100)
 MEDIAN = {"statistic": "median", "sample": "shoreline", "regions": True, "tile_size": 16}
 
 
-def write_inputs():
+def write_inputs(side=42):
+    """A job's time goes by its tiles, of which this side gives a burn 3 x 3."""
+    shape = side, side + 2
     random = np.random.default_rng(0)
-    heights = random.normal(100, 10, SHAPE)
+    heights = random.normal(100, 10, shape)
     raster("dem.tif", heights, nodata=-1, options=[*TILED, "PREDICTOR=3"])
-    raster("masked.tif", heights, valid=random.random(SHAPE) > 0.1)
-    raster("mask.tif", oracles.random_mask(random, SHAPE, 6), "u1")
-    vector("zones.gpkg", [oracles.random_polygon(random, SHAPE) for _ in range(8)])
-    vector("rivers.gpkg", ["LINESTRING (3 -5, 40 -50, 95 -60)", "LINESTRING (10 -85, 40 -50)"])
+    raster("masked.tif", heights, valid=random.random(shape) > 0.1)
+    raster("mask.tif", oracles.random_mask(random, shape, 6), "u1")
+    vector("zones.gpkg", [oracles.random_polygon(random, shape) for _ in range(8)])
+    lines = [[(0.05, -0.1), (0.4, -0.55), (0.95, -0.65)], [(0.1, -0.9), (0.4, -0.55)]]
+    vector("rivers.gpkg", [shapely.LineString(np.multiply(line, side)) for line in lines])
 
 
 def of_burn(summary, *rasters):
@@ -65,22 +70,23 @@ def rivers(**more):
 
 
 def zonal(values="dem.tif", **more):
-    options = {"zones": "zones.gpkg", "statistics": list(STATISTICS), "cell_rule": "fraction", "tile_size": 8}
+    options = {"zones": "zones.gpkg", "statistics": list(STATISTICS), "cell_rule": "fraction", "tile_size": 12}
     return of_table(zonal_statistics(values, "mask.tif", **options | more))
 
 
 def as_array(path):
-    height, width = SHAPE
+    cells = read(path)
+    height, width = cells.shape
     coordinates = {"y": -0.5 - np.arange(height), "x": 0.5 + np.arange(width)}
-    return xr.DataArray(read(path), coordinates, name="dem", attrs={"crs": UTM})
+    return xr.DataArray(cells, coordinates, name="dem", attrs={"crs": UTM})
 
 
 def zonal_on_dask(**more):
-    return zonal(as_array("dem.tif").chunk(32), **more)
+    return zonal(as_array("dem.tif").chunk(24), **more)
 
 
 def mask_on_dask(**more):
-    return mask_to("out.tif", as_array("dem.tif").chunk(32))(**more)
+    return mask_to("out.tif", as_array("dem.tif").chunk(24))(**more)
 
 
 JOBS = {
@@ -112,19 +118,30 @@ def run_until_killed(name, at, seconds, scheduler):
         if fraction >= at and killer.ident is None:
             killer.start()
 
+    logging.basicConfig(filename="warnings.txt")
     result = JOBS[name](checkpoint="kept", scheduler=scheduler, progress=progress)
     killer.cancel()
     Path("result").write_bytes(pickle.dumps(result))
 
 
-if __name__ == "__main__":
-    # Forking spares each run the time of loading the kernels.
-    name, scheduler, *moments = sys.argv[1:]
+def run_again_and_again(folder, name, scheduler, moments):
+    """The exit code of a run for each moment. Forking spares each the time of loading the kernels."""
+    os.chdir(folder)
     JOBS[name]()
     for path in Path().glob("out.*"):
         os.rename(path, f"earlier-{path}")
-    for moment in moments:
+    for at, seconds in moments:
         if (child := os.fork()) == 0:
-            run_until_killed(name, *map(float, moment.split(",")), scheduler or None)
-            os._exit(0)
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+            try:
+                run_until_killed(name, at, seconds, scheduler)
+                os._exit(0)
+            finally:
+                os._exit(1)
+        yield os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+if __name__ == "__main__":
+    import distributed  # noqa: F401  Once for all runs.
+
+    for request in sys.stdin:
+        print(json.dumps(list(run_again_and_again(*json.loads(request)))), flush=True)
