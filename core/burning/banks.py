@@ -1,222 +1,140 @@
-"""The cells whose level depends on their distance from a shape: banks outside it, and tapers inside."""
+"""Banks outside a shape and tapers inside it: the cells whose level depends on their distance from its outline.
+
+The outlines of polygons are placed a second time, as lines, because placing gives a ring edges that it does not have:
+it crops the ring, and closes it along the edge of the map. A taper of several polygons is measured from the outline of
+their union.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from osgeo import gdal, ogr
 
-from ..feedback import stop_if_over
+from ..engine.runner import Runner, run_here
+from ..features.source import Features
+from ..feedback import Feedback, stop_if_over
 from ..gdal_utils import guarded
-from ..geo.geometry import linear_wkb, linear_wkbs, parts_of
-from ..geo.grid import Window
-from ..geo.measures import Ruler
-from ..kernels.geometry.lines import SEGMENT_MARGIN, SEGMENT_OWNER, swept
-from ..kernels.geometry.nearest import Places, nearest
+from ..geo import crs
+from ..geo.geometry import bytes_in, linear_wkb, linear_wkbs, parts_of
+from ..geo.grid import Grid, Window
+from ..geo.measures import cell_metres
+from ..kernels.geometry.lines import SEGMENT_OWNER, swept
+from ..kernels.geometry.nearest import nearest
 from ..kernels.geometry.outlines import united_outlines
-from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes, combined
+from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes, combined, concatenated, portions
 from ..kernels.geometry.wkb import from_wkb
 from ..kernels.paint import AND_THE_RIM
-from ..kernels.runs import (
-    END,
-    ID,
-    ROW,
-    START,
-    first_cells_among,
-    holds,
-    move,
-    no_runs,
-    ranges,
-    relabelled,
-    runs_before,
-    single_cells,
-    union,
-    without,
-)
+from ..kernels.runs import END, ID, ROW, START, holds, move, ranges, relabelled, runs_before, single_cells, without
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import highest_by, lowest_by, occurring
+from .lines import NearestSearch, TileSegments, cells_among, distinct_cells, grouped
 
-## The outlines of polygons as lines, which banks and tapers are measured from.
-##
-## They are placed apart from their polygons, because placing gives a ring edges that it does not have: it crops the ring,
-## and closes it along the edge of the map.
-
-
+CRACK = 0.01  # In cells. The pieces of a region touch if they are nearer to each other than this.
+MOST_UNITED_BYTES = 2**19  # Of the geometries that one task unites.
 _SEGMENTS_PER_QUARTER = 2  # Of the circles that close a crack, whose shape does not matter.
-
-
-def outlines_of(shapes: Shapes, is_wanted: np.ndarray) -> Shapes:
-    """Copies of the rings of some owners, as lines."""
-    rings = shapes.where((shapes.paths[:, PART] != OPEN) & is_wanted[shapes.paths[:, OWNER]])
-    outlines = Shapes(rings.points.copy(), rings.paths.copy())
-    outlines.paths[:, PART] = OPEN
-    return outlines
-
-
-def outlines_of_unions(regions: Sequence[Sequence[bytes]], crack: float) -> Shapes:
-    """`outline_of_union` for the geometries of each region, as lines that are owned by its index.
-
-    Most need nothing mended, and the kernel unites those many times faster than GEOS.
-    """
-    shapes = from_wkb(linear_wkbs([wkb for wkbs in regions for wkb in wkbs]), 2)
-    rings = shapes.where(shapes.paths[:, PART] != OPEN)
-    rings.paths[:, OWNER] = np.arange(len(regions)).repeat(list(map(len, regions)))[rings.paths[:, OWNER]]
-    outlines, doubtful = united_outlines(rings, crack)
-    mended = [b""] * len(regions)
-    for region in doubtful.tolist():
-        stop_if_over()
-        mended[region] = outline_of_union(regions[region], crack)
-    return combined(outlines, from_wkb(mended, 2))
-
-
-def outline_of_union(wkbs: Sequence[bytes], crack: float) -> bytes:
-    """The outline of all polygons in some geometries, without the edges along which they touch each other.
-
-    Pieces seldom fit exactly, so two that are less than `crack` apart count as touching.
-    """
-    with guarded("unite the polygons of a region", "Repair the layer with Fix geometries."), gdal.quiet_errors():
-        pieces = ogr.Geometry(ogr.wkbMultiPolygon)
-        for wkb in wkbs:
-            for polygon in _polygons_in(ogr.CreateGeometryFromWkb(linear_wkb(wkb))):
-                for valid in [polygon] if polygon.IsValid() else _polygons_in(polygon.MakeValid()):
-                    pieces.AddGeometry(valid)
-        if pieces.IsEmpty():
-            return b""
-        if len(wkbs) == 1 and pieces.IsValid():  # Its parts are meant to be apart.
-            return bytes(pieces.Boundary().ExportToIsoWkb(ogr.wkbNDR))
-        union = pieces.UnionCascaded()
-        # This has no cracks, and lies just inside the true outline, which so keeps its vertices.
-        inside = union.Buffer(crack / 2, _SEGMENTS_PER_QUARTER).Buffer(-1.5 * crack, _SEGMENTS_PER_QUARTER)
-        return bytes(union.Boundary().Difference(inside).ExportToIsoWkb(ogr.wkbNDR))
-
-
-def _polygons_in(geometry: ogr.Geometry) -> list[ogr.Geometry]:
-    geometry.FlattenTo2D()
-    geometry.CloseRings()
-    return [part for part in parts_of(geometry) if part.GetGeometryType() == ogr.wkbPolygon]
-
-
-## The segments of a tile's features, which answer all that widths, banks, tapers and levels along lines ask.
-
-
-class Owners(NamedTuple):
-    """An entry for each owner of paths, which is a feature or the outline of a feature's polygons."""
-
-    regions: np.ndarray
-    radii: np.ndarray  # Half the width of its lines and points, in metres.
-    reaches: np.ndarray  # The metres that their margins cover, which are at least as many.
-    is_outline: np.ndarray
+_SAME_METRES = 1e-9
 
 
 @dataclass
-class TileSegments:
-    """Runs count from the corner of the window that comes with them, and have the region as id.
+class TileSlopes:
+    """The banks and tapers of a tile.
 
-    Regions can be put in *groups*, by a number for each, and then find the segments of their whole group.
+    Runs have the region as id. Those that are given or returned without a window count from the corner of `seen`.
     """
 
-    points: np.ndarray  # They must have Z for any question but `cells_within`.
-    pieces: np.ndarray  # From `lines.segments`.
-    ruler: Ruler
-    owners: Owners
+    seen: Window
+    segments: TileSegments
+    # An entry per region. Lengths are in metres, and 0 where there is no bank or no taper.
+    bank_widths: np.ndarray
+    rises: np.ndarray  # As `bank_level` takes them.
+    tapers: np.ndarray
+    chains: np.ndarray | None  # Only if lines are joined.
+    # If polygons take all cells that they touch: a `union` of those whose centre they hold, where a taper is asked for.
+    centres: np.ndarray | None
+    rim: float  # As `bank_step` takes it.
 
-    def cells_within(self, radii: np.ndarray, window: Window, touched: bool = False) -> np.ndarray:
-        """The `union` of the cells that each owner passes through, or comes within its radius of. NaN leaves it out."""
-        pieces = self.pieces[~np.isnan(radii)[self.pieces[:, SEGMENT_OWNER]]]
-        if not len(pieces):
-            return no_runs()
-        # The work grows with the margins, so they are cut down to these radii.
-        reaches = self.owners.reaches
-        shares = np.divide(radii, reaches, out=np.ones(len(radii)), where=radii < reaches)
-        pieces[:, SEGMENT_MARGIN] = np.ceil(pieces[:, SEGMENT_MARGIN] * shares[pieces[:, SEGMENT_OWNER]])
-        return by_region(swept(self.points, pieces, radii, self.ruler, touched, window), self.owners, window)
+    def bank_runs(self, shape_runs: np.ndarray) -> np.ndarray:
+        """The cells around the regions' own, which are a `union`, that their banks may reach."""
+        buffers = self.segments.buffers
+        widths = self.bank_widths[buffers.regions]
+        radii = np.where(widths > 0, (buffers.radii + widths) * AND_THE_RIM, np.nan)
+        return without(self.segments.cells_within(radii, self.seen), shape_runs)
 
-    def search(self, among: np.ndarray, groups: np.ndarray | None = None) -> Search:
-        """On the owners that `among` marks."""
-        pieces = self.pieces[among[self.pieces[:, SEGMENT_OWNER]]]
-        pieces[:, SEGMENT_OWNER] = grouped(self.owners.regions, groups)[pieces[:, SEGMENT_OWNER]]
-        return Search(self.points, pieces[np.argsort(pieces[:, SEGMENT_OWNER], kind="stable")], self.ruler, groups)
+    def taper_runs(self, polygon_runs: np.ndarray) -> np.ndarray:
+        """Those cells of a `union` that may be too near to an outline to get their whole depth."""
+        buffers = self.segments.buffers
+        tapers = self.tapers[buffers.regions]
+        near_runs = self.segments.cells_within(np.where(buffers.is_outline & (tapers > 0), tapers, np.nan), self.seen)
+        return without(polygon_runs, without(polygon_runs, near_runs))
 
+    def depth_shares(self, runs: np.ndarray, window: Window) -> np.ndarray:
+        """For the cells of `single_cells(runs)`, which are among the `taper_runs`, the share of the depth they get."""
+        cells = single_cells(runs)
+        metres = self._to_outlines.nearest(runs, window).metres
+        shares = np.minimum(metres / self.tapers[cells[:, ID]], 1.0)
+        if self.centres is None:
+            return shares
+        move(cells, window.top - self.seen.top, window.left - self.seen.left)
+        return np.where(holds(self.centres, cells, self.seen.shape), shares, 0.0)
 
-class Search(NamedTuple):
-    """For the nearest place on some segments. It is made once for a tile, and asked for each portion of its cells."""
+    def distances(self, runs: np.ndarray, window: Window) -> Distances:
+        """For the cells of `single_cells(runs)`, which are among the `bank_runs`, their distance from the shape.
 
-    points: np.ndarray
-    pieces: np.ndarray  # Owned by their region or group, and sorted by that.
-    ruler: Ruler
-    groups: np.ndarray | None
+        The lines of a chain have one bank between them, as one line would. So for a cell that is nearer to another of
+        them, the distance is infinite.
+        """
+        own = self._to_shapes.distances(runs, window)
+        if self.chains is None:
+            return own
+        is_anothers = self._to_chains.distances(runs, window).metres < own.metres - _SAME_METRES
+        return own._replace(metres=np.where(is_anothers, np.inf, own.metres))
 
-    def nearest(self, runs: np.ndarray, window: Window) -> Places:
-        """For the cells of `single_cells(runs)`."""
-        distinct, cells = distinct_cells(runs, self.groups, window)
-        found = nearest(self.points, self.pieces, distinct, self.ruler, window)
-        return Places(*(column[cells] for column in found))
+    @cached_property
+    def _to_outlines(self) -> NearestSearch:
+        return self.segments.search(self.segments.buffers.is_outline)
 
+    @cached_property
+    def _to_shapes(self) -> _DistanceSearch:
+        return _DistanceSearch(self.segments)
 
-def distinct_cells(
-    runs: np.ndarray, groups: np.ndarray | None, window: Window
-) -> tuple[np.ndarray, slice | np.ndarray]:
-    """The runs as a `union` with the group as id, and where among its cells those of `single_cells(runs)` are.
-
-    So a cell that several regions of a group have is looked up once. Without groups, the runs must be a `union`.
-    """
-    if groups is None:
-        return runs, slice(None)
-    of_groups = relabelled(runs, groups)
-    distinct = union(of_groups, window.shape)
-    return distinct, cells_among(distinct, runs_before(distinct, of_groups, window.shape), runs)
-
-
-def cells_among(runs: np.ndarray, holders: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """Where in `single_cells(runs)` the cells of some other runs are. `runs[holders[i]]` holds `parts[i]`."""
-    return ranges(first_cells_among(runs, holders, parts), parts[:, END] - parts[:, START])
-
-
-def by_region(runs: np.ndarray, owners: Owners, window: Window) -> np.ndarray:
-    """From runs that have their owner as id, the same cells with the region. A `union` stays one."""
-    if np.array_equal(owners.regions, np.arange(len(owners.regions))):
-        return runs
-    return union(relabelled(runs, owners.regions), window.shape)
+    @cached_property
+    def _to_chains(self) -> _DistanceSearch:
+        return _DistanceSearch(self.segments, self.chains)
 
 
-def grouped(regions: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
-    return regions if groups is None else groups[regions]
-
-
-## How far the cells of a bank lie from the shapes of their region, or of its group.
-##
-## Of two segments with different widths the further may be the nearer shape. So a group's segments are searched by *kind*:
-## its outlines are one, and so are its lines of each width. Most groups have a single kind. Where there are several, each
-## is asked only for the cells that it reaches.
-
-
-class Gaps(NamedTuple):
+class Distances(NamedTuple):
     """An entry per cell."""
 
     metres: np.ndarray  # From its centre to the nearest shape: a line with its width, or an outline. Not negative.
     is_to_outline: np.ndarray
 
 
-class GapSearch:
-    """It is made once for a tile, and asked for each portion of its cells."""
+class _DistanceSearch:
+    """How far cells lie from the shapes of their region or group. It is made once for a tile.
+
+    Of two segments with different widths the further may be the nearer shape. So a group's segments are searched by
+    *kind*: its outlines are one, and so are its lines of each width. Most groups have a single kind. Where there are
+    several, each is asked only for the cells that it reaches.
+    """
 
     def __init__(self, segments: TileSegments, groups: np.ndarray | None = None) -> None:
-        owners = segments.owners
+        buffers = segments.buffers
         self._points, self._ruler, self._groups = segments.points, segments.ruler, groups
-        group_of_owner = grouped(owners.regions, groups)
-        drawn = np.flatnonzero(occurring(segments.pieces[:, SEGMENT_OWNER], len(owners.radii)))
-        codes = keys.pack([group_of_owner[drawn], owners.is_outline[drawn].view(np.uint8), owners.radii[drawn]])
+        group_of_owner = grouped(buffers.regions, groups)
+        drawn = np.flatnonzero(occurring(segments.pieces[:, SEGMENT_OWNER], len(buffers.radii)))
+        codes = keys.pack([group_of_owner[drawn], buffers.is_outline[drawn].view(np.uint8), buffers.radii[drawn]])
         kinds, examples = keys.number(codes, sort_by=codes)
         # An entry per kind, in the order of the groups:
         self._group_of_kind = group_of_owner[drawn[examples]]
-        self._radii, self._is_outline = owners.radii[drawn[examples]], owners.is_outline[drawn[examples]]
-        self._reaches = highest_by(kinds, owners.reaches[drawn], len(examples)) * AND_THE_RIM
+        self._radii, self._is_outline = buffers.radii[drawn[examples]], buffers.is_outline[drawn[examples]]
+        self._reaches = highest_by(kinds, buffers.reaches[drawn], len(examples)) * AND_THE_RIM
 
-        kind_of_owner = np.zeros(len(owners.radii), np.int64)
+        kind_of_owner = np.zeros(len(buffers.radii), np.int64)
         kind_of_owner[drawn] = kinds
         pieces = segments.pieces.copy()
         pieces[:, SEGMENT_OWNER] = kind_of_owner[pieces[:, SEGMENT_OWNER]]
@@ -225,7 +143,7 @@ class GapSearch:
         self._first_kinds = np.cumsum(self._kind_counts) - self._kind_counts
         self._reached: dict[Window, tuple[np.ndarray, np.ndarray]] = {}
 
-    def gaps(self, runs: np.ndarray, window: Window) -> Gaps:
+    def distances(self, runs: np.ndarray, window: Window) -> Distances:
         """For the cells of `single_cells(runs)`. It is infinite for some that lie beyond the reach of all shapes."""
         distinct, own_cells = distinct_cells(runs, self._groups, window)
         counts = self._kind_counts[distinct[:, ID]]
@@ -235,14 +153,14 @@ class GapSearch:
             parts, holders = self._by_kind(distinct, counts, window)
             cell_count = int((distinct[:, END] - distinct[:, START]).sum())
             found = _least(self._to_kinds(parts, window), cells_among(distinct, holders, parts), cell_count)
-        return Gaps(np.maximum(found.metres, 0)[own_cells], found.is_to_outline[own_cells])
+        return Distances(np.maximum(found.metres, 0)[own_cells], found.is_to_outline[own_cells])
 
-    def _to_kinds(self, runs: np.ndarray, window: Window) -> Gaps:
+    def _to_kinds(self, runs: np.ndarray, window: Window) -> Distances:
         """For runs that have the kind as id. The metres are negative within a line."""
         lengths = runs[:, END] - runs[:, START]
         metres = nearest(self._points, self._pieces, runs, self._ruler, window).metres
         metres -= self._radii[runs[:, ID]].repeat(lengths)
-        return Gaps(metres, self._is_outline[runs[:, ID]].repeat(lengths) & np.isfinite(metres))
+        return Distances(metres, self._is_outline[runs[:, ID]].repeat(lengths) & np.isfinite(metres))
 
     def _by_kind(self, runs: np.ndarray, counts: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The parts of some groups' runs that each kind is to be asked for, sorted by it, and the run of each part.
@@ -286,85 +204,76 @@ def _overlaps(runs: np.ndarray, ids: np.ndarray, others: np.ndarray, window: Win
     return parts[is_kept], holders[is_kept]
 
 
-def _least(found: Gaps, cells: np.ndarray, count: int) -> Gaps:
+def _least(found: Distances, cells: np.ndarray, count: int) -> Distances:
     """For each of `count` cells, the least of its entries. A line wins over an outline that is equally near."""
     to_lines, to_outlines = (
         np.fmin(lowest_by(cells[is_such], found.metres[is_such], count), np.inf)
         for is_such in (~found.is_to_outline, found.is_to_outline)
     )
-    return Gaps(np.minimum(to_lines, to_outlines), to_outlines < to_lines)
+    return Distances(np.minimum(to_lines, to_outlines), to_outlines < to_lines)
 
 
-## The cells of a tile whose level depends on their distance from a shape: banks outside it, and tapers inside.
+def outlines_of(shapes: Shapes, is_wanted: np.ndarray) -> Shapes:
+    """Copies of the rings of some owners, as lines."""
+    rings = shapes.where((shapes.paths[:, PART] != OPEN) & is_wanted[shapes.paths[:, OWNER]])
+    outlines = Shapes(rings.points.copy(), rings.paths.copy())
+    outlines.paths[:, PART] = OPEN
+    return outlines
 
 
-_SAME_METRES = 1e-9
+def outlines_of_unions(
+    features: Features, regions: list[list[int]], grid: Grid, runner: Runner, feedback: Feedback
+) -> Shapes:
+    """From the features of some regions, an outline for each in their own CRS, owned by its first feature."""
+    crack = CRACK * float(cell_metres(grid).min()) / crs.metres_per_unit(features.crs or grid.crs)
+    wkbs = [[features.geometries[one] or b"" for one in members] for members in regions]
+    first_features = np.array([members[0] for members in regions])
+    sizes = np.array(list(map(bytes_in, wkbs)))
+    tasks = [partial(_united, wkbs[some], first_features[some], crack) for some in portions(sizes, MOST_UNITED_BYTES)]
+    return concatenated(run_here(tasks, runner, feedback))
 
 
-class Slopes(NamedTuple):
-    """An entry per region. Lengths are in metres, and 0 where there is no bank or no taper."""
+def _united(regions: Sequence[Sequence[bytes]], owners: np.ndarray, crack: float) -> Shapes:
+    """`outline_of_union` for the geometries of each region, as lines of its owner.
 
-    bank_widths: np.ndarray
-    rises: np.ndarray  # As `bank_level` takes them.
-    tapers: np.ndarray
+    The kernel unites pieces that are apart, fit exactly or clearly overlap, and many times faster than GEOS. It leaves
+    to that only the regions that may have a crack to close.
+    """
+    shapes = from_wkb(linear_wkbs([wkb for wkbs in regions for wkb in wkbs]), 2)
+    rings = shapes.where(shapes.paths[:, PART] != OPEN)
+    rings.paths[:, OWNER] = np.arange(len(regions)).repeat(list(map(len, regions)))[rings.paths[:, OWNER]]
+    outlines, cracked = united_outlines(rings, crack)
+    mended = [b""] * len(regions)
+    for region in cracked.tolist():
+        stop_if_over()
+        mended[region] = outline_of_union(regions[region], crack)
+    outlines = combined(outlines, from_wkb(mended, 2))
+    outlines.paths[:, OWNER] = owners[outlines.paths[:, OWNER]]
+    return outlines
 
 
-@dataclass
-class TileSlopes:
-    """Runs have the region as id. Those that are given or returned without a window count from the corner of `seen`."""
+def outline_of_union(wkbs: Sequence[bytes], crack: float) -> bytes:
+    """The outline of all polygons in some geometries, without the edges along which they touch each other.
 
-    seen: Window
-    segments: TileSegments
-    sizes: Slopes
-    chains: np.ndarray | None  # For each region, if lines are joined.
-    # If polygons take all cells that they touch: a `union` of those whose centre they hold, where a taper is asked for.
-    centres: np.ndarray | None
-    rim: float  # As `bank_step` takes it.
+    Pieces seldom fit exactly, so two that are less than `crack` apart count as touching.
+    """
+    with guarded("unite the polygons of a region", "Repair the layer with Fix geometries."), gdal.quiet_errors():
+        pieces = ogr.Geometry(ogr.wkbMultiPolygon)
+        for wkb in wkbs:
+            for polygon in _polygons_in(ogr.CreateGeometryFromWkb(linear_wkb(wkb))):
+                for valid in [polygon] if polygon.IsValid() else _polygons_in(polygon.MakeValid()):
+                    pieces.AddGeometry(valid)
+        if pieces.IsEmpty():
+            return b""
+        if len(wkbs) == 1 and pieces.IsValid():  # Its parts are meant to be apart.
+            return bytes(pieces.Boundary().ExportToIsoWkb(ogr.wkbNDR))
+        union = pieces.UnionCascaded()
+        # This has no cracks, and lies just inside the true outline, which so keeps its vertices.
+        inside = union.Buffer(crack / 2, _SEGMENTS_PER_QUARTER).Buffer(-1.5 * crack, _SEGMENTS_PER_QUARTER)
+        return bytes(union.Boundary().Difference(inside).ExportToIsoWkb(ogr.wkbNDR))
 
-    def bank_runs(self, shape_runs: np.ndarray) -> np.ndarray:
-        """The cells around the regions' own, which are a `union`, that their banks may reach."""
-        owners = self.segments.owners
-        widths = self.sizes.bank_widths[owners.regions]
-        radii = np.where(widths > 0, (owners.radii + widths) * AND_THE_RIM, np.nan)
-        return without(self.segments.cells_within(radii, self.seen), shape_runs)
 
-    def taper_runs(self, polygon_runs: np.ndarray) -> np.ndarray:
-        """Those cells of a `union` that may be too near to an outline to get their whole depth."""
-        owners = self.segments.owners
-        tapers = self.sizes.tapers[owners.regions]
-        near_runs = self.segments.cells_within(np.where(owners.is_outline & (tapers > 0), tapers, np.nan), self.seen)
-        return without(polygon_runs, without(polygon_runs, near_runs))
-
-    def depth_shares(self, runs: np.ndarray, window: Window) -> np.ndarray:
-        """For the cells of `single_cells(runs)`, which are among the `taper_runs`, the share of the depth they get."""
-        cells = single_cells(runs)
-        metres = self._to_outlines.nearest(runs, window).metres
-        shares = np.minimum(metres / self.sizes.tapers[cells[:, ID]], 1.0)
-        if self.centres is None:
-            return shares
-        move(cells, window.top - self.seen.top, window.left - self.seen.left)
-        return np.where(holds(self.centres, cells, self.seen.shape), shares, 0.0)
-
-    def gaps(self, runs: np.ndarray, window: Window) -> Gaps:
-        """For the cells of `single_cells(runs)`, which are among the `bank_runs`, their distance from the shape.
-
-        The lines of a chain have one bank between them, as one line would. So for a cell that is nearer to another of
-        them, the distance is infinite.
-        """
-        own = self._to_shapes.gaps(runs, window)
-        if self.chains is None:
-            return own
-        is_anothers = self._to_chains.gaps(runs, window).metres < own.metres - _SAME_METRES
-        return own._replace(metres=np.where(is_anothers, np.inf, own.metres))
-
-    @cached_property
-    def _to_outlines(self) -> Search:
-        return self.segments.search(self.segments.owners.is_outline)
-
-    @cached_property
-    def _to_shapes(self) -> GapSearch:
-        return GapSearch(self.segments)
-
-    @cached_property
-    def _to_chains(self) -> GapSearch:
-        return GapSearch(self.segments, self.chains)
+def _polygons_in(geometry: ogr.Geometry) -> list[ogr.Geometry]:
+    geometry.FlattenTo2D()
+    geometry.CloseRings()
+    return [part for part in parts_of(geometry) if part.GetGeometryType() == ogr.wkbPolygon]

@@ -1,15 +1,20 @@
-"""What a `LineMethod` is told of each line: the DEM at its two ends, and how far along it each vertex lies."""
+"""The Z of lines under a `LineMethod`, such as culverts: from the DEM at their two ends, and the length between.
+
+The DEM is read in a pass over just the tiles of the ends.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..dem.z_unit import likely_metres_per_height
 from ..engine.runner import Runner
 from ..engine.tiling import Tile, Tiling
+from ..errors import TerraburnError
 from ..features.placing import Placer, Widths, locally_owned, within
 from ..features.source import Features
 from ..feedback import Feedback, QuietFeedback
@@ -17,37 +22,58 @@ from ..geo import crs
 from ..geo.grid import Grid, Window
 from ..geo.measures import Earth
 from ..kernels.geometry.lines import metres_along_paths, segments, swept
-from ..kernels.geometry.shapes import OWNER, STOP, Shapes, as_lines
+from ..kernels.geometry.shapes import OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, vertex_counts
 from ..kernels.runs import bounds, move
-from ..kernels.statistics.summaries import extremes
+from ..kernels.statistics.summaries import extremes, occurring
 from ..rasters.source import RasterSource, read_values
-from .heights import end_vertices, place_numbers
+from .lines import end_vertices, place_numbers
 from .methods import AlongLines
-
-if TYPE_CHECKING:
-    from .plan import BurnPlan, FeaturePlan
+from .plan import BurnPlan, FeaturePlan
 
 _ROUNDING = 1 + 1e-8  # Widens a radius, so that it takes the centres that lie exactly on its rim.
 _CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own CRS.
-_FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one stray vertex cannot coarsen it.
+_FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one far vertex cannot coarsen it.
 _ABSURD = 1e30
 _NO_END = -1
 # A culvert climbs if its end lies above its start by more than both of these.
 CLIMB_METRES, CLIMB_PER_METRE = 0.5, 0.02
 
 
-class _Strands(NamedTuple):
-    """A *strand* is a line, or several that continue each other within a region. An entry per path in each array."""
+def only_lines(own: Shapes, count: int, method: str, layer: str, feedback: Feedback) -> tuple[Shapes, int]:
+    """Without those of `count` features that have a polygon or a point, and their number, of which the user is told."""
+    is_no_line = (own.paths[:, PART] != OPEN) | (vertex_counts(own.paths) == 1)
+    is_other = occurring(own.paths[is_no_line, OWNER], count)
+    lines = own.of_owners(~is_other)
+    if is_other.any() and not len(lines.paths):
+        raise TerraburnError(
+            f"METHOD '{method}' needs lines, and '{layer}' has polygons or points. Draw each culvert or bridge as "
+            "a line with a WIDTH, or choose another METHOD."
+        )
+    if is_other.any():
+        feedback.warn(
+            f"{is_other.sum():,} of {count:,} feature(s) were skipped because METHOD '{method}' needs lines, "
+            "and they have polygons or points. Burn those with another METHOD."
+        )
+    return lines, int(is_other.sum())
 
-    starts: np.ndarray  # The end at which the path's strand starts, and the one at which it stops.
-    stops: np.ndarray
-    metres: np.ndarray  # The strand's length.
-    metres_before: np.ndarray  # From the strand's start to where it enters the path.
-    is_reversed: np.ndarray  # Whether it enters at the path's last vertex.
+
+def lacks_an_end(lines: Shapes, is_burned: np.ndarray, feedback: Feedback) -> np.ndarray:
+    """For each feature, whether it would be burned but has a vertex without a Z, of which the user is told."""
+    owners = lines.per_vertex(lines.paths[:, OWNER])
+    is_lacking = is_burned & occurring(owners[np.isnan(lines.points[:, Z])], len(is_burned))
+    if is_lacking.any():
+        feedback.warn(
+            f"{is_lacking.sum():,} of {len(is_burned):,} feature(s) were skipped because the DEM has no value at an "
+            f"end of theirs, the first being number {is_lacking.argmax() + 1}. Move such ends onto the DEM, or let "
+            "END_RADIUS reach a cell that has a value."
+        )
+    return is_lacking
 
 
 @dataclass
-class EndSurvey:
+class LineEnds:
+    """Reads the DEM at the ends of a whole layer's lines. It stays with the run's own thread."""
+
     plan: BurnPlan
     layer: FeaturePlan
     features: Features
@@ -60,30 +86,31 @@ class EndSurvey:
         end_points = lines.points[end_vertices(lines.paths), :2]
         elevations = self._lowest_around(end_points, radii[owners].repeat(2))
 
-        metres_along = self._metres_along(lines, end_points[~np.isnan(elevations)])
+        system = self.features.crs or self.plan.dem.grid.crs
+        metres_along = _metres_along(lines, end_points[~np.isnan(elevations)], system, self.layer.measure)
         lengths = metres_along[lines.paths[:, STOP] - 1]
-        strands = _strands(place_numbers(end_points, region_of_feature[owners].repeat(2)), lengths)
+        chains = _chains(place_numbers(end_points, region_of_feature[owners].repeat(2)), lengths)
 
         from_last_vertex = lines.per_vertex(lengths) - metres_along
-        metres_in_path = np.where(lines.per_vertex(strands.is_reversed), from_last_vertex, metres_along)
-        metres = lines.per_vertex(strands.metres_before) + metres_in_path
-        totals = lines.per_vertex(strands.metres)
+        metres_in_path = np.where(lines.per_vertex(chains.is_reversed), from_last_vertex, metres_along)
+        metres = lines.per_vertex(chains.metres_before) + metres_in_path
+        totals = lines.per_vertex(chains.metres)
         shares = np.divide(metres, totals, out=np.zeros(len(metres)), where=totals > 0)
-        at_start, at_end = (lines.per_vertex(elevations[ends]) for ends in (strands.starts, strands.stops))
+        at_start, at_end = (lines.per_vertex(elevations[ends]) for ends in (chains.starts, chains.stops))
         if self.plan.rule.apply != "raise":  # A bridge may climb.
-            self._warn_of_climbing(owners, strands, end_points, elevations)
+            self._warn_of_climbing(owners, chains, end_points, elevations)
         return AlongLines(at_start, at_end, shares)
 
-    def _warn_of_climbing(self, features: np.ndarray, strands: _Strands, ends: np.ndarray, heights: np.ndarray) -> None:
+    def _warn_of_climbing(self, features: np.ndarray, chains: _Chains, ends: np.ndarray, heights: np.ndarray) -> None:
         """`features` has an entry per path, and the last two have one per end.
 
         A culvert that was merely drawn upstream climbs too, but far less than the road over its middle.
         """
-        at_start, at_stop = heights[strands.starts], heights[strands.stops]
+        at_start, at_stop = heights[chains.starts], heights[chains.stops]
         metres = (at_stop - at_start) * likely_metres_per_height(self.plan.z_unit, self.plan.dem)
-        climbing = np.flatnonzero(metres > np.maximum(CLIMB_METRES, CLIMB_PER_METRE * strands.metres))
+        climbing = np.flatnonzero(metres > np.maximum(CLIMB_METRES, CLIMB_PER_METRE * chains.metres))
         if len(climbing):
-            middles = (ends[strands.starts[climbing]] + ends[strands.stops[climbing]]) / 2
+            middles = (ends[chains.starts[climbing]] + ends[chains.stops[climbing]]) / 2
             road = self._lowest_around(middles, np.zeros(len(climbing)))
             climbing = climbing[~(at_stop[climbing] < (at_start[climbing] + road) / 2)]
         if len(climbing):
@@ -111,60 +138,64 @@ class EndSurvey:
         tiles = plan.tiling.search(placed, within, feedback)
         feedback.phase("Reading the DEM at the ends of lines", 0.15)
         lowest = np.full(len(points), np.nan)
-        for owners, found in self.runner.map(_LowestFinder(plan.dem, plan.tiling, widths), tiles):
+        for owners, found in self.runner.map(partial(_lowest_in_tile, plan.dem, plan.tiling, widths), tiles):
             lowest[owners] = np.fmin(lowest[owners], found)
         return lowest
 
-    def _metres_along(self, lines: Shapes, ends_on_dem: np.ndarray) -> np.ndarray:
-        """For each vertex, the metres from the first of its path. `ends_on_dem` are the points that have an elevation.
 
-        Placing drops what strays far from the DEM. So lines are measured in their own CRS, on a grid laid over them.
-        """
-        points = lines.points[:, :2]
-        if not len(ends_on_dem):
-            return np.zeros(len(points))
-        system = self.features.crs or self.plan.dem.grid.crs
-        leeway = _FURTHEST_METRES / crs.metres_per_unit(system)
-        is_sensible = (points >= ends_on_dem.min(axis=0) - leeway) & (points <= ends_on_dem.max(axis=0) + leeway)
-        covered = points[is_sensible.all(axis=1)]
-        low, high = covered.min(axis=0), covered.max(axis=0)
-        size = float((high - low).max()) / _CELLS_PER_SIDE or 1.0
-        columns, rows = (int(extent / size) + 1 for extent in high - low)
-        grid = Grid(rows, columns, (low[0], size, 0.0, low[1], 0.0, size), system)
-        quiet = QuietFeedback()
-        ruler = Earth(grid, self.layer.measure, quiet).lengths(quiet).ruler(grid.window, 0)
-        # A vertex that is no number or absurdly far must only do no harm here, since placing reports its feature.
-        in_cells = np.nan_to_num(points - low).clip(-_ABSURD, _ABSURD) / size
-        return metres_along_paths(in_cells, lines.paths, ruler)
+def _lowest_in_tile(
+    dem: RasterSource, tiling: Tiling, widths: Widths, tile: Tile[Shapes]
+) -> tuple[np.ndarray, np.ndarray]:
+    """A task. The owners of a tile's points, and the lowest value that each has around it in this tile."""
+    window = tiling.window(tile.index)
+    points, owners = locally_owned(tile.payload)
+    ruler = widths.lengths.ruler(window, points.widest_margin())
+    runs = swept(points.points, segments(points), widths.radii[owners], ruler, False, window)
+    if not len(runs):
+        return owners, np.full(len(owners), np.nan)
+    top, left, bottom, right = bounds(runs)
+    move(runs, -top, -left)
+    values = read_values(dem, Window(window.top + top, window.left + left, bottom - top, right - left))
+    lowest, _ = extremes(runs, values, len(owners))
+    return owners, lowest
 
 
-@dataclass
-class _LowestFinder:
-    """The task that reads the DEM around the points of a tile. Picklable."""
+def _metres_along(lines: Shapes, ends_on_dem: np.ndarray, system: str, measure: object) -> np.ndarray:
+    """For each vertex, the metres from the first of its path. `ends_on_dem` are the points that have an elevation.
 
-    dem: RasterSource
-    tiling: Tiling
-    widths: Widths
+    Placing drops what lies far from the DEM. So lines are measured in their own CRS, on a grid laid over them.
+    """
+    points = lines.points[:, :2]
+    if not len(ends_on_dem):
+        return np.zeros(len(points))
+    leeway = _FURTHEST_METRES / crs.metres_per_unit(system)
+    is_sensible = (points >= ends_on_dem.min(axis=0) - leeway) & (points <= ends_on_dem.max(axis=0) + leeway)
+    covered = points[is_sensible.all(axis=1)]
+    low, high = covered.min(axis=0), covered.max(axis=0)
+    size = float((high - low).max()) / _CELLS_PER_SIDE or 1.0
+    columns, rows = (int(extent / size) + 1 for extent in high - low)
+    grid = Grid(rows, columns, (low[0], size, 0.0, low[1], 0.0, size), system)
+    quiet = QuietFeedback()
+    ruler = Earth(grid, measure, quiet).lengths(quiet).ruler(grid.window, 0)
+    # A vertex that is no number or absurdly far must only do no harm here, since placing reports its feature.
+    in_cells = np.nan_to_num(points - low).clip(-_ABSURD, _ABSURD) / size
+    return metres_along_paths(in_cells, lines.paths, ruler)
 
-    def __call__(self, tile: Tile[Shapes]) -> tuple[np.ndarray, np.ndarray]:
-        """The points' owners, and the lowest value that each has in this tile."""
-        window = self.tiling.window(tile.index)
-        points, owners = locally_owned(tile.payload)
-        ruler = self.widths.lengths.ruler(window, points.widest_margin())
-        runs = swept(points.points, segments(points), self.widths.radii[owners], ruler, False, window)
-        if not len(runs):
-            return owners, np.full(len(owners), np.nan)
-        top, left, bottom, right = bounds(runs)
-        move(runs, -top, -left)
-        values = read_values(self.dem, Window(window.top + top, window.left + left, bottom - top, right - left))
-        lowest, _ = extremes(runs, values, len(owners))
-        return owners, lowest
+
+class _Chains(NamedTuple):
+    """Here a chain is a line, or several that continue each other within a region. An entry per path in each array."""
+
+    starts: np.ndarray  # The end at which the path's chain starts, and the one at which it stops.
+    stops: np.ndarray
+    metres: np.ndarray  # The chain's length.
+    metres_before: np.ndarray  # From the chain's start to where it enters the path.
+    is_reversed: np.ndarray  # Whether it enters at the path's last vertex.
 
 
-def _strands(places: np.ndarray, lengths: np.ndarray) -> _Strands:
+def _chains(places: np.ndarray, lengths: np.ndarray) -> _Chains:
     """From the number of each end's place, and each path's length. Two ends that are alone in a place are joined."""
     paths = np.arange(len(lengths))
-    found = _Strands(2 * paths, 2 * paths + 1, lengths.copy(), np.zeros(len(paths)), np.zeros(len(paths), bool))
+    found = _Chains(2 * paths, 2 * paths + 1, lengths.copy(), np.zeros(len(paths)), np.zeros(len(paths), bool))
     paired = np.flatnonzero(np.bincount(places)[places] == 2)
     pairs = paired[np.argsort(places[paired])].reshape(-1, 2)
     partners = np.full(len(places), _NO_END)

@@ -1,17 +1,22 @@
-"""Regions from a mask raster. Tiles are labelled again whenever needed, so no label raster is ever stored."""
+"""Regions from a mask raster: which cells are selected, and which of those are connected.
+
+Tiles are labelled again whenever needed, so no raster of labels is ever stored, and memory grows only with the regions
+that touch the seams. `engine/seams.py` joins those.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from ..dem.plan import DemPlan
 from ..engine.groups import Groups
 from ..engine.runner import Runner
-from ..engine.seams import UNJOINED, Perimeter, join
+from ..engine.seams import UNJOINED, Joined, Perimeter, join
 from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..errors import TerraburnError
 from ..feedback import Feedback
@@ -20,42 +25,58 @@ from ..kernels import labels
 from ..kernels.runs import ID, ROW, START, whole_rows
 from ..kernels.splitting import Splitter
 from ..kernels.statistics.keys import gather
-from ..parameters import ClassValue, Interval, Options, intervals, is_empty, number, values_by_class
+from ..parameters import Interval, Options, intervals, is_empty, number, values_by_class
 from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells, buffer_type
+from ..rasters.source import RasterSource
 from ..tables.columns import Contents
-from .methods import Parameter
-from .regions import NOT_SHARED, RegionCounts, TileRegions
+from .methods import Method, Parameter, Rule
+from .regions import NOT_SHARED, RegionsIn, TileRegions
 from .report import mask_report
 
-if TYPE_CHECKING:
-    from ..engine.seams import Joined
-    from .methods import Method
-    from .plan import BurnPlan, MaskPlan
-    from .regions import Finder
 
+@dataclass(frozen=True)
+class MaskPlan:
+    """Regions that are the connected cells of one value in a mask."""
 
-## Which cells of a mask are selected, and the amount of each class: its burn value, or the offset.
+    mask: AlignedRaster
+    selection: Selection
+
+    @property
+    def rasters(self) -> list[RasterSource]:
+        return [self.mask.source]
+
+    @property
+    def files(self) -> Collection[str]:
+        return self.mask.source.files
 
 
 class Selection:
-    """Picklable. A *class* is a stored value of the mask."""
+    """Which cells of a mask are selected, and the amount of each class: its burn value, or the offset. Picklable.
+
+    A *class* is a stored value of the mask.
+    """
 
     def __init__(self, band: Band, method: Method, options: Options) -> None:
         self._band = band
         burn_values = None if is_empty(options.burn_values) else values_by_class("BURN_VALUES", options.burn_values)
         by_class = burn_values if isinstance(burn_values, list) else []
-        self._amounts: _OneAmount | _ClassAmounts
+        # The lowest stored value of each entry's classes, with its amount. The band's type may hold none of them.
+        starts = sorted((low, entry.value) for entry in by_class for low in band.value_set([entry.classes]).lows)
+        self._lows = np.array([low for low, _ in starts], buffer_type(band.dtype))
+        self._with_amount = None  # The classes that have one, unless all have the same.
         if method.amount is Parameter.OFFSET:
-            self._amounts = _OneAmount(number("OFFSET", options.offset))
+            amounts = [number("OFFSET", options.offset)]
         elif burn_values is None:
             raise TerraburnError(
                 f"METHOD '{method.name}' needs BURN_VALUES: one number, or one per class like 1:225.5,3:210."
             )
         elif isinstance(burn_values, list):
-            self._amounts = _ClassAmounts(band, by_class)
+            self._with_amount = band.value_set(entry.classes for entry in by_class)
+            amounts = [amount for _, amount in starts]
         else:
-            self._amounts = _OneAmount(burn_values)
+            amounts = [burn_values]
+        self.possible_amounts = np.array(amounts, np.float64)
 
         # Selected are the listed classes, or else those that have a burn value, or else all but 0.
         listed = intervals("MASK_VALUES", options.mask_values)
@@ -66,10 +87,6 @@ class Selection:
         # This raises now, and not in mid-run, for the most evident classes that lack a burn value.
         self.amounts(np.concatenate([self._classes.lows, self._classes.highs]))
 
-    @property
-    def possible_amounts(self) -> np.ndarray:
-        return self._amounts.possible
-
     def selected(self, cells: Cells) -> np.ndarray:
         is_selected = self._classes.contains(cells.stored)
         if self._is_inverted:
@@ -77,7 +94,15 @@ class Selection:
         return is_selected if cells.missing is None else is_selected & ~cells.missing
 
     def amounts(self, classes: np.ndarray) -> np.ndarray:
-        return self._amounts.of(classes)
+        if self._with_amount is None:
+            return np.broadcast_to(self.possible_amounts, len(classes))
+        lacking = classes[~self._with_amount.contains(classes)]
+        if len(lacking):
+            raise TerraburnError(
+                f"Mask value {self._band.real(lacking)[0]} is selected, but BURN_VALUES has no value for it. "
+                "Add one, or take it out of MASK_VALUES."
+            )
+        return self.possible_amounts[np.searchsorted(self._lows, classes, side="right") - 1]
 
     def _refuse_nodata(self, parameter: str, wanted: list[Interval]) -> None:
         for value in {end for interval in wanted for end in interval}:
@@ -89,31 +114,43 @@ class Selection:
                 )
 
 
-class _OneAmount:
-    def __init__(self, amount: float) -> None:
-        self.possible = np.array([amount], np.float64)
+class MaskSurvey:
+    """A `Survey`. Making it is the first pass over the mask, unless the regions need not be told apart."""
 
-    def of(self, classes: np.ndarray) -> np.ndarray:
-        return np.broadcast_to(self.possible, len(classes))
+    regions_overlap = False
 
+    def __init__(
+        self, plan: DemPlan, regions: MaskPlan, rule: Rule, reports: bool, runner: Runner, feedback: Feedback
+    ) -> None:
+        self._plan, self._mask, self._method, self._feedback = plan, regions.mask, rule.method, feedback
+        self._tells_regions_apart = rule.sample is not None or reports
+        labeller = _Labeller(regions.mask, regions.selection, rule.reach, self._tells_regions_apart, reports)
+        self.regions_in: RegionsIn[Joined] = labeller.regions_in
 
-class _ClassAmounts:
-    def __init__(self, band: Band, by_class: list[ClassValue]) -> None:
-        self._band = band
-        self._with_amount = band.value_set(entry.classes for entry in by_class)
-        # The lowest stored value of each entry's classes, with its amount. The band's type may hold none of them.
-        starts = sorted((low, entry.value) for entry in by_class for low in band.value_set([entry.classes]).lows)
-        self._lows = np.array([low for low, _ in starts], buffer_type(band.dtype))
-        self.possible = np.array([amount for _, amount in starts], np.float64)
+        feedback.phase("Looking for tiles with data", 0.01)
+        indexes = plan.tiling.indexes_without(regions.mask.is_empty, feedback)
+        if self._tells_regions_apart:
+            feedback.phase("Finding regions", 0.15)
+            items = LazyTiles(plan.tiling, indexes, int, reading=[regions.mask.source])
+            perimeters = filter(None, runner.map(partial(labeller.perimeter, plan.tiling), items))
+            tiles, self.shared_count = join(plan.tiling, perimeters, rule.reach, rule.samples_the_shore)
+        else:
+            tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
+            self.shared_count = 0
+        by_index = {tile.index: tile for tile in tiles if tile.payload.may_have_cells or tile.payload.neighbours}
+        self.tiles = LazyTiles(plan.tiling, list(by_index), by_index.__getitem__)
+        self.shared_tiles: Sequence[Tile[Joined]] = [tile for tile in tiles if tile.payload.has_shared_sample]
 
-    def of(self, classes: np.ndarray) -> np.ndarray:
-        lacking = classes[~self._with_amount.contains(classes)]
-        if len(lacking):
-            raise TerraburnError(
-                f"Mask value {self._band.real(lacking)[0]} is selected, but BURN_VALUES has no value for it. "
-                "Add one, or take it out of MASK_VALUES."
+    def account(self, with_cells: int, unsampled: int) -> tuple[int | None, int | None]:
+        if not with_cells:
+            self._feedback.warn(
+                f"No cell of '{self._mask.source.name}' is selected, so the output is a copy of the DEM. "
+                "Check MASK_VALUES."
             )
-        return self.possible[np.searchsorted(self._lows, classes, side="right") - 1]
+        return (with_cells, unsampled) if self._tells_regions_apart else (None, None)
+
+    def report(self, measured: Groups | None) -> Contents:
+        return mask_report(self._plan, self._method, self._mask.band, measured)
 
 
 class _Labelled(NamedTuple):
@@ -125,8 +162,8 @@ class _Labelled(NamedTuple):
 
 
 @dataclass
-class MaskFinder:
-    """A `Finder`."""
+class _Labeller:
+    """Labels the connected cells of a tile, for the tasks of all passes. Picklable."""
 
     mask: AlignedRaster
     selection: Selection
@@ -134,9 +171,8 @@ class MaskFinder:
     # Whether touching runs are joined. A method without a sample can do with each run as a region of its own.
     connects_runs: bool
     names_regions: bool  # Whether there is a report, which needs their keys.
-    regions_overlap = False
 
-    def find(self, window: Window, payload: Joined, shared_only: bool) -> TileRegions | None:
+    def regions_in(self, window: Window, payload: Joined, shared_only: bool) -> TileRegions | None:
         labelled = self._labelled(window, rim_only=shared_only)
         if not len(labelled.runs) and not payload.neighbours:
             return None
@@ -188,39 +224,3 @@ def _names(labelled: _Labelled, shared: np.ndarray, window: Window) -> np.ndarra
     rows = labelled.runs[labelled.leading_runs, ROW].astype(np.int64) + window.top
     columns = labelled.runs[labelled.leading_runs, START].astype(np.int64) + window.left
     return np.where(shared == NOT_SHARED, rows * 2**31 + columns, -1 - shared)
-
-
-class MaskSurvey:
-    """A `Survey`. Making it is the first pass over the mask, unless the regions need not be told apart."""
-
-    def __init__(self, plan: BurnPlan, regions: MaskPlan, runner: Runner, feedback: Feedback) -> None:
-        self._plan, self._mask, self._feedback = plan, regions.mask, feedback
-        rule = plan.rule
-        self._tells_regions_apart = rule.sample is not None or plan.reports
-        finder = MaskFinder(regions.mask, regions.selection, rule.reach, self._tells_regions_apart, plan.reports)
-        self.finder: Finder[Joined] = finder
-
-        feedback.phase("Looking for tiles with data", 0.01)
-        indexes = plan.tiling.indexes_without(regions.mask.is_empty, feedback)
-        if self._tells_regions_apart:
-            feedback.phase("Finding regions", 0.15)
-            items = LazyTiles(plan.tiling, indexes, int, reading=[regions.mask.source])
-            perimeters = filter(None, runner.map(partial(finder.perimeter, plan.tiling), items))
-            tiles, self.shared_count = join(plan.tiling, perimeters, rule.reach, rule.samples_the_shore)
-        else:
-            tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
-            self.shared_count = 0
-        by_index = {tile.index: tile for tile in tiles if tile.payload.may_have_cells or tile.payload.neighbours}
-        self.tiles = LazyTiles(plan.tiling, list(by_index), by_index.__getitem__)
-        self.shared_tiles: Sequence[Tile[Joined]] = [tile for tile in tiles if tile.payload.has_shared_sample]
-
-    def account(self, with_cells: int, unsampled: int) -> RegionCounts:
-        if not with_cells:
-            self._feedback.warn(
-                f"No cell of '{self._mask.source.name}' is selected, so the output is a copy of the DEM. "
-                "Check MASK_VALUES."
-            )
-        return RegionCounts(with_cells, unsampled) if self._tells_regions_apart else RegionCounts(None, None)
-
-    def report(self, measured: Groups | None) -> Contents:
-        return mask_report(self._plan, self._mask.band, measured)

@@ -1,4 +1,8 @@
-"""The burn methods, and the rule by which a region's cells get their new values."""
+"""The burn methods, and the rule by which a region's cells get their new values.
+
+A method declares what it needs, and gives levels to the regions of a tile. To add one, write a subclass of `Method`
+and list it in `_METHODS`.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,15 +28,9 @@ from ..parameters import (
     switch,
 )
 from ..statistics import STATISTICS, Statistic, percentile
+from .regions import RunLevels, TileRegions
 
-if TYPE_CHECKING:
-    from .regions import Strokes, TileRegions
-
-
-## What a burn method is: it declares what it needs, and turns the regions of a tile into strokes.
-##
-## The dialog and the planning import the methods, and must work without numba. So a method's file imports no kernel at its
-## top, and takes `TileRegions` and `Strokes` only for type checking.
+DEFAULT_PERCENTILE = 10
 
 
 class Parameter(Enum):
@@ -44,6 +42,13 @@ class Parameter(Enum):
     FILL_VOIDS = auto()
     TAPER = auto()  # For a method whose amount is a depth. The engine shrinks that towards a polygon's edge.
     END_RADIUS = auto()  # For a `LineMethod`.
+
+
+_IF_UNUSED = {
+    Parameter.FILL_VOIDS: "FILL_VOIDS does nothing with METHOD '{method}': a void has no elevation to lower.",
+    Parameter.OFFSET: "OFFSET does nothing with METHOD '{method}'. Take it into {burn_value}.",
+    Parameter.BURN_VALUE: "{burn_value} sets no level with METHOD '{method}'. To use it, choose {methods_using_it}.",
+}
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ class Method(ABC):
         return asked if Parameter.STATISTIC in self.uses else None
 
     @abstractmethod
-    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
+    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
         """The levels to paint in one tile, in the DEM's real units. A level of NaN leaves its cells as they are.
 
         `dem` holds the original values of the cells that the runs count in: the tile, or just the part of it with
@@ -107,7 +112,13 @@ class LineMethod(Method):
         """The Z of each vertex. NaN skips its feature, which is reported as having an end without an elevation."""
 
 
-## METHOD 'constant'.
+class ByStatistic(Method):
+    name = "statistic"
+    help = "flatten each region to a statistic of the DEM, minus the offset."
+    uses = frozenset({Parameter.STATISTIC, Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
+
+    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
+        return regions.levels_by_region(regions.statistics - regions.amounts)
 
 
 class Constant(Method):
@@ -116,11 +127,28 @@ class Constant(Method):
     uses = frozenset({Parameter.BURN_VALUE, Parameter.FILL_VOIDS})
     amount_is_a_height = True
 
-    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
-        return regions.strokes_by_region(regions.amounts)
+    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
+        return regions.levels_by_region(regions.amounts)
 
 
-## METHOD 'ends'.
+class Relative(Method):
+    name = "relative"
+    help = "lower the DEM by the burn value."
+    uses = frozenset({Parameter.BURN_VALUE, Parameter.TAPER})
+    is_relative = True
+
+    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
+        return regions.levels_by_region(-regions.amounts)
+
+
+class FromZ(Method):
+    name = "z"
+    help = "write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
+    uses = frozenset({Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
+    needs_z = True
+
+    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
+        return regions.levels_by_run(regions.heights - regions.amounts[regions.region_of_run])
 
 
 class BetweenEnds(LineMethod):
@@ -131,49 +159,8 @@ class BetweenEnds(LineMethod):
     def vertex_heights(self, lines: AlongLines) -> np.ndarray:
         return lines.at_start + lines.shares * (lines.at_end - lines.at_start)
 
-    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
-        return regions.strokes_by_run(regions.heights - regions.amounts[regions.region_of_run])
-
-
-## METHOD 'relative'.
-
-
-class Relative(Method):
-    name = "relative"
-    help = "lower the DEM by the burn value."
-    uses = frozenset({Parameter.BURN_VALUE, Parameter.TAPER})
-    is_relative = True
-
-    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
-        return regions.strokes_by_region(-regions.amounts)
-
-
-## METHOD 'statistic'.
-
-
-class ByStatistic(Method):
-    name = "statistic"
-    help = "flatten each region to a statistic of the DEM, minus the offset."
-    uses = frozenset({Parameter.STATISTIC, Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
-
-    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
-        return regions.strokes_by_region(regions.statistics - regions.amounts)
-
-
-## METHOD 'z'.
-
-
-class FromZ(Method):
-    name = "z"
-    help = "write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
-    uses = frozenset({Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
-    needs_z = True
-
-    def strokes(self, regions: TileRegions, dem: np.ndarray) -> Strokes:
-        return regions.strokes_by_run(regions.heights - regions.amounts[regions.region_of_run])
-
-
-## The burn methods. To add one, write a subclass of `Method` in a file of its own, and list it here.
+    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
+        return regions.levels_by_run(regions.heights - regions.amounts[regions.region_of_run])
 
 
 _METHODS: list[Method] = [ByStatistic(), Constant(), Relative(), FromZ(), BetweenEnds()]  # The first is the default.
@@ -185,17 +172,6 @@ MASK_METHODS = {method.name: method for method in _METHODS if not method.needs_z
 def methods_using(parameter: Parameter) -> str:
     """Their names, for a message."""
     return " or ".join(f"'{name}'" for name, method in FEATURE_METHODS.items() if parameter in method.uses)
-
-
-## How a region's cells get their new values, and the warnings of what was set in vain.
-
-
-DEFAULT_PERCENTILE = 10
-_IF_UNUSED = {
-    Parameter.FILL_VOIDS: "FILL_VOIDS does nothing with METHOD '{method}': a void has no elevation to lower.",
-    Parameter.OFFSET: "OFFSET does nothing with METHOD '{method}'. Take it into {burn_value}.",
-    Parameter.BURN_VALUE: "{burn_value} sets no level with METHOD '{method}'. To use it, choose {methods_using_it}.",
-}
 
 
 @dataclass(frozen=True)

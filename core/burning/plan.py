@@ -8,34 +8,19 @@ from dataclasses import dataclass, replace
 
 from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, outline_on_grid, plan_dem
 from ..engine.job import planning, refuse_unplaced
+from ..errors import TerraburnError
 from ..features.opening import open_features
 from ..features.source import FeatureSource, find_field
+from ..features.values import PerFeature, SideSlope
 from ..feedback import Feedback
-from ..parameters import BURN_CELL_RULES, Options, choice, names
+from ..parameters import BURN_CELL_RULES, Options, choice, is_empty, names
 from ..rasters.align import AlignedRaster
 from ..rasters.opening import open_raster
 from ..rasters.source import RasterSource
 from ..tables.destination import TableDestination
 from ..tables.write import check_table
-from .dimensions import FeatureValues
-from .mask import Selection
-from .methods import FEATURE_METHODS, MASK_METHODS, Rule
-
-
-@dataclass(frozen=True)
-class MaskPlan:
-    """Regions that are the connected cells of one value in a mask."""
-
-    mask: AlignedRaster
-    selection: Selection
-
-    @property
-    def rasters(self) -> list[RasterSource]:
-        return [self.mask.source]
-
-    @property
-    def files(self) -> Collection[str]:
-        return self.mask.source.files
+from .mask import MaskPlan, Selection
+from .methods import FEATURE_METHODS, MASK_METHODS, Method, Parameter, Rule, methods_using
 
 
 @dataclass(frozen=True)
@@ -43,7 +28,7 @@ class FeaturePlan:
     """Regions that are features."""
 
     source: FeatureSource
-    values: FeatureValues
+    values: dict[str, PerFeature]  # By their keywords, but with "amount" for the burn value or the offset.
     takes_touched: bool  # Whether a feature takes all cells that it overlaps, and not just those whose centre it holds.
     region_fields: tuple[str, ...]
     measure: object  # MEASURE, for lines that are measured in their own CRS.
@@ -90,7 +75,7 @@ def plan_feature_burn(options: Options, host: Feedback | None = None) -> BurnPla
     rule = Rule.parse(options, FEATURE_METHODS, connectivity=8)
     takes_touched = choice("CELL_RULE", options.cell_rule, BURN_CELL_RULES) == "touched"
     source = open_features(options.features)
-    values = FeatureValues(source, rule.method, options, feedback)
+    values = _feature_values(source, rule.method, options, feedback)
     fields = dict.fromkeys(find_field(source, "REGION_FIELDS", name) for name in names(options.region_fields))
     features = FeaturePlan(source, values, takes_touched, tuple(fields), options.measure)
     with closing(open_dem(options, feedback)) as dem:
@@ -100,6 +85,36 @@ def plan_feature_burn(options: Options, host: Feedback | None = None) -> BurnPla
         check_table(plan.report_destination, outline_on_grid(features.reported_fields, dem.grid))
     rule.warn_of_unused(options, "BURN_VALUE", options.burn_value, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
+
+
+def _feature_values(
+    source: FeatureSource, method: Method, options: Options, feedback: Feedback
+) -> dict[str, PerFeature]:
+    name = method.amount.name
+    amount = options.burn_value if method.amount is Parameter.BURN_VALUE else options.offset
+    if is_empty(amount):
+        raise TerraburnError(f"METHOD '{method.name}' needs {name}: a number, or a field or expression that gives one.")
+
+    def length_if_used(parameter: Parameter, given: object) -> PerFeature:
+        length = PerFeature(source, parameter.name, given, lowest=0)
+        if parameter not in method.uses and not length.is_zero:
+            feedback.warn(
+                f"{parameter.name} does nothing with METHOD '{method.name}'. "
+                f"To use it, choose {methods_using(parameter)}."
+            )
+        return length if parameter in method.uses else PerFeature(source, parameter.name, 0)
+
+    values = {
+        "amount": PerFeature(source, name, amount),
+        "width": PerFeature(source, "WIDTH", options.width, lowest=0),
+        "end_radius": length_if_used(Parameter.END_RADIUS, options.end_radius),
+        "taper": length_if_used(Parameter.TAPER, options.taper),
+        "bank_width": PerFeature(source, "BANK_WIDTH", options.bank_width, lowest=0),
+    }
+    values["side_slope"] = SideSlope(source, options.side_slope, values["bank_width"])
+    if values["amount"].is_zero and not values["taper"].is_zero:
+        feedback.warn(f"TAPER does nothing while {name} is 0, since that is the depth that it tapers. Set {name}.")
+    return values
 
 
 def _plan(

@@ -1,79 +1,40 @@
-"""Regions as the rest of a burn sees them, whether they come from a mask or from features, and the statistic of each."""
+"""Regions as the rest of a burn sees them, whether they come from a mask or from features, and REGION_FIELDS.
+
+A region that lies within one tile is finished on the spot. A shared one has a number that all tiles know it by, and is
+measured before any is painted.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from ..engine import groups
 from ..engine.groups import Groups
-from ..engine.quantiles import Query, Scan, Tallies, evaluate
-from ..engine.runner import Runner
-from ..engine.tiling import LazyTiles, Tile, Tiling
+from ..engine.tiling import LazyTiles, Tile
+from ..errors import TerraburnError
+from ..features.source import Features
 from ..feedback import Feedback
+from ..geo.geometry import collected
 from ..geo.grid import Window
 from ..kernels.geometry.shapes import portions_of_runs
-from ..kernels.runs import (
-    END,
-    ID,
-    ROW,
-    START,
-    blank_out,
-    bounds,
-    grown,
-    move,
-    no_runs,
-    relabelled,
-    single_cells,
-    without,
-)
-from ..kernels.statistics.summaries import UNWEIGHTED
-from ..rasters.source import RasterSource, read_values
-from ..statistics import order_needs, summaries_for
-from ..tables.columns import Contents
+from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, single_cells, without
+from ..kernels.statistics import keys
+from ..kernels.statistics.summaries import occurring
+from ..tables.columns import Contents, nulls, ranks
 from .banks import TileSlopes
-
-if TYPE_CHECKING:
-    from .heights import TakesHigher, TileHeights
-    from .methods import Sample
-    from .plan import BurnPlan
-
-
-## Regions as the rest of a burn sees them, whether they come from a mask or from features.
-##
-## A region that lies within one tile is finished on the spot. A *shared* one has cells, or shore, in several tiles. It has
-## a number that all of them know it by, and is measured before any is painted.
-
+from .heights import TakesHigher, TileHeights
 
 NOT_SHARED = -1
 MOST_CELLS = 2**20  # That a method is given at once.
 
 Payload = TypeVar("Payload")
-Given = TypeVar("Given", contravariant=True)  # A payload, where it is only taken and never returned.
+_Given = TypeVar("_Given", contravariant=True)  # A payload, where it is only taken and never returned.
 
 
-def shared_numbers(is_shared: np.ndarray, first: int = 0) -> np.ndarray:
-    """For each region its number among the shared ones, counted from `first`, or NOT_SHARED."""
-    return np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) + np.int32(first - 1), NOT_SHARED)
-
-
-def _no_numbers() -> np.ndarray:
-    return np.empty(0)
-
-
-def _checked_levels(levels: np.ndarray, count: int, unit: str) -> np.ndarray:
-    """A method's levels, fit for the kernels, which would read past the end of too few without a word."""
-    if np.shape(levels) != (count,):
-        raise ValueError(f"A burn method must give a level for each of {count} {unit}, but gave {np.shape(levels)}.")
-    # numba would compile a kernel again for an array that is strided, read-only or of another type.
-    return np.require(levels, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
-
-
-class Strokes(NamedTuple):
+class RunLevels(NamedTuple):
     """Runs with levels: what a method wants painted in a tile."""
 
     runs: np.ndarray  # A run's id is its index in `levels`.
@@ -91,10 +52,10 @@ class TileRegions:
     shared: np.ndarray  # Its number among the shared regions, or NOT_SHARED.
     keys: list[np.ndarray] = field(default_factory=list)  # Columns that name it in the report, alike in every tile.
     # The statistic of the whole region, if the method has a sample; NaN if the DEM has no value there.
-    statistics: np.ndarray = field(default_factory=_no_numbers)
+    statistics: np.ndarray = field(default_factory=lambda: np.empty(0))
     # If the method needs Z: where that comes from, and in a portion, the Z of each run's feature there.
     z: TileHeights | None = None
-    heights: np.ndarray = field(default_factory=_no_numbers)
+    heights: np.ndarray = field(default_factory=lambda: np.empty(0))
     # Runs of shared regions up to a cell outside the tile, with their shared number as id. Only shorelines need them.
     beyond: np.ndarray = field(default_factory=no_runs)
     # If there are banks or tapers: what measures them, the cells around `runs` that a bank may reach, and the cells
@@ -122,15 +83,15 @@ class TileRegions:
         portions = self.z.in_portions(window, self.taper_runs, takes_higher)
         return (replace(self, runs=runs, heights=heights) for runs, heights in portions)
 
-    def strokes_by_region(self, levels: np.ndarray) -> Strokes:
+    def levels_by_region(self, levels: np.ndarray) -> RunLevels:
         """From a level for each region."""
-        return Strokes(self.runs, _checked_levels(levels, len(self), "regions"), self.region_of_run)
+        return RunLevels(self.runs, _checked_levels(levels, len(self), "regions"), self.region_of_run)
 
-    def strokes_by_run(self, levels: np.ndarray) -> Strokes:
+    def levels_by_run(self, levels: np.ndarray) -> RunLevels:
         """From a level for each run."""
         runs = self.runs.copy()
         runs[:, ID] = np.arange(len(runs))
-        return Strokes(runs, _checked_levels(levels, len(runs), "runs"), self.region_of_run)
+        return RunLevels(runs, _checked_levels(levels, len(runs), "runs"), self.region_of_run)
 
     def cell_by_cell(self, dem: np.ndarray) -> tuple[TileRegions, np.ndarray]:
         """The same regions with each cell as a run of its own, and the tile's value in each of those cells."""
@@ -153,142 +114,118 @@ class TileRegions:
                 move(runs, tile.top - part.top, tile.left - part.left)
 
 
-class Finder(Protocol[Given]):
-    """Finds a tile's regions, from what the survey has noted for that tile. Picklable."""
+class RegionsIn(Protocol[_Given]):
+    def __call__(self, window: Window, payload: _Given, shared_only: bool) -> TileRegions | None:
+        """A tile's regions, from what the survey has noted for it; None if there are none. Picklable.
 
-    regions_overlap: bool
-
-    def find(self, window: Window, payload: Given, shared_only: bool) -> TileRegions | None:
-        """None if there are none. With `shared_only`, the regions that are not shared need not be told apart."""
-
-
-class RegionCounts(NamedTuple):
-    """Both are None where regions were not told apart."""
-
-    total: int | None
-    skipped: int | None
+        With `shared_only`, the regions that are not shared need not be told apart.
+        """
 
 
 class Survey(Protocol[Payload]):
-    """Where the regions are. It stays with the run's own thread, while tasks get the finder and a tile."""
+    """Where the regions are. It stays with the run's own thread, while tasks get `regions_in` and a tile."""
 
-    finder: Finder[Payload]
+    regions_in: RegionsIn[Payload]
+    regions_overlap: bool
     tiles: LazyTiles[Tile[Payload]]  # Those that may have a region, in order.
     shared_tiles: Sequence[Tile[Payload]]  # Those with some of a shared region's sample.
     shared_count: int
 
-    def account(self, with_cells: int, unsampled: int) -> RegionCounts:
-        """Tell the user of what was skipped, given how many regions got cells, and how many of those had no sample."""
+    def account(self, with_cells: int, unsampled: int) -> tuple[int | None, int | None]:
+        """Tell the user of what was skipped, given how many regions got cells, and how many of those had no sample.
+
+        Returns the numbers of all regions and of the skipped ones. Both are None if regions were not told apart.
+        """
 
     def report(self, measured: Groups | None) -> Contents:
         """The report, from what the tiles have measured; that is None if no region got a cell."""
 
 
-## The statistic of each region: on the spot inside a tile, and by passes of their own for the shared regions.
+class FeatureGroups:
+    """Which features make up each region: one each, or all that share their values in REGION_FIELDS.
+
+    Regions are numbered in the order of their first features.
+    """
+
+    def __init__(self, features: Features, fields: Sequence[str], feedback: Feedback) -> None:
+        self.region_of_feature = self.first_features = np.arange(len(features.geometries))
+        if fields:
+            feedback.advance()  # With these, the whole layer is one batch.
+            codes = _codes([features.columns[field] for field in fields], feedback)
+            regions, self.first_features = keys.number(codes)
+            self.region_of_feature = regions.astype(np.int64)
+
+    def __len__(self) -> int:
+        return len(self.first_features)
+
+    @property
+    def has_pieces(self) -> bool:
+        """Whether any region has several features."""
+        return len(self) < len(self.region_of_feature)
+
+    def with_any(self, is_such_a_feature: np.ndarray) -> np.ndarray:
+        """For each region, whether it has such a feature."""
+        return occurring(self.region_of_feature[is_such_a_feature], len(self))
+
+    def one_each(self, name: str, values: np.ndarray, counts: np.ndarray, otherwise: float = np.nan) -> np.ndarray:
+        """For each region, the value of those of its features that count. It is an error if they disagree."""
+        features = np.flatnonzero(counts)
+        regions = self.region_of_feature[features]
+        of_regions = np.full(len(self), otherwise, np.float64)
+        of_regions[regions] = values[features]
+        if self.has_pieces:
+            agrees = np.isclose(values[features], of_regions[regions], rtol=0, atol=0, equal_nan=True)
+            if not agrees.all():
+                odd = features[~agrees][0]
+                other = features[regions == self.region_of_feature[odd]][-1]
+                raise TerraburnError(
+                    f"REGION_FIELDS makes one region of the features number {odd + 1} and {other + 1}, but their "
+                    f"{name} is {_spelled(values[odd])} and {_spelled(values[other])}, and a region has only one. "
+                    "Give them the same, or add a field that tells them apart to REGION_FIELDS."
+                )
+        return of_regions
+
+    def as_features(self, features: Features) -> Features:
+        """A feature for each region, with all its pieces as one geometry and the attributes of the first."""
+        if not self.has_pieces:
+            return features
+        pieces: list[list[bytes]] = [[] for _ in range(len(self))]
+        for region, wkb in zip(self.region_of_feature.tolist(), features.geometries):
+            if wkb:
+                pieces[region].append(wkb)
+        columns = {name: column[self.first_features] for name, column in features.columns.items()}
+        return replace(features, geometries=[collected(some) if some else None for some in pieces], columns=columns)
 
 
-_DEM = 0  # The one band that is summarised and ranked.
+def shared_numbers(is_shared: np.ndarray, first: int = 0) -> np.ndarray:
+    """For each region its number among the shared ones, counted from `first`, or NOT_SHARED."""
+    return np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) + np.int32(first - 1), NOT_SHARED)
 
 
-class _Sampled(NamedTuple):
-    """The cells of one tile that count towards some regions' statistics."""
-
-    runs: np.ndarray
-    values: np.ndarray  # Of the whole tile, with NaN for cells that count for no region.
-    group_of_id: np.ndarray  # For each id of the runs, the group that it counts towards.
-
-    def summaries(self, sample: Sample) -> groups.Summaries:
-        wanted = summaries_for([sample.statistic])
-        return groups.summarise(wanted, self.runs, UNWEIGHTED, self.values, len(self.group_of_id))
-
-    def tallies(self, query: Query) -> Tallies:
-        return Tallies({_DEM: query.tally(_DEM, self.runs, self.group_of_id, self.values)}, query.limit)
+def _checked_levels(levels: np.ndarray, count: int, unit: str) -> np.ndarray:
+    """A method's levels, fit for the kernels, which would read past the end of too few without a word."""
+    if np.shape(levels) != (count,):
+        raise ValueError(f"A burn method must give a level for each of {count} {unit}, but gave {np.shape(levels)}.")
+    # numba would compile a kernel again for an array that is strided, read-only or of another type.
+    return np.require(levels, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
-def tile_statistics(
-    sample: Sample, reach: int, regions: TileRegions, dem: np.ndarray, of_shared: np.ndarray
-) -> np.ndarray:
-    """The statistic of each of a tile's regions, or NaN. `of_shared` holds those of the shared regions."""
-    ids = np.arange(len(regions))
-    is_shared = regions.shared != NOT_SHARED
-    runs = regions.runs
-    is_costly = sample.is_shoreline or order_needs([sample.statistic])
-    if is_costly:  # Then it pays to leave out the shared regions, whose statistics are known.
-        runs = relabelled(runs, np.where(is_shared, -1, ids))
-    sampled = _Sampled(*_cells_to_sample(sample, reach, runs, regions, dem), ids)
-    statistics = _statistic(sample, sampled.summaries(sample), sampled.tallies)
-    statistics[is_shared] = of_shared[regions.shared[is_shared]]
-    return statistics
+def _codes(columns: Sequence[np.ndarray], feedback: Feedback) -> np.ndarray:
+    """A number for each feature, which it shares with the others of its region."""
+    # Lakes without a name are not one lake, and one level for all of them would ruin the DEM.
+    is_alone = np.any([_is_blank(column) for column in columns], axis=0)
+    if is_alone.any():
+        feedback.note(f"{is_alone.sum():,} feature(s) lack a value in REGION_FIELDS, so each is a region of its own.")
+    own_numbers = np.where(is_alone, np.arange(len(is_alone)), -1)
+    return keys.pack([*map(ranks, columns), own_numbers])
 
 
-def shared_statistics(plan: BurnPlan, survey: Survey[Payload], runner: Runner, feedback: Feedback) -> np.ndarray:
-    """The statistic of each shared region; NaN where the DEM has no value, and if the method has no sample."""
-    statistics = np.full(survey.shared_count, np.nan)
-    sample = plan.rule.sample
-    if sample is None or not survey.shared_tiles:
-        return statistics
-    sampler = _SharedSampler(sample, plan.rule.reach, plan.tiling, plan.dem, survey.finder)
-    feedback.phase("Measuring regions across tiles", 0.25)
-    found = runner.reduce(sampler.summarise, groups.merge, survey.shared_tiles)
-    (shared_numbers,) = found.keys
-
-    def scan(query: Query) -> Tallies:
-        feedback.phase("Ranking elevations across tiles", 0.3)
-        return runner.reduce(partial(sampler.tally, shared_numbers, query), Tallies.merge, survey.shared_tiles)
-
-    statistics[shared_numbers] = _statistic(sample, found.subjects[_DEM], scan)
-    return statistics
+def _is_blank(column: np.ndarray) -> np.ndarray:
+    """Empty text counts as NULL, since some formats cannot tell them apart."""
+    if column.dtype.kind not in "OU":
+        return nulls(column)
+    return np.array([item is None or (isinstance(item, str) and not item.strip()) for item in column], bool)
 
 
-@dataclass
-class _SharedSampler(Generic[Payload]):
-    """The tasks of the passes over the shared regions. Picklable."""
-
-    sample: Sample
-    reach: int
-    tiling: Tiling
-    dem: RasterSource
-    finder: Finder[Payload]
-
-    def summarise(self, tile: Tile[Payload]) -> groups.Groups:
-        sampled = self._sampled(tile)
-        return groups.Groups([sampled.group_of_id], {_DEM: sampled.summaries(self.sample)})
-
-    def tally(self, all_numbers: np.ndarray, query: Query, tile: Tile[Payload]) -> Tallies:
-        """The query's groups are places in `all_numbers`, the sorted numbers of the regions that were summarised."""
-        sampled = self._sampled(tile)
-        places = np.searchsorted(all_numbers, sampled.group_of_id)
-        return sampled._replace(group_of_id=places).tallies(query)
-
-    def _sampled(self, tile: Tile[Payload]) -> _Sampled:
-        """With one id per shared region, however many fragments it has here, and its shared number as the group."""
-        whole = self.tiling.window(tile.index)
-        regions = self.finder.find(whole, tile.payload, shared_only=True)
-        if regions is None:
-            return _Sampled(no_runs(), np.empty((0, 0), np.float32), np.empty(0, np.int32))
-        window = regions.needed_of(whole)
-        regions.count_from(window, whole)
-        # Both have shared numbers as ids. They may overlap, which does no harm to a shore, since growing unites them.
-        runs = np.concatenate([relabelled(regions.runs, regions.shared), regions.beyond])
-        # Few of the shared regions lie in one tile, so they are numbered anew from 0, for short arrays of summaries.
-        numbers, dense_ids = np.unique(runs[:, ID], return_inverse=True)
-        runs[:, ID] = dense_ids
-        dem = read_values(self.dem, window)
-        return _Sampled(*_cells_to_sample(self.sample, self.reach, runs, regions, dem), numbers)
-
-
-def _cells_to_sample(
-    sample: Sample, reach: int, runs: np.ndarray, regions: TileRegions, dem: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Runs and values. A shore is a region grown by a cell, over a DEM in which all regions' cells are missing."""
-    if not sample.is_shoreline:
-        return runs, dem
-    unselected = dem.copy()
-    blank_out(unselected, regions.runs)
-    height, width = dem.shape
-    return grown(runs, (height, width), reach), unselected
-
-
-def _statistic(sample: Sample, summaries: groups.Summaries, scan: Scan) -> np.ndarray:
-    (statistic,) = evaluate([sample.statistic], {_DEM: summaries}, scan)[_DEM]
-    return statistic.astype(np.float64, copy=False)
+def _spelled(value: float) -> str:
+    return "NULL" if np.isnan(value) else f"{value:.15g}"

@@ -1,11 +1,10 @@
-"""Numbers that may differ from feature to feature: a constant, a field, or a sequence."""
+"""Parameters that may differ from feature to feature: each is one number, a field, or a sequence."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Real
 from typing import Union
 
@@ -17,110 +16,74 @@ from ..tables.columns import nulls, python_values
 from .geodataframe import in_feature_order
 from .source import Features, FeatureSource, find_field
 
-## Which error a layer gets if it has several faults, so that this does not depend on where its batches end.
-
-
-class FirstError:
-    """Of all the errors in checks, it keeps the one that making each check of the whole layer in turn meets first.
-
-    Subjects take their turns in the order in which they are first checked, and the checks of one subject by `step`.
-    """
-
-    def __init__(self, *leading: str) -> None:
-        """These subjects come before all others."""
-        self._turns = {subject: turn for turn, subject in enumerate(leading)}
-        self._errors: dict[tuple[int, int], TerraburnError] = {}
-
-    @property
-    def is_found(self) -> bool:
-        return bool(self._errors)
-
-    @contextmanager
-    def checking(self, subject: str, step: int = 0) -> Iterator[None]:
-        """An error ends the block, and is held back."""
-        turn = self._turns.setdefault(subject, len(self._turns))
-        try:
-            yield
-        except TerraburnError as error:
-            self._errors.setdefault((turn, step), error)
-
-    def raise_if_found(self) -> None:
-        if self._errors:
-            raise self._errors[min(self._errors)]
-
-
-## A number that may differ from feature to feature.
-
-
 FeatureValue = Union[float, str, Sequence[object], np.ndarray]
-_COUNT_STEP, _PARSING_STEP, _RANGE_STEP = range(3)  # The order in which a parameter is checked.
 
 
 class PerFeature:
-    """A parameter that is one number, the name of a field, or a sequence with a number per feature."""
+    """A parameter that is one number, the name of a field, or a sequence with a number per feature. Picklable."""
 
-    def __init__(self, source: FeatureSource, name: str, given: object, lowest: float = -math.inf) -> None:
+    def __init__(
+        self, source: FeatureSource, name: str, given: object, lowest: float = -math.inf, if_empty: float | None = None
+    ) -> None:
+        """With `if_empty` the parameter is optional, and that is then the number of all features."""
         self.name, self._lowest, self._source_name = name, lowest, source.name
         self.field: str | None = None
         self._numbers = np.empty(0)  # Without dimensions if it is one number.
-        given = in_feature_order(source, name, given)
-        if isinstance(given, str) and _names_a_field(given, source):
+        self.is_given = if_empty is None or not is_empty(given)
+        if not self.is_given:
+            self._numbers = np.array(if_empty, np.float64)
+        elif isinstance(given, str) and _names_a_field(given, source):
             self.field = find_field(source, name, given)
         elif np.asanyarray(given).ndim:
-            self._numbers = np.asanyarray(given)
+            self._numbers = np.asanyarray(in_feature_order(source, name, given))
         else:
             self._numbers = np.array(float(number(name, given, lowest)))
         self._is_computed = self.field in source.computed
 
     @property
     def single(self) -> float | None:
-        """The number, if one was given for all features."""
+        """The number, if all features have the same one."""
         return float(self._numbers) if self._numbers.ndim == 0 else None
 
     @property
     def is_zero(self) -> bool:
         return self.single == 0
 
+    @property
+    def title(self) -> str:
+        """Its name for a message, with the field that it is taken from."""
+        return self.name if self.field is None else f"{self.name} (from '{self.field}')"
+
     def of(self, features: Features) -> np.ndarray:
         """A float64 for each feature of a whole layer, with NaN for NULL."""
-        errors = FirstError()
-        values = self.of_batch(features, errors)
-        self.check_count(len(features.geometries), errors)
-        errors.raise_if_found()
-        return values
+        self.check_count(len(features.geometries))
+        return self.of_batch(features)
 
-    def of_batch(self, batch: Features, errors: FirstError) -> np.ndarray:
-        """As `of`. The numbers mean nothing until `check_count` too has added no error."""
+    def of_batch(self, batch: Features) -> np.ndarray:
+        """As `of`. The numbers mean nothing until the layer has passed `check_count` too."""
         count = len(batch.geometries)
         if self.single is not None:
             return np.full(count, self.single)
         column = self._numbers[batch.places] if self.field is None else batch.columns[self.field]
-        values = np.full(count, np.nan)
-        with errors.checking(self.name, _PARSING_STEP):
-            if len(column) == count:  # Or else the sequence has run out.
-                values = self._as_floats(column, batch)
-        with errors.checking(self.name, _RANGE_STEP):
-            for index in np.flatnonzero(np.isinf(values) | (values < self._lowest)).tolist():
-                self._number(values[index], batch, index, self._lowest)  # Raises.
+        if len(column) < count:  # The sequence has run out.
+            return np.full(count, np.nan)
+        values = self._as_floats(column, batch)
+        for index in np.flatnonzero(np.isinf(values) | (values < self._lowest)).tolist():
+            self._number(values[index], batch, index, self._lowest)  # Raises.
         return values
+
+    def check_count(self, count: int) -> None:
+        """A sequence must have a number for each of the layer's `count` features."""
+        if self.field is None and self.single is None and len(self._numbers) != count:
+            raise TerraburnError(
+                f"{self.name} has {len(self._numbers):,} numbers for {count:,} features. Give one for each."
+            )
 
     def place_of(self, batch: Features, index: int) -> str:
         """Where the value of one feature is, to follow "in". For a number that differs from feature to feature."""
         kind = "expression" if self._is_computed else "field"
         holder = f"the sequence {self.name}" if self.field is None else f"the {kind} '{self.field}'"
         return f"{holder} for feature {batch.named(index)} of '{self._source_name}'"
-
-    def bad_value(self, batch: Features, index: int, error: TerraburnError) -> TerraburnError:
-        """From the error that a single such number would get."""
-        return TerraburnError(f"There is a bad value in {self.place_of(batch, index)}. {error}")
-
-    def check_count(self, count: int, errors: FirstError) -> None:
-        """A sequence must have a number for each of the layer's `count` features."""
-        with errors.checking(self.name, _COUNT_STEP):
-            if self.field is None and self.single is None and len(self._numbers) != count:
-                raise TerraburnError(
-                    f"{self.name} has {len(self._numbers):,} numbers for {count:,} features. Give one for each."
-                )
 
     def _as_floats(self, column: np.ndarray, batch: Features) -> np.ndarray:
         if column.dtype.kind in "iuf":
@@ -135,7 +98,48 @@ class PerFeature:
         try:
             return math.nan if is_null else number(self.name, item, lowest)
         except TerraburnError as error:
-            raise self.bad_value(batch, index, error) from None
+            raise self._bad_value(batch, index, error) from None
+
+    def _bad_value(self, batch: Features, index: int, error: TerraburnError) -> TerraburnError:
+        """From the error that a single such number would get."""
+        return TerraburnError(f"There is a bad value in {self.place_of(batch, index)}. {error}")
+
+
+class SideSlope(PerFeature):
+    """SIDE_SLOPE, which need not be given. NaN asks for a bank that blends into the terrain."""
+
+    def __init__(self, source: FeatureSource, given: object, bank_width: PerFeature) -> None:
+        super().__init__(source, "SIDE_SLOPE", given, if_empty=math.nan)
+        if self.single is not None and self.single <= 0:
+            raise _upright(self.single)
+        if self.is_given and bank_width.is_zero:
+            raise TerraburnError(
+                "SIDE_SLOPE needs BANK_WIDTH, which is how far the slope may reach. Set that to at least the greatest "
+                "depth or height times the slope."
+            )
+
+    def of_batch(self, batch: Features) -> np.ndarray:
+        slopes = super().of_batch(batch)
+        wrong = np.flatnonzero(slopes <= 0)
+        if len(wrong):
+            raise self._bad_value(batch, wrong[0], _upright(slopes[wrong[0]]))
+        return slopes
+
+
+def fields_of(values: Iterable[PerFeature]) -> list[str]:
+    """Those that must be read."""
+    return [value.field for value in values if value.field is not None]
+
+
+def rises_of(side_slopes: np.ndarray, metres_per_height: Callable[[], float]) -> np.ndarray:
+    """Each slope in the DEM's units of height per metre. If all are NaN, that unit is not asked for."""
+    metres = 1.0 if np.isnan(side_slopes).all() else metres_per_height()
+    return 1 / (side_slopes * metres)
+
+
+def _names_a_field(text: str, source: FeatureSource) -> bool:
+    """Other text is read as a number, which may have a letter inside, like 1e3, but not at an end."""
+    return text in source.attributes or text in source.computed or text[:1].isalpha() or text[-1:].isalpha()
 
 
 def _with_decimal_points(items: list[object]) -> list[object]:
@@ -145,6 +149,8 @@ def _with_decimal_points(items: list[object]) -> list[object]:
     return [re.sub(r"^([-+]?\d+),(\d+)$", r"\1.\2", item) if isinstance(item, str) else item for item in items]
 
 
-def _names_a_field(text: str, source: FeatureSource) -> bool:
-    """Other text is read as a number, which may have a letter inside, like 1e3, but not at an end."""
-    return text in source.attributes or text in source.computed or text[:1].isalpha() or text[-1:].isalpha()
+def _upright(side_slope: float) -> TerraburnError:
+    return TerraburnError(
+        f"SIDE_SLOPE is {side_slope:g}, but must be more than 0. It is the horizontal distance per unit of height, "
+        "in cuts and fills alike. For upright sides, set BANK_WIDTH to 0 and give no slope."
+    )

@@ -14,10 +14,13 @@ import numpy as np
 from ..geo import crs
 from ..geo.grid import Grid
 from ..kernels.rivers.levels import nodes_down_from
-from .levels import Solution
+from .levels import LevelledRivers
 from .network import Lines
 from .plan import RiverPlan
 from .report import RiverSummary, first_regions
+
+DEEPEST_CUTS = 10
+CELLS_BETWEEN_CUTS = 10  # Without a gap, the deepest cuts would all be cells of one place.
 
 # The picture, and the edges of the plot in it, in the units of the SVG.
 _WIDTH, _HEIGHT = 960, 420
@@ -66,26 +69,63 @@ class ChartFacts:
     deepest: Sequence[Cut]  # The deepest first.
 
 
-class _Axis(NamedTuple):
-    """Puts the values from `low` to `high` at the places from `low_place` to `high_place` in the picture."""
+def chart_facts(plan: RiverPlan, lines: Lines, rivers: LevelledRivers, summary: RiverSummary) -> ChartFacts:
+    grid = plan.dem.grid
+    longest = _longest_river(rivers)
+    totals = {
+        "River cells": len(rivers.network.cells),
+        "Changed cells": summary.burned_cells,
+        "Cut, m³": summary.cut_m3,
+        "Fill, m³": summary.fill_m3,
+        "Reversed lines": summary.reversed_lines,
+        "Blocked places": summary.blocked_places,
+    }
+    return ChartFacts(
+        title=f"{basename(plan.rivers.name)} burned into {basename(plan.dem.name)}",
+        height_unit=plan.dem.bands[0].unit if plan.z_unit == "auto" else plan.z_unit,
+        crs_name=crs.describe(grid.crs) if grid.crs else "",
+        to_outlet_m=rivers.graph.main_ways.metres[rivers.graph.flow.pools[longest]],
+        before=rivers.before[longest],
+        after=rivers.after[longest],
+        totals=[(name, f"{total:,.0f}") for name, total in totals.items() if total is not None],
+        deepest=_deepest_cuts(lines, rivers, grid),
+    )
 
-    low: float
-    high: float
-    low_place: float
-    high_place: float
 
-    def place(self, values: np.ndarray) -> np.ndarray:
-        shares = (values - self.low) / (self.high - self.low)
-        return self.low_place + shares * (self.high_place - self.low_place)
+def _longest_river(rivers: LevelledRivers) -> np.ndarray:
+    """Its cells, from the source to the outlet."""
+    graph = rivers.graph
+    cell_count = len(graph.cells)
+    if not cell_count:
+        return np.empty(0, np.int64)
+    source = graph.metres_to_outlet()[:cell_count].argmax()
+    nodes = nodes_down_from(graph.flow, graph.main_ways, int(graph.flow.pools[source]))
+    return nodes[nodes < cell_count]
 
-    def ticks(self) -> list[tuple[float, str]]:
-        """The place and the label of some round values."""
-        least_step = (self.high - self.low) / _MOST_TICKS
-        power = 10.0 ** math.floor(math.log10(least_step))
-        step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least_step)
-        values = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
-        decimals = max(0, -math.floor(math.log10(step)))
-        return [(place, _number(value, decimals)) for place, value in zip(self.place(values), values)]
+
+def _deepest_cuts(lines: Lines, rivers: LevelledRivers, grid: Grid) -> list[Cut]:
+    depths = rivers.before - rivers.after
+    cut_cells = _deepest_first(depths, DEEPEST_CUTS * (2 * CELLS_BETWEEN_CUTS) ** 2)  # No more lie near those listed.
+    columns, rows = rivers.network.cells.subset(cut_cells).centres()
+    regions = first_regions(lines, rivers)
+    remaining = depths[cut_cells]
+    cuts: list[Cut] = []
+    while len(cuts) < DEEPEST_CUTS and remaining.any():
+        deepest = remaining.argmax()
+        cell = cut_cells[deepest]
+        x, y = grid.to_map(float(columns[deepest]), float(rows[deepest]))
+        cuts.append(Cut(x, y, float(rivers.before[cell]), float(rivers.after[cell]), int(regions[cell])))
+        remaining[np.hypot(columns - columns[deepest], rows - rows[deepest]) < CELLS_BETWEEN_CUTS] = 0
+    return cuts
+
+
+def _deepest_first(depths: np.ndarray, count: int) -> np.ndarray:
+    """Up to so many of the cells that were cut. Those of equal depth keep their order."""
+    cells = np.flatnonzero(depths > 0)
+    if len(cells) > count:
+        cut = depths[cells]
+        cells = cells[cut >= np.partition(cut, -count)[-count]]
+    return cells[np.argsort(-depths[cells], kind="stable")[:count]]
 
 
 def chart_page(facts: ChartFacts) -> str:
@@ -113,6 +153,28 @@ def chart_page(facts: ChartFacts) -> str:
 </body>
 </html>
 """
+
+
+class _Axis(NamedTuple):
+    """Puts the values from `low` to `high` at the places from `low_place` to `high_place` in the picture."""
+
+    low: float
+    high: float
+    low_place: float
+    high_place: float
+
+    def place(self, values: np.ndarray) -> np.ndarray:
+        shares = (values - self.low) / (self.high - self.low)
+        return self.low_place + shares * (self.high_place - self.low_place)
+
+    def ticks(self) -> list[tuple[float, str]]:
+        """The place and the label of some round values."""
+        least_step = (self.high - self.low) / _MOST_TICKS
+        power = 10.0 ** math.floor(math.log10(least_step))
+        step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least_step)
+        values = np.arange(math.ceil(self.low / step), math.floor(self.high / step) + 1) * step
+        decimals = max(0, -math.floor(math.log10(step)))
+        return [(place, _number(value, decimals)) for place, value in zip(self.place(values), values)]
 
 
 def _profile(facts: ChartFacts) -> str:
@@ -223,69 +285,3 @@ def _cuts(facts: ChartFacts) -> str:
 def _number(value: float, decimals: int) -> str:
     """A value that is far too large for a height, such as an undeclared nodata value, gets an exponent."""
     return f"{value:,.{decimals}f}" if abs(value) < 1e9 else f"{value:.3g}"
-
-
-## What the CHART shows of a run.
-
-
-DEEPEST_CUTS = 10
-CELLS_BETWEEN_CUTS = 10  # Without a gap, the deepest cuts would all be cells of one place.
-
-
-def chart_facts(plan: RiverPlan, lines: Lines, solution: Solution, summary: RiverSummary) -> ChartFacts:
-    grid = plan.dem.grid
-    longest = _longest_river(solution)
-    totals = {
-        "River cells": len(solution.network.cells),
-        "Changed cells": summary.burned_cells,
-        "Cut, m³": summary.cut_m3,
-        "Fill, m³": summary.fill_m3,
-        "Reversed lines": summary.reversed_lines,
-        "Blocked places": summary.blocked_places,
-    }
-    return ChartFacts(
-        title=f"{basename(plan.rivers.name)} burned into {basename(plan.dem.name)}",
-        height_unit=plan.dem.bands[0].unit if plan.z_unit == "auto" else plan.z_unit,
-        crs_name=crs.describe(grid.crs) if grid.crs else "",
-        to_outlet_m=solution.streams.main_ways.metres[solution.streams.flow.pools[longest]],
-        before=solution.before[longest],
-        after=solution.after[longest],
-        totals=[(name, f"{total:,.0f}") for name, total in totals.items() if total is not None],
-        deepest=_deepest_cuts(lines, solution, grid),
-    )
-
-
-def _longest_river(solution: Solution) -> np.ndarray:
-    """Its cells, from the source to the outlet."""
-    streams = solution.streams
-    cell_count = len(streams.cells)
-    if not cell_count:
-        return np.empty(0, np.int64)
-    source = streams.metres_to_outlet()[:cell_count].argmax()
-    nodes = nodes_down_from(streams.flow, streams.main_ways, int(streams.flow.pools[source]))
-    return nodes[nodes < cell_count]
-
-
-def _deepest_cuts(lines: Lines, solution: Solution, grid: Grid) -> list[Cut]:
-    depths = solution.before - solution.after
-    cut_cells = _deepest_first(depths, DEEPEST_CUTS * (2 * CELLS_BETWEEN_CUTS) ** 2)  # No more lie near those listed.
-    columns, rows = solution.network.cells.subset(cut_cells).centres()
-    regions = first_regions(lines, solution)
-    remaining = depths[cut_cells]
-    cuts: list[Cut] = []
-    while len(cuts) < DEEPEST_CUTS and remaining.any():
-        deepest = remaining.argmax()
-        cell = cut_cells[deepest]
-        x, y = grid.to_map(float(columns[deepest]), float(rows[deepest]))
-        cuts.append(Cut(x, y, float(solution.before[cell]), float(solution.after[cell]), int(regions[cell])))
-        remaining[np.hypot(columns - columns[deepest], rows - rows[deepest]) < CELLS_BETWEEN_CUTS] = 0
-    return cuts
-
-
-def _deepest_first(depths: np.ndarray, count: int) -> np.ndarray:
-    """Up to so many of the cells that were cut. Those of equal depth keep their order."""
-    cells = np.flatnonzero(depths > 0)
-    if len(cells) > count:
-        cut = depths[cells]
-        cells = cells[cut >= np.partition(cut, -count)[-count]]
-    return cells[np.argsort(-depths[cells], kind="stable")[:count]]

@@ -1,4 +1,17 @@
-"""Which way each reach flows, by how it was drawn and by the terrain."""
+"""Which way each reach flows, by how it was drawn and by the terrain.
+
+A *chain* is the reaches that follow each other, as they were drawn, from one fork, confluence or end to the next. It
+also ends on a summit or in a hollow where two lines meet, since one of them may have been drawn backwards. Otherwise it
+is the same however it is cut into lines, and however often those are duplicated.
+
+Each chain has a *vote* for the way that it was drawn, which is negative if it would rather be turned. The drawing adds
+as much to that as the whole layer can be trusted, and the terrain as much as it clearly falls along the chain. Water
+must get from every junction to a mouth, and each mouth has a cost. The directions are those for which the overruled
+votes and the mouths cost least.
+
+All weights are in units of the drawing of a layer that is fully trusted. They were fitted to the random lowlands of the
+tests and to the mapped streams of North Carolina, the Mississippi Delta and the Breede, with lines reversed at random.
+"""
 
 from __future__ import annotations
 
@@ -27,18 +40,68 @@ from ..kernels.statistics.summaries import lowest_by, occurring
 from ..kernels.union_find import components
 from .network import Lines, Network
 
-## Chains: the reaches that follow each other, as they were drawn, from one fork, confluence or end to the next.
-##
-## A chain also ends on a summit or in a hollow where two lines meet, since one of them may have been drawn backwards.
-## Otherwise it is the same however it is cut into lines, and however often those are duplicated.
-
-
 STEADY = 0.7  # The `falling` of a reach that falls all the way, but for noise.
 FEWEST_CELLS = 4  # With fewer, the cell at one end decides the trend.
+
+# The terrain's vote.
+TREND_WEIGHT = 0.55  # For falling steadily, by however little.
+FALL_WEIGHT = 5.5  # The most for a fall that stands out from the noise.
+DECISIVE_FALL = 40.0  # So many times the noise in a single step gets half of that. A longer chain needs less.
+MOST_STEPS = 8  # More steps from cell to cell make a slight trend no surer, since neighbouring cells err alike.
+CLEAR_FALL = 0.45  # A steady fall of so many times the noise also tells how the whole layer was drawn.
+WEAK_OBJECTION = 0.75  # The most by which a chain within a network, or a short one, may want to be turned.
+
+FIRST_TRUST, FIRST_CHAINS = 0.37, 6.2  # What a layer starts with, as if so many of its chains had shown that.
+
+# The cost of a mouth, as far as the layer is not trusted.
+ANY_MOUTH, HIGH_MOUTH, STUB_MOUTH = 0.38, 0.06, 1.0
+# Its cost as far as the forks come with sinks, and so with lines that were drawn backwards.
+SUSPECT_MOUTH, INLAND_SHARE, FIRST_FORKS = 40.0, 0.4, 120
+SINK = 0.7  # The further cost of a mouth at which lines meet inland. At the edge, the layer may have been clipped.
+HALF_HIGH = 15.0  # A mouth counts as half high at so many times the noise above the lowest junction of its network.
+
+_UNITS = 2**20  # Costs are whole numbers of these parts, so that rounding decides no tie.
+_LEAST_NOISE = 1e-9
 _NO_REACH = -1
 
 
-class Chains(NamedTuple):
+class Directions(NamedTuple):
+    """Whether the water runs against the order of the vertices."""
+
+    of_reaches: np.ndarray
+    of_lines: np.ndarray  # By most of their cells, since a junction in mid-line may take water from both sides.
+
+
+def directions_of(
+    network: Network, lines: Lines, terrain: np.ndarray, direction: str, name: str, runner: Runner, feedback: Feedback
+) -> Directions:
+    """`terrain` holds the DEM's value for each node. `direction` is a choice of DIRECTION, and `name` the layer's."""
+    chains = _chains_of(network, terrain, runner, feedback)
+    is_turned, climbs = run_one_here(partial(_turned_chains, chains), runner, feedback)
+    is_reversed = np.zeros(len(network.lines), bool)
+    if direction == "drawn":
+        backwards = chains.reaches[(is_turned & climbs)[chains.of_reaches] & ~chains.is_opposed]
+        _warn_of_climbing(lines.features[network.lines[backwards]], network.cell_counts[backwards], name, feedback)
+        return Directions(is_reversed, np.zeros(len(lines.features), bool))
+
+    is_in_chain = occurring(chains.reaches, len(is_reversed))
+    is_reversed[chains.reaches] = is_turned[chains.of_reaches] ^ chains.is_opposed
+    of_lines = np.bincount(network.lines, np.where(is_reversed, 1, -1) * is_in_chain * network.cell_counts) > 0
+    return Directions(np.where(is_in_chain, is_reversed, of_lines[network.lines]), of_lines)
+
+
+def _warn_of_climbing(features: np.ndarray, cell_counts: np.ndarray, name: str, feedback: Feedback) -> None:
+    """Both arrays have an entry for each reach that is taken as drawn although it was clearly drawn upstream."""
+    if len(features):
+        longest = np.bincount(features, cell_counts).argmax()
+        feedback.warn(
+            f"{len(np.unique(features)):,} line(s) of '{name}' climb from their first vertex to their last, and so are "
+            f"cut down to their lower end. The longest is feature number {longest + 1}. If they were drawn upstream, "
+            "choose DIRECTION 'auto'."
+        )
+
+
+class _Chains(NamedTuple):
     """They are numbered by the coordinates of their junctions, and so not by the order of the features."""
 
     # An entry per chain:
@@ -57,9 +120,7 @@ class Chains(NamedTuple):
         return np.bincount(self.junctions[:, end], minlength=len(self.heights))
 
 
-def chains_of(network: Network, terrain: np.ndarray, runner: Runner, feedback: Feedback) -> Chains:
-    """`terrain` holds the DEM's value for each node."""
-
+def _chains_of(network: Network, terrain: np.ndarray, runner: Runner, feedback: Feedback) -> _Chains:
     def trends_of(reaches: np.ndarray, firsts: np.ndarray) -> Trends:
         middle = len(firsts) // 2
         halves = firsts[: middle + 1], firsts[middle:]
@@ -79,7 +140,7 @@ def chains_of(network: Network, terrain: np.ndarray, runner: Runner, feedback: F
 
     junctions = np.column_stack([ends[order[firsts[:-1]], FROM], ends[order[firsts[1:] - 1], TO]])
     is_end = occurring(junctions.ravel(), network.junction_count)
-    return Chains(
+    return _Chains(
         junctions=(np.cumsum(is_end) - 1)[junctions],
         trends=trends_of(originals[order], firsts),
         heights=_heights_of_junctions(network, terrain)[is_end],
@@ -155,62 +216,7 @@ def _heights_of_junctions(network: Network, terrain: np.ndarray) -> np.ndarray:
     return lowest[blind_areas]
 
 
-## Which way each reach flows.
-##
-## Each chain has a *vote* for the way that it was drawn, which is negative if it would rather be turned. The drawing adds
-## as much to that as the whole layer can be trusted, and the terrain as much as it clearly falls along the chain. Water
-## must get from every junction to a mouth, and each mouth has a cost. The directions are those for which the overruled
-## votes and the mouths cost least.
-##
-## All weights are in units of the drawing of a layer that is fully trusted. They were fitted to the random lowlands of the
-## tests and to the mapped streams of North Carolina, the Mississippi Delta and the Breede, with lines reversed at random.
-
-
-# The terrain's vote.
-TREND_WEIGHT = 0.55  # For falling steadily, by however little.
-FALL_WEIGHT = 5.5  # The most for a fall that stands out from the noise.
-DECISIVE_FALL = 40.0  # So many times the noise in a single step gets half of that. A longer chain needs less.
-MOST_STEPS = 8  # More steps from cell to cell make a slight trend no surer, since neighbouring cells err alike.
-CLEAR_FALL = 0.45  # A steady fall of so many times the noise also tells how the whole layer was drawn.
-WEAK_OBJECTION = 0.75  # The most by which a chain within a network, or a short one, may want to be turned.
-
-FIRST_TRUST, FIRST_WITNESSES = 0.37, 6.2  # What a layer starts with, as if so many of its chains had shown that.
-
-# The cost of a mouth, as far as the layer is not trusted.
-ANY_MOUTH, HIGH_MOUTH, STUB_MOUTH = 0.38, 0.06, 1.0
-# Its cost as far as the forks come with sinks, and so with lines that were drawn backwards.
-SUSPECT_MOUTH, INLAND_SHARE, FIRST_FORKS = 40.0, 0.4, 120
-SINK = 0.7  # The further cost of a mouth at which lines meet inland. At the edge, the layer may have been clipped.
-HALF_HIGH = 15.0  # A mouth counts as half high at so many times the noise above the lowest junction of its network.
-
-_UNITS = 2**20  # Costs are whole numbers of these parts, so that rounding decides no tie.
-_LEAST_NOISE = 1e-9
-
-
-class Directions(NamedTuple):
-    """Whether the water runs against the order of the vertices."""
-
-    of_reaches: np.ndarray
-    of_lines: np.ndarray  # By most of their cells, since a junction in mid-line may take water from both sides.
-
-
-def directions_of(
-    network: Network, lines: Lines, chains: Chains, direction: str, name: str, runner: Runner, feedback: Feedback
-) -> Directions:
-    is_turned, climbs = run_one_here(partial(turned_chains, chains), runner, feedback)
-    is_reversed = np.zeros(len(network.lines), bool)
-    if direction == "drawn":
-        backwards = chains.reaches[(is_turned & climbs)[chains.of_reaches] & ~chains.is_opposed]
-        _warn_of_climbing(lines.features[network.lines[backwards]], network.cell_counts[backwards], name, feedback)
-        return Directions(is_reversed, np.zeros(len(lines.features), bool))
-
-    is_in_chain = occurring(chains.reaches, len(is_reversed))
-    is_reversed[chains.reaches] = is_turned[chains.of_reaches] ^ chains.is_opposed
-    of_lines = np.bincount(network.lines, np.where(is_reversed, 1, -1) * is_in_chain * network.cell_counts) > 0
-    return Directions(np.where(is_in_chain, is_reversed, of_lines[network.lines]), of_lines)
-
-
-def turned_chains(chains: Chains) -> tuple[np.ndarray, np.ndarray]:
+def _turned_chains(chains: _Chains) -> tuple[np.ndarray, np.ndarray]:
     """For each chain, whether it flows against its drawing, and whether the terrain climbs along that."""
     leaving, arriving = chains.counts_at_junctions(FROM), chains.counts_at_junctions(TO)
     is_loose = leaving + arriving == 1
@@ -235,10 +241,10 @@ def turned_chains(chains: Chains) -> tuple[np.ndarray, np.ndarray]:
     highness = _highness(chains, noise)
     leaves_river = ((arriving > 0) & (leaving > 1))[chains.junctions[:, FROM]]
     is_stub = is_loose & occurring(chains.junctions[is_short & leaves_river, TO], len(is_loose))
-    by_doubt = (1 - abs(trust)) * (ANY_MOUTH + HIGH_MOUTH * highness + STUB_MOUTH * is_stub)
+    by_distrust = (1 - abs(trust)) * (ANY_MOUTH + HIGH_MOUTH * highness + STUB_MOUTH * is_stub)
     suspicion = SUSPECT_MOUTH * (sinks / (sinks + forks + FIRST_FORKS)) ** 2
     by_suspicion = suspicion * (1 + highness + INLAND_SHARE * ~chains.is_at_the_edge)
-    return _cheapest(chains, votes, by_doubt + by_suspicion + SINK * is_inland), of_terrain < 0
+    return _cheapest(chains, votes, by_distrust + by_suspicion + SINK * is_inland), of_terrain < 0
 
 
 def _noise(trends: Trends) -> float:
@@ -260,10 +266,10 @@ def _votes_of_terrain(trends: Trends, noise: float) -> np.ndarray:
 
 def _trust(agreeing: int, contradicting: int) -> float:
     """Near 1 for a layer that was drawn downstream, 0 for one drawn at random, and -1 for one drawn upstream."""
-    return (FIRST_TRUST * FIRST_WITNESSES + agreeing - contradicting) / (FIRST_WITNESSES + agreeing + contradicting)
+    return (FIRST_TRUST * FIRST_CHAINS + agreeing - contradicting) / (FIRST_CHAINS + agreeing + contradicting)
 
 
-def _highness(chains: Chains, noise: float) -> np.ndarray:
+def _highness(chains: _Chains, noise: float) -> np.ndarray:
     """For each junction, from 0 at the lowest of its network towards 1 far above that."""
     count = len(chains.heights)
     networks = components(chains.junctions, count)
@@ -271,7 +277,7 @@ def _highness(chains: Chains, noise: float) -> np.ndarray:
     return np.nan_to_num(above / (above + HALF_HIGH * noise))
 
 
-def _cheapest(chains: Chains, votes: np.ndarray, mouth_costs: np.ndarray) -> np.ndarray:
+def _cheapest(chains: _Chains, votes: np.ndarray, mouth_costs: np.ndarray) -> np.ndarray:
     """For each chain, whether it is turned. A junction drains along a chain, against one, or as a mouth."""
     sea = len(mouth_costs)
     starts, stops = chains.junctions.T
@@ -291,14 +297,3 @@ def _cheapest(chains: Chains, votes: np.ndarray, mouth_costs: np.ndarray) -> np.
     to_sea = sums_downstream(lowers[outflows], lengths[outflows])
     leads_away = (to_sea[starts] < to_sea[stops]) | ((to_sea[starts] == to_sea[stops]) & (starts < stops))
     return np.where(is_in_circle, leads_away, is_turned)
-
-
-def _warn_of_climbing(features: np.ndarray, cell_counts: np.ndarray, name: str, feedback: Feedback) -> None:
-    """Both arrays have an entry for each reach that is taken as drawn although it was clearly drawn upstream."""
-    if len(features):
-        longest = np.bincount(features, cell_counts).argmax()
-        feedback.warn(
-            f"{len(np.unique(features)):,} line(s) of '{name}' climb from their first vertex to their last, and so are "
-            f"cut down to their lower end. The longest is feature number {longest + 1}. If they were drawn upstream, "
-            "choose DIRECTION 'auto'."
-        )

@@ -1,12 +1,22 @@
-"""The lines of the rivers as a network: reaches that run from junction to junction over the river cells."""
+"""The lines of the rivers as a network: reaches that run from junction to junction over the river cells.
+
+The vertices of all lines are numbered in one sequence. A position is such a number, or lies between two. It travels as
+the Z of the placed lines, so a place on the DEM can be traced back to its line however reprojecting has cut that up.
+
+Junctions decide which way lines flow, and nothing else: levels pass wherever lines share a cell. Shared cells would be
+a poor basis for directions, since two sources in one cell would join two catchments.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..engine.runner import Runner, run_here, run_one_here
 from ..errors import TerraburnError
 from ..features.placing import Placer, Widths, shapes_of
 from ..features.source import Features
@@ -20,16 +30,15 @@ from ..kernels.runs import END, ID, ROW, START, counting_up
 from ..kernels.statistics.summaries import occurring
 from ..kernels.union_find import bridges, components, join_pairs
 
-## The lines of the rivers, as they were drawn and as they lie on the DEM.
-##
-## The vertices of all lines are numbered in one sequence. A *position* is such a number, or lies between two for a place
-## between vertices. It travels as the Z of the placed lines, so a place on the DEM can be traced back to its line however
-## reprojecting has cut that up.
+ROUNDING_CELLS = 0.002  # An end this near to a line lies on it.
+# A loose end may miss the line of another network by the smaller of these.
+LOOSE_CELLS, LOOSE_METRES = 0.1, 1.0
+MOST_VISITS = 2**30  # Leaves room for the nodes outside the grid, within what int32 holds.
 
 
 @dataclass(frozen=True)
 class Lines:
-    """Each part of a feature is a line."""
+    """The rivers as they were drawn and as they lie on the DEM. Each part of a feature is a line."""
 
     # An entry per line:
     features: np.ndarray
@@ -54,40 +63,9 @@ class Lines:
         return occurring(self.features[is_such_a_line], len(self.has_line))
 
 
-def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, feedback: Feedback) -> Lines:
-    parts = shapes_of(features, with_z=True)
-    is_line = vertex_counts(parts.paths) > 1
-    _refuse_other_shapes(parts, is_line, name)
-    own = parts.where(is_line)
-    own.points[:, Z] = np.arange(len(own.points))
-    owners, firsts, lasts = own.paths[:, OWNER].copy(), own.paths[:, FIRST].copy(), own.paths[:, STOP] - 1
-    drawn = own.points[:, :Z].copy()  # Placing overwrites them.
-
-    count = len(features.geometries)
-    feedback.advance()
-    placed, failed = Placer(features, name, grid, feedback, widths).place(own)
-    has_line = occurring(owners, count)
-    has_failed = occurring(failed, count)
-    return Lines(owners, firsts, lasts, is_line, parts.paths[:, OWNER].copy(), drawn, placed, has_line, has_failed)
-
-
-def _refuse_other_shapes(parts: Shapes, is_line: np.ndarray, name: str) -> None:
-    polygons = parts.paths[parts.paths[:, PART] != OPEN, OWNER]
-    if len(polygons):
-        raise TerraburnError(
-            f"RIVERS must be lines, and feature number {polygons[0] + 1} of '{name}' is a polygon. "
-            "Give the centre lines as RIVERS, and the polygons of wide rivers as WATER."
-        )
-    if len(is_line) and not is_line.any():
-        raise TerraburnError(f"RIVERS must be lines, and '{name}' has only points. Join them with Points to path.")
-
-
-## The river cells. They are few beside a DEM's cells, so all of them are held in memory.
-
-
 @dataclass(frozen=True)
 class RiverCells:
-    """A cell's index here is its number as a node."""
+    """They are few beside a DEM's cells, so all are held in memory. A cell's index here is its number as a node."""
 
     keys: np.ndarray  # For each cell, row * width + column, in rising order.
     extent: Window  # That of the grid.
@@ -125,25 +103,101 @@ class RiverCells:
         return cells_in(self.keys, self.extent.width, window.top, window.left, window.bottom, window.right, most)
 
 
-## Where lines meet. This decides which way they flow, and nothing else: levels pass wherever lines share a cell.
-##
-## Shared cells would be a poor basis for directions, since two sources in one cell would join two catchments.
+@dataclass(frozen=True)
+class Network:
+    cells: RiverCells
+    courses: Courses
+    # A row per reach, in the order of the lines:
+    junctions: np.ndarray  # Those that it was drawn FROM and TO.
+    lines: np.ndarray
+    cell_counts: np.ndarray  # How often it enters a cell.
+    junction_count: int
 
 
-ROUNDING_CELLS = 0.002  # An end this near to a line lies on it.
-# A loose end may miss the line of another network by the smaller of these.
-LOOSE_CELLS, LOOSE_METRES = 0.1, 1.0
+def lines_of(features: Features, name: str, grid: Grid, widths: Widths | None, feedback: Feedback) -> Lines:
+    parts = shapes_of(features, with_z=True)
+    is_line = vertex_counts(parts.paths) > 1
+    _refuse_other_shapes(parts, is_line, name)
+    own = parts.where(is_line)
+    own.points[:, Z] = np.arange(len(own.points))
+    owners, firsts, lasts = own.paths[:, OWNER].copy(), own.paths[:, FIRST].copy(), own.paths[:, STOP] - 1
+    drawn = own.points[:, :Z].copy()  # Placing overwrites them.
+
+    count = len(features.geometries)
+    feedback.advance()
+    placed, failed = Placer(features, name, grid, feedback, widths).place(own)
+    has_line = occurring(owners, count)
+    has_failed = occurring(failed, count)
+    return Lines(owners, firsts, lasts, is_line, parts.paths[:, OWNER].copy(), drawn, placed, has_line, has_failed)
 
 
-class Breaks(NamedTuple):
-    """The places on lines that lie in a junction, in order. The ends of every line are among them."""
+def _refuse_other_shapes(parts: Shapes, is_line: np.ndarray, name: str) -> None:
+    polygons = parts.paths[parts.paths[:, PART] != OPEN, OWNER]
+    if len(polygons):
+        raise TerraburnError(
+            f"RIVERS must be lines, and feature number {polygons[0] + 1} of '{name}' is a polygon. "
+            "Give the centre lines as RIVERS, and the polygons of wide rivers as WATER."
+        )
+    if len(is_line) and not is_line.any():
+        raise TerraburnError(f"RIVERS must be lines, and '{name}' has only points. Join them with Points to path.")
+
+
+def trace(lines: Lines, grid: Grid, runner: Runner, feedback: Feedback) -> Network:
+    tasks: list[Callable[[], Any]] = [partial(_visits_of, lines, grid), partial(_splits_of, lines, grid)]
+    visited, splits = run_here(tasks, runner, feedback)
+    return run_one_here(partial(_network_of, lines, visited, splits), runner, feedback)
+
+
+def _network_of(lines: Lines, visited: _Visits, splits: _Splits) -> Network:
+    line_of_split = lines.at(splits.positions)
+    first_splits = np.flatnonzero(line_of_split[:-1] == line_of_split[1:])
+    splits_of_reaches = np.column_stack([first_splits, first_splits + 1])
+    junctions = splits.junctions[splits_of_reaches]
+    reach_lines = line_of_split[first_splits]
+
+    visit_of_split = visited.positions.searchsorted(splits.positions, side="right") - 1
+    visits_of_reaches = visit_of_split[splits_of_reaches]
+    own_firsts = visited.positions.searchsorted(lines.firsts)[reach_lines]
+    cell_count = len(visited.cells)
+    reaches = courses(visited.nodes, visits_of_reaches, own_firsts, junctions, cell_count, splits.junction_count)
+    outside = np.flatnonzero(reaches.nodes >= cell_count)
+    cell_counts = np.diff(reaches.firsts - outside.searchsorted(reaches.firsts))
+    return Network(visited.cells, reaches, junctions, reach_lines, cell_counts, splits.junction_count)
+
+
+class _Visits(NamedTuple):
+    """Those of all lines in the order of their positions, with the cells numbered."""
+
+    cells: RiverCells
+    nodes: np.ndarray  # For each visit, or OUTSIDE.
+    positions: np.ndarray
+
+
+def _visits_of(lines: Lines, grid: Grid) -> _Visits:
+    placed = lines.placed
+    room = most_visits(placed.points, placed.paths, grid.height, grid.width)
+    if room > MOST_VISITS:
+        raise TerraburnError(
+            f"The rivers pass through up to {room:,} cells, and the limit is {MOST_VISITS:,}. "
+            "Burn one group of basins at a time."
+        )
+    cells, positions = visits(placed, grid.window.shape, room)
+    if (positions[1:] < positions[:-1]).any():  # On a map that repeats, the pieces of a line come in any order.
+        order = np.argsort(positions, kind="stable")
+        cells, positions = cells[order], positions[order]
+    keys, nodes = numbered_cells(cells, grid.height, grid.width)
+    return _Visits(RiverCells(keys, grid.window), nodes, positions)
+
+
+class _Splits(NamedTuple):
+    """The places at which lines are split into reaches, in order. The ends of every line are among them."""
 
     positions: np.ndarray
     junctions: np.ndarray  # Numbered in the order of their coordinates.
     junction_count: int
 
 
-def breaks_of(lines: Lines, grid: Grid) -> Breaks:
+def _splits_of(lines: Lines, grid: Grid) -> _Splits:
     """A junction is the end of a line, a vertex that lines share, or a place where an end touches a line."""
     place_of = _places(lines.drawn)
     is_end = np.zeros(len(place_of), bool)
@@ -154,11 +208,11 @@ def breaks_of(lines: Lines, grid: Grid) -> Breaks:
     touching_ends, touched = _meant(found, lines, place_of, vertices)
 
     all_positions = np.concatenate([vertices, touched])
-    positions, breaks = np.unique(all_positions, return_inverse=True)
+    positions, splits = np.unique(all_positions, return_inverse=True)
     places, place_numbers = np.unique(place_of[np.concatenate([vertices, touching_ends])], return_inverse=True)
     # The places come first among the members of the sets, so they give a set its number.
-    sets = components(np.column_stack([place_numbers, len(places) + breaks]), len(places) + len(positions))
-    return Breaks(positions, sets[len(places) :].astype(np.int64), int(sets.max(initial=-1)) + 1)
+    sets = components(np.column_stack([place_numbers, len(places) + splits]), len(places) + len(positions))
+    return _Splits(positions, sets[len(places) :].astype(np.int64), int(sets.max(initial=-1)) + 1)
 
 
 def _places(points: np.ndarray) -> np.ndarray:
@@ -235,61 +289,3 @@ def _meant(found: Touches, lines: Lines, place_of: np.ndarray, vertices: np.ndar
     is_bridge = bridges(networks, np.column_stack([lines.at(ends), lines.at(positions)]))
     is_meant = is_bridge | (gaps <= ROUNDING_CELLS)
     return ends[is_meant], positions[is_meant]
-
-
-## The lines as reaches, which run from junction to junction over the river cells.
-
-
-MOST_VISITS = 2**30  # Leaves room for the nodes outside the grid, within what int32 holds.
-
-
-@dataclass(frozen=True)
-class Network:
-    cells: RiverCells
-    courses: Courses
-    # A row per reach, in the order of the lines:
-    junctions: np.ndarray  # Those that it was drawn FROM and TO.
-    lines: np.ndarray
-    cell_counts: np.ndarray  # How often it enters a cell.
-    junction_count: int
-
-
-class Track(NamedTuple):
-    """The `Visits` of all lines in the order of their positions, with the cells numbered."""
-
-    cells: RiverCells
-    nodes: np.ndarray  # For each visit, or OUTSIDE.
-    positions: np.ndarray
-
-
-def network_of(lines: Lines, track: Track, breaks: Breaks) -> Network:
-    line_of_break = lines.at(breaks.positions)
-    first_breaks = np.flatnonzero(line_of_break[:-1] == line_of_break[1:])
-    breaks_of_reaches = np.column_stack([first_breaks, first_breaks + 1])
-    junctions = breaks.junctions[breaks_of_reaches]
-    reach_lines = line_of_break[first_breaks]
-
-    visit_of_break = track.positions.searchsorted(breaks.positions, side="right") - 1
-    visits_of_reaches = visit_of_break[breaks_of_reaches]
-    own_firsts = track.positions.searchsorted(lines.firsts)[reach_lines]
-    cell_count = len(track.cells)
-    reaches = courses(track.nodes, visits_of_reaches, own_firsts, junctions, cell_count, breaks.junction_count)
-    outside = np.flatnonzero(reaches.nodes >= cell_count)
-    cell_counts = np.diff(reaches.firsts - outside.searchsorted(reaches.firsts))
-    return Network(track.cells, reaches, junctions, reach_lines, cell_counts, breaks.junction_count)
-
-
-def track_of(lines: Lines, grid: Grid) -> Track:
-    placed = lines.placed
-    room = most_visits(placed.points, placed.paths, grid.height, grid.width)
-    if room > MOST_VISITS:
-        raise TerraburnError(
-            f"The rivers pass through up to {room:,} cells, and the limit is {MOST_VISITS:,}. "
-            "Burn one group of basins at a time."
-        )
-    cells, positions = visits(placed, grid.window.shape, room)
-    if (positions[1:] < positions[:-1]).any():  # On a map that repeats, the pieces of a line come in any order.
-        order = np.argsort(positions, kind="stable")
-        cells, positions = cells[order], positions[order]
-    keys, nodes = numbered_cells(cells, grid.height, grid.width)
-    return Track(RiverCells(keys, grid.window), nodes, positions)

@@ -9,26 +9,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..burning.dimensions import SideSlope
 from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, outline_on_grid, plan_dem
 from ..dem.z_unit import metres_per_height_for
 from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
 from ..features.opening import open_features
-from ..features.source import Features, FeatureSource
-from ..features.values import PerFeature
+from ..features.source import FeatureSource
+from ..features.values import PerFeature, SideSlope
 from ..feedback import Feedback
 from ..outputs.staging import Destination
 from ..parameters import DIRECTIONS, RIVER_METHODS, Options, choice, is_empty, number, switch
 from ..tables.destination import TableDestination
 from ..tables.write import check_table
 
-## The columns of the tables without their rows, so that a file that cannot hold them is refused in time.
+STEEPEST = 1e6  # As MIN_SLOPE.
 
-
+# The columns of the tables without their rows, so that a file that cannot hold them is refused in time.
 _INTEGERS = np.empty(0, np.int64)
 _REALS = np.empty(0)
-
 REGIONS_COLUMNS = {
     "region": _INTEGERS,
     "reversed": np.empty(0, bool),
@@ -36,57 +34,6 @@ REGIONS_COLUMNS = {
     "blocked": _INTEGERS,
 }
 PROFILE_COLUMNS = {"region": _INTEGERS, **dict.fromkeys(("to_outlet_m", "before", "after"), _REALS)}
-
-
-## The numbers that may differ from river to river.
-
-
-class Dimensions(NamedTuple):
-    """A float64 per feature."""
-
-    depths: np.ndarray
-    radii: np.ndarray  # Half the width.
-    bank_widths: np.ndarray
-    side_slopes: np.ndarray  # NaN for a bank that blends into the terrain.
-
-    @property
-    def reaches(self) -> np.ndarray:
-        """How many metres from its line each river may change the DEM."""
-        return self.radii + self.bank_widths
-
-
-class RiverValues:
-    """Picklable."""
-
-    def __init__(self, source: FeatureSource, options: Options) -> None:
-        given = {"DEPTH": options.depth, "WIDTH": options.width, "BANK_WIDTH": options.bank_width}
-        self._lengths = {
-            name: PerFeature(source, name, 0 if is_empty(value) else value, lowest=0) for name, value in given.items()
-        }
-        self._side_slope = SideSlope(source, options.side_slope, self._lengths["BANK_WIDTH"])
-
-    @property
-    def fields(self) -> list[str]:
-        """Those that must be read."""
-        fields = [*(length.field for length in self._lengths.values()), self._side_slope.field]
-        return [field for field in fields if field is not None]
-
-    def of(self, features: Features, feedback: Feedback) -> Dimensions:
-        depths, widths, bank_widths = (self._without_nulls(name, features, feedback) for name in self._lengths)
-        return Dimensions(depths, widths / 2, bank_widths, self._side_slope.of(features))
-
-    def _without_nulls(self, name: str, features: Features, feedback: Feedback) -> np.ndarray:
-        """Skipping such a line would cut its network in two."""
-        values = self._lengths[name].of(features)
-        if len(absent := np.flatnonzero(np.isnan(values))):
-            feedback.warn(
-                f"{len(absent):,} feature(s) have NULL as their {name}, which counts as 0. The first is in "
-                f"{self._lengths[name].place_of(features, absent[0])}."
-            )
-        return np.nan_to_num(values)
-
-
-STEEPEST = 1e6
 
 
 class WantedTable(NamedTuple):
@@ -97,7 +44,7 @@ class WantedTable(NamedTuple):
 class RiverPlan(DemPlan):
     rivers: FeatureSource
     water: FeatureSource | None
-    values: RiverValues
+    values: dict[str, PerFeature]  # By their keywords.
     direction: str
     method: str
     fall_per_metre: float  # In the DEM's units.
@@ -123,7 +70,7 @@ def plan_river_burn(options: Options, host: Feedback | None = None) -> RiverPlan
         **vars(dem_plan),
         rivers=rivers,
         water=water,
-        values=RiverValues(rivers, options),
+        values=_feature_values(rivers, options),
         direction=choice("DIRECTION", options.direction, DIRECTIONS),
         method=choice("METHOD", options.method, RIVER_METHODS),
         fall_per_metre=_fall_per_metre(options.min_slope, dem_plan, feedback),
@@ -138,6 +85,12 @@ def plan_river_burn(options: Options, host: Feedback | None = None) -> RiverPlan
     if profile:
         check_table(profile, outline_on_grid([], dem.grid, PROFILE_COLUMNS))
     return replace(plan, warnings=tuple(feedback.warnings))
+
+
+def _feature_values(rivers: FeatureSource, options: Options) -> dict[str, PerFeature]:
+    lengths = {"depth": options.depth, "width": options.width, "bank_width": options.bank_width}
+    values = {name: PerFeature(rivers, name.upper(), given, lowest=0, if_empty=0) for name, given in lengths.items()}
+    return values | {"side_slope": SideSlope(rivers, options.side_slope, values["bank_width"])}
 
 
 def _fall_per_metre(given: object, plan: DemPlan, feedback: Feedback) -> float:

@@ -21,11 +21,11 @@ from ..kernels.rivers.network import metres_on_grid
 from ..kernels.statistics.summaries import highest_by, lowest_by
 from ..tables.columns import Contents, Geometries, side_by_side
 from ..tables.table import Table
-from .levels import Solution
+from .levels import LevelledRivers
 from .network import Lines
 from .plan import RiverPlan
 
-## What burning rivers reports back.
+DEEP_CUT_METRES = 50  # Few dams and embankments are higher.
 
 
 @dataclass(frozen=True)
@@ -36,49 +36,12 @@ class RiverSummary(BurnSummary):
     chart: str | None  # The path of the page.
 
 
-## Turning the lines of features round, with their curves and their Z and M values.
-
-
-def turned(wkb: bytes, turns: list[bool]) -> bytes:
-    """The geometry with some parts drawn the other way. `turns` has an entry for each part that has a vertex."""
-    with guarded("turn a line"):
-        geometry = _turned(ogr.CreateGeometryFromWkb(wkb), iter(turns))
-        return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
-
-
-def _turned(geometry: ogr.Geometry, turns: Iterator[bool]) -> ogr.Geometry:
-    if geometry.IsEmpty():
-        return geometry
-    if not ogr.GT_IsSubClassOf(geometry.GetGeometryType(), ogr.wkbGeometryCollection):
-        return _backwards(geometry) if next(turns) else geometry
-    collection = ogr.Geometry(geometry.GetGeometryType())
-    for member in geometry:
-        collection.AddGeometry(_turned(member, turns))
-    return collection
-
-
-def _backwards(curve: ogr.Geometry) -> ogr.Geometry:
-    backwards = ogr.Geometry(curve.GetGeometryType())
-    if curve.GetGeometryCount():  # It is made of lines and arcs.
-        for piece in reversed(list(curve)):
-            backwards.AddGeometry(_backwards(piece))
-    else:
-        for index in reversed(range(curve.GetPointCount())):
-            backwards.AddPointZM(*curve.GetPointZM(index))
-    backwards.Set3D(curve.Is3D())
-    backwards.SetMeasured(curve.IsMeasured())
-    return backwards
-
-
-## The tables that tell what was done: REGIONS with a row per feature, and PROFILE with a row per river cell.
-
-
 def regions_table(
-    features: Features, attributes: Sequence[str], lines: Lines, solution: Solution, grid: Grid
+    features: Features, attributes: Sequence[str], lines: Lines, rivers: LevelledRivers, grid: Grid
 ) -> Contents:
-    """Every feature, also a skipped one. With several lines, it has their highest start and their lowest end."""
+    """A row per feature, also a skipped one. With several lines, it has their highest start and their lowest end."""
     count = len(features.geometries)
-    network = solution.network
+    network = rivers.network
     nodes, firsts, node_count = network.courses
     first_reaches = network.lines.searchsorted(np.arange(len(lines.features) + 1))
     of_lines = Courses(nodes, firsts[first_reaches], node_count)
@@ -88,44 +51,44 @@ def regions_table(
         per_line = highest_along(of_lines, per_node)
         return np.fmax(highest_by(lines.features, per_line, count), 0.0) + 0.0  # The sum turns -0 into 0.
 
-    as_drawn = values_at_ends(of_lines, solution.after)
-    downstream = np.where(solution.is_turned[:, None], as_drawn[:, ::-1], as_drawn)
+    as_drawn = values_at_ends(of_lines, rivers.after)
+    downstream = np.where(rivers.is_turned[:, None], as_drawn[:, ::-1], as_drawn)
     placed = lines.placed
-    metres = metres_on_grid(placed.points, placed.paths, grid.height, grid.width, solution.streams.ruler)
+    metres = metres_on_grid(placed.points, placed.paths, grid.height, grid.width, rivers.graph.ruler)
     ours = {
         "region": np.arange(1, count + 1),
-        "reversed": lines.features_with(solution.is_turned),
+        "reversed": lines.features_with(rivers.is_turned),
         "length_m": np.bincount(placed.paths[:, OWNER], metres, minlength=count).astype(float) * _known_scale(grid),
         "level_start": highest_by(lines.features, downstream[:, FROM], count),
         "level_end": lowest_by(lines.features, downstream[:, TO].copy(), count),
-        "max_cut": most_along(solution.before - solution.after),
-        "max_fill": most_along(solution.after - solution.before),
-        "blocked": _blocked_counts(of_lines, lines.features, solution.is_blocked, count),
+        "max_cut": most_along(rivers.before - rivers.after),
+        "max_fill": most_along(rivers.after - rivers.before),
+        "blocked": _blocked_counts(of_lines, lines.features, rivers.is_blocked, count),
     }
     copied = {name: features.columns[name] for name in attributes}
-    geometries = Geometries(_turned_downstream(features, lines, solution.is_turned), features.crs)
+    geometries = Geometries(_turned_downstream(features, lines, rivers.is_turned), features.crs)
     return Contents(side_by_side(copied, ours), geometries=geometries)
 
 
-def profile_table(lines: Lines, solution: Solution, grid: Grid) -> Contents:
-    """By region, and then downstream."""
-    cells = solution.network.cells
-    regions = first_regions(lines, solution)
-    to_outlet = solution.streams.metres_to_outlet()[: len(cells)]
+def profile_table(lines: Lines, rivers: LevelledRivers, grid: Grid) -> Contents:
+    """A row per river cell: by region, and then downstream."""
+    cells = rivers.network.cells
+    regions = first_regions(lines, rivers)
+    to_outlet = rivers.graph.metres_to_outlet()[: len(cells)]
     order = np.lexsort((-to_outlet, regions))
     columns = {
         "region": regions[order],
         "to_outlet_m": to_outlet[order] * _known_scale(grid),
-        "before": solution.before[order],
-        "after": solution.after[order],
+        "before": rivers.before[order],
+        "after": rivers.after[order],
     }
     x, y = grid.to_map(*cells.subset(order).centres())
     return Contents(columns, geometries=Geometries.points(x, y, grid.crs))
 
 
-def first_regions(lines: Lines, solution: Solution) -> np.ndarray:
+def first_regions(lines: Lines, rivers: LevelledRivers) -> np.ndarray:
     """For each river cell, the lowest region that passes through it."""
-    network = solution.network
+    network = rivers.network
     regions = lines.features[network.lines] + 1.0
     return -highest_by_node(network.courses, -regions)[: len(network.cells)].astype(np.int64)
 
@@ -155,16 +118,41 @@ def _turned_downstream(features: Features, lines: Lines, is_turned: np.ndarray) 
     return geometries
 
 
-## What the user is told of the lines that were skipped, turned, blocked or cut deep.
+def turned(wkb: bytes, turns: list[bool]) -> bytes:
+    """With some parts reversed, keeping their curves, Z and M. `turns` has an entry for each part with a vertex."""
+    with guarded("turn a line"):
+        geometry = _turned(ogr.CreateGeometryFromWkb(wkb), iter(turns))
+        return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
 
 
-DEEP_CUT_METRES = 50  # Few dams and embankments are higher.
+def _turned(geometry: ogr.Geometry, turns: Iterator[bool]) -> ogr.Geometry:
+    if geometry.IsEmpty():
+        return geometry
+    if not ogr.GT_IsSubClassOf(geometry.GetGeometryType(), ogr.wkbGeometryCollection):
+        return _backwards(geometry) if next(turns) else geometry
+    collection = ogr.Geometry(geometry.GetGeometryType())
+    for member in geometry:
+        collection.AddGeometry(_turned(member, turns))
+    return collection
 
 
-def skipped_features(lines: Lines, solution: Solution, name: str, feedback: Feedback) -> int:
+def _backwards(curve: ogr.Geometry) -> ogr.Geometry:
+    backwards = ogr.Geometry(curve.GetGeometryType())
+    if curve.GetGeometryCount():  # It is made of lines and arcs.
+        for piece in reversed(list(curve)):
+            backwards.AddGeometry(_backwards(piece))
+    else:
+        for index in reversed(range(curve.GetPointCount())):
+            backwards.AddPointZM(*curve.GetPointZM(index))
+    backwards.Set3D(curve.Is3D())
+    backwards.SetMeasured(curve.IsMeasured())
+    return backwards
+
+
+def skipped_features(lines: Lines, rivers: LevelledRivers, name: str, feedback: Feedback) -> int:
     """How many features have no river cell, of which the user is told."""
     count = len(lines.has_line)
-    network = solution.network
+    network = rivers.network
     has_cells = lines.features_with(np.bincount(network.lines, network.cell_counts) > 0)
     if without_line := np.count_nonzero(~lines.has_line):
         feedback.warn(f"{without_line:,} of {count:,} feature(s) were skipped because they have no line.")
@@ -177,13 +165,13 @@ def skipped_features(lines: Lines, solution: Solution, name: str, feedback: Feed
         )
     elif outside:
         feedback.note(f"{outside:,} of {count:,} feature(s) lie outside the DEM. They only connect the others.")
-    elif has_cells.any() and np.isnan(solution.before).all():
+    elif has_cells.any() and np.isnan(rivers.before).all():
         feedback.warn(f"The DEM has no value under the lines of '{name}', so the output is a copy of it.")
     return int(np.count_nonzero(~has_cells))
 
 
-def tell_of_false_zeros(solution: Solution, dem_name: str, feedback: Feedback) -> None:
-    if count := len(solution.false_zeros):
+def tell_of_false_zeros(rivers: LevelledRivers, dem_name: str, feedback: Feedback) -> None:
+    if count := len(rivers.false_zeros):
         feedback.note(
             f"{count:,} river cell(s) of 0 count as missing, since the terrain meets them in a cliff, as at a collar "
             f"or a hole. If '{dem_name}' marks all its missing cells with 0, give that as NODATA."
@@ -191,13 +179,13 @@ def tell_of_false_zeros(solution: Solution, dem_name: str, feedback: Feedback) -
 
 
 def deep_cuts_warning(
-    plan: RiverPlan, lines: Lines, solution: Solution, depths: np.ndarray, deepest_cut: Extreme
+    plan: RiverPlan, lines: Lines, rivers: LevelledRivers, depths: np.ndarray, deepest_cut: Extreme
 ) -> str | None:
     """`depths` has an entry per feature. The user has asked for those, so they do not count."""
     metres = likely_metres_per_height(plan.z_unit, plan.dem)
     if deepest_cut.height * metres <= DEEP_CUT_METRES:
         return None
-    network, cuts = solution.network, solution.before - solution.levels
+    network, cuts = rivers.network, rivers.before - rivers.levels
     features = lines.features[network.lines]
     of_reaches = highest_along(network.courses, cuts - highest_by_node(network.courses, depths[features])) * metres
     deep = np.flatnonzero(of_reaches > DEEP_CUT_METRES)
@@ -214,9 +202,9 @@ def deep_cuts_warning(
     )
 
 
-def nearest_feature(lines: Lines, solution: Solution, rises: np.ndarray, step: Extreme) -> int:
+def nearest_feature(lines: Lines, rivers: LevelledRivers, rises: np.ndarray, step: Extreme) -> int:
     """Among the features with a side slope, which `rises` tells, the one that passes nearest to a cell."""
-    network = solution.network
+    network = rivers.network
     rows, columns = network.cells.rows_and_columns()
     nearness = np.full(network.courses.node_count, -np.inf)
     nearness[: len(rows)] = -np.hypot(rows - step.row, columns - step.column)

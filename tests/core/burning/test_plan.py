@@ -2,7 +2,7 @@ import pytest
 
 from terraburn.core import TerraburnError, burn, burn_features
 
-from helpers import box, info, raster, read, vector
+from helpers import box, info, raster, read, snapshot, vector
 
 
 def warnings_of(dtype="f4", scale=None, **keywords):
@@ -63,3 +63,23 @@ def test_objects_in_place_of_paths_are_refused():
 def test_a_switch_given_as_text():
     dem, mask = raster("dem.tif", [5, -1], "f4", -1), raster("mask.tif", [1, 1], "u1")
     assert [burn(dem, mask, "out.tif", fill_voids=text).burned_cells for text in ("False", "true")] == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"method": "flatten"}, "METHOD cannot be 'flatten'. Choose from: statistic"),
+        ({"percentile": 101}, "PERCENTILE is 101, but must be from 0 to 100"),
+        ({"connectivity": 6}, "CONNECTIVITY"),
+        ({"band": 2}, "band of 'dem' is 2"),
+        ({"offset": float("nan")}, "OFFSET"),
+        ({"threads": 0}, "THREADS"),
+        ({"regions": "out.what"}, "REGIONS: GDAL cannot write"),
+    ],
+)
+def test_bad_parameters_are_named_before_any_work(keywords, message):
+    files = raster("dem.tif", [1.0], nodata=-9999), raster("mask.tif", [1]), "out.tif"
+    before = snapshot()
+    with pytest.raises(TerraburnError, match=message):
+        burn(*files, progress=lambda *_: pytest.fail("work began"), **keywords)
+    assert snapshot() == before

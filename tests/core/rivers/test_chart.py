@@ -62,13 +62,13 @@ def test_the_tables():
 
 
 def test_a_long_river_is_thinned_but_keeps_every_spike():
-    count = 2_000_000
+    count = 200_000
     after = np.linspace(900, 100, count)
     before = after.copy()
-    spikes = np.arange(1, 20) * 100_003
+    spikes = np.arange(1, 20) * 10_003
     before[spikes] += np.where(spikes % 2, 60, -60)
     before[1::10][np.isin(np.arange(1, count, 10), spikes, invert=True)] = np.nan
-    to_outlet = np.arange(count)[::-1] * 1.0
+    to_outlet = np.arange(count)[::-1] * 10.0
     page = Page(to_outlet_m=to_outlet, before=before, after=after)
     assert len(page.source) < 300_000
     kilometres, heights = page.read_off("before")

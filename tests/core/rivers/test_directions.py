@@ -3,8 +3,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import shapely
+from combinations import each_value_once
 
-from helpers import SMALL_TILES
+from helpers import SMALL_TILES, seeds, sweep
 from networks import VOID, along_row, burned, line, lowland
 
 ROW = [10, 9, 14, 8, 7]
@@ -66,7 +67,7 @@ def test_two_sources_in_one_cell_do_not_join_their_catchments():
     assert (cells.tolist(), summary.reversed_lines) == ([[1, 5, 9, 6, 3]], 0)
 
 
-@pytest.mark.parametrize("turns", range(16))
+@pytest.mark.parametrize("turns", [turns if turns in (0, 6, 9, 15) else sweep(turns) for turns in range(16)])
 def test_both_arms_of_a_braid_flow_to_the_mouth(turns):
     dem = [[20, 9, 12, 7, 20], [10, 9, 20, 6, 5], [20, 8, 8, 11, 20]]
     arms = [line((1.5, 1.5), (1.5, row), (3.5, row), (3.5, 1.5)) for row in (0.5, 2.5)]
@@ -83,11 +84,11 @@ def test_a_mouth_in_a_void_or_off_the_dem_goes_by_the_last_height_before_it(mout
     assert burned([*ROW, VOID], lines)[0].tolist() == [[10, 9, 9, 8, 7, VOID]]
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
-@pytest.mark.parametrize(
-    "row", [[10, 20, 30, 40, 30, 20, 12], [0, 2, 3, 4, 3, 2, 0], [1, 5, 9, 6, 3]], ids=["divide", "delta", "spring"]
-)
+@pytest.mark.parametrize("row", [[10, 20, 30, 40, 30, 20, 12], [0, 2, 3, 4, 3, 2, 0], [1, 5, 9, 6, 3]])
 def test_lines_that_part_keep_their_own_mouths(row, tile_size):
+    """At a divide, in a delta, and at a spring."""
     middle = len(row) // 2
     cells, summary = burned(row, [along_row(middle, 0), along_row(middle, len(row) - 1)], tile_size=tile_size)
     assert (cells.tolist(), summary.reversed_lines, summary.warnings) == ([row], 0, [])
@@ -112,7 +113,7 @@ def test_one_odd_cell_at_an_end_decides_nothing(row, expected, is_upstream):
     assert summary.warnings == []
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", seeds(1, 10))
 @pytest.mark.parametrize("direction", ["auto", "drawn"])
 def test_a_gentle_noisy_river_that_ends_on_a_road_stays_as_drawn(seed, direction):
     row = 20 - 0.01 * np.arange(185) + np.random.default_rng(seed).normal(0, 0.05, 185)
@@ -163,7 +164,7 @@ def test_as_drawn_one_river_that_was_drawn_backwards_among_many_is_named():
     assert (np.array_equal(cells, dem), summary.reversed_lines, summary.warnings) == (True, 1, [])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(4, 40))
 def test_a_lowland_that_was_drawn_downstream_comes_out_as_drawn_although_noise_hides_its_fall(seed):
     dem, lines, _ = lowland(np.random.default_rng(seed), fall=0.003, noise=0.05)
     if seed % 4 == 0:
@@ -174,7 +175,7 @@ def test_a_lowland_that_was_drawn_downstream_comes_out_as_drawn_although_noise_h
     assert (summary.reversed_lines, summary.warnings, as_drawn.warnings) == (0, [], [])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(4, 40))
 def test_where_the_terrain_clearly_falls_lines_that_were_drawn_backwards_change_no_cell(seed):
     random = np.random.default_rng(seed)
     dem, lines, river_count = lowland(random, fall=1, noise=0.2)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from combinations import each_value_once
 
 from terraburn.core import burn_rivers
 
@@ -15,6 +16,7 @@ def burned_row(row, **keywords):
     return cells.ravel().tolist(), summary
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(
     ("row", "keywords", "expected"),
@@ -35,6 +37,7 @@ def test_a_river_along_a_row(row, keywords, expected, tile_size):
     assert burned_row(row, tile_size=tile_size, **keywords)[0] == pytest.approx(expected, abs=1e-12)
 
 
+@each_value_once
 @every_method
 @every_tiling
 def test_a_river_starts_anew_behind_a_dam(method, tile_size):
@@ -82,6 +85,7 @@ def test_the_deepest_line_counts_in_a_shared_cell_and_null_is_no_depth():
     assert summary.warnings[0].startswith("1 feature(s) have NULL as their DEPTH, which counts as 0. The first is in")
 
 
+@each_value_once
 @every_method
 @pytest.mark.parametrize(("dtype", "height"), [("f4", 3000), ("f4", 0), ("f4", -80), ("f8", 3000)])
 def test_every_step_falls_however_small_the_slope(method, dtype, height):
@@ -108,6 +112,7 @@ def test_a_scaled_dem_changes_only_where_it_is_cut():
     assert (read("out.tif").tolist(), summary.burned_cells) == ([[103, 97, 97, 83]], 1)
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(("fill", "spelled"), [(-9999, "-9999"), (-32768, "-32768"), (-3.4e38, "-3.4e+38")])
 def test_an_undeclared_void_under_a_river_sets_no_level(fill, spelled, tile_size):
@@ -119,6 +124,7 @@ def test_an_undeclared_void_under_a_river_sets_no_level(fill, spelled, tile_size
     assert read("out.tif").tolist() == [[120, 110, *[np.float32(fill)] * 3]]
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize("is_in_pieces", [False, True])
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ from helpers import ROOT, SMALL_TILES, box, raster, read, vector
 @pytest.fixture(autouse=True)
 def registered(monkeypatch):
     page = (ROOT / "docs" / "architecture.md").read_text()
-    (source,) = re.findall(r"```py\n(\"\"\"METHOD 'cap'.*?)```", page, re.DOTALL)
-    names = {"__package__": methods.__name__, "__name__": f"{methods.__name__}.cap"}
+    (source,) = re.findall(r"```py\n(class Cap\(Method\).*?)```", page, re.DOTALL)
+    names = dict(vars(methods))
     exec(source, names)
     for table in (methods.MASK_METHODS, methods.FEATURE_METHODS):
         monkeypatch.setitem(table, "cap", names["Cap"]())
@@ -76,7 +76,7 @@ def test_voids_are_filled_only_by_a_method_that_declares_it(monkeypatch):
 
 def test_too_few_levels_are_an_error_and_not_garbage(monkeypatch):
     cap = methods.MASK_METHODS["cap"]
-    monkeypatch.setattr(cap, "strokes", lambda regions, _: regions.strokes_by_run(regions.statistics))
+    monkeypatch.setattr(cap, "levels", lambda regions, _: regions.levels_by_run(regions.statistics))
     dem = raster("dem.tif", np.ones((4, 1)), nodata=-1)
     with pytest.raises(ValueError, match="each of 4 runs"):
         burn(dem, dem, "out.tif", method="cap", burn_values=1)
@@ -84,13 +84,13 @@ def test_too_few_levels_are_an_error_and_not_garbage(monkeypatch):
 
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 def test_a_method_may_need_both_z_and_the_shore(tile_size, monkeypatch):
-    def strokes(regions, dem):
+    def levels(regions, dem):
         cells, _ = regions.cell_by_cell(dem)
-        return cells.strokes_by_run(cells.heights + regions.statistics[cells.region_of_run])
+        return cells.levels_by_run(cells.heights + regions.statistics[cells.region_of_run])
 
     z = methods.FEATURE_METHODS["z"]
     monkeypatch.setattr(z, "uses", z.uses | {Parameter.STATISTIC})
-    monkeypatch.setattr(z, "strokes", strokes)
+    monkeypatch.setattr(z, "levels", levels)
     shapes = ["LINESTRING Z (1.5 -0.5 1, 3.5 -0.5 3)", "POLYGON Z ((6 0 7, 8 0 7, 8 -1 7, 6 -1 7, 6 0 7))"]
     dem = raster("dem.tif", [20, 0, 0, 0, 10, 40, 0, 0, 30], "f4", -1)
     burn_features(dem, vector("f.gpkg", shapes), "out.tif", method="z", sample="shoreline", tile_size=tile_size)

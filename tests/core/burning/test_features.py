@@ -3,6 +3,7 @@
 import errno
 import os
 import pickle
+import tempfile
 import threading
 from pathlib import Path
 
@@ -10,20 +11,21 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
+from combinations import each_value_once
 from osgeo import gdal
 from qgis.core import QgsProcessingException, QgsProperty
 
 from terraburn.core import Cancelled, TerraburnError, burn_features
 from terraburn.core.burning import rasterize
-from terraburn.core.burning.rasterize import FeatureFinder
+from terraburn.core.burning.rasterize import Rasterizer
 from terraburn.core.features import source as batches
 from terraburn.core.features.opening import open_features
 from terraburn.core.features.source import NO_LIMIT, BatchLimit, Features
 from terraburn.core.feedback import Feedback
 
-from helpers import UTM, box, raster, read, snapshot, vector
+from helpers import UTM, box, raster, read, seeds, snapshot, vector
 
-SEEDS = range(int(os.environ.get("TERRABURN_SEEDS", 2)))
+SEEDS = seeds(1, int(os.environ.get("TERRABURN_SEEDS", 2)))
 SHAPE = (40, 50)
 LEFT, TOP = 500_000, 4_000_000
 TINY_LIMITS = [BatchLimit(1, 10**6), BatchLimit(7, 10**6), BatchLimit(3, 200)]
@@ -116,6 +118,7 @@ def in_any_batches(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@each_value_once
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326"])
 def test_a_file(seed, recipe, crs, in_any_batches):
@@ -148,6 +151,7 @@ def test_a_qgis_layer(processing, in_any_batches):
     assert (cells, result["SKIPPED_REGIONS"]) == (expected["cells"], expected["skipped_regions"])
 
 
+@pytest.mark.sweep
 def test_a_cluster(cluster, in_any_batches):
     path = saved(random_layer(0))
     keywords = {**RECIPES["all"], "statistic": "median"}
@@ -167,24 +171,24 @@ def test_a_burn_that_needs_all_features_together(keywords, in_any_batches):
 
 
 def payloads_of(monkeypatch, features, **keywords):
-    """For each pass and tile, the arrays that its task was given. Also the sizes of the finder."""
+    """For each pass and tile, the arrays that its task was given. Also the sizes of the rasterizer."""
     found, sizes = {}, set()
-    find = FeatureFinder.find
+    find = Rasterizer.regions_in
 
-    def noting(finder, window, payload, shared_only):
-        paths = payload.shapes.paths
-        found[window, shared_only] = [payload.shapes.points.tobytes(), paths[:, :2].tolist(), payload.records.tobytes()]
-        sizes.add(len(pickle.dumps(finder)))
-        return find(finder, window, payload, shared_only)
+    def noting(rasterizer, window, payload, shared_only):
+        points, paths = payload.shapes
+        found[window, shared_only] = [points.tobytes(), paths[:, :2].tolist(), payload.attributes.tobytes()]
+        sizes.add(len(pickle.dumps(rasterizer)))
+        return find(rasterizer, window, payload, shared_only)
 
     with monkeypatch.context() as patch:
-        patch.setattr(FeatureFinder, "find", noting)
+        patch.setattr(Rasterizer, "regions_in", noting)
         outcome(features, **keywords)
     return found, sizes
 
 
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326"])
-def test_tasks_get_the_same_vertices_and_records(crs, monkeypatch, in_any_batches):
+def test_tasks_get_the_same_vertices_and_attributes(crs, monkeypatch, in_any_batches):
     """In another CRS, the widest feature of the whole layer decides where the large polygons are cropped."""
     layer = random_layer(1)
     layer.loc[0, "geometry"] = shapely.Polygon([(LEFT + 9, TOP - 9), (LEFT + 9e4, TOP), (LEFT + 7e4, TOP - 3e4)])
@@ -238,17 +242,23 @@ def test_warnings_speak_of_the_whole_layer(geometries, keywords, expected, in_an
     [
         ([None, LOST, LOST], {}, "the first being number 2, have a vertex that is no number or absurdly far away. Num"),
         (SQUARES, {"offset": [1, 2]}, "OFFSET has 2 numbers for 3 features"),
-        (SQUARES, {"offset": [1, "a", 3, 4]}, "OFFSET has 4 numbers for 3 features"),
-        (SQUARES, {"offset": [1, 1, np.inf], "width": [-1, 1, 1]}, "OFFSET"),
-        (SQUARES, {"width": [-1, -2, "wide"]}, "wide"),
+        (SQUARES, {"offset": [1, 2, 3, 4]}, "OFFSET has 4 numbers for 3 features"),
+        (SQUARES, {"offset": [1, 1, np.inf]}, "OFFSET"),
+        (SQUARES, {"width": [1, 2, "wide"]}, "wide"),
         (SQUARES, {"width": [1, -2, -3]}, "-2"),
-        (SQUARES, {"bank_width": 1, "side_slope": [1, -4, 0], "taper": [-1, 1, 1]}, "SIDE_SLOPE is -4"),
+        (SQUARES, {"bank_width": 1, "side_slope": [1, -4, 0]}, "SIDE_SLOPE is -4"),
     ],
 )
 def test_errors_speak_of_the_whole_layer(geometries, keywords, expected, in_any_batches):
     raster("dem.tif", [5, 4, 3, 9], "i2", -1)
     path = vector("features.gpkg", geometries)
     assert expected in in_any_batches(lambda: outcome(path, **keywords), TINY_LIMITS[:1])["error"]
+
+
+def test_a_sequence_of_another_length_is_named_before_the_regions_that_it_would_upset():
+    raster("dem.tif", [5, 4, 3, 9], "i2", -1)
+    path = vector("features.gpkg", SQUARES, name=["a"] * 3)
+    assert "OFFSET has 4 numbers for 3" in outcome(path, offset=[9, 1, 1, 1], region_fields="name")["error"]
 
 
 def test_a_source_without_batches_is_read_whole():
@@ -293,28 +303,37 @@ def test_cancelling_leaves_no_file(phase, monkeypatch):
 def test_batches_wait_beside_the_output_and_tiles_are_fetched_by_the_runs_thread(monkeypatch):
     path = saved(random_layer(0))
     monkeypatch.setattr(batches, "USUAL_LIMIT", BatchLimit(6, 10**6))
-    counts, threads = [], set()
-    features_in = rasterize.TileStore.features_in
+    monkeypatch.setattr(rasterize, "MOST_BYTES_IN_MEMORY", 1)
+    files, folders, open_counts, threads = [], set(), [], set()
+    temporary_file, tile_at = tempfile.TemporaryFile, rasterize.TileStore.tile_at
 
-    def noting(store, index):
+    def opening(**keywords):
+        folders.add(Path(keywords["dir"]).resolve())
+        files.append(temporary_file(**keywords))
+        return files[-1]
+
+    def fetching(store, index, only_shared):
         threads.add(threading.current_thread())
-        return features_in(store, index)
+        open_counts.append(sum(not file.closed for file in files))
+        return tile_at(store, index, only_shared)
 
-    monkeypatch.setattr(rasterize.TileStore, "features_in", noting)
-    burn_features(
-        "dem.tif", path, "out.tif", progress=lambda *_: counts.append(len(list(Path().glob(".*/features-[0-9]*"))))
-    )
-    assert (max(counts), counts[-1], threads) == (2, 0, {threading.current_thread()})
+    monkeypatch.setattr(tempfile, "TemporaryFile", opening)
+    monkeypatch.setattr(rasterize.TileStore, "tile_at", fetching)
+    burn_features("dem.tif", path, "out.tif")
+    assert [file.closed for file in files] == [True, True]
+    assert all(Path.cwd().resolve() in folder.parents for folder in folders)
+    assert (set(open_counts), threads) == ({1}, {threading.current_thread()})
 
 
-@pytest.mark.parametrize("writer", ["numpy.save", "tempfile.SpooledTemporaryFile.write"])
-def test_a_full_disk_is_named(writer, monkeypatch):
+@pytest.mark.parametrize("limit", [TINY_LIMITS[0], NO_LIMIT], ids=["for the batches", "for the tiles"])
+def test_a_full_disk_is_named(limit, monkeypatch):
     def fail(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     path = saved(random_layer(0))
-    monkeypatch.setattr(batches, "USUAL_LIMIT", TINY_LIMITS[0])
-    monkeypatch.setattr(writer, fail)
+    monkeypatch.setattr(batches, "USUAL_LIMIT", limit)
+    monkeypatch.setattr(rasterize, "MOST_BYTES_IN_MEMORY", 1)
+    monkeypatch.setattr(tempfile, "TemporaryFile", fail)
     assert "out.tif': No space left on device" in outcome(path)["error"]
 
 

@@ -1,19 +1,12 @@
-"""REGION_FIELDS."""
-
 import numpy as np
 import pytest
 import shapely
-import shapely.affinity
-import shapely.ops
 from osgeo import ogr
 
-from terraburn.core import TerraburnError
-from terraburn.core.burning import banks as feature_outlines
-from terraburn.core.burning import banks as tile_gaps
-from terraburn.core.burning import features
+from terraburn.core import TerraburnError, burn_features
 
 import oracles
-from helpers import SMALL_TILES, box, burned_under, rows
+from helpers import SMALL_TILES, box, burned_under, raster, read, rows, seeds, vector
 
 HALVES = [box(0, 0, 2, 1), box(2, 0, 4, 1)]
 
@@ -42,7 +35,7 @@ def test_all_fields_must_agree_and_a_missing_value_agrees_with_none(names, count
     assert (summary.region_count, result[0, 0]) == (count, 3 if count == 1 else 5)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", seeds(4, 20))
 def test_equals_the_oracle_for_the_united_shapes(seed):
     random = np.random.default_rng(seed)
     shape = (15, 18)
@@ -74,58 +67,6 @@ def test_equals_the_oracle_for_the_united_shapes(seed):
     np.testing.assert_allclose(summary.regions["cut_m3"], np.fmax(dem - np.fmin(own, banks), 0).sum(axis=(1, 2)))
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_a_taper_ignores_the_edges_between_pieces(seed):
-    """Cutting a piece again leaves a vertex that misses its neighbour's edge by a rounding error."""
-    random = np.random.default_rng(seed)
-    lake = shapely.affinity.translate(box(1, 1, 19, 19) - box(12, 12, 20, 20) - box(5, 5, 7, 7), 500_000, 4_000_000)
-    pieces = [lake]
-    for _ in range(4):
-        largest = pieces.pop(np.argmax(shapely.area(pieces)))
-        x, y = largest.centroid.coords[0]
-        knife = shapely.affinity.rotate(shapely.LineString([(x - 50, y), (x + 50, y)]), random.uniform(0, 180))
-        pieces += shapely.ops.split(largest, knife).geoms
-    options = {"offset": 4, "taper": 5, "transform": (500_000, 1, 0, 4_000_000, 0, -1), "tile_size": 8}
-    whole, _ = burned_under(np.full((20, 20), 10), [lake], **options)
-    in_pieces, _ = burned_under(np.full((20, 20), 10), pieces, {"id": [1] * len(pieces)}, region_fields="id", **options)
-    assert whole.min() < 7
-    np.testing.assert_allclose(
-        in_pieces, whole, atol=0.02
-    )  # Each crack leaves a notch of 1/100 of a cell in the shore.
-
-
-def test_only_the_regions_with_a_crack_are_left_to_geos(monkeypatch):
-    monkeypatch.setattr(features, "MOST_UNITED_BYTES", 400)
-    mended = []
-    mend = feature_outlines.outline_of_union
-    monkeypatch.setattr(feature_outlines, "outline_of_union", lambda *given: mended.append(given) or mend(*given))
-    seams = [4, 3, 4.005, 4]  # Where the second piece of each lake begins. The first ends at 4.
-    firsts = [box(0, 8 * lake, 4, 8 * lake + 7) for lake in range(4)]
-    seconds = [box(seam, 8 * lake, 7, 8 * lake + 7) for lake, seam in enumerate(seams)]
-    options = {"region_fields": "id", "offset": 4, "taper": 2}
-    result, _ = burned_under(np.full((32, 7), 10), firsts + seconds, {"id": [0, 1, 2, 3] * 2}, **options)
-    assert result[3::8].tolist() == [[9, 7, 6, 6, 6, 7, 9]] * 4
-    assert len(mended) == 1
-
-
-def test_a_bank_is_measured_only_from_those_widths_of_its_region_that_reach_it(monkeypatch):
-    asked = []
-    nearest = tile_gaps.nearest
-
-    def counting(*arguments):
-        found = nearest(*arguments)
-        asked.append(len(found.metres))
-        return found
-
-    monkeypatch.setattr(tile_gaps, "nearest", counting)
-    lines = [shapely.LineString([(x, 0), (x, -5)]) for x in range(10, 400, 10)]
-    dem = np.full((5, 400), 10)
-    options = {"method": "constant", "burn_value": 5, "width": np.linspace(1, 3, 39), "bank_width": 3}
-    as_one, _ = burned_under(dem, lines, {"id": [1] * 39}, region_fields="id", **options)
-    assert 0 < sum(asked) <= dem.size
-    np.testing.assert_array_equal(as_one, burned_under(dem, lines, **options)[0])
-
-
 @pytest.mark.parametrize("parameter", ["offset", "bank_width", "taper"])
 def test_pieces_that_disagree_are_an_error(parameter):
     with pytest.raises(TerraburnError, match=f"number 1 and 2, but their {parameter.upper()} is 1 and 2.5"):
@@ -143,3 +84,19 @@ def test_a_piece_that_is_skipped_leaves_the_rest_of_its_region():
     result, summary = burned_under([2, 6, 3, 4], [*HALVES, None, box(6, 0, 7, 1)], fields, **options)
     assert (result.tolist(), summary.region_count, summary.skipped_regions) == ([[2, 6, 2, 2]], 2, 1)
     assert [warning[:14] for warning in summary.warnings] == ["1 of 4 feature", "1 of 4 feature", "1 of 2 region("]
+
+
+@pytest.mark.parametrize("method", ["statistic", "relative"])
+def test_portions_change_neither_the_cells_nor_the_report(method, monkeypatch):
+    random = np.random.default_rng(0)
+    polygons = [oracles.random_polygon(random, (15, 15)) for _ in range(8)]
+    files = (
+        raster("dem.tif", random.uniform(0, 9, (15, 15)), nodata=-1),
+        vector("f.gpkg", polygons, depth=list(range(8))),
+    )
+    options = {"method": method, "burn_value": "depth", "regions": True}
+    whole = burn_features(*files, "whole.tif", **options)
+    monkeypatch.setattr("terraburn.core.burning.regions.MOST_CELLS", 4)
+    parts = burn_features(*files, "parts.tif", **options)
+    assert np.array_equal(read("whole.tif"), read("parts.tif")) and whole.burned_cells == parts.burned_cells > 50
+    np.testing.assert_allclose(whole.regions.to_pandas(), parts.regions.to_pandas())

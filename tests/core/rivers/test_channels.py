@@ -4,6 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import shapely
+from combinations import each_value_once
 from shapely import ops
 from shapely.affinity import affine_transform
 
@@ -11,12 +12,13 @@ from terraburn.core import TerraburnError, burn_rivers
 from terraburn.core.rivers import channels
 
 import oracles
-from helpers import SMALL_TILES, box, raster, read, vector
+from helpers import SMALL_TILES, box, raster, read, seeds, vector
 from networks import VOID, along_row, burned, cells_along, hillside, line, tangle
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(
     ("keywords", "outwards"),
@@ -73,7 +75,7 @@ def level_of_nearest(river_cells, levels):
     return np.where(squares == squares.min(axis=0), of_cells, np.inf).min(axis=0)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(4, 40))
 def test_banks_and_water_equal_the_shapely_oracle(seed):
     random = np.random.default_rng(seed)
     shape = (30, 44)
@@ -147,6 +149,7 @@ def test_a_width_on_latitude_and_longitude_is_in_metres():
     assert (is_lowered[10].sum(), is_lowered[:, 10].sum()) == (13, 7)
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(("fill_voids", "hole"), [(False, 0), (True, 99)])
 def test_water_takes_a_hole_of_zeros_for_a_void(fill_voids, hole, tile_size):
@@ -162,6 +165,7 @@ def test_an_undeclared_void_in_the_water_stays_and_is_told_of():
     assert summary.warnings[0].startswith("1 cell(s) of -3.4e+38 in 'dem' count as missing")
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(("bank_widths", "named"), [([3, 3], []), ([3, 1.5], ["2"]), ([1, 1.5], ["1"])])
 def test_a_side_slope_that_does_not_reach_the_ground_is_named(bank_widths, named, tile_size):

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from combinations import each_value_once
 
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 
@@ -81,6 +82,7 @@ def test_a_length_or_slope_that_is_set_in_vain_is_a_warning(geometry, options, m
     assert result.tolist() == [expected]
 
 
+@each_value_once
 @pytest.mark.parametrize("bad", ["3 m", "2,5", "-1"])
 @pytest.mark.parametrize("keyword", ["width", "bank_width", "side_slope", "taper"])
 def test_a_bad_value_is_named_with_its_field_and_its_feature(keyword, bad):

@@ -3,16 +3,19 @@
 import numpy as np
 import pytest
 import shapely
+from combinations import each_value_once
 
-from terraburn.core.burning import banks, heights
+from terraburn.core.burning import heights
+from terraburn.core.burning.lines import NearestSearch, _continuing, _likely_pairs
 
-from helpers import burned_under
+from helpers import burned_under, seeds
 
 UPPER, LOWER = "LINESTRING Z (0 -10.5 20, 20 -10.5 18)", "LINESTRING Z (20 -10.5 18, 41 -10.5 15.9)"
 BED = 20 - (np.arange(41) + 0.5) / 10
 GROUND = np.full((21, 41), 30)
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", [2, 7, None])
 @pytest.mark.parametrize("widths", [[15, 15], [3, 15], [0, 15], [15, 3]])
 def test_a_wide_line_cuts_no_shelf_into_the_one_before(widths, tile_size):
@@ -21,7 +24,7 @@ def test_a_wide_line_cuts_no_shelf_into_the_one_before(widths, tile_size):
     np.testing.assert_allclose(result, np.where(result < 30, BED, 30))
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", seeds(3, 16))
 def test_a_line_in_pieces_is_burned_as_the_whole_one(seed):
     random = np.random.default_rng(seed)
     headings = random.uniform(-1.1, 1.1, 12)
@@ -39,6 +42,7 @@ def test_a_line_in_pieces_is_burned_as_the_whole_one(seed):
     assert all("side_slope" in options and "does not reach the ground" in text for text in summary.warnings)
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", [3, None])
 @pytest.mark.parametrize("is_split", [False, True])
 @pytest.mark.parametrize("tributary_width", [1, 15])
@@ -74,23 +78,23 @@ def test_lines_that_lie_on_each_other_follow_the_rule_for_overlaps():
     assert set(result.ravel()) == {30, 35}
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(12, 40))
 def test_a_crowd_of_ends_is_continued_as_if_every_pair_were_compared(seed, monkeypatch):
     random = np.random.default_rng(seed)
     places = random.integers(0, 3, 150)
     angles = random.uniform(0, 7) + random.uniform(0, random.choice([0.4, 0.6, 2, 7]), 150).round(1 + seed % 2 * 9)
     headings = np.column_stack([np.cos(angles), np.sin(angles)]) * (random.random((150, 1)) > seed % 3 // 2 * 0.05)
     radii = random.integers(0, random.choice([1, 4, 100]), 150).astype(float)
-    monkeypatch.setattr(heights, "FEW_ENDS", 150)
-    expected = heights._continuing(places, headings, radii)
-    monkeypatch.setattr(heights, "FEW_ENDS", 1)
-    assert heights._continuing(places, headings, radii).tolist() == expected.tolist()
+    monkeypatch.setattr("terraburn.core.burning.lines.FEW_ENDS", 150)
+    expected = _continuing(places, headings, radii)
+    monkeypatch.setattr("terraburn.core.burning.lines.FEW_ENDS", 1)
+    assert _continuing(places, headings, radii).tolist() == expected.tolist()
 
 
 def test_of_many_ends_in_one_place_few_pairs_are_compared():
     angles = np.random.default_rng(0).uniform(0, 7, 2000)
     headings = np.column_stack([np.cos(angles), np.sin(angles)])
-    assert 0 < len(heights._likely_pairs(np.arange(2000), headings, np.ones(2000))) <= 4000
+    assert 0 < len(_likely_pairs(np.arange(2000), headings, np.ones(2000))) <= 4000
 
 
 def test_a_cell_beyond_the_ends_of_many_lines_is_looked_up_on_their_network_once(monkeypatch):
@@ -99,7 +103,7 @@ def test_a_cell_beyond_the_ends_of_many_lines_is_looked_up_on_their_network_once
     lines = [shapely.LineString([tip, (20.3, -10.4, 15)]) for tip in tips]
     whole, _ = burned_under(GROUND, lines, method="z", width=4)
     looked_up = []
-    nearest = banks.Search.nearest
+    nearest = NearestSearch.nearest
 
     def counting(search, runs, window):
         found = nearest(search, runs, window)
@@ -107,7 +111,7 @@ def test_a_cell_beyond_the_ends_of_many_lines_is_looked_up_on_their_network_once
             looked_up.append(len(found.metres))
         return found
 
-    monkeypatch.setattr(banks.Search, "nearest", counting)
+    monkeypatch.setattr(NearestSearch, "nearest", counting)
     monkeypatch.setattr(heights, "MOST_CELLS", 500)
     np.testing.assert_array_equal(burned_under(GROUND, lines, method="z", width=4)[0], whole)
     assert 0 < sum(looked_up) <= np.count_nonzero(whole != GROUND)

@@ -2,11 +2,12 @@ import numpy as np
 import pyproj
 import pytest
 import shapely
+from combinations import each_value_once
 
 from terraburn.core import TerraburnError, burn_features
 
 import oracles
-from helpers import SMALL_TILES, box, burned_under, raster, read, snapshot, vector
+from helpers import SMALL_TILES, box, burned_under, raster, read, seeds, snapshot, vector
 
 ROAD = [10, 10, 14, 14, 9, 9]
 OPENED = [[10, 9.8, 9.6, 9.4, 9, 9]]
@@ -16,6 +17,7 @@ def line(*columns, row=0):
     return shapely.LineString([(column + 0.5, -row - 0.5) for column in columns])
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize("culvert", [line(0, 2, 5), line(5, 2, 0), shapely.force_3d(line(0, 0, 5, 5), -9999)])
 def test_a_culvert_passes_under_the_road(culvert, tile_size):
@@ -30,6 +32,7 @@ def test_a_bridge_with_an_offset_over_a_void():
     np.testing.assert_allclose(result, [[9, 8, 7, 6]])
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize(("radius", "start", "end"), [(0.9, 10, 9), (1, 7, 8), (1.5, 6, 8)])
 def test_each_end_takes_the_lowest_cell_within_the_radius(radius, start, end, tile_size):
@@ -44,7 +47,7 @@ def test_a_line_may_end_on_the_edge_of_the_dem():
     np.testing.assert_allclose(result, [[7, 5, 3, 1]])
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(4, 12))
 def test_equals_the_shapely_oracle(seed):
     random = np.random.default_rng(seed)
     dem, size = random.uniform(0, 50, (14, 17)), np.array([2, -3])

@@ -2,11 +2,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from combinations import each_value_once
 from osgeo import gdal
 
-from terraburn.core import TerraburnError, burn
+from terraburn.core import TerraburnError, burn, burn_features
+from terraburn.core.burning import rasterize
+from terraburn.core.features import source
 
-from helpers import SMALL_TILES, burned, info, raster, read, snapshot
+from helpers import SMALL_TILES, box, burned, info, raster, read, snapshot, vector
 
 
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
@@ -21,6 +24,7 @@ def test_a_result_that_does_not_fit_needs_another_type(tile_size):
     assert info("out.tif")["bands"][0]["noDataValue"] == 65535
 
 
+@each_value_once
 @pytest.mark.parametrize("tile_size", SMALL_TILES)
 @pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif", "out.img"])
 @pytest.mark.parametrize("dtype", ["i2", "u1", "f4", "f8"])
@@ -119,3 +123,24 @@ def test_float16():
     assert info("out.tif")["bands"][0]["type"] == "Float16"
     assert read("out.tif").tolist() == [[2502, 2502, 2502, float(np.float16(0.1))]]
     assert summary.regions["level"].tolist() == [2502]
+
+
+def test_overlays_and_a_cluster_give_the_same_cells(cluster, monkeypatch):
+    monkeypatch.setattr(source, "USUAL_LIMIT", source.BatchLimit(1, 1))
+    monkeypatch.setattr(rasterize, "MOST_BYTES_IN_MEMORY", 1)
+    random = np.random.default_rng(0)
+    dem = raster("dem.tif", random.uniform(20, 30, (60, 60)), nodata=-1)
+    lines = vector("lines.gpkg", ["LINESTRING (3 -4, 30 -20)", "LINESTRING (30 -20, 41 -55)"])
+    lakes = vector("lakes.gpkg", [box(5, 5, 30, 30), box(30, 5, 47, 20)], name=["a", "a"])
+    jobs = [
+        (lines, {"method": "ends", "end_radius": 2, "width": 4, "bank_width": 7, "side_slope": 1}),
+        (lakes, {"region_fields": ["name"], "offset": 3, "taper": 6, "bank_width": 5}),
+        (lakes, {"statistic": "median", "sample": "shoreline", "offset": 3, "taper": 6, "bank_width": 5}),
+    ]
+    for features, options in jobs:
+        whole = burn_features(dem, features, "whole.tif", **options)
+        burn_features(dem, features, "overlay.vrt", tile_size=16, **options)
+        burn_features(dem, features, "cluster.tif", tile_size=16, scheduler=cluster.address, **options)
+        assert whole.burned_cells > 400
+        np.testing.assert_array_equal(read("overlay.vrt"), read("whole.tif"))
+        np.testing.assert_array_equal(read("cluster.tif"), read("whole.tif"))

@@ -4,11 +4,14 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
+from combinations import each_value_once
 
 from terraburn.core import TerraburnError, burn_features
+from terraburn.core.burning import heights
 
+import oracles
 from geography import LAT_LON, moved
-from helpers import UTM, box, raster, read, vector
+from helpers import SMALL_TILES, UTM, box, raster, read, seeds, vector
 
 GOOD = "LINESTRING Z (0.5 -1.5 99, 2.5 -1.5 99)"
 
@@ -31,6 +34,7 @@ def test_a_layer_whose_z_is_all_zero_is_refused_unless_it_lies_at_sea_level():
     assert burned([line(0, 0, 0)], 1.0) == ([0, 0, 0], [])
 
 
+@each_value_once
 @pytest.mark.parametrize("alone", [True, False])
 @pytest.mark.parametrize(
     ("z", "shown"), [(-9999, "-9999"), (np.nan, "NaN"), (-3.4e38, "-3.4e+38"), (np.inf, "inf"), (-5555, "-5555")]
@@ -108,6 +112,7 @@ def burned_in(dem_crs, crs, geometries, **keywords):
     return read("out.tif"), summary.warnings
 
 
+@each_value_once
 @pytest.mark.parametrize("shape", [line(40, 40, 40), shapely.force_3d(box(0, 0, 3, 1), 40)])
 @pytest.mark.parametrize(
     ("dem_crs", "crs", "z_unit", "expected"),
@@ -160,3 +165,52 @@ def test_the_ellipsoidal_height_that_every_geojson_claims_changes_no_z():
     result, warnings = burned_in("EPSG:4326+6360", "EPSG:4979", [line(40, 40, 40)])
     assert result[0].tolist() == [40] * 3
     assert "is taken as it is" in warnings[0]
+
+
+@each_value_once
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize(
+    ("apply", "ground", "burned", "volume"),
+    [("always", 10, [4, 5, 6, 6, 8, 10], "cut_m3"), ("raise", 0, [4, 6, 6, 7, 8, 0], "fill_m3")],
+)
+def test_a_polygon_and_a_line_of_one_feature_count_a_shared_cell_once(tile_size, apply, ground, burned, volume):
+    polygon, line = "POLYGON Z ((1 0 6, 4 0 6, 4 -2 6, 1 -2 6, 1 0 6))", "LINESTRING Z (0.5 -0.5 4, 4.5 -0.5 8)"
+    files = (
+        raster("dem.tif", np.full((2, 6), ground), "f4", -1),
+        vector("f.gpkg", [f"GEOMETRYCOLLECTION Z ({polygon}, {line})"]),
+    )
+    summary = burn_features(*files, "out.tif", method="z", apply=apply, regions=True, tile_size=tile_size)
+    expected = np.array([burned, [ground, 6, 6, 6, ground, ground]])
+    assert read("out.tif").tolist() == expected.tolist()
+    assert (summary.burned_cells, summary.regions["cells"][0], summary.regions["area_m2"][0]) == (8, 8, 8)
+    assert summary.regions[volume][0] == np.abs(expected - ground).sum()
+
+
+@pytest.mark.parametrize("seed", seeds(5, 24))
+def test_each_cell_takes_the_z_of_the_nearest_place_in_any_tiling(seed, monkeypatch):
+    """On oblong cells, the nearest segment may lie many columns away, in another tile."""
+    monkeypatch.setattr(heights, "MOST_CELLS", 9)
+    random = np.random.default_rng(seed)
+    shape, cell_height = (12, 30), random.choice([1, 6])
+    lines = [
+        shapely.LineString(
+            np.column_stack([np.array([15, -6 * cell_height]) + walk.cumsum(axis=0), random.uniform(5, 9, 25)])
+        )
+        for walk in random.normal(0, (3, 2 * cell_height), (2, 25, 2))
+    ]
+    files = (
+        raster("dem.tif", np.full(shape, 10.0), nodata=-1, transform=(0, 1, 0, 0, 0, -cell_height)),
+        vector("f.gpkg", lines),
+    )
+    width, cell_rule = random.choice([0, 3, 9]), random.choice(["center", "touched"])
+    options = {"width": width, "cell_rule": cell_rule, "tile_size": int(random.choice([1, 2, 5, 64]))}
+    summary = burn_features(*files, "out.tif", method="z", regions=True, **options)
+
+    boxes = shapely.transform(oracles.cell_boxes(shape), lambda points: points * (1, cell_height))
+    centres, own = shapely.centroid(boxes), []
+    for line in lines:
+        is_near = shapely.distance(line, boxes if cell_rule == "touched" else centres) < width / 2
+        z = shapely.get_z(shapely.line_interpolate_point(line, shapely.line_locate_point(line, centres)))
+        own.append(np.where(is_near | shapely.intersects(line, boxes), z, 10))
+    np.testing.assert_allclose(read("out.tif"), np.min(own, axis=0))
+    np.testing.assert_allclose(summary.regions["cut_m3"], (10 - np.array(own)).sum(axis=(1, 2)) * cell_height)

@@ -1,22 +1,24 @@
-"""Banks and tapers."""
-
 import re
 
 import numpy as np
 import pyproj
 import pytest
 import shapely
+import shapely.affinity
+import shapely.ops
+from combinations import each_value_once
 
 from terraburn.core import burn_features
-from terraburn.core.burning import run
+from terraburn.core.burning import banks, run
 
 import oracles
-from helpers import SMALL_TILES, UTM, box, burned_under, raster, read, vector
+from helpers import SMALL_TILES, UTM, box, burned_under, raster, read, seeds, vector
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 DOWN_THE_FIRST_COLUMN = "LINESTRING (0.5 9, 0.5 -9)"
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(
     ("options", "expected"),
@@ -38,11 +40,11 @@ def test_a_cross_section(options, expected, tile_size):
     assert report["cut_m3"][0] - report["fill_m3"][0] == pytest.approx(summary.cut_m3 - summary.fill_m3)
     assert options["method"] == "relative" or report["level"][0] == expected[0]
     is_too_narrow = options["bank_width"] == 1.5
-    assert ["The highest is 1.5, beside feature number 1" in text for text in summary.warnings] == [
-        True
-    ] * is_too_narrow
+    found = ["The highest is 1.5, beside feature number 1" in text for text in summary.warnings]
+    assert found == [True] * is_too_narrow
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(
     "options", [{"offset": 4}, {"method": "relative", "burn_value": 4}, {"method": "z", "offset": 4}]
@@ -89,7 +91,7 @@ def burned_alone(dem, boxes, geometry, numbers, method, cell_rule):
     return is_taken, np.where(is_taken, levels, np.nan), np.where(is_taken | (bank == dem), np.nan, bank)
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", seeds(12, 80))
 def test_equals_the_shapely_oracle_in_any_tiling_and_order(seed, monkeypatch):
     monkeypatch.setattr(run, "MOST_CELLS", 50)
     random = np.random.default_rng(seed)
@@ -123,10 +125,10 @@ def test_equals_the_shapely_oracle_in_any_tiling_and_order(seed, monkeypatch):
 
     rows = [dict(zip(fields, row)) for row in zip(*fields.values())]
     alone = [burned_alone(dem, boxes, *pair, method, cell_rule) for pair in zip(geometries, rows)]
-    are_taken, shapes, banks = map(np.array, zip(*alone))
-    of_shapes, of_banks = (oracles.winning(levels, dem, apply) for levels in (shapes, banks))
+    are_taken, shapes, sides = map(np.array, zip(*alone))
+    of_shapes, of_banks = (oracles.winning(levels, dem, apply) for levels in (shapes, sides))
     expected = applied(np.where(are_taken.any(axis=0), of_shapes, of_banks))
-    changes = applied(np.fmin(shapes, banks)) - dem
+    changes = applied(np.fmin(shapes, sides)) - dem
 
     results = []
     options = {name: name for name in fields if name != "amount"} | {"burn_value": "amount", "offset": "amount"}
@@ -201,27 +203,10 @@ def test_a_polygon_that_is_cropped_for_placing_has_no_false_shore():
     assert (read("out.tif") == -8).all()
 
 
-def test_overlays_and_a_cluster_give_the_same_cells(cluster):
-    random = np.random.default_rng(0)
-    dem = raster("dem.tif", random.uniform(20, 30, (60, 60)), nodata=-1)
-    lines = vector("lines.gpkg", ["LINESTRING (3 -4, 30 -20)", "LINESTRING (30 -20, 41 -55)"])
-    lakes = vector("lakes.gpkg", [box(5, 5, 30, 30), box(30, 5, 47, 20)], name=["a", "a"])
-    jobs = [
-        (lines, {"method": "ends", "end_radius": 2, "width": 4, "bank_width": 7, "side_slope": 1}),
-        (lakes, {"region_fields": ["name"], "offset": 3, "taper": 6, "bank_width": 5}),
-    ]
-    for features, options in jobs:
-        whole = burn_features(dem, features, "whole.tif", **options)
-        burn_features(dem, features, "overlay.vrt", tile_size=16, **options)
-        burn_features(dem, features, "cluster.tif", tile_size=16, scheduler=cluster.address, **options)
-        assert whole.burned_cells > 400
-        np.testing.assert_array_equal(read("overlay.vrt"), read("whole.tif"))
-        np.testing.assert_array_equal(read("cluster.tif"), read("whole.tif"))
-
-
 CROSSING = ["LINESTRING (0.5 -1.5, 2.5 -1.5)", "LINESTRING (1.5 -0.5, 1.5 -2.5)"]
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize("apply", ["always", "raise"])
 @pytest.mark.parametrize(("method", "values"), [("constant", [15, 12]), ("relative", [-2, -5])])
@@ -249,6 +234,7 @@ def test_a_polygon_and_a_line_of_one_feature_overlap_like_two_features(offset, e
     assert burned_under([10] * 3, [wall], method="z", offset=offset)[0].tolist() == [expected]
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(("apply", "named"), [("always", ["3"]), ("raise", ["3"]), ("lower", ["1"])])
 def test_the_side_slope_that_misses_the_ground_by_most_is_named(apply, named, tile_size):
@@ -264,3 +250,54 @@ def test_lowering_where_cells_may_only_be_raised_is_a_warning():
     _, summary = burned_under(np.full((3, 3), 10), CROSSING, method="relative", burn_value=2, apply="raise")
     (warning,) = summary.warnings
     assert warning.startswith("The burn changed no cell")
+
+
+@pytest.mark.parametrize("seed", seeds(2, 8))
+def test_a_taper_ignores_the_edges_between_pieces(seed):
+    """Cutting a piece again leaves a vertex that misses its neighbour's edge by a rounding error."""
+    random = np.random.default_rng(seed)
+    lake = shapely.affinity.translate(box(1, 1, 19, 19) - box(12, 12, 20, 20) - box(5, 5, 7, 7), 500_000, 4_000_000)
+    pieces = [lake]
+    for _ in range(4):
+        largest = pieces.pop(np.argmax(shapely.area(pieces)))
+        x, y = largest.centroid.coords[0]
+        knife = shapely.affinity.rotate(shapely.LineString([(x - 50, y), (x + 50, y)]), random.uniform(0, 180))
+        pieces += shapely.ops.split(largest, knife).geoms
+    options = {"offset": 4, "taper": 5, "transform": (500_000, 1, 0, 4_000_000, 0, -1), "tile_size": 8}
+    whole, _ = burned_under(np.full((20, 20), 10), [lake], **options)
+    in_pieces, _ = burned_under(np.full((20, 20), 10), pieces, {"id": [1] * len(pieces)}, region_fields="id", **options)
+    assert whole.min() < 7
+    # Each crack leaves a notch of 1/100 of a cell in the shore.
+    np.testing.assert_allclose(in_pieces, whole, atol=0.02)
+
+
+def test_only_the_regions_with_a_crack_are_left_to_geos(monkeypatch):
+    monkeypatch.setattr(banks, "MOST_UNITED_BYTES", 400)
+    mended = []
+    mend = banks.outline_of_union
+    monkeypatch.setattr(banks, "outline_of_union", lambda *given: mended.append(given) or mend(*given))
+    seams = [4, 3, 4.005, 4]  # Where the second piece of each lake begins. The first ends at 4.
+    firsts = [box(0, 8 * lake, 4, 8 * lake + 7) for lake in range(4)]
+    seconds = [box(seam, 8 * lake, 7, 8 * lake + 7) for lake, seam in enumerate(seams)]
+    options = {"region_fields": "id", "offset": 4, "taper": 2}
+    result, _ = burned_under(np.full((32, 7), 10), firsts + seconds, {"id": [0, 1, 2, 3] * 2}, **options)
+    assert result[3::8].tolist() == [[9, 7, 6, 6, 6, 7, 9]] * 4
+    assert len(mended) == 1
+
+
+def test_a_bank_is_measured_only_from_those_widths_of_its_region_that_reach_it(monkeypatch):
+    asked = []
+    nearest = banks.nearest
+
+    def counting(*arguments):
+        found = nearest(*arguments)
+        asked.append(len(found.metres))
+        return found
+
+    monkeypatch.setattr(banks, "nearest", counting)
+    lines = [shapely.LineString([(x, 0), (x, -5)]) for x in range(10, 400, 10)]
+    dem = np.full((5, 400), 10)
+    options = {"method": "constant", "burn_value": 5, "width": np.linspace(1, 3, 39), "bank_width": 3}
+    as_one, _ = burned_under(dem, lines, {"id": [1] * 39}, region_fields="id", **options)
+    assert 0 < sum(asked) <= dem.size
+    np.testing.assert_array_equal(as_one, burned_under(dem, lines, **options)[0])

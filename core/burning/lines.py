@@ -1,0 +1,240 @@
+"""The lines and outlines of features: the nearest place on them for any cell, and where they meet.
+
+`kernels/geometry/lines.py` finds which cells a wide line takes. `kernels/geometry/nearest.py` then gives any cells the
+distance to their feature's nearest segment, and the Z there, at a cost that hardly depends on the width. `TileSegments`
+puts these two questions for a tile's regions, and all that slopes is built on it:
+
+    What            Its cells                                   What each is asked
+    Z along a line  within half the width                       the Z of the nearest place on its chain or network
+    bank            within the bank of the shape, less that     the distance from the shape, and the level there
+    taper           inside the polygon, near its outline        the distance from the outline
+
+A tile must have been given the nearest segment of each such cell, which the path's margin sees to.
+
+A river or a road that is stored in pieces is to get the levels that it would get as one line. Lines meet where an end
+of one has exactly the coordinates of a vertex of another. A *network* is all that hangs together in this way. A *chain*
+is a series of lines that continue each other from end to end.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.tiling import Lazy
+from ..geo.grid import Window
+from ..geo.measures import Ruler
+from ..kernels.geometry.lines import SEGMENT_MARGIN, SEGMENT_OWNER, swept
+from ..kernels.geometry.nearest import Places, nearest
+from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, X, Y, vertex_counts
+from ..kernels.runs import END, START, counting_up, first_cells_among, no_runs, ranges, relabelled, runs_before, union
+from ..kernels.statistics import keys
+from ..kernels.union_find import components
+
+SHARPEST_BEND = np.cos(np.radians(30))  # Two lines that leave a place at a smaller angle run side by side.
+FEW_ENDS = 32  # Where no more meet, every pair of them is compared.
+
+
+class Buffers(NamedTuple):
+    """How far paths are buffered. An entry for each owner, which is a feature or the outline of its polygons."""
+
+    regions: np.ndarray
+    radii: np.ndarray  # Half the width of its lines and points, in metres.
+    reaches: np.ndarray  # The metres that their margins cover, which are at least as many.
+    is_outline: np.ndarray
+
+
+@dataclass
+class TileSegments:
+    """Runs count from the corner of the window that comes with them, and have the region as id.
+
+    Regions can be put in *groups*, by a number for each, and then find the segments of their whole group.
+    """
+
+    points: np.ndarray  # They must have Z for any question but `cells_within`.
+    pieces: np.ndarray  # From the kernel `segments`.
+    ruler: Ruler
+    buffers: Buffers
+
+    def cells_within(self, radii: np.ndarray, window: Window, touched: bool = False) -> np.ndarray:
+        """The `union` of the cells that each owner passes through, or comes within its radius of. NaN leaves it out."""
+        pieces = self.pieces[~np.isnan(radii)[self.pieces[:, SEGMENT_OWNER]]]
+        if not len(pieces):
+            return no_runs()
+        # The work grows with the margins, so they are cut down to these radii.
+        reaches = self.buffers.reaches
+        shares = np.divide(radii, reaches, out=np.ones(len(radii)), where=radii < reaches)
+        pieces[:, SEGMENT_MARGIN] = np.ceil(pieces[:, SEGMENT_MARGIN] * shares[pieces[:, SEGMENT_OWNER]])
+        return by_region(swept(self.points, pieces, radii, self.ruler, touched, window), self.buffers, window)
+
+    def search(self, among: np.ndarray, groups: np.ndarray | None = None) -> NearestSearch:
+        """On the owners that `among` marks."""
+        pieces = self.pieces[among[self.pieces[:, SEGMENT_OWNER]]]
+        pieces[:, SEGMENT_OWNER] = grouped(self.buffers.regions, groups)[pieces[:, SEGMENT_OWNER]]
+        return NearestSearch(
+            self.points, pieces[np.argsort(pieces[:, SEGMENT_OWNER], kind="stable")], self.ruler, groups
+        )
+
+
+class NearestSearch(NamedTuple):
+    """For the nearest place on some segments. It is made once for a tile, and asked for each portion of its cells."""
+
+    points: np.ndarray
+    pieces: np.ndarray  # Owned by their region or group, and sorted by that.
+    ruler: Ruler
+    groups: np.ndarray | None
+
+    def nearest(self, runs: np.ndarray, window: Window) -> Places:
+        """For the cells of `single_cells(runs)`."""
+        distinct, cells = distinct_cells(runs, self.groups, window)
+        found = nearest(self.points, self.pieces, distinct, self.ruler, window)
+        return Places(*(column[cells] for column in found))
+
+
+def distinct_cells(
+    runs: np.ndarray, groups: np.ndarray | None, window: Window
+) -> tuple[np.ndarray, slice | np.ndarray]:
+    """The runs as a `union` with the group as id, and where among its cells those of `single_cells(runs)` are.
+
+    So a cell that several regions of a group have is looked up once. Without groups, the runs must be a `union`.
+    """
+    if groups is None:
+        return runs, slice(None)
+    of_groups = relabelled(runs, groups)
+    distinct = union(of_groups, window.shape)
+    return distinct, cells_among(distinct, runs_before(distinct, of_groups, window.shape), runs)
+
+
+def cells_among(runs: np.ndarray, holders: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Where in `single_cells(runs)` the cells of some other runs are. `runs[holders[i]]` holds `parts[i]`."""
+    return ranges(first_cells_among(runs, holders, parts), parts[:, END] - parts[:, START])
+
+
+def by_region(runs: np.ndarray, buffers: Buffers, window: Window) -> np.ndarray:
+    """From runs that have their owner as id, the same cells with the region. A `union` stays one."""
+    if np.array_equal(buffers.regions, np.arange(len(buffers.regions))):
+        return runs
+    return union(relabelled(runs, buffers.regions), window.shape)
+
+
+def grouped(regions: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    return regions if groups is None else groups[regions]
+
+
+class Topology(NamedTuple):
+    """An entry per region, in which equal numbers stand for the same chain or network."""
+
+    chains: np.ndarray
+    networks: np.ndarray
+
+
+def topology_of(shapes: Shapes, region_of_feature: np.ndarray, radii: np.ndarray) -> Topology | None:
+    """Of the lines among some shapes; None if no two regions meet. `radii` has an entry per feature."""
+    lines = shapes.where((shapes.paths[:, PART] == OPEN) & (vertex_counts(shapes.paths) > 1))
+    ends = end_vertices(lines.paths)
+    places = place_numbers(lines.points)
+    regions = lines.per_vertex(region_of_feature[lines.paths[:, OWNER]])
+    region_ending_at = np.full(len(places), -1)
+    region_ending_at[places[ends]] = regions[ends]
+    meetings = np.column_stack([regions, region_ending_at[places]])
+    meetings = meetings[(meetings[:, 1] >= 0) & (meetings[:, 0] != meetings[:, 1])]
+    if not len(meetings):
+        return None
+    pairs = _continuing(places[ends], _headings(lines), radii[lines.paths[:, OWNER]].repeat(2))
+    count = int(region_of_feature.max()) + 1
+    return Topology(chains=components(regions[ends][pairs], count), networks=components(meetings, count))
+
+
+def end_vertices(paths: np.ndarray) -> np.ndarray:
+    """The first and the last vertex of each path in turn. So the *ends* 2i and 2i + 1 are those of path i."""
+    return np.column_stack([paths[:, FIRST], paths[:, STOP] - 1]).ravel()
+
+
+def place_numbers(points: np.ndarray, *labels: np.ndarray) -> np.ndarray:
+    """For each point a number from 0, which it shares with those that have the same x, y and labels."""
+    numbers, _ = keys.number(keys.pack([points[:, X], points[:, Y], *labels]))
+    return numbers
+
+
+def _headings(lines: Shapes) -> np.ndarray:
+    """For each end, the unit vector in which its line leaves it. That is zero for a line without a length."""
+    points = lines.points[:, :2]
+    ends = end_vertices(lines.paths)
+    # A vertex may be repeated, so each end looks for the nearest segment that has a length.
+    long_segments = np.append(np.flatnonzero((np.diff(points, axis=0) != 0).any(axis=1)), len(points))
+    firsts, lasts = ends[0::2], ends[1::2]
+    after_firsts = long_segments[np.searchsorted(long_segments, firsts)] + 1
+    before_lasts = long_segments[np.searchsorted(long_segments, lasts) - 1]
+    neighbours = np.column_stack([after_firsts.clip(firsts, lasts), before_lasts.clip(firsts, lasts)]).ravel()
+    with np.errstate(invalid="ignore", over="ignore"):
+        moves = points[neighbours] - points[ends]
+        return np.nan_to_num(moves / np.hypot(*moves.T)[:, None])
+
+
+def _continuing(places: np.ndarray, headings: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """For each place, a row with the two ends that continue each other there, if any do.
+
+    At a junction they are the widest, and among those the straightest, so that a chain follows the main stream.
+    """
+    order = np.argsort(places, kind="stable")
+    is_crowded = np.bincount(places)[places[order]] > FEW_ENDS
+    pairs = [_all_pairs(order[~is_crowded], places)]
+    if is_crowded.any():
+        crowded = order[is_crowded]
+        crowds = np.split(crowded, np.flatnonzero(np.diff(places[crowded])) + 1)
+        pairs += [_likely_pairs(ends, headings, radii) for ends in crowds]
+    first, second = np.concatenate(pairs).T
+
+    cosines = (headings[first] * headings[second]).sum(axis=1)
+    is_open_enough = cosines < SHARPEST_BEND
+    first, second, cosines = first[is_open_enough], second[is_open_enough], cosines[is_open_enough]
+    narrower = np.minimum(radii[first], radii[second])
+    # These settle a tie whatever the order of the features. The last two tell the straight ways of a crossing apart.
+    bend_x, bend_y = (headings[first] + headings[second]).T
+    way_x, way_y = (headings[first] - headings[second]).T
+    best_first = np.lexsort((way_x * way_y, np.abs(way_x), bend_y, bend_x, cosines, -narrower, places[first]))
+    _, bests = np.unique(places[first][best_first], return_index=True)
+    return np.column_stack([first, second])[best_first[bests]]
+
+
+def _all_pairs(ends: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """A row for each two of the ends that share a place. They are sorted by it."""
+    ranks = np.arange(len(ends))
+    later_counts = np.searchsorted(places[ends], places[ends], side="right") - ranks - 1
+    earlier = ranks.repeat(later_counts)
+    return np.column_stack([ends[earlier], ends[earlier + 1 + counting_up(later_counts)]])
+
+
+def _likely_pairs(ends: np.ndarray, headings: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """About as many pairs as there are ends at a place, among which is the one that continues each other, if any.
+
+    It lies among the fewest of the widest ends that have a pair which is open enough. Those are found by bisection.
+    """
+    least_radii = np.unique(radii[ends])[::-1]
+
+    def pairs_down_to(rank: int) -> np.ndarray:
+        return _opposite_pairs(ends[radii[ends] >= least_radii[rank]], headings)
+
+    def has_open_pair(rank: int) -> bool:
+        first, second = pairs_down_to(rank).T
+        return bool(((headings[first] * headings[second]).sum(axis=1) < SHARPEST_BEND).any())
+
+    return pairs_down_to(bisect_left(Lazy(range(len(least_radii) - 1), has_open_pair), True))
+
+
+def _opposite_pairs(ends: np.ndarray, headings: np.ndarray) -> np.ndarray:
+    """Each end with the two that lie on either side of straight ahead. Of equal headings, the first stands for all."""
+    has_heading = headings[ends].any(axis=1)
+    _, firsts = np.unique(headings[ends[has_heading]], axis=0, return_index=True)
+    distinct = ends[has_heading][firsts]
+    angles = np.arctan2(headings[distinct, Y], headings[distinct, X])
+    around = np.argsort(angles)
+    ahead = np.searchsorted(angles[around], angles - np.copysign(np.pi, angles))
+    pairs = [np.column_stack([distinct, distinct[around.take(side, mode="wrap")]]) for side in (ahead - 1, ahead)]
+    # A line without a length is equally straight with any other.
+    pairs += [np.column_stack([ends, np.full(len(ends), end)]) for end in ends[~has_heading][:1]]
+    first, second = np.unique(np.sort(np.concatenate(pairs), axis=1), axis=0).T
+    return np.column_stack([first, second])[first != second]
