@@ -132,7 +132,7 @@ class MaskSurvey:
         if self._tells_regions_apart:
             feedback.phase("Finding regions", 0.15)
             items = LazyTiles(plan.tiling, indexes, int, reading=[regions.mask.source])
-            perimeters = filter(None, runner.map(partial(labeller.perimeter, plan.tiling), items))
+            perimeters = filter(None, runner.map(partial(labeller.edges, plan.tiling), items))
             tiles, self.shared_count = join(plan.tiling, perimeters, rule.reach, rule.samples_the_shore)
         else:
             tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
@@ -189,7 +189,7 @@ class _Labeller:
             regions.keys = [_names(labelled, shared, window), labelled.classes]
         return regions
 
-    def perimeter(self, tiling: Tiling, index: int) -> Perimeter | None:
+    def edges(self, tiling: Tiling, index: int) -> Perimeter | None:
         """The survey's task. None if the tile has no selected cell."""
         window = tiling.window(index)
         runs, classes, _ = self._labelled(window, rim_only=True)

@@ -291,8 +291,8 @@ def _cheapest(chains: _Chains, votes: np.ndarray, mouth_costs: np.ndarray) -> np
     # A chain that no junction needs has followed its own vote. In a circle, it takes the shorter way to the sea.
     # A circle with a mouth is a shore, and stays.
     ends = Courses(chains.junctions.ravel().astype(np.int32), np.arange(len(votes) + 1) * 2, sea)
-    pools = flow_of(ends, is_turned).pools
-    is_in_circle = (pools[starts] == pools[stops]) & ~occurring(pools[is_mouth], sea)[pools[starts]]
+    circles = flow_of(ends, is_turned).pools
+    is_in_circle = (circles[starts] == circles[stops]) & ~occurring(circles[is_mouth], sea)[circles[starts]]
     lengths = np.concatenate([np.tile(chains.trends.cell_counts, 2), np.zeros(sea, np.int64)]) + 1
     to_sea = sums_downstream(lowers[outflows], lengths[outflows])
     leads_away = (to_sea[starts] < to_sea[stops]) | ((to_sea[starts] == to_sea[stops]) & (starts < stops))

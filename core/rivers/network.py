@@ -216,8 +216,10 @@ def _splits_of(lines: Lines, grid: Grid) -> _Splits:
 
 
 def _places(points: np.ndarray) -> np.ndarray:
-    """For each vertex its *place*: a number that follows the coordinates, and so not the order of the features."""
-    # Sorting by one number is many times faster than by two, and few places share their x with another.
+    """For each vertex its *place*: a number that follows the coordinates, and so not the order of the features.
+
+    Few places share their x with another, so this sorts by x alone first. That is 2 to 3 times as fast as `np.unique`.
+    """
     order = np.argsort(points[:, X])
     x, y = points[order, X], points[order, Y]
     has_new_x = _differs_from_previous(x)

@@ -9,6 +9,7 @@ from shapely import ops
 from shapely.affinity import affine_transform
 
 from terraburn.core import TerraburnError, burn_rivers
+from terraburn.core.kernels.runs import END, START
 from terraburn.core.rivers import channels
 
 import oracles
@@ -192,14 +193,13 @@ def test_dozens_of_widths_may_reach_one_cell(crs):
 
 def test_a_cell_looks_for_its_river_cell_once_however_many_cross_sections_reach_it(monkeypatch):
     asked = []
-    nearest = channels.nearest
+    search = channels.LevelPoints.search
 
     def counting(*arguments):
-        found = nearest(*arguments)
-        asked.append(len(found.metres))
-        return found
+        nearest = search(*arguments)
+        return lambda runs: asked.append((runs[:, END] - runs[:, START]).sum()) or nearest(runs)
 
-    monkeypatch.setattr(channels, "nearest", counting)
+    monkeypatch.setattr(channels.LevelPoints, "search", counting)
     lines = [along_row(0, 19, row) for row in range(20)]
     result, _ = burned(np.full((30, 20), 10), lines, depth=2, width=np.linspace(9, 11, 20), bank_width=4)
     assert result[24:, 0].tolist() == [8, 8.25, 8.75, 9.25, 9.75, 10]
