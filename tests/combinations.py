@@ -4,7 +4,10 @@ from itertools import product
 
 import pytest
 
-from helpers import sweep
+from helpers import SMALL_TILES, sweep
+
+# For a test that has no other parameter. The tests with `each_value_once` run the other sizes quickly too.
+any_tiling = pytest.mark.parametrize("tile_size", [size if size == 2 else sweep(size) for size in SMALL_TILES])
 
 
 def each_value_once(test):

@@ -209,7 +209,7 @@ def _profile(facts: ChartFacts) -> str:
 
 
 def _height_axis(lowest: float, highest: float) -> _Axis:
-    """With a margin, so that no line lies on the frame, and a level river has an axis too."""
+    """With a margin, so that no line lies on the border, and a level river has an axis too."""
     span = max(highest - lowest, 1e-6 * abs(highest), 0.01)
     return _Axis(lowest - 0.05 * span, highest + 0.05 * span, _BOTTOM, _TOP)
 

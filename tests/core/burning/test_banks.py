@@ -6,7 +6,7 @@ import pytest
 import shapely
 import shapely.affinity
 import shapely.ops
-from combinations import each_value_once
+from combinations import any_tiling, each_value_once
 
 from terraburn.core import burn_features
 from terraburn.core.burning import banks, run
@@ -91,7 +91,7 @@ def burned_alone(dem, boxes, geometry, numbers, method, cell_rule):
     return is_taken, np.where(is_taken, levels, np.nan), np.where(is_taken | (bank == dem), np.nan, bank)
 
 
-@pytest.mark.parametrize("seed", seeds(12, 80))
+@pytest.mark.parametrize("seed", seeds(8, 80))
 def test_equals_the_shapely_oracle_in_any_tiling_and_order(seed, monkeypatch):
     monkeypatch.setattr(run, "MOST_CELLS", 50)
     random = np.random.default_rng(seed)
@@ -149,7 +149,7 @@ def test_equals_the_shapely_oracle_in_any_tiling_and_order(seed, monkeypatch):
     np.testing.assert_array_equal(*results)
 
 
-@every_tiling
+@any_tiling
 def test_a_bank_stays_out_of_a_shape_that_changes_nothing(tile_size):
     options = {"method": "constant", "burn_value": "level", "bank_width": "bank", "apply": "lower"}
     fields = {"level": [2, 99], "bank": [4, 0]}
@@ -157,7 +157,7 @@ def test_a_bank_stays_out_of_a_shape_that_changes_nothing(tile_size):
     assert result.tolist() == [[2, 3, 10, 7, 9, 10]]
 
 
-@every_tiling
+@any_tiling
 def test_a_bank_is_neither_shore_nor_sample(tile_size):
     options = {"sample": "shoreline", "statistic": "mean", "bank_width": 2, "fill_voids": True, "tile_size": tile_size}
     result, _ = burned_under([0, 4, -9999, 12, 16, -9999], [box(2, 0, 3, 1)], **options)

@@ -23,7 +23,7 @@ from terraburn.core.features.opening import open_features
 from terraburn.core.features.source import NO_LIMIT, BatchLimit, Features
 from terraburn.core.feedback import Feedback
 
-from helpers import UTM, box, raster, read, seeds, snapshot, vector
+from helpers import UTM, box, raster, read, seeds, snapshot, sweep, vector
 
 SEEDS = seeds(1, int(os.environ.get("TERRABURN_SEEDS", 2)))
 SHAPE = (40, 50)
@@ -121,10 +121,10 @@ def in_any_batches(monkeypatch):
 @each_value_once
 @pytest.mark.parametrize("recipe", RECIPES)
 @pytest.mark.parametrize("crs", [UTM, "EPSG:4326"])
-def test_a_file(seed, recipe, crs, in_any_batches):
+@pytest.mark.parametrize("limit", TINY_LIMITS[::-1])
+def test_a_file(seed, recipe, crs, limit, in_any_batches):
     path = saved(random_layer([seed, list(RECIPES).index(recipe)], crs))
-    limits = TINY_LIMITS if crs == UTM else TINY_LIMITS[1:2]
-    assert in_any_batches(lambda: outcome(path, **RECIPES[recipe]), limits)["burned_cells"]
+    assert in_any_batches(lambda: outcome(path, **RECIPES[recipe]), [limit])["burned_cells"]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -187,7 +187,7 @@ def payloads_of(monkeypatch, features, **keywords):
     return found, sizes
 
 
-@pytest.mark.parametrize("crs", [UTM, "EPSG:4326"])
+@pytest.mark.parametrize("crs", [sweep(UTM), "EPSG:4326"])
 def test_tasks_get_the_same_vertices_and_attributes(crs, monkeypatch, in_any_batches):
     """In another CRS, the widest feature of the whole layer decides where the large polygons are cropped."""
     layer = random_layer(1)

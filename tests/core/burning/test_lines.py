@@ -16,7 +16,7 @@ GROUND = np.full((21, 41), 30)
 
 
 @each_value_once
-@pytest.mark.parametrize("tile_size", [2, 7, None])
+@pytest.mark.parametrize("tile_size", [7, None, 2])
 @pytest.mark.parametrize("widths", [[15, 15], [3, 15], [0, 15], [15, 3]])
 def test_a_wide_line_cuts_no_shelf_into_the_one_before(widths, tile_size):
     result, _ = burned_under(GROUND, [UPPER, LOWER], method="z", width=widths, tile_size=tile_size)

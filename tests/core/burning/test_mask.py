@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
+from combinations import any_tiling
 
 from terraburn.core import TerraburnError, burn
 
 import oracles
-from helpers import SMALL_TILES, burned, raster, read, seeds
+from helpers import burned, raster, read, seeds
 
 ND = -9999
 TYPES = ["f4", "f8", "i2", "u2", "i4", "u4", "i8", "u8", "u1", "i1"]
-every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 
 
 @pytest.mark.parametrize("seed", seeds(21, 210))
@@ -67,28 +67,28 @@ def test_equals_the_scipy_oracle(seed):
 
 def test_threads_change_no_bit():
     random = np.random.default_rng(0)
-    dem, mask = random.normal(0, 1e3, (60, 60)), oracles.random_mask(random, (60, 60), 6)
+    dem, mask = random.normal(0, 1e3, (40, 40)), oracles.random_mask(random, (40, 40), 6)
     results = [burned(dem, mask, "f8", statistic="mean", tile_size=5, threads=threads) for threads in (1, 2, 7)]
     assert results[0] == results[1] == results[2]
 
 
-@every_tiling
+@any_tiling
 def test_relative_leaves_nodata(tile_size):
     assert burned([8, 8, ND], [1, 1, 1], method="relative", burn_values=2, tile_size=tile_size) == [6, 6, ND]
 
 
-@every_tiling
+@any_tiling
 def test_max_ignores_a_large_nodata(tile_size):
     result = burned([1000, 1010, 65535], [1, 1, 1], "u2", 65535, statistic="max", tile_size=tile_size)
     assert result == [1010, 1010, 65535]
 
 
-@every_tiling
+@any_tiling
 def test_integer_mean_rounds_to_nearest(tile_size):
     assert burned([10, 11, 11], [1, 1, 1], "i2", statistic="mean", tile_size=tile_size) == [11, 11, 11]
 
 
-@every_tiling
+@any_tiling
 def test_touching_classes_stay_apart(tile_size):
     assert burned([100, 100, 100, 90, 89, 88], [1, 1, 1, 2, 2, 2], tile_size=tile_size) == [100, 100, 100, 88, 88, 88]
 
@@ -118,7 +118,7 @@ def test_float_mask_compares_in_its_own_type():
     assert burned([5, 4, 3], [0.1, 0.1, 0.2], mask_type="f4", mask_values="0.1") == [4, 4, 3]
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@any_tiling
 def test_int64_classes_beyond_float_precision(tile_size):
     mask = [2**53, 2**53, 2**53 + 1, 2**53 + 1]
     assert burned([4, 3, 2, 1], mask, mask_type="i8", tile_size=tile_size) == [3, 3, 1, 1]

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+from combinations import any_tiling
 from qgis.core import QgsApplication
 from scipy import ndimage
 
@@ -11,7 +12,7 @@ from terraburn.core import burn, burn_features
 from terraburn.core.burning import methods
 from terraburn.core.burning.methods import Parameter
 
-from helpers import ROOT, SMALL_TILES, box, raster, read, vector
+from helpers import ROOT, box, raster, read, vector
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +25,7 @@ def registered(monkeypatch):
         monkeypatch.setitem(table, "cap", names["Cap"]())
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@any_tiling
 def test_by_a_mask_across_seams(tile_size):
     random = np.random.default_rng(0)
     dem, mask = random.integers(0, 99, (9, 11)).astype("f4"), random.random((9, 11)) < 0.4
@@ -82,7 +83,7 @@ def test_too_few_levels_are_an_error_and_not_garbage(monkeypatch):
         burn(dem, dem, "out.tif", method="cap", burn_values=1)
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@any_tiling
 def test_a_method_may_need_both_z_and_the_shore(tile_size, monkeypatch):
     def levels(regions, dem):
         cells, _ = regions.cell_by_cell(dem)

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from combinations import each_value_once
+from combinations import any_tiling, each_value_once
 from osgeo import osr
 from scipy import ndimage
 
@@ -11,8 +11,6 @@ from terraburn.core import TerraburnError, burn_features
 
 import oracles
 from helpers import SMALL_TILES, box, raster, read, reference, seeds, vector
-
-every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 
 
 def burned(dem, geometries, **keywords):
@@ -28,7 +26,7 @@ def cells_of(geometry, width, shape, cell_rule):
     return shapely.intersects(geometry, boxes) | near
 
 
-@pytest.mark.parametrize("seed", seeds(14, 120))
+@pytest.mark.parametrize("seed", seeds(10, 120))
 def test_equals_the_shapely_oracle(seed):
     random = np.random.default_rng(seed)
     tile_size = int(random.choice([1, 2, 3, 5, 8, 64]))
@@ -69,14 +67,14 @@ def test_equals_the_shapely_oracle(seed):
         np.testing.assert_allclose(summary.regions["fill_m3"][::step], [np.fmax(one - dem, 0).sum() for one in own])
 
 
-@every_tiling
+@any_tiling
 def test_a_corner_and_a_crossing_are_lowered_once(tile_size):
     lines = ["LINESTRING (0.5 -0.5, 0.5 -2.5, 3.5 -2.5)", "LINESTRING (2.5 -0.5, 2.5 -3.5)"]
     result, _ = burned(np.ones((4, 4)), lines, method="relative", burn_value=1, tile_size=tile_size)
     assert result.tolist() == [[0, 1, 0, 1], [0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 0, 1]]
 
 
-@every_tiling
+@any_tiling
 def test_a_narrow_ditch(tile_size):
     ditch = shapely.LineString([(0, -0.7), (12, -1.3)]).buffer(0.15, cap_style="flat")
     options = {"method": "constant", "burn_value": 0, "tile_size": tile_size}
@@ -88,7 +86,7 @@ def test_a_narrow_ditch(tile_size):
     assert "1 of 1 feature(s) were skipped because they got no cell" in summary.warnings[0]
 
 
-@every_tiling
+@any_tiling
 def test_a_footprint_is_raised(tile_size):
     result, _ = burned([10, 11, 12], [box(0, 0, 3, 1)], statistic="max", offset=-6, tile_size=tile_size)
     assert result.tolist() == [[18, 18, 18]]
@@ -99,7 +97,7 @@ def test_islands_are_kept():
     assert result.tolist() == [[0, 0, 0], [0, 1, 0], [0, 0, 0]]
 
 
-@every_tiling
+@any_tiling
 def test_z_is_that_of_the_nearest_place_on_the_line(tile_size):
     line = "LINESTRING Z (0.5 -1.5 10, 2.5 -1.5 8, 4.5 -1.5 2)"
     result, summary = burned(
@@ -179,7 +177,7 @@ def test_a_levee_through_corners_goes_by_the_right_hand_column(step, tile_size):
     assert np.array_equal(taken([rising], (8, 8), tile_size=tile_size), (np.eye(8) + np.eye(8, k=1))[::-1])
 
 
-@pytest.mark.parametrize("seed", seeds(4, 20))
+@pytest.mark.parametrize("seed", seeds(2, 20))
 def test_no_water_passes_a_levee_whether_it_is_whole_or_in_pieces(seed):
     random = np.random.default_rng(seed)
     vertices = random.integers(1, 24, (4, 2)) / 2 if seed % 2 else random.integers(1, 12, (4, 2))

@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
 import shapely
+from combinations import any_tiling
 from osgeo import ogr
 
 from terraburn.core import TerraburnError, burn_features
 
 import oracles
-from helpers import SMALL_TILES, box, burned_under, raster, read, rows, seeds, vector
+from helpers import box, burned_under, raster, read, rows, seeds, vector
 
 HALVES = [box(0, 0, 2, 1), box(2, 0, 4, 1)]
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@any_tiling
 def test_a_lake_in_pieces_has_one_level_and_one_row(tile_size):
     fields = {"name": ["Mere", "Mere"], "sheet": [1, 2]}
     options = {"region_fields": "NAME", "regions": "report.gpkg", "tile_size": tile_size}

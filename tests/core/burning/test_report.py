@@ -1,17 +1,18 @@
 import numpy as np
 import pytest
+from combinations import any_tiling
 from osgeo import gdal, ogr
 
 from terraburn.core import burn, burn_features
 from terraburn.core.dem.plan import outline_on_grid
 from terraburn.core.geo.grid import Grid
 
-from helpers import SMALL_TILES, box, raster, rows, vector
+from helpers import box, raster, rows, vector
 
 TEN_METRES = (100, 10, 0, 500, 0, -10)
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@any_tiling
 def test_worked_by_hand(tile_size):
     dem = raster("dem.tif", [[9, 9, 10, -1], [-1, 9, 11, 15]], "f4", -1, TEN_METRES)
     mask = raster("mask.tif", [[0, 0, 7, 7], [3, 0, 7, 7]], "u1", None, TEN_METRES)

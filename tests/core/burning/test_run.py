@@ -2,7 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from combinations import each_value_once
+from combinations import any_tiling, each_value_once
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features
@@ -12,7 +12,7 @@ from terraburn.core.features import source
 from helpers import SMALL_TILES, box, burned, info, raster, read, snapshot, vector
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@any_tiling
 def test_a_result_that_does_not_fit_needs_another_type(tile_size):
     files = raster("dem.tif", [1000, 1010, 65535], "u2", 65535), raster("mask.tif", [1, 1, 1]), "out.tif"
     before = snapshot()

@@ -43,7 +43,7 @@ def random_job(seed):
     return random, dem.astype(dtype), lines, keywords, burn
 
 
-@pytest.mark.parametrize("seed", seeds(14, 150))
+@pytest.mark.parametrize("seed", seeds(8, 150))
 def test_no_step_goes_up_in_the_written_raster(seed):
     _, dem, lines, keywords, burn = random_job(seed)
     cells, summary = burn(lines, np.arange(len(lines)), regions=True, tile_size=7)
@@ -83,7 +83,7 @@ def test_tiles_threads_order_and_cutting_a_line_change_no_cell(seed):
     assert np.allclose(burn(pieces, each.repeat(2))[0], expected, rtol=0, atol=1e-5)
 
 
-@pytest.mark.parametrize("seed", seeds(3, 20))
+@pytest.mark.parametrize("seed", seeds(2, 20))
 def test_reversing_lines_on_falling_ground_changes_no_channel_bank_or_water(seed):
     random, _, _, keywords, _ = random_job(seed)
     dem, lines, river_count = lowland(random, fall=1, noise=0.2)

@@ -4,7 +4,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import shapely
-from combinations import each_value_once
+from combinations import any_tiling, each_value_once
 from shapely import ops
 from shapely.affinity import affine_transform
 
@@ -48,7 +48,7 @@ def test_a_line_beside_the_dem_takes_no_level_from_a_far_river():
     assert cells[:, 0].tolist() == [10] * 7 + [9, 9]
 
 
-@every_tiling
+@any_tiling
 def test_water_is_level_from_bank_to_bank_and_falls_downstream(tile_size):
     water = vector("water.gpkg", [box(0, 0, 4, 3)])
     cells, _ = burned([[20] * 4, [9, 8, 8.5, 7], [20] * 4], [along_row(0, 3, row=1)], water=water, tile_size=tile_size)

@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import shapely
-from combinations import each_value_once
+from combinations import any_tiling, each_value_once
 
 from helpers import SMALL_TILES, seeds, sweep
 from networks import VOID, along_row, burned, line, lowland
@@ -11,7 +11,7 @@ from networks import VOID, along_row, burned, line, lowland
 ROW = [10, 9, 14, 8, 7]
 
 
-@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@any_tiling
 def test_a_line_that_was_drawn_upstream_is_turned(tile_size):
     cells, summary = burned(ROW, [along_row(4, 0)], tile_size=tile_size)
     assert (cells.tolist(), summary.reversed_lines, summary.warnings) == ([[10, 9, 9, 8, 7]], 1, [])

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from combinations import each_value_once
+from combinations import any_tiling, each_value_once
 
 from terraburn.core import burn_rivers
 
@@ -51,7 +51,7 @@ def test_the_limit_on_cuts_counts_from_the_depth_and_may_be_reached():
     assert (cells, summary.blocked_places) == ([8, 7, 7, 6], 0)
 
 
-@every_tiling
+@any_tiling
 def test_a_tributary_that_ends_in_mid_line_lowers_the_river_below_it(tile_size):
     dem = [[20, 20, 12, 20, 20], [20, 20, 4, 20, 20], [9, 8, 7, 6, 5]]
     cells, summary = burned(dem, [along_row(0, 4, row=2), line((2.5, 0.5), (2.5, 2.5))], tile_size=tile_size)
