@@ -26,7 +26,6 @@ from ..dem.z_unit import heights_per_z
 from ..engine.groups import Groups
 from ..engine.runner import Runner
 from ..engine.tiling import LazyTiles, Tile, Tiling
-from ..errors import TerraburnError
 from ..features.placing import Failures, Placer, Widths, near_owners, shapes_of, within
 from ..features.source import Features, batches_of, with_areas
 from ..features.values import fields_of
@@ -129,12 +128,7 @@ class FeatureSurvey:
             for features in batches:  # Every feature passes here once, before the runner's first pass.
                 self._runner.journal.depend_on(features)
                 count += len(features.geometries)
-                try:
-                    batch = self._checked(features, is_whole_layer=as_one)
-                except TerraburnError:
-                    for _ in batches:  # The cause may be damage to the file, which its source tells only at the end.
-                        pass
-                    raise
+                batch = self._checked(features, is_whole_layer=as_one)
                 queue.add(batch)
         for value in layer.values.values():
             value.check_count(count)
