@@ -4,19 +4,22 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import shapely
+from combinations import any_tiling, each_value_once
 from shapely import ops
 from shapely.affinity import affine_transform
 
 from terraburn.core import TerraburnError, burn_rivers
+from terraburn.core.kernels.runs import END, START
 from terraburn.core.rivers import channels
 
 import oracles
-from helpers import SMALL_TILES, box, raster, read, vector
+from helpers import SMALL_TILES, box, raster, read, seeds, vector
 from networks import VOID, along_row, burned, cells_along, hillside, line, tangle
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(
     ("keywords", "outwards"),
@@ -45,7 +48,7 @@ def test_a_line_beside_the_dem_takes_no_level_from_a_far_river():
     assert cells[:, 0].tolist() == [10] * 7 + [9, 9]
 
 
-@every_tiling
+@any_tiling
 def test_water_is_level_from_bank_to_bank_and_falls_downstream(tile_size):
     water = vector("water.gpkg", [box(0, 0, 4, 3)])
     cells, _ = burned([[20] * 4, [9, 8, 8.5, 7], [20] * 4], [along_row(0, 3, row=1)], water=water, tile_size=tile_size)
@@ -73,7 +76,7 @@ def level_of_nearest(river_cells, levels):
     return np.where(squares == squares.min(axis=0), of_cells, np.inf).min(axis=0)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", seeds(4, 40))
 def test_banks_and_water_equal_the_shapely_oracle(seed):
     random = np.random.default_rng(seed)
     shape = (30, 44)
@@ -147,6 +150,7 @@ def test_a_width_on_latitude_and_longitude_is_in_metres():
     assert (is_lowered[10].sum(), is_lowered[:, 10].sum()) == (13, 7)
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(("fill_voids", "hole"), [(False, 0), (True, 99)])
 def test_water_takes_a_hole_of_zeros_for_a_void(fill_voids, hole, tile_size):
@@ -162,6 +166,7 @@ def test_an_undeclared_void_in_the_water_stays_and_is_told_of():
     assert summary.warnings[0].startswith("1 cell(s) of -3.4e+38 in 'dem' count as missing")
 
 
+@each_value_once
 @every_tiling
 @pytest.mark.parametrize(("bank_widths", "named"), [([3, 3], []), ([3, 1.5], ["2"]), ([1, 1.5], ["1"])])
 def test_a_side_slope_that_does_not_reach_the_ground_is_named(bank_widths, named, tile_size):
@@ -188,14 +193,13 @@ def test_dozens_of_widths_may_reach_one_cell(crs):
 
 def test_a_cell_looks_for_its_river_cell_once_however_many_cross_sections_reach_it(monkeypatch):
     asked = []
-    nearest = channels.nearest
+    search = channels.LevelPoints.search
 
     def counting(*arguments):
-        found = nearest(*arguments)
-        asked.append(len(found.metres))
-        return found
+        nearest = search(*arguments)
+        return lambda runs: asked.append((runs[:, END] - runs[:, START]).sum()) or nearest(runs)
 
-    monkeypatch.setattr(channels, "nearest", counting)
+    monkeypatch.setattr(channels.LevelPoints, "search", counting)
     lines = [along_row(0, 19, row) for row in range(20)]
     result, _ = burned(np.full((30, 20), 10), lines, depth=2, width=np.linspace(9, 11, 20), bank_width=4)
     assert result[24:, 0].tolist() == [8, 8.25, 8.75, 9.25, 9.75, 10]

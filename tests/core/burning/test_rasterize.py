@@ -1,15 +1,16 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import shapely
+from combinations import any_tiling, each_value_once
 from osgeo import osr
 from scipy import ndimage
 
 from terraburn.core import TerraburnError, burn_features
 
 import oracles
-from helpers import SMALL_TILES, box, raster, read, reference, vector
-
-every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
+from helpers import SMALL_TILES, box, raster, read, reference, seeds, vector
 
 
 def burned(dem, geometries, **keywords):
@@ -25,7 +26,7 @@ def cells_of(geometry, width, shape, cell_rule):
     return shapely.intersects(geometry, boxes) | near
 
 
-@pytest.mark.parametrize("seed", range(120))
+@pytest.mark.parametrize("seed", seeds(10, 120))
 def test_equals_the_shapely_oracle(seed):
     random = np.random.default_rng(seed)
     tile_size = int(random.choice([1, 2, 3, 5, 8, 64]))
@@ -66,14 +67,14 @@ def test_equals_the_shapely_oracle(seed):
         np.testing.assert_allclose(summary.regions["fill_m3"][::step], [np.fmax(one - dem, 0).sum() for one in own])
 
 
-@every_tiling
+@any_tiling
 def test_a_corner_and_a_crossing_are_lowered_once(tile_size):
     lines = ["LINESTRING (0.5 -0.5, 0.5 -2.5, 3.5 -2.5)", "LINESTRING (2.5 -0.5, 2.5 -3.5)"]
     result, _ = burned(np.ones((4, 4)), lines, method="relative", burn_value=1, tile_size=tile_size)
     assert result.tolist() == [[0, 1, 0, 1], [0, 1, 0, 1], [0, 0, 0, 0], [1, 1, 0, 1]]
 
 
-@every_tiling
+@any_tiling
 def test_a_narrow_ditch(tile_size):
     ditch = shapely.LineString([(0, -0.7), (12, -1.3)]).buffer(0.15, cap_style="flat")
     options = {"method": "constant", "burn_value": 0, "tile_size": tile_size}
@@ -85,7 +86,7 @@ def test_a_narrow_ditch(tile_size):
     assert "1 of 1 feature(s) were skipped because they got no cell" in summary.warnings[0]
 
 
-@every_tiling
+@any_tiling
 def test_a_footprint_is_raised(tile_size):
     result, _ = burned([10, 11, 12], [box(0, 0, 3, 1)], statistic="max", offset=-6, tile_size=tile_size)
     assert result.tolist() == [[18, 18, 18]]
@@ -96,7 +97,7 @@ def test_islands_are_kept():
     assert result.tolist() == [[0, 0, 0], [0, 1, 0], [0, 0, 0]]
 
 
-@every_tiling
+@any_tiling
 def test_z_is_that_of_the_nearest_place_on_the_line(tile_size):
     line = "LINESTRING Z (0.5 -1.5 10, 2.5 -1.5 8, 4.5 -1.5 2)"
     result, summary = burned(
@@ -155,3 +156,50 @@ def test_a_width_that_widens_nothing_is_a_warning(others, is_unused):
     result, summary = burned([5, 5, 5], [box(0, 0, 1, 1), *others], method="constant", burn_value=1, width=1.5)
     assert result[0, :2].tolist() == [1, 5]
     assert any("WIDTH widens only" in warning for warning in summary.warnings) == is_unused
+
+
+def taken(geometries, shape, cell=1, **keywords):
+    """Which cells they take, also where they meet corners and centres exactly. They are in columns and rows."""
+    Path("f.gpkg").unlink(missing_ok=True)
+    dem = raster("dem.tif", np.zeros(shape), nodata=-1, transform=(500_000, cell, 0, 4_000_000, 0, -cell))
+    placed = shapely.transform(geometries, lambda points: points * (cell, -cell) + (500_000, 4_000_000))
+    burn_features(dem, vector("f.gpkg", placed), "out.tif", method="constant", burn_value=1, **keywords)
+    return read("out.tif") == 1
+
+
+@each_value_once
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_levee_through_corners_goes_by_the_right_hand_column(step, tile_size):
+    falling = shapely.LineString([(0.5, 0.5), (7.5, 7.5)][::step])
+    assert np.array_equal(taken([falling], (8, 8), tile_size=tile_size), np.eye(8) + np.eye(8, k=1))
+    rising = shapely.LineString([(0.5, 7.5), (7.5, 0.5)][::step])
+    assert np.array_equal(taken([rising], (8, 8), tile_size=tile_size), (np.eye(8) + np.eye(8, k=1))[::-1])
+
+
+@pytest.mark.parametrize("seed", seeds(2, 20))
+def test_no_water_passes_a_levee_whether_it_is_whole_or_in_pieces(seed):
+    random = np.random.default_rng(seed)
+    vertices = random.integers(1, 24, (4, 2)) / 2 if seed % 2 else random.integers(1, 12, (4, 2))
+    options = {"shape": (13, 13), "cell": random.choice([1, 0.1, 30])}
+    whole = taken([shapely.LineString(vertices)], **options)
+    assert ndimage.label(whole)[1] == 1
+    pieces = [shapely.LineString([end, start]) for start, end in zip(vertices, vertices[1:])]
+    assert np.array_equal(taken(pieces, tile_size=int(random.choice([1, 2, 3])), **options), whole)
+
+
+def test_a_ring_of_levees_along_the_borders_of_cells_is_closed():
+    corners = [(2, 2), (6, 2), (6, 6), (2, 6), (2, 2)]
+    levee = taken([shapely.LineString(side) for side in zip(corners, corners[1:])], (9, 9))
+    assert ndimage.label(~levee, np.ones((3, 3)))[1] == 2
+
+
+@each_value_once
+@pytest.mark.parametrize("cell", [1, 0.1, 0.3, 30])
+@pytest.mark.parametrize("cells_across", [2, 3, 4])
+@pytest.mark.parametrize("ends", [[(-9, 4.5), (19, 4.5)], [(4.5, 19), (4.5, -9)]])
+def test_a_width_takes_as_many_cells_as_the_same_polygon(ends, cells_across, cell):
+    line = shapely.LineString(ends)
+    of_line = taken([line], (9, 9), cell, width=cells_across * cell, tile_size=3)
+    assert of_line.sum() == 9 * cells_across
+    assert np.array_equal(of_line, taken([line.buffer(cells_across / 2, cap_style="flat")], (9, 9)))
