@@ -26,19 +26,11 @@ from qgis.core import (
 )
 from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, Qt, QTime
 
-from ..core.address import Address
 from ..core.errors import TerraburnError
 from ..core.features.csv_layer import CsvLayout, CsvRows, csv_layout
+from ..core.features.dxf import closed_lines_in
 from ..core.features.encoding import REPLACEMENT, check_encoding, place_of_name, place_of_value, undecodable
-from ..core.features.ogr_layer import (
-    damaged_geometry,
-    damaged_in_geopackage,
-    layer_name,
-    no_geometries,
-    read_failures,
-    refuse_further_layers,
-    refuse_mistyped_features,
-)
+from ..core.features.ogr_layer import layer_name, no_geometries, refuse_further_layers
 from ..core.features.source import (
     NO_LIMIT,
     Batches,
@@ -46,11 +38,12 @@ from ..core.features.source import (
     ClosedLines,
     Extent,
     Features,
-    closed_lines_in,
     each_within,
     with_layers,
 )
+from ..core.features.validation import damaged_geometry, damaged_in_geopackage, read_failures, refuse_mistyped_features
 from ..core.feedback import Feedback
+from ..core.paths_and_urls import Address
 from ..core.redaction import without_secrets
 from ..core.tables.columns import column_of
 from .parameters import Parameters, is_null, tr

@@ -37,7 +37,7 @@ from qgis.PyQt.QtCore import QByteArray, QDate, QDateTime, QMetaType, QTime, QTi
 
 from ..core.feedback import Feedback
 from ..core.outputs.staging import is_same_file
-from ..core.parameters import LAYER_MARK, file_and_layer
+from ..core.parsing import LAYER_MARK, file_and_layer
 from ..core.tables.columns import Contents, FieldType, Geometries, field_type, python_values
 from ..core.tables.destination import TableDestination, same_name
 from ..core.tables.table import Table, contents_of

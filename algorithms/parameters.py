@@ -31,8 +31,8 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtCore import QCoreApplication
 
-from ..core import declare
-from ..core.parameters import is_empty
+from ..core import parameters as declare
+from ..core.parsing import is_empty
 
 Parameters = dict[str, Any]  # As QGIS gives them, by their names in upper case.
 Keywords = dict[str, object]  # As a function of `core` takes them.

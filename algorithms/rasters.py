@@ -26,14 +26,14 @@ from qgis.core import (
 from qgis.PyQt.QtCore import Qt
 
 from ..core import Cancelled
-from ..core.address import Address
 from ..core.feedback import Feedback
 from ..core.gdal_utils import writing
 from ..core.geo.crs import Operation, split_epoch, with_epoch
 from ..core.geo.grid import Grid
-from ..core.rasters.changes import Stamps
+from ..core.paths_and_urls import Address
+from ..core.rasters.changes import FileSnapshot
 from ..core.rasters.opening import open_raster
-from ..core.rasters.source import Layer, picture_service_error
+from ..core.rasters.source import LayerDescription, picture_service_error
 from ..core.redaction import secrets_in, without_secrets
 from ..core.scratch import scratch_folder
 from .parameters import Keywords, tr
@@ -41,7 +41,7 @@ from .parameters import Keywords, tr
 
 def raster_input(
     layer: QgsRasterLayer, grid_crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
-) -> Layer | ProviderRaster:
+) -> LayerDescription | ProviderRaster:
     """`grid_crs` is the CRS of the grid that the job works on."""
     provider = layer.dataProvider()
     if not layer.isValid():
@@ -58,7 +58,7 @@ def raster_input(
             bands_ignoring_nodata.append(band)
     crs = layer.crs3D() if layer.verticalCrs().isValid() and layer.crs3D().isValid() else layer.crs()
     overrides_crs = crs.isValid() and crs != provider.crs()
-    description = Layer(
+    description = LayerDescription(
         layer.source(),
         layer.name(),
         crs=crs_text(crs) if overrides_crs else "",
@@ -73,14 +73,14 @@ def raster_input(
 class ProviderRaster:
     """A layer that GDAL cannot open, such as a virtual raster. The run saves it to a temporary file first."""
 
-    def __init__(self, layer: QgsRasterLayer, description: Layer) -> None:
+    def __init__(self, layer: QgsRasterLayer, description: LayerDescription) -> None:
         recipe, _ = QgsRasterDataProvider.decodeVirtualRasterProviderUri(layer.source())
         self.description = replace(description, made_from=tuple(source.uri for source in recipe.rInputLayers))
-        self._stamps = [Stamps(Address.parse(source)) for source in self.description.made_from]
+        self._snapshots = [FileSnapshot(Address.parse(source)) for source in self.description.made_from]
         self._provider = layer.dataProvider().clone()
         self._provider.moveToThread(None)  # So that the thread of the run may use it.
 
-    def save(self, context: QgsProcessingContext, feedback: Feedback, cleanup: ExitStack) -> Layer:
+    def save(self, context: QgsProcessingContext, feedback: Feedback, cleanup: ExitStack) -> LayerDescription:
         feedback.phase("Computing a virtual raster", 0.2)
         folder = Path(context.temporaryFolder() or tempfile.gettempdir())
         with writing(str(folder)):
@@ -103,8 +103,8 @@ class ProviderRaster:
             pipe, *size, provider.extent(), provider.crs(), context.transformContext(), watcher
         )
         feedback.advance(1)
-        for stamps in self._stamps:
-            stamps.check_unchanged()
+        for snapshot in self._snapshots:
+            snapshot.check_unchanged()
         if outcome != Qgis.RasterFileWriterResult.Success or watcher.errors():
             raise QgsProcessingException(
                 tr("Cannot compute the layer '{}'. Check its sources, and the room in the temporary folder.").format(
@@ -124,15 +124,15 @@ class ListedRaster:
 
     def input_for(
         self, grid_crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
-    ) -> Layer | ProviderRaster:
+    ) -> LayerDescription | ProviderRaster:
         operation = chosen_operation(self.crs, grid_crs, context)
-        if isinstance(self._input, Layer):
+        if isinstance(self._input, LayerDescription):
             return replace(self._input, operation=operation)
         self._input.description = replace(self._input.description, operation=operation)
         return self._input
 
     def grid(self) -> Grid:
-        if isinstance(self._input, Layer):
+        if isinstance(self._input, LayerDescription):
             with closing(open_raster(self._input, 1)) as source:
                 return source.grid
         # It has no file yet, and will be saved on this grid.

@@ -17,7 +17,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
-from ..core.declare import Parameter, Switch
+from ..core.parameters import Parameter, Switch
 from ..core.setup.install import folder_in, set_up
 from .feedback import QgisFeedback, reporting_errors
 from .job import Algorithm

@@ -13,9 +13,9 @@ from qgis.core import (
 )
 
 from .. import core
-from ..core.address import Address
 from ..core.feedback import Feedback
-from ..core.parameters import by_name, is_empty
+from ..core.parsing import by_name, is_empty
+from ..core.paths_and_urls import Address
 from ..core.tables.columns import distinct_names
 from ..core.tables.table import contents_of
 from ..core.zonal.grid import finest

@@ -33,7 +33,7 @@ _UNSUPPORTED = re.compile(r"(?i)unsupported (codec|format for)|missing codec|(co
 
 
 @contextmanager
-def guarded(action: str, cure: str = "") -> Iterator[None]:
+def translating_errors(action: str, cure: str = "") -> Iterator[None]:
     """Within this GDAL raises, and a failure becomes the `TerraburnError` 'Cannot <action>: <cause>. <cure>'."""
     # GDAL would turn to its pool of threads by itself, as it does to read a mosaic.
     threads = gdal.config_options(ONE_THREAD) if _is_forked() else nullcontext()
@@ -53,11 +53,11 @@ def guarded(action: str, cure: str = "") -> Iterator[None]:
 def reading(path: str, is_remote: bool = False) -> AbstractContextManager[None]:
     on_a_server = "Check the address and the connection, or try again later."
     on_disk = "Check that the file, and any that it refers to, is there and whole."
-    return guarded(f"read '{path}'", on_a_server if is_remote else on_disk)
+    return translating_errors(f"read '{path}'", on_a_server if is_remote else on_disk)
 
 
 def writing(path: str) -> AbstractContextManager[None]:
-    return guarded(
+    return translating_errors(
         f"write '{path}'", "Check that the folder is writable, the disk has room and the file is not in use."
     )
 
@@ -243,13 +243,7 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def name_of(element: list[Any]) -> str:
-    return str(element[1])
-
-
-def elements_in(node: list[Any]) -> Iterator[list[Any]]:
-    """The elements below a node of `gdal.ParseXMLString`, at any depth, in the order of the document."""
-    for element in node[2:]:
-        if element[0] == gdal.CXT_Element:
-            yield element
-            yield from elements_in(element)
+def dbf_encoding(layer: ogr.Layer) -> str:
+    """As the .cpg file or the header of a .dbf states it. Empty if neither does."""
+    stated = layer.GetMetadata("SHAPEFILE")
+    return str(stated.get("ENCODING_FROM_CPG") or stated.get("ENCODING_FROM_LDID", ""))

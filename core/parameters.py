@@ -1,302 +1,226 @@
-"""Parameters as people type them or as Python values, checked and made uniform.
+"""The parameters of the public functions. Each is declared once, in its function's signature.
 
-A function that may refuse its value takes the parameter's `name`, for its message.
+    @with_parameters(input=DEM)
+    def lower(input: RasterInput, *, depth: float = Number("Depth", "In the DEM's units.", 1, low=0)) -> None: ...
+
+The decorator puts the real defaults in place, and adds each parameter's help to the docstring. The QGIS dialog is
+built from the same declarations, under the keywords in upper case and in the order of the signature.
 """
 
 from __future__ import annotations
 
+import inspect
 import math
-import numbers
 import os
 import re
-import sys
-from collections.abc import Collection, Iterable, Mapping, Sized
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple, Union
+import textwrap
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, Union
 
-from .errors import TerraburnError
+from . import parsing
 from .installation import require_gdal_and_numpy
 
-## The choices of the enum parameters. Saved models hold these strings, and a new choice goes at the end.
-##
-## The default is 'auto' where there is one, and else the first.
-##
-## Those of the other burns' METHOD are in `burning.methods`, and those of the zonal STATISTICS in `statistics`.
+OutputPath = Union[str, "os.PathLike[str]"]
+Function = TypeVar("Function", bound=Callable[..., Any])
+# To a type checker, a declaration can stand as the default of a keyword of any type.
+if TYPE_CHECKING:
+    _AnyDefault = Any
+else:
+    _AnyDefault = object
+
+_DOCSTRING_WIDTH = 100
+_PROGRESS_HELP = "Called as progress(fraction, phase). If it returns False, the run raises Cancelled."
 
 
-BURN_STATISTICS = ("min", "max", "mean", "median", "percentile")
-SAMPLES = ("interior", "shoreline")
-CONNECTIVITIES = ("8", "4")
-APPLY = ("always", "lower", "raise")
-DATA_TYPES = ("same", "float32", "float64", "auto")
-MEASURES = ("auto", "ground", "map")
-Z_UNITS = ("auto", "m", "ft", "us-ft", "cm")
-BURN_CELL_RULES = ("center", "touched")
-ZONAL_CELL_RULES = (*BURN_CELL_RULES, "fraction", "auto")
-AREA_WEIGHTS = ("none", "m2", "ha", "km2", "auto")
-RESAMPLINGS = ("nearest", "bilinear", "average", "sum", "auto")
-BAND_LAYOUTS = ("columns", "rows")
-DIRECTIONS = ("auto", "drawn")
-RIVER_METHODS = ("cut", "fit")
+@dataclass(frozen=True)
+class Parameter(_AnyDefault):
+    label: str
+    help: str  # May have <b> and <i>.
+    default: Any = None
+    is_advanced: bool = False
+    after: str = ""  # The keyword that it follows in the dialog, where the signature cannot have that order.
+    is_required: bool = False  # Set for the arguments that have no default.
+    in_python: ClassVar[str] = ""  # What a script may give, where the keyword's type does not say it all.
+
+    def checked(self, name: str, value: Any) -> Any:
+        """The value in its one form. Unless a kind of parameter can tell that by itself, the plan does the checking."""
+        return value
 
 
-Number = Union[int, float]
-Interval = tuple[Number, Number]  # Both ends included.
+@dataclass(frozen=True)
+class Choice(Parameter):
+    # The words that the dialog shows, by the string that scripts and saved models hold. A new choice goes at the end.
+    # Messages and the manual name a choice by its string, so the words begin with it, or spell it out.
+    choices: Mapping[str, str] = field(default_factory=dict)
 
-LAYER_MARK = "|layername="  # Between a file and one of its layers, as in QGIS.
-_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-_WHOLE_NUMBERS = range(-(2**63), 2**64)  # All that a cell can hold.
-_DASHES = str.maketrans("\u2212\u2013", "--")  # The minus sign and the en dash, as word processors write them.
-
-
-class ClassValue(NamedTuple):
-    classes: Interval
-    value: float
+    def checked(self, name: str, value: Any) -> Any:
+        return parsing.choice(name, value, self.choices)
 
 
-def is_empty(value: object) -> bool:
-    if isinstance(value, str):
-        return not value.strip()
-    return value is None or (isinstance(value, Sized) and len(value) == 0)
+class Choices(Choice):
+    """Any number of them."""
+
+    def checked(self, name: str, value: Any) -> Any:
+        return [parsing.choice(name, one, self.choices) for one in parsing.names(value)]
 
 
-def is_zero(value: object) -> bool:
-    """Whether it is the number 0. The name of a field is not, nor is a sequence with a number for each feature."""
-    try:
-        return number("", value) == 0
-    except TerraburnError:
-        return False
+@dataclass(frozen=True)
+class Switch(Parameter):
+    default: Any = False
+
+    def checked(self, name: str, value: Any) -> Any:
+        return parsing.switch(name, value)
 
 
-def choice(name: str, value: object, choices: Collection[str]) -> str:
-    text = str(value).strip().lower()
-    if text not in choices:
-        raise TerraburnError(f"{name} cannot be '{value}'. Choose from: {', '.join(choices)}.")
-    return text
+@dataclass(frozen=True)
+class Number(Parameter):
+    """If it is left empty, it is the default, which may be None."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    decimals: int | None = None  # Those of the dialog's box, if its usual number would be too few.
+    check: Callable[[Any], Any] | None = None  # In place of the usual one, for other values or a better message.
+
+    def checked(self, name: str, value: Any) -> Any:
+        if parsing.is_empty(value):
+            return self.default
+        return self.check(value) if self.check else parsing.number(name, value, self.low, self.high)
 
 
-def switch(name: str, value: object) -> bool:
-    """Text is read, since `bool("False")` is true."""
-    if isinstance(value, str):
-        return choice(name, value, ("true", "false")) == "true"
-    return bool(value)
+class WholeNumber(Number):
+    def checked(self, name: str, value: Any) -> Any:
+        return self.default if value is None else parsing.whole_number(name, value, self.low, self.high)
 
 
-def file_name(name: str, value: object) -> str:
-    if not isinstance(value, (str, os.PathLike)):
-        raise TerraburnError(f"{name} cannot be of the type {type(value).__name__}. Give the path of a file.")
-    return str(os.fspath(value))
+@dataclass(frozen=True)
+class NumberPerFeature(Parameter):
+    """The plan reads and checks it, with `features.values.PerFeature`."""
+
+    of: str = ""  # The keyword of the features.
+    low: float = -math.inf
+    in_python = "A number, the name of a field, or a sequence with a number for each feature."
 
 
-def file_and_layer(source: str) -> tuple[str, str]:
-    """The parts of `file.gpkg|layername=lakes`. The layer is empty if none is named."""
-    path, _, layer = source.partition(LAYER_MARK)
-    return path, layer
+class Text(Parameter):
+    pass
 
 
-def absolute(path: str) -> str:
-    """A name that holds in any working directory. GDAL's connection strings keep their form."""
-    if os.path.exists(os.path.expanduser(path)):
-        return os.path.abspath(os.path.expanduser(path))
-    return re.sub(r'"([^"]+)"', lambda quoted: f'"{absolute(quoted[1])}"', path)
+class GdalOptions(Text):
+    in_python = "Also a list or a dict."
 
 
-def names(value: object) -> list[str]:
-    """A list of distinct names, also from `a,b` or `a;b`."""
-    items = re.split("[,;]", value) if isinstance(value, str) else _several(value)
-    stripped = (str(item).strip() for item in items)
-    return list(dict.fromkeys(name for name in stripped if name))
+class TextOrDict(Text):
+    in_python = "Text as in the dialog, or a dict."
 
 
-def number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> Number:
-    """A finite number. Whole numbers of up to 64 bits stay `int`, since such a label does not survive `float`."""
-    parsed = _read_number(name, value) if isinstance(value, str) else value
-    if isinstance(parsed, int) and abs(parsed) > sys.float_info.max:
-        raise TerraburnError(f"{name} has a number that is too large to compute with. Give one below 1e308.")
-    if not isinstance(parsed, numbers.Real) or not math.isfinite(parsed):
-        raise TerraburnError(f"{name}: '{value}' is not a number. Write one like 12 or -0.5.")
-    if not low <= float(parsed) <= high:
-        valid = f"from {low:g} to {high:g}" if high < math.inf else f"{low:g} or more"
-        raise TerraburnError(f"{name} is {parsed}, but must be {valid}.")
-    return int(parsed) if isinstance(parsed, numbers.Integral) and int(parsed) in _WHOLE_NUMBERS else float(parsed)
+class Folder(Parameter):
+    pass
 
 
-def whole_number(name: str, value: object, low: float, high: float = math.inf) -> int:
-    parsed = number(name, value, low, high)
-    if parsed != int(parsed):
-        raise TerraburnError(f"{name} is {value}, but must be a whole number.")
-    return int(parsed)
+class Raster(Parameter):
+    in_python = "A path, which may have * for a mosaic, or a gdal.Dataset or an xarray.DataArray."
 
 
-def number_list(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> list[Number]:
-    return [number(name, item, low, high) for item in _items(name, value)]
+class Rasters(Parameter):
+    in_python = "One or several paths, gdal.Datasets or xarray.DataArrays."
 
 
-def edges(name: str, value: object) -> list[Number]:
-    """Like `number_list`, but each may be `inf` or `-inf` too."""
-    return [_infinity(item) or number(name, item) for item in _items(name, value)]
+@dataclass(frozen=True)
+class Band(Parameter):
+    default: Any = 1
+    is_advanced: bool = True
+    of: str = ""  # The keyword of the raster.
 
 
-def intervals(name: str, value: object) -> list[Interval]:
-    """`1,3,10-12`, or a list of numbers, such strings and ranges."""
-    if isinstance(value, range) and value.step == 1:
-        value = [value]
-    return [_interval(name, item) for item in _items(name, value)]
+@dataclass(frozen=True)
+class Features(Parameter):
+    geometry: str = "any"  # Or "point", "line" or "polygon".
+    must_be_valid: bool = True  # If not, the setting of QGIS for invalid geometries does not apply.
+    in_python = "A path or a GeoDataFrame."
 
 
-def band_numbers(name: str, value: object, count: int) -> list[int]:
-    """`1,3,10-12` among `count` bands, each once and in the order given."""
-    if isinstance(value, range):
-        value = value[: count + 1]  # A longer one has a wrong number by then.
-    chosen: dict[int, None] = {}
-    for low, high in intervals(name, value):
-        for end in (low, high):
-            if end != int(end) or not 1 <= end <= count:
-                raise TerraburnError(f"{name}: there is no band {end}. Choose whole numbers from 1 to {count}.")
-        chosen.update(dict.fromkeys(range(int(low), int(high) + 1)))
-    if not chosen:
-        raise TerraburnError(f"{name} has no band. Give numbers like 1,3-5.")
-    return list(chosen)
+@dataclass(frozen=True)
+class Fields(Parameter):
+    of: str = ""  # The keyword of the features.
 
 
-def values_by_class(name: str, value: object) -> float | list[ClassValue]:
-    """One number for all classes, or `1:225.5,3:210`, or a dict. Classes come sorted."""
-    pairs: Iterable[tuple[object, object]]
-    if isinstance(value, Mapping):
-        pairs = value.items()
-    elif isinstance(value, str) and ":" in value:
-        pairs = _pairs(name, value)
-    else:
-        return float(number(name, value))
-    entries = sorted({ClassValue(_interval(name, key), float(number(name, level))) for key, level in pairs})
-    for earlier, later in zip(entries, entries[1:]):
-        _, earlier_end = earlier.classes
-        later_start, _ = later.classes
-        if later_start <= earlier_end:
-            raise TerraburnError(f"{name} gives class {later_start} more than one value. Keep one of them.")
-    return entries
+class Output(Parameter):
+    in_python: ClassVar[str] = "A path."
 
 
-def by_name(name: str, value: object) -> dict[str, object]:
-    """`year=1-22;driver=1,2`, or a dict. The values are left for the caller to parse."""
-    if is_empty(value):
-        return {}
-    if isinstance(value, Mapping):
-        return dict(value)
-    entries: dict[str, object] = {}
-    # A separator begins a new entry only if a name follows, since it may also stand between one entry's numbers.
-    for entry in re.split(r"[;\n](?=[^;\n]*=)", str(value).strip("; \n")):
-        key, equals, text = entry.rpartition("=")
-        if not equals or "=" in key or not text.strip():
-            raise TerraburnError(f"{name}: cannot read '{entry}'. Write it like first=1,2,3;second=4,5.")
-        if key.strip() in entries:
-            raise TerraburnError(f"{name} names '{key.strip()}' twice. Put its numbers in one list.")
-        entries[key.strip()] = text
-    return entries
+class RasterOutput(Output):
+    pass
 
 
-def _infinity(item: object) -> float | None:
-    """None if the item is anything else."""
-    match = re.fullmatch(r"([-+]?)(?:inf|infinity|\u221e)", str(item).translate(_DASHES).strip().lower())
-    return float(f"{match[1]}inf") if match else None
+class HtmlOutput(Output):
+    pass
 
 
-def _read_number(name: str, typed: str) -> Number | None:
-    """None if the text is no number."""
-    text = typed.translate(_DASHES).strip()
-    if re.fullmatch(r"[-+]?\d+,\d+", text):
-        raise _decimal_comma(name, text)
-    if not re.fullmatch(_NUMBER, text):
-        return None
-    # `int` itself refuses text of thousands of digits.
-    return int(Decimal(text)) if text.lstrip("+-").isdigit() else float(text)
+@dataclass(frozen=True)
+class TableOutput(Output):
+    geometry: str = ""  # As for `Features`, or empty if there may be none.
 
 
-def _pairs(name: str, text: str) -> list[tuple[str, str]]:
-    """The class and the value of each item of `1:225.5,3:210`."""
-    pairs = []
-    for item in _split(re.sub(r"\s*:\s*", ":", text)):
-        key, colon, level = item.partition(":")
-        if not colon and item.isdigit() and f",{item}" in text:
-            raise _decimal_comma(name, text.strip())
-        if not colon:
-            raise TerraburnError(f"{name}: '{item}' has no class. Write pairs like 1:225.5,3:210.")
-        pairs.append((key, level))
-    return pairs
+class ReportOutput(TableOutput):
+    """A table that is made only if it is asked for. The job's summary has it under the same name."""
 
-
-def _split(text: str) -> list[str]:
-    return [item for item in re.split(r"[,;\s]+", _joined_ranges(text).strip("[]")) if item]
-
-
-def _joined_ranges(text: str) -> str:
-    """A dash with a space after it joins a range; one that only has a space before it is a sign."""
-    return re.sub(r"\s*-\s+", "-", text.translate(_DASHES)).strip()
-
-
-def _items(name: str, value: object) -> Iterable[object]:
-    if not isinstance(value, str):
-        return _several(value)
-    separates_by_semicolons = ";" in value.strip("; ")
-    if separates_by_semicolons and re.search(r"\d,\d", value):
-        raise _decimal_comma(name, value.strip())
-    if _reads_with_decimal_commas(value):
-        raise TerraburnError(
-            f"{name}: '{value.strip()}' is ambiguous, since a comma in it may be a decimal comma or separate two "
-            "items. Use a decimal point, as in 2.5, and the same separator between all items."
-        )
-    return _split(value)
-
-
-def _reads_with_decimal_commas(text: str) -> bool:
-    """Whether spaces separate its items, and each comma between digits may belong to a number, as in `2,5 97,5`."""
-    items = [item.strip(",") for item in _joined_ranges(text).strip("[]; ").split() if item.strip(",")]
-    with_commas = [item for item in items if "," in item]
-    decimal = r"[-+]?\d+(?:,\d+)?(?:[eE][-+]?\d+)?"
-    are_numbers = all(re.fullmatch(f"{decimal}(?:-{decimal})?", item) for item in with_commas)
-    return len(items) > 1 and bool(with_commas) and are_numbers
-
-
-def _several(value: object) -> Iterable[object]:
-    """From no value, one, or a collection."""
-    if value is None:
-        return []
-    # Bytes would be taken for a list of their codes, and an array of no dimensions cannot be iterated.
-    is_single = isinstance(value, (bytes, bytearray)) or getattr(value, "ndim", None) == 0
-    return value if isinstance(value, Iterable) and not is_single else [value]
-
-
-def _interval(name: str, item: object) -> Interval:
-    ends = (item, item)
-    if isinstance(item, range) and item.step == 1:
-        ends = (item.start, item.stop - 1)
-    elif isinstance(item, str) and (
-        match := re.fullmatch(rf"\s*({_NUMBER})\s*-\s*({_NUMBER})\s*", item.translate(_DASHES))
-    ):
-        ends = (match[1], match[2])
-    low, high = (number(name, end) for end in ends)
-    if low > high:
-        raise TerraburnError(f"{name}: the range '{item}' runs backwards. Write {high}-{low}.")
-    return low, high
-
-
-def _decimal_comma(name: str, text: str) -> TerraburnError:
-    return TerraburnError(
-        f"{name}: '{text}' seems to hold a decimal comma. Use a decimal point, as in 225.5: commas separate items."
-    )
+    in_python = "A path, or True to get the table in the summary only."
 
 
 class Options:
-    """A job's keywords as the user gave them, unchecked, each as an attribute."""
+    """The arguments of a call, as attributes. Each is checked by its declaration when the plan reads it."""
 
-    def __init__(self, keywords: Mapping[str, object]) -> None:
+    def __init__(self, function: Callable[..., Any], arguments: Mapping[str, object]) -> None:
         require_gdal_and_numpy()  # Here, since every job begins with its options.
-        vars(self).update(keywords)
+        self._parameters, self._arguments = parameters_of(function), dict(arguments)
 
-    if TYPE_CHECKING:
-
-        def __getattr__(self, keyword: str) -> Any: ...
+    def __getattr__(self, keyword: str) -> Any:
+        if keyword.startswith("_") or keyword not in self._parameters:
+            raise AttributeError(f"The function declares no parameter '{keyword}'.")
+        return self._parameters[keyword].checked(keyword.upper(), self._arguments[keyword])
 
     @property
     def fills_are_missing(self) -> bool:
-        return not switch("KEEP_FILL_VALUES", self.keep_fill_values)
+        return not self.keep_fill_values
+
+
+def with_parameters(**required: Parameter) -> Callable[[Function], Function]:
+    """Decorates a public function. It is given the declarations of the arguments that have no default."""
+
+    def decorate(function: Any) -> Any:
+        declared = {}
+        for keyword, argument in inspect.signature(function).parameters.items():
+            if argument.default is argument.empty:
+                declared[keyword] = replace(required[keyword], is_required=True)
+            elif keyword != "progress":
+                declared[keyword] = argument.default
+        function.__defaults__ = tuple(parameter.default for parameter in function.__defaults__ or ())
+        for keyword in function.__kwdefaults__.keys() & declared:
+            function.__kwdefaults__[keyword] = declared[keyword].default
+        function.__doc__ = f"{inspect.getdoc(function)}\n\n{_documentation(declared)}"
+        function.parameters = declared
+        return function
+
+    return decorate
+
+
+def parameters_of(function: Any) -> dict[str, Parameter]:
+    """By keyword, in the order of the signature. `progress` is not among them."""
+    return function.parameters
+
+
+def _documentation(declared: Mapping[str, Parameter]) -> str:
+    """In numpy's style."""
+    texts = {keyword: _description(parameter) for keyword, parameter in declared.items()}
+    lines = ["Parameters", "----------"]
+    for keyword, text in (texts | {"progress": _PROGRESS_HELP}).items():
+        lines += [keyword, textwrap.indent(textwrap.fill(text, _DOCSTRING_WIDTH), "    ")]
+    return "\n".join(lines)
+
+
+def _description(parameter: Parameter) -> str:
+    sentences = [f"{parameter.label}.", re.sub("</?[bi]>", "", parameter.help), parameter.in_python]
+    if isinstance(parameter, Choice):
+        sentences.append(f"Choices: {', '.join(parameter.choices)}.")
+    return " ".join(filter(None, sentences))

@@ -3,21 +3,12 @@
 import os
 import uuid
 from collections import Counter
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
-from helpers import UTM, reference, sweep
-
-
-def crossed(*axes):
-    """Every combination of the axes' values. Just enough are quick for each value to occur, and the rest are sweeps."""
-    axes = [list(axis) for axis in axes]
-    quick = {tuple(step % len(axis) for axis in axes) for step in range(max(map(len, axes)))}
-    places = product(*(range(len(axis)) for axis in axes))
-    return [values if place in quick else sweep(*values) for place, values in zip(places, product(*axes))]
+from helpers import UTM, reference
 
 
 def placed(cells, name="v", crs=UTM, **attributes):

@@ -27,7 +27,7 @@ def moved(x, y, source, target):
     return transformer(source, target).transform(x, y)
 
 
-class Sheet(NamedTuple):
+class MapGrid(NamedTuple):
     """A grid."""
 
     crs: str
@@ -37,13 +37,13 @@ class Sheet(NamedTuple):
     @staticmethod
     def around(crs, longitude, latitude, cell, shape):
         x, y = moved(longitude, latitude, LAT_LON, crs)
-        return Sheet(crs, (x - cell * shape[1] / 2, cell, 0, y + cell * shape[0] / 2, 0, -cell), shape)
+        return MapGrid(crs, (x - cell * shape[1] / 2, cell, 0, y + cell * shape[0] / 2, 0, -cell), shape)
 
     def to_map(self, columns, rows):
         x, a, b, y, c, d = self.transform
         return x + a * columns + b * rows, y + c * columns + d * rows
 
-    def carried_back(self, crs, across=0.5, down=0.5):
+    def in_crs(self, crs, across=0.5, down=0.5):
         """The same point of every cell, in another CRS."""
         rows, columns = np.indices(self.shape)
         return moved(*self.to_map(columns + across, rows + down), self.crs, crs)
@@ -52,7 +52,7 @@ class Sheet(NamedTuple):
         """Whether each centre comes back from latitude and longitude."""
         rows, columns = np.indices(self.shape)
         there = self.to_map(columns + 0.5, rows + 0.5)
-        across, down = np.nan_to_num(np.subtract(moved(*self.carried_back(LAT_LON), LAT_LON, self.crs), there), nan=1e9)
+        across, down = np.nan_to_num(np.subtract(moved(*self.in_crs(LAT_LON), LAT_LON, self.crs), there), nan=1e9)
         period = PERIODS.get(self.crs, 1e10)
         return (np.abs((across + period / 2) % period - period / 2) < 100) & (np.abs(down) < 100)
 
@@ -67,25 +67,25 @@ def holds(geometry, crs, x, y):
     return np.any([shapely.intersects_xy(geometry, x + turn * PERIODS.get(crs, 0), y) for turn in turns], axis=0)
 
 
-def differing_cells(found, sheet, geometry, crs, among=True):
+def differing_cells(found, map_grid, geometry, crs, among=True):
     """How many cells differ from the oracle. A centre within a millionth of a cell of an edge may go either way."""
     nudges = [(0.5, 0.5), (0.5 + 1e-6, 0.5), (0.5 - 1e-6, 0.5), (0.5, 0.5 + 1e-6), (0.5, 0.5 - 1e-6)]
-    differs = np.broadcast_to(among, sheet.shape)
+    differs = np.broadcast_to(among, map_grid.shape)
     for nudge in nudges:
         if differs.any():
-            differs = differs & (found != holds(geometry, crs, *_in_crs(sheet, crs, *nudge)))
+            differs = differs & (found != holds(geometry, crs, *_in_crs(map_grid, crs, *nudge)))
     return differs.sum()
 
 
 @lru_cache(maxsize=5)
-def _in_crs(sheet, crs, across, down):
-    return sheet.carried_back(crs, across, down)
+def _in_crs(map_grid, crs, across, down):
+    return map_grid.in_crs(crs, across, down)
 
 
-def found_cells(sheet, geometries, crs, name="zones.gpkg", **keywords):
+def found_cells(map_grid, geometries, crs, name="zones.gpkg", **keywords):
     """The weight that zonal statistics gives each cell in each zone, and its warnings but that of zones off it."""
-    size = np.prod(sheet.shape)
-    numbers = raster("cell.tif", np.arange(size).reshape(sheet.shape), "i4", None, sheet.transform, sheet.crs)
+    size = np.prod(map_grid.shape)
+    numbers = raster("cell.tif", np.arange(size).reshape(map_grid.shape), "i4", None, map_grid.transform, map_grid.crs)
     zones = vector(name, geometries, crs, zone=list(range(len(geometries))))
     table = zonal_statistics(groupers=numbers, zones=zones, **{"cell_rule": "center", **keywords})
     has_cells = table["cells"] > 0
@@ -93,12 +93,12 @@ def found_cells(sheet, geometries, crs, name="zones.gpkg", **keywords):
     weights[table["zone"][has_cells], np.ma.getdata(table["cell"])[has_cells]] = table["cells"][has_cells]
     others = [text for text in table.warnings if not re.match(r"No zone has a cell|\d+ zone.* reach beyond", text)]
     assert len(table.warnings) - len(others) <= 1
-    return weights.reshape(-1, *sheet.shape), others
+    return weights.reshape(-1, *map_grid.shape), others
 
 
-def geodesic_areas(sheet, points_per_side=16):
+def geodesic_areas(map_grid, points_per_side=16):
     """Of each cell, from its outline."""
     rising, ones = np.arange(points_per_side) / points_per_side, np.ones(points_per_side)
     outline = zip(np.r_[rising, ones, 1 - rising, 0 * ones], np.r_[0 * ones, rising, ones, 1 - rising])
-    rings = np.array([sheet.carried_back(LAT_LON, *point) for point in outline]).reshape(4 * points_per_side, 2, -1)
-    return np.abs([WGS84.polygon_area_perimeter(*ring)[0] for ring in rings.transpose(2, 1, 0)]).reshape(sheet.shape)
+    rings = np.array([map_grid.in_crs(LAT_LON, *point) for point in outline]).reshape(4 * points_per_side, 2, -1)
+    return np.abs([WGS84.polygon_area_perimeter(*ring)[0] for ring in rings.transpose(2, 1, 0)]).reshape(map_grid.shape)

@@ -1,7 +1,7 @@
 """Making and reading the files that tests work on. By default, cells are 1 m and a vertex (x, -y) is in cell (y, x)."""
 
-import itertools
 import os
+from itertools import chain, product
 from pathlib import Path
 
 import numpy as np
@@ -27,11 +27,31 @@ def seeds(quick, wide):
 
 
 def combinations(*axes):
-    """All combinations of some lists of values. The quick run has just enough of them to meet each value once."""
+    """All combinations of the axes' values. The quick run has just enough of them to meet each value once."""
+    axes = [list(axis) for axis in axes]
     quick = {tuple(step % len(axis) for axis in axes) for step in range(max(map(len, axes)))}
-    all_places = itertools.product(*(range(len(axis)) for axis in axes))
-    values = {places: [axis[place] for axis, place in zip(axes, places)] for places in all_places}
-    return [row if places in quick else sweep(*row) for places, row in values.items()]
+    all_places = product(*(range(len(axis)) for axis in axes))
+    return [pytest.param(*row) if places in quick else sweep(*row) for places, row in zip(all_places, product(*axes))]
+
+
+def each_value_once(test):
+    """Goes above several `parametrize` marks, and runs their `combinations`."""
+    marks = [mark for mark in test.pytestmark if mark.name == "parametrize"]
+    test.pytestmark = [mark for mark in test.pytestmark if mark.name != "parametrize"]
+    names, indirect, axes = [], [], []
+    for mark in marks:
+        own_names, values = mark.args
+        if isinstance(own_names, str):
+            own_names, values = [own_names], [(value,) for value in values]
+        names += own_names
+        indirect += own_names if mark.kwargs.get("indirect") else []
+        axes.append(values)
+    cases = [pytest.param(*chain(*case.values), marks=case.marks) for case in combinations(*axes)]
+    return pytest.mark.parametrize(names, cases, indirect=indirect)(test)
+
+
+# For a test that has no other parameter.
+any_tiling = pytest.mark.parametrize("tile_size", [sweep(1), 2, sweep(3), sweep(None)])
 
 
 def reference(crs):

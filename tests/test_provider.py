@@ -1,7 +1,10 @@
+import ast
 import inspect
 import re
 import subprocess
 import sys
+from functools import cache
+from graphlib import TopologicalSorter
 
 import pytest
 from qgis.core import QgsApplication
@@ -56,42 +59,66 @@ def test_loading_the_plugin_imports_no_numba(child_environment):
     assert result.stdout.split() == ["5", "False"]
 
 
-# What each package of `core` may import, beside the modules that lie directly in `core`.
-BELOW = {
-    "kernels": "",
-    "earth": "",
-    "tables": "",
-    "rasters": "earth",
-    "features": "earth tables",
-    "writing": "earth tables rasters",
-    "engine": "kernels earth tables rasters features",
-    "checkpoints": "earth rasters features writing engine",
-    "burning": "kernels earth tables rasters features writing engine checkpoints",
-    "rivers": "kernels earth tables rasters features writing engine burning",
-    "zonal": "kernels earth tables rasters features writing engine checkpoints",
-    "setup": "burning rivers zonal",
-}
+# Each package of `core` may import those on earlier lines, and the modules that lie directly in `core`.
+LAYERS = [
+    ["kernels"],
+    ["geo"],
+    ["rasters"],
+    ["outputs"],
+    ["tables"],
+    ["features"],
+    ["engine"],
+    ["dem"],
+    ["burning", "rivers", "zonal"],
+    ["setup"],
+]
 
 
-@pytest.mark.parametrize("package", BELOW)
-def test_packages_import_only_those_below(package):
-    imported = set()
-    for path in (ROOT / "core" / package).rglob("*.py"):
-        dots = "." * len(path.relative_to(ROOT / "core").parts)
-        imported.update(re.findall(rf"^\s*from {re.escape(dots)}(\w+)", path.read_text(), re.MULTILINE))
-    assert (imported & BELOW.keys()) - {package} <= set(BELOW[package].split())
+@cache
+def imports():
+    """For each module of the plugin, those of the plugin that it imports, anywhere in its file."""
+    paths = [*(ROOT / "core").rglob("*.py"), *(ROOT / "algorithms").rglob("*.py")]
+    files = {path.relative_to(ROOT).with_suffix("").parts: path for path in paths}
+    found = {module: set() for module in files}
+    for module, path in files.items():
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and node.level:
+                origin = (*module[: -node.level], *filter(None, (node.module or "").split(".")))
+                found[module] |= {origin, *((*origin, name.name) for name in node.names)} & files.keys()
+    return found
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert len(list(TopologicalSorter(imports()).static_order())) == len(imports())
+
+
+def test_packages_import_only_those_below():
+    ranks = {package: rank for rank, packages in enumerate(LAYERS, 1) for package in packages}
+    assert ranks.keys() == {path.parent.name for path in (ROOT / "core").glob("*/__init__.py")}
+    upward = [
+        (module, other)
+        for module, others in imports().items()
+        for other in others
+        if module[0] == "core" and module[1] not in ("__init__", other[1])
+        if other[1] in ranks and ranks[other[1]] >= ranks.get(module[1], 0)
+    ]
+    assert upward == []
 
 
 @pytest.mark.parametrize(
-    ("folder", "forbidden"),
+    ("folder", "exception", "forbidden"),
     [
-        ("core", r"qgis|algorithms"),
-        *((f"core/{package}", r"\bnumba") for package in BELOW if package != "kernels"),
-        ("core/kernels", r"osgeo"),
-        ("algorithms", r"PyQt[56]|numba|kernels|QVariant\b|qgis\.gui|desktop"),
-        ("desktop", r"PyQt[56]|numba|kernels"),
+        ("core", None, r"qgis|algorithms"),
+        ("core", "kernels", r"\b(numba|llvmlite)"),
+        ("core", "dask", r"(?<![.\w])(dask|distributed)"),
+        ("core/kernels", None, r"osgeo"),
+        ("algorithms", None, r"PyQt[56]|numba|kernels|QVariant\b"),
+        ("algorithms", "desktop", r"qgis\.gui|desktop"),
     ],
 )
-def test_imports_point_one_way(folder, forbidden):
-    lines = [line for path in (ROOT / folder).rglob("*.py") for line in path.read_text().splitlines()]
-    assert [line for line in lines if re.match(rf"\s*(from|import) [^#]*({forbidden})", line)] == []
+def test_imports_point_one_way(folder, exception, forbidden):
+    paths = [path for path in (ROOT / folder).rglob("*.py") if exception not in path.relative_to(ROOT).parts]
+    lines = [line for path in paths for line in path.read_text().splitlines()]
+    assert [
+        line for line in lines if re.match(r"\s*(from \S+ import|import) ", line) and re.search(forbidden, line)
+    ] == []

@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ..declare import (
+from ..dem import parameters as dem
+from ..dem.edit import BurnSummary
+from ..engine import job
+from ..features.opening import FeatureInput
+from ..features.values import FeatureValue
+from ..feedback import Feedback, Progress
+from ..outputs.format import CreationOptions
+from ..parameters import (
     Band,
     Choice,
     Features,
@@ -20,31 +27,15 @@ from ..declare import (
     TextOrDict,
     with_parameters,
 )
-from ..dem import parameters as dem
-from ..dem.edit import BurnSummary
-from ..engine import job
-from ..features.opening import FeatureInput
-from ..features.values import FeatureValue
-from ..feedback import Feedback, Progress
-from ..outputs.format import CreationOptions
 from ..rasters.opening import RasterInput
-from .methods import DEFAULT_PERCENTILE, FEATURE_METHODS, MASK_METHODS, Method
-from .methods import Parameter as Setting
+from .methods import DEFAULT_PERCENTILE, FEATURE_METHODS, MASK_METHODS, Method, Setting
 from .plan import plan_feature_burn, plan_mask_burn
 from .run import run
-
-_LABELS = {
-    "statistic": "Statistic: flatten each region to a level of the DEM",
-    "constant": "Constant: write the burn value",
-    "relative": "Relative: lower the DEM by the burn value",
-    "z": "Z: write the heights of the geometry",
-    "ends": "Ends: run each line straight between its ends",
-}
 
 
 def _method(methods: Mapping[str, Method]) -> Choice:
     help_text = " ".join(f"<b>{name}</b>: {method.help}" for name, method in methods.items())
-    return Choice("Method", help_text, "statistic", choices={name: _LABELS[name] for name, method in methods.items()})
+    return Choice("Method", help_text, "statistic", choices={name: method.label for name, method in methods.items()})
 
 
 def _for_methods(label: str, setting: Setting, methods: Mapping[str, Method]) -> str:

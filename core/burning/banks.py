@@ -18,18 +18,31 @@ from osgeo import gdal, ogr
 from ..engine.runner import Runner, run_here
 from ..features.source import Features
 from ..feedback import Feedback, stop_if_over
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 from ..geo import crs
 from ..geo.geometry import bytes_in, linear_wkb, linear_wkbs, parts_of
 from ..geo.grid import Grid, Window
 from ..geo.measures import cell_metres
-from ..kernels.geometry.lines import SEGMENT_OWNER, swept
+from ..kernels.geometry.lines import SEGMENT_OWNER, rasterize_lines
 from ..kernels.geometry.nearest import nearest
 from ..kernels.geometry.outlines import united_outlines
-from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes, combined, concatenated, portions
+from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes, combined, concatenated
 from ..kernels.geometry.wkb import from_wkb
 from ..kernels.paint import AND_THE_RIM
-from ..kernels.runs import END, ID, ROW, START, holds, move, ranges, relabelled, runs_before, single_cells, without
+from ..kernels.runs import (
+    END,
+    ID,
+    ROW,
+    START,
+    holds,
+    move,
+    portions,
+    ranges,
+    relabelled,
+    runs_before,
+    single_cells,
+    without,
+)
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import highest_by, lowest_by, occurring
 from .lines import NearestSearch, TileSegments, cells_among, distinct_cells, grouped
@@ -124,7 +137,7 @@ class _DistanceSearch:
 
     def __init__(self, segments: TileSegments, groups: np.ndarray | None = None) -> None:
         buffers = segments.buffers
-        self._points, self._ruler, self._groups = segments.points, segments.ruler, groups
+        self._points, self._metric, self._groups = segments.points, segments.metric, groups
         group_of_owner = grouped(buffers.regions, groups)
         drawn = np.flatnonzero(occurring(segments.pieces[:, SEGMENT_OWNER], len(buffers.radii)))
         codes = keys.pack([group_of_owner[drawn], buffers.is_outline[drawn].view(np.uint8), buffers.radii[drawn]])
@@ -158,7 +171,7 @@ class _DistanceSearch:
     def _to_kinds(self, runs: np.ndarray, window: Window) -> Distances:
         """For runs that have the kind as id. The metres are negative within a line."""
         lengths = runs[:, END] - runs[:, START]
-        metres = nearest(self._points, self._pieces, runs, self._ruler, window).metres
+        metres = nearest(self._points, self._pieces, runs, self._metric, window).metres
         metres -= self._radii[runs[:, ID]].repeat(lengths)
         return Distances(metres, self._is_outline[runs[:, ID]].repeat(lengths) & np.isfinite(metres))
 
@@ -184,7 +197,7 @@ class _DistanceSearch:
         if window not in self._reached:
             shares_group = self._kind_counts[self._group_of_kind] > 1
             pieces = self._pieces[shares_group[self._pieces[:, SEGMENT_OWNER]]]
-            runs = swept(self._points, pieces, self._reaches, self._ruler, False, window, rough=True)
+            runs = rasterize_lines(self._points, pieces, self._reaches, self._metric, False, window, rough=True)
             self._reached[window] = runs, np.searchsorted(runs[:, ID], np.arange(len(self._reaches) + 1))
         return self._reached[window]
 
@@ -257,7 +270,10 @@ def outline_of_union(wkbs: Sequence[bytes], crack: float) -> bytes:
 
     Pieces seldom fit exactly, so two that are less than `crack` apart count as touching.
     """
-    with guarded("unite the polygons of a region", "Repair the layer with Fix geometries."), gdal.quiet_errors():
+    with (
+        translating_errors("unite the polygons of a region", "Repair the layer with Fix geometries."),
+        gdal.quiet_errors(),
+    ):
         pieces = ogr.Geometry(ogr.wkbMultiPolygon)
         for wkb in wkbs:
             for polygon in _polygons_in(ogr.CreateGeometryFromWkb(linear_wkb(wkb))):

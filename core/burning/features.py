@@ -21,13 +21,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dem.paint import check_rounding
-from ..dem.plan import outline_of_features
+from ..dem.plan import sample_report_of_features
 from ..dem.z_unit import heights_per_z
 from ..engine.groups import Groups
 from ..engine.runner import Runner
+from ..engine.seams import shared_numbers
 from ..engine.tiling import LazyTiles, Tile, Tiling
+from ..features.dxf import with_areas
 from ..features.placing import Failures, Placer, Widths, near_owners, shapes_of, within
-from ..features.source import Features, batches_of, with_areas
+from ..features.source import Features, batches_of
 from ..features.values import fields_of
 from ..feedback import Feedback
 from ..gdal_utils import writing
@@ -46,7 +48,7 @@ from .lines import Buffers, Topology, topology_of
 from .methods import LineMethod
 from .plan import BurnPlan, FeaturePlan
 from .rasterize import Rasterizer, TileFeatures, TileStore
-from .regions import FeatureGroups, RegionsIn, shared_numbers
+from .regions import FeatureGroups, RegionsIn
 from .report import feature_report
 
 SHORE_REACH = 1.5  # In cells: one for the shore, and a half to spare for a vertex on a cell's border.
@@ -126,7 +128,7 @@ class FeatureSurvey:
         count = 0
         with closing(batches_of(layer.source, fields, feedback, as_one)) as batches:
             for features in batches:  # Every feature passes here once, before the runner's first pass.
-                self._runner.journal.depend_on(features)
+                self._runner.checkpoint.depend_on(features)
                 count += len(features.geometries)
                 batch = self._checked(features, is_whole_layer=as_one)
                 queue.add(batch)
@@ -138,7 +140,7 @@ class FeatureSurvey:
         if plan.reports:
             self._reported = batch.groups.as_features(batch.features)
         if plan.report_destination and plan.report_destination.is_converted:
-            check_table(plan.report_destination, outline_of_features(self._reported, self._copied_fields))
+            check_table(plan.report_destination, sample_report_of_features(self._reported, self._copied_fields))
 
     def _checked(self, features: Features, is_whole_layer: bool) -> _FeatureBatch:
         rule, layer, feedback = self._plan.rule, self._layer, self._feedback
@@ -238,8 +240,8 @@ class FeatureSurvey:
         )
 
     def _lengths(self) -> Lengths:
-        earth = self._plan.earth
-        return earth.lengths(self._feedback) if self._dimensions.widest > 0 else earth.rough_lengths()
+        measures = self._plan.measures
+        return measures.lengths(self._feedback) if self._dimensions.widest > 0 else measures.rough_lengths()
 
     def _buffers(self, batch: _FeatureBatch, topology: Topology | None) -> tuple[Buffers, Widths]:
         dimensions, regions = batch.dimensions, batch.groups.region_of_feature

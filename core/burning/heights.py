@@ -18,10 +18,10 @@ from ..errors import TerraburnError
 from ..features.placing import Placer, near_owners
 from ..feedback import Feedback
 from ..geo.grid import Grid, Window
-from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, portions_of_runs
-from ..kernels.runs import ID, ROW, START, cut_to, holds, moved, single_cells, union, without
+from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines
+from ..kernels.runs import ID, ROW, START, cut_to, holds, moved, portions_of_runs, single_cells, union, without
 from ..kernels.statistics.summaries import highest_by, lowest_by, occurring
-from ..rasters.band import FILL_VALUES
+from ..rasters.nodata import FILL_VALUES
 from ..rasters.source import read_values_at
 from .lines import NearestSearch, TileSegments, Topology, end_vertices, place_numbers
 

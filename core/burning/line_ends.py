@@ -20,8 +20,9 @@ from ..features.source import Features
 from ..feedback import Feedback, QuietFeedback
 from ..geo import crs
 from ..geo.grid import Grid, Window
-from ..geo.measures import Earth
-from ..kernels.geometry.lines import metres_along_paths, segments, swept
+from ..geo.measures import Measures
+from ..kernels.geometry.lines import rasterize_lines, segments
+from ..kernels.geometry.metric import metres_along_paths
 from ..kernels.geometry.shapes import OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, vertex_counts
 from ..kernels.runs import bounds, move
 from ..kernels.statistics.summaries import extremes, occurring
@@ -125,7 +126,7 @@ class LineEnds:
         """For each point, the lowest value among its own cell and those within its radius; NaN if all are missing."""
         plan, feedback = self.plan, self.feedback
         grid = plan.dem.grid
-        lengths = plan.earth.lengths(feedback) if radii.any() else plan.earth.rough_lengths()
+        lengths = plan.measures.lengths(feedback) if radii.any() else plan.measures.rough_lengths()
         widths = Widths(radii * _ROUNDING, lengths)
         placer = Placer(self.features, self.layer.source.name, grid, feedback, widths)
         dots = as_lines(points[:, None].copy())  # Placing overwrites them.
@@ -149,8 +150,8 @@ def _lowest_in_tile(
     """A task. The owners of a tile's points, and the lowest value that each has around it in this tile."""
     window = tiling.window(tile.index)
     points, owners = locally_owned(tile.payload)
-    ruler = widths.lengths.ruler(window, points.widest_margin())
-    runs = swept(points.points, segments(points), widths.radii[owners], ruler, False, window)
+    metric = widths.lengths.metric(window, points.widest_margin())
+    runs = rasterize_lines(points.points, segments(points), widths.radii[owners], metric, False, window)
     if not len(runs):
         return owners, np.full(len(owners), np.nan)
     top, left, bottom, right = bounds(runs)
@@ -176,10 +177,10 @@ def _metres_along(lines: Shapes, ends_on_dem: np.ndarray, system: str, measure: 
     columns, rows = (int(extent / size) + 1 for extent in high - low)
     grid = Grid(rows, columns, (low[0], size, 0.0, low[1], 0.0, size), system)
     quiet = QuietFeedback()
-    ruler = Earth(grid, measure, quiet).lengths(quiet).ruler(grid.window, 0)
+    metric = Measures(grid, measure, quiet).lengths(quiet).metric(grid.window, 0)
     # A vertex that is no number or absurdly far must only do no harm here, since placing reports its feature.
     in_cells = np.nan_to_num(points - low).clip(-_ABSURD, _ABSURD) / size
-    return metres_along_paths(in_cells, lines.paths, ruler)
+    return metres_along_paths(in_cells, lines.paths, metric)
 
 
 class _Chains(NamedTuple):

@@ -24,11 +24,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.tiling import Lazy
+from ..engine.tiling import LazySequence
 from ..geo.grid import Window
-from ..geo.measures import Ruler
-from ..kernels.geometry.lines import SEGMENT_MARGIN, SEGMENT_OWNER, swept
-from ..kernels.geometry.nearest import Places, nearest
+from ..kernels.geometry.lines import SEGMENT_MARGIN, SEGMENT_OWNER, rasterize_lines
+from ..kernels.geometry.metric import SampledMetric
+from ..kernels.geometry.nearest import NearestPoints, nearest
 from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, X, Y, vertex_counts
 from ..kernels.runs import END, START, counting_up, first_cells_among, no_runs, ranges, relabelled, runs_before, union
 from ..kernels.statistics import keys
@@ -56,7 +56,7 @@ class TileSegments:
 
     points: np.ndarray  # They must have Z for any question but `cells_within`.
     pieces: np.ndarray  # From the kernel `segments`.
-    ruler: Ruler
+    metric: SampledMetric
     buffers: Buffers
 
     def cells_within(self, radii: np.ndarray, window: Window, touched: bool = False) -> np.ndarray:
@@ -68,14 +68,16 @@ class TileSegments:
         reaches = self.buffers.reaches
         shares = np.divide(radii, reaches, out=np.ones(len(radii)), where=radii < reaches)
         pieces[:, SEGMENT_MARGIN] = np.ceil(pieces[:, SEGMENT_MARGIN] * shares[pieces[:, SEGMENT_OWNER]])
-        return by_region(swept(self.points, pieces, radii, self.ruler, touched, window), self.buffers, window)
+        return by_region(
+            rasterize_lines(self.points, pieces, radii, self.metric, touched, window), self.buffers, window
+        )
 
     def search(self, among: np.ndarray, groups: np.ndarray | None = None) -> NearestSearch:
         """On the owners that `among` marks."""
         pieces = self.pieces[among[self.pieces[:, SEGMENT_OWNER]]]
         pieces[:, SEGMENT_OWNER] = grouped(self.buffers.regions, groups)[pieces[:, SEGMENT_OWNER]]
         return NearestSearch(
-            self.points, pieces[np.argsort(pieces[:, SEGMENT_OWNER], kind="stable")], self.ruler, groups
+            self.points, pieces[np.argsort(pieces[:, SEGMENT_OWNER], kind="stable")], self.metric, groups
         )
 
 
@@ -84,14 +86,14 @@ class NearestSearch(NamedTuple):
 
     points: np.ndarray
     pieces: np.ndarray  # Owned by their region or group, and sorted by that.
-    ruler: Ruler
+    metric: SampledMetric
     groups: np.ndarray | None
 
-    def nearest(self, runs: np.ndarray, window: Window) -> Places:
+    def nearest(self, runs: np.ndarray, window: Window) -> NearestPoints:
         """For the cells of `single_cells(runs)`."""
         distinct, cells = distinct_cells(runs, self.groups, window)
-        found = nearest(self.points, self.pieces, distinct, self.ruler, window)
-        return Places(*(column[cells] for column in found))
+        found = nearest(self.points, self.pieces, distinct, self.metric, window)
+        return NearestPoints(*(column[cells] for column in found))
 
 
 def distinct_cells(
@@ -222,7 +224,7 @@ def _likely_pairs(ends: np.ndarray, headings: np.ndarray, radii: np.ndarray) -> 
         first, second = pairs_down_to(rank).T
         return bool(((headings[first] * headings[second]).sum(axis=1) < SHARPEST_BEND).any())
 
-    return pairs_down_to(bisect_left(Lazy(range(len(least_radii) - 1), has_open_pair), True))
+    return pairs_down_to(bisect_left(LazySequence(range(len(least_radii) - 1), has_open_pair), True))
 
 
 def _opposite_pairs(ends: np.ndarray, headings: np.ndarray) -> np.ndarray:

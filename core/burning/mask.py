@@ -16,7 +16,7 @@ import numpy as np
 from ..dem.plan import DemPlan
 from ..engine.groups import Groups
 from ..engine.runner import Runner
-from ..engine.seams import UNJOINED, Joined, Perimeter, join
+from ..engine.seams import NOT_SHARED, UNJOINED, Joined, TileEdges, join
 from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..errors import TerraburnError
 from ..feedback import Feedback
@@ -25,13 +25,14 @@ from ..kernels import labels
 from ..kernels.runs import ID, ROW, START, whole_rows
 from ..kernels.splitting import Splitter
 from ..kernels.statistics.keys import gather
-from ..parameters import Interval, Options, intervals, is_empty, number, values_by_class
+from ..parameters import Options
+from ..parsing import Interval, intervals, is_empty, values_by_class
 from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells, buffer_type
 from ..rasters.source import RasterSource
 from ..tables.columns import Contents
-from .methods import Method, Parameter, Rule
-from .regions import NOT_SHARED, RegionsIn, TileRegions
+from .methods import Method, Rule, Setting
+from .regions import RegionsIn, TileRegions
 from .report import mask_report
 
 
@@ -65,8 +66,8 @@ class Selection:
         starts = sorted((low, entry.value) for entry in by_class for low in band.value_set([entry.classes]).lows)
         self._lows = np.array([low for low, _ in starts], buffer_type(band.dtype))
         self._with_amount = None  # The classes that have one, unless all have the same.
-        if method.amount is Parameter.OFFSET:
-            amounts = [number("OFFSET", options.offset)]
+        if method.amount is Setting.OFFSET:
+            amounts = [options.offset]
         elif burn_values is None:
             raise TerraburnError(
                 f"METHOD '{method.name}' needs BURN_VALUES: one number, or one per class like 1:225.5,3:210."
@@ -132,8 +133,8 @@ class MaskSurvey:
         if self._tells_regions_apart:
             feedback.phase("Finding regions", 0.15)
             items = LazyTiles(plan.tiling, indexes, int, reading=[regions.mask.source])
-            perimeters = filter(None, runner.map(partial(labeller.edges, plan.tiling), items))
-            tiles, self.shared_count = join(plan.tiling, perimeters, rule.reach, rule.samples_the_shore)
+            all_edges = filter(None, runner.map(partial(labeller.edges, plan.tiling), items))
+            tiles, self.shared_count = join(plan.tiling, all_edges, rule.reach, rule.samples_the_shore)
         else:
             tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
             self.shared_count = 0
@@ -189,7 +190,7 @@ class _Labeller:
             regions.keys = [_names(labelled, shared, window), labelled.classes]
         return regions
 
-    def edges(self, tiling: Tiling, index: int) -> Perimeter | None:
+    def edges(self, tiling: Tiling, index: int) -> TileEdges | None:
         """The survey's task. None if the tile has no selected cell."""
         window = tiling.window(index)
         runs, classes, _ = self._labelled(window, rim_only=True)
@@ -197,7 +198,7 @@ class _Labeller:
             return None
         rim = labels.perimeter(runs, len(classes), *window.shape)
         sides = [side[:length].copy() for side, length in zip(rim.sides, rim.lengths)]
-        return Perimeter(index, sides, classes[rim.ids])
+        return TileEdges(index, sides, classes[rim.ids])
 
     def _labelled(self, window: Window, rim_only: bool) -> _Labelled:
         """With `rim_only`, the regions that do not touch the tile's edge may share one id."""
@@ -213,7 +214,7 @@ class _Labeller:
             runs[:, ID] = own_indexes
             return _Labelled(runs, class_of_run, own_indexes)
         if rim_only:
-            leading_runs = labels.label_rim(runs, labels.comparable(class_of_run), self.reach, window.shape)
+            leading_runs = labels.label_fragments(runs, labels.comparable(class_of_run), self.reach, window.shape)
         else:
             leading_runs = labels.label(runs, labels.comparable(class_of_run), self.reach)
         return _Labelled(runs, gather(class_of_run, leading_runs), leading_runs)

@@ -15,25 +15,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..feedback import Feedback
-from ..parameters import (
-    APPLY,
-    BURN_STATISTICS,
-    CONNECTIVITIES,
-    SAMPLES,
-    Options,
-    choice,
-    is_empty,
-    is_zero,
-    number,
-    switch,
-)
+from ..parameters import Options
+from ..parsing import is_empty, is_zero
 from ..statistics import STATISTICS, Statistic, percentile
 from .regions import RunLevels, TileRegions
 
 DEFAULT_PERCENTILE = 10
 
 
-class Parameter(Enum):
+class Setting(Enum):
     """The parameters that only some methods use."""
 
     BURN_VALUE = auto()  # BURN_VALUES in a burn by a mask.
@@ -45,9 +35,9 @@ class Parameter(Enum):
 
 
 _IF_UNUSED = {
-    Parameter.FILL_VOIDS: "FILL_VOIDS does nothing with METHOD '{method}': a void has no elevation to lower.",
-    Parameter.OFFSET: "OFFSET does nothing with METHOD '{method}'. Take it into {burn_value}.",
-    Parameter.BURN_VALUE: "{burn_value} sets no level with METHOD '{method}'. To use it, choose {methods_using_it}.",
+    Setting.FILL_VOIDS: "FILL_VOIDS does nothing with METHOD '{method}': a void has no elevation to lower.",
+    Setting.OFFSET: "OFFSET does nothing with METHOD '{method}'. Take it into {burn_value}.",
+    Setting.BURN_VALUE: "{burn_value} sets no level with METHOD '{method}'. To use it, choose {methods_using_it}.",
 }
 
 
@@ -63,21 +53,22 @@ class Method(ABC):
     """Has no state, and so is picklable."""
 
     name: str  # The choice of METHOD. Saved models hold it.
+    label: str  # How the dialog's list shows it, beginning with the name.
     help: str  # What it does, for the dialog.
     # Of BURN_VALUE and OFFSET a method uses exactly one, and gets it as each region's *amount*. The user is warned of a
     # parameter that they have set in vain.
-    uses: frozenset[Parameter]
+    uses: frozenset[Setting]
     is_relative = False  # Whether its levels are added to the cells, instead of replacing them.
     amount_is_a_height = False  # If not, it is a change of height, and the user is warned if the DEM would round it.
     needs_z = False  # Whether it needs the Z of features, as `TileRegions.heights`. Masks have none.
 
     @property
-    def amount(self) -> Parameter:
-        return Parameter.BURN_VALUE if Parameter.BURN_VALUE in self.uses else Parameter.OFFSET
+    def amount(self) -> Setting:
+        return Setting.BURN_VALUE if Setting.BURN_VALUE in self.uses else Setting.OFFSET
 
     def sample(self, asked: Sample) -> Sample | None:
         """What to measure as `TileRegions.statistics`, given the user's choice. A method may name its own instead."""
-        return asked if Parameter.STATISTIC in self.uses else None
+        return asked if Setting.STATISTIC in self.uses else None
 
     @abstractmethod
     def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
@@ -114,8 +105,9 @@ class LineMethod(Method):
 
 class ByStatistic(Method):
     name = "statistic"
+    label = "Statistic: flatten each region to a level of the DEM"
     help = "flatten each region to a statistic of the DEM, minus the offset."
-    uses = frozenset({Parameter.STATISTIC, Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
+    uses = frozenset({Setting.STATISTIC, Setting.OFFSET, Setting.FILL_VOIDS, Setting.TAPER})
 
     def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
         return regions.levels_by_region(regions.statistics - regions.amounts)
@@ -123,8 +115,9 @@ class ByStatistic(Method):
 
 class Constant(Method):
     name = "constant"
+    label = "Constant: write the burn value"
     help = "write the burn value."
-    uses = frozenset({Parameter.BURN_VALUE, Parameter.FILL_VOIDS})
+    uses = frozenset({Setting.BURN_VALUE, Setting.FILL_VOIDS})
     amount_is_a_height = True
 
     def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
@@ -133,8 +126,9 @@ class Constant(Method):
 
 class Relative(Method):
     name = "relative"
+    label = "Relative: lower the DEM by the burn value"
     help = "lower the DEM by the burn value."
-    uses = frozenset({Parameter.BURN_VALUE, Parameter.TAPER})
+    uses = frozenset({Setting.BURN_VALUE, Setting.TAPER})
     is_relative = True
 
     def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
@@ -143,8 +137,9 @@ class Relative(Method):
 
 class FromZ(Method):
     name = "z"
+    label = "Z: write the heights of the geometry"
     help = "write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
-    uses = frozenset({Parameter.OFFSET, Parameter.FILL_VOIDS, Parameter.TAPER})
+    uses = frozenset({Setting.OFFSET, Setting.FILL_VOIDS, Setting.TAPER})
     needs_z = True
 
     def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
@@ -153,8 +148,9 @@ class FromZ(Method):
 
 class BetweenEnds(LineMethod):
     name = "ends"
+    label = "Ends: run each line straight between its ends"
     help = "run each line straight from the DEM at its start to the DEM at its end, minus the offset, as for a culvert."
-    uses = frozenset({Parameter.OFFSET, Parameter.END_RADIUS, Parameter.FILL_VOIDS})
+    uses = frozenset({Setting.OFFSET, Setting.END_RADIUS, Setting.FILL_VOIDS})
 
     def vertex_heights(self, lines: AlongLines) -> np.ndarray:
         return lines.at_start + lines.shares * (lines.at_end - lines.at_start)
@@ -163,13 +159,13 @@ class BetweenEnds(LineMethod):
         return regions.levels_by_run(regions.heights - regions.amounts[regions.region_of_run])
 
 
-_METHODS: list[Method] = [ByStatistic(), Constant(), Relative(), FromZ(), BetweenEnds()]  # The first is the default.
+_METHODS: list[Method] = [ByStatistic(), Constant(), Relative(), FromZ(), BetweenEnds()]
 
 FEATURE_METHODS = {method.name: method for method in _METHODS}
 MASK_METHODS = {method.name: method for method in _METHODS if not method.needs_z}
 
 
-def methods_using(parameter: Parameter) -> str:
+def methods_using(parameter: Setting) -> str:
     """Their names, for a message."""
     return " or ".join(f"'{name}'" for name, method in FEATURE_METHODS.items() if parameter in method.uses)
 
@@ -183,20 +179,19 @@ class Rule:
     fill_voids: bool
 
     @staticmethod
-    def parse(options: Options, methods: Mapping[str, Method], connectivity: object) -> Rule:
-        method = methods[choice("METHOD", options.method, methods)]
-        name = choice("STATISTIC", options.statistic, BURN_STATISTICS)
-        rank = number("PERCENTILE", options.percentile, 0, 100)
+    def parse(options: Options, methods: Mapping[str, Method], connectivity: str) -> Rule:
+        method = methods[options.method]
+        rank = options.percentile
         asked = Sample(
-            statistic=percentile(rank) if name == "percentile" else STATISTICS[name],
-            is_shoreline=choice("SAMPLE", options.sample, SAMPLES) == "shoreline",
+            statistic=percentile(rank) if options.statistic == "percentile" else STATISTICS[options.statistic],
+            is_shoreline=options.sample == "shoreline",
         )
         return Rule(
             method,
             method.sample(asked),
-            reach=1 if choice("CONNECTIVITY", connectivity, CONNECTIVITIES) == "8" else 0,
-            apply=choice("APPLY", options.apply, APPLY),
-            fill_voids=switch("FILL_VOIDS", options.fill_voids) and Parameter.FILL_VOIDS in method.uses,
+            reach=1 if connectivity == "8" else 0,
+            apply=options.apply,
+            fill_voids=options.fill_voids and Setting.FILL_VOIDS in method.uses,
         )
 
     @property
@@ -209,16 +204,16 @@ class Rule:
         `burn_name` is BURN_VALUE or BURN_VALUES, as the algorithm calls it.
         """
         is_set = {
-            Parameter.FILL_VOIDS: switch("FILL_VOIDS", options.fill_voids),
-            Parameter.OFFSET: options.offset is not None and not is_zero(options.offset),
-            Parameter.BURN_VALUE: not is_empty(burn_value),
+            Setting.FILL_VOIDS: options.fill_voids,
+            Setting.OFFSET: options.offset is not None and not is_zero(options.offset),
+            Setting.BURN_VALUE: not is_empty(burn_value),
         }
         for parameter, warning in _IF_UNUSED.items():
             if is_set[parameter] and parameter not in self.method.uses:
                 others = methods_using(parameter)
                 feedback.warn(warning.format(method=self.method.name, burn_value=burn_name, methods_using_it=others))
 
-        statistic = choice("STATISTIC", options.statistic, BURN_STATISTICS)
-        has_percentile = number("PERCENTILE", options.percentile) != DEFAULT_PERCENTILE
-        if Parameter.STATISTIC in self.method.uses and has_percentile and statistic != "percentile":
+        statistic = options.statistic
+        has_percentile = options.percentile != DEFAULT_PERCENTILE
+        if Setting.STATISTIC in self.method.uses and has_percentile and statistic != "percentile":
             feedback.warn(f"PERCENTILE does nothing with STATISTIC '{statistic}'. Choose 'percentile'.")

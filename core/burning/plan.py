@@ -6,21 +6,22 @@ from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, outline_on_grid, plan_dem
+from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, plan_dem, sample_report_on_grid
 from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
 from ..features.opening import open_features
 from ..features.source import FeatureSource, find_field
 from ..features.values import PerFeature, SideSlope
 from ..feedback import Feedback
-from ..parameters import BURN_CELL_RULES, Options, choice, is_empty, names
+from ..parameters import Options
+from ..parsing import is_empty, names
 from ..rasters.align import AlignedRaster
 from ..rasters.opening import open_raster
 from ..rasters.source import RasterSource
 from ..tables.destination import TableDestination
 from ..tables.write import check_table
 from .mask import MaskPlan, Selection
-from .methods import FEATURE_METHODS, MASK_METHODS, Method, Parameter, Rule, methods_using
+from .methods import FEATURE_METHODS, MASK_METHODS, Method, Rule, Setting, methods_using
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ def plan_mask_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
     selection = Selection(mask.band, rule.method, options)
     plan = _plan(options, rule, dem, MaskPlan(mask, selection), feedback)
     if plan.report_destination:
-        check_table(plan.report_destination, outline_on_grid(["mask_value"], dem.grid))
+        check_table(plan.report_destination, sample_report_on_grid(["mask_value"], dem.grid))
     rule.warn_of_unused(options, "BURN_VALUES", options.burn_values, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
 
@@ -73,7 +74,7 @@ def plan_mask_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
 def plan_feature_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
     feedback = planning(host)
     rule = Rule.parse(options, FEATURE_METHODS, connectivity=8)
-    takes_touched = choice("CELL_RULE", options.cell_rule, BURN_CELL_RULES) == "touched"
+    takes_touched = options.cell_rule == "touched"
     source = open_features(options.features)
     values = _feature_values(source, rule.method, options, feedback)
     fields = dict.fromkeys(find_field(source, "REGION_FIELDS", name) for name in names(options.region_fields))
@@ -82,7 +83,7 @@ def plan_feature_burn(options: Options, host: Feedback | None = None) -> BurnPla
         refuse_unplaced([dem], [source])
         plan = _plan(options, rule, dem, features, feedback)
     if plan.report_destination:
-        check_table(plan.report_destination, outline_on_grid(features.reported_fields, dem.grid))
+        check_table(plan.report_destination, sample_report_on_grid(features.reported_fields, dem.grid))
     rule.warn_of_unused(options, "BURN_VALUE", options.burn_value, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
 
@@ -91,11 +92,11 @@ def _feature_values(
     source: FeatureSource, method: Method, options: Options, feedback: Feedback
 ) -> dict[str, PerFeature]:
     name = method.amount.name
-    amount = options.burn_value if method.amount is Parameter.BURN_VALUE else options.offset
+    amount = options.burn_value if method.amount is Setting.BURN_VALUE else options.offset
     if is_empty(amount):
         raise TerraburnError(f"METHOD '{method.name}' needs {name}: a number, or a field or expression that gives one.")
 
-    def length_if_used(parameter: Parameter, given: object) -> PerFeature:
+    def length_if_used(parameter: Setting, given: object) -> PerFeature:
         length = PerFeature(source, parameter.name, given, lowest=0)
         if parameter not in method.uses and not length.is_zero:
             feedback.warn(
@@ -107,8 +108,8 @@ def _feature_values(
     values = {
         "amount": PerFeature(source, name, amount),
         "width": PerFeature(source, "WIDTH", options.width, lowest=0),
-        "end_radius": length_if_used(Parameter.END_RADIUS, options.end_radius),
-        "taper": length_if_used(Parameter.TAPER, options.taper),
+        "end_radius": length_if_used(Setting.END_RADIUS, options.end_radius),
+        "taper": length_if_used(Setting.TAPER, options.taper),
         "bank_width": PerFeature(source, "BANK_WIDTH", options.bank_width, lowest=0),
     }
     values["side_slope"] = SideSlope(source, options.side_slope, values["bank_width"])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..engine.seams import NOT_SHARED
 from ..engine.tiling import Tile
 from ..feedback import Feedback
 from ..gdal_utils import writing
@@ -22,7 +23,7 @@ from ..spill import SpillFile
 from .banks import TileSlopes
 from .heights import LineLevels, TileHeights
 from .lines import Buffers, TileSegments, Topology, by_region
-from .regions import NOT_SHARED, TileRegions
+from .regions import TileRegions
 
 MOST_BYTES_IN_MEMORY = 2**25  # Of the features of all tiles.
 _OWNER_FIELDS = ("radius", "reach", "is_outline")
@@ -123,7 +124,7 @@ class Rasterizer:
         points = shapes.points
         if lacks_z:  # The search for the nearest place needs some Z.
             points = np.column_stack([points, np.zeros(len(points))])
-        return TileSegments(points, pieces, self.lengths.ruler(window, shapes.widest_margin()), buffers)
+        return TileSegments(points, pieces, self.lengths.metric(window, shapes.widest_margin()), buffers)
 
 
 def _move_halo_beyond(regions: TileRegions, seen: Window, window: Window) -> None:

@@ -19,15 +19,13 @@ from ..features.source import Features
 from ..feedback import Feedback
 from ..geo.geometry import collected
 from ..geo.grid import Window
-from ..kernels.geometry.shapes import portions_of_runs
-from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, single_cells, without
+from ..kernels.runs import END, ID, ROW, START, bounds, move, no_runs, portions_of_runs, single_cells, without
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import occurring
 from ..tables.columns import Contents, nulls, ranks
 from .banks import TileSlopes
 from .heights import TakesHigher, TileHeights
 
-NOT_SHARED = -1
 MOST_CELLS = 2**20  # That a method is given at once.
 
 Payload = TypeVar("Payload")
@@ -195,11 +193,6 @@ class FeatureGroups:
                 pieces[region].append(wkb)
         columns = {name: column[self.first_features] for name, column in features.columns.items()}
         return replace(features, geometries=[collected(some) if some else None for some in pieces], columns=columns)
-
-
-def shared_numbers(is_shared: np.ndarray, first: int = 0) -> np.ndarray:
-    """For each region its number among the shared ones, counted from `first`, or NOT_SHARED."""
-    return np.where(is_shared, np.cumsum(is_shared, dtype=np.int32) + np.int32(first - 1), NOT_SHARED)
 
 
 def _checked_levels(levels: np.ndarray, count: int, unit: str) -> np.ndarray:

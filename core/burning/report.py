@@ -35,8 +35,8 @@ def measure_shapes(
     runs, count = regions.runs, len(regions)
     areas = painter.cell_areas(window)
     burned_regions = np.ascontiguousarray(burned.regions)
-    earthworks = paint.earthworks(burned.runs, burned_regions, burned.levels, dem, areas, painter.brush, count)
-    levels = paint.as_written(burned.levels, painter.brush)[burned.runs[:, ID]]
+    earthworks = paint.earthworks(burned.runs, burned_regions, burned.levels, dem, areas, painter.paint_rule, count)
+    levels = paint.as_written(burned.levels, painter.paint_rule)[burned.runs[:, ID]]
     # A run without a level keeps its cells as they are, so its region does not end at one level.
     highest_levels = highest_by(burned_regions, np.where(np.isnan(levels), np.inf, levels), count)
     # A cell's index in the grid, as a float64, which holds it exactly up to 2**53.

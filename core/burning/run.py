@@ -11,18 +11,18 @@ from typing import Generic
 
 import numpy as np
 
-from ..dem.edit import BurnSummary, DemEdit, in_frame
+from ..dem.edit import BurnSummary, DemEdit, edit_dem
 from ..dem.paint import Extreme, PaintedTile, TilePainter, check_rounding
 from ..engine.groups import Groups, merge
-from ..engine.runner import fold
+from ..engine.merging import fold
+from ..engine.seams import NOT_SHARED
 from ..engine.tiling import Tile
 from ..feedback import Feedback
 from ..geo.grid import Window
-from ..kernels.geometry.shapes import portions_of_runs
-from ..kernels.paint import Winners, bank_levels, highest_step, highest_wins
-from ..kernels.runs import ID, ROW, START, blank_out, grown, no_runs, single_cells
+from ..kernels.paint import OverlappingLevels, bank_levels, highest_step, highest_wins
+from ..kernels.runs import ID, ROW, START, blank_out, grown, no_runs, portions_of_runs, single_cells
 from ..kernels.statistics.summaries import occurring
-from ..rasters.band import fill_counts_under
+from ..rasters.nodata import fill_counts_under
 from ..spill import storable
 from ..tables.write import write_table
 from .features import FeatureSurvey
@@ -30,7 +30,7 @@ from .mask import MaskPlan, MaskSurvey
 from .methods import Method
 from .plan import BurnPlan
 from .rasterize import TileStore
-from .regions import NOT_SHARED, Payload, RunLevels, Survey, TileRegions
+from .regions import Payload, RunLevels, Survey, TileRegions
 from .report import measure_banks, measure_shapes
 from .statistics import shared_statistics, tile_statistics
 
@@ -51,7 +51,7 @@ def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
         edit.warn_of_bank_step(lambda step: features.first_feature_of(step.region))
         return summary
 
-    return in_frame(burn, plan, scheduler, feedback)
+    return edit_dem(burn, plan, scheduler, feedback)
 
 
 def _burn(plan: BurnPlan, survey: Survey[Payload], edit: DemEdit, feedback: Feedback) -> BurnSummary:
@@ -162,7 +162,7 @@ class _BurnTask(Generic[Payload]):
         if sample := self._rule.sample:
             regions.statistics = tile_statistics(sample, self._rule.reach, regions, dem, self._shared_statistics)
         result = self._counted(regions)
-        levels = _TileLevels(self._rule.method, regions, window, dem, self._tile_painter.brush.direction)
+        levels = _TileLevels(self._rule.method, regions, window, dem, self._tile_painter.paint_rule.direction)
         runs_with_levels = self._settled(levels, result)
         result = replace(result, **vars(self._tile_painter.paint(tile, original, runs_with_levels)))
         result.totals.bank_step = levels.bank_step
@@ -216,11 +216,11 @@ class _BurnTask(Generic[Payload]):
         self, portions: Iterator[RunLevels], levels: _TileLevels, closed: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """The winning level in each cell that is not among the `closed` runs."""
-        winners = Winners(levels.window.shape)
+        winners = OverlappingLevels(levels.window.shape)
         for portion in portions:
             winners.add(portion.runs, portion.levels)
         winners.remove(closed)
-        winners.settle(levels.dem, self._tile_painter.brush)
+        winners.settle(levels.dem, self._tile_painter.paint_rule)
         return winners.as_runs()
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from ..engine import groups
 from ..engine.quantiles import Query, Scan, Tallies, evaluate
 from ..engine.runner import Runner
+from ..engine.seams import NOT_SHARED
 from ..engine.tiling import Tile, Tiling
 from ..feedback import Feedback
 from ..kernels.runs import ID, blank_out, grown, no_runs, relabelled
@@ -22,7 +23,7 @@ from ..rasters.source import RasterSource, read_values
 from ..statistics import order_needs, summaries_for
 from .methods import Sample
 from .plan import BurnPlan
-from .regions import NOT_SHARED, Payload, RegionsIn, Survey, TileRegions
+from .regions import Payload, RegionsIn, Survey, TileRegions
 
 _DEM = 0  # The one band that is summarised and ranked.
 

@@ -21,15 +21,15 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from ..engine.checkpoint import workplace
+from ..engine.checkpoint import open_workspace
 from ..engine.runner import Runner, start_runner
 from ..engine.tiling import LazyTiles, Tile
 from ..feedback import Feedback
 from ..outputs.format import RasterFormat
 from ..outputs.sink import RasterSink, open_sink
 from ..outputs.staging import Destination, Stage
-from ..rasters.band import spelled, warn_of_fill_values
-from ..rasters.changes import watching
+from ..rasters.changes import refusing_changes
+from ..rasters.nodata import spelled, warn_of_fill_values
 from ..tables.columns import Contents
 from ..tables.table import Table
 from .paint import Extreme, NeedsFloats, NodataIsTaken, OutputBand, PaintedTile, TilePainter, Totals, Volume
@@ -84,9 +84,6 @@ def edit_dem(job: Callable[[Plan, DemEdit], Summary], plan: Plan, scheduler: obj
         attempt += 1
 
 
-in_frame = edit_dem
-
-
 class DemEdit:
     """A job under way. It stays with the run's own thread."""
 
@@ -108,7 +105,7 @@ class DemEdit:
         band = OutputBand(plan.dem.bands[0], plan.format, relative=relative, apply=apply, fill_voids=fill_voids)
         change = self._sinks[1] if plan.change else None
         nodata = plan.change.format.band.nodata_tag if plan.change else None
-        return TilePainter(plan.dem, band, plan.earth.areas(self._feedback), self._sinks[0], change, nodata)
+        return TilePainter(plan.dem, band, plan.measures.areas(self._feedback), self._sinks[0], change, nodata)
 
     def paint(
         self,
@@ -195,15 +192,17 @@ def _open_edit(
 ) -> Iterator[DemEdit]:
     plan = replace(first_plan, format=form)
     destinations = [*(raster.destination for raster in plan.rasters), *plan.other_outputs]
-    with workplace(first_plan, destinations, feedback, attempt) as place, ExitStack() as cleanup:
-        stages, journal, shared_folders = place
-        journal.depend_on(form.band)
+    with open_workspace(first_plan, destinations, feedback, attempt) as place, ExitStack() as cleanup:
+        stages, checkpoint, shared_folders = place
+        checkpoint.depend_on(form.band)
         for source in plan.sources:
             cleanup.callback(source.close)
         raster_stages = stages[: len(plan.rasters)]
         folders = [str(stage.scratch) for stage in raster_stages] + shared_folders
-        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, folders, journal, feedback))
-        with watching(plan.sources), ExitStack() as open_sinks:
+        runner = cleanup.enter_context(
+            start_runner(plan.threads, scheduler, plan.sources, folders, checkpoint, feedback)
+        )
+        with refusing_changes(plan.sources), ExitStack() as open_sinks:
             sinks = [
                 open_sinks.enter_context(open_sink(raster.format, stage, plan.tiling.shape, runner, feedback))
                 for raster, stage in zip(plan.rasters, raster_stages)

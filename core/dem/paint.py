@@ -18,7 +18,8 @@ from ..kernels.paint import Earthwork, LargestChange
 from ..outputs.format import RasterFormat
 from ..outputs.sink import RasterSink
 from ..outputs.tiles import EncodedTile, TileCells
-from ..rasters.band import Band, Cells, FillCounts, added, buffer_type, spelled
+from ..rasters.band import Band, Cells, buffer_type
+from ..rasters.nodata import FillCounts, added_counts, spelled
 from ..rasters.source import RasterSource
 from ..spill import storable
 
@@ -41,7 +42,7 @@ class TilePainter:
         change: RasterSink | None,
         change_nodata: float | None,
     ) -> None:
-        self.brush = band.rule
+        self.paint_rule = band.rule
         self.cell_areas = cell_areas
         self._dem = dem
         self._band = band
@@ -199,7 +200,7 @@ class Totals:
         self.highest_fill = self.highest_fill.or_greater(other.highest_fill)
         self.bank_step = self.bank_step.or_greater(other.bank_step)
         if other.fill_values:
-            self.fill_values = added([self.fill_values, other.fill_values])
+            self.fill_values = added_counts([self.fill_values, other.fill_values])
 
 
 @storable

@@ -2,7 +2,16 @@
 
 from __future__ import annotations
 
-from ..declare import Band, Choice, GdalOptions, Number, Raster, RasterOutput, ReportOutput
+from ..parameters import Band, Choice, GdalOptions, Number, Raster, RasterOutput, ReportOutput
+from ..parsing import number
+
+
+def _nodata(given: object) -> float | None:
+    text = str(given).strip().lower()
+    if text == "nan":  # NaN is missing anyway.
+        return None
+    return float(text) if text in ("inf", "+inf", "-inf") else number("NODATA", given)
+
 
 DEM = Raster("DEM", "The elevations. The file is not changed.")
 BAND = Band("DEM band", "The band to burn. The output has only this one.", of="input", after="input")
@@ -10,7 +19,7 @@ NODATA = Number(
     "Further nodata value of the DEM",
     "A DEM value to treat as missing. It becomes the output's nodata if the DEM declares none.",
     is_advanced=True,
-    check=lambda value: value,
+    check=_nodata,
 )
 DATA_TYPE = Choice(
     "Output data type",

@@ -21,10 +21,11 @@ from ..errors import TerraburnError
 from ..features.source import Features
 from ..feedback import Feedback
 from ..geo.grid import Grid
-from ..geo.measures import Earth
+from ..geo.measures import Measures
 from ..outputs.format import TIFF_BLOCK_STEP, RasterFormat, picked_driver
 from ..outputs.staging import Destination, is_same_file
-from ..parameters import DATA_TYPES, LAYER_MARK, Z_UNITS, Options, choice, is_empty, number
+from ..parameters import Options
+from ..parsing import LAYER_MARK, is_empty
 from ..rasters.opening import open_raster
 from ..rasters.source import RasterSource
 from ..tables.columns import Contents, Geometries, side_by_side
@@ -37,7 +38,6 @@ _COUNTS = ("region", "cells")
 _MEASURES = ("area_m2", "dem_min", "dem_max", "dem_mean", "level", "max_cut", "max_fill", "cut_m3", "fill_m3")
 _REGIONS_COLUMNS = dict.fromkeys(_COUNTS, np.empty(0, np.int64)) | dict.fromkeys(_MEASURES, np.empty(0))
 _DRIVERS_OF_ONE_FILE = ("GTiff", "COG", "VRT")  # Others may write a .prj or a .hdr in place of their own ending.
-_INFINITIES = ("inf", "+inf", "-inf")
 
 
 class RasterOutput(NamedTuple):
@@ -51,7 +51,7 @@ class DemPlan:
 
     dem: RasterSource
     sources: tuple[RasterSource, ...]  # The rasters whose cells are read, of which the DEM is the first.
-    earth: Earth
+    measures: Measures
     z_unit: str
     tiling: Tiling
     output: Destination
@@ -71,7 +71,7 @@ class DemPlan:
 
 
 def open_dem(options: Options, feedback: Feedback) -> RasterSource:
-    dem = open_raster(options.input, options.band, _nodata(options), options.fills_are_missing, feedback.advance)
+    dem = open_raster(options.input, options.band, options.nodata, options.fills_are_missing, feedback.advance)
     if dem.bands[0].is_colour:
         dem.close()
         raise TerraburnError(
@@ -104,17 +104,17 @@ def plan_dem(
 ) -> DemPlan:
     """None among `other_outputs` stands for one that is not wanted. `other_rasters` are read along with the DEM."""
     output = Destination("OUTPUT", options.output, input_files)
-    data_type = choice("DATA_TYPE", options.data_type, DATA_TYPES)
+    data_type = options.data_type
     sources = (dem, *other_rasters)
     plan = DemPlan(
         dem=dem,
         sources=sources,
-        earth=Earth(dem.grid, options.measure, feedback),
-        z_unit=choice("Z_UNIT", options.z_unit, Z_UNITS),
+        measures=Measures(dem.grid, options.measure, feedback),
+        z_unit=options.z_unit,
         tiling=Tiling.choose(dem.grid, options.tile_size, sources, side_step=TIFF_BLOCK_STEP),
         output=output,
         format=RasterFormat.like(
-            dem, output.path, data_type, _nodata(options), options.creation_options, picked_driver(options.output)
+            dem, output.path, data_type, options.nodata, options.creation_options, picked_driver(options.output)
         ),
         change=_change(options.change, dem, input_files),
         other_outputs=tuple(filter(None, other_outputs)),
@@ -134,14 +134,6 @@ def _change(given: object, dem: RasterSource, input_files: Iterable[str]) -> Ras
         return None
     destination = Destination("CHANGE", given, input_files)
     return RasterOutput(destination, RasterFormat.of_changes(dem, destination.path, picked_driver(given)))
-
-
-def _nodata(options: Options) -> float | None:
-    given = options.nodata
-    text = str(given).strip().lower()
-    if is_empty(given) or text == "nan":  # NaN is missing anyway.
-        return None
-    return float(text) if text in _INFINITIES else number("NODATA", given)
 
 
 def refuse_collisions(rasters: Sequence[RasterOutput], others: Sequence[Destination]) -> None:
@@ -167,7 +159,9 @@ def _cure(*colliding: Destination) -> str:
     return "Give each its own."
 
 
-def outline_of_features(features: Features, attributes: Sequence[str], ours: Columns = _REGIONS_COLUMNS) -> Contents:
+def sample_report_of_features(
+    features: Features, attributes: Sequence[str], ours: Columns = _REGIONS_COLUMNS
+) -> Contents:
     """What is known of a report before the work, so that `check_table` can refuse in time a file that cannot hold it.
 
     It has the features' own geometries and fields. A damaged geometry must have been refused already.
@@ -176,8 +170,8 @@ def outline_of_features(features: Features, attributes: Sequence[str], ours: Col
     return Contents(side_by_side(copied, ours), geometries=Geometries(features.geometries, features.crs))
 
 
-def outline_on_grid(fields: Sequence[str], grid: Grid, ours: Columns = _REGIONS_COLUMNS) -> Contents:
-    """As `outline_of_features`, with these fields as text, and a point in the middle of the grid."""
+def sample_report_on_grid(fields: Sequence[str], grid: Grid, ours: Columns = _REGIONS_COLUMNS) -> Contents:
+    """As `sample_report_of_features`, with these fields as text, and a point in the middle of the grid."""
     x, y = grid.to_map(np.array([grid.width / 2]), np.array([grid.height / 2]))
     copied = dict.fromkeys(fields, np.empty(0, object))
     return Contents(side_by_side(copied, ours), geometries=Geometries.points(x, y, grid.crs))

@@ -25,10 +25,10 @@ from typing import Any, BinaryIO, NamedTuple
 
 from ..errors import Cancelled, TerraburnError
 from ..feedback import Feedback
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 from ..installation import checksum
 from ..outputs.staging import Destination, Stage, staged
-from ..parameters import file_name, is_empty
+from ..parsing import file_name, is_empty
 from ..scratch import discard_abandoned, remove_folder, share_like_parent, try_lock
 from ..spill import FORMAT, CutShort, Spilled, SpillFolder, Unreadable, read_record, write_record
 from .fingerprint import Fingerprint
@@ -89,9 +89,6 @@ def open_workspace(
             unless_done.pop_all()
         _remove(folder)
     _remove_earlier_work(plan.checkpoint, output)
-
-
-workplace = open_workspace  # Until renamed.
 
 
 class Checkpoint:
@@ -285,7 +282,7 @@ def _pass_files(folder: Path) -> list[tuple[int, Path]]:
 
 
 def _keeping_work_in(folder: Path) -> AbstractContextManager[None]:
-    return guarded(
+    return translating_errors(
         f"keep the work in CHECKPOINT '{folder}'", "Check that the folder is writable and the disk has room."
     )
 

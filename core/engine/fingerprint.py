@@ -18,7 +18,7 @@ import numpy as np
 from ..errors import TerraburnError
 from ..features.source import FeatureSource
 from ..feedback import Feedback
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 from ..geo.crs import as_reference, split_epoch
 from ..installation import PACKAGE
 from ..outputs.staging import Destination
@@ -102,7 +102,7 @@ class Fingerprint:
 def _without_ensembles(crs: str) -> str:
     """PROJ gives the datum of one file as an ensemble or not, by what the thread has looked up before."""
     try:
-        with guarded("write a CRS in the WKT of 2015, which has no ensembles"):
+        with translating_errors("write a CRS in the WKT of 2015, which has no ensembles"):
             return f"{as_reference(crs).ExportToWkt(['FORMAT=WKT2_2015'])}@{split_epoch(crs)[1]}"
     except TerraburnError:
         return crs

@@ -10,13 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count
 from typing import Any, TypeVar
 
-from .. import declare
+from .. import parameters as declare
 from ..errors import TerraburnError
 from ..features.source import FeatureSource
 from ..feedback import Feedback, Progress, QuietFeedback
 from ..installation import require_numba
-from ..rasters.source import RasterSource, show_remarks, why_unplaced
-from .runner import MAX_THREADS
+from ..rasters.source import RasterSource, log_diagnostics, why_unplaced
 from .tiling import MAX_TILE_SIZE
 
 Result = TypeVar("Result")
@@ -59,7 +58,7 @@ THREADS = declare.WholeNumber(
     "If not set, the Processing setting in QGIS, and else one for each core. It changes no result.",
     is_advanced=True,
     low=1,
-    high=MAX_THREADS,
+    high=1024,
 )
 SCHEDULER = declare.Text(
     "Dask scheduler",
@@ -83,7 +82,7 @@ def run_job(
     """The body of a public function. A plan has `sources`, which are its rasters, and `warnings`."""
     feedback = Feedback.of(progress)
     plan = make_plan(options, feedback)
-    show_remarks(plan.sources, feedback)
+    log_diagnostics(plan.sources, feedback)
     for warning in plan.warnings:
         feedback.warn(warning)
     feedback.phase("Starting", 0.01)

@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..kernels.casts import from_ordinals
-from ..kernels.geometry.shapes import portions
-from ..kernels.runs import END, ID, START
+from ..kernels.arithmetic import from_ordinals
+from ..kernels.runs import END, ID, START, portions
 from ..kernels.statistics import tally
 from ..kernels.statistics.summaries import UNWEIGHTED
 from ..kernels.statistics.tally import Ranges, Tally

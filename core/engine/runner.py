@@ -16,18 +16,13 @@ from pathlib import Path
 from typing import Protocol
 
 from ..feedback import Advance, Feedback
-from ..parameters import whole_number
 from ..rasters.source import RasterSource
 from ..spill import SpillFolder
 from .checkpoint import Checkpoint
 from .dask.executor import dask_executor, needs_dask
 from .merging import Limit, Merge, MergeState, OnStep, Part, Result
-from .merging import fold as fold  # Until renamed.
 from .threads import ThreadExecutor
 from .tiling import Item
-
-MAX_THREADS = 1024
-Journal = Checkpoint  # Until renamed.
 
 
 class Runner:
@@ -35,7 +30,6 @@ class Runner:
 
     def __init__(self, executor: Executor, checkpoint: Checkpoint) -> None:
         self.executor, self.checkpoint = executor, checkpoint
-        self.journal = checkpoint  # Until renamed.
         self.threads = executor.threads
         checkpoint.depend_on(executor.kind)
 
@@ -124,10 +118,10 @@ def local_threads(threads: int, feedback: Feedback) -> Iterator[Runner]:
         yield Runner(executor, Checkpoint(None, feedback))
 
 
-def thread_count(threads: object) -> int:
+def thread_count(threads: int | None) -> int:
     """The user's THREADS, or else the number of cores that this process may use."""
     if threads is not None:
-        return whole_number("THREADS", threads, 1, MAX_THREADS)
+        return threads
     if hasattr(os, "sched_getaffinity"):  # Only Linux has it.
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1

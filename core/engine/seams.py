@@ -37,9 +37,6 @@ class TileEdges(NamedTuple):
     classes: np.ndarray  # Of each fragment. Only those of one class are joined.
 
 
-Perimeter = TileEdges  # Until renamed.
-
-
 class Neighbour(NamedTuple):
     """One side of another tile, whose fragments may have some of their shore in this one."""
 

@@ -18,7 +18,6 @@ import numpy as np
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.grid import Grid, Window
-from ..parameters import whole_number
 from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells
 from ..rasters.cf.chunks import chunks_of
@@ -60,7 +59,7 @@ class Tiling:
     @staticmethod
     def choose(
         grid: Grid,
-        tile_size: object,
+        tile_size: int | None,
         held: Sequence[RasterSource],
         batched: Sequence[RasterSource] = (),
         side_step: int = 1,
@@ -72,7 +71,7 @@ class Tiling:
         if tile_size is None:
             height, width = _best_shape(grid, [*held, *batched], _most_cells(held, batched), side_step)
         else:
-            height = width = whole_number("TILE_SIZE", tile_size, 1, MAX_TILE_SIZE)
+            height = width = tile_size
         has_gaps = not all(chunks_of(raster) for raster in (*held, *batched))
         tiling = Tiling(grid.window, height, width, grid, has_gaps)
         if len(tiling) > MAX_TILES:
@@ -267,9 +266,6 @@ class LazyTiles(LazySequence[Item]):
         """`reading` are the rasters that the pass reads, if not all of the job's."""
         super().__init__(indexes, item_at)
         self.tiling, self.reading = tiling, reading
-
-
-Lazy = LazySequence  # Until renamed.
 
 
 class _Origin(NamedTuple):

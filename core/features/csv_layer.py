@@ -14,10 +14,10 @@ from pathlib import PurePath
 import numpy as np
 from osgeo import gdal, ogr
 
-from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.crs import as_reference, as_text
+from ..paths_and_urls import Address
 from .encoding import LOSSLESS, opened_text
 from .source import Features
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 from osgeo import ogr
 
-from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 from ..geo.geometry import gathered, linear_wkb, parts_of
+from ..paths_and_urls import Address
 from .source import ClosedLines, Features
 
 _OPTION = "CLOSED_LINE_AS_POLYGON"
@@ -60,7 +60,7 @@ def with_areas(
 
 
 def _filled(wkb: bytes) -> bytes:
-    with guarded("read a geometry"):
+    with translating_errors("read a geometry"):
         parts = parts_of(ogr.CreateGeometryFromWkb(linear_wkb(wkb)))
         if not any(map(_is_closed, parts)):
             return wkb

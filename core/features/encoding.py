@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import io
 from dataclasses import dataclass
-from typing import Any, TextIO
+from typing import TextIO
 
-from osgeo import gdal, ogr
+from osgeo import ogr
 
-from ..address import is_remote
 from ..errors import TerraburnError
+from ..gdal_utils import VirtualFile, dbf_encoding
+from ..paths_and_urls import is_remote
 
 REPLACEMENT = "\ufffd"  # What QGIS puts for bytes that it cannot decode.
 HOW_TO_STATE_ENCODING = (
@@ -60,12 +61,6 @@ def encoding_of_shapefile(layer: ogr.Layer) -> str:
     return stated if _is_usable(stated) else "UTF-8"
 
 
-def dbf_encoding(layer: ogr.Layer) -> str:
-    """As the .cpg file or the header of a .dbf states it. Empty if neither does."""
-    stated = layer.GetMetadata("SHAPEFILE")
-    return str(stated.get("ENCODING_FROM_CPG") or stated.get("ENCODING_FROM_LDID", ""))
-
-
 def _is_usable(encoding: str) -> bool:
     """GDAL finds fields and numbers in the bytes, so it needs an encoding in which those are ASCII."""
     try:
@@ -92,27 +87,5 @@ def opened_text(path: str) -> TextIO:
     Open and read it within `Address.reading`.
     """
     is_bare_url = is_remote(path) and not path.startswith("/vsi")
-    file = _GdalFile(f"/vsicurl_streaming/{path}" if is_bare_url else path)
+    file = VirtualFile(f"/vsicurl_streaming/{path}" if is_bare_url else path)
     return io.TextIOWrapper(io.BufferedReader(file), LOSSLESS, newline="")
-
-
-class _GdalFile(io.RawIOBase):
-    _handle: Any = None
-
-    def __init__(self, path: str) -> None:
-        self._handle = gdal.VSIFOpenL(path, "rb")
-        if self._handle is None:
-            raise OSError("it cannot be opened as a file")
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = gdal.VSIFReadL(1, len(buffer), self._handle) or b""
-        buffer[: len(data)] = data
-        return len(data)
-
-    def close(self) -> None:
-        if self._handle is not None and not self.closed:
-            gdal.VSIFCloseL(self._handle)
-        super().close()

@@ -11,19 +11,18 @@ from functools import cache, partial
 import numpy as np
 from osgeo import gdal, ogr
 
-from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..gdal_utils import quoted, reading, without_exceptions
 from ..geo.crs import as_text
 from ..geo.geometry import bytes_in
+from ..paths_and_urls import Address
 from ..tables.columns import column_of, distinct_names, moments_of, with_nulls
 from .csv_layer import CsvLayout, CsvRows, csv_layout
 from .dxf import closed_lines_in
 from .encoding import LOSSLESS, Decoder, check_encoding, encoding_of_shapefile
 from .source import NO_LIMIT, Batches, BatchLimit, Extent, Features, each_within, with_layers
 from .validation import damaged_geometry, read_failures, refuse_mistyped_features
-from .validation import damaged_in_geopackage as damaged_in_geopackage  # Until its importers name validation.py.
 
 _FEATURES_PER_CALL = 8192  # That GDAL hands over at once.
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Union
 
-from ..parameters import file_name
+from ..parsing import file_name
 from .geodataframe import GeoPandasLayer
 from .ogr_layer import OgrLayer
 from .source import FeatureSource

@@ -12,7 +12,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.crs import Operation
 from ..geo.grid import Grid
-from ..parameters import LAYER_MARK
+from ..parsing import LAYER_MARK
 from .encoding import HOW_TO_STATE_ENCODING, REPLACEMENT
 
 
@@ -160,11 +160,3 @@ def each_within(context: Callable[[], AbstractContextManager[object]], batches: 
     finally:
         with context():
             batches.close()
-
-
-def __getattr__(name: str) -> Any:  # Until their importers name dxf.py.
-    if name not in ("closed_lines_in", "with_areas"):
-        raise AttributeError(name)
-    from . import dxf
-
-    return getattr(dxf, name)

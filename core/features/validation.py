@@ -10,11 +10,11 @@ from typing import Any
 
 from osgeo import gdal, ogr
 
-from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..gdal_utils import Message, collected_warnings, messages_to, quoted, reading, without_exceptions
 from ..geo.geometry import whole_geometry
+from ..paths_and_urls import Address
 from .encoding import opened_text
 
 _FEATURES_PER_QUERY = 10_000

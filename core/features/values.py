@@ -11,7 +11,7 @@ from typing import Union
 import numpy as np
 
 from ..errors import TerraburnError
-from ..parameters import is_empty, number
+from ..parsing import is_empty, number
 from ..tables.columns import nulls, python_values
 from .geodataframe import in_feature_order
 from .source import Features, FeatureSource, find_field

@@ -18,7 +18,7 @@ from osgeo import gdal, ogr, osr
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..gdal_utils import guarded, without_exceptions
+from ..gdal_utils import translating_errors, without_exceptions
 from .geometry import line_of, points_of
 from .grid import Grid
 
@@ -48,7 +48,7 @@ def as_text(reference: osr.SpatialReference | None) -> str:
 def as_reference(crs: str) -> osr.SpatialReference:
     """The CRS as GDAL's object, x first."""
     definition, epoch = split_epoch(crs)
-    with guarded("read a CRS", "Assign the layer a valid CRS."):
+    with translating_errors("read a CRS", "Assign the layer a valid CRS."):
         reference = osr.SpatialReference()
         reference.SetFromUserInput(definition)
         reference.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
@@ -236,7 +236,9 @@ def _epoch_between(source: str, target: str) -> float | None:
 def _create(source: str, target: str, operation: Operation | None) -> osr.CoordinateTransformation:
     # Without their epochs: GDAL's cache of transformations does not tell those apart.
     references = [horizontal(split_epoch(system)[0]) for system in (source, target)]
-    with guarded(f"transform from {describe(source)} to {describe(target)}", "Check the CRS of both layers."):
+    with translating_errors(
+        f"transform from {describe(source)} to {describe(target)}", "Check the CRS of both layers."
+    ):
         options = osr.CoordinateTransformationOptions()
         if operation:
             options.SetOperation(operation.pipeline, operation.runs_backwards)

@@ -15,7 +15,7 @@ from osgeo import gdal, ogr
 
 from ..errors import TerraburnError
 from ..feedback import Advance
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 
 Bounds = tuple[float, float, float, float]  # The lowest x and y, and then the highest.
 
@@ -51,7 +51,7 @@ def linear_wkb(wkb: bytes) -> bytes:
     if geometry is None:
         return _DAMAGED
     try:
-        with guarded("replace a curve"):
+        with translating_errors("replace a curve"):
             geometry = geometry.GetLinearGeometry(_DEGREES_PER_SEGMENT)
             is_other_surface = ogr.GT_Flatten(geometry.GetGeometryType()) > ogr.wkbGeometryCollection  # Such as a TIN.
             if is_other_surface:
@@ -71,7 +71,7 @@ def _is_linear(wkb: bytes) -> bool:
 def whole_geometry(wkb: bytes) -> ogr.Geometry | None:
     """None if the WKB is damaged. OGR itself overlooks a count that is too low, and leaves the rest unread."""
     try:
-        with guarded("read a geometry"):
+        with translating_errors("read a geometry"):
             geometry = ogr.CreateGeometryFromWkb(wkb)
     except TerraburnError:
         return None
@@ -98,7 +98,7 @@ def collected(wkbs: Sequence[bytes]) -> bytes:
     """One geometry with all parts of some whole ones, in the narrowest type. Polygons that touch are united."""
     if len(wkbs) == 1:
         return wkbs[0]
-    with guarded("join geometries"), gdal.quiet_errors():
+    with translating_errors("join geometries"), gdal.quiet_errors():
         parts = [part for wkb in wkbs for part in parts_of(ogr.CreateGeometryFromWkb(linear_wkb(wkb)))]
         whole = gathered(parts)
         are_polygons = ogr.GT_Flatten(whole.GetGeometryType()) == ogr.wkbMultiPolygon
@@ -131,7 +131,7 @@ def _as_one(wkbs: Sequence[bytes], report: Callable[[], None]) -> bytes | None:
     polygons, others = [], []
     for first in range(0, len(wkbs), _POLYGONS_AT_ONCE):
         report()
-        with guarded("dissolve the zones"), gdal.quiet_errors():
+        with translating_errors("dissolve the zones"), gdal.quiet_errors():
             for wkb in wkbs[first : first + _POLYGONS_AT_ONCE]:
                 for part in parts_of(ogr.CreateGeometryFromWkb(linear_wkb(wkb))):
                     part.FlattenTo2D()  # A union would make up the Z and M of new vertices.
@@ -140,7 +140,7 @@ def _as_one(wkbs: Sequence[bytes], report: Callable[[], None]) -> bytes | None:
                     else:
                         others.append(part)
     parts = _united(polygons, report) + others
-    with guarded("dissolve the zones"):
+    with translating_errors("dissolve the zones"):
         return bytes(gathered(parts).ExportToIsoWkb(ogr.wkbNDR)) if parts else None
 
 
@@ -162,10 +162,10 @@ def _united(polygons: list[ogr.Geometry], report: Callable[[], None]) -> list[og
         halves = [[polygons[index] for index in half] for half in np.array_split(along_longer_side, 2)]
         first, second = (gathered(_united(half, report)) for half in halves)
         report()
-        with guarded("dissolve the zones"):
+        with translating_errors("dissolve the zones"):
             return parts_of(first.Union(second))
     report()
-    with guarded("dissolve the zones"):
+    with translating_errors("dissolve the zones"):
         return parts_of(gathered(polygons).UnionCascaded()) if len(polygons) > 1 else polygons
 
 
@@ -239,7 +239,7 @@ def _pressed_between(ring: np.ndarray, axis: int, low: float, high: float) -> np
 
 
 def _working() -> AbstractContextManager[None]:
-    return guarded("fit a geometry to the raster", "Repair the layer with Fix geometries.")
+    return translating_errors("fit a geometry to the raster", "Repair the layer with Fix geometries.")
 
 
 def _polygon_of(ring: np.ndarray) -> ogr.Geometry:

@@ -13,13 +13,13 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..parameters import MEASURES, choice
+from ..kernels.geometry.metric import SampledMetric
 from . import crs
 from .crs import Ellipsoid, Projection, period
 from .grid import Grid, Window, between_knots
@@ -33,21 +33,21 @@ _KNOT_METRES = 20_000  # Between knots this far apart, the area of a cell is lin
 _KNOT_TOLERANCE = 2e-5
 _MOST_NODES = 12  # Enough to integrate a cell that reaches from the equator to a pole.
 
-_RULER_KNOT_METRES = 5000
+_METRIC_KNOT_METRES = 5000
 _CLOSEST_COSTLY_KNOTS = 8  # In cells. Across so few, a change of scale moves a width by far less than a cell.
-_MOST_KNOTS_BEYOND = 256  # How far a ruler reaches out of its window. Further out, its last knots hold.
+_MOST_KNOTS_BEYOND = 256  # How far a sample reaches out of its window. Further out, its last knots hold.
 _MOST_OVERVIEW_KNOTS = 512  # Along a side, where the Jacobians change both down and across.
 
 
-class Earth:
+class Measures:
     """Picks the metric of a grid for areas and for lengths. Picklable.
 
     A job asks only for what it uses, so the log tells only of that.
     """
 
-    def __init__(self, grid: Grid, measure: object, feedback: Feedback) -> None:
+    def __init__(self, grid: Grid, measure: str, feedback: Feedback) -> None:
         self._grid = grid
-        self._measure = choice("MEASURE", measure, MEASURES)
+        self._measure = measure
         self._is_lat_lon = bool(crs.full_turn(grid.crs))
         if self._measure == "ground" and not self._is_lat_lon and not len(_stretches(grid)):
             raise TerraburnError(
@@ -195,19 +195,19 @@ class Lengths:
         self._grid, self._metric = grid, metric
         self._plane_jacobian = _PlaneMetric(grid).jacobian
         closest = _CLOSEST_COSTLY_KNOTS if metric.is_costly and metric.changes_across else 1
-        self._knot_spacing = float(max(_RULER_KNOT_METRES / cell_metres(grid).max(), closest))
+        self._knot_spacing = float(max(_METRIC_KNOT_METRES / cell_metres(grid).max(), closest))
 
-    def ruler(self, window: Window, margin: int) -> Ruler:
+    def metric(self, window: Window, margin: int) -> SampledMetric:
         """For a window and `margin` cells around it. The knots are fixed to the grid, so all tiles agree."""
-        return self._ruler(window, margin, self._knot_spacing)
+        return self._sampled(window, margin, self._knot_spacing)
 
-    def overview(self) -> Ruler:
-        """For the whole grid. Its knots lie further apart than those of `ruler` if there would be too many."""
+    def overview(self) -> SampledMetric:
+        """For the whole grid. Its knots lie further apart than those of `metric` if there would be too many."""
         grid = self._grid
         closest = max(grid.height, grid.width) / _MOST_OVERVIEW_KNOTS if self._metric.changes_across else 0
-        return self._ruler(grid.window, 0, max(self._knot_spacing, closest))
+        return self._sampled(grid.window, 0, max(self._knot_spacing, closest))
 
-    def _ruler(self, window: Window, margin: int, spacing: float) -> Ruler:
+    def _sampled(self, window: Window, margin: int, spacing: float) -> SampledMetric:
         reach = min(margin, _MOST_KNOTS_BEYOND * spacing)
 
         def knots_along(start: int, end: int, changes: bool) -> np.ndarray:
@@ -218,7 +218,7 @@ class Lengths:
         rows = knots_along(window.top, window.bottom, self._metric.changes_down)
         columns = knots_along(window.left, window.right, self._metric.changes_across)
         knots = self._jacobians(*np.meshgrid(columns, rows))
-        return Ruler(knots, float(rows[0]), float(columns[0]), spacing, _drift(knots) / spacing)
+        return SampledMetric(knots, float(rows[0]), float(columns[0]), spacing, _drift(knots) / spacing)
 
     def cells_per_metre(self, rows: np.ndarray) -> np.ndarray:
         """For each of the rows, the most columns and the most rows that a metre spans there, along a last axis."""
@@ -242,22 +242,9 @@ class Lengths:
         return np.where(_have_area(jacobians)[..., None, None], jacobians, self._plane_jacobian)
 
 
-class Ruler(NamedTuple):
-    """The Jacobians around a window, as knots for a kernel to interpolate."""
-
-    knots: np.ndarray  # Rows by columns by 2 by 2. An axis along which the Jacobians do not change has one knot.
-    top: float  # The fractional row and column of the first knot.
-    left: float
-    spacing: float  # In cells.
-    drift: float  # The most that a length changes from one cell to the next, as a share of itself.
-
-    def most_cells_per_metre(self) -> float:
-        return most_cells_per_metre(self)
-
-
-def most_cells_per_metre(ruler: Ruler) -> float:
+def most_cells_per_metre(metric: SampledMetric) -> float:
     """The most rows or columns that a metre spans at any of the knots, with some to spare."""
-    return 1.01 * float(_cells_per_metre(ruler.knots).max())
+    return 1.01 * float(_cells_per_metre(metric.knots).max())
 
 
 def _drift(knots: np.ndarray) -> float:

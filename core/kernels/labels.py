@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .casts import unsigned, wide, without_negative_zero
+from .arithmetic import unsigned, wide, without_negative_zero
 from .jit import inlined, kernel
 from .runs import END, ID, ROW, START, counting_up
 from .union_find import join_roots, number_sets, root_of
@@ -83,7 +83,7 @@ def label(runs: np.ndarray, classes: np.ndarray, reach: int) -> np.ndarray:
     return firsts
 
 
-def label_rim(runs: np.ndarray, classes: np.ndarray, reach: int, shape: tuple[int, int]) -> np.ndarray:
+def label_fragments(runs: np.ndarray, classes: np.ndarray, reach: int, shape: tuple[int, int]) -> np.ndarray:
     """As `label`, for runs of id 0, but quicker if only the fragments matter.
 
     Each fragment gets an id of its own, and the result names one of its runs, though not always the first.

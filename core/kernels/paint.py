@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .casts import two_sum, unsigned, wide
+from .arithmetic import two_sum, unsigned, wide
 from .jit import inlined, kernel
 from .runs import END, ID, ROW, RUN_FIELDS, START, put_run
 
@@ -244,7 +244,7 @@ def larger_change(so_far: LargestChange, height: float, row: int, column: int) -
     return LargestChange(height, row, column) if height > so_far.height or is_earlier else so_far
 
 
-class Winners:
+class OverlappingLevels:
     """Settles which level a cell gets where runs with levels overlap, so that no cell is painted twice.
 
     It keeps the lowest and the highest level so far in each cell of a tile, so its memory is that of the tile.
@@ -293,7 +293,7 @@ def _add_levels(
     lowest: np.ndarray,
     highest: np.ndarray,
 ) -> None:
-    """Change the arrays of `Winners` in place."""
+    """Change the arrays of `OverlappingLevels` in place."""
     for i in range(len(runs)):
         row = unsigned(runs[i, ROW])
         level = levels[unsigned(runs[i, ID])]

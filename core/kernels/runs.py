@@ -21,7 +21,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..feedback import stop_if_over
-from .casts import unsigned, wide
+from .arithmetic import unsigned, wide
 from .jit import inlined, kernel
 
 RUN_FIELDS = 4

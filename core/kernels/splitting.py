@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from .casts import unsigned, wide
+from .arithmetic import unsigned, wide
 from .jit import IS_COMPILED, inlined, intrinsic, kernel
 from .runs import ID, ROW, RUN_FIELDS, flat_span, portions, put_run
 

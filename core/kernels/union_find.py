@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .casts import unsigned, wide
+from .arithmetic import unsigned, wide
 from .jit import inlined, kernel
 
 

@@ -24,7 +24,7 @@ from ..gdal_utils import (
     collected_messages,
     collected_warnings,
     gdal_progress,
-    guarded,
+    translating_errors,
     warnings_among,
     with_threads,
     without_exceptions,
@@ -162,7 +162,10 @@ class _Copy:
 
         driver = self.form.driver
         cure = "Check the disk, and that the format can hold this DATA_TYPE, this grid and these CREATION_OPTIONS."
-        with guarded(f"write '{self.stage.name}' as {driver}", cure), closed(gdal.Open(str(self.source))) as source:
+        with (
+            translating_errors(f"write '{self.stage.name}' as {driver}", cure),
+            closed(gdal.Open(str(self.source))) as source,
+        ):
             make = self._fill_geotiff if driver == "GTiff" else self._create_copy
             warnings = make(source, advance_unless_over)
         if not self.target.exists():

@@ -13,11 +13,12 @@ import numpy as np
 from osgeo import gdal
 
 from ..errors import TerraburnError
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 from ..geo.crs import as_reference
 from ..geo.grid import NO_TRANSFORM, Grid, Window
-from ..parameters import Number
-from ..rasters.band import Band, fit
+from ..parsing import Number
+from ..rasters.band import Band
+from ..rasters.nodata import fit
 from ..rasters.source import Block, RasterFile, RasterSource
 
 CreationOptions = Union[str, Iterable[str], Mapping[str, object], None]
@@ -197,7 +198,7 @@ def picked_driver(given: object) -> str | None:
 
 def writable_driver(path: Path, capability: str, named: str | None = None) -> str | None:
     """The driver with that name, or else the first for the path's extension, if it can write."""
-    with guarded("list GDAL's formats"):
+    with translating_errors("list GDAL's formats"):
         for driver in map(gdal.GetDriver, range(gdal.GetDriverCount())):
             matches = driver.ShortName.lower() == named.lower() if named else _has_extension(driver, path)
             can_write = driver.GetMetadataItem(gdal.DCAP_CREATE) or driver.GetMetadataItem(gdal.DCAP_CREATECOPY)

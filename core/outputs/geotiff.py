@@ -16,11 +16,11 @@ from typing import Union
 import numpy as np
 from osgeo import gdal
 
-from ..address import Address
 from ..errors import Cancelled
 from ..feedback import Advance, Feedback
 from ..gdal_utils import close, closed, collected_warnings, writing
 from ..geo.grid import Window
+from ..paths_and_urls import Address
 from ..spill import SpillFolder
 from .format import LOSSLESS_CODECS, RasterFormat, as_list, gdal_type
 from .staging import Stage, check_files

@@ -18,13 +18,13 @@ from typing import Any, NamedTuple
 
 from osgeo import gdal
 
-from ..address import Address
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..gdal_utils import closed, reading, with_threads, writing
 from ..geo.grid import NO_TRANSFORM, Window
+from ..paths_and_urls import Address, file_in, with_file
 from ..rasters.changes import TILES_SUFFIX, note_dem
-from ..rasters.vrt import Part, file_in, parts_of, with_file, xml_of
+from ..rasters.vrt import Part, parts_of, xml_of
 from ..spill import SpillFolder
 from .format import Base, RasterFormat
 from .staging import Stage, check_files
@@ -111,7 +111,7 @@ class OverlaySink:
         if self._is_draft:
             # Asked for statistics, a VRT without overlaps passes the question on, and GDAL saves them by the base.
             return [base] if self._saved else [base, base._replace(window=Window(0, 0, 1, 1))], None
-        bottom, tiles = stack_of(base)
+        bottom, tiles = dem_and_tiles_of(base)
         earlier = [self._taking_over(tile, f"earlier_{number}.tile") for number, tile in enumerate(tiles)]
         return ([self._referring_to(bottom), *earlier], bottom.address) if bottom else (earlier, None)
 
@@ -206,7 +206,7 @@ def _may_be_a_project(folder: Path) -> bool:
     return folder not in (Path(folder.anchor), home, *home.parents, Path(tempfile.gettempdir()))
 
 
-def stack_of(raster: _Source) -> tuple[_Source | None, list[_Source]]:
+def dem_and_tiles_of(raster: _Source) -> tuple[_Source | None, list[_Source]]:
     """The DEM under all the overlays that a raster is made of, and their tiles, of which later ones hide earlier ones.
 
     A raster that is no overlay is its own DEM. There is none if the lowest overlay's tiles cover all.

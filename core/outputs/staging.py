@@ -15,11 +15,11 @@ from typing import Union
 
 from osgeo import gdal
 
-from ..address import file_on_disk
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..gdal_utils import writing
-from ..parameters import file_name
+from ..parsing import file_name
+from ..paths_and_urls import file_on_disk
 from ..rasters.changes import TILES_SUFFIX
 from ..scratch import EARLIER_PREFIX, scratch_folder
 from .side_files import SideFiles, is_added_to

@@ -18,7 +18,6 @@ from ..feedback import Feedback
 from ..geo import crs
 from ..geo.crs import Operation, Transformation, period, warn_of_gaps
 from ..geo.grid import Grid, Window, between_knots
-from ..parameters import switch
 from .band import Band, Cells, buffer_type
 from .nodata import either
 from .source import RasterSource
@@ -30,7 +29,7 @@ _TIE = 1e-6  # A centre on a cell border takes the later cell, whatever the roun
 _KNOT_SPACING = 16
 
 
-class Reference(Protocol):
+class ReferenceGrid(Protocol):
     """The job's grid, with the name of the raster that it is taken from. Every `RasterSource` is one."""
 
     name: str
@@ -40,7 +39,7 @@ class Reference(Protocol):
 class AlignedRaster:
     """A raster on the job's grid, whatever its own. Picklable. Windows are those of the reference's grid."""
 
-    def __init__(self, source: RasterSource, reference: Reference, align: object, feedback: Feedback) -> None:
+    def __init__(self, source: RasterSource, reference: ReferenceGrid, align: bool, feedback: Feedback) -> None:
         """`align` is the user's switch that allows resampling."""
         self.source = source
         self._placement = Placement(source.grid, reference.grid, source.operation)
@@ -48,7 +47,7 @@ class AlignedRaster:
             bare, other = (reference, source) if source.grid.crs else (source, reference)
             feedback.warn(f"'{bare.name}' has no CRS, so it is taken to be in that of '{other.name}'.")
         difference = self._placement.difference()
-        if difference and not switch("ALIGN", align):
+        if difference and not align:
             raise TerraburnError(
                 f"'{source.name}' is not on the grid of '{reference.name}': {difference}. Turn on ALIGN to resample it."
             )

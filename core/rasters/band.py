@@ -11,23 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..parameters import Interval, Number
-from .nodata import (  # noqa: F401
+from ..parsing import Interval, Number
+from .nodata import (
     FILL_INTERVALS,
-    FILL_VALUES,
-    HUGE,
-    FillCounts,
     StoredFills,
     ValueSet,
-    added,
     either,
-    fill_counts,
-    fill_counts_under,
-    fit,
     fitted,
-    spelled,
     tagged_values,
-    warn_of_fill_values,
 )
 
 

@@ -7,7 +7,7 @@ import os
 from osgeo import gdal
 
 from ..errors import TerraburnError
-from ..gdal_utils import reading
+from ..gdal_utils import dbf_encoding, reading
 from .source import Category
 
 _ARCGIS_TABLE = ".vat.dbf"
@@ -39,8 +39,7 @@ def _encoding_of(table: str) -> str:
     if not os.path.exists(table):
         return ""
     with reading(table), gdal.OpenEx(table, gdal.OF_VECTOR) as dataset:
-        stated = dataset.GetLayer().GetMetadata("SHAPEFILE")
-    return str(stated.get("ENCODING_FROM_CPG") or stated.get("ENCODING_FROM_LDID", ""))
+        return dbf_encoding(dataset.GetLayer())
 
 
 def _from_names(band: gdal.Band) -> list[Category]:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from osgeo import gdal
 
-from ..address import Address, file_in, file_on_disk, is_remote
 from ..errors import Cancelled, TerraburnError
 from ..gdal_utils import without_exceptions
+from ..paths_and_urls import Address, file_in, file_on_disk, is_remote
 from ..scratch import SCRATCH_PREFIX
 from .source import RasterSource
 from .vrt import files_behind, parts_of
@@ -33,7 +33,7 @@ _FileState = tuple[int, ...]  # Empty for a file that is not there.
 
 
 @contextmanager
-def watching(sources: Sequence[RasterSource]) -> Iterator[None]:
+def refusing_changes(sources: Sequence[RasterSource]) -> Iterator[None]:
     """Fail if a source has changed by the end of the block, since a result could then mix old cells with new ones.
 
     Enter this inside the runner. A runner waits for its tasks, so their long reads must be stopped before it is left.
@@ -55,21 +55,21 @@ def _refuse_changed(sources: Sequence[RasterSource]) -> None:
         source.check_unchanged()
 
 
-class Stamps:
+class FileSnapshot:
     """The sizes and times of a raster's files when it was opened, which show a change without reading. Picklable."""
 
     def __init__(self, address: Address) -> None:
         """Make this before opening the raster, so that what is then read cannot be older than this."""
         self._address = address
         with address.reading():
-            self._states = {address.path: stamp_of(address.path)}
+            self._states = {address.path: file_state(address.path)}
 
     def add(self, names: Iterable[str]) -> None:
         """Further files of the raster. Those on a server are left out: each would cost two requests."""
         with self._address.reading():
             for name in sorted(names):
                 if name not in self._states and not is_remote(name) and not name.endswith(_STATISTICS_SUFFIX):
-                    self._states[name] = stamp_of(name)
+                    self._states[name] = file_state(name)
 
     def signature(self) -> object:
         """None if this would miss a change between two runs, as for a database or a file in memory."""
@@ -93,16 +93,16 @@ class Stamps:
 def _has_changed(name: str, earlier: _FileState) -> bool:
     """Raises if a server fails to tell. One that told nothing before is not asked."""
     if not is_remote(name):
-        return stamp_of(name) != earlier
+        return file_state(name) != earlier
     gdal.VSIErrorReset()
-    state = earlier and stamp_of(name)
+    state = earlier and file_state(name)
     answer = gdal.VSIGetLastErrorMsg()
     if earlier and not state and "404" not in answer:
         raise RuntimeError(f"the server does not tell if it has changed during the run: {answer or 'no answer'}")
     return state != earlier
 
 
-def stamp_of(name: str) -> _FileState:
+def file_state(name: str) -> _FileState:
     """What the file system or the server tells of a file, of a folder, or of the file that holds a subdataset."""
     if state := _state_on_disk(name):
         return state
@@ -192,7 +192,7 @@ class _Checksums(NamedTuple):
 def _checksums_of(dem: Address) -> _Checksums:
     """No name counts, and neither does the order of the files."""
     if is_remote(dem.path):
-        return _Checksums(_checksum([repr(stamp_of(dem.path)).encode()]), "")
+        return _Checksums(_checksum([repr(file_state(dem.path)).encode()]), "")
     with dem.reading(), dem.open(gdal.OF_RASTER) as dataset:
         parts = parts_of(dataset)
         names = {dem.path, *(dataset.GetFileList() or [])}

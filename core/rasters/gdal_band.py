@@ -13,12 +13,12 @@ from osgeo import gdal
 from ..errors import TerraburnError
 from ..gdal_utils import flush_bands
 from ..geo.grid import Window
-from ..parameters import Number
+from ..parsing import Number
 from .band import Band, buffer_type
 from .cf.times import tagged_position
 from .cf.variable import outside_valid_range, true_scale, with_invalid
 from .nodata import either, fit
-from .source import Block, Layer
+from .source import Block, LayerDescription
 from .vrt import parts_of, rasters_on_disk
 
 PIECE_BYTES = 2**23  # A piece must stay in a cache while its bands are read, and netCDF's may be only twice as large.
@@ -36,7 +36,9 @@ class GdalBand:
     gaps_are_missing: bool  # Whether the value that GDAL fills the gaps of a sparse file or mosaic with is missing.
 
     @staticmethod
-    def of(dataset: gdal.Dataset, number: int, layer: Layer, nodata: float | None, fills_are_missing: bool) -> GdalBand:
+    def of(
+        dataset: gdal.Dataset, number: int, layer: LayerDescription, nodata: float | None, fills_are_missing: bool
+    ) -> GdalBand:
         """`nodata` is one more missing value."""
         theirs = dataset.GetRasterBand(number)
         # GDAL's mask ignores an alpha band beside a nodata value or of a float type, so alpha is read directly.

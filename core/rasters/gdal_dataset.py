@@ -10,10 +10,10 @@ from typing import NoReturn
 
 from osgeo import gdal
 
-from ..address import Address
 from ..errors import TerraburnError
 from ..geo.crs import Operation, as_text
 from ..geo.grid import Window
+from ..paths_and_urls import Address
 from .band import Band, Cells
 from .categories import read_categories
 from .cf.multidimensional import shows_a_variable
@@ -21,7 +21,7 @@ from .cf.netcdf_raster import open_file
 from .changes import refuse_changed_dem
 from .gdal_band import GdalBand, read_stored
 from .gdal_raster import grid_of, refuse_unsuitable
-from .source import Block, Category, Layer, RasterFile, RasterSource, numbers_to_open, remarks_on_bands
+from .source import Block, Category, LayerDescription, RasterFile, RasterSource, diagnostics_of_bands, numbers_to_open
 from .vrt import files_behind, parts_of
 
 # One for all datasets, since the same may be given twice, or be the source of a VRT that is given too.
@@ -39,7 +39,12 @@ class GdalDataset:
         return isinstance(given, gdal.Dataset)
 
     def __init__(
-        self, given: gdal.Dataset, band: int | None, nodata: float | None, fills_are_missing: bool, layer: Layer
+        self,
+        given: gdal.Dataset,
+        band: int | None,
+        nodata: float | None,
+        fills_are_missing: bool,
+        layer: LayerDescription,
     ) -> None:
         """`layer` has what is known of it beyond what GDAL tells."""
         self._dataset = given
@@ -58,7 +63,7 @@ class GdalDataset:
             behind = files_behind(parts, refuse_changed_dem)
             self.files: Collection[str] = {self._address.path, *(dataset.GetFileList() or []), *behind}
             refuse_changed_dem(dataset)
-        self.remarks = remarks_on_bands(self.bands)
+        self.diagnostics = diagnostics_of_bands(self.bands)
 
     def __getstate__(self) -> NoReturn:
         raise TerraburnError(
@@ -101,16 +106,18 @@ class GdalDataset:
 
 def open_dataset(given: gdal.Dataset, band: int | None, nodata: float | None, fills_are_missing: bool) -> RasterSource:
     """A variable of a file is read by its name instead, if the dataset shows it otherwise than the conventions say."""
-    address, layer = _address_of(given), Layer("")
+    address, layer = _address_of(given), LayerDescription("")
     with _LOCK, address.reading():
         is_variable = shows_a_variable(given, address) and given.RasterCount and given.GetFileList()
     if is_variable:
         with closing(open_file(address, None, nodata, fills_are_missing)) as named:
-            if not (named.file and named.file.is_shown_as_read) or named.bands[0].invalid or named.remarks.unplaced:
+            if not (named.file and named.file.is_shown_as_read) or named.bands[0].invalid or named.diagnostics.unplaced:
                 return open_file(address, band, nodata, fills_are_missing)
         with _LOCK, address.reading(), gdal.quiet_errors(), address.open(gdal.OF_RASTER) as saved:
             has_a_new_crs = as_text(given.GetSpatialRef()) != as_text(saved.GetSpatialRef())
-        layer = Layer("", crs="" if has_a_new_crs else named.grid.crs, times=tuple(one.time for one in named.bands))
+        layer = LayerDescription(
+            "", crs="" if has_a_new_crs else named.grid.crs, times=tuple(one.time for one in named.bands)
+        )
     return GdalDataset(given, band, nodata, fills_are_missing, layer)
 
 

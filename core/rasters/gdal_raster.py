@@ -13,28 +13,28 @@ from weakref import WeakSet
 import numpy as np
 from osgeo import gdal
 
-from ..address import Address
 from ..errors import TerraburnError
 from ..gdal_utils import close
 from ..geo.crs import as_text
 from ..geo.grid import Grid, Window
-from ..parameters import file_name
+from ..parsing import file_name
+from ..paths_and_urls import Address
 from .band import Band, Cells, buffer_type
 from .categories import may_have_categories, read_categories
 from .cf.multidimensional import locate, shows_a_variable
 from .cf.zarr_store import refuse_signed_store
-from .changes import Stamps, refuse_changed_dem
+from .changes import FileSnapshot, refuse_changed_dem
 from .gdal_band import GdalBand, block_of, read_stored, read_uncached
 from .huge_blocks import Decode, HugeBlock, HugeBlocks, Unpacker, split_by_blocks
 from .nodata import either
 from .source import (
     Block,
     Category,
-    Layer,
+    LayerDescription,
     RasterFile,
+    diagnostics_of_bands,
     numbers_to_open,
     picture_service_error,
-    remarks_on_bands,
     warned_by_gdal,
 )
 from .vrt import files_behind, parts_of
@@ -54,7 +54,7 @@ class GdalRaster:
 
     @staticmethod
     def accepts(given: object) -> bool:
-        return isinstance(given, (str, os.PathLike, Layer, Address))
+        return isinstance(given, (str, os.PathLike, LayerDescription, Address))
 
     def __init__(
         self,
@@ -65,9 +65,9 @@ class GdalRaster:
         keeps_open: bool = True,
     ) -> None:
         """Without `keeps_open`, each read opens the file anew."""
-        layer = given if isinstance(given, Layer) else Layer("")
+        layer = given if isinstance(given, LayerDescription) else LayerDescription("")
         self.address = address_of(given)
-        self._snapshot = Stamps(self.address)
+        self._snapshot = FileSnapshot(self.address)
         self._handles = HandlePool(self.address, keeps_open=keeps_open)
         self._unpacker = Unpacker(self.address)
         # The last window that had data all over. A search asks for its parts next, and GDAL need not answer for those.
@@ -97,7 +97,7 @@ class GdalRaster:
             # Once a huge block is unpacked, any window of it is as cheap as any other.
             self.block = Block(1, 1, self._stored_block.bands) if self._huge_blocks.are_its_own else self._stored_block
             self.file: RasterFile | None = self._file_of(dataset, layer)
-        self.remarks = warned_by_gdal(warnings) + remarks_on_bands(self.bands)
+        self.diagnostics = warned_by_gdal(warnings) + diagnostics_of_bands(self.bands)
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "files": ()}  # Only planning needs them.
@@ -191,7 +191,7 @@ class GdalRaster:
         dataset.GetRasterBand(self.bands[place].number).GetMaskBand().FlushCache()
         return [np.zeros(window.shape, bool) if masked is None else masked]
 
-    def _file_of(self, dataset: gdal.Dataset, layer: Layer) -> RasterFile:
+    def _file_of(self, dataset: gdal.Dataset, layer: LayerDescription) -> RasterFile:
         metadata = dataset.GetMetadata()
         if self.driver != "GTiff":  # Other formats' metadata describes their own structure.
             metadata = {key: text for key, text in metadata.items() if key == "AREA_OR_POINT"}
@@ -209,14 +209,14 @@ class GdalRaster:
 def address_of(given: object) -> Address:
     if isinstance(given, Address):
         return given
-    address = Address.parse(given.path if isinstance(given, Layer) else file_name("A raster", given))
+    address = Address.parse(given.path if isinstance(given, LayerDescription) else file_name("A raster", given))
     if address.layer_name:
         raise TerraburnError(f"|layername= picks no raster from '{address}'. Write GPKG:file:layer instead.")
     refuse_signed_store(address.path)
     return address.by_ranges()
 
 
-def _name_of(layer: Layer, address: Address) -> str:
+def _name_of(layer: LayerDescription, address: Address) -> str:
     """QGIS may name a layer after the end of its source, whatever stands there."""
     shows_a_secret = address.hide_secrets(layer.name) != layer.name
     return layer.name if layer.name and not shows_a_secret else address.stem

@@ -22,10 +22,10 @@ from weakref import WeakSet
 import numpy as np
 from osgeo import gdal
 
-from ..address import Address, is_remote
 from ..errors import Cancelled
-from ..gdal_utils import closed, flush_bands, guarded
+from ..gdal_utils import closed, flush_bands, translating_errors
 from ..geo.grid import Window
+from ..paths_and_urls import Address, is_remote
 from ..spill import SpillFile
 from .vrt import Part, Rectangle, parts_of
 
@@ -234,7 +234,7 @@ class Unpacker:
         return places
 
     def _using_the_file(self) -> AbstractContextManager[None]:
-        return guarded(
+        return translating_errors(
             f"unpack the huge blocks of '{self._address}' in the temporary folder",
             "Make room there, or save the raster as a tiled GeoTIFF.",
         )

@@ -19,20 +19,20 @@ from typing import Union
 import numpy as np
 from osgeo import gdal
 
-from ..address import Address, file_in, is_remote, with_file
 from ..errors import TerraburnError
 from ..feedback import Advance
 from ..gdal_utils import without_exceptions
 from ..geo import crs
 from ..geo.crs import Operation
 from ..geo.grid import NO_TRANSFORM, Grid, Window
-from ..parameters import file_name
+from ..parsing import file_name
+from ..paths_and_urls import Address, file_in, is_remote, with_file
 from .align import Placement
 from .band import Band, Cells, buffer_type
 from .cf.netcdf_raster import CfRaster, open_file
 from .gdal_raster import GdalRaster, address_of
 from .nodata import either
-from .source import Category, RasterFile, Remarks
+from .source import Category, Diagnostics, RasterFile
 
 _MOST_KEPT_OPEN = 16  # A run passes over the files of a larger mosaic once, and so would keep them open for nothing.
 _MOST_OVERLAP = 0.75  # Files that each have more of their cells in common are no tiles, but cover the same area.
@@ -73,7 +73,7 @@ class Mosaic:
         self.grid = Grid(*extent.shape, first.grid.transform_of(extent), first.grid.crs)
         self.block = first.block
         self.files: Collection[str] = {path for member in self._members for path in member.files}
-        self.remarks = sum(dict.fromkeys(member.remarks for member in self._members), Remarks())
+        self.diagnostics = sum(dict.fromkeys(member.diagnostics for member in self._members), Diagnostics())
         has_gaps = self._has_gaps()
         self.bands: Sequence[Band] = [self._band(place, has_gaps) for place in range(len(first.bands))]
 

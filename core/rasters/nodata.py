@@ -14,12 +14,12 @@ import numpy as np
 
 from ..feedback import Feedback
 from ..kernels.runs import blank_out
-from ..parameters import Interval, Number
+from ..parsing import Interval, Number
 
 # What programs write where they have no value. Files often lose the tag that says so.
 FILL_VALUES = (-9999, -32767, -32768, -99999, -999999)
-HUGE = 1e20  # So is all from here on, with either sign: the largest floats, infinity, and netCDF's 9.97e36.
-FILL_INTERVALS = (*((value, value) for value in FILL_VALUES), (-math.inf, -HUGE), (HUGE, math.inf))
+FILL_THRESHOLD = 1e20  # So is all from here on, with either sign: the largest floats, infinity, and netCDF's 9.97e36.
+FILL_INTERVALS = (*((value, value) for value in FILL_VALUES), (-math.inf, -FILL_THRESHOLD), (FILL_THRESHOLD, math.inf))
 
 _LARGEST_FLOATS = (float(np.finfo(np.float32).max), float(np.finfo(np.float64).max))
 _FEW_INTERVALS = 8  # Up to here, comparing with each beats a binary search.
@@ -133,16 +133,16 @@ def fill_counts_under(all_runs: Iterable[np.ndarray], fills: np.ndarray | None) 
 def fill_counts(fills: np.ndarray) -> FillCounts:
     """Of some of the `fills` of `Cells`."""
     values, counts = np.unique(fills[fills != 0], return_counts=True)
-    return added([dict(zip(values.tolist(), counts.tolist()))])
+    return added_counts([dict(zip(values.tolist(), counts.tolist()))])
 
 
-def added(parts: Iterable[FillCounts]) -> FillCounts:
+def added_counts(parts: Iterable[FillCounts]) -> FillCounts:
     """The counts of several tiles together."""
     totals: Counter[float] = Counter()
     for part in parts:
         totals.update(part)
     for sign in (-1, 1):
-        if huge := [value for value in totals if sign * value >= HUGE]:
+        if huge := [value for value in totals if sign * value >= FILL_THRESHOLD]:
             totals[max(huge, key=abs)] = sum([totals.pop(value) for value in huge])
     return dict(totals)
 
@@ -163,7 +163,7 @@ def warn_of_fill_values(by_raster: Mapping[str, FillCounts], feedback: Feedback)
 
 def spelled(value: float) -> str:
     """A value with just enough digits to be given as a nodata value."""
-    if abs(value) < HUGE:
+    if abs(value) < FILL_THRESHOLD:
         return f"{value:.9g}"
     with np.errstate(over="ignore"):
         narrow = np.float32(value)

@@ -19,12 +19,12 @@ from .cf.xarray_raster import XarrayRaster
 from .gdal_dataset import GdalDataset, open_dataset
 from .gdal_raster import GdalRaster
 from .mosaic import Mosaic
-from .source import Layer, RasterSource
+from .source import LayerDescription, RasterSource
 
 if TYPE_CHECKING:
     from xarray import DataArray
 
-RasterInput = Union[str, "os.PathLike[str]", Layer, gdal.Dataset, "DataArray"]
+RasterInput = Union[str, "os.PathLike[str]", LayerDescription, gdal.Dataset, "DataArray"]
 
 # How to tell each kind of input, and how to open it. The first that accepts an input opens it.
 KINDS: list[tuple[Callable[[object], bool], Callable[..., RasterSource]]] = [

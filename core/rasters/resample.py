@@ -14,13 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.dask.chunks import chunks_of
 from ..feedback import Feedback, stop_if_over
 from ..geo import crs
 from ..geo.crs import Transformation, period, wrapped
 from ..geo.grid import Grid, Window
 from ..kernels.resampling import SNAP, interpolate, share_out
-from .align import MAX_READ_CELLS, TOLERANCE, AlignedRaster, Placement, Reference, x_range
+from .align import MAX_READ_CELLS, TOLERANCE, AlignedRaster, Placement, ReferenceGrid, x_range
 from .band import Band, Cells
 from .source import Block, Category, RasterSource, RasterView
 
@@ -42,7 +41,7 @@ class ResampledRaster(AlignedRaster):
 
     source: _RealValues
 
-    def __init__(self, source: RasterSource, reference: Reference, method: str, feedback: Feedback) -> None:
+    def __init__(self, source: RasterSource, reference: ReferenceGrid, method: str, feedback: Feedback) -> None:
         super().__init__(_Ones(source) if method == "count" else _RealValues(source), reference, True, feedback)
         self._method = method
         self._nearest = AlignedRaster(source, reference, True, feedback)
@@ -64,7 +63,7 @@ class _RealValues(RasterView):
 
     def __init__(self, original: RasterSource) -> None:
         super().__init__(original)
-        self.chunks = chunks_of(original)
+        self.chunks = getattr(original, "chunks", None)
         self.has_met_fills = False
         self.bands: Sequence[Band] = [_as_real(band) for band in original.bands]
 

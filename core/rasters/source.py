@@ -10,13 +10,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..address import Address
-from ..engine.dask.chunks import chunks_of
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.crs import Operation
 from ..geo.grid import NO_TRANSFORM, Grid, Window
-from ..parameters import Interval, whole_number
+from ..parsing import Interval, whole_number
+from ..paths_and_urls import Address
 from .band import Band, Cells
 from .huge_blocks import HugeBlocks
 
@@ -41,7 +40,7 @@ class RasterSource(Protocol):
     operation: Operation | None  # The user's datum transformation to the CRS of the job's grid.
     file: RasterFile | None
     files: Collection[str]  # Every file that reading may touch. No output may overwrite one.
-    remarks: Remarks
+    diagnostics: Diagnostics
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         """The cells of some bands, in a window that lies inside the grid. The caller may change the arrays."""
@@ -139,7 +138,7 @@ class ChosenBands(RasterView):
         place_by_number = {band.number: place for place, band in enumerate(source.bands)}
         self._places = [place_by_number[number] for number in numbers]
         self.bands: Sequence[Band] = [source.bands[place] for place in self._places]
-        chunks = chunks_of(source)
+        chunks = getattr(source, "chunks", None)
         self.chunks = chunks and chunks.of_places(self._places)
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
@@ -147,7 +146,7 @@ class ChosenBands(RasterView):
 
 
 @dataclass(frozen=True)
-class Layer:
+class LayerDescription:
     """A raster as a host such as QGIS hands it over: its path, and what the layer's settings add to the file."""
 
     path: str
@@ -176,23 +175,23 @@ def picture_service_error(name: str) -> TerraburnError:
 
 
 @dataclass(frozen=True)
-class Remarks:
+class Diagnostics:
     """What the user is to be told of a raster, as opening it has shown. The texts do not name it."""
 
     warnings: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     unplaced: str = ""  # The cause and the cure, if its grid is known not to be in the CRS of other inputs.
 
-    def __add__(self, other: Remarks) -> Remarks:
+    def __add__(self, other: Diagnostics) -> Diagnostics:
         warnings = tuple(dict.fromkeys(self.warnings + other.warnings))[:_MOST_WARNINGS]
-        return Remarks(warnings, tuple(dict.fromkeys(self.notes + other.notes)), self.unplaced or other.unplaced)
+        return Diagnostics(warnings, tuple(dict.fromkeys(self.notes + other.notes)), self.unplaced or other.unplaced)
 
 
-def warned_by_gdal(warnings: Iterable[str]) -> Remarks:
-    return Remarks() + Remarks(warnings=tuple(f"GDAL warns: {text}" for text in warnings))
+def warned_by_gdal(warnings: Iterable[str]) -> Diagnostics:
+    return Diagnostics() + Diagnostics(warnings=tuple(f"GDAL warns: {text}" for text in warnings))
 
 
-def remarks_on_bands(bands: Sequence[Band]) -> Remarks:
+def diagnostics_of_bands(bands: Sequence[Band]) -> Diagnostics:
     """Each scale, offset, unit and valid range that is applied."""
     numbers_by_note = defaultdict(list)
     for band in bands:
@@ -202,7 +201,7 @@ def remarks_on_bands(bands: Sequence[Band]) -> Remarks:
         note if len(numbers) == len(bands) else f"In band {_some_of(numbers)}: {note}"
         for note, numbers in numbers_by_note.items()
     )
-    return Remarks(notes=tuple(notes))
+    return Diagnostics(notes=tuple(notes))
 
 
 def _notes_on(band: Band) -> Iterator[str]:
@@ -217,11 +216,11 @@ def _notes_on(band: Band) -> Iterator[str]:
         yield f"Besides the nodata value, these stored values are declared missing: {', '.join(spans)}."
 
 
-def show_remarks(sources: Iterable[RasterSource], feedback: Feedback) -> None:
+def log_diagnostics(sources: Iterable[RasterSource], feedback: Feedback) -> None:
     """Rasters of which the same is said share a line, since a series may have thousands."""
     names_by_line = defaultdict(list)
     for source in sources:
-        for show, texts in ((feedback.warn, source.remarks.warnings), (feedback.note, source.remarks.notes)):
+        for show, texts in ((feedback.warn, source.diagnostics.warnings), (feedback.note, source.diagnostics.notes)):
             for text in texts:
                 names_by_line[show, text].append(f"'{source.name}'")
     for (show, text), names in names_by_line.items():
@@ -235,4 +234,4 @@ def _some_of(names: Sequence[str]) -> str:
 
 def why_unplaced(raster: RasterSource) -> str:
     """The cause and the cure, if its grid can be in no other input's CRS."""
-    return raster.remarks.unplaced or (_NOT_GEOREFERENCED if raster.grid.transform == NO_TRANSFORM else "")
+    return raster.diagnostics.unplaced or (_NOT_GEOREFERENCED if raster.grid.transform == NO_TRANSFORM else "")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from osgeo import gdal
 
-from ..address import Address, file_in, with_file
+from ..paths_and_urls import Address, file_in, with_file
 
 # The usual formats of a mosaic's many files, which so need not be opened.
 _SINGLE_FILE_DRIVERS = ("GTiff", "AAIGrid", "XYZ", "SRTMHGT", "DTED", "JP2OpenJPEG", "PNG", "JPEG", "netCDF", "GPKG")

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
-from ..declare import (
+from ..dem import parameters as dem
+from ..engine import job
+from ..features.opening import FeatureInput
+from ..features.values import FeatureValue
+from ..feedback import Feedback, Progress
+from ..outputs.format import CreationOptions
+from ..parameters import (
     Choice,
     Features,
     HtmlOutput,
@@ -14,14 +20,8 @@ from ..declare import (
     Switch,
     with_parameters,
 )
-from ..dem import parameters as dem
-from ..engine import job
-from ..features.opening import FeatureInput
-from ..features.values import FeatureValue
-from ..feedback import Feedback, Progress
-from ..outputs.format import CreationOptions
 from ..rasters.opening import RasterInput
-from .plan import plan_river_burn
+from .plan import least_slope, plan_river_burn
 from .report import RiverSummary
 from .run import run
 
@@ -100,7 +100,7 @@ def burn_rivers(
         0,
         low=0,
         decimals=8,
-        check=lambda value: value,
+        check=least_slope,
     ),
     max_cut: float | None = Number(
         "Deepest cut beyond the depth",

@@ -15,15 +15,16 @@ import numpy as np
 from ..dem.paint import Extreme, PaintedTile, TilePainter, Totals
 from ..engine.tiling import Tile, Tiling
 from ..errors import TerraburnError
+from ..features.dxf import with_areas
 from ..features.placing import Placer, near_owners, reowned, shapes_of, within
-from ..features.source import Features, with_areas
+from ..features.source import Features
 from ..feedback import Feedback
 from ..geo.grid import Grid, Window
-from ..geo.measures import Lengths, Ruler
+from ..geo.measures import Lengths, most_cells_per_metre
 from ..kernels.geometry import lines, polygons
-from ..kernels.geometry.lines import MOST_DOUBT, step_at
-from ..kernels.geometry.nearest import Places, boxes_of, nearest
-from ..kernels.geometry.shapes import OPEN, OWNER, PART, Point, Shapes, Z, portions, portions_of_runs
+from ..kernels.geometry.metric import MOST_DOUBT, SampledMetric, jacobian_at
+from ..kernels.geometry.nearest import NearestPoints, boxes_of, nearest
+from ..kernels.geometry.shapes import OPEN, OWNER, PART, Point, Shapes, Z
 from ..kernels.paint import AND_THE_RIM, rim_metres
 from ..kernels.rivers.channels import (
     BANK_WIDTH,
@@ -35,15 +36,26 @@ from ..kernels.rivers.channels import (
     lowerable,
     narrow_by_neighbours,
 )
-from ..kernels.runs import END, ID, START, blank_out, first_cells_among, relabelled, runs_before, union
+from ..kernels.runs import (
+    END,
+    ID,
+    START,
+    blank_out,
+    first_cells_among,
+    portions,
+    portions_of_runs,
+    relabelled,
+    runs_before,
+    union,
+)
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import lowest_by, occurring
-from ..rasters.band import fill_counts
+from ..rasters.nodata import fill_counts
 from .network import RiverCells
 
 MOST_CELLS = 2**18  # That are measured at once, at about 40 bytes each.
 _ANY_DISTANCE = 2**40  # As the margin of a point.
-_RULER_TOLERANCE = 0.01  # By which the ruler that thins the points may differ from the one that measures them.
+_METRIC_TOLERANCE = 0.01  # By which the metric that thins the points may differ from the one that measures them.
 
 
 class TileRivers(NamedTuple):
@@ -80,7 +92,7 @@ class RiverPainter:
         if rivers.is_false_zero.any():
             original = original._replace(dem=original.dem.copy())
             original.dem[rows[rivers.is_false_zero], columns[rivers.is_false_zero]] = np.nan
-        rule = self.tile_painter.brush
+        rule = self.tile_painter.paint_rule
         runs_with_levels = [(changed_cells(rows, columns, rivers.levels, original.dem, rule), rivers.levels)]
 
         beside = Totals()
@@ -102,10 +114,10 @@ class RiverPainter:
 
     def _add_channels(self, channels: TileChannels, window: Window, dem: np.ndarray, surface: np.ndarray) -> Extreme:
         """Returns the greatest step at the edge of a bank."""
-        ruler = self.lengths.ruler(window, channels.margin)
+        metric = self.lengths.metric(window, channels.margin)
 
         def in_cells(metres: np.ndarray) -> np.ndarray:
-            return np.minimum(metres * ruler.most_cells_per_metre(), channels.margin)
+            return np.minimum(metres * most_cells_per_metre(metric), channels.margin)
 
         radii, bank_widths = self.sections[:, RADIUS], self.sections[:, BANK_WIDTH]
         reaches = np.where(bank_widths > 0, (radii + bank_widths) * AND_THE_RIM, radii)
@@ -117,10 +129,10 @@ class RiverPainter:
         boxes = boxes_of(points, segments, margins)
         # A cell within reach of a line has a river cell this near, unless that part of the line is off the DEM.
         most_to_rivers = reaches + self.metres_to_corner
-        nearest_river_cells = channels.level_points().search(ruler, window, in_cells(most_to_rivers[owners]).max())
+        nearest_river_cells = channels.level_points().search(metric, window, in_cells(most_to_rivers[owners]).max())
 
         all_have_banks = bool(bank_widths[owners].all())
-        all_reached = lines.swept(points, segments, reaches, ruler, False, window, rough=all_have_banks)
+        all_reached = lines.rasterize_lines(points, segments, reaches, metric, False, window, rough=all_have_banks)
         # All cross sections share the river cells, so a cell is looked up once, however many of them reach it.
         as_one = relabelled(all_reached, np.zeros(len(self.sections), np.int32))
         distinct = union(as_one, window.shape)
@@ -131,7 +143,7 @@ class RiverPainter:
         for some in portions(all_reached[:, END] - all_reached[:, START], MOST_CELLS):
             runs, levels = lowerable(all_reached[some], firsts[some], to_rivers, river_levels, most_to_rivers, dem)
             has_banks = bank_widths[runs[:, ID]].any()
-            to_lines = nearest(points, segments, runs, ruler, window, boxes).metres if has_banks else np.empty(0)
+            to_lines = nearest(points, segments, runs, metric, window, boxes).metres if has_banks else np.empty(0)
             highest = lower_to_channels(runs, self.sections, to_lines, levels, dem, surface, rim)
             step = step.or_greater(Extreme.of(highest, window))
         return step
@@ -140,12 +152,12 @@ class RiverPainter:
         """Where polygons overlap, the lowest level wins."""
         all_runs = union(polygons.centres(water.shapes, window), window.shape)
         blank_out(surface, all_runs)
-        nearest_river_cells = water.level_points.search(self.lengths.ruler(window, 0), window)
+        nearest_river_cells = water.level_points.search(self.lengths.metric(window, 0), window)
         for runs in portions_of_runs(all_runs, MOST_CELLS):
             lower_to_levels(runs, nearest_river_cells(runs).levels, surface)
 
 
-def _nearest_levels(runs: np.ndarray, nearest_river_cells: Callable[[np.ndarray], Places]) -> np.ndarray:
+def _nearest_levels(runs: np.ndarray, nearest_river_cells: Callable[[np.ndarray], NearestPoints]) -> np.ndarray:
     """For the cells of `single_cells(runs)`, the metres to the nearest river cell and its level, as two rows."""
     found = np.empty((2, (runs[:, END] - runs[:, START]).sum()))
     done = 0
@@ -186,14 +198,16 @@ def cross_sections(
     return sections, reowned(placed.of_owners(radii + bank_widths > 0), section_of_feature)
 
 
-def channels_in(window: Window, lines: Shapes, cells: RiverCells, levels: np.ndarray, ruler: Ruler) -> TileChannels:
-    """`lines` are those of the window. `levels` has an entry for each river cell, and the ruler spans the grid."""
+def channels_in(
+    window: Window, lines: Shapes, cells: RiverCells, levels: np.ndarray, metric: SampledMetric
+) -> TileChannels:
+    """`lines` are those of the window. `levels` has an entry for each river cell, and the metric spans the grid."""
     margin = lines.widest_margin()
     near = cells.within(window.grown(margin).overlap(cells.extent) or window)
     if margin > window.height + window.width:  # Most of those are then behind others.
         near = near[~np.isnan(levels[near])]
         level_points = TileChannels(lines, cells.subset(near), levels[near]).level_points()
-        near = near[level_points.may_serve(window, ruler)]
+        near = near[level_points.may_serve(window, metric)]
     return TileChannels(lines, cells.subset(near), levels[near])
 
 
@@ -219,8 +233,10 @@ class Water:
         self._shapes = Placer(features, name, grid, feedback).place(own).shapes
         self._is_near = near_owners(self._shapes, grid, len(features.geometries))
 
-    def tiles(self, cells: RiverCells, levels: np.ndarray, tiling: Tiling, ruler: Ruler) -> list[Tile[TileWater]]:
-        """`levels` has an entry for each river cell, and the ruler spans the grid."""
+    def tiles(
+        self, cells: RiverCells, levels: np.ndarray, tiling: Tiling, metric: SampledMetric
+    ) -> list[Tile[TileWater]]:
+        """`levels` has an entry for each river cell, and the metric spans the grid."""
         level_points = self._level_points(cells, levels, tiling)
         has_river = occurring(level_points.owners, len(self._is_near))
         self._warn(has_river)
@@ -230,7 +246,7 @@ class Water:
             if shapes is None:
                 return None
             points = parent.level_points.where(np.isin(parent.level_points.owners, shapes.paths[:, OWNER]))
-            return TileWater(shapes, points.where(points.may_serve(window, ruler)))
+            return TileWater(shapes, points.where(points.may_serve(window, metric)))
 
         with_rivers = self._shapes.of_owners(has_river)
         return tiling.search(TileWater(with_rivers, level_points), narrow, self._feedback)
@@ -276,13 +292,13 @@ class LevelPoints(NamedTuple):
     def where(self, is_kept: np.ndarray) -> LevelPoints:
         return self if is_kept.all() else LevelPoints(self.points[is_kept], self.owners[is_kept])
 
-    def may_serve(self, window: Window, ruler: Ruler) -> np.ndarray:
+    def may_serve(self, window: Window, metric: SampledMetric) -> np.ndarray:
         """For each, whether it may be the nearest of its owner to some cell of a window."""
-        error = ruler.drift * (window.height + window.width) + _RULER_TOLERANCE
+        error = metric.drift * (window.height + window.width) + _METRIC_TOLERANCE
         if error >= MOST_DOUBT:
             return np.ones(len(self.owners), bool)
         centre = Point(window.left + window.width / 2, window.top + window.height / 2)
-        to_metres = np.reshape(step_at(ruler, centre), (2, 2)).T
+        to_metres = np.reshape(jacobian_at(metric, centre), (2, 2)).T
         metres = np.linalg.norm((self.points[:, :Z] - centre) @ to_metres, axis=1)
         corners = np.array([[window.width, window.height], [window.width, -window.height]]) / 2
         to_corner = np.linalg.norm(corners @ to_metres, axis=1).max()
@@ -292,7 +308,9 @@ class LevelPoints(NamedTuple):
         furthest = lowest_by(numbers, metres, len(owners))[numbers] + to_corner
         return metres - to_corner <= furthest * (1 + error) / (1 - error)
 
-    def search(self, ruler: Ruler, window: Window, margin: float = _ANY_DISTANCE) -> Callable[[np.ndarray], Places]:
+    def search(
+        self, metric: SampledMetric, window: Window, margin: float = _ANY_DISTANCE
+    ) -> Callable[[np.ndarray], NearestPoints]:
         """A function that finds the nearest point for each cell of some runs, and of equally near ones the lowest.
 
         The runs have the owner as id, and are sorted by it. A point that is more than `margin` rows or columns from a
@@ -301,12 +319,12 @@ class LevelPoints(NamedTuple):
         each = np.arange(len(self.owners))
         pieces = np.column_stack([each, each, self.owners, np.full(len(each), math.ceil(margin))])
         boxes = boxes_of(self.points, pieces, np.full(len(each), float(margin)))
-        if _are_rectangles(ruler):
+        if _are_rectangles(metric):
             narrow_by_neighbours(self.points, self.owners, boxes)
-        return lambda runs: nearest(self.points, pieces, runs, ruler, window, boxes)
+        return lambda runs: nearest(self.points, pieces, runs, metric, window, boxes)
 
 
-def _are_rectangles(ruler: Ruler) -> bool:
+def _are_rectangles(metric: SampledMetric) -> bool:
     """Whether rows and columns cross at right angles."""
-    along_rows, along_columns = ruler.knots[..., 0], ruler.knots[..., 1]
+    along_rows, along_columns = metric.knots[..., 0], metric.knots[..., 1]
     return not (along_rows * along_columns).sum(axis=-1).any()

@@ -23,18 +23,9 @@ import numpy as np
 
 from ..engine.runner import Runner, run_here, run_one_here
 from ..feedback import Feedback
-from ..kernels.rivers.directions import (
-    FROM,
-    TO,
-    Courses,
-    Trends,
-    cheapest_outflows,
-    in_sequence,
-    sums_downstream,
-    trends,
-    values_at_ends,
-)
+from ..kernels.rivers.directions import Trends, cheapest_outflows, in_sequence, sums_downstream, trends
 from ..kernels.rivers.levels import flow_of
+from ..kernels.rivers.network import FROM, TO, ReachNodes, values_at_ends
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import lowest_by, occurring
 from ..kernels.union_find import components
@@ -125,7 +116,7 @@ def _chains_of(network: Network, terrain: np.ndarray, runner: Runner, feedback: 
         middle = len(firsts) // 2
         halves = firsts[: middle + 1], firsts[middle:]
         found = run_here(
-            [partial(trends, network.courses, reaches, half, terrain) for half in halves], runner, feedback
+            [partial(trends, network.reach_nodes, reaches, half, terrain) for half in halves], runner, feedback
         )
         return Trends(*map(np.concatenate, zip(*found)))
 
@@ -156,7 +147,7 @@ def _without_duplicates(network: Network, reaches: np.ndarray) -> tuple[np.ndarr
 
     Each is drawn the way that most of its duplicates are.
     """
-    nodes, firsts, _ = network.courses
+    nodes, firsts, _ = network.reach_nodes
     starts, stops = network.junctions[reaches].T
     # It tells apart the arms of a braid, and may wrap around.
     checksums = np.add.reduceat(nodes, firsts[:-1], dtype=nodes.dtype)[reaches]
@@ -194,7 +185,7 @@ def _turning_points(
 
 
 def _is_at_the_edge(network: Network, terrain: np.ndarray) -> np.ndarray:
-    nodes, firsts, _ = network.courses
+    nodes, firsts, _ = network.reach_nodes
     node_of_junction = np.zeros(network.junction_count, np.int64)
     node_of_junction[network.junctions[:, FROM]] = nodes[firsts[:-1]]
     node_of_junction[network.junctions[:, TO]] = nodes[firsts[1:] - 1]
@@ -209,7 +200,7 @@ def _is_at_the_edge(network: Network, terrain: np.ndarray) -> np.ndarray:
 
 
 def _heights_of_junctions(network: Network, terrain: np.ndarray) -> np.ndarray:
-    end_heights = values_at_ends(network.courses, terrain)
+    end_heights = values_at_ends(network.reach_nodes, terrain)
     is_blind = np.isnan(end_heights[:, FROM])
     blind_areas = components(network.junctions[is_blind], network.junction_count)
     lowest = lowest_by(blind_areas[network.junctions.ravel()], end_heights.ravel(), network.junction_count)
@@ -290,7 +281,7 @@ def _cheapest(chains: _Chains, votes: np.ndarray, mouth_costs: np.ndarray) -> np
 
     # A chain that no junction needs has followed its own vote. In a circle, it takes the shorter way to the sea.
     # A circle with a mouth is a shore, and stays.
-    ends = Courses(chains.junctions.ravel().astype(np.int32), np.arange(len(votes) + 1) * 2, sea)
+    ends = ReachNodes(chains.junctions.ravel().astype(np.int32), np.arange(len(votes) + 1) * 2, sea)
     circles = flow_of(ends, is_turned).pools
     is_in_circle = (circles[starts] == circles[stops]) & ~occurring(circles[is_mouth], sea)[circles[starts]]
     lengths = np.concatenate([np.tile(chains.trends.cell_counts, 2), np.zeros(sea, np.int64)]) + 1

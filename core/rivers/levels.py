@@ -12,9 +12,8 @@ from ..engine.runner import Runner, run_one_here
 from ..engine.tiling import LazyTiles
 from ..feedback import Feedback, stop_if_over
 from ..geo.grid import Window
-from ..geo.measures import Ruler
+from ..kernels.geometry.metric import SampledMetric
 from ..kernels.paint import PaintRule, as_written
-from ..kernels.rivers.directions import highest_by_node
 from ..kernels.rivers.levels import (
     NO_POOL,
     Flow,
@@ -26,9 +25,10 @@ from ..kernels.rivers.levels import (
     main_ways,
     step_metres,
 )
+from ..kernels.rivers.network import highest_by_node
 from ..kernels.statistics.summaries import highest_by, occurring
 from ..kernels.union_find import components
-from ..rasters.band import FillCounts, added, fill_counts
+from ..rasters.nodata import FillCounts, added_counts, fill_counts
 from ..rasters.source import RasterSource
 from .directions import directions_of
 from .network import Lines, Network, RiverCells, trace
@@ -48,10 +48,10 @@ class FlowGraph:
 
     flow: Flow
     cells: RiverCells
-    ruler: Ruler
+    metric: SampledMetric
 
     def step_metres(self) -> np.ndarray:
-        return step_metres(self.flow, self.cells.keys, self.cells.extent.width, self.ruler)
+        return step_metres(self.flow, self.cells.keys, self.cells.extent.width, self.metric)
 
     @cached_property
     def main_ways(self) -> MainWays:
@@ -90,11 +90,11 @@ def level_rivers(
     lines: Lines,
     depths: np.ndarray,
     rule: PaintRule,
-    ruler: Ruler,
+    metric: SampledMetric,
     runner: Runner,
     feedback: Feedback,
 ) -> LevelledRivers:
-    """`depths` has an entry per feature, and the ruler spans the grid."""
+    """`depths` has an entry per feature, and the metric spans the grid."""
     feedback.phase("Tracing the rivers", 0.1)
     network = trace(lines, plan.dem.grid, runner, feedback)
     tiles = plan.tiling.indexes_without(lambda window: not network.cells.any_in(window), feedback)
@@ -108,10 +108,10 @@ def level_rivers(
     directions = directions_of(network, lines, terrain, plan.direction, plan.rivers.name, runner, feedback)
 
     def levelled() -> tuple[FlowGraph, np.ndarray, np.ndarray]:
-        graph = FlowGraph(flow_of(network.courses, directions.of_reaches), network.cells, ruler)
+        graph = FlowGraph(flow_of(network.reach_nodes, directions.of_reaches), network.cells, metric)
         beds = terrain
         if depths.any():  # Where lines share a cell, the deepest counts.
-            beds = terrain - highest_by_node(network.courses, depths[lines.features[network.lines]])
+            beds = terrain - highest_by_node(network.reach_nodes, depths[lines.features[network.lines]])
         return graph, *_levels(graph, beds, plan, rule)
 
     graph, levels, is_blocked = run_one_here(levelled, runner, feedback)
@@ -143,11 +143,11 @@ def _terrain_under(
         return cells.within(plan.tiling.window(index))
 
     items = LazyTiles(plan.tiling, tiles, lambda index: cells.subset(cells_at(index)))
-    heights = np.full(network.courses.node_count, np.nan)
+    heights = np.full(network.reach_nodes.node_count, np.nan)
     fill_values: FillCounts = {}
     for index, (values, counts) in zip(tiles, runner.map(partial(_read_cells, plan.dem), items)):
         heights[cells_at(index)] = values
-        fill_values = added([fill_values, counts])
+        fill_values = added_counts([fill_values, counts])
     return heights, fill_values
 
 
@@ -167,7 +167,7 @@ def _false_zeros(network: Network, heights: np.ndarray) -> np.ndarray:
     is_zero = heights == 0
     if not is_zero.any():
         return np.empty(0, np.int64)
-    nodes, firsts, count = network.courses
+    nodes, firsts, count = network.reach_nodes
     steps = np.delete(np.column_stack([nodes[:-1], nodes[1:]]), firsts[1:-1] - 1, axis=0)
     is_terrain = ~is_zero & ~np.isnan(heights)
     stretches = components(steps[~is_terrain[steps].any(axis=1)], count)

@@ -24,8 +24,16 @@ from ..feedback import Feedback
 from ..geo.grid import Grid, Window
 from ..geo.measures import cell_metres
 from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, X, Y, Z, vertex_counts
-from ..kernels.rivers.directions import Courses, courses
-from ..kernels.rivers.network import Touches, cells_in, most_visits, numbered_cells, rows_and_columns, touches, visits
+from ..kernels.rivers.junctions import Touches, touches
+from ..kernels.rivers.network import (
+    ReachNodes,
+    cells_in,
+    most_visits,
+    numbered_cells,
+    reach_nodes,
+    rows_and_columns,
+    visits,
+)
 from ..kernels.runs import END, ID, ROW, START, counting_up
 from ..kernels.statistics.summaries import occurring
 from ..kernels.union_find import bridges, components, join_pairs
@@ -106,7 +114,7 @@ class RiverCells:
 @dataclass(frozen=True)
 class Network:
     cells: RiverCells
-    courses: Courses
+    reach_nodes: ReachNodes
     # A row per reach, in the order of the lines:
     junctions: np.ndarray  # Those that it was drawn FROM and TO.
     lines: np.ndarray
@@ -159,7 +167,7 @@ def _network_of(lines: Lines, visited: _Visits, splits: _Splits) -> Network:
     visits_of_reaches = visit_of_split[splits_of_reaches]
     own_firsts = visited.positions.searchsorted(lines.firsts)[reach_lines]
     cell_count = len(visited.cells)
-    reaches = courses(visited.nodes, visits_of_reaches, own_firsts, junctions, cell_count, splits.junction_count)
+    reaches = reach_nodes(visited.nodes, visits_of_reaches, own_firsts, junctions, cell_count, splits.junction_count)
     outside = np.flatnonzero(reaches.nodes >= cell_count)
     cell_counts = np.diff(reaches.firsts - outside.searchsorted(reaches.firsts))
     return Network(visited.cells, reaches, junctions, reach_lines, cell_counts, splits.junction_count)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, outline_on_grid, plan_dem
+from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, plan_dem, sample_report_on_grid
 from ..dem.z_unit import metres_per_height_for
 from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
@@ -18,7 +18,8 @@ from ..features.source import FeatureSource
 from ..features.values import PerFeature, SideSlope
 from ..feedback import Feedback
 from ..outputs.staging import Destination
-from ..parameters import DIRECTIONS, RIVER_METHODS, Options, choice, is_empty, number, switch
+from ..parameters import Options
+from ..parsing import is_empty, number
 from ..tables.destination import TableDestination
 from ..tables.write import check_table
 
@@ -71,19 +72,19 @@ def plan_river_burn(options: Options, host: Feedback | None = None) -> RiverPlan
         rivers=rivers,
         water=water,
         values=_feature_values(rivers, options),
-        direction=choice("DIRECTION", options.direction, DIRECTIONS),
-        method=choice("METHOD", options.method, RIVER_METHODS),
+        direction=options.direction,
+        method=options.method,
         fall_per_metre=_fall_per_metre(options.min_slope, dem_plan, feedback),
-        max_cut=math.inf if is_empty(options.max_cut) else float(number("MAX_CUT", options.max_cut, 0)),
-        fill_voids=switch("FILL_VOIDS", options.fill_voids),
+        max_cut=math.inf if options.max_cut is None else float(options.max_cut),
+        fill_voids=options.fill_voids,
         regions=WantedTable(regions) if regions or options.regions is True else None,
         profile=WantedTable(profile) if profile or options.profile is True else None,
         chart=chart,
     )
     if regions:
-        check_table(regions, outline_on_grid(rivers.attributes, dem.grid, REGIONS_COLUMNS))
+        check_table(regions, sample_report_on_grid(rivers.attributes, dem.grid, REGIONS_COLUMNS))
     if profile:
-        check_table(profile, outline_on_grid([], dem.grid, PROFILE_COLUMNS))
+        check_table(profile, sample_report_on_grid([], dem.grid, PROFILE_COLUMNS))
     return replace(plan, warnings=tuple(feedback.warnings))
 
 
@@ -93,21 +94,26 @@ def _feature_values(rivers: FeatureSource, options: Options) -> dict[str, PerFea
     return values | {"side_slope": SideSlope(rivers, options.side_slope, values["bank_width"])}
 
 
-def _fall_per_metre(given: object, plan: DemPlan, feedback: Feedback) -> float:
-    slope = 0.0 if is_empty(given) else float(number("MIN_SLOPE", given))
+def least_slope(given: object) -> float:
+    """The check of MIN_SLOPE."""
+    slope = float(number("MIN_SLOPE", given))
     if slope < 0:
         raise TerraburnError(
             f"MIN_SLOPE is the least fall per length, and cannot be negative. For rivers that fall, give {-slope:g}."
         )
     if slope > STEEPEST:
         raise TerraburnError(f"MIN_SLOPE is {slope:g}, but is a fall per length: 0.001 is a metre per kilometre.")
+    return slope
+
+
+def _fall_per_metre(slope: float, plan: DemPlan, feedback: Feedback) -> float:
     if not slope:
         return 0.0
     fall_per_metre = slope / metres_per_height_for("MIN_SLOPE", plan.z_unit, plan.dem)
     output = plan.format.band
     if output.dtype.kind != "f":
         outer_rows = np.array([0, plan.dem.grid.height - 1])
-        least_fall = fall_per_metre / plan.earth.lengths(feedback).cells_per_metre(outer_rows).max()
+        least_fall = fall_per_metre / plan.measures.lengths(feedback).cells_per_metre(outer_rows).max()
         if least_fall < abs(output.scale) and not math.isclose(least_fall, abs(output.scale)):
             raise TerraburnError(
                 f"MIN_SLOPE {slope:g} is a fall of {least_fall:.3g} from cell to cell, but the output holds heights in "

@@ -13,11 +13,18 @@ from ..dem.paint import Extreme
 from ..dem.z_unit import likely_metres_per_height
 from ..features.source import Features
 from ..feedback import Feedback, stop_if_over
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 from ..geo.grid import Grid
 from ..kernels.geometry.shapes import OWNER
-from ..kernels.rivers.directions import FROM, TO, Courses, highest_along, highest_by_node, values_at_ends
-from ..kernels.rivers.network import metres_on_grid
+from ..kernels.rivers.network import (
+    FROM,
+    TO,
+    ReachNodes,
+    highest_along,
+    highest_by_node,
+    metres_on_grid,
+    values_at_ends,
+)
 from ..kernels.statistics.summaries import highest_by, lowest_by
 from ..tables.columns import Contents, Geometries, side_by_side
 from ..tables.table import Table
@@ -42,9 +49,9 @@ def regions_table(
     """A row per feature, also a skipped one. With several lines, it has their highest start and their lowest end."""
     count = len(features.geometries)
     network = rivers.network
-    nodes, firsts, node_count = network.courses
+    nodes, firsts, node_count = network.reach_nodes
     first_reaches = network.lines.searchsorted(np.arange(len(lines.features) + 1))
-    of_lines = Courses(nodes, firsts[first_reaches], node_count)
+    of_lines = ReachNodes(nodes, firsts[first_reaches], node_count)
 
     def most_along(per_node: np.ndarray) -> np.ndarray:
         """For each feature, the highest number among its nodes, but at least 0."""
@@ -54,7 +61,7 @@ def regions_table(
     as_drawn = values_at_ends(of_lines, rivers.after)
     downstream = np.where(rivers.is_turned[:, None], as_drawn[:, ::-1], as_drawn)
     placed = lines.placed
-    metres = metres_on_grid(placed.points, placed.paths, grid.height, grid.width, rivers.graph.ruler)
+    metres = metres_on_grid(placed.points, placed.paths, grid.height, grid.width, rivers.graph.metric)
     ours = {
         "region": np.arange(1, count + 1),
         "reversed": lines.features_with(rivers.is_turned),
@@ -90,7 +97,7 @@ def first_regions(lines: Lines, rivers: LevelledRivers) -> np.ndarray:
     """For each river cell, the lowest region that passes through it."""
     network = rivers.network
     regions = lines.features[network.lines] + 1.0
-    return -highest_by_node(network.courses, -regions)[: len(network.cells)].astype(np.int64)
+    return -highest_by_node(network.reach_nodes, -regions)[: len(network.cells)].astype(np.int64)
 
 
 def _known_scale(grid: Grid) -> float:
@@ -98,7 +105,7 @@ def _known_scale(grid: Grid) -> float:
     return 1.0 if grid.crs else np.nan
 
 
-def _blocked_counts(of_lines: Courses, features: np.ndarray, is_blocked: np.ndarray, count: int) -> np.ndarray:
+def _blocked_counts(of_lines: ReachNodes, features: np.ndarray, is_blocked: np.ndarray, count: int) -> np.ndarray:
     """For each feature, how many of its cells are blocked."""
     places = np.flatnonzero(is_blocked[of_lines.nodes])
     owners = features[of_lines.firsts.searchsorted(places, side="right") - 1]
@@ -120,7 +127,7 @@ def _turned_downstream(features: Features, lines: Lines, is_turned: np.ndarray) 
 
 def turned(wkb: bytes, turns: list[bool]) -> bytes:
     """With some parts reversed, keeping their curves, Z and M. `turns` has an entry for each part with a vertex."""
-    with guarded("turn a line"):
+    with translating_errors("turn a line"):
         geometry = _turned(ogr.CreateGeometryFromWkb(wkb), iter(turns))
         return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
 
@@ -187,12 +194,14 @@ def deep_cuts_warning(
         return None
     network, cuts = rivers.network, rivers.before - rivers.levels
     features = lines.features[network.lines]
-    of_reaches = highest_along(network.courses, cuts - highest_by_node(network.courses, depths[features])) * metres
+    of_reaches = (
+        highest_along(network.reach_nodes, cuts - highest_by_node(network.reach_nodes, depths[features])) * metres
+    )
     deep = np.flatnonzero(of_reaches > DEEP_CUT_METRES)
     if not len(deep):
         return None
     deepest = deep[of_reaches[deep].argmax()]
-    nodes = network.courses.nodes[network.courses.firsts[deepest] : network.courses.firsts[deepest + 1]]
+    nodes = network.reach_nodes.nodes[network.reach_nodes.firsts[deepest] : network.reach_nodes.firsts[deepest + 1]]
     (row,), (column,) = network.cells.subset(nodes[[np.nanargmax(cuts[nodes])]]).rows_and_columns()
     return (
         f"{len(np.unique(features[deep])):,} line(s) of '{plan.rivers.name}' are cut by over {DEEP_CUT_METRES} m. "
@@ -206,11 +215,11 @@ def nearest_feature(lines: Lines, rivers: LevelledRivers, rises: np.ndarray, ste
     """Among the features with a side slope, which `rises` tells, the one that passes nearest to a cell."""
     network = rivers.network
     rows, columns = network.cells.rows_and_columns()
-    nearness = np.full(network.courses.node_count, -np.inf)
+    nearness = np.full(network.reach_nodes.node_count, -np.inf)
     nearness[: len(rows)] = -np.hypot(rows - step.row, columns - step.column)
     features = lines.features[network.lines]
     sloped = np.flatnonzero(~np.isnan(rises[features]))
-    return int(features[sloped[highest_along(network.courses, nearness)[sloped].argmax()]])
+    return int(features[sloped[highest_along(network.reach_nodes, nearness)[sloped].argmax()]])
 
 
 def tell_of_flow(reversed_lines: int, blocked_places: int, feedback: Feedback) -> None:

@@ -8,11 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from ..dem.edit import DemEdit, in_frame
+from ..dem.edit import DemEdit, edit_dem
 from ..dem.paint import TilePainter, check_rounding
-from ..dem.plan import outline_of_features
+from ..dem.plan import sample_report_of_features
 from ..dem.z_unit import metres_per_height_for
-from ..engine.runner import Result, run_one_here
+from ..engine.merging import Result
+from ..engine.runner import run_one_here
 from ..features.placing import Widths, within
 from ..features.values import fields_of, rises_of
 from ..feedback import Feedback
@@ -40,7 +41,7 @@ from .report import (
 
 
 def run(plan: RiverPlan, scheduler: object, feedback: Feedback) -> RiverSummary:
-    return in_frame(lambda plan, edit: _Run(plan, edit, feedback).burn(), plan, scheduler, feedback)
+    return edit_dem(lambda plan, edit: _Run(plan, edit, feedback).burn(), plan, scheduler, feedback)
 
 
 class _Run:
@@ -52,7 +53,7 @@ class _Run:
         self._copied_fields = plan.rivers.attributes if plan.regions else []
         fields = list(dict.fromkeys([*self._copied_fields, *fields_of(plan.values.values())]))
         self._features = plan.rivers.read(fields, feedback)
-        edit.runner.journal.depend_on(self._features)
+        edit.runner.checkpoint.depend_on(self._features)
         self._depths = self._without_nulls("depth")
         self._radii = self._without_nulls("width") / 2
         self._bank_widths = self._without_nulls("bank_width")
@@ -64,20 +65,20 @@ class _Run:
         feedback.advance()
         self._lines = self._placed_lines()
         if plan.regions and plan.regions.destination and plan.regions.destination.is_converted:
-            outline = outline_of_features(self._features, self._copied_fields, REGIONS_COLUMNS)
+            outline = sample_report_of_features(self._features, self._copied_fields, REGIONS_COLUMNS)
             check_table(plan.regions.destination, outline)
         self._water = None
         if plan.water:
             feedback.phase("Reading the water", 0.03)
             polygons = plan.water.read([], feedback)
-            edit.runner.journal.depend_on(polygons)
+            edit.runner.checkpoint.depend_on(polygons)
             self._water = Water(polygons, plan.water.name, plan.dem.grid, feedback)
 
     def burn(self) -> RiverSummary:
         plan, edit, feedback, lines = self._plan, self._edit, self._feedback, self._lines
         tile_painter = edit.tile_painter(relative=False, apply="always", fill_voids=plan.fill_voids)
-        ruler = self._lengths.overview()
-        rivers = level_rivers(plan, lines, self._depths, tile_painter.brush, ruler, edit.runner, feedback)
+        metric = self._lengths.overview()
+        rivers = level_rivers(plan, lines, self._depths, tile_painter.paint_rule, metric, edit.runner, feedback)
         skipped = skipped_features(lines, rivers, plan.rivers.name, feedback)
         reversed_lines = int(np.count_nonzero(lines.features_with(rivers.is_turned)))
         blocked_places = int(np.count_nonzero(rivers.is_blocked))
@@ -123,7 +124,7 @@ class _Run:
         plan = self._plan
         shows_lengths = plan.regions or plan.profile or plan.chart
         uses_lengths = plan.fall_per_metre or plan.water or plan.method == "fit" or self._buffer_radii.any()
-        return plan.earth.lengths(self._feedback) if shows_lengths or uses_lengths else plan.earth.rough_lengths()
+        return plan.measures.lengths(self._feedback) if shows_lengths or uses_lengths else plan.measures.rough_lengths()
 
     def _placed_lines(self) -> Lines:
         widths = None
@@ -135,18 +136,18 @@ class _Run:
 
     def _paint(self, rivers: LevelledRivers, tile_painter: TilePainter) -> None:
         plan, feedback, tiling = self._plan, self._feedback, self._plan.tiling
-        cells, levels, ruler = rivers.network.cells, rivers.levels, rivers.graph.ruler
+        cells, levels, metric = rivers.network.cells, rivers.levels, rivers.graph.metric
         feedback.phase("Finding the tiles of the rivers", 0.02)
         sections, lines = cross_sections(self._lines.placed, self._radii, self._bank_widths, self._rises)
         wide_lines = {tile.index: tile.payload for tile in tiling.search(lines, within, feedback)}
-        water_tiles = self._water.tiles(cells, levels, tiling, ruler) if self._water else []
+        water_tiles = self._water.tiles(cells, levels, tiling, metric) if self._water else []
         water = {tile.index: tile.payload for tile in water_tiles}
         is_false_zero = occurring(rivers.false_zeros, len(cells))
 
         def rivers_at(index: int) -> TileRivers:
             window = tiling.window(index)
             inside = cells.within(window)
-            wide = channels_in(window, wide_lines[index], cells, levels, ruler) if index in wide_lines else None
+            wide = channels_in(window, wide_lines[index], cells, levels, metric) if index in wide_lines else None
             return TileRivers(cells.subset(inside), levels[inside], is_false_zero[inside], wide, water.get(index))
 
         indexes = sorted({*rivers.tiles, *wide_lines, *water})

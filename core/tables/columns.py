@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from osgeo import ogr
 
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 
 _HEADER_BYTES = 5  # WKB begins with its byte order and its type.
 _POINTS_AT_ONCE = 2**16  # Making bytes holds the GIL, which the thread that reports progress must get in between.
@@ -208,12 +208,12 @@ class Geometries:
     def empty(self) -> set[bytes]:
         """The geometries that have no vertex. They must be little-endian, as `uniform` makes them."""
         suspects = {wkb for wkb in self.wkbs if wkb and wkb.endswith(_EMPTY_ENDINGS)}
-        with guarded("read a geometry"):
+        with translating_errors("read a geometry"):
             return {wkb for wkb in suspects if ogr.CreateGeometryFromWkb(wkb).IsEmpty()}
 
     def types(self) -> set[int]:
         """The OGR types that occur."""
-        with guarded("read a geometry"):
+        with translating_errors("read a geometry"):
             return {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in self.examples}
 
     def common_type(self) -> int:
@@ -230,7 +230,7 @@ class Geometries:
     def uniform(self) -> Geometries:
         """As little-endian ISO WKB of the common type, if there is one. Each keeps its vertices, with or without Z."""
         common = ogr.GT_Flatten(self.common_type())
-        with guarded("read a geometry"):
+        with translating_errors("read a geometry"):
             headers = {wkb[:_HEADER_BYTES]: _as_type(wkb, common)[:_HEADER_BYTES] for wkb in self.examples}
             odd_headers = tuple(header for header, wanted in headers.items() if header != wanted)
             if not odd_headers:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from osgeo import gdal, ogr
 
 from ..feedback import Advance
-from ..gdal_utils import collected_warnings, gdal_progress, guarded, without_exceptions
+from ..gdal_utils import VirtualFile, collected_warnings, gdal_progress, translating_errors, without_exceptions
 from .columns import Contents
 from .destination import TableDestination, layer_names, open_tables
 from .geopackage import create_geopackage
@@ -136,7 +136,7 @@ def _losses(examples: list[bytes | None], rows: list[ogr.Feature]) -> list[str]:
 def _holding(destination: TableDestination) -> AbstractContextManager[None]:
     """For work in memory, where a failure is the format's and not the disk's."""
     action = f"write {destination.parameter} '{destination.path}', since {destination.driver} cannot hold this table"
-    return guarded(action, "Write a .gpkg instead.")
+    return translating_errors(action, "Write a .gpkg instead.")
 
 
 def _folder_for(driver: str) -> AbstractContextManager[str]:
@@ -158,9 +158,6 @@ def _memory_folder() -> Iterator[str]:
 
 def _pieces_of(source: str) -> Generator[bytes, None, None]:
     size = gdal.VSIStatL(source).size
-    handle = gdal.VSIFOpenL(source, "rb")
-    try:
+    with VirtualFile(source) as file:
         for start in range(0, size, _BYTES_PER_COPY):
-            yield gdal.VSIFReadL(1, min(_BYTES_PER_COPY, size - start), handle)
-    finally:
-        gdal.VSIFCloseL(handle)
+            yield file.read(min(_BYTES_PER_COPY, size - start))

@@ -18,7 +18,7 @@ from ..errors import TerraburnError
 from ..gdal_utils import without_exceptions, writing
 from ..outputs.format import writable_driver
 from ..outputs.staging import Destination, is_same_file
-from ..parameters import LAYER_MARK, file_and_layer, file_name
+from ..parsing import LAYER_MARK, file_and_layer, file_name
 from .geopackage import geopackage_tables, replacing_layers
 
 _TABLE_KINDS = ("features", "attributes", "aspatial")

@@ -17,7 +17,7 @@ import numpy as np
 from osgeo import gdal, ogr
 
 from ..errors import TerraburnError
-from ..gdal_utils import closed, collected_warnings, guarded, quoted
+from ..gdal_utils import closed, collected_warnings, quoted, translating_errors
 from ..geo.crs import as_reference
 from .columns import Contents, FieldType, Geometries, distinct_names, field_type, python_values
 
@@ -58,7 +58,7 @@ def geopackage_tables(path: Path) -> dict[str, str] | None:
         return None
     cure = "Close it in other programs. If it is damaged, delete it or choose another name."
     with (
-        guarded(f"add to the GeoPackage '{path}'", cure),
+        translating_errors(f"add to the GeoPackage '{path}'", cure),
         closing(sqlite3.connect(path, timeout=SECONDS_TO_WAIT)) as database,
     ):
         try:

@@ -16,7 +16,7 @@ from osgeo import ogr
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..gdal_utils import guarded
+from ..gdal_utils import translating_errors
 from ..geo.geometry import linear_wkb
 from ..outputs.staging import staged
 from .columns import Contents, distinct_names, ranks
@@ -114,7 +114,7 @@ def _as_geo_data_frame(table: Contents) -> GeoDataFrame:
 
 def _for_geos(wkb: bytes) -> bytes:
     """shapely has no curves, and no rings that are left open."""
-    with guarded("read a geometry"):
+    with translating_errors("read a geometry"):
         geometry = ogr.CreateGeometryFromWkb(linear_wkb(wkb))
         geometry.CloseRings()
         return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))

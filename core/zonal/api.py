@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from ..declare import (
+from ..engine import job
+from ..features.opening import FeatureInput
+from ..feedback import Feedback, Progress
+from ..parameters import (
     Choice,
     Choices,
     Features,
@@ -21,9 +24,6 @@ from ..declare import (
     TextOrDict,
     with_parameters,
 )
-from ..engine import job
-from ..features.opening import FeatureInput
-from ..feedback import Feedback, Progress
 from ..rasters.opening import RasterInput
 from ..statistics import STATISTICS
 from ..tables.table import Table

@@ -19,8 +19,8 @@ from ..feedback import Feedback, QuietFeedback
 from ..geo import crs
 from ..geo.crs import Transformation, period, wrapped
 from ..geo.grid import Grid, Window
-from ..parameters import RESAMPLINGS, Options, choice, switch
-from ..rasters.align import SAMPLES_PER_SIDE, TOLERANCE, AlignedRaster, Placement, Reference, x_range
+from ..parameters import Options
+from ..rasters.align import SAMPLES_PER_SIDE, TOLERANCE, AlignedRaster, Placement, ReferenceGrid, x_range
 from ..rasters.resample import ResampledRaster
 from ..rasters.source import RasterSource
 from ..statistics import STATISTICS, Statistic
@@ -39,7 +39,7 @@ class _ChosenGrid:
     grid: Grid
 
 
-def choose_grid(inputs: Inputs, zones: FeatureSource | None, options: Options) -> Reference:
+def choose_grid(inputs: Inputs, zones: FeatureSource | None, options: Options) -> ReferenceGrid:
     """That of REFERENCE, or else the finest, extended so that it cuts off nothing that would count."""
     if inputs.reference:
         return _ChosenGrid(inputs.reference.name, _once_round(inputs.reference.grid))
@@ -51,7 +51,7 @@ def choose_grid(inputs: Inputs, zones: FeatureSource | None, options: Options) -
     resampled = {placement.source for placement in overlapping if placement.difference()}
     lined_up = [Extent(placement.source) for placement in overlapping if placement.source not in resampled]
     grid = _extended(chosen.grid, [np.rint(_bounds_on(chosen.grid, one)) for one in lined_up])
-    if resampled and switch("ALIGN", options.align):
+    if resampled and options.align:
         grid = _over_resampled(_ChosenGrid(chosen.name, grid), resampled, inputs, zones, options)
     return _ChosenGrid(chosen.name, _once_round(grid))
 
@@ -103,12 +103,12 @@ def _spelled(grid: Grid) -> tuple[object, ...]:
 
 
 def _over_resampled(
-    chosen: Reference, resampled: set[Grid], inputs: Inputs, zones: FeatureSource | None, options: Options
+    chosen: ReferenceGrid, resampled: set[Grid], inputs: Inputs, zones: FeatureSource | None, options: Options
 ) -> Grid:
     """The grid, extended over those parts of the `resampled` rasters that lie within the zones and the groupers."""
     grid = chosen.grid
     limits: list[RasterSource | Extent | None] = [] if zones is None else [zones.extent()]
-    if zones is None or not switch("KEEP_MISSING", options.keep_missing):
+    if zones is None or not options.keep_missing:
         limits += inputs.groupers
     all_limits = np.array([_EVERYWHERE, *(_bounds_on(grid, one) for one in limits if one)])
     lowest, highest = all_limits[:, 0].max(axis=0), all_limits[:, 1].min(axis=0)
@@ -175,7 +175,7 @@ def _once_round(grid: Grid) -> Grid:
 
 def aligned_values(
     inputs: Inputs,
-    reference: Reference,
+    reference: ReferenceGrid,
     options: Options,
     statistics: Sequence[Statistic],
     are_densities: bool,
@@ -215,8 +215,8 @@ def aligned_values(
 
 
 def resampling_method(options: Options) -> str:
-    method = choice("RESAMPLING", options.resampling, RESAMPLINGS)
-    if method not in ("auto", "nearest") and not switch("ALIGN", options.align):
+    method = options.resampling
+    if method not in ("auto", "nearest") and not options.align:
         raise TerraburnError(
             f"RESAMPLING '{method}' needs ALIGN, without which nothing is resampled. "
             "Turn on ALIGN, or set RESAMPLING to 'auto'."
@@ -224,7 +224,7 @@ def resampling_method(options: Options) -> str:
     return method
 
 
-def _is_finer(source: RasterSource, reference: Reference) -> bool:
+def _is_finer(source: RasterSource, reference: ReferenceGrid) -> bool:
     own, theirs = _cell_sizes([source.grid, reference.grid])
     return bool(own * _EQUALLY_FINE < theirs)
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import TerraburnError
-from ..parameters import Interval, Options, edges, intervals, switch
+from ..parameters import Options
+from ..parsing import Interval, edges, intervals
 from ..rasters.align import AlignedRaster
-from ..rasters.band import Band, Cells, ValueSet, buffer_type, either
+from ..rasters.band import Band, Cells, buffer_type
+from ..rasters.nodata import ValueSet, either
 from ..tables.columns import with_nulls
 from .inputs import by_grouper, titles_of
 
@@ -20,8 +22,8 @@ _FEW_EDGES = 32  # Up to here, comparing with each is 7 times as fast as `np.sea
 
 
 def plan_groupers(rasters: Sequence[AlignedRaster], options: Options) -> tuple[Grouper, ...]:
-    keep_missing = switch("KEEP_MISSING", options.keep_missing)
-    has_shares = switch("SHARES", options.shares)
+    keep_missing = options.keep_missing
+    has_shares = options.shares
     titles = titles_of(raster.source for raster in rasters)
     filters = by_grouper("GROUP_VALUES", options.group_values, titles)
     bins = by_grouper("BINS", options.bins, titles)

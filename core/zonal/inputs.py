@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from ..errors import TerraburnError
 from ..feedback import Advance, Feedback
-from ..parameters import Options, band_numbers, by_name, number
+from ..parameters import Options
+from ..parsing import band_numbers, by_name, number
 from ..rasters.cf.xarray_raster import is_dataset, maps_in
 from ..rasters.opening import is_raster, open_raster
 from ..rasters.source import ChosenBands, RasterSource

@@ -12,7 +12,8 @@ from ..engine import groups
 from ..engine.tiling import BandStack
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..parameters import BAND_LAYOUTS, Options, choice, is_empty, switch
+from ..parameters import Options
+from ..parsing import is_empty
 from ..rasters.band import Band
 from .groupers import Grouper
 from .inputs import place_of_grouper, titles_of
@@ -68,8 +69,8 @@ class BandRows:
 
 
 def plan_layout(options: Options, values: BandStack, groupers: Sequence[Grouper], feedback: Feedback) -> Layout:
-    bands_are_rows = choice("BAND_LAYOUT", options.band_layout, BAND_LAYOUTS) == "rows"
-    has_shares = switch("SHARES", options.shares)
+    bands_are_rows = options.band_layout == "rows"
+    has_shares = options.shares
     if has_shares and not groupers:
         feedback.warn("SHARES divides each zone among its labels, and without GROUPERS every share is 1.")
     pivot = None

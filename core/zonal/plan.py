@@ -13,8 +13,9 @@ from ..engine.tiling import BandStack, Tiling, bytes_per_cell
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.grid import Grid
-from ..geo.measures import Earth
-from ..parameters import Options, choice, names, number_list
+from ..geo.measures import Measures
+from ..parameters import Options
+from ..parsing import number_list
 from ..rasters.align import AlignedRaster
 from ..rasters.source import RasterSource
 from ..statistics import STATISTICS, Statistic, percentile
@@ -33,7 +34,7 @@ from .zones import ZonesPlan, plan_zones
 class ZonalPlan:
     grid: Grid
     resampled_to: str  # The name of the raster whose grid that is; empty if all rasters line up.
-    earth: Earth
+    measures: Measures
     tiling: Tiling
     values: BandStack
     values_for: Mapping[str, BandStack]  # By the name of a statistic, the same bands as resampled just for that.
@@ -89,7 +90,7 @@ def plan_zonal_statistics(options: Options, host: Feedback | None = None) -> Zon
     plan = ZonalPlan(
         grid=reference.grid,
         resampled_to=reference.name if any(raster.is_resampled for raster in aligned if raster) else "",
-        earth=Earth(reference.grid, options.measure, feedback),
+        measures=Measures(reference.grid, options.measure, feedback),
         values=values,
         values_for=values_for,
         band_titles=tuple(titles_of_bands(inputs.values)),
@@ -116,7 +117,7 @@ def _largest(stacks: list[BandStack]) -> BandStack:
 
 
 def _statistics(options: Options) -> tuple[Statistic, ...]:
-    wanted = [STATISTICS[choice("STATISTICS", name, STATISTICS)] for name in names(options.statistics)]
+    wanted = [STATISTICS[name] for name in options.statistics]
     wanted += [percentile(rank) for rank in number_list("PERCENTILES", options.percentiles, 0, 100)]
     each_once = {statistic.name: statistic for statistic in wanted}
     return tuple(each_once.values())

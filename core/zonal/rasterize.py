@@ -165,10 +165,10 @@ class _MixedZones:
         wanted = self._lines(~np.isnan(radii))
         found = no_runs()
         if len(wanted.paths):
-            ruler = self.lengths.ruler(window, wanted.widest_margin())
+            metric = self.lengths.metric(window, wanted.widest_margin())
             # One zone may have any number of paths, whose runs are few once they are united.
             for some in portions_of_paths(wanted, _extents(wanted, window), np.arange(len(wanted.paths))):
-                runs = lines.swept(some.points, lines.segments(some), radii, ruler, touched, window)
+                runs = lines.rasterize_lines(some.points, lines.segments(some), radii, metric, touched, window)
                 found = union(np.concatenate([found, relabelled(runs, self.zones)]), window.shape)
         return found
 
@@ -186,10 +186,10 @@ class _MixedZones:
                 return self._shares_by_halves(window)
 
         # A ring's corners lie up to a knot and two margins from the window, and all tiles must agree on them.
-        knot = math.ceil(self.lengths.ruler(window, 0).spacing)
-        ruler = self.lengths.ruler(window, 2 * wide.widest_margin() + knot)
+        knot = math.ceil(self.lengths.metric(window, 0).spacing)
+        metric = self.lengths.metric(window, 2 * wide.widest_margin() + knot)
         first_part = int(self.shapes.paths[:, PART].max()) + 1
-        outlines = buffered(wide.points, lines.segments(wide), self.radii, ruler, window, first_part)
+        outlines = buffered(wide.points, lines.segments(wide), self.radii, metric, window, first_part)
         return coverage.fractions(combined(self._rings(), reowned(outlines, self.zones)), window)
 
     def _wholly_covered(self, window: Window) -> np.ndarray:

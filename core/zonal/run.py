@@ -13,9 +13,10 @@ from functools import partial
 import numpy as np
 
 from ..engine import quantiles
-from ..engine.checkpoint import workplace
+from ..engine.checkpoint import Checkpoint, open_workspace
 from ..engine.groups import Groups, count_distinct
-from ..engine.runner import Journal, Limit, Runner, local_threads, run_one_here, start_runner
+from ..engine.merging import Limit
+from ..engine.runner import Runner, local_threads, run_one_here, start_runner
 from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..feedback import Feedback
 from ..geo.grid import Window
@@ -23,8 +24,8 @@ from ..geo.measures import CellAreas
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import occurring
 from ..rasters.align import AlignedRaster
-from ..rasters.band import warn_of_fill_values
-from ..rasters.changes import watching
+from ..rasters.changes import refusing_changes
+from ..rasters.nodata import warn_of_fill_values
 from ..statistics import AREA, SUM, WEIGHT, order_needs
 from ..tables.columns import Contents
 from ..tables.table import Table
@@ -42,8 +43,8 @@ MOST_CELLS_TO_COUNT = 2**26
 
 
 def run(plan: ZonalPlan, scheduler: object, feedback: Feedback) -> Table:
-    with workplace(plan, [plan.destination] if plan.destination else [], feedback) as (stages, journal, _):
-        table = _as_table(_compute(plan, scheduler, journal, feedback), plan, feedback)
+    with open_workspace(plan, [plan.destination] if plan.destination else [], feedback) as (stages, checkpoint, _):
+        table = _as_table(_compute(plan, scheduler, checkpoint, feedback), plan, feedback)
         for stage in stages:
             write_table(stage, table, feedback)
         feedback.finish()
@@ -58,23 +59,25 @@ def _as_table(result: ZonalResult, plan: ZonalPlan, feedback: Feedback) -> Conte
     return table
 
 
-def _compute(plan: ZonalPlan, scheduler: object, journal: Journal, feedback: Feedback) -> ZonalResult:
+def _compute(plan: ZonalPlan, scheduler: object, checkpoint: Checkpoint, feedback: Feedback) -> ZonalResult:
     if plan.resampled_to:
         feedback.note(
             f"The run works on the grid of '{plan.resampled_to}'. Rasters that do not line up with it are "
             "resampled, and cut to its extent."
         )
-    areas = plan.earth.areas(feedback)
+    areas = plan.measures.areas(feedback)
     with ExitStack() as cleanup:
         for source in plan.sources:
             cleanup.callback(source.close)
-        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, [], journal, feedback))
-        cleanup.enter_context(watching(plan.sources))
+        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, [], checkpoint, feedback))
+        cleanup.enter_context(refusing_changes(plan.sources))
         zones: Zones | None = None
         placed: PlacedZones = WholeGrid()
         ranks_by_fraction = False
         if plan.zones:
-            zones, placed = read_zones(plan.zones, plan.grid, plan.earth, plan.tiling, plan.groupers, journal, feedback)
+            zones, placed = read_zones(
+                plan.zones, plan.grid, plan.measures, plan.tiling, plan.groupers, checkpoint, feedback
+            )
             plan.layout.check_band_rows(zones.count)
             ranks_by_fraction = plan.zones.cell_rule == "auto" and zones.cell_rule == "fraction"
         tasks = TileTasks(plan, areas, ranks_by_fraction)

@@ -17,8 +17,8 @@ import numpy as np
 
 from ..engine import groups
 from ..engine.groups import Groups, Subject, Summaries
+from ..engine.merging import fold
 from ..engine.quantiles import Query, Tallies
-from ..engine.runner import fold
 from ..engine.tiling import BandBatch, Tile
 from ..feedback import stop_if_over
 from ..geo.grid import Window
@@ -29,7 +29,7 @@ from ..kernels.statistics import keys
 from ..kernels.statistics.keys import gather
 from ..kernels.statistics.summaries import UNWEIGHTED
 from ..rasters.align import AlignedRaster
-from ..rasters.band import FillCounts, added, either, fill_counts_under
+from ..rasters.nodata import FillCounts, added_counts, either, fill_counts_under
 from ..spill import storable
 from ..statistics import CELLS, MAX, MIN, STATISTICS, SUM, WEIGHT, Statistic, Summary, order_needs, summaries_for
 from .groupers import Grouper
@@ -303,7 +303,7 @@ def _by_raster(entries: Iterable[tuple[str, FillCounts]]) -> dict[str, FillCount
     for name, counts in entries:
         if counts:
             parts.setdefault(name, []).append(counts)
-    return {name: added(parts[name]) for name in sorted(parts)}
+    return {name: added_counts(parts[name]) for name in sorted(parts)}
 
 
 def _both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:

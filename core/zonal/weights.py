@@ -20,9 +20,9 @@ from ..geo.grid import Window
 from ..geo.measures import CellAreas
 from ..kernels.runs import ID, ROW
 from ..kernels.statistics.summaries import extremes
-from ..parameters import AREA_WEIGHTS, Options, choice
-from ..rasters.align import AlignedRaster, Reference
-from ..rasters.band import HUGE, spelled
+from ..parameters import Options
+from ..rasters.align import AlignedRaster, ReferenceGrid
+from ..rasters.nodata import FILL_THRESHOLD, spelled
 from ..rasters.resample import ResampledRaster
 from ..statistics import AREA, STATISTICS, WEIGHT, Percentile, Statistic, order_needs, summaries_for
 from .grid import resampling_method
@@ -66,12 +66,12 @@ class Weighting:
 def plan_weighting(
     options: Options,
     inputs: Inputs,
-    reference: Reference,
+    reference: ReferenceGrid,
     statistics: Sequence[Statistic],
     asks_for_fractions: bool,
     feedback: Feedback,
 ) -> Weighting:
-    area_weight = choice("AREA_WEIGHT", options.area_weight, AREA_WEIGHTS)
+    area_weight = options.area_weight
     area_unit = _SQUARE_METRES.get(area_weight)
     grid = reference.grid
     if inputs.weights and not inputs.values:
@@ -151,7 +151,7 @@ class TileWeights:
         if raster := weighting.raster:
             cells = raster.read_band(window)
             self._given, self.missing, self.fills = raster.band.values(cells), cells.missing, cells.fills
-            may_be_huge = not raster.band.fills_are_missing and np.fmax.reduce(self._given, None) >= HUGE
+            may_be_huge = not raster.band.fills_are_missing and np.fmax.reduce(self._given, None) >= FILL_THRESHOLD
             if may_be_huge or np.fmin.reduce(self._given, None) < 0:
                 self._suspect = raster.source.name, self._given
 
@@ -188,7 +188,7 @@ class TileWeights:
         as_one[:, ID] = 0
         counted = np.where(np.isnan(values), np.nan, weights)
         lowest, highest = np.concatenate(extremes(as_one, counted, 1)).tolist()
-        if lowest < 0 or highest >= HUGE:
+        if lowest < 0 or highest >= FILL_THRESHOLD:
             weight = lowest if lowest < 0 else highest
             raise TerraburnError(
                 f"WEIGHTS: '{name}' has cells of {spelled(weight)}, but a weight cannot be negative, nor 1e20 or more. "

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..engine.runner import Journal
+from ..engine.checkpoint import Checkpoint
 from ..engine.tiling import Tiling
 from ..errors import TerraburnError
 from ..features.dxf import with_areas
@@ -20,7 +20,7 @@ from ..geo import crs
 from ..geo.crs import period
 from ..geo.geometry import dissolved
 from ..geo.grid import Grid, Window
-from ..geo.measures import Earth
+from ..geo.measures import Measures
 from ..kernels.geometry import coverage
 from ..kernels.geometry.shapes import (
     LOW_Y,
@@ -34,7 +34,8 @@ from ..kernels.geometry.shapes import (
 )
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import occurring
-from ..parameters import ZONAL_CELL_RULES, Options, choice, is_empty, is_zero, names, switch
+from ..parameters import Options
+from ..parsing import is_empty, is_zero, names
 from ..tables.columns import Contents, Geometries, ranks, side_by_side
 from ..tables.destination import TableDestination
 from ..tables.write import check_table
@@ -74,9 +75,9 @@ class Zones:
 
 
 def plan_zones(options: Options) -> ZonesPlan | None:
-    cell_rule = choice("CELL_RULE", options.cell_rule, ZONAL_CELL_RULES)
+    cell_rule = options.cell_rule
     given_fields = names(options.zone_fields)
-    keeps_geometry = switch("KEEP_GEOMETRY", options.keep_geometry)
+    keeps_geometry = options.keep_geometry
     is_blank = options.width is None or (isinstance(options.width, str) and is_empty(options.width))
     width = 0 if is_blank else options.width
     if options.zones is None:
@@ -113,10 +114,10 @@ def _map_destination(output: object, source: FeatureSource) -> TableDestination:
 def read_zones(
     plan: ZonesPlan,
     grid: Grid,
-    earth: Earth,
+    measures: Measures,
     tiling: Tiling,
     groupers: Sequence[Grouper],
-    journal: Journal,
+    checkpoint: Checkpoint,
     feedback: Feedback,
 ) -> tuple[Zones, PlacedZones]:
     """The zones, numbered as their rows will be sorted, and their shapes on the grid."""
@@ -125,11 +126,11 @@ def read_zones(
     titles = plan.fields or source.attributes
     width_fields = [] if plan.width.field is None or plan.width.field in titles else [plan.width.field]
     features = source.read([*titles, *width_fields], feedback)
-    journal.depend_on(features)
+    checkpoint.depend_on(features)
     given_widths = plan.width.of(features)
     features = with_areas(features, given_widths, source.name, feedback)
     unplaced, radii = _with_radii(shapes_of(features, with_z=False), given_widths, plan, feedback)
-    widths = Widths(radii, earth.lengths(feedback) if radii.any() else earth.rough_lengths())
+    widths = Widths(radii, measures.lengths(feedback) if radii.any() else measures.rough_lengths())
     shapes, failed = Placer(features, source.name, grid, feedback, widths if radii.any() else None).place(unplaced)
 
     columns, zone_of_feature = _numbered(features, titles, are_features=not plan.fields)

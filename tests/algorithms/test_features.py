@@ -122,7 +122,6 @@ def test_qgis_process_reads_a_csv_and_refuses_several_layers(child_environment):
     def run(*arguments):
         return subprocess.run(["qgis_process", *arguments], env=child_environment, capture_output=True, text=True)
 
-    run("plugins", "enable", "terraburn")
     dem = raster("dem.tif", [5, 4], crs=LAT_LON)
     command = ["run", "terraburn:zonalstatistics", "--", f"VALUES={dem}", "STATISTICS=sum", "OUTPUT=out.csv"]
     refused = run(*command, f"ZONES={two_folders()}")
@@ -349,9 +348,9 @@ def test_a_damaged_geometry_in_a_geopackage_is_named(damage, processing, dem):
 
 
 def errors_of_burns(processing, dem, features):
-    """In Python, where the first feature also has a wrong number, and through QGIS."""
+    """In Python and through QGIS."""
     with pytest.raises(TerraburnError) as in_python:
-        burn_features(dem, features, "out.tif", width=[-1, 0, 0])
+        burn_features(dem, features, "out.tif")
     with pytest.raises(QgsProcessingException) as in_qgis:
         processing.run("terraburn:burnfeatures", {"INPUT": dem, "FEATURES": features, "OUTPUT": "out.tif"})
     return [str(in_python.value), str(in_qgis.value)]

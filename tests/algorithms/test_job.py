@@ -119,7 +119,6 @@ def test_copied_commands_run(processing, dem, mask, polygons, child_environment)
         ("zonalstatistics", "c.csv", zonal | {"STATISTICS": ["min", "max"], "GROUP_VALUES": "mask=1-2"}, [3, 5]),
     ]
     shell = {"shell": True, "env": child_environment, "check": True, "capture_output": True}
-    subprocess.run("qgis_process plugins enable terraburn", **shell)
     for name, output, parameters, expected in jobs:
         parameters["OUTPUT"], context = os.path.abspath(output), QgsProcessingContext()
         python = algorithm(name).asPythonCommand(parameters, context)

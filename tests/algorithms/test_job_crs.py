@@ -5,11 +5,11 @@ from osgeo import gdal
 from qgis.core import QgsCoordinateReferenceSystem as Crs
 from qgis.core import QgsCoordinateTransform, QgsDatumTransform, QgsPointXY, QgsProcessingContext, QgsRasterLayer
 
-from geography import LAT_LON, Sheet
+from geography import LAT_LON, MapGrid
 from helpers import box, raster, read, vector
 
 ED50, ETRS89 = "EPSG:4230", "EPSG:25830"
-MADRID = Sheet.around(ETRS89, -3.7, 40.4, 10, (80, 80))
+MADRID = MapGrid.around(ETRS89, -3.7, 40.4, 10, (80, 80))
 
 
 def choosing(source, target, pipeline):

@@ -81,7 +81,6 @@ def test_copied_commands_find_groupers_whose_layers_have_other_names(processing,
     as_json = json.dumps(algorithm.asMap(parameters, context))
     environment = child_environment | {"QGIS_CUSTOM_CONFIG_PATH": os.path.abspath("profile")}
     shell = partial(subprocess.run, shell=True, env=environment, check=True, capture_output=True, text=True)
-    shell("qgis_process plugins enable terraburn")
     for copied in (
         partial(shell, command),
         partial(shell, "qgis_process run terraburn:zonalstatistics -", input=as_json),

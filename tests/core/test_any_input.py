@@ -15,7 +15,7 @@ import shapely
 
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 
-from geography import LAT_LON, Sheet, moved
+from geography import LAT_LON, MapGrid, moved
 from helpers import raster, read, sweep
 
 SEEDS = int(os.environ.get("TERRABURN_SEEDS", 2))
@@ -43,26 +43,26 @@ class Scene:
         self.has_rough_widths = place == "edge of the map"  # The scale jumps where the Earth ends.
         self.random = random = np.random.default_rng([seed, list(PLACES).index(place)])
         crs, longitude, latitude, cell = PLACES[place]
-        self.sheet = Sheet.around(crs, longitude, latitude, cell, SHAPE)
-        x, _, _, y, _, _ = self.sheet.transform
+        self.map_grid = MapGrid.around(crs, longitude, latitude, cell, SHAPE)
+        x, _, _, y, _, _ = self.map_grid.transform
         if random.random() < 0.3 and crs != LAT_LON:
-            self.sheet = self.sheet._replace(transform=(x, cell, 0.3 * cell, y, 0.1 * cell, -0.6 * cell))
+            self.map_grid = self.map_grid._replace(transform=(x, cell, 0.3 * cell, y, 0.1 * cell, -0.6 * cell))
         elif random.random() < 0.3 and place == "utm":
-            self.sheet = self.sheet._replace(transform=(0, cell, 0, 0, 0, -cell))
+            self.map_grid = self.map_grid._replace(transform=(0, cell, 0, 0, 0, -cell))
         self.cell_metres = cell * 111_000 if crs == LAT_LON else cell
         heights = random.choice([np.nan, 0, -9999, *random.uniform(5, 50, 40)], SHAPE)
-        self.dem = raster("dem.tif", heights, "f4", None, self.sheet.transform, crs)
+        self.dem = raster("dem.tif", heights, "f4", None, self.map_grid.transform, crs)
         self.count = int(random.choice([3, 40, 90]))
 
     def features(self, kinds):
-        random, crs = self.random, str(self.random.choice([self.sheet.crs, self.sheet.crs, LAT_LON]))
+        random, crs = self.random, str(self.random.choice([self.map_grid.crs, self.map_grid.crs, LAT_LON]))
         spread = random.choice([0.01, 2, 15, 200])
         geometries = []
         for kind in random.choice(kinds, self.count):
             in_cells = random.normal((20, 16), spread, (random.integers(3, 7), 2))
             if random.random() < 0.5:
                 in_cells = np.round(in_cells * 2) / 2  # On the borders and the centres of cells.
-            vertices = np.column_stack(moved(*self.sheet.to_map(*in_cells.T), self.sheet.crs, crs))
+            vertices = np.column_stack(moved(*self.map_grid.to_map(*in_cells.T), self.map_grid.crs, crs))
             if random.random() < 0.05:
                 vertices[1, random.integers(2)] = random.choice(ODD_NUMBERS)
             vertices = np.column_stack([vertices, np.full(len(vertices), random.uniform(5, 50))])

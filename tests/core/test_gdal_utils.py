@@ -11,7 +11,7 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn
-from terraburn.core.gdal_utils import VirtualFile, guarded, without_exceptions
+from terraburn.core.gdal_utils import VirtualFile, translating_errors, without_exceptions
 from terraburn.core.outputs import convert
 
 from helpers import raster, read, snapshot, vector
@@ -34,7 +34,7 @@ def managers_of_gdal_3_8(monkeypatch):
 
 
 def test_an_error_that_was_dealt_with_does_not_come_back(managers_of_gdal_3_8):
-    with guarded("look"), without_exceptions(gdal), gdal.quiet_errors():
+    with translating_errors("look"), without_exceptions(gdal), gdal.quiet_errors():
         found = gdal.Open("nowhere.tif")
     assert found is None
 
@@ -42,7 +42,7 @@ def test_an_error_that_was_dealt_with_does_not_come_back(managers_of_gdal_3_8):
 def test_an_earlier_error_of_the_host_is_not_ours(managers_of_gdal_3_8):
     with gdal.quiet_errors(), suppress(RuntimeError):
         gdal.Open("the_hosts.tif")
-    with pytest.raises(TerraburnError, match=r"Cannot look: ours\.tif"), guarded("look"):
+    with pytest.raises(TerraburnError, match=r"Cannot look: ours\.tif"), translating_errors("look"):
         gdal.Open("ours.tif")
 
 
@@ -52,7 +52,7 @@ def test_a_virtual_file_is_read_like_any_other():
     path = f"/vsizip/{os.path.abspath('all.zip')}"
     with VirtualFile(f"{path}/digits") as file:
         assert (file.read(2), file.seek(7), file.read(), file.read(1)) == (b"01", 7, b"789", b"")
-    with pytest.raises(TerraburnError, match="cannot be opened"), guarded("look"):
+    with pytest.raises(TerraburnError, match="cannot be opened"), translating_errors("look"):
         VirtualFile(f"{path}/letters")
 
 

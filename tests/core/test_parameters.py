@@ -7,7 +7,16 @@ import pytest
 
 from terraburn.algorithms.parameters import definitions_of
 from terraburn.core import TerraburnError, burn, burn_features, burn_rivers, zonal_statistics
-from terraburn.core.declare import Choice, Number, Options, Raster, RasterOutput, Switch, parameters_of, with_parameters
+from terraburn.core.parameters import (
+    Choice,
+    Number,
+    Options,
+    Raster,
+    RasterOutput,
+    Switch,
+    parameters_of,
+    with_parameters,
+)
 
 
 @with_parameters(input=Raster("DEM", "The heights."), output=RasterOutput("Result", "A file."))
@@ -27,7 +36,7 @@ def lower(
 
 def test_the_signature_has_the_real_defaults():
     assert str(inspect.signature(lower)) == "(input, output, *, depth=1, limit=None, side='left', twice=False)"
-    assert lower("a", "b") == (1, None, "left", False)
+    assert lower("a", "b") == lower("a", "b", depth=None) == (1, None, "left", False)
 
 
 def test_values_are_made_uniform():
@@ -38,7 +47,7 @@ def test_values_are_made_uniform():
     ("keywords", "message"),
     [
         ({"depth": -1}, "DEPTH is -1, but must be 0 or more"),
-        ({"depth": None}, "DEPTH: 'None' is not a number"),
+        ({"depth": "deep"}, "DEPTH: 'deep' is not a number"),
         ({"side": "up"}, "SIDE cannot be 'up'. Choose from: left, right"),
         ({"twice": "maybe"}, "TWICE cannot be 'maybe'"),
     ],

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
-from terraburn.core import TerraburnError, burn, parameters, zonal_statistics
+from terraburn.core import TerraburnError, burn, parsing, zonal_statistics
 from terraburn.core.outputs.format import parse_options
 
 from helpers import raster, sweep
@@ -14,13 +14,13 @@ from helpers import raster, sweep
 
 @pytest.mark.parametrize("typed", ["1:225.5,3:210", " 1 : 225.5 ; 3:210 ", "3:210 1:225.5,", {1: 225.5, "3": "210"}])
 def test_burn_values_as_typed(typed):
-    assert parameters.values_by_class("P", typed) == [((1, 1), 225.5), ((3, 3), 210)]
+    assert parsing.values_by_class("P", typed) == [((1, 1), 225.5), ((3, 3), 210)]
 
 
 @pytest.mark.parametrize("typed", ["225,5", "1:225,5", "1:225,5;3:210"])
 def test_a_decimal_comma_is_named(typed):
     with pytest.raises(TerraburnError, match="decimal comma"):
-        parameters.values_by_class("P", typed)
+        parsing.values_by_class("P", typed)
 
 
 @pytest.mark.parametrize(
@@ -36,21 +36,21 @@ def test_a_decimal_comma_is_named(typed):
     ],
 )
 def test_intervals(typed, expected):
-    assert parameters.intervals("P", typed) == expected
+    assert parsing.intervals("P", typed) == expected
 
 
 @pytest.mark.parametrize(
     ("parse", "typed", "message"),
     [
-        (parameters.intervals, "12-10", "backwards"),
-        (parameters.intervals, "water", "not a number"),
-        (parameters.number, "inf", "not a number"),
-        (parameters.number_list, "2,5;97,5", "decimal comma"),
-        (parameters.values_by_class, "1:2,1:3", "more than one value"),
-        (parameters.values_by_class, "1:2,x", "no class"),
-        (parameters.by_name, "year", "cannot read"),
-        (parameters.by_name, "a=1,b=2", "cannot read"),
-        (parameters.by_name, "a=1;a=2", "twice"),
+        (parsing.intervals, "12-10", "backwards"),
+        (parsing.intervals, "water", "not a number"),
+        (parsing.number, "inf", "not a number"),
+        (parsing.number_list, "2,5;97,5", "decimal comma"),
+        (parsing.values_by_class, "1:2,1:3", "more than one value"),
+        (parsing.values_by_class, "1:2,x", "no class"),
+        (parsing.by_name, "year", "cannot read"),
+        (parsing.by_name, "a=1,b=2", "cannot read"),
+        (parsing.by_name, "a=1;a=2", "twice"),
     ],
 )
 def test_errors_name_the_parameter(parse, typed, message):
@@ -62,14 +62,14 @@ def test_errors_name_the_parameter(parse, typed, message):
     "given", ["9" * 400, "9" * 5000, 10**400, "1e999", b"12", "\u00b2", np.array(np.nan)], ids=type
 )
 def test_what_is_no_number_of_ours_is_refused(given):
-    for parse in (parameters.number, parameters.number_list, parameters.intervals, parameters.values_by_class):
+    for parse in (parsing.number, parsing.number_list, parsing.intervals, parsing.values_by_class):
         with pytest.raises(TerraburnError, match=r"^P"):
             parse("P", given)
 
 
 def test_numbers_stay_exact_as_far_as_a_cell_can_hold_them():
-    assert parameters.number_list("P", f"{2**64 - 1} {'0' * 5000}7 \u0661\u0662") == [2**64 - 1, 7, 12]
-    assert type(parameters.number("P", 2**64)) is float
+    assert parsing.number_list("P", f"{2**64 - 1} {'0' * 5000}7 \u0661\u0662") == [2**64 - 1, 7, 12]
+    assert type(parsing.number("P", 2**64)) is float
 
 
 @pytest.mark.parametrize(
@@ -109,10 +109,10 @@ def magnitudes(text):
 @pytest.mark.parametrize(
     ("parse", "valid"),
     [
-        (parameters.number, ["12", "-0.5", "1e-3"]),
-        (parameters.number_list, ["5,95", "2.5; 97.5", "[0, 30, 100]"]),
-        (parameters.intervals, ["1,3,10-12", "-5--1 7"]),
-        (parameters.values_by_class, ["1:225.5,3:210", "1-4: 2; 7: -3", "2.5"]),
+        (parsing.number, ["12", "-0.5", "1e-3"]),
+        (parsing.number_list, ["5,95", "2.5; 97.5", "[0, 30, 100]"]),
+        (parsing.intervals, ["1,3,10-12", "-5--1 7"]),
+        (parsing.values_by_class, ["1:225.5,3:210", "1-4: 2; 7: -3", "2.5"]),
     ],
 )
 def test_mutated_numbers_are_refused_or_all_read_as_they_stand(parse, valid):
@@ -137,7 +137,7 @@ def test_mutated_numbers_are_refused_or_all_read_as_they_stand(parse, valid):
     ("parse", "valid"),
     [
         (parse_options, ["COMPRESS=ZSTD|PREDICTOR=2", "-co TILED=YES -co BLOCKSIZE=64", "A=1, B=x y"]),
-        (lambda text: parameters.by_name("P", text), ["year=1-22;driver=1,2", "a=1;2\nb=3"]),
+        (lambda text: parsing.by_name("P", text), ["year=1-22;driver=1,2", "a=1;2\nb=3"]),
     ],
 )
 def test_mutated_pairs_are_refused_or_read_as_they_stand(parse, valid):
@@ -169,7 +169,7 @@ def test_mutated_pairs_are_refused_or_read_as_they_stand(parse, valid):
 def test_a_job_takes_mutated_text_or_refuses_it(keyword, valid, count):
     dem, mask = raster("dem.tif", [5, 4], "f4", -1), raster("mask.tif", [1, 3], "u1")
     cell_counts = []
-    for text in mutations([valid], count):
+    for text in [valid, *mutations([valid], count)]:
         with suppress(TerraburnError):
             if keyword in ("group_values", "bins", "percentiles"):
                 cell_counts.append(zonal_statistics(dem, mask, **{keyword: text})["cells"].sum())
@@ -183,10 +183,10 @@ def test_a_job_takes_mutated_text_or_refuses_it(keyword, valid, count):
 @pytest.mark.parametrize(
     "parse",
     [
-        parameters.number_list,
-        parameters.edges,
-        parameters.intervals,
-        lambda name, text: parameters.band_numbers(name, text, 99),
+        parsing.number_list,
+        parsing.edges,
+        parsing.intervals,
+        lambda name, text: parsing.band_numbers(name, text, 99),
     ],
 )
 def test_a_list_whose_commas_may_be_decimal_is_refused(parse, typed):
@@ -196,7 +196,7 @@ def test_a_list_whose_commas_may_be_decimal_is_refused(parse, typed):
 
 @pytest.mark.parametrize("typed", ["2,5,97", "2, 5, 97", "2 5 97", "2 , 5 ,97", "[ 2,5,97 ]", "2; 5; 97", " 2,5,97, "])
 def test_a_list_with_one_kind_of_separator_is_read(typed):
-    assert parameters.number_list("P", typed) == [2, 5, 97]
+    assert parsing.number_list("P", typed) == [2, 5, 97]
 
 
 def test_percentiles_with_decimal_commas_are_refused():

@@ -134,7 +134,7 @@ def test_the_read_only_mark_of_a_folder_is_not_copied(monkeypatch):
 
 
 def test_a_dask_chunk_stays_while_it_is_mapped_and_goes_in_the_end(locks, monkeypatch):
-    monkeypatch.setattr("terraburn.core.engine.runner.room_for", lambda *_: 0)
+    monkeypatch.setattr("terraburn.core.engine.dask.executor.room_for", lambda *_: 0)
     os.mkdir("temporary")
     monkeypatch.setattr(tempfile, "tempdir", os.path.abspath("temporary"))
     saved, save = [], np.save
@@ -150,12 +150,15 @@ def test_a_dask_chunk_stays_while_it_is_mapped_and_goes_in_the_end(locks, monkey
 def test_a_chunk_that_was_mapped_at_its_release_goes_with_the_next(locks, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", os.getcwd())
     store = chunks.ChunkStore(room=0, readers={"first": 2, "second": 2})
-    array = SimpleNamespace(tasks_of=lambda keys: {keys[0]: (np.ones, 3)})
-    mapped = store.get("first", array)
+
+    def tasks_for(keys):
+        return {keys[0]: (np.ones, 3)}
+
+    mapped = store.get("first", tasks_for)
     store.release(["first"] * 2)
     assert (mapped.sum(), len(list(Path().rglob("*.npy")))) == (3, 1)
     del mapped
-    store.start("second", array)
+    store.start("second", tasks_for)
     store.release(["second"] * 2)
     assert not list(Path().rglob("*.npy"))
     store.close()
@@ -222,9 +225,9 @@ def test_the_vertices_of_an_edge_that_is_cut_many_times_stay_in_order(narrow_int
     def with_a_jump(points):
         return points + np.where(points[:, :1] > 0.95, [[50.0, 50.0]], 0)
 
-    tracer = densify.Densifier(with_a_jump, (-99.0, -99.0, 99.0, 99.0), 0.0, 1.0, False, False)
-    traced = tracer.trace(Shapes(np.array([[0.0, 0], [1, 0]]), np.array([[0, 2, 0, OPEN, 0]], np.int64)))
-    x = traced.points[:, 0]
+    densifier = densify.Densifier(with_a_jump, (-99.0, -99.0, 99.0, 99.0), 0.0, 1.0, False, False)
+    densified = densifier.densify(Shapes(np.array([[0.0, 0], [1, 0]]), np.array([[0, 2, 0, OPEN, 0]], np.int64)))
+    x = densified.points[:, 0]
     assert len(x) > 2 * densify.MOST_CUTS
     assert (np.diff(x[~np.isnan(x)]) >= 0).all()
 

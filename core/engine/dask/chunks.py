@@ -22,7 +22,6 @@ import numpy as np
 
 from ...feedback import Feedback, stop_if_over
 from ...rasters.cf.chunks import Chunks, Key, chunk_reader
-from ...rasters.cf.chunks import chunks_of as chunks_of  # Until renamed.
 from ...spill import SpilledArray, SpilledArrays
 
 SPARE_BYTES = 2**28  # What each thread may keep in memory, beyond two chunks of each array.

@@ -16,11 +16,11 @@ from pathlib import Path
 import distributed
 from dask.base import get_scheduler
 
-from ...address import Address
 from ...errors import TerraburnError
 from ...feedback import Feedback
 from ...installation import PACKAGE, VERSION, checksum, require_gdal_and_numpy, require_numba
-from ...parameters import file_name
+from ...parsing import file_name
+from ...paths_and_urls import Address
 from ...rasters.cf.chunks import Chunks
 from ...rasters.opening import open_raster
 from ...rasters.source import RasterSource

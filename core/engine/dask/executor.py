@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from ...errors import TerraburnError
 from ...feedback import Feedback
-from ...parameters import is_empty
+from ...parsing import is_empty
 from ...rasters.cf.chunks import Chunks, Key, chunks_of
 from ...rasters.source import RasterSource
 from ..merging import Result

@@ -91,7 +91,7 @@ class MapBounds:
         densifier = Densifier(
             onto_earth, self.cell_bounds, finest=TOLERANCE, least_jump=np.inf, minds_centres=False, may_be_noisy=True
         )
-        return convex_hull(np.concatenate([densifier.trace(path).points, on_earth]))
+        return convex_hull(np.concatenate([densifier.densify(path).points, on_earth]))
 
     @cached_property
     def _projection(self) -> Projection:

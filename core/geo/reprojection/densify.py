@@ -62,7 +62,7 @@ class Densifier:
     may_be_noisy: bool  # Projections are, at the very edge of the Earth.
     bend: Bend = UNKNOWN_BEND
 
-    def trace(self, shapes: Shapes) -> Shapes:
+    def densify(self, shapes: Shapes) -> Shapes:
         """The same paths in cells, with their Z. A vertex of NaN marks a jump, or a stretch without a place.
 
         An edge gets the same vertices whichever path it is in, and whichever way it runs.

@@ -49,7 +49,7 @@ def _lines(lines: Shapes, transformation: BoundedTransformation, source_bounds: 
     if not len(lines.paths):
         return lines
     reprojector = _Reprojector(transformation, lines.points, source_bounds)
-    densified = reprojector.densifier(for_rings=False).trace(lines)
+    densified = reprojector.densifier(for_rings=False).densify(lines)
     pieces = {}
     for index in np.flatnonzero(np.isnan(densified.boxes()[:, 0])).tolist():
         line = densified.path(index)
@@ -65,7 +65,7 @@ def _rings(rings: Shapes, transformation: BoundedTransformation, source_bounds: 
     failed = np.empty(0, np.int64)
     if len(flat.paths):
         reprojector = _Reprojector(transformation, flat.points, source_bounds)
-        densified = reprojector.densifier(for_rings=True).trace(flat)
+        densified = reprojector.densifier(for_rings=True).densify(flat)
         test_cells = reprojector.to_cells(reprojector.test_points)
         flat, failed = repaired(flat, densified, reprojector.test_points, test_cells, transformation.target)
     if dimensions == 2:

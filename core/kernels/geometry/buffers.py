@@ -19,12 +19,12 @@ import math
 
 import numpy as np
 
-from ..casts import wide
+from ..arithmetic import wide
 from ..jit import inlined, kernel
 from ..runs import portions
 from .clipping import clip
 from .lines import FROM_VERTEX, SEGMENT_MARGIN, SEGMENT_OWNER, TO_VERTEX
-from .metric import SampledMetric, metres_between, place_along, step_at
+from .metric import SampledMetric, jacobian_at, metres_between, place_along
 from .shapes import (
     FIRST,
     OWNER,
@@ -159,7 +159,7 @@ def _shares_between(start: float, end: float, low: int, high: int) -> tuple[floa
 @kernel
 def _heading(segment: Segment, place: Point, metric: SampledMetric) -> float:
     """The direction that a segment has at a place."""
-    east, north = metres_between(segment.start, segment.end, step_at(metric, place))
+    east, north = metres_between(segment.start, segment.end, jacobian_at(metric, place))
     return math.atan2(north, east)
 
 
@@ -213,7 +213,7 @@ def _corner(centre: Point, direction: float, metres: float, metric: SampledMetri
         east, north = metres * math.cos(direction), metres * math.sin(direction)
         columns = rows = 0.0
         for _ in range(_REFINEMENTS if metric.knots.shape[0] * metric.knots.shape[1] > 1 else 1):
-            jacobian = step_at(metric, Point(centre.x + columns / 2, centre.y + rows / 2))
+            jacobian = jacobian_at(metric, Point(centre.x + columns / 2, centre.y + rows / 2))
             area = jacobian.east_per_column * jacobian.north_per_row - jacobian.east_per_row * jacobian.north_per_column
             columns = (east * jacobian.north_per_row - north * jacobian.east_per_row) / area
             rows = (north * jacobian.east_per_column - east * jacobian.north_per_column) / area

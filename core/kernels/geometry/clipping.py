@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import wide
+from ..arithmetic import wide
 from ..jit import inlined, kernel
 from .shapes import FIRST, MARGIN, OPEN, PART, PATH_COLUMNS, STOP, Point, Shapes, copy_vertex, vertex
 

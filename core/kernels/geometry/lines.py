@@ -12,7 +12,7 @@ import numpy as np
 
 from ..jit import inlined, kernel
 from ..runs import END, ID, RUN_FIELDS, START, counting_up, no_runs, portions, put_run, union
-from .metric import MOST_DOUBT, Jacobian, SampledMetric, closest_place, jacobian_towards, place_along, step_at
+from .metric import MOST_DOUBT, Jacobian, SampledMetric, closest_place, jacobian_at, jacobian_towards, place_along
 from .shapes import (
     FIRST,
     MARGIN,
@@ -78,7 +78,7 @@ def segments(shapes: Shapes) -> np.ndarray:
     return np.column_stack([from_vertices, to_vertices, paths[:, OWNER], paths[:, MARGIN]])
 
 
-def swept(
+def rasterize_lines(
     points: np.ndarray,
     pieces: np.ndarray,
     radii: np.ndarray,
@@ -125,7 +125,7 @@ def _rasterize(
     width: int,
     runs: np.ndarray,
 ) -> int:
-    """Fill `runs` with the cells that `swept` describes, in no order, and return their number.
+    """Fill `runs` with the cells that `rasterize_lines` describes, in no order, and return their number.
 
     A piece gives up to two runs in a row. One holds the cells that it passes through, which keeps even the thinnest
     line connected, and the other holds the cells that are near it. A run that meets the row's latest one only extends
@@ -167,7 +167,7 @@ def _rasterize(
         while first_open_row < bottom and is_known(first_open_row, left, right, owner):
             first_open_row += 1
         margin = pieces[piece, SEGMENT_MARGIN]
-        jacobian = step_at(metric, segment.start)
+        jacobian = jacobian_at(metric, segment.start)
         doubt = metric.drift * _most_cells_from_start(segment, margin)
         widened = _WideSegment(segment, radii[owner], margin, touched, jacobian, doubt)
         outline = _outline_of(widened)
@@ -351,6 +351,3 @@ def _lies_left_or_below(segment: Segment, along: float, centre: Point) -> bool:
     if abs(columns_to_centre) > _STRAIGHT_ABOVE:
         return columns_to_centre > 0
     return centre.y < place.y
-
-
-from .metric import metres_along_paths  # noqa  # MOVED

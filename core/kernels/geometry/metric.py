@@ -7,7 +7,7 @@ latitude and longitude, and the grid's *metric* tells what it is where. A distan
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,28 +24,16 @@ from .shapes import (
 MOST_DOUBT = 0.1  # Up to here, changes of scale from cell to cell can be taken to add up.
 
 
-class SampledMetric(Protocol):
-    """The Jacobians at evenly spaced knots of the grid. It must be a NamedTuple, for numba to read its fields."""
+class SampledMetric(NamedTuple):
+    """The Jacobians at evenly spaced knots of the grid, for a kernel to interpolate."""
 
-    @property
-    def knots(self) -> np.ndarray:
-        """float64, rows by columns by 2 by 2. Each matrix turns (columns, rows) into metres (east, north)."""
-
-    @property
-    def top(self) -> float:
-        """The y of the first knot."""
-
-    @property
-    def left(self) -> float:
-        """The x of the first knot."""
-
-    @property
-    def spacing(self) -> float:
-        """The cells from one knot to the next."""
-
-    @property
-    def drift(self) -> float:
-        """The most that a length changes from one cell to the next, as a share of itself."""
+    # float64, rows by columns by 2 by 2. Each matrix turns (columns, rows) into metres (east, north). An axis along
+    # which they do not change has one knot.
+    knots: np.ndarray
+    top: float  # The fractional row and column of the first knot.
+    left: float
+    spacing: float  # The cells from one knot to the next.
+    drift: float  # The most that a length changes from one cell to the next, as a share of itself.
 
 
 class Jacobian(NamedTuple):
@@ -70,7 +58,7 @@ class Closest(NamedTuple):
 
 
 @kernel
-def step_at(metric: SampledMetric, point: Point) -> Jacobian:
+def jacobian_at(metric: SampledMetric, point: Point) -> Jacobian:
     """The Jacobian at a point, interpolated bilinearly between the knots. Beyond them, the outermost ones hold."""
     knots = metric.knots
     upper, lower, down = _knots_around((point.y - metric.top) / metric.spacing, knots.shape[0])
@@ -97,10 +85,10 @@ def _knots_around(position: float, count: int) -> tuple[int, int, float]:
 @kernel
 def jacobian_towards(segment: Segment, point: Point, metric: SampledMetric) -> Jacobian:
     """The Jacobian halfway from a point to a segment, which measures that way truly although the scale changes."""
-    along = closest_place(segment, point, step_at(metric, point)).along
+    along = closest_place(segment, point, jacobian_at(metric, point)).along
     closest = place_along(segment, along)
     halfway = Point((closest.x + point.x) / 2, (closest.y + point.y) / 2)
-    return step_at(metric, halfway)
+    return jacobian_at(metric, halfway)
 
 
 @kernel
@@ -137,7 +125,7 @@ def metres_along_paths(points: np.ndarray, paths: np.ndarray, metric: SampledMet
             start = vertex(points, i - 1)
             end = vertex(points, i)
             middle = Point((start.x + end.x) / 2, (start.y + end.y) / 2)
-            east, north = metres_between(start, end, step_at(metric, middle))
+            east, north = metres_between(start, end, jacobian_at(metric, middle))
             metres[i] = metres[i - 1] + math.hypot(east, north)
     return metres
 

@@ -18,11 +18,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import unsigned
+from ..arithmetic import unsigned
 from ..jit import inlined, kernel
 from ..runs import END, ID, ROW, START, bounds, moved, ranges
 from .lines import FROM_VERTEX, SEGMENT_MARGIN, SEGMENT_OWNER, TO_VERTEX
-from .metric import MOST_DOUBT, SampledMetric, blend, closest_place, jacobian_towards, metres_between, step_at
+from .metric import MOST_DOUBT, SampledMetric, blend, closest_place, jacobian_at, jacobian_towards, metres_between
 from .shapes import Point, Segment, Window, Z, vertex
 
 NO_VERTEX = -1
@@ -35,7 +35,7 @@ _TIE = 1e-6  # In cells. A segment that loses by less stays a contender, so that
 _TRIES_PER_CELL = 16  # Searching costs a cell about as much as trying so many pieces for it.
 
 
-class Places(NamedTuple):
+class NearestPoints(NamedTuple):
     """For each cell, the nearest place on its owner's pieces."""
 
     metres: np.ndarray  # From the cell's centre.
@@ -67,7 +67,7 @@ def nearest(
     metric: SampledMetric,
     window: Window,
     boxes: np.ndarray | None = None,
-) -> Places:
+) -> NearestPoints:
     """The nearest place on the `pieces`, which are rows of `lines.segments`, for the cells of `single_cells(runs)`.
 
     `points` has Z. The runs count from the window's corner, have the owner as id, and are sorted by it. They may
@@ -188,7 +188,7 @@ def _spread(
     with its first index and the one after its last.
     """
     closest_pieces, closest_alongs, closest_squares = found
-    jacobians = [step_at(metric, Point(0.0, top + row + 0.5)) for row in range(height)]
+    jacobians = [jacobian_at(metric, Point(0.0, top + row + 0.5)) for row in range(height)]
     # For each cell of the window, its best piece so far.
     least = np.full((height, width), _NOT_WANTED)
     alongs = np.empty((height, width))
@@ -335,7 +335,7 @@ def _contenders(
 ) -> int:
     """Write to `kept` those `indexes` whose pieces may be the nearest to a cell of the box. Returns their number."""
     centre = Point((box.left + box.right) / 2, (box.top + box.bottom) / 2)
-    jacobian = step_at(metric, centre)
+    jacobian = jacobian_at(metric, centre)
     count = 0
     leader = _NO_PIECE
     least = np.inf
@@ -402,7 +402,7 @@ def _measure(
     """Try each contender for each cell that the runs `own_runs` have in the box, and write the best to `found`."""
     closest_pieces, alongs, squares = found
     is_even = metric.drift == 0
-    even_jacobian = step_at(metric, Point(0.0, 0.0))
+    even_jacobian = jacobian_at(metric, Point(0.0, 0.0))
 
     def level_at(piece: int, along: float) -> float:
         return _level_along(levels[unsigned(piece), 0], levels[unsigned(piece), 1], along)
@@ -410,7 +410,7 @@ def _measure(
     for i in own_runs:
         for column in range(max(runs[i, START], box.left), min(runs[i, END], box.right)):
             centre = Point(column + 0.5, runs[i, ROW] + 0.5)
-            jacobian = even_jacobian if is_even else step_at(metric, centre)
+            jacobian = even_jacobian if is_even else jacobian_at(metric, centre)
             best = _NO_PIECE
             least = np.inf
             along = 0.0
@@ -441,7 +441,7 @@ def _halves(box: _Box) -> tuple[_Box, _Box]:
 @kernel
 def _as_result(
     found: _NearestPieces, points: np.ndarray, pieces: np.ndarray, runs: np.ndarray, metric: SampledMetric
-) -> Places:
+) -> NearestPoints:
     """For the cells of some runs, which count in the grid's cells. The arrays of `found` are reused."""
     closest_pieces, alongs, squares = found
     cell = unsigned(0)
@@ -463,7 +463,7 @@ def _as_result(
                 point = NO_VERTEX if 0 < along < 1 else nearer_end
             closest_pieces[cell], alongs[cell], squares[cell] = point, level, math.sqrt(squared_metres)
             cell += unsigned(1)
-    return Places(squares, alongs, closest_pieces)
+    return NearestPoints(squares, alongs, closest_pieces)
 
 
 @inlined

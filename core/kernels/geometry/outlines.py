@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import unsigned
+from ..arithmetic import unsigned
 from ..jit import inlined, kernel
 from ..statistics.summaries import occurring
 from .metric import IDENTITY, closest_place, place_along

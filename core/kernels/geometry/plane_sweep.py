@@ -30,7 +30,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...feedback import stop_if_over
-from ..casts import unsigned
+from ..arithmetic import unsigned
 from ..jit import inlined, kernel
 from ..runs import END, ID, ROW, RUN_FIELDS, START
 from .polygons import LOWER_X, LOWER_Y, SLOPE, UPPER_X, UPPER_Y, EdgeTable, edge_table

@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import unsigned
+from ..arithmetic import unsigned
 from ..jit import inlined, kernel
 from ..runs import portions
 
@@ -219,6 +219,3 @@ def copy_vertex(source: np.ndarray, source_index: int, target: np.ndarray, targe
     target[target_row, X] = source[source_row, X]
     target[target_row, Y] = source[source_row, Y]
     target[target_row, last_axis] = source[source_row, last_axis]
-
-
-from ..runs import portions_of_runs  # noqa  # MOVED

@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import TerraburnError
-from ..casts import unsigned, wide
+from ..arithmetic import unsigned, wide
 from ..jit import inlined, kernel
 from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, X, Y, Z, copy_vertex
 

@@ -13,7 +13,7 @@ import math
 
 import numpy as np
 
-from ..casts import unsigned, wide
+from ..arithmetic import unsigned, wide
 from ..geometry.nearest import BOTTOM, LEFT, RIGHT, TOP
 from ..geometry.shapes import X, Y
 from ..jit import inlined, kernel

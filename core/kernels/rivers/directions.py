@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import unsigned, wide
+from ..arithmetic import unsigned, wide
 from ..jit import inlined, kernel
 from ..union_find import root_of
-from .network import OUTSIDE, Courses
+from .network import OUTSIDE, ReachNodes
 
 _MOST_SAMPLES = 32  # Of the cells of a chain, for its trend.
 _CELLS_TO_SPARE_THE_ENDS = 6  # Lines often end on a road or in a pit, so the trend of a longer one leaves them out.
@@ -59,7 +59,7 @@ def in_sequence(successors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @kernel
-def trends(reaches: Courses, order: np.ndarray, firsts: np.ndarray, heights: np.ndarray) -> Trends:
+def trends(reaches: ReachNodes, order: np.ndarray, firsts: np.ndarray, heights: np.ndarray) -> Trends:
     """Of the chains that consist of the reaches `order[firsts[i] : firsts[i + 1]]`. `heights` has an entry per node.
 
     Nodes of NaN are passed over. The `falling` is the tau of Mann (1945) and Kendall, among evenly spaced cells.
@@ -234,6 +234,3 @@ def sums_downstream(next_junctions: np.ndarray, lengths: np.ndarray) -> np.ndarr
         for junction in path[:length][::-1]:
             sums[junction] = sums[next_junctions[junction]] + lengths[junction]
     return sums[:sea]
-
-
-from .network import FROM, TO, courses, highest_along, highest_by_node, values_at_ends  # noqa  # MOVED

@@ -14,12 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import unsigned, wide
-from ..geometry.metric import SampledMetric, metres_between, step_at
+from ..arithmetic import unsigned, wide
+from ..geometry.metric import SampledMetric, jacobian_at, metres_between
 from ..geometry.shapes import Point
 from ..jit import inlined, kernel
 from ..paint import PaintRule, read_back
-from .network import Courses
+from .network import ReachNodes
 
 NO_POOL = -1
 _UNSEEN = -1
@@ -48,14 +48,14 @@ class MainWays(NamedTuple):
     metres: np.ndarray  # To the outlet. The way round a pool does not count.
 
 
-def flow_of(reaches: Courses, is_reversed: np.ndarray) -> Flow:
+def flow_of(reaches: ReachNodes, is_reversed: np.ndarray) -> Flow:
     """`is_reversed` tells for each reach whether it flows against the order in which it was drawn."""
     first_steps, targets = _steps(reaches, is_reversed)
     return Flow(first_steps, targets, *_pools(first_steps, targets))
 
 
 @kernel
-def _steps(reaches: Courses, is_reversed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _steps(reaches: ReachNodes, is_reversed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first two arrays of a `Flow`. A step that several reaches take is there several times."""
     nodes, firsts, node_count = reaches
 
@@ -158,7 +158,7 @@ def step_metres(flow: Flow, cells: np.ndarray, width: int, metric: SampledMetric
                 if abs(end.x - start.x) + abs(end.y - start.y) > 1:
                     continue
                 halfway = Point((start.x + end.x) / 2, (start.y + end.y) / 2)
-                east, north = metres_between(start, end, step_at(metric, halfway))
+                east, north = metres_between(start, end, jacobian_at(metric, halfway))
                 metres[step] = math.sqrt(east * east + north * north)
     return metres
 

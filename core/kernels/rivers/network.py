@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import unsigned, wide
-from ..geometry.metric import SampledMetric, blend, metres_between, place_along, step_at
+from ..arithmetic import unsigned, wide
+from ..geometry.metric import SampledMetric, blend, jacobian_at, metres_between, place_along
 from ..geometry.shapes import FIRST, STOP, Point, Segment, Shapes, Z, vertex
 from ..jit import inlined, kernel
 
@@ -34,7 +34,7 @@ class Visits(NamedTuple):
     positions: np.ndarray  # float64: where on its line that happens.
 
 
-class Courses(NamedTuple):
+class ReachNodes(NamedTuple):
     """Reach `i` passes `nodes[firsts[i] : firsts[i + 1]]`, in the order in which it was drawn. A node may repeat."""
 
     nodes: np.ndarray  # int32.
@@ -164,7 +164,7 @@ def metres_on_grid(points: np.ndarray, paths: np.ndarray, height: int, width: in
             if share <= 0:
                 continue
             middle = place_along(Segment(start, end), entry + share / 2)
-            east, north = metres_between(start, end, step_at(metric, middle))
+            east, north = metres_between(start, end, jacobian_at(metric, middle))
             lengths[path] += share * math.hypot(east, north)
     return lengths
 
@@ -300,14 +300,14 @@ def rows_and_columns(keys: np.ndarray, width: int) -> tuple[np.ndarray, np.ndarr
 
 
 @kernel
-def courses(
+def reach_nodes(
     visited: np.ndarray,
     visits_of_reaches: np.ndarray,
     own_firsts: np.ndarray,
     junctions: np.ndarray,
     cell_count: int,
     junction_count: int,
-) -> Courses:
+) -> ReachNodes:
     """From each visit's node or OUTSIDE, and the visit and the junction that each reach was drawn FROM and TO.
 
     `own_firsts` holds the first visit of each reach's line. The one before that stands for the line's start outside the
@@ -334,11 +334,11 @@ def courses(
             else:
                 nodes[place] = node_count
                 node_count += 1
-    return Courses(nodes, firsts, node_count)
+    return ReachNodes(nodes, firsts, node_count)
 
 
 @kernel
-def values_at_ends(reaches: Courses, values: np.ndarray) -> np.ndarray:
+def values_at_ends(reaches: ReachNodes, values: np.ndarray) -> np.ndarray:
     """For each reach, the value of the node nearest each of its ends that has one. NaN stands for none."""
     nodes, firsts, _ = reaches
     found = np.full((len(firsts) - 1, 2), np.nan)
@@ -355,7 +355,7 @@ def values_at_ends(reaches: Courses, values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def highest_by_node(reaches: Courses, values: np.ndarray) -> np.ndarray:
+def highest_by_node(reaches: ReachNodes, values: np.ndarray) -> np.ndarray:
     """From a float64 for each reach: for each node the highest among the reaches that pass it, or -infinity."""
     nodes, firsts, node_count = reaches
     highest = np.full(node_count, -np.inf)
@@ -365,9 +365,6 @@ def highest_by_node(reaches: Courses, values: np.ndarray) -> np.ndarray:
     return highest
 
 
-def highest_along(reaches: Courses, values: np.ndarray) -> np.ndarray:
+def highest_along(reaches: ReachNodes, values: np.ndarray) -> np.ndarray:
     """From a float64 for each node: for each reach the highest among its nodes, or NaN if all are."""
     return np.fmax.reduceat(values[reaches.nodes], reaches.firsts[:-1])
-
-
-from .junctions import Touches, touches  # noqa  # MOVED

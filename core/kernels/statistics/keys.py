@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..casts import ordinals, unsigned, wide, without_negative_zero
+from ..arithmetic import ordinals, unsigned, wide, without_negative_zero
 from ..jit import inlined, kernel
 
 _DIGIT_BITS = 11  # Of the radix sort. The ends of so many buckets stay in the processor's cache.

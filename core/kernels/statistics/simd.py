@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from ..casts import unsigned
+from ..arithmetic import unsigned
 from ..jit import CHECKS_BOUNDS, IS_COMPILED, inlined, intrinsic
 
 LANES = 8

@@ -16,7 +16,7 @@ import math
 
 import numpy as np
 
-from ..casts import two_sum, unsigned
+from ..arithmetic import two_sum, unsigned
 from ..jit import inlined, kernel
 from ..runs import END, ID, ROW, START, flat_span
 from .simd import LANES, count_and_sum, flattened, low_and_high, weighted_sums

@@ -29,7 +29,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...spill import storable
-from ..casts import ordinal_of, ordinals, unsigned, wide
+from ..arithmetic import ordinal_of, ordinals, unsigned, wide
 from ..jit import inlined, kernel
 from ..runs import END, ID, ROW, START
 from .keys import sorted_keys, sorted_with_order

@@ -13,7 +13,7 @@ from ...errors import TerraburnError
 from ...geo import crs as systems
 from ...geo.grid import NO_TRANSFORM, Grid
 from ..align import TOLERANCE
-from ..source import Remarks
+from ..source import Diagnostics
 from .axes import (
     LATITUDE,
     LONGITUDE,
@@ -29,7 +29,6 @@ from .axes import (
 from .grid_mapping import (
     declared_crs,
     has_origin_in_other_unit,
-    is_grid_mapping,  # noqa: F401
     mapping_of,
     metres_per_step,
     named_mapping,
@@ -46,7 +45,7 @@ _MOST_PRINTING_ERROR = 0.1  # The leeway for centres that were rounded to two de
 _DIGITS = range(1, 13)
 
 
-def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: str = "") -> tuple[Grid, Remarks]:
+def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: str = "") -> tuple[Grid, Diagnostics]:
     """That of the upright variable. The user's CRS overrules its own, and the one that GDAL finds stands in for it."""
     x, y = (coordinate_along(variable, dim) for dim in (axes.x, axes.y))
     mapping = mapping_of(variable, x)
@@ -56,7 +55,7 @@ def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: s
     if x is None and y is None:
         grid = Grid(*shape, declared, crs) if declared else Grid(*shape, NO_TRANSFORM, "")
         _check_places_of_cells(variable, axes, grid)
-        return grid, Remarks()
+        return grid, Diagnostics()
     if x is None or y is None or not x.is_numeric or not y.is_numeric:
         lacking = axes.y if x and x.is_numeric else axes.x
         raise TerraburnError(
@@ -67,7 +66,7 @@ def grid_of(variable: Variable, axes: Axes, assigned_crs: str = "", gdals_crs: s
     transform = _transform_of(variable.name, (x, y), factors, declared)
     notes = [f"Coordinates in {x.text('units')} are multiplied by {factors[0]:.10g}."] if factors[0] != 1 else []
     unplaced = _why_unplaced(variable, mapping, x, y, crs, declared)
-    return Grid(*shape, transform, crs), Remarks(notes=tuple(notes), unplaced=unplaced)
+    return Grid(*shape, transform, crs), Diagnostics(notes=tuple(notes), unplaced=unplaced)
 
 
 def with_true_coordinates(variable: Variable) -> Variable:

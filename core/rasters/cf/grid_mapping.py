@@ -12,7 +12,7 @@ import numpy as np
 from osgeo import osr
 
 from ...errors import TerraburnError
-from ...gdal_utils import guarded
+from ...gdal_utils import translating_errors
 from ...geo.crs import as_reference, as_text
 from .variable import Variable, numbers_in
 
@@ -64,7 +64,7 @@ def _from_parameters(mapping: Mapping[str, Any], x: Variable | None) -> str:
     if "grid_north_pole_latitude" in parameters and not {"semi_major_axis", "earth_radius"} & set(parameters):
         parameters |= _WGS_84  # GDAL assumes that for any other projection, but 3.10 does not for a rotated pole.
     reference = osr.SpatialReference()
-    with suppress(TerraburnError), guarded("read a grid mapping"):
+    with suppress(TerraburnError), translating_errors("read a grid mapping"):
         reference.ImportFromCF1(parameters)
         return as_text(reference)
     return ""

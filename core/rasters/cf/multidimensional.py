@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from osgeo import gdal, gdal_array
 
-from ...address import Address, file_in, file_on_disk
 from ...gdal_utils import without_exceptions
+from ...paths_and_urls import Address, file_in, file_on_disk
 from .axes import ACROSS, DOWN, matches
 from .grid_mapping import is_grid_mapping, mapping_names
 from .variable import Index, Variable

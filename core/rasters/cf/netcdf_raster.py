@@ -19,15 +19,24 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from osgeo import gdal
 
-from ...address import Address
 from ...errors import TerraburnError
 from ...geo.grid import NO_TRANSFORM, Grid, Window
+from ...paths_and_urls import Address
 from .. import gdal_band, huge_blocks
 from ..align import Placement
 from ..band import Band, Cells
 from ..gdal_raster import GdalRaster, HandlePool
 from ..huge_blocks import HugeBlock, Unpacker
-from ..source import Block, Category, Layer, RasterFile, Remarks, numbers_to_open, remarks_on_bands, warned_by_gdal
+from ..source import (
+    Block,
+    Category,
+    Diagnostics,
+    LayerDescription,
+    RasterFile,
+    diagnostics_of_bands,
+    numbers_to_open,
+    warned_by_gdal,
+)
 from .axes import Axes, axes_of, bands_of, categories_of
 from .grid import grid_of, with_true_coordinates
 from .multidimensional import KIND, Location, full_name, open_array, read_array, variable_in
@@ -47,7 +56,7 @@ class CfRaster:
         self,
         classic: GdalRaster,
         location: Location,
-        layer: Layer,
+        layer: LayerDescription,
         band: int | None,
         nodata: float | None,
         fills_are_missing: bool,
@@ -76,7 +85,7 @@ class CfRaster:
         self.block = Block(1, 1, self._chunk.bands) if self._is_huge else self._chunk
         if self.band_count == classic.band_count:  # Or else the layer's numbers are those of other bands.
             self.bands = [layer.applied_to(one) for one in self.bands]
-        self.remarks = warned_by_gdal(warnings) + on_grid + remarks_on_bands(self.bands)
+        self.diagnostics = warned_by_gdal(warnings) + on_grid + diagnostics_of_bands(self.bands)
         is_shown_as_read = self._is_shown_as_read(variable)
         self.file: RasterFile | None = classic.file and replace(classic.file, is_shown_as_read=is_shown_as_read)
 
@@ -123,14 +132,14 @@ class CfRaster:
         attributes = {key: value for key, value in variable.attributes.items() if key not in unwanted}
         return with_true_coordinates(replace(variable, name=self.name, attributes=attributes))
 
-    def _placed(self, variable: Variable, assigned_crs: str) -> tuple[Axes, Grid, Remarks]:
+    def _placed(self, variable: Variable, assigned_crs: str) -> tuple[Axes, Grid, Diagnostics]:
         axes, shown = axes_of(variable), self._classic.grid
-        grid, remarks = grid_of(variable, axes, assigned_crs, shown.crs)
+        grid, diagnostics = grid_of(variable, axes, assigned_crs, shown.crs)
         if grid.transform == NO_TRANSFORM and shown.transform != NO_TRANSFORM:
             # A side file places it as GDAL shows it, which is with the last row of netCDF on top.
             grid = replace(shown, height=grid.height, width=grid.width)
             axes = replace(axes, flipped=frozenset([axes.y] if self._is_netcdf else []))
-        return axes, grid, remarks
+        return axes, grid, diagnostics
 
     def _chunk_of(self, array: gdal.MDArray) -> tuple[Block, int]:
         """And its bytes."""
@@ -206,16 +215,16 @@ def open_file(
     """Any raster that GDAL opens by its name."""
     raster = GdalRaster(given, band, nodata, fills_are_missing, keeps_open)
     if raster.variable is None:
-        raster.remarks += _remarks_on_part(raster.first_part) if raster.first_part else Remarks()
+        raster.diagnostics += _diagnostics_of_part(raster.first_part) if raster.first_part else Diagnostics()
         return raster
-    layer = given if isinstance(given, Layer) else Layer("")
+    layer = given if isinstance(given, LayerDescription) else LayerDescription("")
     return CfRaster(raster, raster.variable, layer, band, nodata, fills_are_missing, keeps_open)
 
 
-def _remarks_on_part(part: Address) -> Remarks:
+def _diagnostics_of_part(part: Address) -> Diagnostics:
     """A VRT shows a variable as the classic driver does. It is not refused, since it may itself put that right."""
     if not re.search(r"^(netcdf|zarr|hdf5):|\.(nc4?|zarr|h5|hdf5)$", part.path, re.IGNORECASE):
-        return Remarks()
+        return Diagnostics()
     with suppress(TerraburnError):
         variable = open_file(part, 1, None, fills_are_missing=False)
         has_more_missing = any(low == high for low, high in variable.bands[0].invalid)
@@ -224,5 +233,5 @@ def _remarks_on_part(part: Address) -> Remarks:
                 f"This VRT has the values of '{part}' as GDAL shows them, which may be transposed, shifted or with "
                 "missing values as numbers. Give that file itself instead, so that it is read by the CF conventions."
             )
-            return Remarks(warnings=(warning,))
-    return Remarks()
+            return Diagnostics(warnings=(warning,))
+    return Diagnostics()

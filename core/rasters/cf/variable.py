@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import TerraburnError
-from ...parameters import Interval, Number
+from ...parsing import Interval, Number
 from ..band import Band
 from ..nodata import fitted
 

@@ -16,11 +16,12 @@ from ...geo.crs import Operation
 from ...geo.grid import Window
 from ...redaction import without_secrets
 from ..band import Band, Cells
-from ..changes import stamp_of
-from ..source import Block, Category, RasterFile, Remarks, numbers_to_open, remarks_on_bands
+from ..changes import file_state
+from ..source import Block, Category, Diagnostics, RasterFile, diagnostics_of_bands, numbers_to_open
 from .axes import Axes, axes_of, bands_of, categories_of
 from .chunks import Chunks, Piece
-from .grid import grid_of, is_grid_mapping, with_true_coordinates
+from .grid import grid_of, with_true_coordinates
+from .grid_mapping import is_grid_mapping
 from .variable import RANGE_KEYS, Variable, zarrs_missing_value
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ class XarrayRaster:
         variable, on_range = _with_checked_range(variable, array, axes)
         self.bands: Sequence[Band] = bands_of(variable, axes, numbers, nodata, fills_are_missing)
         self._categories = categories_of(variable)
-        self.remarks = on_range + on_grid + remarks_on_bands(self.bands)
+        self.diagnostics = on_range + on_grid + diagnostics_of_bands(self.bands)
 
         self.chunks: Chunks | None = None
         self._variable: Any = None
@@ -92,7 +93,7 @@ class XarrayRaster:
         """Dask names an array after all that it is computed from, but may not notice that a file has changed."""
         if self.chunks is None:
             return None
-        return self.chunks.name, self._axes, [stamp_of(path) for path in self.files]
+        return self.chunks.name, self._axes, [file_state(path) for path in self.files]
 
     def check_unchanged(self) -> None:
         """An array keeps no record of changes."""
@@ -206,11 +207,11 @@ def _is_computed(array: DataArray) -> bool:
     return was_packed or any("dtype" in one.encoding for one in array.coords.values())
 
 
-def _with_checked_range(variable: Variable, array: DataArray, axes: Axes) -> tuple[Variable, Remarks]:
+def _with_checked_range(variable: Variable, array: DataArray, axes: Axes) -> tuple[Variable, Diagnostics]:
     """Floats in memory may have been changed in place, which only their values can show."""
     key = next((key for key in RANGE_KEYS if key in variable.attributes), None)
     if key is None or array.dtype.kind == "b":
-        return variable, Remarks()
+        return variable, Diagnostics()
     if not variable.is_computed and array.dtype.kind == "f" and array.variable._in_memory:
         (band,) = bands_of(variable, axes, [1], None, fills_are_missing=False)
         sample = array.values.flat[:: max(array.size // _SAMPLED_CELLS, 1)].astype(band.dtype)
@@ -221,13 +222,13 @@ def _with_checked_range(variable: Variable, array: DataArray, axes: Axes) -> tup
                 f"{is_invalid.mean():.1%} of its values are missing by its attribute {key}. If the array has been "
                 "converted to other units since that was written, drop the attribute."
             )
-            return variable, Remarks(warnings=(warning,))
+            return variable, Diagnostics(warnings=(warning,))
         variable = replace(variable, is_computed=bool(is_invalid.any()))
     warning = (
         f"Its attribute {key} is not applied, since its values may no longer be those that this was written for. "
         "If the range holds, hide the values outside it with where. Then drop the attribute."
     )
-    return variable, Remarks(warnings=(warning,) if variable.is_computed else ())
+    return variable, Diagnostics(warnings=(warning,) if variable.is_computed else ())
 
 
 def _with_one_band_dimension(data: Any, axes: Axes) -> tuple[Any, Axes]:

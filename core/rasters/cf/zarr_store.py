@@ -12,9 +12,9 @@ from urllib.parse import quote
 
 from osgeo import gdal
 
-from ...address import is_remote
 from ...errors import TerraburnError
 from ...gdal_utils import VirtualFile, without_exceptions
+from ...paths_and_urls import is_remote
 from .variable import zarrs_missing_value
 
 _GROUP_2, _ATTRIBUTES_2, _NODE_3 = ".zgroup", ".zattrs", "zarr.json"

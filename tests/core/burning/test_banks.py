@@ -6,13 +6,12 @@ import pytest
 import shapely
 import shapely.affinity
 import shapely.ops
-from combinations import any_tiling, each_value_once
 
 from terraburn.core import burn_features
 from terraburn.core.burning import banks, run
 
 import oracles
-from helpers import SMALL_TILES, UTM, box, burned_under, raster, read, seeds, vector
+from helpers import SMALL_TILES, UTM, any_tiling, box, burned_under, each_value_once, raster, read, seeds, vector
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 DOWN_THE_FIRST_COLUMN = "LINESTRING (0.5 9, 0.5 -9)"

@@ -1,11 +1,10 @@
 from pathlib import Path
 
 import pytest
-from combinations import each_value_once
 
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 
-from helpers import box, burned_under, raster, read, vector
+from helpers import box, burned_under, each_value_once, raster, read, vector
 
 
 def burned(**keywords):

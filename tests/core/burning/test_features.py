@@ -11,7 +11,6 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
-from combinations import each_value_once
 from osgeo import gdal
 from qgis.core import QgsProcessingException, QgsProperty
 
@@ -23,7 +22,7 @@ from terraburn.core.features.opening import open_features
 from terraburn.core.features.source import NO_LIMIT, BatchLimit, Features
 from terraburn.core.feedback import Feedback
 
-from helpers import UTM, box, raster, read, seeds, snapshot, sweep, vector
+from helpers import UTM, box, each_value_once, raster, read, seeds, snapshot, sweep, vector
 
 SEEDS = seeds(1, int(os.environ.get("TERRABURN_SEEDS", 2)))
 SHAPE = (40, 50)

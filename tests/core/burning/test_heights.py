@@ -4,14 +4,13 @@ import geopandas
 import numpy as np
 import pytest
 import shapely
-from combinations import each_value_once
 
 from terraburn.core import TerraburnError, burn_features
 from terraburn.core.burning import heights
 
 import oracles
 from geography import LAT_LON, moved
-from helpers import SMALL_TILES, UTM, box, raster, read, seeds, vector
+from helpers import SMALL_TILES, UTM, box, each_value_once, raster, read, seeds, vector
 
 GOOD = "LINESTRING Z (0.5 -1.5 99, 2.5 -1.5 99)"
 

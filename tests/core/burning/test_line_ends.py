@@ -2,12 +2,11 @@ import numpy as np
 import pyproj
 import pytest
 import shapely
-from combinations import each_value_once
 
 from terraburn.core import TerraburnError, burn_features
 
 import oracles
-from helpers import SMALL_TILES, box, burned_under, raster, read, seeds, snapshot, vector
+from helpers import SMALL_TILES, box, burned_under, each_value_once, raster, read, seeds, snapshot, vector
 
 ROAD = [10, 10, 14, 14, 9, 9]
 OPENED = [[10, 9.8, 9.6, 9.4, 9, 9]]

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 import shapely
-from combinations import each_value_once
 
 from terraburn.core.burning import heights
 from terraburn.core.burning.lines import NearestSearch, _continuing, _likely_pairs
 
-from helpers import burned_under, seeds
+from helpers import burned_under, each_value_once, seeds
 
 UPPER, LOWER = "LINESTRING Z (0 -10.5 20, 20 -10.5 18)", "LINESTRING Z (20 -10.5 18, 41 -10.5 15.9)"
 BED = 20 - (np.arange(41) + 0.5) / 10

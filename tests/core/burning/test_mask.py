@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from combinations import any_tiling
 
 from terraburn.core import TerraburnError, burn
 
 import oracles
-from helpers import burned, raster, read, seeds
+from helpers import any_tiling, burned, raster, read, seeds
 
 ND = -9999
 TYPES = ["f4", "f8", "i2", "u2", "i4", "u4", "i8", "u8", "u1", "i1"]

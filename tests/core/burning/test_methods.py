@@ -4,15 +4,14 @@ import re
 
 import numpy as np
 import pytest
-from combinations import any_tiling
 from qgis.core import QgsApplication
 from scipy import ndimage
 
 from terraburn.core import burn, burn_features
 from terraburn.core.burning import methods
-from terraburn.core.burning.methods import Parameter
+from terraburn.core.burning.methods import Setting
 
-from helpers import ROOT, box, raster, read, vector
+from helpers import ROOT, any_tiling, box, raster, read, vector
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +68,7 @@ def test_a_region_that_is_capped_in_part_has_no_single_level():
 
 
 def test_voids_are_filled_only_by_a_method_that_declares_it(monkeypatch):
-    monkeypatch.setattr(methods.MASK_METHODS["constant"], "uses", frozenset({Parameter.BURN_VALUE}))
+    monkeypatch.setattr(methods.MASK_METHODS["constant"], "uses", frozenset({Setting.BURN_VALUE}))
     files = raster("dem.tif", [5, -1], "f4", -1), raster("mask.tif", [1, 1], "u1"), "out.tif"
     (warning,) = burn(*files, method="constant", burn_values=2, fill_voids=True).warnings
     assert (read("out.tif").tolist(), warning[:23]) == ([[2, -1]], "FILL_VOIDS does nothing")
@@ -90,7 +89,7 @@ def test_a_method_may_need_both_z_and_the_shore(tile_size, monkeypatch):
         return cells.levels_by_run(cells.heights + regions.statistics[cells.region_of_run])
 
     z = methods.FEATURE_METHODS["z"]
-    monkeypatch.setattr(z, "uses", z.uses | {Parameter.STATISTIC})
+    monkeypatch.setattr(z, "uses", z.uses | {Setting.STATISTIC})
     monkeypatch.setattr(z, "levels", levels)
     shapes = ["LINESTRING Z (1.5 -0.5 1, 3.5 -0.5 3)", "POLYGON Z ((6 0 7, 8 0 7, 8 -1 7, 6 -1 7, 6 0 7))"]
     dem = raster("dem.tif", [20, 0, 0, 0, 10, 40, 0, 0, 30], "f4", -1)

@@ -3,14 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from combinations import any_tiling, each_value_once
 from osgeo import osr
 from scipy import ndimage
 
 from terraburn.core import TerraburnError, burn_features
 
 import oracles
-from helpers import SMALL_TILES, box, raster, read, reference, seeds, vector
+from helpers import SMALL_TILES, any_tiling, box, each_value_once, raster, read, reference, seeds, vector
 
 
 def burned(dem, geometries, **keywords):

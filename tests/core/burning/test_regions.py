@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import shapely
-from combinations import any_tiling
 from osgeo import ogr
 
 from terraburn.core import TerraburnError, burn_features
 
 import oracles
-from helpers import box, burned_under, raster, read, rows, seeds, vector
+from helpers import any_tiling, box, burned_under, raster, read, rows, seeds, vector
 
 HALVES = [box(0, 0, 2, 1), box(2, 0, 4, 1)]
 

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from combinations import any_tiling
 from osgeo import gdal, ogr
 
 from terraburn.core import burn, burn_features
-from terraburn.core.dem.plan import outline_on_grid
+from terraburn.core.dem.plan import sample_report_on_grid
 from terraburn.core.geo.grid import Grid
 
-from helpers import box, raster, rows, vector
+from helpers import any_tiling, box, raster, rows, vector
 
 TEN_METRES = (100, 10, 0, 500, 0, -10)
 
@@ -60,5 +59,5 @@ def test_the_outline_has_the_columns_of_the_report():
     features = vector("f.gpkg", [box(0, 0, 1, 1)], level=[1])
     of_mask = burn(dem, dem, "out.tif", regions=True).regions
     of_features = burn_features(dem, features, "out.tif", regions=True).regions
-    assert set(outline_on_grid(["mask_value"], grid).columns) == set(of_mask.columns)
-    assert set(outline_on_grid(["fid", "level"], grid).columns) == set(of_features.columns)
+    assert set(sample_report_on_grid(["mask_value"], grid).columns) == set(of_mask.columns)
+    assert set(sample_report_on_grid(["fid", "level"], grid).columns) == set(of_features.columns)

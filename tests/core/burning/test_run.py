@@ -2,14 +2,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from combinations import any_tiling, each_value_once
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features
 from terraburn.core.burning import rasterize
 from terraburn.core.features import source
 
-from helpers import SMALL_TILES, box, burned, info, raster, read, snapshot, vector
+from helpers import SMALL_TILES, any_tiling, box, burned, each_value_once, info, raster, read, snapshot, vector
 
 
 @any_tiling

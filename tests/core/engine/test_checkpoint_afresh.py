@@ -13,8 +13,7 @@ from osgeo import gdal, ogr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 
-from arrays import crossed
-from helpers import UTM, raster, read, snapshot, vector
+from helpers import UTM, combinations, raster, read, snapshot, vector
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +68,7 @@ def test_a_changed_parameter(name, changed, caplog):
     assert "Going on" not in caplog.text
 
 
-@pytest.mark.parametrize(("name", "path"), crossed(["GeoTIFF", "zonal"], ["dem.tif", "mask.tif"]))
+@pytest.mark.parametrize(("name", "path"), combinations(["GeoTIFF", "zonal"], ["dem.tif", "mask.tif"]))
 def test_a_changed_raster_even_with_its_old_time(name, path, caplog):
     cancel(JOBS[name], 0.9, checkpoint="kept")
     status = os.stat(path)
@@ -147,8 +146,8 @@ DAMAGE = {
 @pytest.mark.parametrize(
     ("pattern", "damage"),
     [
-        *crossed(["0.log", "1.result", "3.log"], DAMAGE),
-        *crossed(["about.json"], ["garbage", "zeros", "a later format"]),
+        *combinations(["0.log", "1.result", "3.log"], DAMAGE),
+        *combinations(["about.json"], ["garbage", "zeros", "a later format"]),
     ],
 )
 def test_a_damaged_file(pattern, damage, caplog):
@@ -160,7 +159,7 @@ def test_a_damaged_file(pattern, damage, caplog):
 
 @pytest.mark.parametrize(
     ("name", "harm"),
-    crossed(["GeoTIFF", "overlay"], [os.remove, lambda path: path.write_bytes(flipped(path.read_bytes()))]),
+    combinations(["GeoTIFF", "overlay"], [os.remove, lambda path: path.write_bytes(flipped(path.read_bytes()))]),
 )
 def test_a_damaged_tile_that_a_worker_has_saved(name, harm, cluster, caplog):
     cancel(JOBS[name], 1, checkpoint="kept", scheduler=cluster.address)

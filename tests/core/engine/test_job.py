@@ -11,8 +11,8 @@ import pytest
 from terraburn.core import burn, burn_features, burn_rivers, zonal_statistics
 from terraburn.core.burning.plan import plan_feature_burn, plan_mask_burn
 from terraburn.core.burning.run import run as run_burn
-from terraburn.core.declare import Options
 from terraburn.core.engine.job import run_job
+from terraburn.core.parameters import Options
 from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.rivers.plan import plan_river_burn
 from terraburn.core.rivers.run import run as run_rivers

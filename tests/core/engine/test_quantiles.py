@@ -6,7 +6,7 @@ from terraburn.core.kernels.runs import whole_rows
 from terraburn.core.kernels.statistics import summaries
 from terraburn.core.statistics import STATISTICS, percentile, summaries_for
 
-from arrays import crossed
+from helpers import combinations
 
 SAMPLES = {
     "normal": lambda random: random.normal(size=(12, 200)),
@@ -17,7 +17,7 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize(("kind", "bins"), crossed(SAMPLES, [256, 2**23, 16]))
+@pytest.mark.parametrize(("kind", "bins"), combinations(SAMPLES, [256, 2**23, 16]))
 def test_exact_within_any_limit_on_bins(kind, bins, monkeypatch):
     monkeypatch.setattr(quantiles, "MAX_BINS", bins)
     values, runs, sizes = SAMPLES[kind](np.random.default_rng(0)), whole_rows((12, 200)), []

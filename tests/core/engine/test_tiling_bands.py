@@ -16,8 +16,7 @@ from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.rasters.opening import open_raster
 from terraburn.tools.benchmark.inputs import write_netcdf
 
-from arrays import crossed
-from helpers import TILED, box, raster, vector
+from helpers import TILED, box, combinations, raster, vector
 
 BANDS, HEIGHT, WIDTH = 12, 37, 41
 PLACE = {"transform": (10, 0.25, 0, 50, 0, -0.25), "crs": "EPSG:4326"}
@@ -70,7 +69,7 @@ def labels():
     return np.arange(HEIGHT)[:, None] // 6 * (1 + np.arange(WIDTH) // 30)
 
 
-@pytest.mark.parametrize(("layout", "batch_bytes"), crossed(LAYOUTS, [2**26, 4000, 1]))
+@pytest.mark.parametrize(("layout", "batch_bytes"), combinations(LAYOUTS, [2**26, 4000, 1]))
 def test_every_layout_and_batch_size_equals_numpy(layout, batch_bytes, cube, labels, monkeypatch):
     monkeypatch.setattr(tiling, "BATCH_BYTES", batch_bytes)
     monkeypatch.setattr(gdal_band, "PIECE_BYTES", batch_bytes)

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from crossing import each_value_once
 
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 
-from helpers import drawing, polyline, raster, read, vector
+from helpers import drawing, each_value_once, polyline, raster, read, vector
 
 CORNERS = [(0.4, -0.4), (4.6, -0.4), (4.6, -4.6), (0.4, -4.6)]
 FLAGGED = polyline(CORNERS, is_closed=True, elevation=12)

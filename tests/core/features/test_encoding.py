@@ -2,12 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
-from crossing import each_value_once
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
 
-from helpers import legacy_shapefile, raster, read
+from helpers import each_value_once, legacy_shapefile, raster, read
 
 TOWNS = {"Омск": 1, "Тула": 2}
 

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from crossing import each_value_once
 
 from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
 from terraburn.core.features.opening import open_features
 from terraburn.core.tables.columns import python_values
 
-from helpers import SMALL_TILES, UTM, box, raster, read, rows, vector
+from helpers import SMALL_TILES, UTM, box, each_value_once, raster, read, rows, vector
 
 BOXES = [box(0, 0, 1, 1), box(1, 0, 3, 1), box(3, 0, 4, 1)]
 

@@ -4,12 +4,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 import shapely
-from crossing import each_value_once
 from osgeo import osr
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
 
-from helpers import UTM, box, raster, read, reference, rows, vector
+from helpers import UTM, box, each_value_once, raster, read, reference, rows, vector
 
 
 def world(west):

@@ -2,12 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
-from crossing import each_value_once
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.features import validation
 
-from helpers import raster
+from helpers import each_value_once, raster
 
 POINT = {"properties": {"geometry": "round"}, "geometry": {"type": "Point", "coordinates": [0.5, -0.5]}}
 

@@ -6,12 +6,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import raster, read
+from helpers import raster, read, sweep
 
-SCRIPT = """
-import logging, sys
-logging.basicConfig(level=logging.INFO, stream=sys.stdout)
-{}
+LOGGING = "import logging, sys; logging.basicConfig(level=logging.INFO, stream=sys.stdout)"
+# Each gives 1. A whole job has more to compile, and else shows nothing that one kernel on a runner does not.
+ONE_KERNEL = """
+import numpy as np
+from terraburn.core.engine.runner import local_threads
+from terraburn.core.feedback import Feedback
+from terraburn.core.kernels import runs
+tile, first_cell = np.zeros((2, 2)), np.array([[0, 0, 1, 0]], np.int32)
+with local_threads(1, Feedback()) as runner:
+    list(runner.map(lambda _: runs.blank_out(tile, first_cell), [0]))
+print("cells", np.isnan(tile).sum())
+"""
+ONE_JOB = """
 from terraburn.core import burn
 print("cells", burn("dem.tif", "dem.tif", "out.tif", method="constant", burn_values=1).burned_cells)
 """
@@ -55,22 +64,23 @@ def output_of(script, environment):
     return child.stdout
 
 
-def log(environment, prelude=""):
+def log(script, environment):
     raster("dem.tif", [5.0], nodata=0)
-    output = output_of(SCRIPT.format(prelude), environment)
+    output = output_of(f"{LOGGING}\n{script}", environment)
     assert "cells 1" in output
     return output
 
 
-def test_only_the_first_run_compiles_and_says_so(environment):
+@pytest.mark.parametrize("script", [ONE_KERNEL, sweep(ONE_JOB)], ids=["kernel", "job"])
+def test_only_the_first_run_compiles_and_says_so(script, environment):
     environment["NUMBA_CACHE_DIR"] = os.path.abspath("cache")
-    assert "Compiling" in log(environment)
-    assert "Compiling" not in log(environment)
+    assert "Compiling" in log(script, environment)
+    assert "Compiling" not in log(script, environment)
 
 
 def test_runs_where_no_cache_can_be_written(environment):
     prelude = "import numba.core.caching as caching; caching.CacheImpl._locator_classes = []"
-    assert "Compiling" in log(environment, prelude)
+    assert "Compiling" in log(prelude + ONE_KERNEL, environment)
 
 
 def test_whole_jobs_give_the_same_bits_uncompiled(environment):

@@ -14,7 +14,7 @@ def test_fragments_are_scipys_whether_flooded_or_labelled(density, floods, reach
     mask = ((random.random((150, 170)) < density) * random.choice([1, 2], (150, 170))).astype("u1")
     mask = mask if floods else (mask > 0).astype("u1")
     runs, starts = Splitter([mask], mask > 0).split(whole_rows(mask.shape))
-    firsts = labels.label_rim(runs, mask.ravel()[starts], reach, mask.shape)
+    firsts = labels.label_fragments(runs, mask.ravel()[starts], reach, mask.shape)
 
     structure = ndimage.generate_binary_structure(2, 1 + reach)
     regions = sum(

@@ -3,7 +3,15 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core.kernels import paint
-from terraburn.core.kernels.paint import BOTH_WAYS, FLOAT64, ONLY_LOWER, ONLY_RAISE, Limits, PaintRule, Winners
+from terraburn.core.kernels.paint import (
+    BOTH_WAYS,
+    FLOAT64,
+    ONLY_LOWER,
+    ONLY_RAISE,
+    Limits,
+    OverlappingLevels,
+    PaintRule,
+)
 
 import oracles
 from helpers import raster
@@ -131,7 +139,7 @@ def test_earthworks_measure_the_change_as_it_is_stored(direction, columns):
 @pytest.mark.parametrize("seed", range(3))
 def test_each_cell_gets_its_winning_level_once(seed, apply, direction):
     random = np.random.default_rng(seed)
-    winners, given, terrain = Winners((6, 20)), [], random.choice([np.nan, -2, 0, 1], (6, 20))
+    winners, given, terrain = OverlappingLevels((6, 20)), [], random.choice([np.nan, -2, 0, 1], (6, 20))
     for _ in range(3):
         levels = random.choice([np.nan, -1, 0, 2.5, 7], 4)
         starts = random.integers(0, 15, 8)
@@ -154,7 +162,7 @@ def test_each_cell_gets_its_winning_level_once(seed, apply, direction):
 @pytest.mark.parametrize(("are_relative", "expected"), [(False, [2, 7, 2, 2]), (True, [2, 7, 2])])
 def test_a_cell_takes_the_highest_level_if_all_raise_it(are_relative, expected):
     terrain = np.array([[0, 0, 5, np.nan, 0, 0]])
-    winners = Winners(terrain.shape)
+    winners = OverlappingLevels(terrain.shape)
     winners.add(np.array([[0, 0, 6, 0], [0, 1, 5, 1], [0, 5, 6, 0]], np.int32), np.array([2.0, 7.0]))
     winners.remove(np.array([[0, 4, 5, 0]], np.int32))
     winners.settle(terrain, PaintRule(are_relative, BOTH_WAYS, False, 1.0, 0.0, FLOAT64))

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from combinations import crossed
 from osgeo import gdal, osr
 
 from terraburn.core import TerraburnError, burn, zonal_statistics
 from terraburn.core.rasters import align
 
-from helpers import UTM, raster, read, reference
+from helpers import UTM, each_value_once, raster, read, reference
 
 
 def seen(dem, mask, **keywords):
@@ -20,8 +19,10 @@ def blank(shape, **keywords):
     return raster("dem.tif", np.zeros(shape, "i4"), nodata=-1, **keywords)
 
 
-@crossed(
-    tile_size=[1, 4, None], shift__expected=[(1e-9, [1, 2, 3, 4, 0]), (3, [0, 0, 0, 1, 2]), (-3.0005, [4, 0, 0, 0, 0])]
+@each_value_once
+@pytest.mark.parametrize("tile_size", [1, 4, None])
+@pytest.mark.parametrize(
+    ("shift", "expected"), [(1e-9, [1, 2, 3, 4, 0]), (3, [0, 0, 0, 1, 2]), (-3.0005, [4, 0, 0, 0, 0])]
 )
 def test_one_lattice_needs_no_align(shift, expected, tile_size):
     mask = raster("mask.tif", [1, 2, 3, 4], transform=(shift, 1, 0, 0, 0, -1))
@@ -91,7 +92,9 @@ def test_mercator_beyond_the_antimeridian():
     assert seen(dem, mask, align=True).tolist() == [[0, 0, 1, 2]]
 
 
-@crossed(tile_size=[37, None], transform=[(4e5, 900, 0, 6.7e6, 0, -900), (4e5, 700, 300, 6.68e6, 300, -700)])
+@each_value_once
+@pytest.mark.parametrize("tile_size", [37, None])
+@pytest.mark.parametrize("transform", [(4e5, 900, 0, 6.7e6, 0, -900), (4e5, 700, 300, 6.68e6, 300, -700)])
 def test_another_crs_equals_transforming_every_centre(transform, tile_size, monkeypatch):
     monkeypatch.setattr(align, "MAX_READ_CELLS", 500)
     labels = np.random.default_rng(0).integers(1, 9, (90, 200))

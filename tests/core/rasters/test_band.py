@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, zonal_statistics
 
-from helpers import info, raster, read
+from helpers import each_value_once, info, raster, read
 
 LARGEST = float(np.finfo("f4").max)
 
@@ -31,7 +30,9 @@ def test_nodata_compares_in_the_bands_type():
     assert summary(tagged(raster("b.tif", [43, 43, -3.4e38], "f4"), "-3.4e38")) == (2, 43)
 
 
-@crossed(tag=["-3.40282e+38", "-3.4028235e+38", "-3.402823466385289e+38"], dtype=["f4", "f8"])
+@each_value_once
+@pytest.mark.parametrize("tag", ["-3.40282e+38", "-3.4028235e+38", "-3.402823466385289e+38"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
 def test_a_rounded_tag_stands_for_the_largest_float(tag, dtype):
     path = tagged(raster("a.tif", [43, 43, -LARGEST], dtype), tag)
     assert summary(path) == (2, 43)
@@ -61,7 +62,9 @@ def test_a_mask_band_and_nodata_both_hide_cells():
     assert summary(raster("a.tif", [1, 2, 9], "u1", 9, valid=[0, 1, 1])) == (1, 2)
 
 
-@crossed(dtype=["u1", "f4"], output=["out.tif", "out.vrt"])
+@each_value_once
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt"])
 def test_alpha(dtype, output):
     path = raster("a.tif", [[[1, 2, 4]], [[0, 255, 100]]], dtype, options=["ALPHA=YES"])
     assert summary(path) == (2, 3)

@@ -9,13 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import TILED, box, raster, read, snapshot, vector
+from helpers import TILED, box, each_value_once, raster, read, snapshot, vector
 
 CELLS = np.random.default_rng(0).integers(1, 99, (48, 48)).astype("f4")
 UNCOMPRESSED = TILED[:-1]  # So that other cells give a file of the same size.
@@ -60,9 +59,11 @@ def inputs(in_own_folder):
     raster("mask.tif", np.tri(48, k=-20), "u1", options=UNCOMPRESSED)
 
 
-@crossed(
-    change=CHANGES,
-    victim__output__phase=[
+@each_value_once
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize(
+    ("victim", "output", "phase"),
+    [
         ("dem.tif", "out.tif", "Starting"),
         ("dem.tif", "out.tif", "Burning"),
         ("dem.tif", "out.tif", "Finishing the file"),

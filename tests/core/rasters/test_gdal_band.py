@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError
@@ -14,22 +13,24 @@ from terraburn.core.feedback import Feedback
 from terraburn.core.geo.grid import Window
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import TILED, raster, read, seeds
+from helpers import TILED, each_value_once, raster, read, seeds
 
 BLOCKS = ["TILED=YES", "COMPRESS=DEFLATE"]  # Of 256 by 256 cells.
 WINDOWS = [Window(0, 0, 512, 256), Window(256, 256, 256, 256), Window(256, 0, 344, 256), Window(1, 0, 256, 256)]
 
 
-@crossed(
-    dtype__options=[
+@each_value_once
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
         ("f4", ["PREDICTOR=3"]),
         ("f4", ["NBITS=16"]),
         ("i2", ["PREDICTOR=2", "ENDIANNESS=BIG"]),
         ("u1", ["NBITS=3"]),
         ("f8", ["SPARSE_OK=YES"]),
     ],
-    interleave=["PIXEL", "BAND"],
 )
+@pytest.mark.parametrize("interleave", ["PIXEL", "BAND"])
 def test_a_column_of_blocks(dtype, options, interleave):
     cells = np.random.default_rng(0).integers(0, 7, (2, 600, 600))
     cells[:, :256, :256] = 7

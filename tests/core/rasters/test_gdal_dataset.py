@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import shapely
-from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features, burn_rivers, zonal_statistics
 
-from helpers import SMALL_TILES, TILED, box, raster, read, snapshot, vector
+from helpers import SMALL_TILES, TILED, box, each_value_once, raster, read, snapshot, vector
 
 DEM = [[5, 4, 3, 9], [2, -1, 7, 8]]
 MASK = [[1, 1, 0, 2], [0, 1, 0, 2]]
@@ -39,7 +38,9 @@ OPENERS = [
 ]
 
 
-@crossed(opened=OPENERS, output=["out.tif", "out.vrt", "out.cog.tif"])
+@each_value_once
+@pytest.mark.parametrize("opened", OPENERS)
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])
 def test_a_burn(opened, output):
     dem, mask = opened(raster("dem.tif", DEM, "f4", nodata=-1)), opened(raster("mask.tif", MASK, "u1"))
     burn(dem, mask, output, tile_size=2)

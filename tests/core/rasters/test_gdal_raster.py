@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from combinations import crossed
 from cubes import PLACE, cube, days
 from open_files import room_for
 from osgeo import gdal, ogr, osr
@@ -17,7 +16,7 @@ from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 from terraburn.core.rasters import huge_blocks
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import TILED, box, raster, read, snapshot, sweep, vector
+from helpers import TILED, box, each_value_once, raster, read, snapshot, sweep, vector
 
 CELLS = np.random.default_rng(0).integers(1, 999, (48, 48)).astype("f4")
 
@@ -73,7 +72,9 @@ SOURCES = {
 }
 
 
-@crossed(output=["out.tif", "résultat & co.vrt"], kind=SOURCES)
+@each_value_once
+@pytest.mark.parametrize("output", ["out.tif", "résultat & co.vrt"])
+@pytest.mark.parametrize("kind", SOURCES)
 def test_sources(kind, output):
     source, mask = SOURCES[kind](), raster("mask.tif", np.tri(48), "u1")
     burn(source, mask, output, tile_size=32, threads=3)

@@ -9,7 +9,6 @@ from collections import Counter
 import numpy as np
 import psutil
 import pytest
-from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import Cancelled, TerraburnError, burn, zonal_statistics
@@ -17,7 +16,7 @@ from terraburn.core.geo.grid import Window
 from terraburn.core.rasters import huge_blocks
 from terraburn.core.rasters.gdal_raster import GdalRaster
 
-from helpers import raster, read
+from helpers import each_value_once, raster, read
 
 HEIGHT, WIDTH = 2048, 96  # GDAL splits an 8-bit strip only if it has more than 2000 rows.
 CELLS = np.random.default_rng(0).integers(1, 250, (HEIGHT, WIDTH))
@@ -129,7 +128,9 @@ def test_zonal_statistics_decode_their_inputs_once(decoded):
 
 
 @pytest.mark.parametrize("has_mask", [False, True])
-@crossed(dtype=["u1", "f4"], interleave=["PIXEL", "BAND"])
+@each_value_once
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+@pytest.mark.parametrize("interleave", ["PIXEL", "BAND"])
 def test_several_bands_and_a_mask(has_mask, interleave, dtype):
     cube = np.stack([CELLS, CELLS // 2, CELLS // 3])
     strips = ["BLOCKYSIZE=1024"] if has_mask else []  # GDAL cannot write a mask of one strip.

@@ -4,7 +4,6 @@ from pathlib import Path
 import numpy as np
 import pytest
 import shapely
-from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal_statistics
@@ -13,7 +12,7 @@ from terraburn.core.rasters import mosaic
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.source import read_values
 
-from helpers import SMALL_TILES, box, raster, read, sweep, vector
+from helpers import SMALL_TILES, box, each_value_once, raster, read, sweep, vector
 
 
 def piece(path, cells, top, left, dtype="i2", **keywords):
@@ -50,11 +49,10 @@ def test_overlaps_and_gaps_are_as_in_gdals_mosaic(seed):
         assert open_raster("p_*.tif").grid.transform == expected.GetGeoTransform()
 
 
-@crossed(
-    output=["out.tif", "out.vrt", "out.cog.tif"],
-    kind=[{"nodata": -1}, {}, {"dtype": "f4"}, {"scale": (2, 0), "nodata": -1}],
-    tile_size=[1, None],
-)
+@each_value_once
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif"])
+@pytest.mark.parametrize("kind", [{"nodata": -1}, {}, {"dtype": "f4"}, {"scale": (2, 0), "nodata": -1}])
+@pytest.mark.parametrize("tile_size", [1, None])
 def test_gaps_stay_missing_in_a_burn(output, kind, tile_size):
     piece("dem_a.tif", [[5, 0]], 0, 0, **kind)
     piece("dem_b.tif", [[7, 4]], 1, 1, **kind)

@@ -3,12 +3,11 @@ import re
 import numpy as np
 import pytest
 import xarray as xr
-from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 
-from helpers import SMALL_TILES, box, raster, read, vector
+from helpers import SMALL_TILES, box, each_value_once, raster, read, vector
 
 LOWEST = np.finfo("f4").min
 FILLS = [-9999, -32767, -32768, -99999, -999999, LOWEST, np.inf, -np.inf, 9.96921e36, 1e20, -1e20]
@@ -18,7 +17,9 @@ def files(fill, mask=(1, 1, 1, 0), dtype="f4"):
     return raster("dem.tif", [5, fill, 3, 9], dtype), raster("mask.tif", mask, "u1"), "out.tif"
 
 
-@crossed(tile_size=SMALL_TILES, lowest_edge=[0, -np.inf])
+@each_value_once
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize("lowest_edge", [0, -np.inf])
 def test_a_fill_value_falls_in_no_bin_and_in_no_total(lowest_edge, tile_size):
     cover = raster("cover.tif", [10, -9999, 50, 80], "i2")
     table = zonal_statistics(cover, cover, bins={"cover": [lowest_edge, 30, 100]}, shares=True, tile_size=tile_size)
@@ -34,14 +35,19 @@ def mean_of(values, **keywords):
     return table[table.columns[-1]][0], table.warnings
 
 
-@crossed(tile_size=SMALL_TILES, fill=FILLS, statistic__level=[("min", 3), ("mean", 4), ("max", 5), ("median", 4)])
+@each_value_once
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize(("statistic", "level"), [("min", 3), ("mean", 4), ("max", 5), ("median", 4)])
 def test_a_fill_value_sets_no_level_and_stays_as_it_is(fill, statistic, level, tile_size):
     (warning,) = burn(*files(fill), statistic=statistic, tile_size=tile_size).warnings
     assert read("out.tif").tolist() == [[level, np.float32(fill), level, 9]]
     assert re.match(r"1 cell\(s\) of \S+ in 'dem' count as missing.*KEEP_FILL_VALUES", warning)
 
 
-@crossed(fill=FILLS, mask__sample__level=[((1, 1, 1, 0), "interior", 4), ((0, 0, 1, 0), "shoreline", 9)])
+@each_value_once
+@pytest.mark.parametrize("fill", FILLS)
+@pytest.mark.parametrize(("mask", "sample", "level"), [((1, 1, 1, 0), "interior", 4), ((0, 0, 1, 0), "shoreline", 9)])
 def test_the_value_in_the_warning_declares_it(fill, mask, sample, level):
     (warning,) = burn(*files(fill, mask), sample=sample).warnings
     (value,) = re.findall(r" of (\S+) in ", warning)
@@ -54,7 +60,9 @@ def test_a_dem_without_a_nodata_tag_gets_no_warning_and_neither_do_cells_that_th
     assert not burn(*files(LOWEST, mask=(0, 0, 0, 1)), offset=1).warnings
 
 
-@crossed(tile_size=SMALL_TILES, sample__count=[("interior", 2), ("shoreline", 5)])
+@each_value_once
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize(("sample", "count"), [("interior", 2), ("shoreline", 5)])
 def test_each_cell_is_counted_once(sample, count, tile_size):
     dem = raster("dem.tif", [[-9999, -9999, 5, -9999, -9999], [-9999, 4, -9999, 7, -9999]], "i2")
     lakes = vector("lakes.gpkg", [box(1, 0, 3, 2), box(1, 0, 3, 1)])
@@ -77,7 +85,9 @@ def test_kept_fill_values_are_numbers():
         burn(*files(-np.inf), method="relative", burn_values=1, keep_fill_values=True)
 
 
-@crossed(tile_size=SMALL_TILES, kind=["i2", "i8", "f4", "f8", "scaled", "negated", "mosaic", "dataset", "array"])
+@each_value_once
+@pytest.mark.parametrize("tile_size", SMALL_TILES)
+@pytest.mark.parametrize("kind", ["i2", "i8", "f4", "f8", "scaled", "negated", "mosaic", "dataset", "array"])
 def test_a_fill_value_is_missing_in_any_value_raster(kind, tile_size):
     row = np.array([10, 20, 30, -9999])
     raster("v_1.tif", row[:2], "i2")

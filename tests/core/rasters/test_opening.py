@@ -8,7 +8,7 @@ from terraburn.core.geo.crs import as_reference, as_text
 from terraburn.core.geo.grid import Grid
 from terraburn.core.rasters import opening
 from terraburn.core.rasters.band import Band
-from terraburn.core.rasters.source import Block, Remarks
+from terraburn.core.rasters.source import Block, Diagnostics
 
 from helpers import UNIT, UTM, box, info, raster, read, vector
 
@@ -16,7 +16,7 @@ from helpers import UNIT, UTM, box, info, raster, read, vector
 class ArraySource:
     operation = file = None
     files = ()
-    remarks = Remarks()
+    diagnostics = Diagnostics()
 
     @staticmethod
     def accepts(given):

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 import shapely
-from combinations import crossed
 from osgeo import gdal, osr
 
 from terraburn.core.feedback import QuietFeedback
@@ -14,7 +13,7 @@ from terraburn.core.rasters import resample
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.resample import ResampledRaster
 
-from helpers import UTM, raster, reference, seeds
+from helpers import UTM, each_value_once, raster, reference, seeds
 
 LAT_LON = "EPSG:4326"
 METHODS = ["average", "sum", "bilinear"]
@@ -70,7 +69,9 @@ def test_overlaps_are_those_of_shapely(method, seed):
     np.testing.assert_allclose(found.ravel(), expected, rtol=1e-5, atol=1e-9)
 
 
-@crossed(method=["average", "sum"], size=[20_000, 150_000])
+@each_value_once
+@pytest.mark.parametrize("method", ["average", "sum"])
+@pytest.mark.parametrize("size", [20_000, 150_000])
 def test_curved_cells_are_followed(method, size):
     values, own = speckled((5, 5)), (-83.5, 1, 0, 52.5, 0, -1)
     theirs = turned(500_000, 5_540_000, size, 0, (12, 12))
@@ -138,7 +139,9 @@ def test_the_cell_that_a_map_spreads_all_round_its_rim():
     assert np.nansum(resampled(path, "sum", *disc)) == pytest.approx(values.sum(), rel=1e-8)
 
 
-@crossed(method=METHODS, own__theirs=PAIRS)
+@each_value_once
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("own", "theirs"), PAIRS)
 def test_no_bit_depends_on_the_window(method, own, theirs):
     reader = resampler(source_on(own)[0], method, *theirs)
     whole = Window(0, 0, *theirs[0])
@@ -149,7 +152,9 @@ def test_no_bit_depends_on_the_window(method, own, theirs):
         np.testing.assert_array_equal(reader.read_band(window).stored, expected[window.slices_in(whole)])
 
 
-@crossed(method=["bilinear", "average"], theirs=[FIJI_UTM, ARCTIC, WORLD])
+@each_value_once
+@pytest.mark.parametrize("method", ["bilinear", "average"])
+@pytest.mark.parametrize("theirs", [FIJI_UTM, ARCTIC, WORLD])
 def test_a_level_world_stays_level_and_whole(method, theirs):
     path = raster("v.tif", np.full(WORLD_FROM_0[0], 0.1), transform=WORLD_FROM_0[1], crs=LAT_LON)
     assert (resampled(path, method, *theirs) == 0.1).all()
@@ -172,7 +177,9 @@ def test_rounding_gives_no_value_to_a_neighbour():
     np.testing.assert_allclose(found, [[1] * 3 + [np.nan] * 3 + [2] * 3] * 3 + [[np.nan] * 9])
 
 
-@crossed(method=METHODS, interleave=["PIXEL", "BAND"])
+@each_value_once
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("interleave", ["PIXEL", "BAND"])
 def test_scaled_bands_are_read_in_bounded_pieces(method, interleave, monkeypatch):
     stored = np.random.default_rng(2).integers(0, 9, (2, 200, 300))
     path = raster("v.tif", stored, "u1", nodata=0, scale=(0.5, 7), options=[f"INTERLEAVE={interleave}"])

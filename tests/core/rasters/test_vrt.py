@@ -42,7 +42,7 @@ def test_a_mutated_stack_of_overlays(victim, seed, mutations, monkeypatch):
     monkeypatch.setattr(huge_blocks, "HUGE_CELLS", 20)  # So that the parts are searched for huge blocks.
     dem, keywords = raster("dem.tif", CELLS, "i2", -1, crs=None), {"method": "relative", "burn_values": 1, "threads": 1}
     with monkeypatch.context() as released:  # Those overlays lay on each other, and noted nothing of their DEM.
-        released.setattr(overlay, "stack_of", lambda base: (base, []))
+        released.setattr(overlay, "dem_and_tiles_of", lambda base: (base, []))
         released.setattr(overlay, "note_dem", lambda *_: None)
         burn(dem, raster("mask.tif", [[1]], "u1", crs=None), "lower.vrt", **keywords)
         burn("lower.vrt", raster("mask.tif", [[0] * 7 + [1]], "u1", crs=None), "top.vrt", **keywords)

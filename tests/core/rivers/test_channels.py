@@ -4,7 +4,6 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import shapely
-from combinations import any_tiling, each_value_once
 from shapely import ops
 from shapely.affinity import affine_transform
 
@@ -13,7 +12,7 @@ from terraburn.core.kernels.runs import END, START
 from terraburn.core.rivers import channels
 
 import oracles
-from helpers import SMALL_TILES, box, raster, read, seeds, vector
+from helpers import SMALL_TILES, any_tiling, box, each_value_once, raster, read, seeds, vector
 from networks import VOID, along_row, burned, cells_along, hillside, line, tangle
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)

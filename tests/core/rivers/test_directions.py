@@ -3,9 +3,8 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import shapely
-from combinations import any_tiling, each_value_once
 
-from helpers import SMALL_TILES, seeds, sweep
+from helpers import SMALL_TILES, any_tiling, each_value_once, seeds, sweep
 from networks import VOID, along_row, burned, line, lowland
 
 ROW = [10, 9, 14, 8, 7]

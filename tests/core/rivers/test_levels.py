@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from combinations import any_tiling, each_value_once
 
 from terraburn.core import burn_rivers
 
-from helpers import SMALL_TILES, raster, read, vector
+from helpers import SMALL_TILES, any_tiling, each_value_once, raster, read, vector
 from networks import VOID, along_row, burned, line
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)

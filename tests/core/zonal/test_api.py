@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
-from crossing import small_tiles
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.engine import quantiles, runner
+from terraburn.core.engine import merging, quantiles
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from helpers import box, raster, seeds, sweep, vector
+from helpers import any_tiling, box, raster, seeds, sweep, vector
 
 EVERYTHING = {"statistics": list(STATISTICS), "percentiles": [5, 97.5]}
 
@@ -15,7 +14,7 @@ EVERYTHING = {"statistics": list(STATISTICS), "percentiles": [5, 97.5]}
 @pytest.mark.parametrize("seed", seeds(5, 60))
 def test_equals_a_pandas_group_by(seed, monkeypatch):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(runner, "BULK_PARTS", 5)
+    monkeypatch.setattr(merging, "BULK_PARTS", 5)
     monkeypatch.setattr(quantiles, "MAX_BINS", random.choice([8, 2**23]))
     tile_size = int(random.choice([2, 3, 5, 8, 64]) if seed % 10 else 1)
     shape = tuple(random.integers(3, min(6 * tile_size + 3, 30), 2))
@@ -42,7 +41,7 @@ def test_equals_a_pandas_group_by(seed, monkeypatch):
 
 @pytest.mark.parametrize(("first", "others"), [(100, [256, 700]), sweep(37, [20, 256, 700])])
 def test_sums_agree_across_tile_sizes_and_to_the_bit_across_threads(first, others, monkeypatch):
-    monkeypatch.setattr(runner, "BULK_PARTS", 8)
+    monkeypatch.setattr(merging, "BULK_PARTS", 8)
     random = np.random.default_rng(0)
     files = (
         raster("v.tif", np.full((700, 700), 0.1) + (random.random((700, 700)) < 0.01)),
@@ -82,7 +81,7 @@ def test_a_float32_sum_does_not_stall(tile_size):
     assert zonal_statistics(ones, ones, tile_size=tile_size)["v_sum"].tolist() == [16_785_409]
 
 
-@small_tiles
+@any_tiling
 def test_std_of_large_values(tile_size):
     files = raster("v.tif", 1e8 + np.arange(3)), raster("g.tif", [1, 1, 1])
     assert zonal_statistics(*files, statistics="std", tile_size=tile_size)["v_std"][0] == pytest.approx(
@@ -90,7 +89,7 @@ def test_std_of_large_values(tile_size):
     )
 
 
-@small_tiles
+@any_tiling
 def test_missing_values_remove_no_row_and_no_area(tile_size):
     files = raster("emissions.tif", [5, -1, -1], "f4", -1), raster("year.tif", [1, 1, 2], "u1")
     table = zonal_statistics(*files, statistics="sum,count,coverage", shares=True, tile_size=tile_size)

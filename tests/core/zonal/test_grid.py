@@ -7,11 +7,10 @@ import sys
 import geopandas
 import numpy as np
 import pytest
-from crossing import each_value_once, small_tiles
 
 from terraburn.core import TerraburnError, zonal_statistics
 
-from helpers import box, raster, vector
+from helpers import any_tiling, box, each_value_once, raster, vector
 
 COARSE = (0, 2, 0, 0, 0, -2)
 
@@ -24,13 +23,13 @@ def people():
     return {"values": values, "groupers": grouper, "reference": grouper, "align": True}
 
 
-@small_tiles
+@any_tiling
 def test_people_are_shared_out(people, tile_size):
     table = zonal_statistics(**people, resampling="sum", statistics="sum,median", tile_size=tile_size)
     assert (table["v_sum"].tolist(), table["v_median"].tolist(), table.warnings) == ([75, 25], [25, 25], [])
 
 
-@small_tiles
+@any_tiling
 def test_a_coarse_raster_keeps_its_values_and_its_total(people, tile_size):
     statistics = "sum,count,mean,min,median,coverage"
     table = zonal_statistics("v.tif", "g.tif", align=True, statistics=statistics, tile_size=tile_size)
@@ -100,7 +99,7 @@ def test_fine_weights_are_not_sampled(people):
     assert (table["cells"].tolist(), table["v_sum"].tolist()) == ([4], [1000])
 
 
-@small_tiles
+@any_tiling
 def test_a_smaller_value_raster_cuts_off_nothing(tile_size):
     small, large = raster("small.tif", [5], transform=(1, 1, 0, 0, 0, -1)), raster("large.tif", [1, 2, 4, 8])
     table = zonal_statistics(small, raster("g.tif", [1, 1, 2]), statistics="coverage", tile_size=tile_size)

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from crossing import each_value_once, small_tiles
 
 from terraburn.core import TerraburnError, zonal_statistics
 
-from helpers import SMALL_TILES, raster
+from helpers import SMALL_TILES, any_tiling, each_value_once, raster
 
 
 def counts(path, **keywords):
@@ -12,7 +11,7 @@ def counts(path, **keywords):
     return dict(zip(table[table.columns[0]].tolist(), table["cells"].tolist()))
 
 
-@small_tiles
+@any_tiling
 def test_bins_are_half_open_and_the_last_is_closed(tile_size):
     cover = raster("cover.tif", [0, 29, 30, 99, 100, 101], "u1")
     assert counts(cover, bins="cover=0,30,100", tile_size=tile_size) == {0: 2, 30: 3}

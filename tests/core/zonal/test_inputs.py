@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 import pytest
 import xarray
-from crossing import each_value_once
 from cubes import PLACE
 from osgeo import gdal
 
@@ -15,7 +14,7 @@ from terraburn.core.rasters.cf.netcdf_raster import CfRaster
 from terraburn.core.rasters.cf.xarray_raster import is_dataset, maps_in
 from terraburn.tools.benchmark.inputs import write_netcdf
 
-from helpers import SMALL_TILES, TILED, raster
+from helpers import SMALL_TILES, TILED, each_value_once, raster
 
 CELLS = np.random.default_rng(0).integers(1, 4, (12, 5, 7)).astype("i2")
 LABELS = np.arange(35).reshape(5, 7) % 3

@@ -5,16 +5,15 @@ from datetime import datetime
 import numpy as np
 import pytest
 import xarray as xr
-from crossing import small_tiles
 from cubes import PLACE, axis, cube, days
 from osgeo import gdal, ogr
 
 from terraburn.core import TerraburnError, zonal_statistics
-from terraburn.core.engine import groups, runner
+from terraburn.core.engine import groups, merging
 from terraburn.core.zonal import layout
 from terraburn.core.zonal.tiles import TileTasks
 
-from helpers import UTM, box, raster, rows, vector
+from helpers import UTM, any_tiling, box, raster, rows, vector
 
 DATES = [datetime(2020, 1, day) for day in (1, 2, 3)]
 EACH_CELL = np.arange(1600).reshape(40, 40)
@@ -35,7 +34,7 @@ def named(path, names):
     return path
 
 
-@small_tiles
+@any_tiling
 def test_a_row_for_each_zone_and_day(tile_size, as_rows):
     table = as_rows(cube("v.nc", time=days(0, 1, 2)), tile_size=tile_size)
     assert table.columns == ["name", "band", "time", "cells", "area_m2", "v_sum"]
@@ -157,7 +156,7 @@ def test_a_run_ends_with_the_tile_that_passes_the_limit(tiles, by_band, band_lay
 
 @pytest.mark.parametrize("bulk_parts", [3, 256])
 def test_a_table_at_the_limit_is_not_refused_however_often_its_groups_recur(by_band, bulk_parts, monkeypatch):
-    monkeypatch.setattr(runner, "BULK_PARTS", bulk_parts)
+    monkeypatch.setattr(merging, "BULK_PARTS", bulk_parts)
     grouper = raster("g.tif", EACH_CELL % 100, "i4")
     monkeypatch.setattr(groups, "MOST_ROWS_AT_ONCE", 50)
     monkeypatch.setattr(groups, "MAX_GROUPS", 100)

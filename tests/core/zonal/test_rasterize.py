@@ -5,7 +5,6 @@ import tracemalloc
 import numpy as np
 import pytest
 import shapely
-from crossing import each_value_once, small_tiles
 from pyproj import Geod
 
 from terraburn.core import zonal_statistics
@@ -13,7 +12,7 @@ from terraburn.core.statistics import STATISTICS
 from terraburn.core.zonal import rasterize
 
 import oracles
-from helpers import SMALL_TILES, box, burned_under, raster, seeds, sweep, vector
+from helpers import SMALL_TILES, any_tiling, box, burned_under, each_value_once, raster, seeds, sweep, vector
 
 every_tiling = pytest.mark.parametrize("tile_size", SMALL_TILES)
 every_rule = pytest.mark.parametrize("cell_rule", oracles.CELL_RULES)
@@ -81,7 +80,7 @@ def test_polygons_equal_shapely_and_pandas(seed):
         np.testing.assert_allclose(found[expected.columns].astype(float), expected, rtol=1e-9, atol=1e-9)
 
 
-@small_tiles
+@any_tiling
 def test_boxes_smaller_than_a_cell(tile_size):
     values = raster("v.tif", np.ones((2, 2)), transform=(0, 10, 0, 20, 0, -10))
     zones = vector("z.gpkg", [shapely.box(1, 1, 3, 3), shapely.box(4, 4, 16, 6)])
@@ -100,7 +99,7 @@ def test_overlapping_zones_each_get_the_cell(tile_size, step):
     assert table["v_sum"].tolist() == [6, 9][::step]
 
 
-@small_tiles
+@any_tiling
 def test_edges_through_centres_share_no_cell_and_lose_none(tile_size):
     first, second = box(0.5, 0.5, 2.5, 2.5), box(2.5, 0.5, 4.5, 2.5)
     zones = vector("z.gpkg", [first, first.reverse(), second, first | second])

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from crossing import each_value_once
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, zonal_statistics
@@ -16,7 +15,7 @@ from terraburn.core.engine import tiling
 from terraburn.core.rasters.gdal_raster import GdalRaster
 from terraburn.core.zonal import run
 
-from helpers import SMALL_TILES, UTM, box, raster, sweep, vector
+from helpers import SMALL_TILES, UTM, box, each_value_once, raster, sweep, vector
 
 ND = -1
 

@@ -6,13 +6,12 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from crossing import each_value_once
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.tables.table import contents_of
 from terraburn.core.zonal import layout
 
-from helpers import SMALL_TILES, UTM, box, raster, rows, vector
+from helpers import SMALL_TILES, UTM, box, each_value_once, raster, rows, vector
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import shapely
-from crossing import each_value_once
 
 from terraburn.core import zonal_statistics
 from terraburn.core.engine import quantiles, tiling
@@ -12,7 +11,7 @@ from terraburn.core.statistics import STATISTICS
 from terraburn.core.zonal import tiles
 
 import oracles
-from helpers import raster, vector
+from helpers import each_value_once, raster, vector
 
 
 @each_value_once

@@ -3,7 +3,6 @@ import numpy as np
 import pyproj
 import pytest
 import shapely
-from crossing import each_value_once, small_tiles
 from exactextract.feature import JSONFeatureSource
 from exactextract.raster import NumPyRasterSource
 
@@ -13,7 +12,7 @@ from terraburn.core.feedback import Feedback
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from helpers import SMALL_TILES, box, raster, seeds, sweep, vector
+from helpers import SMALL_TILES, any_tiling, box, each_value_once, raster, seeds, sweep, vector
 
 RANKS = "weighted_median,weighted_majority"
 
@@ -24,7 +23,7 @@ def one_group(values, weights, statistics, **keywords):
     return {name.removeprefix("v_"): table[name][0] for name in table.columns}
 
 
-@small_tiles
+@any_tiling
 def test_weights_multiply_what_a_cell_counts_for(tile_size):
     found = one_group([1, 3], [3, 1], "count,sum,mean,std", tile_size=tile_size)
     assert found == {"g": 1, "cells": 2, "area_m2": 2, "count": 4, "sum": 6, "mean": 1.5, "std": np.sqrt(0.75)}
@@ -97,7 +96,7 @@ def test_areas_that_change_along_a_row():
     assert table["v_sum"][0] == pytest.approx((values * weights * areas).sum(), rel=1e-4)
 
 
-@small_tiles
+@any_tiling
 def test_slivers_do_not_outvote_a_covered_cell(tile_size):
     zones = vector("z.gpkg", [box(0.98, 0, 1, 1) | box(1, 0, 2, 0.96) | box(2, 0, 2.02, 1)])
     keywords = {"zones": zones, "cell_rule": "fraction", "tile_size": tile_size}

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
-from crossing import small_tiles
 from osgeo import gdal, ogr
 
 from terraburn.core import Cancelled, TerraburnError, burn_features, zonal_statistics
@@ -12,13 +11,13 @@ from terraburn.core.geo import geometry
 from terraburn.core.tables import write
 
 import oracles
-from helpers import box, raster, sweep, vector
+from helpers import any_tiling, box, raster, sweep, vector
 
 BOW_TIE = "POLYGON ((0 0, 2 -1, 2 0, 0 -1, 0 0))"
 DISC = "CURVEPOLYGON (CIRCULARSTRING (3 -0.5, 4 -0.5, 3 -0.5))"
 
 
-@small_tiles
+@any_tiling
 def test_a_zone_far_smaller_than_a_cell_gets_its_value(tile_size, caplog):
     caplog.set_level("INFO", "terraburn")
     zones = vector("z.gpkg", [box(0.1, 0.1, 0.2, 0.2)])
@@ -51,7 +50,7 @@ def test_the_automatic_rule_goes_by_the_smallest_polygon_zone_on_the_raster(geom
     pd.testing.assert_frame_equal(zonal_statistics(**keywords, tile_size=3).to_pandas(), expected, rtol=1e-12)
 
 
-@small_tiles
+@any_tiling
 def test_automatic_fractions_count_in_medians_and_majorities(tile_size):
     slivers, whole_cells = box(0.98, 0, 2.02, 1), box(1, 0, 5, 1)
     grid = {"transform": (0, 1, 0, 0, 0, -1), "crs": "EPSG:4326"}
@@ -66,7 +65,7 @@ def test_automatic_fractions_count_in_medians_and_majorities(tile_size):
     assert table.warnings == []
 
 
-@small_tiles
+@any_tiling
 def test_every_feature_keeps_a_row_and_its_attributes(tile_size):
     beyond = [box(-3, 0, -1, 2), box(5, 0, 7, 2), box(0, -3, 2, -1), box(0, 5, 2, 7)]
     half = [box(-1, 0, 1, 2), box(3, 0, 5, 2), box(0, -1, 2, 1), box(0, 3, 2, 5)]

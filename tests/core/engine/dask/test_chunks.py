@@ -19,8 +19,8 @@ from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal
 from terraburn.core.engine.dask import chunks as chunks_module
 from terraburn.core.engine.dask import cluster as cluster_module
 
-from arrays import Counted, columns_of, crossed, placed
-from helpers import UTM, box, raster, read, sweep, vector
+from arrays import Counted, columns_of, placed
+from helpers import UTM, box, combinations, raster, read, sweep, vector
 
 RANDOM = np.random.default_rng(2)
 CUBE = RANDOM.integers(1, 90, (5, 24, 30)).astype("f4")
@@ -32,7 +32,7 @@ EVERYWHERE = pytest.mark.parametrize("where", ["threads", "cluster"], indirect=T
 
 
 def everywhere_with(name, values):
-    return pytest.mark.parametrize(("where", name), crossed(["threads", "cluster"], values), indirect=["where"])
+    return pytest.mark.parametrize(("where", name), combinations(["threads", "cluster"], values), indirect=["where"])
 
 
 @pytest.fixture

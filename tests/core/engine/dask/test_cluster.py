@@ -12,8 +12,7 @@ from terraburn.core.feedback import Feedback
 from terraburn.core.statistics import STATISTICS
 
 import oracles
-from arrays import crossed
-from helpers import raster, read, rows, snapshot, sweep, vector
+from helpers import combinations, raster, read, rows, snapshot, sweep, vector
 
 SHORE = {"statistic": "percentile", "sample": "shoreline", "regions": True, "tile_size": 8}
 
@@ -55,7 +54,8 @@ def assert_same(first, second):
 
 
 @pytest.mark.parametrize(
-    ("job", "given_as"), crossed([burn_mask, burn_polygons, burn_on_the_ground, zonal], ["address", "file", "client"])
+    ("job", "given_as"),
+    combinations([burn_mask, burn_polygons, burn_on_the_ground, zonal], ["address", "file", "client"]),
 )
 def test_equals_the_local_result_and_reads_no_pixel_here(job, given_as, cluster, monkeypatch):
     expected = job()

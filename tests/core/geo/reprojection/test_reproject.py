@@ -5,21 +5,20 @@ import os
 import numpy as np
 import pytest
 import shapely
-from crossing import each_value_once
 from qgis.core import QgsApplication
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
 from terraburn.core.geo import crs as transformation
 from terraburn.core.geo.reprojection import bounds
 
-from geography import LAT_LON, MERCATOR_PERIOD, WGS84, Sheet, differing_cells, found_cells, moved
-from helpers import read, vector
+from geography import LAT_LON, MERCATOR_PERIOD, WGS84, MapGrid, differing_cells, found_cells, moved
+from helpers import each_value_once, read, vector
 
-CHINA = Sheet("EPSG:32650", (450_000, 1000, 0, 3_950_000, 0, -1000), (100, 100))
+CHINA = MapGrid("EPSG:32650", (450_000, 1000, 0, 3_950_000, 0, -1000), (100, 100))
 AMERICA = CHINA._replace(crs="EPSG:32617")
-ARCTIC = Sheet("EPSG:3413", (-100_000, 1000, 0, 100_000, 0, -1000), (200, 200))
-COLORADO = Sheet.around("EPSG:5070", -105.5, 39, 2000, (260, 340))
-WORLD = Sheet(LAT_LON, (-180, 4, 0, 90, 0, -4), (45, 90))
+ARCTIC = MapGrid("EPSG:3413", (-100_000, 1000, 0, 100_000, 0, -1000), (200, 200))
+COLORADO = MapGrid.around("EPSG:5070", -105.5, 39, 2000, (260, 340))
+WORLD = MapGrid(LAT_LON, (-180, 4, 0, 90, 0, -4), (45, 90))
 EVERYWHERE = shapely.box(-180, -90, 180, 90)
 
 
@@ -28,9 +27,9 @@ def countries(qgis_app):
     return os.path.join(QgsApplication.pkgDataPath(), "resources", "data", "world_map.gpkg|layername=countries")
 
 
-def assert_as_oracle(sheet, polygons, crs=LAT_LON):
-    found, warnings = found_cells(sheet, polygons, crs)
-    assert [differing_cells(cells, sheet, one, crs) for cells, one in zip(found, polygons)] == [0] * len(polygons)
+def assert_as_oracle(map_grid, polygons, crs=LAT_LON):
+    found, warnings = found_cells(map_grid, polygons, crs)
+    assert [differing_cells(cells, map_grid, one, crs) for cells, one in zip(found, polygons)] == [0] * len(polygons)
     assert warnings == []
     return found
 
@@ -101,32 +100,32 @@ def test_edges_follow_parallels_and_neighbours_fit_without_sharing_vertices(cell
 
 def test_no_centre_falls_between_a_long_edge_and_many_short_ones():
     """The border passes a ten-thousandth of a cell from some centres, which is within the tolerance of a curve."""
-    sheet = Sheet.around("EPSG:5070", -100, 41, 100, (60, 3000))
-    _, latitudes = sheet.carried_back(LAT_LON)
+    map_grid = MapGrid.around("EPSG:5070", -100, 41, 100, (60, 3000))
+    _, latitudes = map_grid.in_crs(LAT_LON)
     for number, border in enumerate(latitudes[30, [7, 1500, 2711]] + [1e-7, -1e-7, 1e-7]):
         pair = [shapely.box(-110, 30, -90, border), shapely.segmentize(shapely.box(-110, border, -90, 50), 0.013)]
-        south, north = found_cells(sheet, pair, LAT_LON, f"{number}.gpkg")[0]
+        south, north = found_cells(map_grid, pair, LAT_LON, f"{number}.gpkg")[0]
         assert np.array_equal(south, latitudes < border)
         assert np.array_equal(north, latitudes > border)
 
 
 def test_an_s_shaped_edge():
-    sheet = Sheet("EPSG:3857", (-250_000, 2000, 0, 250_000, 0, -2000), (250, 250))
-    assert_as_oracle(sheet, [shapely.Polygon([(-1.5, -1.5), (1.5, 1.5), (1.5, -1.5)])])
+    map_grid = MapGrid("EPSG:3857", (-250_000, 2000, 0, 250_000, 0, -2000), (250, 250))
+    assert_as_oracle(map_grid, [shapely.Polygon([(-1.5, -1.5), (1.5, 1.5), (1.5, -1.5)])])
 
 
 @pytest.mark.parametrize(
-    ("sheet", "box"),
+    ("map_grid", "box"),
     [
         (COLORADO, (-109, 37, -102, 41)),
         (ARCTIC, (-180, 89.3, 180, 90)),
-        (Sheet.around("EPSG:3857", 180, 65, 5000, (150, 150)), (178, 64, 182.5, 66)),
-        (Sheet.around("EPSG:32760", 180, -17, 1000, (150, 150)), (179.5, -17.5, 180.5, -16.6)),
+        (MapGrid.around("EPSG:3857", 180, 65, 5000, (150, 150)), (178, 64, 182.5, 66)),
+        (MapGrid.around("EPSG:32760", 180, -17, 1000, (150, 150)), (179.5, -17.5, 180.5, -16.6)),
     ],
 )
-def test_areas_are_geodesic(sheet, box):
+def test_areas_are_geodesic(map_grid, box):
     zones = vector("z.gpkg", [shapely.box(*box)], LAT_LON)
-    table = zonal_statistics(sheet.write("v.tif", 1.0), zones=zones, cell_rule="fraction", measure="ground")
+    table = zonal_statistics(map_grid.write("v.tif", 1.0), zones=zones, cell_rule="fraction", measure="ground")
     geodesic, _ = WGS84.geometry_area_perimeter(shapely.segmentize(shapely.box(*box), 0.01))
     assert table["area_m2"][0] == pytest.approx(geodesic, 1e-4)
 
@@ -150,10 +149,10 @@ def test_areas_are_geodesic(sheet, box):
     ],
 )
 def test_huge_polygons_on_the_whole_earth(crs, polygon, west):
-    sheet = Sheet(LAT_LON, (west, 4, 0, 90, 0, -4), (45, 90 + (west == -182)))
-    (found,), warnings = found_cells(sheet, [polygon], crs)
-    is_first_turn = np.arange(sheet.shape[1]) < 90  # A further column repeats the first, and does not count again.
-    assert differing_cells(found, sheet, polygon, crs, among=is_first_turn) == 0
+    map_grid = MapGrid(LAT_LON, (west, 4, 0, 90, 0, -4), (45, 90 + (west == -182)))
+    (found,), warnings = found_cells(map_grid, [polygon], crs)
+    is_first_turn = np.arange(map_grid.shape[1]) < 90  # A further column repeats the first, and does not count again.
+    assert differing_cells(found, map_grid, polygon, crs, among=is_first_turn) == 0
     assert (found.any(), found[:, ~is_first_turn].any(), warnings) == (True, False, [])
 
 
@@ -162,18 +161,18 @@ def test_a_polygon_that_overlaps_itself_around_the_earth_does_not_cancel():
 
 
 def test_mercator_repeats_too():
-    sheet = Sheet.around("EPSG:3857", 180, 0, 1000, (4, 10))
+    map_grid = MapGrid.around("EPSG:3857", 180, 0, 1000, (4, 10))
     polygon = shapely.box(-MERCATOR_PERIOD / 2 - 2000, -1000, -MERCATOR_PERIOD / 2 + 3000, 1000)
-    assert assert_as_oracle(sheet, [polygon], sheet.crs).sum() == 10
+    assert assert_as_oracle(map_grid, [polygon], map_grid.crs).sum() == 10
 
 
 def world_map(crs, half_width, half_height):
-    return Sheet(crs, (-half_width, half_width / 40, 0, half_height, 0, -half_height / 25), (50, 80))
+    return MapGrid(crs, (-half_width, half_width / 40, 0, half_height, 0, -half_height / 25), (50, 80))
 
 
 @each_value_once
 @pytest.mark.parametrize(
-    "sheet",
+    "map_grid",
     [
         world_map("ESRI:54009", 1.81e7, 9.1e6),
         world_map("ESRI:54008", 2.01e7, 1.01e7),
@@ -182,7 +181,7 @@ def world_map(crs, half_width, half_height):
         world_map("EPSG:6933", 17367530.45, 7314540.83),
         world_map("+proj=geos +h=35786023 +lon_0=-137 +sweep=x +datum=WGS84", 5.44e6, 5.44e6),
         world_map("+proj=laea +lat_0=40 +lon_0=20 +datum=WGS84", 1.28e7, 1.28e7),
-        Sheet("EPSG:3857", (-3e7, 5e5, 3e5, 0, 3e5, -5e5), (40, 80)),
+        MapGrid("EPSG:3857", (-3e7, 5e5, 3e5, 0, 3e5, -5e5), (40, 80)),
     ],
 )
 @pytest.mark.parametrize(
@@ -192,38 +191,40 @@ def world_map(crs, half_width, half_height):
         ("EPSG:3031", [shapely.box(-5e6, -6e6, 7e6, 8e6), shapely.box(-3e6, -9e6, 2e6, -4e6)]),
     ],
 )
-def test_world_maps_with_edges(sheet, crs, polygons):
-    found, warnings = found_cells(sheet, polygons, crs)
-    is_on_earth = sheet.is_on_earth()
+def test_world_maps_with_edges(map_grid, crs, polygons):
+    found, warnings = found_cells(map_grid, polygons, crs)
+    is_on_earth = map_grid.is_on_earth()
     for cells, polygon in zip(found, polygons):
-        assert differing_cells(cells, sheet, polygon, crs, among=is_on_earth) == 0
-        if "igh" not in sheet.crs:  # A polygon that spans a gap between its lobes takes the cells in the gap.
+        assert differing_cells(cells, map_grid, polygon, crs, among=is_on_earth) == 0
+        if "igh" not in map_grid.crs:  # A polygon that spans a gap between its lobes takes the cells in the gap.
             assert not cells[~is_on_earth].any()
     assert (found.any(), warnings) == (True, [])
 
 
 def test_an_invalid_polygon_is_cropped_by_the_even_odd_rule():
     star = shapely.Polygon([(117 + 3 * np.sin(k * 0.8 * np.pi), 35.9 + 3 * np.cos(k * 0.8 * np.pi)) for k in range(5)])
-    sheet = Sheet.around(CHINA.crs, 117, 35.2, 2000, (100, 100))
-    (cells,), _ = found_cells(sheet, [star], LAT_LON)
+    map_grid = MapGrid.around(CHINA.crs, 117, 35.2, 2000, (100, 100))
+    (cells,), _ = found_cells(map_grid, [star], LAT_LON)
     assert 0.1 < cells.mean() < 0.9
-    assert differing_cells(cells, sheet, shapely.make_valid(star), LAT_LON) == 0
+    assert differing_cells(cells, map_grid, shapely.make_valid(star), LAT_LON) == 0
 
 
 def test_cropping_changes_no_cell_of_rings_that_retrace_their_edges():
     random = np.random.default_rng(0)
     rings = [shapely.Polygon(random.integers(-3, 4, (9, 2)) / 16 + (15.001, 50.001)) for _ in range(60)]
-    small, large = (Sheet.around("EPSG:32633", 15, 50, 500, (side, side)) for side in (16, 116))
-    cropped, whole = (found_cells(sheet, rings, LAT_LON, f"{sheet.shape[0]}.gpkg")[0] for sheet in (small, large))
+    small, large = (MapGrid.around("EPSG:32633", 15, 50, 500, (side, side)) for side in (16, 116))
+    cropped, whole = (
+        found_cells(map_grid, rings, LAT_LON, f"{map_grid.shape[0]}.gpkg")[0] for map_grid in (small, large)
+    )
     assert np.array_equal(cropped, whole[:, 50:-50, 50:-50])
     assert 0.1 < cropped.mean() < 0.9
 
 
 def test_z_runs_evenly_along_the_edge_in_its_own_crs():
-    sheet = Sheet("EPSG:3857", (-50_000, 100_000, 0, 1.5e7, 0, -100_000), (150, 1))
+    map_grid = MapGrid("EPSG:3857", (-50_000, 100_000, 0, 1.5e7, 0, -100_000), (150, 1))
     line = vector("line.gpkg", ["LINESTRING Z (0 -5 995, 0 85 1085)"], LAT_LON)
-    burn_features(sheet.write("dem.tif", 1.0), line, "out.tif", method="z")
-    np.testing.assert_allclose(read("out.tif"), 1000 + sheet.carried_back(LAT_LON)[1], atol=0.002)
+    burn_features(map_grid.write("dem.tif", 1.0), line, "out.tif", method="z")
+    np.testing.assert_allclose(read("out.tif"), 1000 + map_grid.in_crs(LAT_LON)[1], atol=0.002)
 
 
 def test_a_line_does_not_cross_the_map_at_the_antimeridian():
@@ -235,9 +236,9 @@ def test_a_line_does_not_cross_the_map_at_the_antimeridian():
 
 @pytest.mark.parametrize("crs", [LAT_LON, "EPSG:3857"])
 def test_a_width_reaches_in_from_afar_and_across_the_antimeridian(crs):
-    sheet = Sheet(LAT_LON, (-180, 0.01, 0, 0.005, 0, -0.01), (1, 100))
+    map_grid = MapGrid(LAT_LON, (-180, 0.01, 0, 0.005, 0, -0.01), (1, 100))
     point = vector("point.gpkg", [shapely.Point(moved(179, 0, LAT_LON, crs))], crs)
-    summary = burn_features(sheet.write("dem.tif", 1.0), point, "out.tif", offset=1, width=2 * 1.5 * 111_319.5)
+    summary = burn_features(map_grid.write("dem.tif", 1.0), point, "out.tif", offset=1, width=2 * 1.5 * 111_319.5)
     assert (summary.burned_cells, summary.warnings) == (50, [])
 
 
@@ -255,31 +256,33 @@ def test_coordinates_that_are_no_degrees_are_reported(wrong):
 
 
 @each_value_once
-@pytest.mark.parametrize("sheet", [WORLD, Sheet.around("EPSG:3413", 0, 90, 100_000, (40, 40))], ids=["world", "pole"])
+@pytest.mark.parametrize(
+    "map_grid", [WORLD, MapGrid.around("EPSG:3413", 0, 90, 100_000, (40, 40))], ids=["world", "pole"]
+)
 @pytest.mark.parametrize("crs", ["EPSG:5070", "EPSG:3347"])
-def test_polygons_that_reach_into_the_empty_wedge_of_a_conic_map(sheet, crs):
+def test_polygons_that_reach_into_the_empty_wedge_of_a_conic_map(map_grid, crs):
     x, y = moved(-96, 89.9, LAT_LON, crs)
     boxes = [(x - 9e6, y - 1e6, x + 3e6, y + 1.2e7), (x + 3e5, y - 1e6, x + 2e7, y + 3e7), (-4e7, -4e7, 4e7, 4e7)]
-    assert assert_as_oracle(sheet, [shapely.box(*box) for box in boxes], crs).any(axis=(1, 2)).all()
+    assert assert_as_oracle(map_grid, [shapely.box(*box) for box in boxes], crs).any(axis=(1, 2)).all()
 
 
 @pytest.mark.parametrize("cell", [300, 1335])
 def test_a_polygon_in_albers_keeps_the_last_kilometres_before_the_pole(cell):
     """PROJ takes all points there back to the pole itself."""
-    sheet = Sheet.around("EPSG:3413", 0, 90, cell, (24, 36))
-    assert assert_as_oracle(sheet, [shapely.box(-3.9e6, 5e6, -1.5e6, 9e6)], "EPSG:5070")[0, 11, 17] == 1
+    map_grid = MapGrid.around("EPSG:3413", 0, 90, cell, (24, 36))
+    assert assert_as_oracle(map_grid, [shapely.box(-3.9e6, 5e6, -1.5e6, 9e6)], "EPSG:5070")[0, 11, 17] == 1
 
 
 def test_a_raster_that_albers_cannot_tell_from_the_pole_is_refused():
     with pytest.raises(TerraburnError, match="could not be transformed"):
         found_cells(
-            Sheet.around("EPSG:3413", 0, 90, 30, (24, 36)), [shapely.box(-3.9e6, 5e6, -1.5e6, 9e6)], "EPSG:5070"
+            MapGrid.around("EPSG:3413", 0, 90, 30, (24, 36)), [shapely.box(-3.9e6, 5e6, -1.5e6, 9e6)], "EPSG:5070"
         )
 
 
 def test_mercator_reaches_the_tip_of_a_world_map():
-    sheet = world_map("ESRI:54009", 1.81e7, 9.1e6)
-    assert assert_as_oracle(sheet, [shapely.box(-1.9e7, 0, 6e6, 2.9e7)], "EPSG:3857")[0, 0].any()
+    map_grid = world_map("ESRI:54009", 1.81e7, 9.1e6)
+    assert assert_as_oracle(map_grid, [shapely.box(-1.9e7, 0, 6e6, 2.9e7)], "EPSG:3857")[0, 0].any()
 
 
 def test_a_polygon_whose_inside_cannot_be_told_is_reported_and_not_guessed(monkeypatch):

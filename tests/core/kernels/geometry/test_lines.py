@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.geo.measures import Ruler
 from terraburn.core.kernels.geometry import lines
+from terraburn.core.kernels.geometry.metric import SampledMetric
 from terraburn.core.kernels.geometry.shapes import MARGIN
 from terraburn.core.kernels.geometry.wkb import from_wkb
 
@@ -17,7 +17,7 @@ SKEWED = np.array([[2.0, 0.5], [0.25, -3.0]])  # A metre spans less than a cell 
 
 
 def even_metric(jacobian):
-    return Ruler(jacobian.reshape(1, 1, 2, 2), 0.0, 0.0, 100.0, 0.0)
+    return SampledMetric(jacobian.reshape(1, 1, 2, 2), 0.0, 0.0, 100.0, 0.0)
 
 
 def in_metres(geometry, jacobian):
@@ -35,7 +35,7 @@ def rasterized(geometries, radii, metric, touched=False):
     shapes = from_wkb([geometry.wkb for geometry in geometries], 3)
     shapes.paths[:, MARGIN] = np.where(radii > 0, radii + 1, 0)
     pieces = lines.segments(shapes)
-    return shapes.points, pieces, lines.swept(shapes.points, pieces, radii, metric, touched, WINDOW)
+    return shapes.points, pieces, lines.rasterize_lines(shapes.points, pieces, radii, metric, touched, WINDOW)
 
 
 def cells_of(geometries, radii, metric, touched=False):
@@ -97,7 +97,7 @@ def test_where_the_scale_changes_the_one_halfway_to_the_line_counts(seed, growth
         return 1 + growth * (x + 2 * y)
 
     knot_rows, knot_columns = np.mgrid[-2:33:5, -4:41:5]
-    metric = Ruler(scale(knot_columns, knot_rows)[..., None, None] * np.eye(2), -2.0, -4.0, 5.0, 3 * growth)
+    metric = SampledMetric(scale(knot_columns, knot_rows)[..., None, None] * np.eye(2), -2.0, -4.0, 5.0, 3 * growth)
     geometries = random_geometries(np.random.default_rng(seed))[:2]
     for geometry, found in zip(geometries, cells_of(geometries, np.full(2, 6.0), metric)):
         ways = shapely.shortest_line(CENTRES, geometry)

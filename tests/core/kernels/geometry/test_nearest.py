@@ -3,8 +3,8 @@ import pytest
 import shapely
 import shapely.affinity
 
-from terraburn.core.geo.measures import Ruler
 from terraburn.core.kernels.geometry import lines
+from terraburn.core.kernels.geometry.metric import SampledMetric
 from terraburn.core.kernels.geometry.nearest import nearest
 from terraburn.core.kernels.geometry.shapes import MARGIN
 from terraburn.core.kernels.geometry.wkb import from_wkb
@@ -24,7 +24,7 @@ def either_way(request, monkeypatch):
 
 
 def even_metric(jacobian):
-    return Ruler(jacobian.reshape(1, 1, 2, 2), 0.0, 0.0, 100.0, 0.0)
+    return SampledMetric(jacobian.reshape(1, 1, 2, 2), 0.0, 0.0, 100.0, 0.0)
 
 
 def search(geometries, radii, metric):
@@ -32,7 +32,7 @@ def search(geometries, radii, metric):
     shapes = from_wkb([geometry.wkb for geometry in geometries], 3)
     shapes.paths[:, MARGIN] = np.array(radii) + 3
     pieces = lines.segments(shapes)
-    runs = lines.swept(shapes.points, pieces, np.array(radii, float), metric, False, WINDOW)
+    runs = lines.rasterize_lines(shapes.points, pieces, np.array(radii, float), metric, False, WINDOW)
     cells = single_cells(runs)
     centres = np.column_stack([cells[:, START] + LEFT + 0.5, cells[:, ROW] + TOP + 0.5])
     return cells[:, ID], centres, nearest(shapes.points, pieces, runs, metric, WINDOW)
@@ -63,7 +63,7 @@ def test_where_the_scale_changes_the_one_halfway_measures_the_distance():
         return 1 + 0.002 * (x + 2 * y)
 
     knot_rows, knot_columns = np.mgrid[-10:41:5, -10:51:5]
-    metric = Ruler(scale(knot_columns, knot_rows)[..., None, None] * np.eye(2), -10.0, -10.0, 5.0, 0.008)
+    metric = SampledMetric(scale(knot_columns, knot_rows)[..., None, None] * np.eye(2), -10.0, -10.0, 5.0, 0.008)
     line = winding(np.random.default_rng(0), 30)
     _, centres, found = search([line], [8], metric)
     ways = shapely.shortest_line(shapely.points(centres), line)
@@ -93,7 +93,7 @@ def test_cells_beyond_every_margin_have_no_nearest_place():
 @pytest.mark.parametrize("seed", range(3))
 def test_both_ways_give_the_same_bits_where_the_scale_changes_by_row(seed, monkeypatch):
     scales = 1 + 0.002 * np.arange(-10, 41, 5)
-    metric = Ruler(scales[:, None, None, None] * np.diag([0.7, -1.1]), -10.0, 0.0, 5.0, 0.004)
+    metric = SampledMetric(scales[:, None, None, None] * np.diag([0.7, -1.1]), -10.0, 0.0, 5.0, 0.004)
     geometries = [winding(np.random.default_rng(seed), vertices) for vertices in (3, 30)]
     _, _, found = search(geometries, [2, 5], metric)
     monkeypatch.setattr(TRIES_PER_CELL, -1)

@@ -6,7 +6,7 @@ from scipy import stats
 
 from terraburn.core.kernels.rivers.directions import cheapest_outflows, in_sequence, sums_downstream, trends
 from terraburn.core.kernels.rivers.network import (
-    Courses,
+    ReachNodes,
 )
 
 from helpers import seeds
@@ -45,7 +45,7 @@ def test_sequences_come_before_rings():
 def test_the_trend_of_a_chain_is_kendalls_tau_without_voids_and_end_cells(count):
     heights = np.append(np.random.default_rng(count).normal(-np.arange(count), 3), np.nan)
     nodes = np.array([*range(count // 2), count // 2 - 1, count, *range(count // 2, count)], np.int32)
-    found = trends(Courses(nodes, np.array([0, 1, len(nodes)]), count + 1), np.arange(2), np.array([0, 2]), heights)
+    found = trends(ReachNodes(nodes, np.array([0, 1, len(nodes)]), count + 1), np.arange(2), np.array([0, 2]), heights)
     inner, steps = heights[1:-2] if count >= 6 else heights[:-1], np.diff(heights[:-1])
     assert found.cell_counts[0] == count
     assert found.falling[0] == pytest.approx(-stats.kendalltau(np.arange(len(inner)), inner).statistic)

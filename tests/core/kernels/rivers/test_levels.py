@@ -8,7 +8,7 @@ from scipy.sparse import csgraph
 from terraburn.core.kernels.paint import BOTH_WAYS, FLOAT64, PaintRule
 from terraburn.core.kernels.rivers.levels import descend, extend_upstream, fitted, flow_of, main_ways, nodes_down_from
 from terraburn.core.kernels.rivers.network import (
-    Courses,
+    ReachNodes,
 )
 
 from helpers import seeds
@@ -18,7 +18,7 @@ RULE = PaintRule(False, BOTH_WAYS, False, 1.0, 0.0, FLOAT64)
 
 def flow_along(steps, count):
     steps = np.array(steps, np.int32)
-    return flow_of(Courses(steps.ravel(), np.arange(len(steps) + 1) * 2, count), np.zeros(len(steps), bool))
+    return flow_of(ReachNodes(steps.ravel(), np.arange(len(steps) + 1) * 2, count), np.zeros(len(steps), bool))
 
 
 @pytest.mark.parametrize("seed", seeds(8, 30))

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.geo.measures import Ruler
+from terraburn.core.kernels.geometry.metric import SampledMetric
 from terraburn.core.kernels.geometry.shapes import OPEN, Shapes
 from terraburn.core.kernels.rivers.network import (
     OUTSIDE,
     cells_in,
-    courses,
     metres_on_grid,
     most_visits,
     numbered_cells,
+    reach_nodes,
     rows_and_columns,
     visits,
 )
@@ -39,7 +39,7 @@ def test_the_cells_and_the_length_of_a_line_that_leaves_the_grid(seed):
     distinct = inside[np.diff(inside, prepend=OUTSIDE) != 0]
     assert [divmod(cell, WIDTH) for cell in distinct.tolist()] == cells_along(line(*places), SHAPE)
 
-    metric = Ruler(np.eye(2).reshape(1, 1, 2, 2) * 30, 0.0, 0.0, 1.0, 0.0)
+    metric = SampledMetric(np.eye(2).reshape(1, 1, 2, 2) * 30, 0.0, 0.0, 1.0, 0.0)
     on_grid = shapely.clip_by_rect(shapely.LineString(places), 0, 0, WIDTH, HEIGHT)
     assert metres_on_grid(*as_shapes(places), *SHAPE, metric) == pytest.approx([30 * on_grid.length])
 
@@ -57,7 +57,9 @@ def test_a_line_through_corners_and_along_borders_goes_from_side_to_side_alike_b
 
 def test_reaches_share_the_node_of_a_junction_outside_the_grid_and_no_other():
     keys, visited = numbered_cells(np.array([62, OUTSIDE, 30, OUTSIDE, 62]), HEIGHT, WIDTH)
-    reaches = courses(visited, np.array([[0, 3], [3, 4]]), np.array([0, 4]), np.array([[0, 1], [1, 0]]), len(keys), 2)
+    reaches = reach_nodes(
+        visited, np.array([[0, 3], [3, 4]]), np.array([0, 4]), np.array([[0, 1], [1, 0]]), len(keys), 2
+    )
     assert (keys.tolist(), reaches.nodes.tolist(), reaches.node_count) == ([30, 62], [1, 4, 0, 3, 3, 1], 5)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from terraburn.core.kernels.casts import from_ordinals, ordinals
+from terraburn.core.kernels.arithmetic import from_ordinals, ordinals
 from terraburn.core.kernels.runs import ID, whole_rows
 from terraburn.core.kernels.statistics import tally
 from terraburn.core.kernels.statistics.tally import MODE_COUNT, MODE_FIELDS, MODE_ORDINAL, VARIETY, Ranges

@@ -16,7 +16,6 @@ import rioxarray
 import shapely
 import xarray as xr
 import zarr
-from combinations import crossed
 from osgeo import gdal, gdal_array, osr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
@@ -26,7 +25,7 @@ from terraburn.core.rasters.cf import netcdf_raster
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.source import read_values
 
-from helpers import UTM, info, raster, read, reference, seeds, vector
+from helpers import UTM, each_value_once, info, raster, read, reference, seeds, vector
 from servers import serving
 
 pytestmark = pytest.mark.filterwarnings("ignore::xarray.SerializationWarning", "ignore::DeprecationWarning")
@@ -136,9 +135,11 @@ def test_the_valid_range_can_be_turned_off():
     assert values_of(row([1, 9], "i2", valid_max=np.int16(5)) + "|option:HONOUR_VALID_RANGE=NO").tolist() == [[1, 9]]
 
 
-@crossed(
-    chunks=[None, 1],
-    to_celsius=[
+@each_value_once
+@pytest.mark.parametrize("chunks", [None, 1])
+@pytest.mark.parametrize(
+    "to_celsius",
+    [
         lambda kelvin: (kelvin - 273).assign_attrs(kelvin.attrs),
         lambda kelvin: kelvin.copy(data=kelvin.data - 273),
         lambda kelvin: xr.DataArray(kelvin.data - 273, {"lat": [0.5], "lon": [0.5, 1.5]}, attrs=kelvin.attrs).rename(
@@ -167,7 +168,9 @@ def test_rioxarray_makes_floats_of_a_range_of_stored_values():
         np.testing.assert_equal(values_of(array), [[0, 1], [NAN, 0.5]])
 
 
-@crossed(output=["out.tif", "out.vrt", "out.cog.tif", "out.nc"], dims=[("lat", "lon"), ("lon", "lat")])
+@each_value_once
+@pytest.mark.parametrize("output", ["out.tif", "out.vrt", "out.cog.tif", "out.nc"])
+@pytest.mark.parametrize("dims", [("lat", "lon"), ("lon", "lat")])
 def test_a_burned_variable_is_upright_and_has_one_nodata_value(output, dims):
     cells = np.array([[5, -999], [9999, 7]], "i2")
     attributes = {"missing_value": np.int16(-999), "valid_max": np.int16(9000)}
@@ -185,9 +188,9 @@ def test_an_overlay_refers_to_a_variable_only_if_gdal_shows_it_rightly(dims, til
     assert len(os.listdir("out.vrt.tiles")) == tiles
 
 
-@crossed(
-    longitudes=[np.arange(361.0), np.arange(-180.0, 181), np.arange(-2.0, 363)], given=WAYS_TO_GIVE, indirect=["given"]
-)
+@each_value_once
+@pytest.mark.parametrize("longitudes", [np.arange(361.0), np.arange(-180.0, 181), np.arange(-2.0, 363)])
+@pytest.mark.parametrize("given", WAYS_TO_GIVE, indirect=True)
 def test_a_meridian_that_is_stored_twice_counts_once(longitudes, given):
     path = saved(np.ones((2, len(longitudes))), LAT_LON | {"lon": ("lon", longitudes, EAST)})
     gdal.Translate("v.tif", path, outputSRS="EPSG:4326").Close()
@@ -212,8 +215,10 @@ ROTATED = {"y": ("y", [2.0, 1], {"standard_name": "grid_latitude", "units": "deg
 ROTATED |= {"x": ("x", [1.0, 2], {"standard_name": "grid_longitude", "units": "degrees"})}
 
 
-@crossed(
-    coordinates__mapping__cause=[
+@each_value_once
+@pytest.mark.parametrize(
+    ("coordinates", "mapping", "cause"),
+    [
         (CURVED, None, "two-dimensional coordinates"),
         (CURVED | IN_METRES, None, "two-dimensional coordinates"),
         (CURVED | {"y": [0, 1], "x": [0, 1]}, None, "two-dimensional coordinates"),
@@ -222,9 +227,8 @@ ROTATED |= {"x": ("x", [1.0, 2], {"standard_name": "grid_longitude", "units": "d
         (ROTATED, None, "unknown projection"),
         (IN_METRES, {"grid_mapping_name": "home_made"}, "does not know its grid mapping, home_made"),
     ],
-    given=WAYS_TO_GIVE,
-    indirect=["given"],
 )
+@pytest.mark.parametrize("given", WAYS_TO_GIVE, indirect=True)
 def test_what_cannot_be_placed_is_refused(coordinates, mapping, cause, given):
     with pytest.raises(TerraburnError, match=cause):
         zonal_statistics(given(saved(SQUARE, coordinates, ("y", "x"), mapping)), zones=zone(0, 0, 2, 2))
@@ -265,8 +269,10 @@ def test_a_projected_variable_whose_grid_mapping_was_left_behind():
     assert zonal_statistics(dataset.v, dataset.v.rename("g"))["v_sum"].tolist() == [1, 2, 3, 4]
 
 
-@crossed(
-    mapping__x__y__units=[
+@each_value_once
+@pytest.mark.parametrize(
+    ("mapping", "x", "y", "units"),
+    [
         (  # Scanning angles.
             {"grid_mapping_name": "geostationary", "perspective_point_height": 35786023.0, "sweep_angle_axis": "x"}
             | {"longitude_of_projection_origin": -75.0, "semi_major_axis": 6378137.0, "semi_minor_axis": 6356752.3},
@@ -289,9 +295,8 @@ def test_a_projected_variable_whose_grid_mapping_was_left_behind():
             "km",
         ),
     ],
-    given=WAYS_TO_GIVE,
-    indirect=["given"],
 )
+@pytest.mark.parametrize("given", WAYS_TO_GIVE, indirect=True)
 def test_other_projections_around_75_west_on_the_equator(mapping, x, y, units, given):
     coordinates = {"y": ("y", y, {"units": units, "axis": "Y"}), "x": ("x", x, {"units": units, "axis": "X"})}
     path = saved(SQUARE, coordinates, ("y", "x"), mapping)
@@ -446,7 +451,9 @@ def test_the_corners_that_stackstac_gives():
         assert open_raster(array.assign_attrs(attributes)).grid.transform == (500, 10, 0, 900, 0, -10)
 
 
-@crossed(text=["WGS 84 lat/lon", "NA", "no_such_file.prj"], given=WAYS_TO_GIVE, indirect=["given"])
+@each_value_once
+@pytest.mark.parametrize("text", ["WGS 84 lat/lon", "NA", "no_such_file.prj"])
+@pytest.mark.parametrize("given", WAYS_TO_GIVE, indirect=True)
 def test_words_in_place_of_a_crs_do_no_harm_on_latitude_and_longitude(text, given):
     assert zonal_statistics(given(saved(SQUARE, LAT_LON, crs=text)), zones=zone(10, 51, 11, 52))["v_mean"] == [1]
 

@@ -4,21 +4,20 @@ import cftime
 import netCDF4
 import numpy as np
 import pytest
-from combinations import crossed
 from cubes import HOURS, NEW_YEAR_2020, PLACE, axis, cube, days
 from osgeo import gdal
 
 from terraburn.core.rasters.cf.times import moment_of
 from terraburn.core.rasters.opening import open_raster
 
-from helpers import raster
+from helpers import each_value_once, raster
 
 CALENDARS = "standard gregorian proleptic_gregorian julian noleap 365_day all_leap 366_day 360_day"
 
 
-@crossed(
-    calendar=CALENDARS.split(), origin=["1-1-1 00:00:0.0", "1582-10-04 12:00", "1582-10-15", "1900-02-28 06:30:15"]
-)
+@each_value_once
+@pytest.mark.parametrize("calendar", CALENDARS.split())
+@pytest.mark.parametrize("origin", ["1-1-1 00:00:0.0", "1582-10-04 12:00", "1582-10-15", "1900-02-28 06:30:15"])
 def test_every_calendar_equals_cftime(calendar, origin):
     random = np.random.default_rng(0)
     for unit, most in {"days": 800_000, "hours": 20_000_000, "minutes": 10**8, "seconds": 10**10}.items():

@@ -18,8 +18,8 @@ from terraburn.core.geo.grid import NO_TRANSFORM, Window
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.source import read_values
 
-from arrays import columns_of, crossed, placed
-from helpers import SMALL_TILES, UNIT, box, info, raster, read, vector
+from arrays import columns_of, placed
+from helpers import SMALL_TILES, UNIT, box, combinations, info, raster, read, vector
 
 RANDOM = np.random.default_rng(1)
 CUBE = RANDOM.integers(1, 90, (3, 5, 7)).astype("f4")
@@ -38,7 +38,8 @@ def on(y, x, dims=("lat", "lon")):
 
 @pytest.mark.parametrize("chunks", [None, {"x": 3, "y": 2, "time": 2}])
 @pytest.mark.parametrize(
-    ("order", "flipped", "size"), crossed(itertools.permutations(["time", "y", "x"]), ["", "y", "x", "xy"], SMALL_TILES)
+    ("order", "flipped", "size"),
+    combinations(itertools.permutations(["time", "y", "x"]), ["", "y", "x", "xy"], SMALL_TILES),
 )
 def test_any_order_and_direction_gives_what_the_file_gives(order, flipped, size, chunks):
     array = placed(CUBE).isel(dict.fromkeys(flipped, BACKWARDS)).transpose(*order)
@@ -50,7 +51,7 @@ def test_any_order_and_direction_gives_what_the_file_gives(order, flipped, size,
 
 @pytest.mark.parametrize(
     ("output", "chunks", "tile_size"),
-    crossed(["out.tif", "out.vrt", "out.cog.tif"], [None, {"y": 2, "x": 3}], SMALL_TILES),
+    combinations(["out.tif", "out.vrt", "out.cog.tif"], [None, {"y": 2, "x": 3}], SMALL_TILES),
 )
 def test_every_burn_gives_what_files_give_and_changes_no_input(output, chunks, tile_size):
     dem, mask = placed(CUBE[0].copy(), _FillValue=-1), placed(LABELS.copy(), "mask")

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from combinations import crossed
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
-from terraburn.core.address import Address
+from terraburn.core.paths_and_urls import Address
 
-from helpers import box, raster, read, snapshot, vector
+from helpers import box, each_value_once, raster, read, snapshot, vector
 from servers import bucket_source, keep_requests_local, serving
 
 CELLS = np.random.default_rng(0).integers(1, 999, (256, 256)).astype("f4")
@@ -83,7 +82,9 @@ def test_a_source_with_a_secret_is_read_and_the_secret_goes_nowhere(make, server
     assert gdal.GetPathSpecificOption("/vsis3/bucket/dem.tif", "AWS_ACCESS_KEY_ID") == "nobody"
 
 
-@crossed(make=SOURCES, fault=["lost", "cut", "denied", "band"])
+@each_value_once
+@pytest.mark.parametrize("make", SOURCES)
+@pytest.mark.parametrize("fault", ["lost", "cut", "denied", "band"])
 def test_no_error_shows_a_secret(fault, make, server, capfd):
     source = make(server, "lost.tif" if fault == "lost" else "dem.tif")
     if fault == "cut":

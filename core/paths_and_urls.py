@@ -16,7 +16,7 @@ from osgeo import gdal
 
 from .errors import TerraburnError
 from .gdal_utils import ONE_THREAD, Message, VirtualFile, messages_to, reading, without_exceptions
-from .parameters import absolute
+from .parsing import absolute
 from .redaction import secrets_in, without_secrets
 
 _MAX_RETRY = "GDAL_HTTP_MAX_RETRY"
