@@ -14,7 +14,8 @@ from qgis.core import (
     QgsRasterLayer,
 )
 
-from ..core import BurnSummary, Table, declare
+from ..core import BurnSummary, Table
+from ..core import parameters as declare
 from ..core.feedback import Feedback
 from ..core.outputs.format import PathWithDriver
 from .job import Job

@@ -18,7 +18,8 @@ from qgis.core import (
 from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtGui import QIcon
 
-from ..core import TerraburnError, declare
+from ..core import TerraburnError
+from ..core import parameters as declare
 from ..core.feedback import Feedback
 from ..core.installation import require_gdal_and_numpy
 from ..core.redaction import without_secrets

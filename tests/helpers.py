@@ -1,5 +1,6 @@
 """Making and reading the files that tests work on. By default, cells are 1 m and a vertex (x, -y) is in cell (y, x)."""
 
+import importlib.util
 import os
 from itertools import chain, product
 from pathlib import Path
@@ -52,6 +53,13 @@ def each_value_once(test):
 
 # For a test that has no other parameter.
 any_tiling = pytest.mark.parametrize("tile_size", [sweep(1), 2, sweep(3), sweep(None)])
+
+
+def imported_anew(module):
+    """A second copy of a module, which sees the tables that a test has added to."""
+    copy = importlib.util.module_from_spec(module.__spec__)
+    module.__spec__.loader.exec_module(copy)
+    return copy
 
 
 def reference(crs):

@@ -161,7 +161,7 @@ def _lowest_in_tile(
     return owners, lowest
 
 
-def _metres_along(lines: Shapes, ends_on_dem: np.ndarray, system: str, measure: object) -> np.ndarray:
+def _metres_along(lines: Shapes, ends_on_dem: np.ndarray, system: str, measure: str) -> np.ndarray:
     """For each vertex, the metres from the first of its path. `ends_on_dem` are the points that have an elevation.
 
     Placing drops what lies far from the DEM. So lines are measured in their own CRS, on a grid laid over them.

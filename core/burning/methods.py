@@ -2,6 +2,11 @@
 
 A method declares what it needs, and gives levels to the regions of a tile. To add one, write a subclass of `Method`
 and list it in `_METHODS`.
+
+A method gets one number for each region from the user, and one statistic of the whole region from the engine. It sees
+a portion of one tile's cells at a time, and is told neither where they lie nor how large they are. One that needs more
+must extend `TileRegions` first. With one level for each region, `levels_by_region` is much faster than going cell by
+cell. A method may raise a `TerraburnError` for an amount that it cannot use, which ends the run without an output.
 """
 
 from __future__ import annotations

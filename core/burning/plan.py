@@ -32,7 +32,7 @@ class FeaturePlan:
     values: dict[str, PerFeature]  # By their keywords, but with "amount" for the burn value or the offset.
     takes_touched: bool  # Whether a feature takes all cells that it overlaps, and not just those whose centre it holds.
     region_fields: tuple[str, ...]
-    measure: object  # MEASURE, for lines that are measured in their own CRS.
+    measure: str  # MEASURE, for lines that are measured in their own CRS.
 
     @property
     def reported_fields(self) -> list[str]:
@@ -73,7 +73,7 @@ def plan_mask_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
 
 def plan_feature_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
     feedback = planning(host)
-    rule = Rule.parse(options, FEATURE_METHODS, connectivity=8)
+    rule = Rule.parse(options, FEATURE_METHODS, connectivity="8")
     takes_touched = options.cell_rule == "touched"
     source = open_features(options.features)
     values = _feature_values(source, rule.method, options, feedback)

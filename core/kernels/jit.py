@@ -36,7 +36,10 @@ _REGISTERING = threading.Lock()
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use: serial, without the GIL, and cached on disk where a folder is writable."""
+    """Compile on first use: without the GIL, and cached on disk where a folder is writable.
+
+    It is never `parallel`, with which numba aborts the process when two runs overlap.
+    """
     return cast(Function, _Kernel(function)) if IS_COMPILED else _without_arithmetic_warnings(function)
 
 

@@ -79,8 +79,7 @@ def test_copied_commands_find_groupers_whose_layers_have_other_names(processing,
     context.setProject(project)
     command, _ = algorithm.asQgisProcessCommand(parameters, context)
     as_json = json.dumps(algorithm.asMap(parameters, context))
-    environment = child_environment | {"QGIS_CUSTOM_CONFIG_PATH": os.path.abspath("profile")}
-    shell = partial(subprocess.run, shell=True, env=environment, check=True, capture_output=True, text=True)
+    shell = partial(subprocess.run, shell=True, env=child_environment, check=True, capture_output=True, text=True)
     for copied in (
         partial(shell, command),
         partial(shell, "qgis_process run terraburn:zonalstatistics -", input=as_json),

@@ -100,7 +100,7 @@ def burned(function, *inputs, **keywords):
 everywhere = pytest.mark.parametrize(
     ("place", "seed"),
     [
-        (place, seed) if seed == number % 2 else sweep(place, seed)
+        (place, seed) if seed == 1 - number % 2 else sweep(place, seed)
         for number, place in enumerate(PLACES)
         for seed in range(SEEDS)
     ],

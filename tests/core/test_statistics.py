@@ -5,9 +5,11 @@ import pytest
 from qgis.core import QgsApplication
 
 from terraburn.core import zonal_statistics
+from terraburn.core.parameters import parameters_of
 from terraburn.core.statistics import MAX, MIN, STATISTICS, Percentile, Statistic, percentile
+from terraburn.core.zonal import api
 
-from helpers import box, raster, vector
+from helpers import box, imported_anew, raster, vector
 
 
 @pytest.mark.parametrize("name", STATISTICS)
@@ -23,6 +25,8 @@ def test_one_new_entry_is_computed_across_tiles_and_offered_in_the_dialog(proces
     lower, upper = Percentile(25), Percentile(75)
     entry = Statistic("iqr", (lower, upper), lambda found: found[upper] - found[lower], help="iqr is p75 less p25.")
     monkeypatch.setitem(STATISTICS, "iqr", entry)
+    with_iqr = parameters_of(imported_anew(api).zonal_statistics)
+    monkeypatch.setitem(parameters_of(api.zonal_statistics), "statistics", with_iqr["statistics"])
     cells = np.random.default_rng(0).random((9, 9))
     parameters = {"VALUES": [raster("v.tif", cells)], "GROUPERS": [raster("g.tif", np.ones((9, 9)))], "TILE_SIZE": 4}
     layer = processing.run("terraburn:zonalstatistics", parameters | {"STATISTICS": ["iqr"], "OUTPUT": "memory:"})

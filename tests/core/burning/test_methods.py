@@ -8,10 +8,11 @@ from qgis.core import QgsApplication
 from scipy import ndimage
 
 from terraburn.core import burn, burn_features
-from terraburn.core.burning import methods
+from terraburn.core.burning import api, methods
 from terraburn.core.burning.methods import Setting
+from terraburn.core.parameters import parameters_of
 
-from helpers import ROOT, any_tiling, box, raster, read, vector
+from helpers import ROOT, any_tiling, box, imported_anew, raster, read, vector
 
 
 @pytest.fixture(autouse=True)
@@ -22,6 +23,11 @@ def registered(monkeypatch):
     exec(source, names)
     for table in (methods.MASK_METHODS, methods.FEATURE_METHODS):
         monkeypatch.setitem(table, "cap", names["Cap"]())
+    with_cap = imported_anew(api)
+    for function in (burn, burn_features):
+        monkeypatch.setitem(
+            parameters_of(function), "method", parameters_of(getattr(with_cap, function.__name__))["method"]
+        )
 
 
 @any_tiling

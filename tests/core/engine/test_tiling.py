@@ -2,12 +2,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from osgeo import gdal
 
-from terraburn.core import TerraburnError
+from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.engine.tiling import Tiling
 from terraburn.core.geo.grid import Grid
 from terraburn.core.rasters.band import Band
 from terraburn.core.rasters.source import Block
+
+from helpers import UNIT
 
 
 def source(dtype, block, band_count=1):
@@ -53,5 +56,6 @@ def test_a_block_of_many_bands_is_never_cut(block, bands):
     ("tile_size", "message"), [(0, "from 1 to 8192"), (10**6, "from 1 to 8192"), (2, "16,777,216")]
 )
 def test_limits(tile_size, message):
+    gdal.GetDriverByName("VRT").Create("huge.vrt", 100_000, 100_000).SetGeoTransform(UNIT)
     with pytest.raises(TerraburnError, match=message):
-        choose(100_000, ("f4", (512, 512)), tile_size=tile_size)
+        zonal_statistics("huge.vrt", "huge.vrt", tile_size=tile_size)

@@ -210,7 +210,7 @@ def test_planning_needs_no_numba(people, child_environment):
     script = f"""
 import sys
 from terraburn.core.zonal import api
-api.run_zonal_statistics = lambda *_: print("numba" in sys.modules)
+api.job.require_numba = lambda: sys.exit(print("numba" in sys.modules))
 api.zonal_statistics(**{people!r}, resampling="sum")
 """
     assert subprocess.check_output([sys.executable, "-c", script], env=child_environment).strip() == b"False"
