@@ -31,7 +31,7 @@ from ..core.gdal_utils import writing
 from ..core.geo.crs import Operation, split_epoch, with_epoch
 from ..core.geo.grid import Grid
 from ..core.paths_and_urls import Address
-from ..core.rasters.changes import FileSnapshot
+from ..core.rasters.file_changes import FileSnapshot
 from ..core.rasters.opening import open_raster
 from ..core.rasters.source import LayerDescription, picture_service_error
 from ..core.redaction import secrets_in, without_secrets

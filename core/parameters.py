@@ -70,7 +70,7 @@ class Switch(Parameter):
     default: Any = False
 
     def checked(self, name: str, value: Any) -> Any:
-        return parsing.switch(name, value)
+        return self.default if parsing.is_empty(value) else parsing.switch(name, value)
 
 
 @dataclass(frozen=True)
@@ -85,12 +85,15 @@ class Number(Parameter):
     def checked(self, name: str, value: Any) -> Any:
         if parsing.is_empty(value):
             return self.default
-        return self.check(value) if self.check else parsing.number(name, value, self.low, self.high)
+        return self.check(value) if self.check else self._parsed(name, value)
+
+    def _parsed(self, name: str, value: Any) -> float:
+        return parsing.number(name, value, self.low, self.high)
 
 
 class WholeNumber(Number):
-    def checked(self, name: str, value: Any) -> Any:
-        return self.default if value is None else parsing.whole_number(name, value, self.low, self.high)
+    def _parsed(self, name: str, value: Any) -> float:
+        return parsing.whole_number(name, value, self.low, self.high)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 - A `SpillFile` holds values for this process, as records.
 - A `SpillFolder` holds bytes for another process or a later run.
-- `SpilledArrays` are arrays so large that each is read only a part at a time.
+- `SpilledArrays` are large arrays, which may be read a part at a time, and are removed one by one.
 
 A *record* holds data, and nothing that reading would run. It is a header, a tree in JSON, and the bytes of the tree's
 arrays one after the other. In the tree, None, numbers and text stand for themselves. All else is a list that begins
@@ -58,7 +58,7 @@ class SpillFile:
 
     def __init__(self, folder: Path | None, most_bytes_in_memory: int) -> None:
         place = str(folder) if folder else None
-        self._file: Any = tempfile.SpooledTemporaryFile(most_bytes_in_memory, dir=place)  # noqa: SIM115
+        self._file: Any = tempfile.SpooledTemporaryFile(most_bytes_in_memory, prefix="terraburn-", dir=place)  # noqa: SIM115
         self._size = 0
         self._is_at_end = True  # Seeking would empty the file's buffer for every record.
         self._lock = threading.Lock()
@@ -83,6 +83,19 @@ class SpillFile:
             tree_bytes, array_bytes = _SIZES.unpack(self._file.read(_SIZES.size))
             body = self._file.read(tree_bytes + array_bytes)
         return _decoded(body, tree_bytes)
+
+    def write_cells(self, offset: int, cells: np.ndarray) -> None:
+        """Bare cells, of which parts are read four times as fast as from records. A file holds only one kind."""
+        with self._lock:
+            self._file.rollover()  # To the disk at once, or a second copy of the cells would be in memory.
+            self._file.seek(offset)
+            self._file.write(cells.data)
+            self._file.flush()
+
+    def mapped_cells(self, offset: int, dtype: np.dtype, shape: tuple[int, int]) -> np.ndarray:
+        """What `write_cells` has written. Only the parts that are used are read."""
+        with self._lock:
+            return np.memmap(self._file, dtype, "r", offset, shape)
 
     def close(self) -> None:
         with suppress(OSError):  # What could not be written has been reported, and is no longer needed.
@@ -129,20 +142,29 @@ class SpilledArray(NamedTuple):
 
 
 class SpilledArrays:
-    """A file for each, in a temporary folder that is made for the first. Any thread may use it."""
+    """A file for each, so that each gives back its room when it is removed. Any thread may use it."""
 
-    def __init__(self) -> None:
+    def __init__(self, parent: Path | None = None, output_name: str = "") -> None:
+        """`parent` is the scratch folder of that output. Without one, a temporary folder is made when needed."""
+        self._parent, self._output_name = parent, output_name
         self._folder: Path | None = None
         self._unwanted: set[Path] = set()  # Files that are yet to be removed.
         self._lock = threading.Lock()
 
     def add(self, array: np.ndarray) -> SpilledArray:
         with self._lock:
-            self._folder = self._folder or Path(tempfile.mkdtemp(prefix="terraburn-"))
+            self._folder = self._folder or self._parent or Path(tempfile.mkdtemp(prefix="terraburn-"))
             path = self._folder / f"{uuid.uuid4().hex}.npy"
-        with writing(str(path)):
+        with writing(self._output_name or str(path)):
             np.save(path, array)
         return SpilledArray(path)
+
+    def take(self, spilled: SpilledArray) -> np.ndarray:
+        """Read all of it, and remove its file."""
+        with writing(self._output_name or str(spilled.path)):
+            array = np.load(spilled.path)
+        self.remove(spilled)
+        return array
 
     def remove(self, spilled: SpilledArray) -> None:
         """Windows keeps a file for as long as any view of its array lives. Such a file goes with a later one."""
@@ -154,7 +176,7 @@ class SpilledArrays:
                     self._unwanted.remove(path)
 
     def close(self) -> None:
-        if self._folder:
+        if self._folder and not self._parent:
             shutil.rmtree(self._folder, ignore_errors=True)
             if self._folder.exists():  # The traceback of a failed run may still hold a mapped array.
                 atexit.register(shutil.rmtree, self._folder, ignore_errors=True)

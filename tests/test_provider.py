@@ -110,7 +110,7 @@ def test_packages_import_only_those_below():
     [
         ("core", None, r"qgis|algorithms"),
         ("core", "kernels", r"\b(numba|llvmlite)"),
-        ("core", "dask", r"(from|import) (dask|distributed)"),
+        ("core", "dask", r"(from|import) (dask|distributed)\b"),
         ("core/kernels", None, r"osgeo"),
         ("algorithms", None, r"PyQt[56]|numba|kernels|QVariant\b"),
         ("algorithms", "desktop", r"qgis\.gui|desktop"),

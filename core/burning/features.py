@@ -32,17 +32,14 @@ from ..features.placing import Failures, Placer, Widths, near_owners, shapes_of,
 from ..features.source import Features, batches_of
 from ..features.values import fields_of
 from ..feedback import Feedback
-from ..gdal_utils import writing
 from ..geo.measures import Lengths
 from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes, Z, combined
 from ..kernels.statistics.summaries import highest_by, lowest_by, occurring
 from ..outputs.staging import Stage
-from ..spill import SpillFile
+from ..spill import SpilledArray, SpilledArrays
 from ..tables.columns import Contents
 from ..tables.write import check_table
 from .banks import outlines_of, outlines_of_unions
-from .dimensions import Dimensions, LayerDimensions
-from .heights import validate_z
 from .line_ends import LineEnds, lacks_an_end, only_lines
 from .lines import Buffers, Topology, topology_of
 from .methods import LineMethod
@@ -50,6 +47,8 @@ from .plan import BurnPlan, FeaturePlan
 from .rasterize import Rasterizer, TileFeatures, TileStore
 from .regions import FeatureGroups, RegionsIn
 from .report import feature_report
+from .widths_and_depths import Dimensions, LayerDimensions
+from .z_values import validate_z
 
 SHORE_REACH = 1.5  # In cells: one for the shore, and a half to spare for a vertex on a cell's border.
 
@@ -92,11 +91,11 @@ class FeatureSurvey:
         self._failures = Failures()
         self.shared_count = 0
 
-        with closing(_BatchQueue(stage)) as queue:
-            self._read(queue)
-            share = 0.02 / len(queue)
-            while queue:
-                self._add_to_store(queue.take(feedback), share, is_last=not queue)
+        queue = _BatchQueue(stage)
+        self._read(queue)
+        share = 0.02 / len(queue)
+        while queue:
+            self._add_to_store(queue.take(feedback), share, is_last=not queue)
 
         rasterizer = Rasterizer(plan.dem.grid.window, self._lengths(), layer.takes_touched, self._halo)
         self.regions_in: RegionsIn[TileFeatures] = rasterizer.regions_in
@@ -315,10 +314,9 @@ class _BatchQueue:
     """
 
     def __init__(self, stage: Stage) -> None:
-        self._output_name = stage.name
-        self._file = SpillFile(stage.scratch, most_bytes_in_memory=1)
+        self._arrays = SpilledArrays(stage.scratch, stage.name)
         # The features without geometries and columns, and where their arrays are.
-        self._spilled: deque[tuple[Features, list[int]]] = deque()
+        self._spilled: deque[tuple[Features, list[SpilledArray]]] = deque()
         self._newest: list[_FeatureBatch] = []  # One at the most.
 
     def __len__(self) -> int:
@@ -330,31 +328,26 @@ class _BatchQueue:
         self._newest.append(batch)
 
     def take(self, feedback: Feedback) -> _FeatureBatch:
-        """Remove the oldest batch."""
+        """Remove the oldest batch, and its files."""
         if not self._spilled:
             return self._newest.pop()
-        features, offsets = self._spilled.popleft()
-        with writing(self._output_name):
-            points, paths, wkbs, wkb_stops, *columns = map(self._file.read, offsets)
+        features, arrays = self._spilled.popleft()
+        points, paths, wkbs, wkb_stops, *columns = map(self._arrays.take, arrays)
         dimensions = Dimensions(*columns)
         geometries: list[bytes | None] = [None] * len(dimensions.tapers)
         stops = wkb_stops.tolist()
         for tapered, start, stop in zip(np.flatnonzero(dimensions.tapers).tolist(), [0, *stops], stops):
-            geometries[tapered] = wkbs[start:stop]
+            geometries[tapered] = wkbs[start:stop].tobytes()
         features = replace(features, geometries=geometries)
         return _FeatureBatch(features, Shapes(points, paths), FeatureGroups(features, [], feedback), dimensions)
 
-    def close(self) -> None:
-        self._file.close()
-
     def _spill(self, batch: _FeatureBatch) -> None:
-        """An array at a time, since reading holds each record twice for a moment."""
         features, own, _, dimensions = batch
         wkbs = [features.geometries[tapered] or b"" for tapered in np.flatnonzero(dimensions.tapers).tolist()]
         wkb_stops = np.cumsum(list(map(len, wkbs)), dtype=np.int64)
-        with writing(self._output_name):
-            offsets = [self._file.append(part) for part in (*own, b"".join(wkbs), wkb_stops, *dimensions)]
-        self._spilled.append((replace(features, geometries=[], columns={}, ids=None), offsets))
+        parts = (*own, np.frombuffer(b"".join(wkbs), np.uint8), wkb_stops, *dimensions)
+        arrays = [self._arrays.add(part) for part in parts]
+        self._spilled.append((replace(features, geometries=[], columns={}, ids=None), arrays))
 
 
 @dataclass

@@ -6,7 +6,7 @@ puts these two questions for a tile's regions, and all that slopes is built on i
 
     What            Its cells                                   What each is asked
     Z along a line  within half the width                       the Z of the nearest place on its chain or network
-    bank            within the bank of the shape, less that     the distance from the shape, and the level there
+    bank            outside the shape, within its bank width    the distance from the shape, and the level there
     taper           inside the polygon, near its outline        the distance from the outline
 
 A tile must have been given the nearest segment of each such cell, which the path's margin sees to.

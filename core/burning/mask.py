@@ -23,7 +23,7 @@ from ..feedback import Feedback
 from ..geo.grid import Window
 from ..kernels import labels
 from ..kernels.runs import ID, ROW, START, whole_rows
-from ..kernels.splitting import Splitter
+from ..kernels.split_runs import Splitter
 from ..kernels.statistics.keys import gather
 from ..parameters import Options
 from ..parsing import Interval, intervals, is_empty, values_by_class
@@ -159,7 +159,7 @@ class _Labelled(NamedTuple):
 
     runs: np.ndarray  # A run's id is its region.
     classes: np.ndarray  # Each region's stored mask value.
-    leading_runs: np.ndarray  # The index of one of each region's runs: the first, unless only the rim was labelled.
+    leading_runs: np.ndarray  # The index of one of each region's runs: the first, unless only the edges were labelled.
 
 
 @dataclass
@@ -174,15 +174,15 @@ class _Labeller:
     names_regions: bool  # Whether there is a report, which needs their keys.
 
     def regions_in(self, window: Window, payload: Joined, shared_only: bool) -> TileRegions | None:
-        labelled = self._labelled(window, rim_only=shared_only)
+        labelled = self._labelled(window, edges_only=shared_only)
         if not len(labelled.runs) and not payload.neighbours:
             return None
         count = len(labelled.classes)
         shared = np.full(count, NOT_SHARED, np.int32)
         if len(payload.shared):
             # Labelling again finds the fragments in the order that they had in the survey.
-            rim = labels.perimeter(labelled.runs, count, *window.shape)
-            shared[rim.ids] = payload.shared
+            perimeter = labels.perimeter(labelled.runs, count, *window.shape)
+            shared[perimeter.ids] = payload.shared
         regions = TileRegions(labelled.runs, self.selection.amounts(labelled.classes), shared)
         if payload.neighbours:
             regions.beyond = np.concatenate([neighbour.runs_around(window) for neighbour in payload.neighbours])
@@ -193,15 +193,15 @@ class _Labeller:
     def edges(self, tiling: Tiling, index: int) -> TileEdges | None:
         """The survey's task. None if the tile has no selected cell."""
         window = tiling.window(index)
-        runs, classes, _ = self._labelled(window, rim_only=True)
+        runs, classes, _ = self._labelled(window, edges_only=True)
         if not len(runs):
             return None
-        rim = labels.perimeter(runs, len(classes), *window.shape)
-        sides = [side[:length].copy() for side, length in zip(rim.sides, rim.lengths)]
-        return TileEdges(index, sides, classes[rim.ids])
+        perimeter = labels.perimeter(runs, len(classes), *window.shape)
+        sides = [side[:length].copy() for side, length in zip(perimeter.sides, perimeter.lengths)]
+        return TileEdges(index, sides, classes[perimeter.ids])
 
-    def _labelled(self, window: Window, rim_only: bool) -> _Labelled:
-        """With `rim_only`, the regions that do not touch the tile's edge may share one id."""
+    def _labelled(self, window: Window, edges_only: bool) -> _Labelled:
+        """With `edges_only`, the regions that do not touch the tile's edge may share one id."""
         cells = self.mask.read_band(window)
         is_selected = self.selection.selected(cells)
         rows = whole_rows(window.shape)[is_selected.any(axis=1)]
@@ -213,7 +213,7 @@ class _Labeller:
             own_indexes = np.arange(len(runs))
             runs[:, ID] = own_indexes
             return _Labelled(runs, class_of_run, own_indexes)
-        if rim_only:
+        if edges_only:
             leading_runs = labels.label_fragments(runs, labels.comparable(class_of_run), self.reach, window.shape)
         else:
             leading_runs = labels.label(runs, labels.comparable(class_of_run), self.reach)

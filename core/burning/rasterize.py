@@ -21,9 +21,9 @@ from ..kernels.runs import cut_to, moved, no_runs, relabelled, union, without
 from ..outputs.staging import Stage
 from ..spill import SpillFile
 from .banks import TileSlopes
-from .heights import LineLevels, TileHeights
 from .lines import Buffers, TileSegments, Topology, by_region
 from .regions import TileRegions
+from .z_values import LineLevels, TileHeights
 
 MOST_BYTES_IN_MEMORY = 2**25  # Of the features of all tiles.
 _OWNER_FIELDS = ("radius", "reach", "is_outline")
@@ -51,7 +51,7 @@ class TileFeatures(NamedTuple):
         return TileFeatures(self.shapes.select(index), self.attributes.take(index))
 
     def numbered_locally(self) -> tuple[Shapes, Buffers, dict[str, np.ndarray]]:
-        """The shapes, their buffers, and a column for each field of the regions. Buffers and regions count from 0."""
+        """The shapes, their buffers, and a column for each field of the regions. Owners and regions count from 0."""
         attributes = self.attributes
         paths = self.shapes.paths.copy()
         _, path_of_owner, paths[:, OWNER] = np.unique(paths[:, OWNER], return_index=True, return_inverse=True)

@@ -24,7 +24,7 @@ from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import occurring
 from ..tables.columns import Contents, nulls, ranks
 from .banks import TileSlopes
-from .heights import TakesHigher, TileHeights
+from .z_values import TakesHigher, TileHeights
 
 MOST_CELLS = 2**20  # That a method is given at once.
 

@@ -11,8 +11,9 @@ from typing import Generic
 
 import numpy as np
 
+from ..dem.cut_and_fill import Extreme
 from ..dem.edit import BurnSummary, DemEdit, edit_dem
-from ..dem.paint import Extreme, PaintedTile, TilePainter, check_rounding
+from ..dem.paint import PaintedTile, TilePainter, check_rounding
 from ..engine.groups import Groups, merge
 from ..engine.merging import fold
 from ..engine.seams import NOT_SHARED

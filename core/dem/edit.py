@@ -28,11 +28,12 @@ from ..feedback import Feedback
 from ..outputs.format import RasterFormat
 from ..outputs.sink import RasterSink, open_sink
 from ..outputs.staging import Destination, Stage
-from ..rasters.changes import refusing_changes
+from ..rasters.file_changes import refusing_changes
 from ..rasters.nodata import spelled, warn_of_fill_values
 from ..tables.columns import Contents
 from ..tables.table import Table
-from .paint import Extreme, NeedsFloats, NodataIsTaken, OutputBand, PaintedTile, TilePainter, Totals, Volume
+from .cut_and_fill import Extreme, Totals, Volume
+from .paint import NeedsFloats, NodataIsTaken, OutputBand, PaintedTile, TilePainter
 from .plan import DemPlan
 from .z_unit import likely_metres_per_height, metres_per_height, why_unknown
 

@@ -1,4 +1,4 @@
-"""Painting runs with levels on a tile of the DEM, in the output's type, and adding up the cut and fill."""
+"""Painting runs with levels on a tile of the DEM, in the output's type."""
 
 from __future__ import annotations
 
@@ -11,17 +11,17 @@ import numpy as np
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..geo.grid import Grid, Window
+from ..geo.grid import Window
 from ..geo.measures import CellAreas
 from ..kernels import paint
-from ..kernels.paint import Earthwork, LargestChange
 from ..outputs.format import RasterFormat
 from ..outputs.sink import RasterSink
 from ..outputs.tiles import EncodedTile, TileCells
 from ..rasters.band import Band, Cells, buffer_type
-from ..rasters.nodata import FillCounts, added_counts, spelled
+from ..rasters.nodata import spelled
 from ..rasters.source import RasterSource
 from ..spill import storable
+from .cut_and_fill import Totals
 
 _FLOAT_STORAGE = {2: paint.FLOAT16, 4: paint.FLOAT32, 8: paint.FLOAT64}  # By the size in bytes.
 _DIRECTIONS = {"lower": paint.ONLY_LOWER, "always": paint.BOTH_WAYS, "raise": paint.ONLY_RAISE}
@@ -70,18 +70,18 @@ class TilePainter:
             result.output = self._encode(tile, self._band.unpainted(cells))
         return result
 
-    def paint(self, tile: Window, before: DemWindow, strokes: Iterable[tuple[np.ndarray, np.ndarray]]) -> PaintedTile:
-        """Paint each of the `strokes`, which are runs and the float64 levels that their ids index.
+    def paint(self, tile: Window, before: DemWindow, portions: Iterable[tuple[np.ndarray, np.ndarray]]) -> PaintedTile:
+        """Paint each of the `portions`, which are runs and the float64 levels that their ids index.
 
         `before` is what `read` gave for the tile, or for its part from `window_for`. Runs count from its corner.
-        No cell may be in two runs, even of different strokes.
+        No cell may be in two runs, even of different portions.
         """
         window, band = before.window, self._band
         areas = self.cell_areas(window)
         is_written = np.zeros(window.shape, bool)
         changes = self._no_changes(window.shape if self._encode_change else (0, 0))
         result = PaintedTile()
-        for runs, levels in strokes:
+        for runs, levels in portions:
             work = paint.paint(
                 runs, levels, before.dem, areas, band.rule, band.limits, before.stored, is_written, changes
             )
@@ -122,85 +122,6 @@ class DemWindow(NamedTuple):
     stored: np.ndarray  # In the output's type.
     masked: np.ndarray | None
     fills: np.ndarray | None  # As in `Cells`.
-
-
-@storable
-class Volume(NamedTuple):
-    """A sum with the error of its rounding, so that its total does not depend on how its terms were grouped."""
-
-    rounded: float = 0.0
-    error: float = 0.0
-
-    def plus(self, other: Volume) -> Volume:
-        rounded = self.rounded + other.rounded
-        if not math.isfinite(rounded):  # From an infinite cell, or from the NaN areas of a DEM without a CRS.
-            return Volume(rounded)
-        return Volume(rounded, math.fsum([*self, *other, -rounded]))
-
-    @property
-    def total(self) -> float:
-        return self.rounded + self.error
-
-
-@storable
-class Extreme(NamedTuple):
-    """The greatest of some differences of height, and its cell of the grid. Of equal ones, it is the first by rows."""
-
-    height: float = 0.0
-    row: int = 0
-    column: int = 0
-    region: int = 0  # Where that is known.
-
-    @staticmethod
-    def of(largest: LargestChange, window: Window, region: int = 0) -> Extreme:
-        """From a cell that counts in a window."""
-        height, row, column = largest
-        return Extreme(float(height), window.top + int(row), window.left + int(column), region) if height else Extreme()
-
-    def or_greater(self, other: Extreme) -> Extreme:
-        return min(self, other, key=lambda one: (-one.height, one.row, one.column, one.region))
-
-    def place_on(self, grid: Grid) -> str:
-        """The coordinates of the cell's centre, as QGIS takes them in its status bar."""
-        x, y = grid.to_map(self.column + 0.5, self.row + 0.5)
-        return f"({x:.10g}, {y:.10g})"
-
-
-@storable
-@dataclass
-class Totals:
-    """What painting did, with each cell once. Volumes are in square metres times the DEM's unit of height."""
-
-    written_cells: int = 0
-    changed_cells: int = 0
-    cut: Volume = field(default_factory=Volume)
-    fill: Volume = field(default_factory=Volume)
-    deepest_cut: Extreme = field(default_factory=Extreme)
-    highest_fill: Extreme = field(default_factory=Extreme)
-    bank_step: Extreme = field(default_factory=Extreme)  # By which a side slope misses the ground.
-    fill_values: FillCounts = field(default_factory=dict)  # Among the cells that the burn has looked at.
-
-    @staticmethod
-    def of(earthwork: Earthwork, window: Window) -> Totals:
-        return Totals(
-            earthwork.written_cells,
-            earthwork.changed_cells,
-            cut=Volume(float(earthwork.cut), float(earthwork.cut_error)),
-            fill=Volume(float(earthwork.fill), float(earthwork.fill_error)),
-            deepest_cut=Extreme.of(earthwork.deepest_cut, window),
-            highest_fill=Extreme.of(earthwork.highest_fill, window),
-        )
-
-    def add(self, other: Totals) -> None:
-        self.written_cells += other.written_cells
-        self.changed_cells += other.changed_cells
-        self.cut = self.cut.plus(other.cut)
-        self.fill = self.fill.plus(other.fill)
-        self.deepest_cut = self.deepest_cut.or_greater(other.deepest_cut)
-        self.highest_fill = self.highest_fill.or_greater(other.highest_fill)
-        self.bank_step = self.bank_step.or_greater(other.bank_step)
-        if other.fill_values:
-            self.fill_values = added_counts([self.fill_values, other.fill_values])
 
 
 @storable

@@ -84,7 +84,8 @@ def open_workspace(
             unless_done.callback(_remove_if_useless, folder)
             with staged(destinations, feedback) as stages:
                 with _keeping_work_in(plan.checkpoint):
-                    _take_over(folder, _About(output, [str(stage.scratch) for stage in stages]), feedback)
+                    about = _About(f"{type(plan).__name__} {output}", [str(stage.scratch) for stage in stages])
+                    _take_over(folder, about, feedback)
                 yield Workspace(stages, Checkpoint(folder, feedback), [str(folder / _TILES)])
             unless_done.pop_all()
         _remove(folder)
@@ -319,8 +320,13 @@ def _lock_of(folder: Path) -> Path:
 class _About(NamedTuple):
     """What a run notes of itself, apart from the format."""
 
-    output: str  # Its first, if it has any. A later run that writes the same takes its place, whatever its build.
+    job: str  # A word for its kind, which is only for people to read, and then its first output if it has any.
     stages: list[str]  # Which it leaves behind if it is killed.
+
+    @property
+    def output(self) -> str:
+        """A later run that writes the same takes this one's place, whatever its build."""
+        return self.job.partition(" ")[2]
 
     def discard_stages(self) -> None:
         for scratch in self.stages:
@@ -350,7 +356,7 @@ def _read_about(folder: Path) -> _About | None:
     """None if it is not there, or cannot be read."""
     try:
         about = json.loads((folder / _ABOUT).read_bytes())
-        return _About(about["output"], [*map(os.fspath, about["stages"])]) if about["format"] == FORMAT else None
+        return _About(about["job"], [*map(os.fspath, about["stages"])]) if about["format"] == FORMAT else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
 

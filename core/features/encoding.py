@@ -10,7 +10,7 @@ from osgeo import ogr
 
 from ..errors import TerraburnError
 from ..gdal_utils import VirtualFile, dbf_encoding
-from ..paths_and_urls import is_remote
+from ..remote import is_remote
 
 REPLACEMENT = "\ufffd"  # What QGIS puts for bytes that it cannot decode.
 HOW_TO_STATE_ENCODING = (

@@ -31,7 +31,7 @@ from ..gdal_utils import (
     writing,
 )
 from ..geo.grid import NO_TRANSFORM, Grid, Window
-from ..rasters.gdal_raster import GdalRaster
+from ..rasters.gdal_file import GdalRaster
 from ..rasters.source import RasterSource, read_values
 from .format import RasterFormat, as_list
 from .geotiff import ONLY_GIVEN_BLOCKS

@@ -23,7 +23,7 @@ from ..feedback import Feedback
 from ..gdal_utils import closed, reading, with_threads, writing
 from ..geo.grid import NO_TRANSFORM, Window
 from ..paths_and_urls import Address, file_in, with_file
-from ..rasters.changes import TILES_SUFFIX, note_dem
+from ..rasters.file_changes import TILES_SUFFIX, note_dem
 from ..rasters.vrt import Part, parts_of, xml_of
 from ..spill import SpillFolder
 from .format import Base, RasterFormat

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from osgeo import gdal
 
 from ..gdal_utils import without_exceptions
-from ..rasters.changes import TILES_SUFFIX
+from ..rasters.file_changes import TILES_SUFFIX
 from .format import writable_driver
 
 # Added to the whole name of a file: statistics, overviews, masks, attribute tables, and the logs of SQLite.

@@ -20,7 +20,7 @@ from ..feedback import Feedback
 from ..gdal_utils import writing
 from ..parsing import file_name
 from ..paths_and_urls import file_on_disk
-from ..rasters.changes import TILES_SUFFIX
+from ..rasters.file_changes import TILES_SUFFIX
 from ..scratch import EARLIER_PREFIX, scratch_folder
 from .side_files import SideFiles, is_added_to
 

@@ -18,9 +18,9 @@ from .band import Band, Cells
 from .categories import read_categories
 from .cf.multidimensional import shows_a_variable
 from .cf.netcdf_raster import open_file
-from .changes import refuse_changed_dem
+from .file_changes import refuse_changed_dem
 from .gdal_band import GdalBand, read_stored
-from .gdal_raster import grid_of, refuse_unsuitable
+from .gdal_file import grid_of, refuse_unsuitable
 from .source import Block, Category, LayerDescription, RasterFile, RasterSource, diagnostics_of_bands, numbers_to_open
 from .vrt import files_behind, parts_of
 

@@ -25,7 +25,8 @@ from osgeo import gdal
 from ..errors import Cancelled
 from ..gdal_utils import closed, flush_bands, translating_errors
 from ..geo.grid import Window
-from ..paths_and_urls import Address, is_remote
+from ..paths_and_urls import Address
+from ..remote import is_remote
 from ..spill import SpillFile
 from .vrt import Part, Rectangle, parts_of
 
@@ -273,7 +274,7 @@ class _Store:
     def __init__(self) -> None:
         self.thread = ThreadPoolExecutor(1, thread_name_prefix="terraburn")
         self.users = 0
-        self.file = _CellFile(None, most_bytes_in_memory=0)
+        self.file = SpillFile(None, most_bytes_in_memory=0)
         self.unpacked: dict[tuple[_Use, HugeBlock, Hashable], list[_Unpacked]] = {}
         self._size = 0
 
@@ -301,19 +302,3 @@ def _least_used_store() -> _Store:
     _stores.add(store)
     store.users += 1
     return store
-
-
-class _CellFile(SpillFile):
-    """Holds bare cells instead of records, from which tiles would take four times as long to read."""
-
-    def write_cells(self, offset: int, cells: np.ndarray) -> None:
-        with self._lock:
-            self._file.rollover()  # To the disk at once, or a second copy of the block would be in memory.
-            self._file.seek(offset)
-            self._file.write(cells.data)
-            self._file.flush()
-
-    def mapped_cells(self, offset: int, dtype: np.dtype, shape: tuple[int, int]) -> np.ndarray:
-        """What `write_cells` has written. Only the parts that are used are read."""
-        with self._lock:
-            return np.memmap(self._file, dtype, "r", offset, shape)

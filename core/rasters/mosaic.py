@@ -26,11 +26,12 @@ from ..geo import crs
 from ..geo.crs import Operation
 from ..geo.grid import NO_TRANSFORM, Grid, Window
 from ..parsing import file_name
-from ..paths_and_urls import Address, file_in, is_remote, with_file
+from ..paths_and_urls import Address, file_in, with_file
+from ..remote import is_remote
 from .align import Placement
 from .band import Band, Cells, buffer_type
 from .cf.netcdf_raster import CfRaster, open_file
-from .gdal_raster import GdalRaster, address_of
+from .gdal_file import GdalRaster, address_of
 from .nodata import either
 from .source import Category, Diagnostics, RasterFile
 

@@ -17,7 +17,7 @@ from ..feedback import Advance
 from .cf.netcdf_raster import open_file
 from .cf.xarray_raster import XarrayRaster
 from .gdal_dataset import GdalDataset, open_dataset
-from .gdal_raster import GdalRaster
+from .gdal_file import GdalRaster
 from .mosaic import Mosaic
 from .source import LayerDescription, RasterSource
 

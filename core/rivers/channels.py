@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dem.paint import Extreme, PaintedTile, TilePainter, Totals
+from ..dem.cut_and_fill import Extreme, Totals
+from ..dem.paint import PaintedTile, TilePainter
 from ..engine.tiling import Tile, Tiling
 from ..errors import TerraburnError
 from ..features.dxf import with_areas

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from osgeo import ogr
 
+from ..dem.cut_and_fill import Extreme
 from ..dem.edit import BurnSummary
-from ..dem.paint import Extreme
 from ..dem.z_unit import likely_metres_per_height
 from ..features.source import Features
 from ..feedback import Feedback, stop_if_over

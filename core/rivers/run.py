@@ -65,8 +65,8 @@ class _Run:
         feedback.advance()
         self._lines = self._placed_lines()
         if plan.regions and plan.regions.destination and plan.regions.destination.is_converted:
-            outline = sample_report_of_features(self._features, self._copied_fields, REGIONS_COLUMNS)
-            check_table(plan.regions.destination, outline)
+            sample = sample_report_of_features(self._features, self._copied_fields, REGIONS_COLUMNS)
+            check_table(plan.regions.destination, sample)
         self._water = None
         if plan.water:
             feedback.phase("Reading the water", 0.03)

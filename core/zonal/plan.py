@@ -24,8 +24,7 @@ from ..tables.write import table_destination
 from .grid import aligned_values, choose_grid
 from .groupers import Grouper, plan_groupers
 from .inputs import open_inputs, titles_of_bands
-from .layout import Layout, plan_layout
-from .table import check_output
+from .table import Layout, check_output, plan_layout
 from .weights import Weighting, plan_weighting
 from .zones import ZonesPlan, plan_zones
 

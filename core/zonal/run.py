@@ -24,16 +24,15 @@ from ..geo.measures import CellAreas
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import occurring
 from ..rasters.align import AlignedRaster
-from ..rasters.changes import refusing_changes
+from ..rasters.file_changes import refusing_changes
 from ..rasters.nodata import warn_of_fill_values
 from ..statistics import AREA, SUM, WEIGHT, order_needs
 from ..tables.columns import Contents
 from ..tables.table import Table
 from ..tables.write import write_table
-from .layout import Layout
 from .plan import ZonalPlan
 from .rasterize import ZONE_TYPE, AllNodata, PlacedZones, WholeGrid
-from .table import ZonalResult, as_table
+from .table import Layout, ZonalResult, as_table
 from .tiles import SIZE, Summarised, TileTasks
 from .weights import WeighBy
 from .zones import Zones, read_zones

@@ -24,7 +24,7 @@ from ..feedback import stop_if_over
 from ..geo.grid import Window
 from ..geo.measures import CellAreas
 from ..kernels.runs import ID, count_under
-from ..kernels.splitting import Splitter
+from ..kernels.split_runs import Splitter
 from ..kernels.statistics import keys
 from ..kernels.statistics.keys import gather
 from ..kernels.statistics.summaries import UNWEIGHTED

@@ -20,7 +20,7 @@ from qgis.core import (
 from qgis.PyQt import sip
 
 from terraburn.algorithms.dem import DemJob
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 from terraburn.provider import Provider
 
 from helpers import info, raster, read, rows, snapshot, sweep, vector

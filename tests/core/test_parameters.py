@@ -36,7 +36,7 @@ def lower(
 
 def test_the_signature_has_the_real_defaults():
     assert str(inspect.signature(lower)) == "(input, output, *, depth=1, limit=None, side='left', twice=False)"
-    assert lower("a", "b") == lower("a", "b", depth=None) == (1, None, "left", False)
+    assert lower("a", "b") == lower("a", "b", depth=None, twice="") == (1, None, "left", False)
 
 
 def test_values_are_made_uniform():

@@ -30,7 +30,7 @@ from ...rasters.source import RasterSource
 from ...spill import SpillFolder
 from ..merging import Limit, Merge, Merger, MergeState, OnStep, Part, Result, fold
 from ..tiling import Item
-from .chunks import ChunkGraph, ChunkStore, reading_chunks, room_for, unplanned_reads
+from .chunks import ChunkGraph, ChunkStore, Tasks, reading_chunks, room_for, unplanned_reads
 from .client import check_holders, check_workers, connected
 from .schedule import Schedule, TileGroup, schedule
 
@@ -64,7 +64,8 @@ def cluster_executor(
     with connected(scheduler, feedback) as client:
         check_workers(client, rasters, folders)
         check_holders(client, arrays)
-        with unplanned_reads(arrays, client.get), closing(ClusterExecutor(client, feedback, rasters)) as executor:
+        executor = ClusterExecutor(client, feedback, rasters)
+        with unplanned_reads(arrays, executor.computed), closing(executor):
             yield executor
 
 
@@ -120,6 +121,12 @@ class ClusterExecutor:
 
     def spill_folder(self, folder: Path) -> SpillFolder:
         return SpillFolder(folder)
+
+    def computed(self, tasks: Tasks, key: Key) -> Any:
+        """One chunk, fetched for the job's own thread, which keeps reporting while it waits."""
+        future = self._client.get(tasks, key, sync=False)
+        self._futures.add(future)
+        return self._finished(future).result()
 
     def close(self) -> None:
         """Dask drops the tasks that nobody wants.

@@ -379,7 +379,7 @@ def _contenders(
 
 @inlined
 def _may_reach(segment: Segment, margin: int, box: _Box) -> bool:
-    """Whether the box around a segment, grown by `margin` cells, meets the box."""
+    """Whether the box around a segment, grown by `margin` cells, meets `box`."""
     start, end = segment
     meets_columns = min(start.x, end.x) - margin <= box.right and max(start.x, end.x) + margin >= box.left
     meets_rows = min(start.y, end.y) - margin <= box.bottom and max(start.y, end.y) + margin >= box.top

@@ -60,7 +60,7 @@ def _steps(reaches: ReachNodes, is_reversed: np.ndarray) -> tuple[np.ndarray, np
     nodes, firsts, node_count = reaches
 
     def step_from(reach: int, place: int) -> tuple[int, int]:
-        """The upper and the lower of the nodes at a place in a course and at the next."""
+        """The upper and the lower of the nodes at a place in a reach and at the next."""
         first, second = unsigned(nodes[unsigned(place)]), unsigned(nodes[unsigned(place + 1)])
         return (second, first) if is_reversed[reach] else (first, second)
 

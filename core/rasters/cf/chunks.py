@@ -135,4 +135,5 @@ def leaving_behind(names: Collection[str]) -> Iterator[None]:
 
 
 def _computed_now(chunks: Chunks, keys: list[Key]) -> Iterator[np.ndarray]:
+    """For a read outside a runner. Nothing is kept, so a second read computes the chunks again."""
     return (chunks.array.blocks[key[1:]].compute(scheduler="synchronous") for key in keys)

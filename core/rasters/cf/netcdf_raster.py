@@ -25,7 +25,7 @@ from ...paths_and_urls import Address
 from .. import gdal_band, huge_blocks
 from ..align import Placement
 from ..band import Band, Cells
-from ..gdal_raster import GdalRaster, HandlePool
+from ..gdal_file import GdalRaster, HandlePool
 from ..huge_blocks import HugeBlock, Unpacker
 from ..source import (
     Block,

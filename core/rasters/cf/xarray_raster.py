@@ -16,7 +16,7 @@ from ...geo.crs import Operation
 from ...geo.grid import Window
 from ...redaction import without_secrets
 from ..band import Band, Cells
-from ..changes import file_state
+from ..file_changes import file_state
 from ..source import Block, Category, Diagnostics, RasterFile, diagnostics_of_bands, numbers_to_open
 from .axes import Axes, axes_of, bands_of, categories_of
 from .chunks import Chunks, Piece

@@ -14,7 +14,7 @@ from osgeo import gdal
 
 from ...errors import TerraburnError
 from ...gdal_utils import VirtualFile, without_exceptions
-from ...paths_and_urls import is_remote
+from ...remote import is_remote
 from .variable import zarrs_missing_value
 
 _GROUP_2, _ATTRIBUTES_2, _NODE_3 = ".zgroup", ".zattrs", "zarr.json"

@@ -318,21 +318,33 @@ def test_batches_wait_beside_the_output_and_tiles_are_fetched_by_the_runs_thread
 
     monkeypatch.setattr(tempfile, "TemporaryFile", opening)
     monkeypatch.setattr(rasterize.TileStore, "tile_at", fetching)
-    burn_features("dem.tif", path, "out.tif")
-    assert [file.closed for file in files] == [True, True]
+    waiting = []
+    burn_features("dem.tif", path, "out.tif", progress=lambda *_: waiting.append(len(list(Path().rglob("*.npy")))))
+    emptying = waiting[waiting.index(max(waiting)) :]
+    assert emptying == sorted(emptying, reverse=True)
+    assert (len(set(emptying)) > 2, emptying[-1]) == (True, 0)  # Each batch gives back its room when it is placed.
+    assert [file.closed for file in files] == [True]
     assert all(Path.cwd().resolve() in folder.parents for folder in folders)
     assert (set(open_counts), threads) == ({1}, {threading.current_thread()})
 
 
-@pytest.mark.parametrize("limit", [TINY_LIMITS[0], NO_LIMIT], ids=["for the batches", "for the tiles"])
-def test_a_full_disk_is_named(limit, monkeypatch):
+@pytest.mark.parametrize(
+    ("limit", "failing"),
+    [
+        (TINY_LIMITS[0], "numpy.save"),
+        (NO_LIMIT, "tempfile.TemporaryFile"),
+        (NO_LIMIT, "tempfile.SpooledTemporaryFile.writelines"),
+        (NO_LIMIT, "tempfile.SpooledTemporaryFile.read"),
+    ],
+)
+def test_a_full_disk_is_named(limit, failing, monkeypatch):
     def fail(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     path = saved(random_layer(0))
     monkeypatch.setattr(batches, "USUAL_LIMIT", limit)
     monkeypatch.setattr(rasterize, "MOST_BYTES_IN_MEMORY", 1)
-    monkeypatch.setattr(tempfile, "TemporaryFile", fail)
+    monkeypatch.setattr(failing, fail)
     assert "out.tif': No space left on device" in outcome(path)["error"]
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.burning import heights
+from terraburn.core.burning import z_values
 from terraburn.core.burning.lines import NearestSearch, _continuing, _likely_pairs
 
 from helpers import burned_under, each_value_once, seeds
@@ -111,6 +111,6 @@ def test_a_cell_beyond_the_ends_of_many_lines_is_looked_up_on_their_network_once
         return found
 
     monkeypatch.setattr(NearestSearch, "nearest", counting)
-    monkeypatch.setattr(heights, "MOST_CELLS", 500)
+    monkeypatch.setattr(z_values, "MOST_CELLS", 500)
     np.testing.assert_array_equal(burned_under(GROUND, lines, method="z", width=4)[0], whole)
     assert 0 < sum(looked_up) <= np.count_nonzero(whole != GROUND)

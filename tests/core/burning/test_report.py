@@ -54,7 +54,7 @@ def test_features_keep_their_geometry_and_attributes(report):
     assert np.array_equal(summary.regions["max_cut"], [2, 0, 0])
 
 
-def test_the_outline_has_the_columns_of_the_report():
+def test_the_sample_has_the_columns_of_the_report():
     dem, grid = raster("dem.tif", [4.0]), Grid(1, 1, TEN_METRES, "")
     features = vector("f.gpkg", [box(0, 0, 1, 1)], level=[1])
     of_mask = burn(dem, dem, "out.tif", regions=True).regions

@@ -255,6 +255,16 @@ def test_another_release_does_the_work_again(caplog, monkeypatch):
     assert_starts_afresh(JOBS["GeoTIFF"], caplog)
 
 
+def test_the_work_of_a_release_on_the_same_output_is_removed():
+    cancel(JOBS["GeoTIFF"], 0.9, checkpoint="kept")
+    (folder,) = Path("kept").iterdir()
+    as_in_0_2_0 = {"format": 1, "job": f"AnyPlan {Path('out.tif').absolute()}", "stages": []}
+    (folder / "about.json").write_text(json.dumps(as_in_0_2_0))
+    folder.rename(folder.with_name(f"terraburn-{'0' * len(folder.name.removeprefix('terraburn-'))}"))
+    JOBS["GeoTIFF"](checkpoint="kept")
+    assert not os.listdir("kept")
+
+
 def test_the_work_of_another_job_on_the_same_output_is_removed():
     """Nothing but the output tells whose place a run takes, so no name in the source does."""
     cancel(JOBS["rivers"], 0.9, checkpoint="kept")

@@ -17,7 +17,7 @@ from interruptions import JOBS, cancel
 from terraburn.core import Cancelled, burn_features
 from terraburn.core.engine import merging, quantiles
 from terraburn.core.features import source
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 
 from helpers import read, snapshot, sweep
 

@@ -13,7 +13,7 @@ from terraburn.core.burning.plan import plan_feature_burn, plan_mask_burn
 from terraburn.core.burning.run import run as run_burn
 from terraburn.core.engine.job import run_job
 from terraburn.core.parameters import Options
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 from terraburn.core.rivers.plan import plan_river_burn
 from terraburn.core.rivers.run import run as run_rivers
 from terraburn.core.zonal.plan import plan_zonal_statistics

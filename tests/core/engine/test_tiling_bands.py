@@ -12,7 +12,7 @@ from terraburn.core.engine import quantiles, tiling
 from terraburn.core.geo.grid import Window
 from terraburn.core.rasters import gdal_band
 from terraburn.core.rasters.cf import netcdf_raster
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 from terraburn.core.rasters.opening import open_raster
 from terraburn.tools.benchmark.inputs import write_netcdf
 

@@ -4,7 +4,7 @@ from scipy import ndimage
 
 from terraburn.core.kernels import labels
 from terraburn.core.kernels.runs import END, ID, ROW, START, whole_rows
-from terraburn.core.kernels.splitting import Splitter
+from terraburn.core.kernels.split_runs import Splitter
 
 
 @pytest.mark.parametrize("reach", [0, 1])

@@ -8,7 +8,7 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, zonal_statistics
-from terraburn.core.rasters import changes
+from terraburn.core.rasters import file_changes
 
 from helpers import box, raster, read, sweep, vector
 
@@ -148,7 +148,7 @@ def change_a_cell(path):
 def project(size, monkeypatch):
     """An overlay on a VRT of one file, of which the checksum takes all or only the two ends."""
     if size == "large":
-        monkeypatch.setattr(changes, "SAMPLE_BYTES", 1)
+        monkeypatch.setattr(file_changes, "SAMPLE_BYTES", 1)
     os.mkdir("A")
     gdal.BuildVRT("A/mosaic.vrt", [raster("A/dem.tif", np.full((100, 100), 5), "f4")])
     os.utime("A/dem.tif", (1e9, 1e9))

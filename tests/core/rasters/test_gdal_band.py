@@ -11,7 +11,7 @@ from terraburn.core import TerraburnError
 from terraburn.core.engine.tiling import Tiling
 from terraburn.core.feedback import Feedback
 from terraburn.core.geo.grid import Window
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 
 from helpers import TILED, each_value_once, raster, read, seeds
 

@@ -14,7 +14,7 @@ from osgeo import gdal
 from terraburn.core import Cancelled, TerraburnError, burn, zonal_statistics
 from terraburn.core.geo.grid import Window
 from terraburn.core.rasters import huge_blocks
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 
 from helpers import each_value_once, raster, read
 

@@ -34,7 +34,7 @@ def test_an_overlay_has_the_same_cells(job, options):
 def test_a_cluster_gives_the_same_and_the_client_reads_no_cell(job, cluster, monkeypatch):
     local = job("local.tif")
     with monkeypatch.context() as patch:
-        patch.setattr("terraburn.core.rasters.gdal_raster.GdalRaster.read", lambda *_: pytest.fail("it was read"))
+        patch.setattr("terraburn.core.rasters.gdal_file.GdalRaster.read", lambda *_: pytest.fail("it was read"))
         remote = job("remote.tif", scheduler=cluster.address)
     assert np.array_equal(read("remote.tif"), read("local.tif"))
     assert remote.cut_m3 == local.cut_m3 > 0

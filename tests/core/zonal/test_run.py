@@ -12,7 +12,7 @@ from osgeo import gdal
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.engine import tiling
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 from terraburn.core.zonal import run
 
 from helpers import SMALL_TILES, UTM, box, each_value_once, raster, sweep, vector

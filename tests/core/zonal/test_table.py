@@ -9,7 +9,7 @@ import pytest
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.tables.table import contents_of
-from terraburn.core.zonal import layout
+from terraburn.core.zonal import table as zonal_table
 
 from helpers import SMALL_TILES, UTM, box, each_value_once, raster, rows, vector
 
@@ -164,7 +164,7 @@ def test_refusals(cover, monkeypatch):
         zonal_statistics(groupers=many, pivot="many", output="out.gpkg")
     assert not os.path.exists("out.gpkg")
     assert len(zonal_statistics(groupers=many, pivot="many", output="out.csv").columns) == 2000
-    monkeypatch.setattr(layout, "MAX_PIVOT_NUMBERS", 17)
+    monkeypatch.setattr(zonal_table, "MAX_PIVOT_NUMBERS", 17)
     with pytest.raises(TerraburnError, match="6 columns of 3 row"):
         zonal_statistics(groupers=[cover, cover], pivot="cover_2")
 

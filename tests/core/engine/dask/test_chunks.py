@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import time
 import tracemalloc
 import weakref
 from pathlib import Path
@@ -185,6 +186,26 @@ def test_a_chunk_is_computed_once_for_all_reads_between_passes():
 
 def test_a_persisted_dem_can_be_read_between_passes(cluster):
     burn_a_line_at_sea_level(cluster.client.persist(placed(np.full((8, 30), 0.5, "f4")).chunk(10)))
+
+
+def test_a_read_between_passes_can_be_cancelled_while_it_waits_for_the_cluster(cluster):
+    begun, released = os.path.abspath("begun"), os.path.abspath("released")
+
+    def held_up(chunk):
+        Path(begun).touch()
+        deadline = time.monotonic() + 20
+        while not os.path.exists(released) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        Path(released).touch()
+        return chunk
+
+    dem = placed(np.full((8, 30), 0.5, "f4")).chunk(30)
+    dem = dem.copy(data=dem.data.map_blocks(held_up, meta=np.empty((0, 0), "f4")))
+    with pytest.raises(Cancelled):
+        burn_a_line_at_sea_level(dem, scheduler=cluster.address, progress=lambda *_: not os.path.exists(begun))
+    was_still_waiting = not os.path.exists(released)
+    Path(released).touch()
+    assert was_still_waiting
 
 
 def test_chunks_that_are_persisted_out_of_reach(cluster):

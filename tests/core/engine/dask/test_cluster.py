@@ -60,7 +60,7 @@ def assert_same(first, second):
 def test_equals_the_local_result_and_reads_no_pixel_here(job, given_as, cluster, monkeypatch):
     expected = job()
     monkeypatch.setattr(
-        "terraburn.core.rasters.gdal_raster.GdalRaster.read", lambda *_: pytest.fail("the client read pixels")
+        "terraburn.core.rasters.gdal_file.GdalRaster.read", lambda *_: pytest.fail("the client read pixels")
     )
     assert_same(job(scheduler=getattr(cluster, given_as)), expected)
     assert cluster.client.status == "running"

@@ -23,7 +23,7 @@ from .band import Band, Cells, buffer_type
 from .categories import may_have_categories, read_categories
 from .cf.multidimensional import locate, shows_a_variable
 from .cf.zarr_store import refuse_signed_store
-from .changes import FileSnapshot, refuse_changed_dem
+from .file_changes import FileSnapshot, refuse_changed_dem
 from .gdal_band import GdalBand, block_of, read_stored, read_uncached
 from .huge_blocks import Decode, HugeBlock, HugeBlocks, Unpacker, split_by_blocks
 from .nodata import either

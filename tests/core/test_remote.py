@@ -7,7 +7,7 @@ import pytest
 import xarray as xr
 from osgeo import gdal
 
-from terraburn.core import TerraburnError, paths_and_urls, zonal_statistics
+from terraburn.core import TerraburnError, remote, zonal_statistics
 
 from helpers import raster
 from servers import serving
@@ -17,7 +17,7 @@ CELLS = np.random.default_rng(0).random((200, 200)).astype("f4")
 
 @pytest.fixture
 def server(monkeypatch):
-    monkeypatch.setitem(paths_and_urls.RETRIES, "GDAL_HTTP_RETRY_DELAY", "0.001")
+    monkeypatch.setitem(remote.RETRIES, "GDAL_HTTP_RETRY_DELAY", "0.001")
     raster("v.tif", CELLS, options=["TILED=YES", "BLOCKXSIZE=128", "BLOCKYSIZE=128"])
     raster("g.tif", CELLS * 0, "u1")
     with serving() as server:

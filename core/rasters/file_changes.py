@@ -15,7 +15,8 @@ from osgeo import gdal
 
 from ..errors import Cancelled, TerraburnError
 from ..gdal_utils import without_exceptions
-from ..paths_and_urls import Address, file_in, file_on_disk, is_remote
+from ..paths_and_urls import Address, file_in, file_on_disk
+from ..remote import is_remote
 from ..scratch import SCRATCH_PREFIX
 from .source import RasterSource
 from .vrt import files_behind, parts_of

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from terraburn.core.kernels.rivers.directions import cheapest_outflows, in_sequence, sums_downstream, trends
+from terraburn.core.kernels.rivers.drainage import cheapest_outflows, in_sequence, sums_downstream, trends
 from terraburn.core.kernels.rivers.network import (
     ReachNodes,
 )

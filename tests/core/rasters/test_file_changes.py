@@ -12,7 +12,7 @@ import pytest
 from osgeo import gdal
 
 from terraburn.core import TerraburnError, burn, burn_features
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 
 from helpers import TILED, box, each_value_once, raster, read, snapshot, vector
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from terraburn.core.kernels.runs import END, ROW, RUN_FIELDS, START, no_runs, whole_rows
-from terraburn.core.kernels.splitting import Splitter
+from terraburn.core.kernels.split_runs import Splitter
 
 
 @pytest.mark.parametrize("change", [0.02, 0.7])

@@ -14,7 +14,7 @@ from osgeo import gdal, ogr, osr
 
 from terraburn.core import TerraburnError, burn, burn_features, zonal_statistics
 from terraburn.core.rasters import huge_blocks
-from terraburn.core.rasters.gdal_raster import GdalRaster
+from terraburn.core.rasters.gdal_file import GdalRaster
 
 from helpers import TILED, box, each_value_once, raster, read, snapshot, sweep, vector
 

@@ -6,7 +6,7 @@ import pytest
 import shapely
 
 from terraburn.core import TerraburnError, burn_features
-from terraburn.core.burning import heights
+from terraburn.core.burning import z_values
 
 import oracles
 from geography import LAT_LON, moved
@@ -188,7 +188,7 @@ def test_a_polygon_and_a_line_of_one_feature_count_a_shared_cell_once(tile_size,
 @pytest.mark.parametrize("seed", seeds(5, 24))
 def test_each_cell_takes_the_z_of_the_nearest_place_in_any_tiling(seed, monkeypatch):
     """On oblong cells, the nearest segment may lie many columns away, in another tile."""
-    monkeypatch.setattr(heights, "MOST_CELLS", 9)
+    monkeypatch.setattr(z_values, "MOST_CELLS", 9)
     random = np.random.default_rng(seed)
     shape, cell_height = (12, 30), random.choice([1, 6])
     lines = [
