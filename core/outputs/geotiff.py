@@ -267,6 +267,8 @@ class _BaseBlocks:
             for block in blocks.tolist():
                 row, column = divmod(block, blocks_per_row)
                 cells = band.ReadBlock(column, row, cells)
+                if cells is None:
+                    raise RuntimeError(f"the block at X offset {column}, Y offset {row} is damaged")
 
 
 @dataclass(frozen=True)

@@ -176,7 +176,9 @@ def read_uncached(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarr
         return _read_alone(dataset, band, window)
     stored = np.empty(window.shape, band.dtype)
     for top in range(0, window.height, height):
-        theirs.ReadBlock(window.left // width, (window.top + top) // height, stored[top : top + height].view(np.uint8))
+        column, row = window.left // width, (window.top + top) // height
+        if theirs.ReadBlock(column, row, stored[top : top + height].view(np.uint8)) is None:
+            return _read_alone(dataset, band, window)  # A block may fail without a message, which GDAL then adds.
     return stored.astype(buffer_type(band.dtype), copy=False)
 
 

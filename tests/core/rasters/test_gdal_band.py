@@ -1,5 +1,6 @@
 """Reading a GeoTIFF's blocks in place gives what GDAL's cache gives."""
 
+import struct
 from contextlib import closing
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from osgeo import gdal
 
-from terraburn.core import TerraburnError
+from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.engine.tiling import Tiling
 from terraburn.core.feedback import Feedback
 from terraburn.core.geo.grid import Window
@@ -65,3 +66,14 @@ def test_a_search_skips_just_the_blocks_that_a_sparse_file_leaves_out(seed):
     with closing(GdalRaster(path)) as source:
         found = Tiling.choose(source.grid, 16, [source]).indexes_without(source.is_empty, Feedback())
     assert found == np.flatnonzero(has_data).tolist()
+
+
+def test_a_block_that_fails_without_a_message_is_not_taken_for_zeros():
+    """Without the tags of its tiles' size, GDAL takes the file for one strip, which it then cannot find."""
+    path = Path(raster("dem.tif", np.ones((32, 48)), "i2", options=["TILED=YES", "BLOCKXSIZE=16", "BLOCKYSIZE=16"]))
+    content = path.read_bytes()
+    for tag, other in ((322, 258), (323, 325)):
+        content = content.replace(struct.pack("<HHI", tag, 3, 1), struct.pack("<HHI", other, 3, 1))
+    path.write_bytes(content)
+    with pytest.raises(TerraburnError, match=r"Cannot read .*dem\.tif"):
+        zonal_statistics(path, raster("labels.tif", np.ones((32, 48)), "u1"))
