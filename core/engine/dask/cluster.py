@@ -112,7 +112,8 @@ class ClusterExecutor:
         batches = self._batches(task, partial(fold, merge=merge), items, start.items_done, start.items_per_part)
         for places, future in batches:
             merger.add((future, 1), len(places))
-            on_step(partial(self._fetched_state, merger))
+            if start.items_done < len(items):  # A state of all items would be fetched only to be fetched again.
+                on_step(partial(self._fetched_state, merger))
         whole, _ = merger.result()
         return self._finished(whole).result()
 
