@@ -30,6 +30,10 @@ CHECKS_BOUNDS = os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
 # With numpy's error model, a division by zero gives infinity or NaN, and needs no test before it.
 # The C wrapper is for passing a function as a value, which no kernel does, and it takes time to compile.
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Is added to a kernel's name, after which numba names its cache file. By itself numba would notice neither an edited
+# step in another file, nor a second import name, nor that bounds checks were turned on. Compiled code uses nothing from
+# outside this package, so other edits need no compiling. It is taken now, since the files may change once imported.
+_CACHE_SUFFIX = f"_{checksum('kernels')}{'_checked' if CHECKS_BOUNDS else ''}"
 _dispatchers: dict[Callable[..., Any], Any] = {}  # numba's, by the function of each kernel that has been needed.
 _unregistered: list[Callable[..., Any]] = []  # The inlined functions that numba has not been told of yet.
 _REGISTERING = threading.Lock()
@@ -69,13 +73,13 @@ class _Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         update_wrapper(self, function)
         self._function = function
-        self._name = function.__qualname__
+        function.__qualname__ += _CACHE_SUFFIX
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.dispatcher(*arguments, **keywords)
 
     def __reduce__(self) -> str:
-        return self._name
+        return self._function.__name__
 
     @property
     def _numba_type_(self) -> Any:
@@ -84,7 +88,6 @@ class _Kernel:
     @property
     def dispatcher(self) -> Any:
         if self._function not in _dispatchers:
-            self._function.__qualname__ = self._name + _cache_suffix()
             _dispatchers.setdefault(self._function, _new_dispatcher(self._function))  # Another thread may be first.
         return _dispatchers[self._function]
 
@@ -141,16 +144,6 @@ def _ensure_cache_path(locator: Any) -> None:
     trial.touch()
     with suppress(OSError):  # A virus scanner may have it open.
         trial.unlink()
-
-
-def _cache_suffix() -> str:
-    """What to add to a kernel's name, after which numba names its cache file.
-
-    By itself numba would notice neither an edited step in another file, nor a second import name, nor that bounds
-    checks were turned on. Compiled code uses nothing from outside this package, so other edits need no compiling.
-    """
-    checks = "_checked" if CHECKS_BOUNDS else ""
-    return f"_{checksum('kernels')}{checks}"
 
 
 def _without_arithmetic_warnings(function: Function) -> Function:

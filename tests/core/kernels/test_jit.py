@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from helpers import raster, read, sweep
+from helpers import ROOT, raster, read, sweep
 
 LOGGING = "import logging, sys; logging.basicConfig(level=logging.INFO, stream=sys.stdout)"
 # Each gives 1. A whole job has more to compile, and else shows nothing that one kernel on a runner does not.
@@ -139,3 +140,19 @@ def test_a_plugin_folder_that_forbids_writing_gives_way_to_the_users_cache(envir
 def test_a_chosen_cache_folder_that_forbids_writing_gives_way_too(environment):
     environment["NUMBA_CACHE_DIR"] = os.path.abspath("read-only")
     assert "read-only" not in output_of(DENYING_ONE_FOLDER.format(denied="read-only"), environment)
+
+
+NAME_IN_THE_CACHE = """
+from terraburn.core.kernels import runs
+with open(runs.__file__, "a") as source:
+    source.write({edit!r})
+print(runs.blank_out.dispatcher.py_func.__qualname__)
+"""
+
+
+def test_an_edit_after_the_import_does_not_put_the_old_code_in_the_new_cache(environment):
+    shutil.copytree(ROOT / "core", "copy/terraburn/core", ignore=shutil.ignore_patterns("__pycache__"))
+    Path("copy/terraburn/__init__.py").touch()
+    environment["PYTHONPATH"] = os.path.abspath("copy")
+    before, during, after = (output_of(NAME_IN_THE_CACHE.format(edit=edit), environment) for edit in ("", "#\n", ""))
+    assert before == during != after
