@@ -61,15 +61,21 @@ def values_of(given, band=1):
 
 @pytest.fixture(params=WAYS_TO_GIVE)
 def given(request):
+    """Closes what it opens: while a netCDF file is open, GDAL gives its contents to whoever opens the same name."""
+    datasets = []
+
     def given(path):
         if request.param == "path":
             return path
         if request.param == "GDAL":
             with gdal.quiet_errors(), gdal.ExceptionMgr():
-                return gdal.Open(path)
+                datasets.append(gdal.Open(path))
+            return datasets[-1]
         return xr.load_dataset(path, decode_coords="all", mask_and_scale=request.param == "xarray").v
 
-    return given
+    yield given
+    for dataset in datasets:
+        dataset.Close()
 
 
 @pytest.mark.parametrize("seed", seeds(8, 60))
