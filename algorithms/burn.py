@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from .. import core
 from ..core.burning.plan import plan_mask_burn
-from .dem import DemJob
+from .dem import BurnJob
 from .parameters import tr
 
 
-class Burn(DemJob):
+class Burn(BurnJob):
     function = core.burn
     plan = plan_mask_burn
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from .. import core
 from ..core.burning.plan import plan_feature_burn
-from .dem import DemJob
+from .dem import BurnJob
 from .parameters import tr
 
 
-class BurnFeatures(DemJob):
+class BurnFeatures(BurnJob):
     function = core.burn_features
     plan = plan_feature_burn
 

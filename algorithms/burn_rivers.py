@@ -7,16 +7,16 @@ from typing import ClassVar
 
 from .. import core
 from ..core.rivers.plan import plan_river_burn
-from .dem import DemJob
+from .dem import BurnJob
 from .parameters import tr
 from .styles import Styler, graduated_by_cut
 
 
-class BurnRivers(DemJob):
+class BurnRivers(BurnJob):
     function = core.burn_rivers
     plan = plan_river_burn
     number_outputs: ClassVar[Mapping[str, str]] = {
-        **DemJob.number_outputs,
+        **BurnJob.number_outputs,
         "REVERSED_LINES": "Lines reversed",
         "BLOCKED_PLACES": "Places where a river is blocked",
     }
@@ -46,5 +46,5 @@ class BurnRivers(DemJob):
             "<p>Point at a parameter to see its help.</p>"
         )
 
-    def region_style(self, regions: core.Table) -> Styler:
-        return graduated_by_cut(regions["max_cut"], with_arrows=True)
+    def table_style(self, name: str, table: core.Table) -> Styler | None:
+        return graduated_by_cut(table["max_cut"], with_arrows=True) if name == "REGIONS" else None

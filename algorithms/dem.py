@@ -16,6 +16,7 @@ from qgis.core import (
 
 from ..core import BurnSummary, Table
 from ..core import parameters as declare
+from ..core.dem.edit import DemSummary
 from ..core.feedback import Feedback
 from ..core.outputs.format import PathWithDriver
 from .job import Job
@@ -28,16 +29,19 @@ from .styles import Styler, diverging, graduated_by_cut
 class DemJob(Job):
     number_outputs: ClassVar[Mapping[str, str]] = {  # The summary has each under its name in lower case.
         "BURNED_CELLS": "Cells written",
-        "REGION_COUNT": "Regions",
-        "SKIPPED_REGIONS": "Regions skipped",
         "CUT_M3": "Volume cut, in cubic metres",
         "FILL_M3": "Volume filled, in cubic metres",
         "DEEPEST_CUT": "Deepest cut, in the DEM's units",
         "HIGHEST_FILL": "Highest fill, in the DEM's units",
     }
 
-    def region_style(self, regions: Table) -> Styler:
-        return graduated_by_cut(regions["max_cut"])
+    def table_style(self, name: str, table: Table) -> Styler | None:
+        """That of one of the job's tables, by the name of its output."""
+        raise NotImplementedError
+
+    def in_words(self, result: Any) -> str:
+        """For the log."""
+        raise NotImplementedError
 
     def raster_layer(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> QgsRasterLayer:
         layer = self.parameterAsRasterLayer(parameters, name, context)
@@ -48,7 +52,7 @@ class DemJob(Job):
     def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         dem = self.raster_layer(parameters, "INPUT", context)
         self._style = style_of_dem(dem, self.parameterAsInt(parameters, "BAND", context), context)
-        self._dem_name = shown_name(dem)
+        self.dem_name = shown_name(dem)
         keywords: Keywords = {}
         for name in self.names_of(declare.Raster):
             is_wanted = self.declared[name.lower()].is_required or is_given(parameters.get(name))
@@ -79,15 +83,9 @@ class DemJob(Job):
         return PathWithDriver(path, driver) if is_picked else path
 
     def layer_names(self, result: object) -> dict[str, str]:
-        regions = self.features[0].name if self.features else self._dem_name
-        return {
-            "OUTPUT": f"{self._dem_name}_burned",
-            "CHANGE": f"{self._dem_name}_change",
-            "REGIONS": f"{regions}_report",
-            "PROFILE": f"{regions}_profile",
-        }
+        return {name: f"{self.dem_name}_{name.lower()}" for name in self.names_of(declare.Output)}
 
-    def results(self, result: BurnSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
+    def results(self, result: DemSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
         results: dict[str, Any] = {name: os.path.expanduser(path) for name, path in self._rasters.items() if path}
         for name in (*self.number_outputs, *self.names_of(declare.HtmlOutput)):
             if (value := getattr(result, name.lower())) is not None:
@@ -95,24 +93,44 @@ class DemJob(Job):
         for name, sink in self._tables.items():
             if (table := getattr(result, name.lower())) is not None:
                 results[name] = sink.deliver(table, context, feedback)
+                style_on_load(context, results[name], self.table_style(name, table))
 
         style_on_load(context, self._rasters["OUTPUT"], self._style)
         pass_on_style(results["OUTPUT"], self._style)
         if "CHANGE" in results:
             style_on_load(context, self._rasters["CHANGE"], diverging(max(result.deepest_cut, result.highest_fill)))
-        if result.regions is not None:
-            style_on_load(context, results["REGIONS"], self.region_style(result.regions))
 
-        feedback.note(_in_words(result))
+        feedback.note(self.in_words(result))
         if result.cut_m3 is not None:
             feedback.note(tr("Cut {:,.1f} m³ and filled {:,.1f} m³.").format(result.cut_m3, result.fill_m3))
         return results
 
 
-def _in_words(result: BurnSummary) -> str:
-    cells = tr("Burned {:,} cell(s).").format(result.burned_cells)
-    if result.region_count is None:
-        return cells
-    regions = tr("Regions: {:,}, of which {:,} were skipped").format(result.region_count, result.skipped_regions)
-    ending = tr(", for the reasons given above.") if result.skipped_regions else "."
-    return f"{cells} {regions}{ending}"
+class BurnJob(DemJob):
+    """One that burns regions."""
+
+    number_outputs: ClassVar[Mapping[str, str]] = {
+        **DemJob.number_outputs,
+        "REGION_COUNT": "Regions",
+        "SKIPPED_REGIONS": "Regions skipped",
+    }
+
+    def table_style(self, name: str, table: Table) -> Styler | None:
+        return graduated_by_cut(table["max_cut"]) if name == "REGIONS" else None
+
+    def layer_names(self, result: object) -> dict[str, str]:
+        regions = self.features[0].name if self.features else self.dem_name
+        return {
+            "OUTPUT": f"{self.dem_name}_burned",
+            "CHANGE": f"{self.dem_name}_change",
+            "REGIONS": f"{regions}_report",
+            "PROFILE": f"{regions}_profile",
+        }
+
+    def in_words(self, result: BurnSummary) -> str:
+        cells = tr("Burned {:,} cell(s).").format(result.burned_cells)
+        if result.region_count is None:
+            return cells
+        regions = tr("Regions: {:,}, of which {:,} were skipped").format(result.region_count, result.skipped_regions)
+        ending = tr(", for the reasons given above.") if result.skipped_regions else "."
+        return f"{cells} {regions}{ending}"

@@ -9,6 +9,8 @@ except ImportError as error:
 
 from .burning.api import burn, burn_features
 from .dem.edit import BurnSummary
+from .depressions.api import remove_depressions
+from .depressions.report import DepressionSummary
 from .errors import Cancelled, TerraburnError
 from .rivers.api import burn_rivers
 from .rivers.report import RiverSummary
@@ -18,11 +20,13 @@ from .zonal.api import zonal_statistics
 __all__ = [
     "BurnSummary",
     "Cancelled",
+    "DepressionSummary",
     "RiverSummary",
     "Table",
     "TerraburnError",
     "burn",
     "burn_features",
     "burn_rivers",
+    "remove_depressions",
     "zonal_statistics",
 ]

@@ -1,6 +1,6 @@
 """Spilling what does not fit in memory, or must outlast a run, to disk.
 
-- A `SpillFile` holds values for this process, as records.
+- A `SpillFile` holds values for this process, as records. `SpilledLists` keeps a list of them for each tile.
 - A `SpillFolder` holds bytes for another process or a later run.
 - `SpilledArrays` are large arrays, which may be read a part at a time, and are removed one by one.
 
@@ -102,6 +102,40 @@ class SpillFile:
             self._file.close()
 
 
+class SpilledLists:
+    """Lists of values by number, such as that of a tile, in a `SpillFile`. Belongs to one thread.
+
+    A record tells where its list's previous one is, so memory holds one offset per list.
+    """
+
+    def __init__(self, folder: Path, output_name: str, most_bytes_in_memory: int) -> None:
+        """`folder` is the scratch folder of that output."""
+        self._output_name = output_name
+        self._file = SpillFile(folder, most_bytes_in_memory)
+        self._last_offsets: dict[int, int] = {}
+
+    @property
+    def numbers(self) -> list[int]:
+        """Those of the lists that are not empty, in order."""
+        return sorted(self._last_offsets)
+
+    def append(self, number: int, value: object) -> None:
+        with writing(self._output_name):
+            self._last_offsets[number] = self._file.append((self._last_offsets.get(number), value))
+
+    def __getitem__(self, number: int) -> list[Any]:
+        values = []
+        offset = self._last_offsets.get(number)
+        with writing(self._output_name):
+            while offset is not None:
+                offset, value = self._file.read(offset)
+                values.append(value)
+        return values[::-1]
+
+    def close(self) -> None:
+        self._file.close()
+
+
 @storable
 class Spilled(NamedTuple):
     """Either the bytes themselves, or the name and the checksum of the file that holds them."""
@@ -116,9 +150,9 @@ class SpillFolder(NamedTuple):
 
     folder: Path | None = None
 
-    def put(self, data: bytes) -> Spilled:
+    def put(self, data: bytes | memoryview) -> Spilled:
         if self.folder is None:
-            return Spilled(data)
+            return Spilled(bytes(data))
         name = uuid.uuid4().hex  # So that a task may die or run twice.
         (self.folder / name).write_bytes(data)
         return Spilled(name=name, checksum=zlib.adler32(data))
@@ -131,6 +165,12 @@ class SpillFolder(NamedTuple):
         if zlib.adler32(data) != spilled.checksum:
             raise OSError(f"a tile that was saved in '{self.folder}' is damaged")
         return data
+
+    def mapped(self, spilled: Spilled, dtype: np.dtype) -> np.ndarray:
+        """The bytes as a flat array, unchecked. Only the parts that are used are read."""
+        if self.folder and spilled.name:
+            return np.memmap(self.folder / spilled.name, dtype, "r")
+        return np.frombuffer(spilled.data, dtype)
 
 
 class SpilledArray(NamedTuple):

@@ -14,7 +14,7 @@ import pytest
 import shapely
 import xarray as xr
 
-from terraburn.core import Cancelled, burn, burn_features, burn_rivers, zonal_statistics
+from terraburn.core import Cancelled, burn, burn_features, burn_rivers, remove_depressions, zonal_statistics
 from terraburn.core.statistics import STATISTICS
 
 import oracles
@@ -69,6 +69,17 @@ def rivers(**more):
     return of_burn(burn_rivers("dem.tif", "rivers.gpkg", "out.tif", **options | more), "out.tif")
 
 
+def depressions(dem="masked.tif", **more):
+    options = {"sinks": "rivers.gpkg", "breaches": True, "depressions": True, "tile_size": 16}
+    summary = remove_depressions(dem, "out.tif", **options | more)
+    tables = of_table(summary.breaches) + of_table(summary.depressions)
+    return [summary.burned_cells, summary.cut_m3, summary.fill_m3, *tables, read("out.tif").tobytes()]
+
+
+def depressions_on_dask(**more):
+    return depressions(as_array("dem.tif").chunk(24), **more)
+
+
 def zonal(values="dem.tif", **more):
     options = {"zones": "zones.gpkg", "statistics": list(STATISTICS), "cell_rule": "fraction", "tile_size": 12}
     return of_table(zonal_statistics(values, "mask.tif", **options | more))
@@ -99,6 +110,8 @@ JOBS = {
     "polygons": polygons,
     "culverts": culverts,
     "rivers": rivers,
+    "depressions": depressions,
+    "depressions on Dask": depressions_on_dask,
     "zonal": zonal,
     "zonal on Dask": zonal_on_dask,
 }

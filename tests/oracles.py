@@ -1,5 +1,8 @@
 """Independent, in-memory versions of the jobs, and random input for them. NaN is missing."""
 
+import heapq
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import shapely
@@ -156,3 +159,50 @@ def random_polygon(random, shape):
     first = blob()
     polygon = [first, first | blob(), first - first.centroid.buffer(np.sqrt(first.area) / 5, 2)][random.integers(3)]
     return first if polygon.is_empty else polygon
+
+
+def at_edge(shape):
+    return np.pad(np.zeros(np.maximum(np.subtract(shape, 2), 0), bool), 1, constant_values=True)[: shape[0], : shape[1]]
+
+
+def filled(dem, is_sink=False, holes="cross"):
+    """A plain priority-flood. Holes come out as their water, and other missing cells stay NaN."""
+    eight = neighbourhood(8)
+    voids, count = ndimage.label(np.isnan(dem), eight)
+    is_outlet = at_edge(dem.shape) | is_sink
+    heights = dem.astype(float)
+    for void in (voids == number for number in range(1, count + 1)):
+        shore = ndimage.binary_dilation(void, eight) & ~void
+        if holes == "drain" or is_outlet[void].any():
+            is_outlet |= shore
+        else:
+            heights[void] = dem[shore].min()
+    is_done = is_outlet | np.isnan(heights)
+    front = [(heights[row, column], row, column) for row, column in np.argwhere(is_outlet & ~np.isnan(heights))]
+    heapq.heapify(front)
+    while front:
+        level, row, column = heapq.heappop(front)
+        for cell in product(range(max(row - 1, 0), row + 2), range(max(column - 1, 0), column + 2)):
+            if cell[0] < dem.shape[0] and cell[1] < dem.shape[1] and not is_done[cell]:
+                is_done[cell] = True
+                heights[cell] = max(heights[cell], level)
+                heapq.heappush(front, (heights[cell], *cell))
+    return heights
+
+
+TERRAINS = ("rough", "flat", "integer", "holed")
+
+
+def random_terrain(random, shape, kind):
+    """As float32, or as int16 without missing cells."""
+    hills = 40 * ndimage.gaussian_filter(random.normal(size=shape), random.uniform(0.7, 3))
+    if kind == "flat":
+        return np.round(hills / 4).astype("f4")
+    if kind == "integer":
+        return np.round(hills + random.normal(0, 0.7, shape)).astype("i2")
+    dem = (hills + random.normal(0, 1, shape)).astype("f4")
+    if kind == "holed":
+        dem = dem.round(random.integers(2))
+        dem[ndimage.gaussian_filter(random.normal(size=shape), 1.3) > 0.25] = np.nan
+        dem[random.random(shape) < 0.03] = np.nan
+    return dem

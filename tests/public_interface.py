@@ -7,7 +7,7 @@ from qgis.core import Qgis, QgsApplication
 
 from terraburn import core
 
-FUNCTIONS = ("burn", "burn_features", "burn_rivers", "zonal_statistics")
+FUNCTIONS = ("burn", "burn_features", "burn_rivers", "remove_depressions", "zonal_statistics")
 
 
 def describe():
@@ -19,6 +19,7 @@ def describe():
             "core": sorted(core.__all__),
             "Table": [name for name in dir(core.Table) if not name.startswith("_")],
             "BurnSummary": [field.name for field in dataclasses.fields(core.BurnSummary)],
+            "DepressionSummary": [field.name for field in dataclasses.fields(core.DepressionSummary)],
             "RiverSummary": [field.name for field in dataclasses.fields(core.RiverSummary)],
         },
     }

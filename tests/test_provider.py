@@ -13,14 +13,15 @@ from helpers import ROOT
 
 ENGINE = "KEEP_FILL_VALUES MEASURE TILE_SIZE THREADS SCHEDULER CHECKPOINT OUTPUT"
 RULE = "METHOD STATISTIC PERCENTILE SAMPLE OFFSET APPLY"
-DEM = f"INPUT BAND FILL_VOIDS NODATA DATA_TYPE CREATION_OPTIONS Z_UNIT CHANGE REGIONS {ENGINE}"
-BURN = f"{RULE} {DEM}"
+DEM = f"INPUT BAND FILL_VOIDS NODATA DATA_TYPE CREATION_OPTIONS Z_UNIT CHANGE {ENGINE}"
+BURN = f"{RULE} REGIONS {DEM}"
 # Saved models and scripts depend on these names.
 PARAMETERS = {
     "burn": f"MASK MASK_BAND MASK_VALUES BURN_VALUES CONNECTIVITY ALIGN {BURN}",
     "burnfeatures": f"FEATURES BURN_VALUE CELL_RULE WIDTH REGION_FIELDS END_RADIUS BANK_WIDTH SIDE_SLOPE TAPER {BURN}",
     "burnrivers": "RIVERS DIRECTION METHOD DEPTH MIN_SLOPE MAX_CUT WIDTH BANK_WIDTH SIDE_SLOPE WATER PROFILE CHART "
-    + DEM,
+    + f"REGIONS {DEM}",
+    "removedepressions": f"METHOD MAX_LENGTH MAX_CUT SINKS HOLES MIN_DEPTH BREACHES DEPRESSIONS {DEM}",
     "zonalstatistics": "VALUES GROUPERS ZONES ZONE_FIELDS CELL_RULE STATISTICS PERCENTILES GROUP_VALUES BINS NODATA "
     "KEEP_MISSING REFERENCE ALIGN WIDTH WEIGHTS AREA_WEIGHT RESAMPLING BANDS BAND_LAYOUT SHARES PIVOT KEEP_GEOMETRY "
     + ENGINE,
@@ -44,7 +45,9 @@ def test_every_parameter_has_help_a_keyword_and_a_line_in_the_manual(name, proce
     assert not algorithm(name).icon().pixmap(24).isNull()
 
 
-@pytest.mark.parametrize("word", ["lake", "flatten", "stream", "river", "breach", "crosstab", "tabulate area"])
+@pytest.mark.parametrize(
+    "word", ["lake", "flatten", "stream", "river", "breach", "fill sinks", "crosstab", "tabulate area"]
+)
 def test_searches_find_us(word, processing):
     assert any(word in algorithm(name).tags() for name in PARAMETERS)
 
@@ -56,7 +59,7 @@ def test_loading_the_plugin_imports_no_numba(child_environment):
         "print(len(plugin.provider.algorithms()), 'numba' in sys.modules); plugin.unload()"
     )
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["5", "False"]
+    assert result.stdout.split() == ["6", "False"]
 
 
 # Each package of `core` may import those on earlier lines, and the modules that lie directly in `core`.
@@ -69,7 +72,7 @@ LAYERS = [
     ["features"],
     ["engine"],
     ["dem"],
-    ["burning", "rivers", "zonal"],
+    ["burning", "depressions", "rivers", "zonal"],
     ["setup"],
 ]
 

@@ -11,7 +11,6 @@ import numpy as np
 from ..engine.seams import NOT_SHARED
 from ..engine.tiling import Tile
 from ..feedback import Feedback
-from ..gdal_utils import writing
 from ..geo.grid import Window
 from ..geo.measures import Lengths
 from ..kernels.geometry import coverage, lines, polygons
@@ -19,7 +18,7 @@ from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes, concatenated
 from ..kernels.paint import rim_metres
 from ..kernels.runs import cut_to, moved, no_runs, relabelled, union, without
 from ..outputs.staging import Stage
-from ..spill import SpillFile
+from ..spill import SpilledLists
 from .banks import TileSlopes
 from .lines import Buffers, TileSegments, Topology, by_region
 from .regions import TileRegions
@@ -146,14 +145,11 @@ def _renumbered(numbers: np.ndarray) -> np.ndarray:
 class TileStore:
     """The placed features of all tiles, spilled to disk. Belongs to the run's own thread.
 
-    Each batch adds a piece to every tile that it reaches. A piece tells where the tile's previous one is, so memory
-    holds one offset per tile, however the layer is ordered. All batches must be added before a tile is asked for.
+    Each batch adds a piece to every tile that it reaches. All batches must be added before a tile is asked for.
     """
 
     def __init__(self, stage: Stage) -> None:
-        self._output_name = stage.name
-        self._file = SpillFile(stage.scratch, MOST_BYTES_IN_MEMORY)
-        self._last_pieces: dict[int, int] = {}  # By the index of the tile.
+        self._pieces = SpilledLists(stage.scratch, stage.name, MOST_BYTES_IN_MEMORY)
         self._with_shared: set[int] = set()
         self._attribute_type = np.dtype([])
         # Each batch numbers its owners and parts from 0. These are the first numbers that no batch has taken.
@@ -162,7 +158,7 @@ class TileStore:
     @property
     def indexes(self) -> list[int]:
         """Those of the tiles that have features, in order."""
-        return sorted(self._last_pieces)
+        return self._pieces.numbers
 
     @property
     def shared_indexes(self) -> list[int]:
@@ -188,20 +184,15 @@ class TileStore:
             attributes = of_owners.take(old_paths[:, OWNER])
             if (attributes["shared"] != NOT_SHARED).any():
                 self._with_shared.add(tile.index)
-            piece = self._last_pieces.get(tile.index), points, paths, attributes.tobytes()
-            with writing(self._output_name):
-                self._last_pieces[tile.index] = self._file.append(piece)
+            self._pieces.append(tile.index, (points, paths, attributes.tobytes()))
 
     def tile_at(self, index: int, only_shared: bool) -> Tile[TileFeatures]:
         """With its features in the order of the layer."""
         shapes, attributes = [], []
-        offset: int | None = self._last_pieces[index]
-        with writing(self._output_name):
-            while offset is not None:
-                offset, points, paths, attribute_bytes = self._file.read(offset)
-                shapes.append(Shapes(points, paths))
-                attributes.append(np.frombuffer(attribute_bytes, self._attribute_type))
-        features = TileFeatures(concatenated(shapes[::-1]), np.concatenate(attributes[::-1]))
+        for points, paths, attribute_bytes in self._pieces[index]:
+            shapes.append(Shapes(points, paths))
+            attributes.append(np.frombuffer(attribute_bytes, self._attribute_type))
+        features = TileFeatures(concatenated(shapes), np.concatenate(attributes))
         owners = features.shapes.paths[:, OWNER]
         if (owners[:-1] > owners[1:]).any():
             features = features.select(np.argsort(owners, kind="stable"))
@@ -210,7 +201,7 @@ class TileStore:
         return Tile(index, features)
 
     def close(self) -> None:
-        self._file.close()
+        self._pieces.close()
 
 
 def _attributes(buffers: Buffers, of_regions: Mapping[str, np.ndarray]) -> np.ndarray:

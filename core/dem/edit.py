@@ -7,7 +7,7 @@ A job brings only its own passes, and a task that paints one tile:
         task = ItsTask(edit.tile_painter(relative=False, apply="always", fill_voids=False))
         for painted in edit.paint(task, indexes, payload_at, share=0.9):
             ...
-        write_table(edit.stage_of(destination), contents, feedback)
+        edit.write(plan.its_table, contents)
         return edit.summary(region_count, skipped_regions, report)
 
     return edit_dem(burn, plan, scheduler, feedback)
@@ -32,28 +32,26 @@ from ..rasters.file_changes import refusing_changes
 from ..rasters.nodata import spelled, warn_of_fill_values
 from ..tables.columns import Contents
 from ..tables.table import Table
+from ..tables.write import write_table
 from .cut_and_fill import Extreme, Totals, Volume
 from .paint import NeedsFloats, NodataIsTaken, OutputBand, PaintedTile, TilePainter
-from .plan import DemPlan
+from .plan import DemPlan, WantedTable
 from .z_unit import likely_metres_per_height, metres_per_height, why_unknown
 
 Payload = TypeVar("Payload")
 Painted = TypeVar("Painted", bound=PaintedTile)
 Plan = TypeVar("Plan", bound=DemPlan)
-Summary = TypeVar("Summary", bound="BurnSummary")
+Summary = TypeVar("Summary", bound="DemSummary")
 
 _LEAST_STEP_METRES = 0.1  # A side slope that misses the ground by less is lost in the noise of any DEM.
 
 
 @dataclass(frozen=True)
-class BurnSummary:
-    """What a burn reports back."""
+class DemSummary:
+    """What every job that edits a DEM reports back."""
 
     output: str
     burned_cells: int
-    region_count: int | None  # None if a mask was not labelled: in a constant or relative burn without a report.
-    skipped_regions: int | None
-    regions: Table | None
     warnings: list[str]
     # The totals of the whole run, with each cell once. None without a CRS, or a unit of the heights.
     cut_m3: float | None
@@ -61,6 +59,15 @@ class BurnSummary:
     # The most that a cell was lowered and raised, in the DEM's units.
     deepest_cut: float
     highest_fill: float
+
+
+@dataclass(frozen=True)
+class BurnSummary(DemSummary):
+    """What a burn reports back."""
+
+    region_count: int | None  # None if a mask was not labelled: in a constant or relative burn without a report.
+    skipped_regions: int | None
+    regions: Table | None
 
 
 def edit_dem(job: Callable[[Plan, DemEdit], Summary], plan: Plan, scheduler: object, feedback: Feedback) -> Summary:
@@ -151,16 +158,28 @@ class DemEdit:
                 "at least the greatest depth or height times SIDE_SLOPE."
             )
 
+    def write(self, wanted: WantedTable, table: Contents) -> None:
+        """To its file, if it has one."""
+        if wanted.destination:
+            write_table(self.stage_of(wanted.destination), table, self._feedback)
+
+    def table(self, contents: Contents | None) -> Table | None:
+        """For a summary."""
+        return Table(contents, self._plan.input_files, self._feedback.warnings) if contents else None
+
     def summary(self, region_count: int | None, skipped_regions: int | None, report: Contents | None) -> BurnSummary:
-        """After painting. Its list of warnings is the feedback's own, and so gets those that are yet to come."""
-        warnings = self._feedback.warnings
+        """That of a burn, after painting."""
+        totals = vars(self.summary_of_totals())
         return BurnSummary(
+            **totals, region_count=region_count, skipped_regions=skipped_regions, regions=self.table(report)
+        )
+
+    def summary_of_totals(self) -> DemSummary:
+        """After painting. Its list of warnings is the feedback's own, and so gets those that are yet to come."""
+        return DemSummary(
             output=self.stage_of(self._plan.output).name,
             burned_cells=self.totals.written_cells,
-            region_count=region_count,
-            skipped_regions=skipped_regions,
-            regions=Table(report, self._plan.input_files, warnings) if report else None,
-            warnings=warnings,
+            warnings=self._feedback.warnings,
             cut_m3=self._cubic_metres(self.totals.cut),
             fill_m3=self._cubic_metres(self.totals.fill),
             deepest_cut=self.totals.deepest_cut.height,

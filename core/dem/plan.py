@@ -45,6 +45,10 @@ class RasterOutput(NamedTuple):
     format: RasterFormat
 
 
+class WantedTable(NamedTuple):
+    destination: TableDestination | None  # None if it is wanted only in the summary.
+
+
 @dataclass(frozen=True)
 class DemPlan:
     """A job's own plan extends this one, and is made like `ItsPlan(**vars(dem_plan), ...)`."""
@@ -92,6 +96,11 @@ def optional_table(parameter: str, given: object, input_files: Iterable[str]) ->
     if isinstance(given, bool) or is_empty(given):
         return None
     return table_destination(parameter, given, input_files, spatial=True)
+
+
+def wanted_table(given: object, destination: TableDestination | None) -> WantedTable | None:
+    """`destination` is what `optional_table` has made of the same argument."""
+    return WantedTable(destination) if destination or given is True else None
 
 
 def plan_dem(

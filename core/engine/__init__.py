@@ -1,1 +1,1 @@
-"""What all jobs share: tiles, running tasks on them, joining their seams, merging groups, and checkpoints."""
+"""What all jobs share: tiles, running tasks on them, joining their seams, halos, merging groups, and checkpoints."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from functools import partial
 from operator import itemgetter
 from pathlib import Path
@@ -17,6 +17,7 @@ from typing import Protocol
 
 from ..feedback import Advance, Feedback
 from ..rasters.source import RasterSource
+from ..scratch import scratch_folder
 from ..spill import SpillFolder
 from .checkpoint import Checkpoint
 from .dask.executor import dask_executor, needs_dask
@@ -60,6 +61,13 @@ class Runner:
     def spill_folder(self, scratch: Path) -> SpillFolder:
         """Where tasks put their bytes. It has no folder if they run in this process, and simply return them."""
         return self.executor.spill_folder(self.checkpoint.tile_folder or scratch)
+
+    @contextmanager
+    def intermediate_folder(self, scratch: Path) -> Iterator[SpillFolder]:
+        """Where tasks put bytes for later tasks to read, always on disk. Only a checkpoint keeps them afterwards."""
+        kept = self.checkpoint.tile_folder
+        with nullcontext(kept) if kept else scratch_folder(scratch) as folder:
+            yield SpillFolder(folder)
 
     def _results(self, task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[tuple[int, Result]]:
         return self.checkpoint.results(len(items), partial(self.executor.results, task, items))

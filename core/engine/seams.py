@@ -1,4 +1,4 @@
-"""Joining the fragments of regions across the seams between tiles.
+"""Joining what tiles have found across the seams between them: the fragments of regions, or cell by cell in `Seams`.
 
 A *fragment* is a region of one tile that touches the tile's edge. A *side* lists which fragment lies where along one
 edge, in the form that `kernels.labels` describes. Only the sides leave a tile, so no raster of labels is stored, and
@@ -183,3 +183,72 @@ def _steps_to_shore(edge: int, side: np.ndarray, window: Window) -> Iterator[tup
     yield down, 0
     if side[-1, TO] == window.width:
         yield down, 1
+
+
+def along_edge(cells: np.ndarray) -> np.ndarray:
+    """The entries of a tile's array along its north, south, west and east side, one after the other."""
+    return np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
+
+
+@storable
+class EdgeCells(NamedTuple):
+    """What a tile shows of its cells `along_edge`. Each belongs to a *node*, such as a basin or a flat."""
+
+    nodes: np.ndarray  # The tile's own count from 1. The node 0 is common to all tiles.
+    heights: np.ndarray
+    node_count: int  # Of its own.
+
+
+class SeamCells(NamedTuple):
+    """Cells beside a seam. In *contacts*, each row holds two that touch across it, at a side or a corner."""
+
+    nodes: np.ndarray  # As they are numbered among all tiles.
+    heights: np.ndarray
+
+
+class Seams:
+    """Is given every tile in order, and numbers their nodes in that order. It keeps one row and one column of cells."""
+
+    def __init__(self, tiling: Tiling) -> None:
+        self._tiling = tiling
+        self.firsts = [1]  # The number of each tile's first node, and then the count of all nodes so far.
+        width = tiling.extent.width
+        self._above, self._below = (SeamCells(np.zeros(width, np.int64), np.zeros(width)) for _ in range(2))
+        self._before = self._above
+
+    def numbers(self, index: int, nodes: np.ndarray) -> np.ndarray:
+        """Those that some of a tile's nodes have among all."""
+        return np.where(nodes > 0, nodes + np.int64(self.firsts[index] - 1), 0)
+
+    def own(self, index: int) -> slice:
+        """The numbers of a tile's own nodes."""
+        return slice(*self.firsts[index : index + 2])
+
+    def add(self, edge: EdgeCells) -> SeamCells:
+        """Returns the contacts of the next tile with the earlier ones."""
+        index = len(self.firsts) - 1
+        self.firsts.append(self.firsts[-1] + edge.node_count)
+        window = self._tiling.window(index)
+        ends = np.cumsum([window.width, window.width, window.height])
+        sides = zip(np.split(self.numbers(index, edge.nodes), ends), np.split(edge.heights, ends))
+        north, south, west, east = (SeamCells(*side) for side in sides)
+        if not window.left:
+            self._above, self._below = self._below, self._above
+        found = [SeamCells(np.empty((0, 2), np.int64), np.empty((0, 2)))]
+        if window.top:
+            found += _contacts(north, self._above, window.left)
+        if window.left:
+            found += _contacts(west, self._before, 0)
+        self._before = east
+        for line, side in zip(self._below, south):
+            line[window.left : window.right] = side
+        return SeamCells(*map(np.concatenate, zip(*found)))
+
+
+def _contacts(side: SeamCells, facing: SeamCells, start: int) -> Iterator[SeamCells]:
+    """Between two lines of cells. The first cell of `side` lies opposite the cell `start` of the other."""
+    for shift in (start - 1, start, start + 1):
+        first = max(-shift, 0)
+        stop = min(len(side.nodes), len(facing.nodes) - shift)
+        ours, theirs = slice(first, stop), slice(first + shift, stop + shift)
+        yield SeamCells(*(np.column_stack([own[ours], other[theirs]]) for own, other in zip(side, facing)))

@@ -100,6 +100,20 @@ class Tiling:
         row, column = divmod(index, self.columns)
         return self._cells(Window(row, column, 1, 1))
 
+    def indexes_under(self, window: Window) -> list[int]:
+        """Those of the tiles that have cells of a window, in order."""
+        inside = window.overlap(self.extent)
+        tiles = inside.snapped(self.shape).blocks(self.shape) if inside else []
+        return [tile.top // self.height * self.columns + tile.left // self.width for tile in tiles]
+
+    def by_tile(self, cells: np.ndarray) -> dict[int, np.ndarray]:
+        """For each tile that has any of some cells, their places among them. A cell is `row * width + column`."""
+        rows, columns = np.divmod(cells, self.extent.width)
+        tiles = rows // self.height * self.columns + columns // self.width
+        order = np.argsort(tiles, kind="stable")
+        firsts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
+        return dict(zip(tiles[order[firsts]].tolist(), np.split(order, firsts[1:])))
+
     def search(
         self, start: Payload, narrow: Callable[[Window, Payload], Payload | None], feedback: Feedback
     ) -> list[Tile[Payload]]:

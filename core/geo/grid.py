@@ -103,6 +103,11 @@ class Window(NamedTuple):
     def holds(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return (rows >= self.top) & (rows < self.bottom) & (columns >= self.left) & (columns < self.right)
 
+    def place_of(self, cells: np.ndarray, grid_width: int) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and the columns from this window's corner, of cells that are given as `row * width + column`."""
+        rows, columns = np.divmod(cells, grid_width)
+        return rows - self.top, columns - self.left
+
     def halves(self, side_by_side: bool) -> tuple[Window, Window]:
         """The left and the right half, or else the upper and the lower."""
         if side_by_side:

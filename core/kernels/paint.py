@@ -276,12 +276,17 @@ class OverlappingLevels:
 
     def as_runs(self) -> tuple[np.ndarray, np.ndarray]:
         """Runs that do not overlap, and the levels that their ids index."""
-        most_runs = np.count_nonzero(self._has_level)
-        runs = np.empty((most_runs, RUN_FIELDS), np.int32)
-        levels = np.empty(most_runs)
-        rows = np.flatnonzero(self._has_level.any(axis=1))
-        count = _as_runs(rows, self._has_level, self._levels, runs, levels)
-        return runs[:count], levels[:count]
+        return level_runs(self._has_level, self._levels)
+
+
+def level_runs(has_level: np.ndarray, cell_levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A run for each stretch of one level among some cells of a tile, and the levels that their ids index."""
+    most_runs = np.count_nonzero(has_level)
+    runs = np.empty((most_runs, RUN_FIELDS), np.int32)
+    levels = np.empty(most_runs)
+    rows = np.flatnonzero(has_level.any(axis=1))
+    count = _as_runs(rows, has_level, cell_levels, runs, levels)
+    return runs[:count], levels[:count]
 
 
 @kernel

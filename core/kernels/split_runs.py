@@ -13,7 +13,7 @@ import numpy as np
 
 from .arithmetic import unsigned, wide
 from .jit import IS_COMPILED, inlined, intrinsic, kernel
-from .runs import ID, ROW, RUN_FIELDS, flat_span, portions, put_run
+from .runs import ID, ROW, RUN_FIELDS, flat_span, portions, put_run, whole_rows
 
 _WORD_BITS = 64
 _WORD_SHIFT = 6  # Shifting right by this divides by _WORD_BITS.
@@ -45,6 +45,12 @@ class Splitter:
         counts = _piece_counts(runs, self._changes, self._width)
         for portion in portions(counts, most_pieces):
             yield _split(runs[portion], self._changes, self._keep, self._width, int(counts[portion].sum()))
+
+
+def runs_where(flags: np.ndarray) -> np.ndarray:
+    """Runs of id 0 for the cells that are True in a bool array, sorted by row and column."""
+    runs, _ = Splitter([], flags).split(whole_rows(flags.shape))
+    return runs
 
 
 @kernel

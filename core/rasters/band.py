@@ -78,14 +78,18 @@ class Band:
             return Cells(stored, missing, masked)
         return Cells(stored, either([missing, is_fill]), masked, np.where(is_fill, self.real(stored), 0))
 
-    def values(self, cells: Cells) -> np.ndarray:
-        """Real units with NaN for missing, as float32 where that loses nothing. May be `cells.stored` itself."""
+    @cached_property
+    def value_type(self) -> np.dtype:
+        """float32 where that loses nothing of the real values, and else float64."""
         is_narrow = not self.is_scaled and np.can_cast(self.dtype, np.float32)
-        float_type = np.float32 if is_narrow else np.float64
-        values = self.real(cells.stored).astype(float_type, copy=False)
+        return np.dtype(np.float32 if is_narrow else np.float64)
+
+    def values(self, cells: Cells) -> np.ndarray:
+        """Real units with NaN for missing, in the `value_type`. May be `cells.stored` itself."""
+        values = self.real(cells.stored).astype(self.value_type, copy=False)
         if cells.missing is None:
             return values
-        return np.where(cells.missing, float_type(np.nan), values)
+        return np.where(cells.missing, self.value_type.type(np.nan), values)
 
     def real(self, stored: np.ndarray) -> np.ndarray:
         if not self.is_scaled:

@@ -5,11 +5,19 @@ from __future__ import annotations
 import math
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, plan_dem, sample_report_on_grid
+from ..dem.plan import (
+    DemPlan,
+    WantedTable,
+    input_files_of,
+    open_dem,
+    optional_table,
+    plan_dem,
+    sample_report_on_grid,
+    wanted_table,
+)
 from ..dem.z_unit import metres_per_height_for
 from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
@@ -20,7 +28,6 @@ from ..feedback import Feedback
 from ..outputs.staging import Destination
 from ..parameters import Options
 from ..parsing import is_empty, number
-from ..tables.destination import TableDestination
 from ..tables.write import check_table
 
 STEEPEST = 1e6  # As MIN_SLOPE.
@@ -35,10 +42,6 @@ REGIONS_COLUMNS = {
     "blocked": _INTEGERS,
 }
 PROFILE_COLUMNS = {"region": _INTEGERS, **dict.fromkeys(("to_outlet_m", "before", "after"), _REALS)}
-
-
-class WantedTable(NamedTuple):
-    destination: TableDestination | None  # None if it is wanted only in the summary.
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,8 @@ def plan_river_burn(options: Options, host: Feedback | None = None) -> RiverPlan
         fall_per_metre=_fall_per_metre(options.min_slope, dem_plan, feedback),
         max_cut=math.inf if options.max_cut is None else float(options.max_cut),
         fill_voids=options.fill_voids,
-        regions=WantedTable(regions) if regions or options.regions is True else None,
-        profile=WantedTable(profile) if profile or options.profile is True else None,
+        regions=wanted_table(options.regions, regions),
+        profile=wanted_table(options.profile, profile),
         chart=chart,
     )
     if regions:

@@ -21,13 +21,12 @@ from ..gdal_utils import writing
 from ..geo.measures import Lengths
 from ..kernels.statistics.summaries import occurring
 from ..tables.columns import Contents
-from ..tables.table import Table
-from ..tables.write import check_table, write_table
+from ..tables.write import check_table
 from .channels import RiverPainter, TileRivers, Water, channels_in, cross_sections
 from .chart import chart_facts, chart_page
 from .levels import LevelledRivers, level_rivers
 from .network import Lines, lines_of
-from .plan import REGIONS_COLUMNS, RiverPlan, WantedTable
+from .plan import REGIONS_COLUMNS, RiverPlan
 from .report import (
     RiverSummary,
     deep_cuts_warning,
@@ -99,7 +98,7 @@ class _Run:
             **vars(edit.summary(len(self._features.geometries), skipped, regions)),
             reversed_lines=reversed_lines,
             blocked_places=blocked_places,
-            profile=Table(profile, plan.input_files, feedback.warnings) if profile else None,
+            profile=edit.table(profile),
             chart=None,
         )
         return replace(summary, chart=self._write_chart(rivers, summary))
@@ -167,16 +166,12 @@ class _Run:
             regions = self._awaited(
                 partial(regions_table, self._features, self._copied_fields, self._lines, rivers, grid)
             )
-            self._write(plan.regions, regions)
+            self._edit.write(plan.regions, regions)
         if plan.profile:
             self._feedback.phase("Sorting the profile", 0.2)
             profile = self._awaited(partial(profile_table, self._lines, rivers, grid))
-            self._write(plan.profile, profile)
+            self._edit.write(plan.profile, profile)
         return regions, profile
-
-    def _write(self, wanted: WantedTable, table: Contents) -> None:
-        if wanted.destination:
-            write_table(self._edit.stage_of(wanted.destination), table, self._feedback)
 
     def _write_chart(self, rivers: LevelledRivers, summary: RiverSummary) -> str | None:
         """Returns its path, if it is wanted."""

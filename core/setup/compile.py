@@ -11,6 +11,7 @@ import numpy as np
 from osgeo import gdal, gdal_array, ogr, osr
 
 from ..burning.api import burn, burn_features
+from ..depressions.api import remove_depressions
 from ..feedback import Feedback, QuietFeedback
 from ..gdal_utils import closed, writing
 from ..rivers.api import burn_rivers
@@ -45,6 +46,7 @@ def _jobs(folder: Path) -> dict[str, Callable[..., object]]:
         "the burn of masks": partial(burn, dem, mask, output),
         "the burn of features": partial(burn_features, dem, lakes, output),
         "the burn of rivers": partial(burn_rivers, dem, rivers, output),
+        "the removal of depressions": partial(remove_depressions, dem, output),
         "zonal statistics by polygons": partial(zonal_statistics, dem, zones=lakes),
         "zonal statistics by rasters": partial(zonal_statistics, dem, mask),
     }

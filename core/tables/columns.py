@@ -184,6 +184,7 @@ class Geometries:
 
     wkbs: Sequence[bytes | None]
     crs: str
+    type_if_empty: int | None = None  # The OGR type of the layer, where no geometry tells it.
 
     @staticmethod
     def points(x: np.ndarray, y: np.ndarray, crs: str) -> Geometries:
@@ -197,7 +198,7 @@ class Geometries:
         return Geometries(wkbs, crs)
 
     def take(self, rows: np.ndarray) -> Geometries:
-        return Geometries([self.wkbs[row] for row in rows.tolist()], self.crs)
+        return replace(self, wkbs=[self.wkbs[row] for row in rows.tolist()])
 
     @cached_property
     def examples(self) -> list[bytes]:
@@ -213,6 +214,8 @@ class Geometries:
 
     def types(self) -> set[int]:
         """The OGR types that occur."""
+        if not self.examples and self.type_if_empty:
+            return {self.type_if_empty}
         with translating_errors("read a geometry"):
             return {ogr.CreateGeometryFromWkb(wkb).GetGeometryType() for wkb in self.examples}
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core import TerraburnError, burn_features, burn_rivers, zonal_statistics
+from terraburn.core import TerraburnError, burn_features, burn_rivers, remove_depressions, zonal_statistics
 
 from geography import LAT_LON, MapGrid, moved
 from helpers import raster, read, sweep
@@ -122,6 +122,24 @@ def test_rivers(place, seed):
     scene.assert_same_in_any_tiling(
         partial(burned, burn_rivers, scene.dem, scene.features(["LineString"]), depth=1, **options)
     )
+
+
+@everywhere
+def test_depressions(place, seed):
+    scene = Scene(place, seed)
+    options = {
+        "sinks": scene.features(["LineString", "MultiPoint", "Polygon"])[:3],
+        "max_length": scene.lengths()[0],
+        "holes": scene.random.choice(["cross", "drain"]),
+        "breaches": True,
+        "depressions": True,
+    }
+
+    def drained(tile_size):
+        remove_depressions(scene.dem, "out.tif", tile_size=tile_size, **options)
+        return read("out.tif")
+
+    scene.assert_same_in_any_tiling(drained)
 
 
 @everywhere

@@ -13,7 +13,16 @@ import psutil
 import pytest
 import xarray as xr
 
-from terraburn.core import Cancelled, TerraburnError, burn, burn_features, burn_rivers, scratch, zonal_statistics
+from terraburn.core import (
+    Cancelled,
+    TerraburnError,
+    burn,
+    burn_features,
+    burn_rivers,
+    remove_depressions,
+    scratch,
+    zonal_statistics,
+)
 from terraburn.core.engine.dask import chunks
 from terraburn.core.geo.reprojection import densify
 from terraburn.core.kernels.geometry.shapes import OPEN, Shapes
@@ -38,9 +47,9 @@ def locks(monkeypatch):
         def unless_open(*paths, dir_fd=None):
             folder = os.getcwd() if dir_fd is None else os.readlink(f"/proc/self/fd/{dir_fd}")
             held = [file.path for file in psutil.Process().open_files()]
-            if any(Path().rglob("*.npy")):  # No other file is ever mapped, and the list is long.
+            if any(Path().rglob("*.npy")) or any(Path().rglob("?" * 32)):  # The list is long, so only if needed.
                 maps = Path("/proc/self/maps").read_text().splitlines()
-                held += [line[line.index("/") :] for line in maps if ".npy" in line]
+                held += [line[line.index("/") :] for line in maps if ".npy" in line or os.getcwd() in line]
             for path in paths:
                 if any(Path(file).is_relative_to(Path(folder, path)) for file in held):
                     raise PermissionError(13, "The file is being used by another process", str(path))
@@ -66,6 +75,7 @@ JOBS = {
         **given,
     ),
     "zonal": lambda **given: zonal_statistics("dem.tif", zones="lakes.gpkg", output="z.gpkg", **given),
+    "depressions": lambda **given: remove_depressions("dem.tif", "o.tif", breaches="b.gpkg", **given),
 }
 
 

@@ -51,6 +51,16 @@ def rivers_of_many_widths() -> Timed:
     return rivers(width=3 + spreads, bank_width=5 + spreads)
 
 
+def depressions(dem: str, **options: Any) -> Timed:
+    options["threads"] = THREADS
+
+    def run() -> int:
+        summary = core.remove_depressions(f"{dem}.tif", "out/dem.tif", **options)
+        return round((summary.cut_m3 or 0) + (summary.fill_m3 or 0))
+
+    return run
+
+
 def buffers(count: int, **options: Any) -> Timed:
     options |= {"zones": f"buffers{count}.gpkg", "threads": THREADS}
     return lambda: len(core.zonal_statistics(groupers="cover.tif", **options))

@@ -23,8 +23,8 @@ LABELS = (np.arange(23), np.arange(1, 6), np.arange(1, 8), np.arange(248), np.ar
 gdal.UseExceptions()
 
 
-def translate() -> Timed:
-    return lambda: gdal.Translate("out/dem.tif", "dem.tif", creationOptions=CODEC).Close() or None
+def translate(dem: str = "dem") -> Timed:
+    return lambda: gdal.Translate("out/dem.tif", f"{dem}.tif", creationOptions=CODEC).Close() or None
 
 
 def translate_lzw() -> Timed:

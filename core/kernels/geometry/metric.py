@@ -46,6 +46,7 @@ class Jacobian(NamedTuple):
 
 
 IDENTITY = Jacobian(1.0, 0.0, 0.0, 1.0)  # Measures in the unit of the coordinates.
+IN_CELLS = SampledMetric(np.eye(2).reshape(1, 1, 2, 2), 0.0, 0.0, 1.0, 0.0)
 
 
 class Closest(NamedTuple):

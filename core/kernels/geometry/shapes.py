@@ -145,12 +145,17 @@ def _packed(points: np.ndarray, paths: np.ndarray) -> Shapes:
 def as_lines(points: np.ndarray) -> Shapes:
     """From an array of lines by vertices by x and y, which may share its memory. Each line is its own owner."""
     count, length, _ = points.shape
-    paths = np.zeros((count, PATH_COLUMNS), np.int64)
-    paths[:, OWNER] = np.arange(count)
-    paths[:, PART] = OPEN
-    paths[:, FIRST] = np.arange(count) * length
-    paths[:, STOP] = paths[:, FIRST] + length
-    return Shapes(points.reshape(-1, 2), paths)
+    return of_lengths(points.reshape(-1, 2), np.full(count, length), np.arange(count), OPEN)
+
+
+def of_lengths(points: np.ndarray, lengths: np.ndarray, owners: np.ndarray, parts: np.ndarray | int) -> Shapes:
+    """From the vertices of some paths, one path after the other, and how many each has."""
+    paths = np.zeros((len(lengths), PATH_COLUMNS), np.int64)
+    paths[:, OWNER] = owners
+    paths[:, PART] = parts
+    paths[:, STOP] = np.cumsum(lengths)
+    paths[:, FIRST] = paths[:, STOP] - lengths
+    return Shapes(points, paths)
 
 
 def combined(first: Shapes, second: Shapes) -> Shapes:

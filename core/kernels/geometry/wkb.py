@@ -1,4 +1,4 @@
-"""Reading well-known binary (WKB), the geometry format of OGC Simple Features, into shapes.
+"""Reading well-known binary (WKB), the geometry format of OGC Simple Features, into shapes, and writing it.
 
 A geometry, and each of its members, starts with a byte for its byte order and a 32-bit type code. What follows depends
 on its kind:
@@ -17,12 +17,16 @@ a geometry must end exactly where its bytes do.
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from ...errors import TerraburnError
+from ...feedback import stop_if_over
 from ..arithmetic import unsigned, wide
 from ..jit import inlined, kernel
 from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, X, Y, Z, copy_vertex
@@ -39,6 +43,8 @@ _POINT, _LINE, _POLYGON, _MULTIPOINT, _MULTILINE, _MULTIPOLYGON, _COLLECTION = r
 _POLYHEDRAL_SURFACE, _TIN, _TRIANGLE = range(15, 18)
 _XY, _XYZ, _XYM, _XYZM = range(4)
 _OLD_Z_FLAG = 2**31
+
+_HEADER = struct.Struct("<BII")  # The byte order, the type code and a count.
 
 _UNREADABLE = -1  # In place of a kind.
 _ANY_KIND = 0
@@ -250,3 +256,21 @@ def _write_vertices(data: np.ndarray, at: int, size: int, header: _Header, point
         return stop
     copy_vertex(points, first, points, stop)
     return stop + 1
+
+
+def to_wkb(shapes: Shapes) -> list[bytes]:
+    """A geometry for each owner that has paths, which must be one line or else rings. Those become a multipolygon."""
+    vertices = np.ascontiguousarray(shapes.points[:, [X, Y]], "<f8")
+
+    def counted(path: list[int]) -> bytes:
+        return struct.pack("<I", path[STOP] - path[FIRST]) + vertices[path[FIRST] : path[STOP]].tobytes()
+
+    def geometry(paths: list[list[int]]) -> bytes:
+        stop_if_over()
+        if paths[0][PART] == OPEN:
+            return struct.pack("<BI", _LITTLE_ENDIAN, _LINE) + counted(paths[0])
+        parts = [list(map(counted, rings)) for _, rings in groupby(paths, itemgetter(PART))]
+        polygons = [_HEADER.pack(_LITTLE_ENDIAN, _POLYGON, len(rings)) + b"".join(rings) for rings in parts]
+        return _HEADER.pack(_LITTLE_ENDIAN, _MULTIPOLYGON, len(polygons)) + b"".join(polygons)
+
+    return [geometry(list(paths)) for _, paths in groupby(map(np.ndarray.tolist, shapes.paths), itemgetter(OWNER))]

@@ -211,12 +211,12 @@ def add_sorted(terms: np.ndarray, order: np.ndarray, starts: np.ndarray) -> np.n
 def lowest_by(ids: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
     """The lowest of the terms with each of `count` ids, leaving out NaN; NaN where there is none."""
     lowest = np.full(count, np.nan)
-    _lower(ids, terms, lowest)
+    lower_at(ids, terms, lowest)
     return lowest
 
 
 @kernel
-def _lower(ids: np.ndarray, terms: np.ndarray, lowest: np.ndarray) -> None:
+def lower_at(ids: np.ndarray, terms: np.ndarray, lowest: np.ndarray) -> None:
     """Set `lowest[ids[i]]` in place to `terms[i]`, where it is higher or still NaN.
 
     This is 1.6 times as fast as `np.fmin.at` in numpy 2.

@@ -56,6 +56,7 @@ def change_a_cell(path):
         ("polygons", {"offset": [0] * 7 + [1]}),
         ("rivers", {"depth": 1}),
         ("rivers", {"method": "fit"}),
+        ("depressions", {"max_cut": 1}),
         ("zonal", {"statistics": "sum"}),
         ("zonal", {"percentiles": 5}),
         ("zonal", {"group_values": {"mask": 1}}),

@@ -8,9 +8,10 @@ import sys
 
 import pytest
 
-from terraburn.core import burn, burn_features, burn_rivers, zonal_statistics
+from terraburn.core import burn, burn_features, burn_rivers, remove_depressions, zonal_statistics
 from terraburn.core.burning.plan import plan_feature_burn, plan_mask_burn
 from terraburn.core.burning.run import run as run_burn
+from terraburn.core.depressions.plan import plan_removal
 from terraburn.core.engine.job import run_job
 from terraburn.core.parameters import Options
 from terraburn.core.rasters.gdal_file import GdalRaster
@@ -25,6 +26,7 @@ JOBS = {
     burn: plan_mask_burn,
     burn_features: plan_feature_burn,
     burn_rivers: plan_river_burn,
+    remove_depressions: plan_removal,
     zonal_statistics: plan_zonal_statistics,
 }
 
@@ -35,6 +37,7 @@ def plan(function):
     rivers = vector("rivers.json", ["LINESTRING (0.5 -0.5, 3.5 -0.5)"]) if function is burn_rivers else None
     keywords = {
         burn_rivers: {"input": dem, "rivers": rivers, "output": "out.tif", "water": polygons, "direction": "drawn"},
+        remove_depressions: {"input": dem, "output": "out.tif", "sinks": polygons, "max_length": 9},
         burn: {
             "input": dem,
             "mask": mask,
@@ -99,4 +102,4 @@ checks = [one.create().checkParameterValues(given, QgsProcessingContext())[0] fo
 print(*checks, "numba" in sys.modules); plugin.unload()
 """
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["True"] * 5 + ["False"]
+    assert result.stdout.split() == ["True"] * 6 + ["False"]

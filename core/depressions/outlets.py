@@ -1,0 +1,169 @@
+"""Where water leaves a DEM: at its edge, under SINKS, and through missing cells. It crosses the holes among those."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..engine.intermediate import IntermediateRaster
+from ..engine.runner import Runner
+from ..engine.seams import EdgeCells, Seams, along_edge
+from ..engine.tiling import LazyTiles, Tile, Tiling
+from ..errors import TerraburnError
+from ..features.dxf import with_areas
+from ..features.placing import Placer, shapes_of, within
+from ..features.source import Features
+from ..feedback import Feedback
+from ..geo.crs import describe
+from ..geo.grid import Grid, Window
+from ..kernels.geometry import coverage, lines
+from ..kernels.geometry.clipping import reaching
+from ..kernels.geometry.metric import IN_CELLS
+from ..kernels.geometry.shapes import OWNER, Shapes
+from ..kernels.labels import label
+from ..kernels.runs import END, ID, START, blank_out, grown
+from ..kernels.split_runs import runs_where
+from ..kernels.statistics.summaries import extremes, lowest_by
+from ..kernels.union_find import components_of_all
+from ..rasters.source import RasterSource, read_values
+from ..spill import Spilled, storable
+
+
+class Sinks:
+    """The features where water leaves the surface. Belongs to the run's own thread."""
+
+    def __init__(self, shapes: Shapes | None = None) -> None:
+        self._shapes = shapes
+
+    @staticmethod
+    def placed(features: Features, name: str, grid: Grid, feedback: Feedback) -> Sinks:
+        own = shapes_of(with_areas(features, None, name, feedback), with_z=False)
+        given = len(np.unique(own.paths[:, OWNER]))
+        if not given:
+            feedback.warn(f"SINKS '{name}' has no feature with a geometry, so there are no sinks.")
+            return Sinks()
+        shapes = Placer(features, name, grid, feedback).place(own).shapes
+        is_on_grid = reaching(shapes.points, shapes.paths, 0, 0, grid.height, grid.width)
+        sinks = Sinks(shapes.where(is_on_grid))
+        squares = Tiling(grid.window, 1024, 1024)
+        tiles = sinks.by_tile(squares, 0, feedback).items()
+        if not any(sink_cells(some, squares.window(index)).any() for index, some in tiles):
+            raise TerraburnError(
+                f"No feature of SINKS '{name}' lies on the DEM. Check that the layer is of this area, and that its "
+                f"CRS, {describe(features.crs)}, is right. If the DEM has no sinks, leave SINKS empty."
+            )
+        if missing := given - len(np.unique(shapes.paths[is_on_grid, OWNER])):
+            feedback.note(f"{missing:,} feature(s) of SINKS '{name}' lie beyond the DEM.")
+        return sinks
+
+    def by_tile(self, tiling: Tiling, halo: int, feedback: Feedback) -> dict[int, Shapes]:
+        """For the tiles that may have any, with so many cells around them."""
+        if self._shapes is None:
+            return {}
+        tiles = tiling.search(self._shapes, lambda window, shapes: within(window.grown(halo), shapes), feedback)
+        return {tile.index: tile.payload for tile in tiles}
+
+
+def sink_cells(sinks: Shapes | None, window: Window) -> np.ndarray:
+    """For each cell of a window, whether a point lies in it, a line passes through it or a polygon overlaps it."""
+    if sinks is None:
+        return np.zeros(window.shape, bool)
+    marks = np.zeros(window.shape, np.float32)
+    no_widths = np.zeros(sinks.paths[:, OWNER].max() + 1)
+    blank_out(marks, coverage.touched(sinks, window))
+    blank_out(marks, lines.rasterize_lines(sinks.points, lines.segments(sinks), no_widths, IN_CELLS, False, window))
+    return np.isnan(marks)
+
+
+def outlet_cells(sinks: Shapes | None, window: Window, extent: Window) -> np.ndarray:
+    """For each cell of a tile, whether it is under a sink or at the edge of the grid."""
+    is_outlet = sink_cells(sinks, window)
+    is_outlet[0] |= window.top == 0
+    is_outlet[-1] |= window.bottom == extent.bottom
+    is_outlet[:, 0] |= window.left == 0
+    is_outlet[:, -1] |= window.right == extent.right
+    return is_outlet
+
+
+def write_with_level_holes(
+    dem: RasterSource, holes_drain: bool, sinks: Sinks, target: IntermediateRaster, runner: Runner, feedback: Feedback
+) -> None:
+    """Write the heights, with each hole as high as its lowest neighbour, and minus infinity in other missing cells.
+
+    Each tile first goes by what it sees itself. Those that the others prove wrong are written again.
+    """
+    tiling = target.tiling
+    sinks_of = sinks.by_tile(tiling, 0, feedback)
+    task = _HoleLeveller(dem, holes_drain, target.part_for(Window(0, 0, 0, 0)))
+    seams = Seams(tiling)
+    links, shores, own_levels = [], [], [np.array([np.inf])]
+    feedback.phase("Reading the DEM", 0.12)
+    tiles = LazyTiles(tiling, range(len(tiling)), lambda index: Tile(index, _Known(sinks_of.get(index), None)))
+    for index, (cells, edge, levels) in enumerate(runner.map(task, tiles)):
+        target.tiles[index] = cells
+        nodes, heights = seams.add(edge)
+        is_missing = nodes > 0
+        is_link, is_shore = is_missing.all(axis=1), is_missing[:, 0] != is_missing[:, 1]
+        links.append(np.unique(nodes[is_link], axis=0))
+        beside, places = np.unique(nodes[is_shore].max(axis=1), return_inverse=True)
+        shores.append((beside, lowest_by(places, heights[is_shore][~is_missing[is_shore]], len(beside))))
+        own_levels.append(levels)
+
+    assumed = np.concatenate(own_levels)
+    joined = components_of_all(links, len(assumed))
+    nodes, heights = map(np.concatenate, zip((np.arange(len(assumed)), assumed), *shores))
+    levels = lowest_by(joined[nodes], heights, len(assumed))[joined]
+    is_wrong = levels != assumed
+    wrong_tiles = [index for index in range(len(tiling)) if is_wrong[seams.own(index)].any()]
+    feedback.phase("Levelling the holes", 0.12 * len(wrong_tiles) / len(tiling))
+    tiles = LazyTiles(
+        tiling, wrong_tiles, lambda index: Tile(index, _Known(sinks_of.get(index), levels[seams.own(index)]))
+    )
+    for written, index in zip(runner.map(task, tiles), wrong_tiles):
+        target.tiles[index] = written.cells
+
+
+class _Known(NamedTuple):
+    sinks: Shapes | None
+    levels: np.ndarray | None  # Of the tile's nodes, once all tiles have been seen.
+
+
+@storable
+class LevelledTile(NamedTuple):
+    cells: Spilled
+    edge: EdgeCells  # Each set of connected missing cells at the edge is a node. All other cells have the node 0.
+    levels: np.ndarray  # Of those nodes.
+
+
+@dataclass(frozen=True)
+class _HoleLeveller:
+    dem: RasterSource
+    holes_drain: bool
+    target: IntermediateRaster
+
+    def __call__(self, tile: Tile[_Known]) -> LevelledTile:
+        window = self.target.tiling.window(tile.index)
+        heights = read_values(self.dem, window)
+        is_missing = np.isnan(heights)
+        if self.holes_drain or not is_missing.any():
+            heights[is_missing] = -np.inf
+            edge = along_edge(heights)
+            return LevelledTile(
+                self.target.put(heights), EdgeCells(np.zeros(len(edge), np.int32), edge, 0), np.empty(0)
+            )
+
+        runs = runs_where(is_missing)
+        count = len(label(runs, np.zeros(len(runs), np.uint8), 1))
+        numbers = np.zeros(window.shape, np.int32)  # Of the sets, from 1.
+        numbers[is_missing] = of_missing = runs[:, ID].repeat(runs[:, END] - runs[:, START]) + 1
+        lowest_neighbours, _ = extremes(grown(runs, window.shape, 1), heights, count)
+        levels = np.fmin(np.append(np.inf, lowest_neighbours), np.inf)
+        levels[numbers[outlet_cells(tile.payload.sinks, window, self.dem.grid.window)]] = -np.inf
+        at_edge = np.union1d(0, along_edge(numbers))
+        if tile.payload.levels is not None:
+            levels[at_edge[1:]] = tile.payload.levels
+        heights[is_missing] = levels[of_missing]
+        edge = EdgeCells(at_edge.searchsorted(along_edge(numbers)), along_edge(heights), len(at_edge) - 1)
+        return LevelledTile(self.target.put(heights), edge, levels[at_edge[1:]])
