@@ -121,6 +121,7 @@ class DemEdit:
         indexes: Sequence[int],
         payload_at: Callable[[int], Payload],
         share: float,
+        phase: str = "Burning",
     ) -> Iterator[Painted]:
         """Write the rasters with `share` of the progress that remains, and yield what the task gives for each tile.
 
@@ -137,7 +138,7 @@ class DemEdit:
         all_tiles = LazyTiles(tiling, range(len(tiling)) if needs_all_tiles else indexes, tile_at)
 
         finishing_share = max(sink.finishing_share for sink in self._sinks)
-        self._feedback.phase("Burning", share * (1 - finishing_share))
+        self._feedback.phase(phase, share * (1 - finishing_share))
         for painted in self.runner.map_in_any_order(task, all_tiles):
             for sink, tile in zip(self._sinks, (painted.output, painted.change)):
                 if tile is not None:

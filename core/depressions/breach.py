@@ -182,8 +182,8 @@ def breach(
     links, ways, costs = [], [], []
     for searched in runner.map(breacher, LazySequence(range(len(squares)), square_at)):
         excavate(searched.excavation)
-        nodes, sides = seams.add(searched.edge)
-        links.append(np.unique(nodes[(sides[:, 0] == sides[:, 1]) & nodes.any(axis=1)], axis=0))
+        contacts = seams.add(searched.edge)
+        links.append(contacts.links(np.equal(*contacts.heights.T)))
         ways.append(searched.ways)
         costs.append(searched.costs)
     floor_of_part = components_of_all(links, seams.firsts[-1])[1:]

@@ -22,6 +22,7 @@ import numpy as np
 from ..engine.runner import Runner
 from ..engine.seams import EdgeCells, Seams, along_edge
 from ..engine.tiling import LazyTiles, Tile, Tiling
+from ..feedback import Feedback
 from ..geo.grid import Window
 from ..kernels.depressions.basins import NOT_KEPT, OUTLET, Basins, Passes, among, basins_of, levels_of, raised
 from ..kernels.depressions.neighbours import walled
@@ -95,7 +96,11 @@ class Filler:
 
 
 def with_edge_levels(
-    filler: Filler, ground_at: Callable[[int], Ground], runner: Runner, new_lists: Callable[[], SpilledLists]
+    filler: Filler,
+    ground_at: Callable[[int], Ground],
+    new_lists: Callable[[], SpilledLists],
+    runner: Runner,
+    feedback: Feedback,
 ) -> Callable[[int], Ground]:
     """Steps 1 and 2. Both functions give the ground of a tile by its index. The result serves `Filler.filled`."""
     tiling = filler.tiling
@@ -105,6 +110,7 @@ def with_edge_levels(
     for row, passes in enumerate(_down_the_rows(runner.map(filler, tiles), tiling, seams)):
         rows.append(row, passes)
     for index, own in _up_the_rows(rows, tiling, seams):
+        feedback.advance()
         levels.append(index, own)
     return lambda index: ground_at(index)._replace(edge_levels=levels[index][0])
 

@@ -103,10 +103,10 @@ def write_with_level_holes(
     tiles = LazyTiles(tiling, range(len(tiling)), lambda index: Tile(index, _Known(sinks_of.get(index), None)))
     for index, (cells, edge, levels) in enumerate(runner.map(task, tiles)):
         target.tiles[index] = cells
-        nodes, heights = seams.add(edge)
+        nodes, heights = contacts = seams.add(edge)
         is_missing = nodes > 0
         is_link, is_shore = is_missing.all(axis=1), is_missing[:, 0] != is_missing[:, 1]
-        links.append(np.unique(nodes[is_link], axis=0))
+        links.append(contacts.links(is_link))
         beside, places = np.unique(nodes[is_shore].max(axis=1), return_inverse=True)
         shores.append((beside, lowest_by(places, heights[is_shore][~is_missing[is_shore]], len(beside))))
         own_levels.append(levels)
@@ -149,9 +149,9 @@ class _HoleLeveller:
         is_missing = np.isnan(heights)
         if self.holes_drain or not is_missing.any():
             heights[is_missing] = -np.inf
-            edge = along_edge(heights)
+            along = along_edge(heights)
             return LevelledTile(
-                self.target.put(heights), EdgeCells(np.zeros(len(edge), np.int32), edge, 0), np.empty(0)
+                self.target.put(heights), EdgeCells(np.zeros(len(along), np.int32), along, 0), np.empty(0)
             )
 
         runs = runs_where(is_missing)

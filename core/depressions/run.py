@@ -106,7 +106,7 @@ class _Run:
             return Ground(self._sinks_of.get(index), cuts[index])
 
         self._feedback.phase("Finding where the depressions overflow", share)
-        return with_edge_levels(self._filler, ground_at, self._edit.runner, self._new_lists)
+        return with_edge_levels(self._filler, ground_at, self._new_lists, self._edit.runner, self._feedback)
 
     def _paint(self, ground_at: Callable[[int], Ground], cells: np.ndarray, share: float) -> np.ndarray:
         """Returns the heights of some cells before and after, as two rows."""
@@ -117,7 +117,8 @@ class _Run:
             return _ToPaint(ground_at(index), cells[places_of.get(index, _NO_CELLS)])
 
         heights = np.empty((2, len(cells)))
-        for drained in self._edit.paint(_Drainer(self._filler, self._painter), range(len(tiling)), payload_at, share):
+        task = _Drainer(self._filler, self._painter)
+        for drained in self._edit.paint(task, range(len(tiling)), payload_at, share, "Filling and writing"):
             heights[:, places_of.get(drained.index, _NO_CELLS)] = drained.heights
         return heights
 

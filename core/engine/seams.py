@@ -205,6 +205,11 @@ class SeamCells(NamedTuple):
     nodes: np.ndarray  # As they are numbered among all tiles.
     heights: np.ndarray
 
+    def links(self, is_linked: np.ndarray) -> np.ndarray:
+        """The nodes of some contacts, less those that repeat the ones before, as most along a seam do."""
+        pairs = self.nodes[is_linked]
+        return pairs[np.diff(pairs, axis=0, prepend=-1).any(axis=1)]
+
 
 class Seams:
     """Is given every tile in order, and numbers their nodes in that order. It keeps one row and one column of cells."""

@@ -6,6 +6,7 @@ import argparse
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,6 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from . import whitebox
 from .measure import Clocks
 from .rows import ROWS, SMALL, USUAL, Row
 
@@ -38,7 +38,7 @@ def inputs(folder: Path, size: int, recipe: str = "inputs") -> str:
 
 def measure(row: Row, folder: Path) -> dict[str, Any]:
     python, environment = sys.executable, dict(os.environ)
-    if row.contender == "peers.overflow_burn":
+    if row.contender.startswith("peers.overflow"):
         python = str(CACHE / "overflow" / "bin" / "python")
         environment = {name: text for name, text in environment.items() if not name.startswith(("GDAL_", "PROJ_DATA"))}
         environment["PROJ_DATA"] = str(CACHE / "overflow" / "share" / "proj")
@@ -105,8 +105,8 @@ def main() -> None:
         long_runs(options.folder)
         return
     rows = [row for row in ROWS if re.search(options.pattern, row.name)]
-    rows = [row for row in rows if options.overflow or row.contender != "peers.overflow_burn"]
-    rows = [row for row in rows if whitebox.is_installed() or row.contender != "peers.whitebox_fill_burn"]
+    rows = [row for row in rows if options.overflow or not row.contender.startswith("peers.overflow")]
+    rows = [row for row in rows if not row.program or shutil.which(row.program)]
     results = measure_in_rounds(rows, options.folder, options.rounds)
     print("| Work | Seconds | CPU seconds | Serial share | Peak MB | Regions or rows | Target |")
     print("|---|--:|--:|--:|--:|--:|---|")

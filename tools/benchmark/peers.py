@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import os
 import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from . import whitebox
 from .dataset import read_dataset
 from .inputs import GROUPERS
 from .measure import THREADS
+from .rows import RICHDEM
 from .workloads import OPTIONS
 
 Timed = Callable[[], object]
@@ -116,6 +118,41 @@ def overflow_burn(mask: str) -> Timed:
 def whitebox_fill_burn() -> Timed:
     """It reads neither ZSTD nor a GeoPackage, so it has its own copies of the inputs."""
     return lambda: whitebox.fill_burn(Path("plain.tif"), Path("rivers.shp"), Path("out/dem.tif"))
+
+
+def whitebox_depressions(dem: str, method: str) -> Timed:
+    """It is given an uncompressed copy of the DEM. Its searches are as long as ours, and flats stay level."""
+    source, output = Path(f"{dem}_uncompressed.tif"), Path("out/dem.tif")
+    gdal.Translate(str(source), f"{dem}.tif").Close()
+    if method == "fill":
+        return lambda: whitebox.run("FillDepressions", source, output)
+    return lambda: whitebox.run("BreachDepressionsLeastCost", source, output, "--dist=100", "--fill")
+
+
+def overflow_depressions(dem: str, method: str) -> Timed:
+    import overflow
+
+    def breach_and_fill() -> None:
+        overflow.breach(f"{dem}.tif", "out/breached.tif", search_radius=100)
+        overflow.fill("out/breached.tif", "out/dem.tif")
+
+    return breach_and_fill if method == "breach" else lambda: overflow.fill(f"{dem}.tif", "out/dem.tif")
+
+
+def richdem_fill(dem: str) -> Timed:
+    """Its environment is its own, and so are its GDAL and PROJ."""
+    environment = {
+        name: text for name, text in os.environ.items() if not name.startswith(("GDAL_", "PROJ_DATA", "PYTHON"))
+    }
+    command = [RICHDEM, f"{dem}.tif", "out/dem.tif"]
+    return lambda: subprocess.run(command, env=environment, check=True, capture_output=True).returncode or None
+
+
+def qgis_fill(dem: str) -> Timed:
+    """Fill sinks (Wang & Liu), which QGIS has from 3.44."""
+    given = [f"INPUT={dem}.tif", "MIN_SLOPE=0", "OUTPUT_FILLED_DEM=out/dem.tif"]
+    command = ["qgis_process", "--no-python", "run", "native:fillsinkswangliu", "--", *given]
+    return lambda: subprocess.run(command, check=True, capture_output=True).returncode or None
 
 
 def flox_sum() -> Timed:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from . import growth
+from . import growth, whitebox
 from .inputs import DAYS, STACKS
 
 SMALL, USUAL, DOUBLE, TENFOLD = 1024, 8192, 16384, 25600
 GROWTH_TENFOLD = 6480
 WIDE_RIVER_CELLS = 7  # The river covers at least so many times the cells with ten times the width.
 MASKS = ("lakes", "buildings", "speckle")
+RICHDEM = "rd_depression_filling"
 ADMIN = ["adm0", "adm1", "adm2"]
 
 
@@ -27,6 +28,7 @@ class Row:
     size: int = USUAL
     state: str = "warm"  # "new": the first run of a process. "uncompiled": the first run ever.
     recipe: str = "inputs"  # The module that writes its inputs.
+    program: str = ""  # The row is left out unless this is on the PATH.
 
 
 def _burn_rows() -> list[Row]:
@@ -88,11 +90,38 @@ def _river_rows() -> list[Row]:
         row("rivers, 101 widths and banks", "ours.rivers_of_many_widths", {}, [{banked: 1.5}]),
         row("rivers, CHART", "ours.rivers", {"chart": "out/chart.html"}, [{cut: 1.5}]),
         row(overlay, "ours.rivers", {"output": "vrt"}),
-        row("rivers, Whitebox FillBurn", "peers.whitebox_fill_burn"),
+        row("rivers, Whitebox FillBurn", "peers.whitebox_fill_burn", program=whitebox.PROGRAM),
         row(larger_copy, "peers.translate", size=TENFOLD),
         row(larger_cut, "ours.rivers", {}, [{cut: 1, larger_copy: 1}], [{cut: 1.2}], TENFOLD),
         row(larger_overlay, "ours.rivers", {"output": "vrt"}, [{overlay: 1.25}], [{overlay: 1.2}], TENFOLD),
     ]
+
+
+def _depression_rows() -> list[Row]:
+    """The flats of `plain` may take twice as long as the same ground in centimetres."""
+    row = partial(Row, recipe="depressions")
+    rows = []
+    for dem, times_the_copy in (("dem", (3, 6)), ("lidar", (4, 10)), ("plain", (None, None))):
+        copy, given = f"depressions, {dem}, copy", {"dem": dem}
+        if dem != "plain":
+            rows.append(row(copy, "peers.translate", given))
+            rows.append(row(f"depressions, {dem}, fill, RichDEM", "peers.richdem_fill", given, program=RICHDEM))
+            rows.append(row(f"depressions, {dem}, fill, QGIS", "peers.qgis_fill", given))
+        for method, times in zip(("fill", "breach"), times_the_copy):
+            name, options = f"depressions, {dem}, {method}", given | {"method": method}
+            limit = {copy: times} if times else {f"depressions, lidar, {method}": 2}
+            rows.append(row(name, "ours.depressions", options, [{**limit}], [{"": 600}]))
+            linear = [{name: (TENFOLD / USUAL) ** 2}]
+            rows.append(row(f"{name}, size {TENFOLD}", "ours.depressions", options, linear, [{"": 600}], TENFOLD))
+            if dem != "plain":
+                rows.append(row(f"{name}, overflow", "peers.overflow_depressions", options))
+                rows.append(row(f"{name}, Whitebox", "peers.whitebox_depressions", options, program=whitebox.PROGRAM))
+    reports = {"dem": "lidar", "breaches": "out/breaches.gpkg", "depressions": "out/depressions.gpkg"}
+    rows.append(row("depressions, lidar, breach, both reports", "ours.depressions", reports))
+    rows.append(
+        row("depressions, first run ever", "ours.depressions", {"dem": "lidar"}, size=SMALL, state="uncompiled")
+    )
+    return rows
 
 
 def _zonal_rows() -> list[Row]:
@@ -259,6 +288,6 @@ def _with_checkpoints(rows: list[Row]) -> list[Row]:
 
 
 ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
-ROWS += [*_band_rows(), *_dask_rows(), *_country_rows()]
+ROWS += [*_depression_rows(), *_band_rows(), *_dask_rows(), *_country_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
 ROWS = _with_checkpoints(ROWS)

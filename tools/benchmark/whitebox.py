@@ -1,4 +1,4 @@
-"""FillBurn of WhiteboxTools, which is compared with if `whitebox_tools` is on the PATH."""
+"""WhiteboxTools, which is compared with if `whitebox_tools` is on the PATH."""
 
 from __future__ import annotations
 
@@ -15,8 +15,11 @@ def is_installed() -> bool:
 
 def fill_burn(dem: Path, streams: Path, output: Path) -> None:
     """The streams must be a shapefile in the DEM's CRS."""
-    paths = {"dem": dem, "streams": streams, "output": output}
-    arguments = [f"--{name}={path.absolute()}" for name, path in paths.items()]
-    subprocess.run([PROGRAM, "--run=FillBurn", *arguments], check=True, stdout=subprocess.DEVNULL)
+    run("FillBurn", dem, output, f"--streams={streams.absolute()}")
+
+
+def run(tool: str, dem: Path, output: Path, *options: str) -> None:
+    arguments = [f"--run={tool}", f"--dem={dem.absolute()}", f"--output={output.absolute()}", *options]
+    subprocess.run([PROGRAM, *arguments], check=True, stdout=subprocess.DEVNULL)
     if not output.exists():
         raise RuntimeError(f"{PROGRAM} wrote no '{output}'.")

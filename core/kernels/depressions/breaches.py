@@ -29,6 +29,8 @@ _STEP_CELLS = np.hypot(*MOVES.T)
 _LEVEL_GROUND = 0.001  # What a step costs beyond its height, so that a way across a flat is straight.
 _CELL_BITS = 32  # An entry of a heap has its key above so many bits, and its cell in them.
 _CELLS_AT_ONCE = 2**20  # A task can be cancelled when the searches have reached so many.
+_BLOCK_SIDE = 8  # The lowest height in each block of cells shows at once that most hopeless searches are so.
+_SMALL_SEARCH = 200  # Cells. Most searches end before they have reached so many, and need not look at the blocks.
 _LONGEST = 1 + 1e-5  # Lengths are shares of the longest way, which a sum of steps may exceed by its rounding.
 
 
@@ -54,6 +56,7 @@ class _Terrain(NamedTuple):
     is_sink: np.ndarray
     steps: np.ndarray
     width: int
+    block_minima: np.ndarray
 
 
 class _Search(NamedTuple):
@@ -77,7 +80,8 @@ def find_ways(
     drains. The halo must be wider than `limits.halo`.
     """
     size, count = terrain.size, len(starts)
-    ground = _Terrain(terrain.ravel(), is_sink.ravel(), steps_in(terrain), terrain.shape[1])
+    minima = _block_minima(terrain, is_sink)
+    ground = _Terrain(terrain.ravel(), is_sink.ravel(), steps_in(terrain), terrain.shape[1], minima)
     search = _Search(
         reached=np.empty(size, np.int32),
         heap=np.empty(2 * size, np.int64),  # A cell is entered at most once from a corner and once from a side.
@@ -100,6 +104,26 @@ def find_ways(
 
 
 @kernel
+def _block_minima(terrain: np.ndarray, is_sink: np.ndarray) -> np.ndarray:
+    """The lowest height in each block, or minus infinity if it has a sink."""
+    height, width = terrain.shape
+    minima = np.full((height // _BLOCK_SIDE + 1, width // _BLOCK_SIDE + 1), np.inf)
+    of_columns = np.empty(width, terrain.dtype)
+    for top in range(0, height, _BLOCK_SIDE):
+        of_columns[:] = np.inf
+        for row in range(top, min(top + _BLOCK_SIDE, height)):
+            heights = terrain[row]
+            sinks = is_sink[row]
+            for column in range(unsigned(0), unsigned(width)):
+                lower = heights[column] if heights[column] < of_columns[column] else of_columns[column]
+                of_columns[column] = -np.inf if sinks[column] else lower
+        own = minima[top // _BLOCK_SIDE]
+        for column in range(width):
+            own[column // _BLOCK_SIDE] = min(own[column // _BLOCK_SIDE], of_columns[column])
+    return minima
+
+
+@kernel
 def _find_ways(
     terrain: _Terrain,
     floor_of_cell: np.ndarray,
@@ -112,6 +136,7 @@ def _find_ways(
 ) -> tuple[int, int]:
     """Fill some entries of `floors` from `first` on. Returns the next entry, and how many `way_cells` were written."""
     written = work = 0
+    is_measured = False
     for entry in range(first, len(starts)):
         if work > _CELLS_AT_ONCE:
             return entry, written
@@ -121,7 +146,9 @@ def _find_ways(
         floor_cells, floors.goes_on[entry] = _spread_floor(terrain, start, entry + 1, floor_of_cell, search.reached)
         if not floor_cells:
             continue
-        _measure_steps(limits, start, terrain.width, search.step_lengths)
+        if not is_measured or limits.metric.drift:
+            _measure_steps(limits, start, terrain.width, search.step_lengths)
+            is_measured = True
         last, floors.costs[entry], reached = _cheapest_way(terrain, floor_cells, search)
         work += reached + 1
         if last == _NO_CELL:
@@ -144,7 +171,7 @@ def _spread_floor(
 
     The count is 0 if they drain, which they also do if they meet cells that an earlier call has given up on.
     """
-    heights, is_sink, steps, _ = terrain
+    heights, is_sink, steps, _, _ = terrain
     floor = heights[start]
     floor_of_cell[start] = number
     cells[0] = start
@@ -190,7 +217,7 @@ def _cheapest_way(terrain: _Terrain, floor_cells: int, search: _Search) -> tuple
     Returns a sink or a cell with a neighbour below the floor, or else _NO_CELL, then the cost of the way there, and the
     number of cells that were reached.
     """
-    heights, is_sink, steps, _ = terrain
+    heights, is_sink, steps, _, _ = terrain
     reached, heap, step_lengths, costs, lengths, came_by = search
     floor = heights[reached[0]]
     for i in range(floor_cells):
@@ -201,7 +228,12 @@ def _cheapest_way(terrain: _Terrain, floor_cells: int, search: _Search) -> tuple
     waiting = wide(0)
     floor_done = 0
     last = _NO_CELL
+    is_small = True
     while last == _NO_CELL and (waiting or floor_done < floor_cells):
+        if is_small and count > _SMALL_SEARCH:
+            is_small = False
+            if _is_hopeless(terrain, reached[:floor_cells], step_lengths):
+                break
         is_on_floor = floor_done < floor_cells
         if is_on_floor:
             here = wide(reached[floor_done])
@@ -241,6 +273,39 @@ def _cheapest_way(terrain: _Terrain, floor_cells: int, search: _Search) -> tuple
     return last, least, count
 
 
+@kernel
+def _is_hopeless(terrain: _Terrain, floor: np.ndarray, step_lengths: np.ndarray) -> bool:
+    """Whether every block with a lower cell or a sink is too far from the box around a floor for any way."""
+    top = left = len(terrain.heights)
+    bottom = right = 0
+    for i in range(len(floor)):
+        row, column = divmod(wide(floor[i]), terrain.width)
+        top, bottom = min(top, row), max(bottom, row)
+        left, right = min(left, column), max(right, column)
+    shortest = diagonal = math.inf
+    for direction in range(DIRECTIONS):
+        shortest = min(shortest, step_lengths[direction])
+        diagonal = min(diagonal, step_lengths[direction] if _STEP_CELLS[direction] > 1 else math.inf)
+    detour = min(diagonal - shortest, shortest)
+    reach = int(_LONGEST / shortest) + 2
+    minima, level = terrain.block_minima, terrain.heights[floor[0]]
+    for block_row in range(max(top - reach, 0) // _BLOCK_SIDE, min((bottom + reach) // _BLOCK_SIDE + 1, len(minima))):
+        down = _steps_to_block(top, bottom, block_row)
+        last_block = min((right + reach) // _BLOCK_SIDE + 1, minima.shape[1])
+        for block_column in range(max(left - reach, 0) // _BLOCK_SIDE, last_block):
+            if minima[block_row, block_column] < level:
+                across = _steps_to_block(left, right, block_column)
+                if not max(down, across) * shortest + min(down, across) * detour > _LONGEST * _LONGEST:
+                    return False
+    return True
+
+
+@inlined
+def _steps_to_block(first: int, last: int, block: int) -> int:
+    """Along one axis, from some cells to a neighbour of a block."""
+    return max(block * _BLOCK_SIDE - 1 - last, first - (block + 1) * _BLOCK_SIDE, 0)
+
+
 @inlined
 def _forget(reached: np.ndarray, count: int, costs: np.ndarray) -> None:
     for i in range(count):
@@ -253,7 +318,7 @@ def _trace(terrain: _Terrain, last: int, came_by: np.ndarray, way: np.ndarray) -
 
     It ends in the lowest neighbour of `last`, unless that is a sink, or the water leaves the DEM there.
     """
-    heights, is_sink, steps, _ = terrain
+    heights, is_sink, steps, _, _ = terrain
     end = last
     for direction in range(DIRECTIONS):
         if heights[last + steps[direction]] < heights[end]:
@@ -278,7 +343,7 @@ def _best_level(
     The pool rises as in a priority-flood. That moves less than cutting does for as long as the pool has fewer cells
     than the cut. It then rises on, and the level is NaN if it overflows by itself before it has cost as much.
     """
-    heights, is_sink, steps, _ = terrain
+    heights, is_sink, steps, _, _ = terrain
     reached, heap, _, costs, _, _ = search
     floor = np.float64(heights[reached[0]])
     lowest = _lowest_level(heights, way, floor, limits)
@@ -287,7 +352,7 @@ def _best_level(
     count = floor_cells
     waiting = wide(0)
     area = 0
-    level = floor
+    level = float(floor)
     volume = 0.0
     best = math.nan
     least_volume = math.inf
