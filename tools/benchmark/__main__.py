@@ -64,13 +64,20 @@ def measure_in_rounds(rows: list[Row], folder: Path, rounds: int) -> Results:
     for number in range(1, rounds + 1):
         for row in rows:
             taken = samples[row.name]
-            if not taken or taken[0]["seconds"] < LONG_SECONDS:
+            if taken and taken[0]["seconds"] >= LONG_SECONDS:
+                continue
+            try:
                 taken.append(measure(row, folder))
-                print(f"Round {number} of {rounds}, {row.name}: {taken[-1]['seconds']:.2f} s", file=sys.stderr)
+            except subprocess.CalledProcessError:
+                if not row.program:  # The threads of WhiteboxTools sometimes crash it, and another round may do.
+                    raise
+                continue
+            print(f"Round {number} of {rounds}, {row.name}: {taken[-1]['seconds']:.2f} s", file=sys.stderr)
     return {
         name: taken[0]
         | {figure: median(sample[figure] for sample in taken) for figure in (*Clocks._fields, "megabytes")}
         for name, taken in samples.items()
+        if taken
     }
 
 
@@ -111,6 +118,9 @@ def main() -> None:
     print("| Work | Seconds | CPU seconds | Serial share | Peak MB | Regions or rows | Target |")
     print("|---|--:|--:|--:|--:|--:|---|")
     for row in rows:
+        if row.name not in results:
+            print(f"| {row.name} | failed | | | | | |")
+            continue
         result = results[row.name]
         answer = "" if result["answer"] is None else f"{result['answer']:,}"
         serial_share = result["serial_seconds"] / result["cpu_seconds"]

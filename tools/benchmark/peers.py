@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import shutil
 import subprocess
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -140,10 +141,9 @@ def overflow_depressions(dem: str, method: str) -> Timed:
 
 
 def richdem_fill(dem: str) -> Timed:
-    """Its environment is its own, and so are its GDAL and PROJ."""
-    environment = {
-        name: text for name, text in os.environ.items() if not name.startswith(("GDAL_", "PROJ_DATA", "PYTHON"))
-    }
+    """It has a conda environment of its own, with its own GDAL and PROJ."""
+    prefix = Path(shutil.which(RICHDEM) or "").resolve().parents[1]
+    environment = {"PATH": os.environ["PATH"], "PROJ_DATA": str(prefix / "share" / "proj"), "PROJ_NETWORK": "OFF"}
     command = [RICHDEM, f"{dem}.tif", "out/dem.tif"]
     return lambda: subprocess.run(command, env=environment, check=True, capture_output=True).returncode or None
 

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from ..examples import DOCS, run_examples
 from .drawing import cells_of, hillshade, save, shrink
 
-STEPS = ("lakes", "culverts", "rivers")
+STEPS = ("lakes", "culverts", "rivers", "pits")
 SHOWN = np.s_[70:330, 90:570]  # The rows and columns that have the lake, the culverts and the bridge.
 
 
