@@ -49,7 +49,7 @@ class RemoveDepressions(DemJob):
     def in_words(self, result: core.DepressionSummary) -> str:
         sentences = [tr("Changed {:,} cell(s).").format(result.burned_cells)]
         if result.breaches is not None:
-            sentences.append(tr("Breaches of at least MIN_DEPTH: {:,}.").format(len(result.breaches)))
+            sentences.append(tr("Reported {:,} breach(es).").format(len(result.breaches)))
         if result.depressions is not None:
-            sentences.append(tr("Depressions of at least MIN_DEPTH: {:,}.").format(len(result.depressions)))
+            sentences.append(tr("Reported {:,} depression(s).").format(len(result.depressions)))
         return " ".join(sentences)

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import shapely
+from osgeo import ogr
 from PIL import Image
 from qgis.core import QgsProcessingModelAlgorithm, QgsProperty
 from scipy import ndimage
 
-from terraburn.core import burn, burn_features, zonal_statistics
+from terraburn.core import burn, burn_features, remove_depressions, zonal_statistics
 from terraburn.tools.benchmark import drainage, hydrology
 from terraburn.tools.examples import examples_in, run_examples
 from terraburn.tools.pictures import river, zonal_map
@@ -58,6 +60,8 @@ def test_an_example_gives_a_result(name, processing, capsys, request):
             assert 0 < (read(path) < 0).mean() < 0.2
         elif path.endswith((".tif", ".vrt")):
             assert 0 < (read(path) != read("valley/dem.tif" if "valley/" in code else "dem.tif")).mean() < 0.2
+        elif path in ("culverts.gpkg", "ponds.gpkg"):
+            assert len(rows(path)) >= len(rows("valley/culverts.gpkg"))
         elif path.endswith((".gpkg", ".csv")):
             cells = [sum(float(row[name]) for name in row if name.startswith("cells")) for row in rows(path)]
             assert min(cells) > 0
@@ -134,6 +138,16 @@ def test_the_conditioned_valley_drains(capsys):
     assert flattened - len(rows("valley/culverts.gpkg")) == with_culverts > with_rivers == 0
     is_lake = read("lakes.vrt") != read(dem)
     assert len(np.unique(read(summary.output)[is_lake])) == 1
+    conditioned = read("conditioned.tif").astype(float)
+    assert (hydrology.flood(conditioned).filled == conditioned).all()
+    assert (conditioned != read(summary.output)).any()
+
+
+def test_the_breaches_of_the_valley_are_where_its_culverts_are():
+    breaches = remove_depressions("valley/dem.tif", "drained.tif", breaches=True).breaches.to_geopandas()
+    with ogr.Open("valley/culverts.gpkg") as file:
+        culverts = [shapely.from_wkt(feature.geometry().ExportToWkt()) for feature in file.GetLayer()]
+    assert [breaches.distance(culvert).min() < 25 for culvert in culverts] == [True] * 3
 
 
 def test_the_model_that_conditions_does_as_the_manual(processing):

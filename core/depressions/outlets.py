@@ -117,6 +117,8 @@ def write_with_level_holes(
     levels = lowest_by(joined[nodes], heights, len(assumed))[joined]
     is_wrong = levels != assumed
     wrong_tiles = [index for index in range(len(tiling)) if is_wrong[seams.own(index)].any()]
+    if not wrong_tiles:
+        return
     feedback.phase("Levelling the holes", 0.12 * len(wrong_tiles) / len(tiling))
     tiles = LazyTiles(
         tiling, wrong_tiles, lambda index: Tile(index, _Known(sinks_of.get(index), levels[seams.own(index)]))
