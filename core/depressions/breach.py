@@ -15,14 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.intermediate import IntermediateRaster
 from ..engine.runner import Runner
 from ..engine.seams import EdgeCells, Seams, along_edge
 from ..engine.tiling import LazySequence, Tiling
 from ..feedback import Feedback
 from ..geo.grid import Window
 from ..geo.measures import Lengths
-from ..kernels.depressions.breaches import IN_HALO, UNSEEN, Limits, find_ways
+from ..kernels.depressions.breaches import IN_HALO, UNSEEN, Limits, find_breaches
 from ..kernels.depressions.neighbours import lower_neighbours, walled
 from ..kernels.geometry.shapes import Shapes
 from ..kernels.runs import ranges
@@ -30,7 +29,7 @@ from ..kernels.statistics.summaries import highest_by
 from ..kernels.union_find import components_of_all
 from ..spill import SpilledLists, storable
 from .fill import Cuts
-from .outlets import Sinks, sink_cells
+from .outlets import LevelledDem, Sinks, sink_cells
 
 SQUARE_SIDE = 1024
 
@@ -102,7 +101,7 @@ class SearchedSquare(NamedTuple):
 
 class _Square(NamedTuple):
     window: Window
-    heights: IntermediateRaster
+    dem: LevelledDem
     sinks: Shapes | None
 
 
@@ -123,7 +122,7 @@ class Breacher:
         seen = self.seen_from(square.window)
         with_wall = seen.grown(1)
         inside = square.window.slices_in(with_wall)
-        terrain = walled(square.heights.read(seen, beyond=-np.inf))
+        terrain = walled(square.dem.heights.read(seen, beyond=-np.inf))
         floor_of_cell = np.full(terrain.shape, IN_HALO, np.int32)
         floor_of_cell[inside] = UNSEEN
         # A floor's first cell has no lower neighbour, unless the floor comes in across the edge.
@@ -131,7 +130,9 @@ class Breacher:
         is_start[inside] = lower_neighbours(terrain)[inside] == 0
         is_start[inside][[0, -1]] = is_start[inside][:, [0, -1]] = True
         is_sink = sink_cells(square.sinks, with_wall)
-        floors, cells = find_ways(terrain, is_sink, floor_of_cell, np.flatnonzero(is_start), self._limits_in(with_wall))
+        is_hole = np.pad(square.dem.is_missing.read(seen, beyond=False), 1)
+        starts = np.flatnonzero(is_start)
+        floors, cells = find_breaches(terrain, is_sink, is_hole, floor_of_cell, starts, self._limits_in(with_wall))
 
         rows, columns = np.divmod(cells.astype(np.int64), with_wall.width)
         on_grid = (rows + with_wall.top) * self.tiling.extent.width + columns + with_wall.left
@@ -157,20 +158,20 @@ class Breacher:
 
 def breach(
     breacher: Breacher,
-    heights: IntermediateRaster,
+    dem: LevelledDem,
     sinks: Sinks,
     cuts: SpilledLists,
     runner: Runner,
     feedback: Feedback,
 ) -> Ways:
     """Add the `Cuts` of each tile to its list, and return the breaches that are deep enough to report."""
-    squares = Tiling(heights.tiling.extent, SQUARE_SIDE, SQUARE_SIDE)
+    squares = Tiling(breacher.tiling.extent, SQUARE_SIDE, SQUARE_SIDE)
     sinks_of = sinks.by_tile(squares, breacher.limits.halo + 2, feedback)
     breaches = []
 
     def square_at(index: int) -> _Square:
         window = squares.window(index)
-        return _Square(window, heights.part_for(breacher.seen_from(window)), sinks_of.get(index))
+        return _Square(window, dem.part_for(breacher.seen_from(window)), sinks_of.get(index))
 
     def excavate(excavation: Excavation) -> None:
         breaches.append(excavation.breaches)

@@ -87,29 +87,39 @@ def outlet_cells(sinks: Shapes | None, window: Window, extent: Window) -> np.nda
     return is_outlet
 
 
-def write_with_level_holes(
-    dem: RasterSource, holes_drain: bool, sinks: Sinks, target: IntermediateRaster, runner: Runner, feedback: Feedback
-) -> None:
-    """Write the heights, with each hole as high as its lowest neighbour, and minus infinity in other missing cells.
+class LevelledDem(NamedTuple):
+    """A DEM with each hole as high as its lowest neighbour, and minus infinity in the other missing cells."""
 
-    Each tile first goes by what it sees itself. Those that the others prove wrong are written again.
-    """
-    tiling = target.tiling
+    heights: IntermediateRaster
+    is_missing: IntermediateRaster
+
+    def part_for(self, window: Window) -> LevelledDem:
+        return LevelledDem(*(raster.part_for(window) for raster in self))
+
+    def add(self, index: int, tile: LevelledTile) -> None:
+        self.heights.tiles[index], self.is_missing.tiles[index] = tile.heights, tile.is_missing
+
+
+def level_holes(
+    dem: RasterSource, holes_drain: bool, sinks: Sinks, target: LevelledDem, runner: Runner, feedback: Feedback
+) -> None:
+    """Each tile first goes by what it sees itself. Those that the others prove wrong are written again."""
+    tiling = target.heights.tiling
     sinks_of = sinks.by_tile(tiling, 0, feedback)
     task = _HoleLeveller(dem, holes_drain, target.part_for(Window(0, 0, 0, 0)))
     seams = Seams(tiling)
     links, shores, own_levels = [], [], [np.array([np.inf])]
     feedback.phase("Reading the DEM", 0.12)
     tiles = LazyTiles(tiling, range(len(tiling)), lambda index: Tile(index, _Known(sinks_of.get(index), None)))
-    for index, (cells, edge, levels) in enumerate(runner.map(task, tiles)):
-        target.tiles[index] = cells
-        nodes, heights = contacts = seams.add(edge)
+    for index, levelled in enumerate(runner.map(task, tiles)):
+        target.add(index, levelled)
+        nodes, heights = contacts = seams.add(levelled.edge)
         is_missing = nodes > 0
         is_link, is_shore = is_missing.all(axis=1), is_missing[:, 0] != is_missing[:, 1]
         links.append(contacts.links(is_link))
         beside, places = np.unique(nodes[is_shore].max(axis=1), return_inverse=True)
         shores.append((beside, lowest_by(places, heights[is_shore][~is_missing[is_shore]], len(beside))))
-        own_levels.append(levels)
+        own_levels.append(levelled.levels)
 
     assumed = np.concatenate(own_levels)
     joined = components_of_all(links, len(assumed))
@@ -123,8 +133,8 @@ def write_with_level_holes(
     tiles = LazyTiles(
         tiling, wrong_tiles, lambda index: Tile(index, _Known(sinks_of.get(index), levels[seams.own(index)]))
     )
-    for written, index in zip(runner.map(task, tiles), wrong_tiles):
-        target.tiles[index] = written.cells
+    for levelled, index in zip(runner.map(task, tiles), wrong_tiles):
+        target.add(index, levelled)
 
 
 class _Known(NamedTuple):
@@ -134,7 +144,8 @@ class _Known(NamedTuple):
 
 @storable
 class LevelledTile(NamedTuple):
-    cells: Spilled
+    heights: Spilled
+    is_missing: Spilled
     edge: EdgeCells  # Each set of connected missing cells at the edge is a node. All other cells have the node 0.
     levels: np.ndarray  # Of those nodes.
 
@@ -143,29 +154,33 @@ class LevelledTile(NamedTuple):
 class _HoleLeveller:
     dem: RasterSource
     holes_drain: bool
-    target: IntermediateRaster
+    target: LevelledDem
 
     def __call__(self, tile: Tile[_Known]) -> LevelledTile:
-        window = self.target.tiling.window(tile.index)
+        window = self.target.heights.tiling.window(tile.index)
         heights = read_values(self.dem, window)
         is_missing = np.isnan(heights)
         if self.holes_drain or not is_missing.any():
             heights[is_missing] = -np.inf
-            along = along_edge(heights)
-            return LevelledTile(
-                self.target.put(heights), EdgeCells(np.zeros(len(along), np.int32), along, 0), np.empty(0)
-            )
+            nodes, levels = np.zeros(2 * sum(window.shape), np.int64), np.empty(0)
+        else:
+            nodes, levels = self._level(window, heights, is_missing, tile.payload)
+        edge = EdgeCells(nodes, along_edge(heights), len(levels))
+        return LevelledTile(self.target.heights.put(heights), self.target.is_missing.put(is_missing), edge, levels)
 
+    def _level(
+        self, window: Window, heights: np.ndarray, is_missing: np.ndarray, known: _Known
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Give the missing heights their levels in place. Returns the nodes along the edge, and the level of each."""
         runs = runs_where(is_missing)
         count = len(label(runs, np.zeros(len(runs), np.uint8), 1))
         numbers = np.zeros(window.shape, np.int32)  # Of the sets, from 1.
         numbers[is_missing] = of_missing = runs[:, ID].repeat(runs[:, END] - runs[:, START]) + 1
         lowest_neighbours, _ = extremes(grown(runs, window.shape, 1), heights, count)
         levels = np.fmin(np.append(np.inf, lowest_neighbours), np.inf)
-        levels[numbers[outlet_cells(tile.payload.sinks, window, self.dem.grid.window)]] = -np.inf
+        levels[numbers[outlet_cells(known.sinks, window, self.dem.grid.window)]] = -np.inf
         at_edge = np.union1d(0, along_edge(numbers))
-        if tile.payload.levels is not None:
-            levels[at_edge[1:]] = tile.payload.levels
+        if known.levels is not None:
+            levels[at_edge[1:]] = known.levels
         heights[is_missing] = levels[of_missing]
-        edge = EdgeCells(at_edge.searchsorted(along_edge(numbers)), along_edge(heights), len(at_edge) - 1)
-        return LevelledTile(self.target.put(heights), edge, levels[at_edge[1:]])
+        return at_edge.searchsorted(along_edge(numbers)), levels[at_edge[1:]]

@@ -51,26 +51,15 @@ def sample_tables(grid: Grid) -> list[Contents]:
     return samples
 
 
-def distinct(breaches: Ways) -> Ways:
-    """One for each cut, in the order of their highest cells by rows.
-
-    The ways of many pits may cross a road in one place. There the one counts that cuts its own highest cell the lowest.
-    """
-    way_of_cell = breaches.way_of_cell
-    crests = np.lexsort((breaches.cells, -breaches.heights, way_of_cell))[breaches.firsts]
-    cut = np.flatnonzero(breaches.heights > breaches.levels[way_of_cell])
-    ways = way_of_cell[cut]
-    cut = cut[np.lexsort((ways, -breaches.heights[crests[ways]], breaches.levels[ways], breaches.cells[cut]))]
-    winners = cut[np.diff(breaches.cells[cut], prepend=-1) != 0]
-    return breaches.select(way_of_cell[winners[np.isin(winners, crests)]])
-
-
 def breach_table(
     breaches: Ways, before: np.ndarray, after: np.ndarray, least_depth: float, grid: Grid, metric: SampledMetric
 ) -> Contents:
     """`before` and `after` are the DEM's heights at their cells. Filling may have undone some of a cut, or all."""
-    max_cuts = highest_by(breaches.way_of_cell, before - after, len(breaches.lengths))
-    kept = np.flatnonzero((max_cuts >= least_depth) & (max_cuts > 0))
+    own = _own_cells(breaches)
+    owners = breaches.way_of_cell[own]
+    max_cuts = highest_by(owners, (before - after)[own], len(breaches.lengths))
+    by_first_cell = owners[np.sort(np.unique(owners, return_index=True)[1])]
+    kept = by_first_cell[((max_cuts >= least_depth) & (max_cuts > 0))[by_first_cell]]
     lengths = breaches.lengths[kept]
     lower_ends = breaches.firsts[kept]
     floors = lower_ends + lengths - 1
@@ -83,6 +72,15 @@ def breach_table(
     metres = metres_along_paths(lines.points, lines.paths, metric)[lines.paths[:, STOP] - 1]
     values = metres, max_cuts[kept], after[starts], after[ends]
     return Contents(dict(zip(_BREACH_COLUMNS, values)), geometries=_on_map(lines, grid, ogr.wkbLineString))
+
+
+def _own_cells(breaches: Ways) -> np.ndarray:
+    """The places of the cut cells, by rows. Many pits may leave through one, and it belongs to the lowest breach."""
+    way_of_cell = breaches.way_of_cell
+    cut = np.flatnonzero(breaches.heights > breaches.levels[way_of_cell])
+    ways = way_of_cell[cut]
+    cut = cut[np.lexsort((-breaches.lengths[ways], breaches.levels[ways], breaches.cells[cut]))]
+    return cut[np.diff(breaches.cells[cut], prepend=-1) != 0]
 
 
 @storable

@@ -26,9 +26,9 @@ from ..spill import SpilledLists, storable
 from ..tables.columns import Contents
 from .breach import Breacher, Ways, breach
 from .fill import Filler, Ground, with_edge_levels
-from .outlets import Sinks, write_with_level_holes
+from .outlets import LevelledDem, Sinks, level_holes
 from .plan import DepressionPlan
-from .report import DepressionSummary, PoolFinder, breach_table, depression_table, distinct
+from .report import DepressionSummary, PoolFinder, breach_table, depression_table
 
 MOST_BYTES_IN_MEMORY = 2**22  # Of each kind of thing that is kept for all tiles.
 _NO_CELLS = np.empty(0, np.int64)
@@ -94,10 +94,10 @@ class _Run:
         limits = Limits(length, IN_CELLS, plan.halo, plan.max_cut, self._painter.paint_rule)
         breacher = Breacher(plan.tiling, limits, lengths, plan.min_depth if plan.breaches else math.inf)
         with runner.intermediate_folder(self._stage.scratch) as folder:
-            heights = IntermediateRaster(plan.tiling, plan.dem.bands[0].value_type, folder, self._stage.name)
-            write_with_level_holes(plan.dem, plan.holes_drain, self._sinks, heights, runner, feedback)
-            breaches = breach(breacher, heights, self._sinks, cuts, runner, feedback)
-        return run_one_here(partial(distinct, breaches), runner, feedback)
+            types = plan.dem.bands[0].value_type, np.dtype(bool)
+            dem = LevelledDem(*(IntermediateRaster(plan.tiling, dtype, folder, self._stage.name) for dtype in types))
+            level_holes(plan.dem, plan.holes_drain, self._sinks, dem, runner, feedback)
+            return breach(breacher, dem, self._sinks, cuts, runner, feedback)
 
     def _surveyed(self, cuts: SpilledLists, share: float) -> Callable[[int], Ground]:
         """What gives each tile all that it needs to fill itself."""

@@ -14,6 +14,7 @@ from ..jit import kernel
 DIRECTIONS = 8
 # The rows and the columns to each neighbour. The first four come earlier by rows.
 MOVES = np.array([(-1, 0), (-1, -1), (-1, 1), (0, -1), (1, 0), (1, 1), (1, -1), (0, 1)])
+NORTH, NORTH_WEST, NORTH_EAST, WEST = range(4)
 
 
 def walled(heights: np.ndarray) -> np.ndarray:

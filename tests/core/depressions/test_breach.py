@@ -29,6 +29,35 @@ def test_the_level_is_where_the_pool_outgrows_the_cut():
     assert drained_row([99, 4, 4, 1, 8, 8, 0])[0] == [99, 4, 4, 4, 4, 4, 0]
 
 
+@pytest.mark.parametrize("berm", [6, 9])
+def test_a_small_pit_between_a_pond_and_a_road_does_not_flood_the_pond(berm):
+    row, _ = drained_row([99, *[5] * 20, berm, 4, 8, 8, 3, 2])
+    assert row == [99, *[5] * 24, 3, 2]
+
+
+def test_a_cheap_detour_does_not_hide_a_way_that_is_short_enough():
+    dem = np.full((130, 220), 200, "f4")
+    dem[5:125, 5:105] = 5
+    dem[60, 105:200] = 6
+    dem[60, 200:] = 4
+    for step in range(60):
+        dem[59 - min(step, 59 - step, 6), 105 + step] = 5.1
+    _, summary = drained(dem)
+    assert summary.cut_m3 + summary.fill_m3 < 120
+
+
+@pytest.mark.parametrize("side", [40, 1024])
+def test_a_low_cell_on_the_shore_of_a_hole_is_filled_and_not_dug_out(side, monkeypatch):
+    monkeypatch.setattr(breach, "SQUARE_SIDE", side)
+    rows, columns = np.indices((120, 200))
+    dem = 100 - 0.1 * np.maximum(columns - 70, 0) + 0.02 * abs(rows - 60) + 0.001 * (200 - columns)
+    dem[30:90, 10:70] = np.nan
+    dem[45, 9] = 92
+    _, summary = drained(dem, "f4")
+    assert summary.deepest_cut < 0.5
+    assert summary.cut_m3 + summary.fill_m3 < 10
+
+
 def test_a_pit_that_overflows_more_cheaply_elsewhere_is_not_cut():
     long_sill = [0, *[5.2] * 12]
     row, _ = drained_row([*long_sill, 5, 5, 7, 0])
@@ -127,11 +156,11 @@ def test_the_written_dem_drains_in_any_tiling_and_a_second_run_changes_nothing(s
 @pytest.mark.parametrize("seed", seeds(2, 10))
 def test_neither_the_squares_nor_the_portions_show(seed, monkeypatch):
     _, dem = scene(seed, "rough")
-    whole, summary = drained(dem, max_length=5)
+    whole, summary = drained(dem)
     assert summary.cut_m3 + summary.fill_m3 < (oracles.filled(dem) - dem).sum()
     monkeypatch.setattr(breach, "SQUARE_SIDE", 9)
     monkeypatch.setattr(breaches, "_CELLS_AT_ONCE", 30)
-    np.testing.assert_array_equal(drained(dem, max_length=5)[0], whole)
+    np.testing.assert_array_equal(drained(dem)[0], whole)
 
 
 @pytest.mark.parametrize(("dtype", "data_type"), [("f8", "float32"), ("i4", "same"), ("u2", "float32")])

@@ -28,7 +28,7 @@ def test_holes_may_drain(method):
 
 @any_tiling
 def test_a_hole_takes_its_lowest_neighbour_from_any_tile(tile_size):
-    row, _ = drained_row([99, 4, ND, ND, ND, ND, 6, 8, 3, 2], tile_size=tile_size, fill_voids=True)
+    row, _ = drained_row([99, 4, 4, ND, ND, ND, 6, 8, 3, 2], tile_size=tile_size, fill_voids=True)
     assert row == [99, 4, 4, 4, 4, 4, 4, 4, 3, 2]
 
 

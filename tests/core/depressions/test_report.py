@@ -112,12 +112,15 @@ def test_the_breaches_show_every_deep_cut_and_the_same_in_any_tiling(seed, kind)
     assert table["max_cut"].to_numpy().max(initial=0) == pytest.approx(
         summary.deepest_cut * (summary.deepest_cut >= 0.5)
     )
+    unreported = np.nan_to_num(dem - result)
     for row in table.itertuples():
         columns, cell_rows = np.abs(shapely.get_coordinates(row.geometry)).astype(int).T
-        assert row.max_cut == pytest.approx(np.nanmax((dem - result)[cell_rows, columns]))
+        assert np.isclose((dem - result)[cell_rows, columns], row.max_cut).any()
+        unreported[cell_rows, columns] = 0
         assert row.length_m == pytest.approx(row.geometry.length)
         assert row.level_start >= row.level_end
         assert not abs(result[cell_rows[0], columns[0]] - row.level_start) > 0
+    assert unreported.max() < 0.5
 
     _, in_tiles = drained(dem, breaches=True, depressions=True, tile_size=int(random.integers(4, 12)))
     assert as_rows(in_tiles.breaches) == as_rows(summary.breaches)

@@ -3,7 +3,7 @@ import pytest
 from scipy import ndimage
 from scipy.sparse import coo_array, csgraph
 
-from terraburn.core.kernels.depressions.breaches import IN_HALO, UNSEEN, Limits, find_ways
+from terraburn.core.kernels.depressions.breaches import IN_HALO, UNSEEN, Limits, find_breaches
 from terraburn.core.kernels.depressions.neighbours import MOVES, walled
 from terraburn.core.kernels.geometry.metric import IN_CELLS
 from terraburn.core.kernels.paint import BOTH_WAYS, FLOAT32, PaintRule
@@ -21,7 +21,9 @@ def ways_of(dem, halo, max_cut=np.inf):
     floor_of_cell[2:-2, 2:-2] = UNSEEN
     starts = np.flatnonzero(floor_of_cell == UNSEEN)
     limits = Limits(float(halo), IN_CELLS, halo, max_cut, RULE)
-    floors, cells = find_ways(terrain, np.zeros(terrain.shape, bool), floor_of_cell, starts, limits)
+    nowhere, before = np.zeros(terrain.shape, bool), terrain.copy()
+    floors, cells = find_breaches(terrain, nowhere, nowhere, floor_of_cell, starts, limits)
+    np.testing.assert_array_equal(terrain, before)
     return terrain, starts, floors, np.split(cells, np.cumsum(floors.lengths)[:-1])
 
 
