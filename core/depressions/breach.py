@@ -36,7 +36,7 @@ SQUARE_SIDE = 1024
 
 @storable
 class Ways(NamedTuple):
-    """Lines of cells, each from its lower end up to a floor, and cut to a level."""
+    """Lines of cells, each from a floor downstream, and cut to a level. One may skip cells that it does not cut."""
 
     # An entry for each cell, one way after the other:
     cells: np.ndarray  # As `row * width + column`.
@@ -69,15 +69,15 @@ class Ways(NamedTuple):
         """The stretches that are cut at least so deep, each with the uncut cell at both ends where there is one."""
         way_of_cell = self.way_of_cell
         depths = self.heights - self.levels[way_of_cell]
-        changes = np.diff((depths > 0).astype(np.int8), prepend=0)
-        # A way ends on its floor, which is not cut, so no stretch runs on into the next way.
+        changes = np.diff((depths > 0).astype(np.int8), prepend=0, append=0)
+        # A way begins on its floor, which is not cut, so no stretch runs on into the next way.
         starts, stops = np.flatnonzero(changes > 0), np.flatnonzero(changes < 0)
         lengths = stops - starts
         deepest = highest_by(np.arange(len(starts)).repeat(lengths), depths[ranges(starts, lengths)], len(starts))
         starts, stops = starts[deepest >= least_depth], stops[deepest >= least_depth]
         ways = way_of_cell[starts]
-        firsts = np.maximum(starts - 1, self.firsts[ways])
-        return self._parts(firsts, stops + 1 - firsts, self.levels[ways])
+        firsts = starts - 1
+        return self._parts(firsts, np.minimum(stops + 1, np.cumsum(self.lengths)[ways]) - firsts, self.levels[ways])
 
     def _parts(self, firsts: np.ndarray, lengths: np.ndarray, levels: np.ndarray) -> Ways:
         places = ranges(firsts, lengths)

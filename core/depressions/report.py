@@ -61,11 +61,11 @@ def breach_table(
     by_first_cell = owners[np.sort(np.unique(owners, return_index=True)[1])]
     kept = by_first_cell[((max_cuts >= least_depth) & (max_cuts > 0))[by_first_cell]]
     lengths = breaches.lengths[kept]
-    lower_ends = breaches.firsts[kept]
-    floors = lower_ends + lengths - 1
+    firsts = breaches.firsts[kept]
+    lasts = firsts + lengths - 1
     # Where the pit below has been filled, its water may leave backwards through the cut.
-    runs_back = after[lower_ends] > after[floors]
-    starts, ends = np.where(runs_back, [lower_ends, floors], [floors, lower_ends])
+    runs_back = after[lasts] > after[firsts]
+    starts, ends = np.where(runs_back, [lasts, firsts], [firsts, lasts])
     places = starts.repeat(lengths) + np.sign(ends - starts).repeat(lengths) * counting_up(lengths)
     rows, columns = np.divmod(breaches.cells[places], grid.width)
     lines = of_lengths(np.column_stack([columns, rows]) + 0.5, lengths, np.arange(len(kept)), OPEN)

@@ -4,7 +4,7 @@ A *floor* is a set of connected cells of one height that has no lower neighbour 
 its cells to a lower cell or a sink. Every search sees the original terrain, so none depends on another.
 
 A *pond* is a pool that would hold far more than its cut moves. A *dead end* is a small pit in which a way ends. That
-would be filled rather than cut, and so flood a pond behind it. The way of a pond therefore goes on through it.
+would be filled rather than cut, and so flood a pond behind it. So the pond cuts the dead end's way too.
 
 The terrain here is a tile with a halo. A floor counts only as far as it lies in the tile.
 """
@@ -47,13 +47,13 @@ class Floors(NamedTuple):
     """An entry for each cell from which a floor was looked for. A floor's *number* is that of its entry, from 1."""
 
     goes_on: np.ndarray  # Whether it is a floor that goes on in the halo, where it may yet have a lower neighbour.
-    costs: np.ndarray  # Of the first way that it has found. Infinite if there is none.
+    costs: np.ndarray  # Of its way, up to any dead end. Infinite if there is none.
     levels: np.ndarray  # What that is cut to. NaN if filling moves less.
     lengths: np.ndarray  # The number of its cells, or 0 if it is not cut.
 
 
 class _DeadEnds(NamedTuple):
-    """Room for the cells that are raised to a floor while its way is looked for, and for the heights that they had."""
+    """Room for their cells, which are raised to a floor so that its pool does not overflow there, and their heights."""
 
     cells: np.ndarray
     heights: np.ndarray
@@ -77,7 +77,7 @@ def find_breaches(
     floors = Floors(np.zeros(count, bool), np.full(count, np.inf), np.full(count, np.nan), np.zeros(count, np.int64))
 
     def portions() -> Iterator[np.ndarray]:
-        way_cells = np.empty(_CELLS_AT_ONCE + terrain.size, np.int32)
+        way_cells = np.empty(_CELLS_AT_ONCE + (_MOST_DEAD_ENDS + 1) * terrain.size, np.int32)
         done = 0
         while done < count:
             stop_if_over()
@@ -101,7 +101,7 @@ def _find_breaches(
     way_cells: np.ndarray,
 ) -> tuple[int, int]:
     """Fill some entries of `floors` from `first` on. Returns the next entry, and how many `way_cells` were written."""
-    room = _MOST_DEAD_ENDS * (_DEAD_END_CELLS + 2 * DIRECTIONS)
+    room = (_MOST_DEAD_ENDS + 1) * (_DEAD_END_CELLS + 2 * DIRECTIONS)
     dead_ends = _DeadEnds(np.empty(room, np.int32), np.empty(room, terrain.heights.dtype))
     written = work = 0
     is_measured = False
@@ -134,36 +134,49 @@ def _breach(
     heights = terrain.heights
     floor = heights[search.reached[0]]
     cost, level = math.inf, math.nan
-    length = work = raised = passed = 0
-    while True:
-        new_length, new_cost, cells_seen = find_way(terrain, floor_cells, search)
+    length = work = raised = dead_end_cells = 0
+    # Where in `search.reached` the floor lies that is searched from: this one, and then that of each dead end.
+    first, stop = wide(0), floor_cells
+    for _ in range(_MOST_DEAD_ENDS + 1):
+        added, added_cost, cells_seen = find_way(terrain, search.reached[first:], stop - first, search, way[length:])
         work += cells_seen
-        if not new_length:
-            break
-        trial = search.way[:new_length]
-        new_level, is_pond, cells_seen = _best_level(terrain, floor_cells, trial, limits, search)
-        work += cells_seen
-        if length and math.isnan(new_level):
-            break
-        cost, level = min(cost, new_cost), new_level
-        if math.isnan(level):
-            break
-        length = len(trial)
-        for i in range(length):
-            way[i] = trial[i]
-        if not is_pond or passed == _MOST_DEAD_ENDS:
-            break
-        count = _dead_end(terrain, wide(trial[0]), level, dead_ends.cells[raised:], search.costs)
-        if not count:
-            break
-        for i in range(raised, raised + count):
+        if not length:
+            cost = added_cost
+        if not added or (length and _cut_to(heights, way[length : length + added], level)[0] <= dead_end_cells):
+            break  # There is no way on, or the dead end is wide enough to be cut as low by itself.
+        for i in range(raised, raised + dead_end_cells):
             dead_ends.heights[i] = heights[dead_ends.cells[i]]
-            heights[dead_ends.cells[i]] = max(heights[dead_ends.cells[i]], floor)
-        raised += count
-        passed += 1
+            heights[dead_ends.cells[i]] = max(dead_ends.heights[i], floor)
+        raised += dead_end_cells
+        new_level, is_pond, cells_seen = _best_level(terrain, floor_cells, way[: length + added], limits, search)
+        work += cells_seen
+        if math.isnan(new_level):
+            break
+        level = new_level
+        length += added
+        if not is_pond:
+            break
+        dead_end_cells = _dead_end(terrain, wide(way[length - 1]), level, dead_ends.cells[raised:], search.costs)
+        if not dead_end_cells:
+            break
+        first = floor_cells
+        stop = first + _lowest_cells(heights, dead_ends.cells[raised : raised + dead_end_cells], search.reached[first:])
     for i in range(raised - 1, -1, -1):
         heights[dead_ends.cells[i]] = dead_ends.heights[i]
     return cost, level, length, work
+
+
+@inlined
+def _lowest_cells(heights: np.ndarray, cells: np.ndarray, lowest: np.ndarray) -> int:
+    """Write those of some cells that share the least height to `lowest`, and return their count."""
+    count = 0
+    for i in range(len(cells)):
+        if count and heights[cells[i]] < heights[lowest[0]]:
+            count = 0
+        if not count or heights[cells[i]] == heights[lowest[0]]:
+            lowest[count] = cells[i]
+            count += 1
+    return count
 
 
 @inlined

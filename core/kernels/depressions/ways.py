@@ -43,7 +43,6 @@ class Search(NamedTuple):
     reached: np.ndarray  # The cells of the floor, and after them those that the search has come to.
     heap: np.ndarray
     step_lengths: np.ndarray  # By direction, as shares of the longest way.
-    way: np.ndarray
     # For each cell. Between searches, all costs are infinite.
     costs: np.ndarray
     lengths: np.ndarray
@@ -53,10 +52,9 @@ class Search(NamedTuple):
     def within(terrain: np.ndarray) -> Search:
         size = terrain.size
         return Search(
-            reached=np.empty(size, np.int32),
+            reached=np.empty(2 * size, np.int32),
             heap=np.empty(2 * size, np.int64),  # A cell is entered at most once from a corner and once from a side.
             step_lengths=np.empty(DIRECTIONS),
-            way=np.empty(size, np.int32),
             costs=np.full(size, np.inf, np.float32),
             lengths=np.empty(size, np.float32),
             came_by=np.empty(size, np.uint8),
@@ -84,10 +82,12 @@ def _block_minima(terrain: np.ndarray, is_sink: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def find_way(terrain: Terrain, floor_cells: int, search: Search) -> tuple[int, float, int]:
-    """Write the cheapest way to `search.way`. Returns its number of cells or 0, its cost, and the cells reached.
+def find_way(
+    terrain: Terrain, reached: np.ndarray, floor_cells: int, search: Search, way: np.ndarray
+) -> tuple[int, float, int]:
+    """Write the cheapest `way`. Returns its number of cells or 0, its cost, and the number of cells reached.
 
-    The first `floor_cells` of `search.reached` must be the pit's floor, and `search.step_lengths` must be set.
+    `reached` is a part of `search.reached` that begins with the pit's floor. `search.step_lengths` must be set.
 
     A search keeps one way to each cell, which may be a cheap detour that leaves too little length for the rest. A
     second search then takes only the steps from which it can still get to the end that the first has missed.
@@ -96,25 +96,27 @@ def find_way(terrain: Terrain, floor_cells: int, search: Search) -> tuple[int, f
     least = math.inf
     goal = wide(NO_CELL)
     while True:
-        last, cost, missed, cells_seen = _search_from(terrain, floor_cells, goal, search)
+        last, cost, missed, cells_seen = _search_from(terrain, reached, floor_cells, goal, search)
         work += cells_seen
         if cost < least:
             least = cost
-            length = _trace(terrain, last, search.came_by, search.way)
+            length = _trace(terrain, last, search.came_by, way)
         if missed == goal:
             return length, least, work
         goal = missed
 
 
 @inlined
-def _search_from(terrain: Terrain, floor_cells: int, goal: int, search: Search) -> tuple[int, float, int, int]:
+def _search_from(
+    terrain: Terrain, reached: np.ndarray, floor_cells: int, goal: int, search: Search
+) -> tuple[int, float, int, int]:
     """Dijkstra's search (1959) from a floor, where a step costs its height above the floor times its length in cells.
 
     Returns a sink or a cell with a neighbour below the floor, and the cost of the way there, which is infinite if there
     is none. Then comes an end that was missed only by a detour, or else `goal`, and the number of cells reached.
     """
     heights, is_sink, steps, width = terrain.heights, terrain.is_sink, terrain.steps, terrain.width
-    reached, heap, step_lengths = search.reached, search.heap, search.step_lengths
+    heap, step_lengths = search.heap, search.step_lengths
     costs, lengths, came_by = search.costs, search.lengths, search.came_by
     floor = heights[reached[0]]
     for i in range(floor_cells):
@@ -252,21 +254,22 @@ def forget(reached: np.ndarray, count: int, costs: np.ndarray) -> None:
 
 @inlined
 def _trace(terrain: Terrain, last: int, came_by: np.ndarray, way: np.ndarray) -> int:
-    """Write the cells of a way from its lower end to its floor, and return their count.
+    """Write the cells of a way from its floor on, and return their count.
 
     It ends in the lowest neighbour of `last`, unless that is a sink, or the water leaves the DEM there.
     """
     heights, is_sink, steps = terrain.heights, terrain.is_sink, terrain.steps
+    count = 1
+    cell = last
+    while came_by[cell] != _ON_FLOOR:
+        cell -= steps[came_by[cell]]
+        count += 1
+    way[count - 1] = last
+    for i in range(count - 1, 0, -1):
+        way[i - 1] = way[i] - steps[came_by[way[i]]]
     end = last
     for direction in range(DIRECTIONS):
         if heights[last + steps[direction]] < heights[end]:
             end = last + steps[direction]
-    way[0] = end
-    count = 0 if is_sink[last] or heights[end] == -np.inf else 1
-    cell = last
-    while True:
-        way[count] = cell
-        count += 1
-        if came_by[cell] == _ON_FLOOR:
-            return count
-        cell -= steps[came_by[cell]]
+    way[count] = end
+    return count if is_sink[last] or heights[end] == -np.inf else count + 1

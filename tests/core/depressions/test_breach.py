@@ -35,6 +35,18 @@ def test_a_small_pit_between_a_pond_and_a_road_does_not_flood_the_pond(berm):
     assert row == [99, *[5] * 24, 3, 2]
 
 
+def test_the_pond_and_the_small_pit_leave_through_one_cut():
+    dem = np.full((30, 40), 50, "f4")
+    dem[5:25, 5:20] = 5
+    dem[5:25, 20:24] = 6
+    dem[5:25, 24:30] = 8 - 0.001 * np.arange(20)[:, None]
+    dem[:, 30:] = 3
+    dem[10, 22] = 4.9
+    result, summary = drained(dem)
+    assert summary.fill_m3 < 1
+    assert (result != dem)[:, 24:30].sum(axis=0).tolist() == [1] * 6
+
+
 def test_a_cheap_detour_does_not_hide_a_way_that_is_short_enough():
     dem = np.full((130, 220), 200, "f4")
     dem[5:125, 5:105] = 5

@@ -62,8 +62,10 @@ def test_a_way_is_a_line_of_cells_within_the_limits(seed, kind):
     assert floors.lengths.any()
     for start, level, way in zip(starts, floors.levels, ways):
         if len(way):
-            steps = np.diff(np.divmod(way, terrain.shape[1]))
+            # From its first cell below the floor on, it is the way of a dead end.
+            own = way[: np.argmax(np.append(terrain.take(way) < terrain.take(start), True))]
+            steps = np.diff(np.divmod(own, terrain.shape[1]))
             assert (np.abs(steps).max(axis=0) == 1).all()
-            assert np.hypot(*steps)[1:].sum() <= 3
-            assert terrain.take(way[-1]) == terrain.take(start) <= level
+            assert np.hypot(*steps).sum() <= 3
+            assert terrain.take(way[0]) == terrain.take(start) <= level
             assert 0 < terrain.take(way).max() - level <= 1.5
