@@ -106,7 +106,7 @@ def level_holes(
     """Each tile first goes by what it sees itself. Those that the others prove wrong are written again."""
     tiling = target.heights.tiling
     sinks_of = sinks.by_tile(tiling, 0, feedback)
-    task = _HoleLeveller(dem, holes_drain, target.part_for(Window(0, 0, 0, 0)))
+    task = _HoleLeveller(dem, holes_drain, target.part_for(Window(0, 0, 0, 0)))  # It only writes, so it needs no tile.
     seams = Seams(tiling)
     links, shores, own_levels = [], [], [np.array([np.inf])]
     feedback.phase("Reading the DEM", 0.12)
@@ -121,6 +121,7 @@ def level_holes(
         shores.append((beside, lowest_by(places, heights[is_shore][~is_missing[is_shore]], len(beside))))
         own_levels.append(levelled.levels)
 
+    # A set's level is the least of its parts' own, and of their neighbours across the seams.
     assumed = np.concatenate(own_levels)
     joined = components_of_all(links, len(assumed))
     nodes, heights = map(np.concatenate, zip((np.arange(len(assumed)), assumed), *shores))
