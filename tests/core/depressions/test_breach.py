@@ -21,7 +21,8 @@ def test_a_dam_is_cut(tile_size):
 
 
 def test_a_narrow_pit_is_raised_and_not_dug_out():
-    _, summary = drained_row([99, 1, 7, 6.5, 6, 5.5, 0])
+    row, summary = drained_row([99, 1, 7, 6.5, 6, 5.5, 0])
+    assert row == [99, 6.5, 6.5, 6.5, 6, 5.5, 0]
     assert summary.cut_m3 + summary.fill_m3 == 6
 
 
