@@ -13,7 +13,7 @@ from ..dem.edit import DemSummary
 from ..engine.tiling import Tile
 from ..feedback import stop_if_over
 from ..geo.grid import Grid
-from ..geo.measures import CellAreas
+from ..geo.measures import CellAreas, known_scale
 from ..kernels import paint
 from ..kernels.geometry.metric import SampledMetric, metres_along_paths
 from ..kernels.geometry.polygonize import polygons_of
@@ -70,7 +70,7 @@ def breach_table(
     rows, columns = np.divmod(breaches.cells[places], grid.width)
     lines = of_lengths(np.column_stack([columns, rows]) + 0.5, lengths, np.arange(len(kept)), OPEN)
     metres = metres_along_paths(lines.points, lines.paths, metric)[lines.paths[:, STOP] - 1]
-    values = metres, max_cuts[kept], after[starts], after[ends]
+    values = metres * known_scale(grid), max_cuts[kept], after[starts], after[ends]
     return Contents(dict(zip(_BREACH_COLUMNS, values)), geometries=_on_map(lines, grid, ogr.wkbLineString))
 
 

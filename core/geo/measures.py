@@ -109,6 +109,11 @@ def cell_metres(grid: Grid) -> np.ndarray:
     return np.linalg.norm(_PlaneMetric(grid).jacobian, axis=0)
 
 
+def known_scale(grid: Grid) -> float:
+    """A factor that makes lengths NULL if there is no CRS to tell their unit, as areas are."""
+    return 1.0 if grid.crs else np.nan
+
+
 class CellAreas:
     """The area of each cell, by one metric. Picklable. An area does not depend on the window that is asked for."""
 

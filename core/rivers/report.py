@@ -15,6 +15,7 @@ from ..features.source import Features
 from ..feedback import Feedback, stop_if_over
 from ..gdal_utils import translating_errors
 from ..geo.grid import Grid
+from ..geo.measures import known_scale
 from ..kernels.geometry.shapes import OWNER
 from ..kernels.rivers.network import (
     FROM,
@@ -65,7 +66,7 @@ def regions_table(
     ours = {
         "region": np.arange(1, count + 1),
         "reversed": lines.features_with(rivers.is_turned),
-        "length_m": np.bincount(placed.paths[:, OWNER], metres, minlength=count).astype(float) * _known_scale(grid),
+        "length_m": np.bincount(placed.paths[:, OWNER], metres, minlength=count).astype(float) * known_scale(grid),
         "level_start": highest_by(lines.features, downstream[:, FROM], count),
         "level_end": lowest_by(lines.features, downstream[:, TO].copy(), count),
         "max_cut": most_along(rivers.before - rivers.after),
@@ -85,7 +86,7 @@ def profile_table(lines: Lines, rivers: LevelledRivers, grid: Grid) -> Contents:
     order = np.lexsort((-to_outlet, regions))
     columns = {
         "region": regions[order],
-        "to_outlet_m": to_outlet[order] * _known_scale(grid),
+        "to_outlet_m": to_outlet[order] * known_scale(grid),
         "before": rivers.before[order],
         "after": rivers.after[order],
     }
@@ -98,11 +99,6 @@ def first_regions(lines: Lines, rivers: LevelledRivers) -> np.ndarray:
     network = rivers.network
     regions = lines.features[network.lines] + 1.0
     return -highest_by_node(network.reach_nodes, -regions)[: len(network.cells)].astype(np.int64)
-
-
-def _known_scale(grid: Grid) -> float:
-    """A factor that makes lengths NULL if there is no CRS to tell their unit, as areas are."""
-    return 1.0 if grid.crs else np.nan
 
 
 def _blocked_counts(of_lines: ReachNodes, features: np.ndarray, is_blocked: np.ndarray, count: int) -> np.ndarray:

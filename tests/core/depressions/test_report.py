@@ -77,6 +77,13 @@ def test_on_lat_lon_they_are_in_metres():
     assert summary.depressions["volume_m3"] == pytest.approx([4 * width * height], rel=1e-3)
 
 
+def test_without_a_crs_nothing_is_in_metres():
+    _, summary = drained_row([99, 5, 5, 7, 3], file={"crs": None}, breaches=True, depressions=True)
+    measures = summary.breaches["length_m"], summary.depressions["area_m2"], summary.depressions["volume_m3"]
+    assert np.isnan(measures).tolist() == [[True]] * 3
+    assert summary.breaches["max_cut"].tolist() == [2]
+
+
 def test_heights_of_an_unknown_unit_have_no_volume():
     _, summary = drained_row([99, 5, 5, 7, 3], file={"crs": "EPSG:2264"}, depressions=True)
     assert np.isnan(summary.depressions["volume_m3"]).tolist() == [True]
