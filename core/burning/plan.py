@@ -6,7 +6,16 @@ from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-from ..dem.plan import DemPlan, input_files_of, open_dem, optional_table, plan_dem, sample_report_on_grid
+from ..dem.plan import (
+    DemPlan,
+    WantedTable,
+    input_files_of,
+    open_dem,
+    optional_table,
+    plan_dem,
+    sample_report_on_grid,
+    wanted_table,
+)
 from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
 from ..features.opening import open_features
@@ -52,8 +61,15 @@ class FeaturePlan:
 class BurnPlan(DemPlan):
     regions: MaskPlan | FeaturePlan
     rule: Rule
-    reports: bool
-    report_destination: TableDestination | None  # A report may also be wanted only in the summary.
+    report: WantedTable | None
+
+    @property
+    def reports(self) -> bool:
+        return self.report is not None
+
+    @property
+    def report_destination(self) -> TableDestination | None:
+        return self.report.destination if self.report else None
 
 
 def plan_mask_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
@@ -125,7 +141,5 @@ def _plan(
     input_files = input_files_of(dem, regions.files)
     report_destination = optional_table("REGIONS", options.regions, input_files)
     dem_plan = plan_dem(options, dem, input_files, feedback, [report_destination], regions.rasters)
-    reports = options.regions is True or report_destination is not None
-    return BurnPlan(
-        **vars(dem_plan), regions=regions, rule=rule, reports=reports, report_destination=report_destination
-    )
+    report = wanted_table(options.regions, report_destination)
+    return BurnPlan(**vars(dem_plan), regions=regions, rule=rule, report=report)

@@ -25,7 +25,6 @@ from ..kernels.runs import ID, ROW, START, blank_out, grown, no_runs, portions_o
 from ..kernels.statistics.summaries import occurring
 from ..rasters.nodata import fill_counts_under
 from ..spill import storable
-from ..tables.write import write_table
 from .features import FeatureSurvey
 from .mask import MaskPlan, MaskSurvey
 from .methods import Method
@@ -90,9 +89,10 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], edit: DemEdit, feedback: Feed
     if has_levels and not edit.totals.changed_cells:
         feedback.warn(f"The burn changed no cell. {_why_unchanged(plan, edit.totals.written_cells)}")
 
-    report = survey.report(measured) if plan.reports else None
-    if report and plan.report_destination:
-        write_table(edit.stage_of(plan.report_destination), report, feedback)
+    report = None
+    if plan.report:
+        report = survey.report(measured)
+        edit.write(plan.report, report)
     return edit.summary(region_count, skipped, report)
 
 

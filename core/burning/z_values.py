@@ -250,14 +250,9 @@ def _terrain_at(placed: Shapes, count: int, plan: DemPlan, feedback: Feedback) -
     terrain = np.full(count, np.nan)
     columns, rows = np.floor(placed.points).astype(np.int64).T
     on_dem = np.flatnonzero(dem.grid.window.holds(rows, columns))
-    if not len(on_dem):
-        return terrain
-
-    tiles = (rows[on_dem] // tiling.height) * tiling.columns + columns[on_dem] // tiling.width
-    order = np.argsort(tiles)
-    tile_starts = np.flatnonzero(np.diff(tiles[order])) + 1
-    for in_tile in np.split(on_dem[order], tile_starts):
+    for places in tiling.by_tile(rows[on_dem] * dem.grid.width + columns[on_dem]).values():
         feedback.advance()
+        in_tile = on_dem[places]
         terrain[placed.paths[in_tile, OWNER]] = read_values_at(dem, rows[in_tile], columns[in_tile])
     return terrain
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -101,11 +102,15 @@ class LevelledDem(NamedTuple):
 
 
 def level_holes(
-    dem: RasterSource, holes_drain: bool, sinks: Sinks, target: LevelledDem, runner: Runner, feedback: Feedback
+    dem: RasterSource,
+    holes_drain: bool,
+    sinks_of: Mapping[int, Shapes],
+    target: LevelledDem,
+    runner: Runner,
+    feedback: Feedback,
 ) -> None:
     """Each tile first goes by what it sees itself. Those that the others prove wrong are written again."""
     tiling = target.heights.tiling
-    sinks_of = sinks.by_tile(tiling, 0, feedback)
     task = _HoleLeveller(dem, holes_drain, target.part_for(Window(0, 0, 0, 0)))  # It only writes, so it needs no tile.
     seams = Seams(tiling)
     links, shores, own_levels = [], [], [np.array([np.inf])]

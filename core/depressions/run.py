@@ -96,7 +96,7 @@ class _Run:
         with runner.intermediate_folder(self._stage.scratch) as folder:
             types = plan.dem.bands[0].value_type, np.dtype(bool)
             dem = LevelledDem(*(IntermediateRaster(plan.tiling, dtype, folder, self._stage.name) for dtype in types))
-            level_holes(plan.dem, plan.holes_drain, self._sinks, dem, runner, feedback)
+            level_holes(plan.dem, plan.holes_drain, self._sinks_of, dem, runner, feedback)
             return breach(breacher, dem, self._sinks, cuts, runner, feedback)
 
     def _surveyed(self, cuts: SpilledLists, share: float) -> Callable[[int], Ground]:
@@ -129,7 +129,7 @@ class _Run:
         finder = PoolFinder(self._filler, self._painter.cell_areas, self._painter.paint_rule, plan.min_depth)
         pools = list(runner.map(finder, LazyTiles(tiling, range(len(tiling)), lambda at: Tile(at, ground_at(at)))))
         feedback.phase("Outlining the depressions", 0.4)
-        metres = metres_per_height(plan.z_unit, plan.dem) if grid.crs else math.nan
+        metres = metres_per_height(plan.z_unit, plan.dem)
         return run_one_here(partial(depression_table, pools, plan.min_depth, metres, grid), runner, feedback)
 
 
