@@ -21,6 +21,7 @@ dependencies:
   - scipy
   - shapely
   - pyproj
+  - pyflwdir
   - matplotlib-base
   - pytest
   - pytest-xdist

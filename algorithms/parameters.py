@@ -187,7 +187,7 @@ def _number_per_feature(name: str, label: str, parameter: declare.NumberPerFeatu
 def _output(name: str, label: str, parameter: declare.Parameter) -> Definition:
     # The table that a function returns anyway needs a place in QGIS.
     is_made = parameter.is_required or type(parameter) is declare.TableOutput
-    wanted = {"optional": not is_made, "createByDefault": is_made}
+    wanted = {"optional": not is_made, "createByDefault": is_made or getattr(parameter, "is_made_in_dialog", False)}
     if isinstance(parameter, declare.TableOutput):
         return QgsProcessingParameterFeatureSink(name, label, _GEOMETRIES[parameter.geometry], **wanted)
     if isinstance(parameter, declare.HtmlOutput):

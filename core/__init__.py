@@ -12,6 +12,8 @@ from .dem.edit import BurnSummary
 from .depressions.api import remove_depressions
 from .depressions.report import DepressionSummary
 from .errors import Cancelled, TerraburnError
+from .flow.api import route_flow
+from .flow.run import FlowSummary
 from .rivers.api import burn_rivers
 from .rivers.report import RiverSummary
 from .tables.table import Table
@@ -21,6 +23,7 @@ __all__ = [
     "BurnSummary",
     "Cancelled",
     "DepressionSummary",
+    "FlowSummary",
     "RiverSummary",
     "Table",
     "TerraburnError",
@@ -28,5 +31,6 @@ __all__ = [
     "burn_features",
     "burn_rivers",
     "remove_depressions",
+    "route_flow",
     "zonal_statistics",
 ]

@@ -165,9 +165,11 @@ class TableOutput(Output):
     geometry: str = ""  # As for `Features`, or empty if there may be none.
 
 
+@dataclass(frozen=True)
 class ReportOutput(TableOutput):
     """A table that is made only if it is asked for. The job's summary has it under the same name."""
 
+    is_made_in_dialog: bool = False  # Whether the dialog asks for it at first.
     in_python = "A path, or True to get the table in the summary only."
 
 

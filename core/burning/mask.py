@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dem.plan import DemPlan
+from ..dem.plan import EditPlan
 from ..engine.groups import Groups
 from ..engine.runner import Runner
 from ..engine.seams import NOT_SHARED, UNJOINED, Joined, TileEdges, join
@@ -121,7 +121,7 @@ class MaskSurvey:
     regions_overlap = False
 
     def __init__(
-        self, plan: DemPlan, regions: MaskPlan, rule: Rule, reports: bool, runner: Runner, feedback: Feedback
+        self, plan: EditPlan, regions: MaskPlan, rule: Rule, reports: bool, runner: Runner, feedback: Feedback
     ) -> None:
         self._plan, self._mask, self._method, self._feedback = plan, regions.mask, rule.method, feedback
         self._tells_regions_apart = rule.sample is not None or reports

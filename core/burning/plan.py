@@ -7,12 +7,12 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 
 from ..dem.plan import (
-    DemPlan,
+    EditPlan,
     WantedTable,
     input_files_of,
     open_dem,
     optional_table,
-    plan_dem,
+    plan_edit,
     sample_report_on_grid,
     wanted_table,
 )
@@ -58,7 +58,7 @@ class FeaturePlan:
 
 
 @dataclass(frozen=True)
-class BurnPlan(DemPlan):
+class BurnPlan(EditPlan):
     regions: MaskPlan | FeaturePlan
     rule: Rule
     report: WantedTable | None
@@ -140,6 +140,6 @@ def _plan(
     """What both kinds of burn share."""
     input_files = input_files_of(dem, regions.files)
     report_destination = optional_table("REGIONS", options.regions, input_files)
-    dem_plan = plan_dem(options, dem, input_files, feedback, [report_destination], regions.rasters)
+    edit_plan = plan_edit(options, dem, input_files, feedback, [report_destination], regions.rasters)
     report = wanted_table(options.regions, report_destination)
-    return BurnPlan(**vars(dem_plan), regions=regions, rule=rule, report=report)
+    return BurnPlan(**vars(edit_plan), regions=regions, rule=rule, report=report)

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..dem.paint import TilePainter
-from ..dem.plan import DemPlan
+from ..dem.plan import EditPlan
 from ..dem.z_unit import metres_per_height
 from ..engine import groups
 from ..engine.groups import Groups, Subject, Summaries
@@ -61,7 +61,7 @@ def measure_banks(
     return measured
 
 
-def mask_report(plan: DemPlan, method: Method, mask: Band, measured: Groups | None) -> Contents:
+def mask_report(plan: EditPlan, method: Method, mask: Band, measured: Groups | None) -> Contents:
     """A point on each region's first cell, in the order of those cells."""
     measured = measured or _nothing_measured([np.empty(0, np.int64), np.empty(0, buffer_type(mask.dtype))])
     _, classes = measured.keys
@@ -77,7 +77,7 @@ def mask_report(plan: DemPlan, method: Method, mask: Band, measured: Groups | No
 
 
 def feature_report(
-    plan: DemPlan, method: Method, features: Features, attributes: Sequence[str], measured: Groups | None
+    plan: EditPlan, method: Method, features: Features, attributes: Sequence[str], measured: Groups | None
 ) -> Contents:
     """Every feature as it came, also those that were skipped."""
     measured = measured or _nothing_measured([np.empty(0, np.int64)])
@@ -96,7 +96,7 @@ def _nothing_measured(no_keys: list[np.ndarray]) -> Groups:
 
 
 def _measured_columns(
-    plan: DemPlan, method: Method, measured: Groups, row_of_group: np.ndarray, row_count: int
+    plan: EditPlan, method: Method, measured: Groups, row_of_group: np.ndarray, row_count: int
 ) -> dict[str, np.ndarray]:
     def column(per_group: np.ndarray, if_unmeasured: float) -> np.ndarray:
         values = np.full(row_count, if_unmeasured, np.float64)

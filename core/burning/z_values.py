@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dem.plan import DemPlan
+from ..dem.plan import EditPlan
 from ..errors import TerraburnError
 from ..features.placing import Placer, near_owners
 from ..feedback import Feedback
@@ -162,7 +162,7 @@ def validate_z(
     is_near: np.ndarray,
     per_z: float,
     placer: Placer,
-    plan: DemPlan,
+    plan: EditPlan,
     method: str,
     layer: str,
     feedback: Feedback,
@@ -210,7 +210,7 @@ def validate_z(
 
 
 def _is_placeholder(
-    shapes: Shapes, owners: np.ndarray, per_z: float, placer: Placer, plan: DemPlan, feedback: Feedback
+    shapes: Shapes, owners: np.ndarray, per_z: float, placer: Placer, plan: EditPlan, feedback: Feedback
 ) -> np.ndarray:
     """For each vertex, whether its Z is a placeholder that neither the DEM nor, off the DEM, its path bears out."""
     band = plan.dem.bands[0]
@@ -244,7 +244,7 @@ def _is_used(shapes: Shapes, vertices: np.ndarray, owners: np.ndarray, placer: P
     return is_on_ring | is_near
 
 
-def _terrain_at(placed: Shapes, count: int, plan: DemPlan, feedback: Feedback) -> np.ndarray:
+def _terrain_at(placed: Shapes, count: int, plan: EditPlan, feedback: Feedback) -> np.ndarray:
     """For each of `count` owners of points, the DEM there, or NaN. Each tile is read at most once."""
     dem, tiling = plan.dem, plan.tiling
     terrain = np.full(count, np.nan)

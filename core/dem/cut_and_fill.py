@@ -49,9 +49,7 @@ class Extreme(NamedTuple):
         return min(self, other, key=lambda one: (-one.height, one.row, one.column, one.region))
 
     def place_on(self, grid: Grid) -> str:
-        """The coordinates of the cell's centre, as QGIS takes them in its status bar."""
-        x, y = grid.to_map(self.column + 0.5, self.row + 0.5)
-        return f"({x:.10g}, {y:.10g})"
+        return grid.place_in_words(self.row * grid.width + self.column)
 
 
 @storable

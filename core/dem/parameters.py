@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..parameters import Band, Choice, GdalOptions, Number, Raster, RasterOutput, ReportOutput
+from ..parameters import Band, Choice, Features, GdalOptions, Number, Raster, RasterOutput, ReportOutput
 from ..parsing import number
 
 
@@ -53,6 +53,20 @@ Z_UNIT = Choice(
         "us-ft": "US survey feet",
         "cm": "Centimetres",
     },
+)
+SINKS = Features(
+    "Sinks",
+    "Points, lines or polygons where water leaves the surface: swallow holes, drains and closed lakes. Each cell that "
+    "they touch is an outlet.",
+    must_be_valid=False,
+)
+HOLES = Choice(
+    "Holes in the DEM",
+    "Missing cells that do not connect with the DEM's edge, such as a lake without lidar returns. <b>cross</b>: level "
+    "water at the height of its lowest neighbour. <b>drain</b>: an outlet, as in most other tools.",
+    "cross",
+    is_advanced=True,
+    choices={"cross": "Cross: level water", "drain": "Drain: an outlet"},
 )
 BURNED_DEM = RasterOutput(
     "Burned DEM",

@@ -1,18 +1,19 @@
 """What every job on a DEM plans alike: the DEM, the rasters that are made of it, and that no output harms a file.
 
 A job calls `open_dem`, opens its other inputs, names all their files with `input_files_of`, makes the destinations of
-its own outputs, and hands those to `plan_dem`.
+its own outputs, and hands those to `plan_dem`, or to `plan_edit` if it writes a changed DEM.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from osgeo import ogr
 
 from ..engine.checkpoint import checkpoint_folder
 from ..engine.runner import thread_count
@@ -22,10 +23,12 @@ from ..features.source import Features
 from ..feedback import Feedback
 from ..geo.grid import Grid
 from ..geo.measures import Measures
+from ..kernels.geometry.shapes import OPEN, of_lengths
 from ..outputs.format import TIFF_BLOCK_STEP, RasterFormat, picked_driver
 from ..outputs.staging import Destination, is_same_file
 from ..parameters import Options
 from ..parsing import LAYER_MARK, is_empty
+from ..rasters.band import Band
 from ..rasters.opening import open_raster
 from ..rasters.source import RasterSource
 from ..tables.columns import Contents, Geometries, side_by_side
@@ -56,16 +59,22 @@ class DemPlan:
     dem: RasterSource
     sources: tuple[RasterSource, ...]  # The rasters whose cells are read, of which the DEM is the first.
     measures: Measures
-    z_unit: str
     tiling: Tiling
-    output: Destination
-    format: RasterFormat
-    change: RasterOutput | None
     other_outputs: tuple[Destination, ...]  # The job's tables and other files.
     input_files: tuple[str, ...]
     threads: int
     checkpoint: Path | None
     warnings: tuple[str, ...]  # The job fills these in when it has checked everything.
+
+
+@dataclass(frozen=True)
+class EditPlan(DemPlan):
+    """That of a job that writes a changed copy of the DEM."""
+
+    z_unit: str
+    output: Destination
+    format: RasterFormat
+    change: RasterOutput | None
 
     @property
     def rasters(self) -> list[RasterOutput]:
@@ -105,44 +114,64 @@ def wanted_table(given: object, destination: TableDestination | None) -> WantedT
 
 def plan_dem(
     options: Options,
-    dem: RasterSource,
+    sources: tuple[RasterSource, ...],
     input_files: tuple[str, ...],
     feedback: Feedback,
+    rasters: Sequence[RasterOutput],
     other_outputs: Iterable[Destination | None],
-    other_rasters: Sequence[RasterSource] = (),
 ) -> DemPlan:
-    """None among `other_outputs` stands for one that is not wanted. `other_rasters` are read along with the DEM."""
-    output = Destination("OUTPUT", options.output, input_files)
-    data_type = options.data_type
-    sources = (dem, *other_rasters)
+    """The DEM is the first of the `sources`. None among `other_outputs` stands for one that is not wanted."""
+    dem = sources[0]
     plan = DemPlan(
         dem=dem,
         sources=sources,
         measures=Measures(dem.grid, options.measure, feedback),
-        z_unit=options.z_unit,
         tiling=Tiling.choose(dem.grid, options.tile_size, sources, side_step=TIFF_BLOCK_STEP),
-        output=output,
-        format=RasterFormat.like(
-            dem, output.path, data_type, options.nodata, options.creation_options, picked_driver(options.output)
-        ),
-        change=_change(options.change, dem, input_files),
         other_outputs=tuple(filter(None, other_outputs)),
         input_files=input_files,
         threads=thread_count(options.threads),
         checkpoint=checkpoint_folder(options.checkpoint, input_files),
         warnings=(),
     )
-    refuse_collisions(plan.rasters, plan.other_outputs)
-    for destination, form in plan.rasters:
+    refuse_collisions(rasters, plan.other_outputs)
+    for destination, form in rasters:
         refuse_losing_rasters(destination, form.driver, form.options.get("RASTER_TABLE"))
     return plan
 
 
-def _change(given: object, dem: RasterSource, input_files: Iterable[str]) -> RasterOutput | None:
+def plan_edit(
+    options: Options,
+    dem: RasterSource,
+    input_files: tuple[str, ...],
+    feedback: Feedback,
+    other_outputs: Iterable[Destination | None],
+    other_rasters: Sequence[RasterSource] = (),
+) -> EditPlan:
+    """As `plan_dem`. `other_rasters` are read along with the DEM."""
+    output = Destination("OUTPUT", options.output, input_files)
+    driver = picked_driver(options.output)
+    form = RasterFormat.like(dem, output.path, options.data_type, options.nodata, options.creation_options, driver)
+    change = optional_raster("CHANGE", options.change, band_of_heights(dem), dem, input_files)
+    rasters = [RasterOutput(output, form), *filter(None, [change])]
+    plan = plan_dem(options, (dem, *other_rasters), input_files, feedback, rasters, other_outputs)
+    return EditPlan(**vars(plan), z_unit=options.z_unit, output=output, format=form, change=change)
+
+
+def optional_raster(
+    parameter: str, given: object, band: Band, dem: RasterSource, input_files: Iterable[str]
+) -> RasterOutput | None:
+    """Other values on the DEM's grid. None if they are not wanted."""
     if is_empty(given):
         return None
-    destination = Destination("CHANGE", given, input_files)
-    return RasterOutput(destination, RasterFormat.of_changes(dem, destination.path, picked_driver(given)))
+    destination = Destination(parameter, given, input_files)
+    described = replace(band, description=parameter.lower())
+    form = RasterFormat.derived(dem, described, parameter, destination.path, picked_driver(given))
+    return RasterOutput(destination, form)
+
+
+def band_of_heights(dem: RasterSource) -> Band:
+    """For differences of the DEM's heights."""
+    return Band(1, np.dtype(np.float32), unit=dem.bands[0].unit, nodata_tag=np.nan)
 
 
 def refuse_collisions(rasters: Sequence[RasterOutput], others: Sequence[Destination]) -> None:
@@ -184,3 +213,10 @@ def sample_report_on_grid(fields: Sequence[str], grid: Grid, ours: Columns = _RE
     x, y = grid.to_map(np.array([grid.width / 2]), np.array([grid.height / 2]))
     copied = dict.fromkeys(fields, np.empty(0, object))
     return Contents(side_by_side(copied, ours), geometries=Geometries.points(x, y, grid.crs))
+
+
+def sample_table_of_shapes(columns: Columns, grid: Grid, ogr_type: int) -> Contents:
+    """As `sample_report_of_features`, with a line or a polygon in the middle of the grid."""
+    ring = np.array([(0, 0), (0, 1), (1, 1), (0, 0)]) + np.array([grid.width, grid.height]) / 2
+    shapes = of_lengths(ring, np.array([len(ring)]), np.array([0]), OPEN if ogr_type == ogr.wkbLineString else 0)
+    return Contents(columns, geometries=Geometries.on_map(shapes, grid, ogr_type))

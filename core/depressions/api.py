@@ -11,7 +11,6 @@ from ..feedback import Feedback, Progress
 from ..outputs.format import CreationOptions
 from ..parameters import (
     Choice,
-    Features,
     Number,
     Options,
     OutputPath,
@@ -53,20 +52,8 @@ def remove_depressions(
         "In the DEM's units. A pit that would need more is filled up to the cut. If not set, there is no limit.",
         low=0,
     ),
-    sinks: FeatureInput | None = Features(
-        "Sinks",
-        "Points, lines or polygons where water leaves the surface: swallow holes, drains and closed lakes. Each cell "
-        "that they touch is an outlet.",
-        must_be_valid=False,
-    ),
-    holes: str = Choice(
-        "Holes in the DEM",
-        "Missing cells that do not connect with the DEM's edge, such as a lake without lidar returns. <b>cross</b>: "
-        "level water at the height of its lowest neighbour. <b>drain</b>: an outlet, as in most other tools.",
-        "cross",
-        is_advanced=True,
-        choices={"cross": "Cross: level water", "drain": "Drain: an outlet"},
-    ),
+    sinks: FeatureInput | None = dem.SINKS,
+    holes: str = dem.HOLES,
     fill_voids: bool = Switch(
         "Fill holes", "Write the level of the water into the holes. Otherwise they stay missing."
     ),

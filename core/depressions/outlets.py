@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..dem.run import DemRun
 from ..engine.intermediate import IntermediateRaster
 from ..engine.runner import Runner
 from ..engine.seams import EdgeCells, Seams, along_edge
@@ -15,10 +16,10 @@ from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..errors import TerraburnError
 from ..features.dxf import with_areas
 from ..features.placing import Placer, shapes_of, within
-from ..features.source import Features
+from ..features.source import FeatureSource
 from ..feedback import Feedback
 from ..geo.crs import describe
-from ..geo.grid import Grid, Window
+from ..geo.grid import Window
 from ..kernels.geometry import coverage, lines
 from ..kernels.geometry.clipping import reaching
 from ..kernels.geometry.metric import IN_CELLS
@@ -39,7 +40,13 @@ class Sinks:
         self._shapes = shapes
 
     @staticmethod
-    def placed(features: Features, name: str, grid: Grid, feedback: Feedback) -> Sinks:
+    def read(source: FeatureSource | None, run: DemRun) -> Sinks:
+        if source is None:
+            return Sinks()
+        name, grid, feedback = source.name, run.plan.dem.grid, run.feedback
+        feedback.phase("Reading the sinks", 0.02)
+        features = source.read([], feedback)
+        run.runner.checkpoint.depend_on(features)
         own = shapes_of(with_areas(features, None, name, feedback), with_z=False)
         given = len(np.unique(own.paths[:, OWNER]))
         if not given:

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..dem.plan import (
-    DemPlan,
+    EditPlan,
     WantedTable,
     input_files_of,
     open_dem,
     optional_table,
-    plan_dem,
+    plan_edit,
     wanted_table,
 )
 from ..dem.z_unit import likely_metres_per_height, metres_per_height, why_unknown
@@ -35,7 +35,7 @@ MOST_SEARCHED_SIDE = 4096  # Of a square with its halo. A thread needs some 25 b
 
 
 @dataclass(frozen=True)
-class DepressionPlan(DemPlan):
+class DepressionPlan(EditPlan):
     is_breaching: bool
     max_length: float | None  # In metres. None stands for USUAL_LENGTH_CELLS.
     halo: int  # The most cells that a cut of that length has.
@@ -58,17 +58,17 @@ def plan_removal(options: Options, host: Feedback | None = None) -> DepressionPl
         input_files = input_files_of(dem, sinks.files if sinks else ())
         breaches = optional_table("BREACHES", options.breaches, input_files)
         depressions = optional_table("DEPRESSIONS", options.depressions, input_files)
-        dem_plan = plan_dem(options, dem, input_files, feedback, [breaches, depressions])
+        edit_plan = plan_edit(options, dem, input_files, feedback, [breaches, depressions])
     plan = DepressionPlan(
-        **vars(dem_plan),
+        **vars(edit_plan),
         is_breaching=is_breaching,
         max_length=None if max_length is None else float(max_length),
-        halo=_halo(max_length, dem_plan, feedback) if is_breaching else 0,
+        halo=_halo(max_length, edit_plan, feedback) if is_breaching else 0,
         max_cut=math.inf if max_cut is None else float(max_cut),
         sinks=sinks,
         holes_drain=options.holes == "drain",
         fill_voids=options.fill_voids,
-        min_depth=_min_depth(options.min_depth, dem_plan),
+        min_depth=_min_depth(options.min_depth, edit_plan),
         breaches=wanted_table(options.breaches, breaches),
         depressions=wanted_table(options.depressions, depressions),
     )
@@ -79,7 +79,7 @@ def plan_removal(options: Options, host: Feedback | None = None) -> DepressionPl
     return replace(plan, warnings=tuple(feedback.warnings))
 
 
-def _halo(max_length: float | None, plan: DemPlan, feedback: Feedback) -> int:
+def _halo(max_length: float | None, plan: EditPlan, feedback: Feedback) -> int:
     if max_length is None:
         return USUAL_LENGTH_CELLS
     grid = plan.dem.grid
@@ -96,7 +96,7 @@ def _halo(max_length: float | None, plan: DemPlan, feedback: Feedback) -> int:
     return halo
 
 
-def _min_depth(given: float | None, plan: DemPlan) -> float:
+def _min_depth(given: float | None, plan: EditPlan) -> float:
     return USUAL_DEPTH_METRES / likely_metres_per_height(plan.z_unit, plan.dem) if given is None else float(given)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from osgeo import ogr
 
 from ..dem.edit import DemSummary
+from ..dem.plan import sample_table_of_shapes
 from ..engine.tiling import Tile
 from ..feedback import stop_if_over
 from ..geo.grid import Grid
@@ -17,8 +18,7 @@ from ..geo.measures import CellAreas, known_scale
 from ..kernels import paint
 from ..kernels.geometry.metric import SampledMetric, metres_along_paths
 from ..kernels.geometry.polygonize import polygons_of
-from ..kernels.geometry.shapes import OPEN, STOP, Shapes, X, Y, of_lengths
-from ..kernels.geometry.wkb import to_wkb
+from ..kernels.geometry.shapes import OPEN, STOP, of_lengths
 from ..kernels.labels import label
 from ..kernels.runs import END, ID, ROW, START, counting_up, moved, relabelled, runs_before, union
 from ..kernels.split_runs import runs_where
@@ -42,13 +42,8 @@ class DepressionSummary(DemSummary):
 
 def sample_tables(grid: Grid) -> list[Contents]:
     """Of the breaches and of the depressions, so that a file that cannot hold one is refused before the work."""
-    ring = np.array([(0, 0), (0, 1), (1, 1), (0, 0)]) + np.array([grid.width, grid.height]) / 2
-    kinds = (_BREACH_COLUMNS, OPEN, ogr.wkbLineString), (_DEPRESSION_COLUMNS, 0, ogr.wkbMultiPolygon)
-    samples = []
-    for titles, part, ogr_type in kinds:
-        shapes = of_lengths(ring, np.array([len(ring)]), np.array([0]), part)
-        samples.append(Contents(dict.fromkeys(titles, np.empty(0)), geometries=_on_map(shapes, grid, ogr_type)))
-    return samples
+    kinds = (_BREACH_COLUMNS, ogr.wkbLineString), (_DEPRESSION_COLUMNS, ogr.wkbMultiPolygon)
+    return [sample_table_of_shapes(dict.fromkeys(titles, np.empty(0)), grid, ogr_type) for titles, ogr_type in kinds]
 
 
 def breach_table(
@@ -71,7 +66,7 @@ def breach_table(
     lines = of_lengths(np.column_stack([columns, rows]) + 0.5, lengths, np.arange(len(kept)), OPEN)
     metres = metres_along_paths(lines.points, lines.paths, metric)[lines.paths[:, STOP] - 1]
     values = metres * known_scale(grid), max_cuts[kept], after[starts], after[ends]
-    return Contents(dict(zip(_BREACH_COLUMNS, values)), geometries=_on_map(lines, grid, ogr.wkbLineString))
+    return Contents(dict(zip(_BREACH_COLUMNS, values)), geometries=Geometries.on_map(lines, grid, ogr.wkbLineString))
 
 
 def _own_cells(breaches: Ways) -> np.ndarray:
@@ -139,14 +134,13 @@ def depression_table(of_tiles: Sequence[Pools], least_depth: float, metres_per_h
     values = highest_by(whole, levels, count), deepest, area, volume * metres_per_height
     columns = {title: column[is_kept] for title, column in zip(_DEPRESSION_COLUMNS, values)}
     stop_if_over()
-    return Contents(columns, geometries=_on_map(polygons_of(_only(runs, is_kept)), grid, ogr.wkbMultiPolygon))
+    polygons = polygons_of(union(_only(runs, is_kept), shape))
+    return Contents(
+        columns,
+        geometries=Geometries.on_map(polygons, grid, ogr.wkbMultiPolygon),
+    )
 
 
 def _only(runs: np.ndarray, is_kept: np.ndarray) -> np.ndarray:
     """The runs of some ids, which are numbered anew from 0."""
     return relabelled(runs, np.where(is_kept, np.cumsum(is_kept) - 1, -1))
-
-
-def _on_map(shapes: Shapes, grid: Grid, ogr_type: int) -> Geometries:
-    points = np.column_stack(grid.to_map(shapes.points[:, X], shapes.points[:, Y]))
-    return Geometries(to_wkb(Shapes(points, shapes.paths)), grid.crs, ogr_type)

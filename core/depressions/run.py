@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple, cast
@@ -30,38 +29,27 @@ from .outlets import LevelledDem, Sinks, level_holes
 from .plan import DepressionPlan
 from .report import DepressionSummary, PoolFinder, breach_table, depression_table
 
-MOST_BYTES_IN_MEMORY = 2**22  # Of each kind of thing that is kept for all tiles.
 _NO_CELLS = np.empty(0, np.int64)
 _NO_BREACHES = Ways(_NO_CELLS, np.empty(0), _NO_CELLS, np.empty(0))
 
 
 def run(plan: DepressionPlan, scheduler: object, feedback: Feedback) -> DepressionSummary:
-    def remove(plan: DepressionPlan, edit: DemEdit) -> DepressionSummary:
-        with ExitStack() as cleanup:
-            return _Run(plan, edit, cleanup, feedback).remove()
-
-    return edit_dem(remove, plan, scheduler, feedback)
+    return edit_dem(lambda plan, edit: _Run(plan, edit, feedback).remove(), plan, scheduler, feedback)
 
 
 class _Run:
     """Making one reads the sinks, and so refuses bad ones before any cell is read."""
 
-    def __init__(self, plan: DepressionPlan, edit: DemEdit, cleanup: ExitStack, feedback: Feedback) -> None:
-        self._plan, self._edit, self._cleanup, self._feedback = plan, edit, cleanup, feedback
-        self._stage = edit.stage_of(plan.output)
+    def __init__(self, plan: DepressionPlan, edit: DemEdit, feedback: Feedback) -> None:
+        self._plan, self._edit, self._feedback = plan, edit, feedback
         self._filler = Filler(plan.dem, plan.tiling, plan.holes_drain)
         self._painter = edit.tile_painter(relative=False, apply="always", fill_voids=plan.fill_voids)
-        self._sinks = Sinks()
-        if plan.sinks:
-            feedback.phase("Reading the sinks", 0.02)
-            features = plan.sinks.read([], feedback)
-            edit.runner.checkpoint.depend_on(features)
-            self._sinks = Sinks.placed(features, plan.sinks.name, plan.dem.grid, feedback)
+        self._sinks = Sinks.read(plan.sinks, edit)
         self._sinks_of = self._sinks.by_tile(plan.tiling, 0, feedback)
 
     def remove(self) -> DepressionSummary:
         plan, edit, feedback = self._plan, self._edit, self._feedback
-        cuts = self._new_lists()
+        cuts = edit.new_lists()
         breaches = self._breach(cuts) if plan.is_breaching else _NO_BREACHES
         is_cut = bool(cuts.numbers)
         ground_at = self._surveyed(cuts, share=0.2 if plan.depressions else 0.35)
@@ -77,14 +65,10 @@ class _Run:
             lines = run_one_here(measure, edit.runner, feedback)
             edit.write(plan.breaches, lines)
         if plan.depressions:
-            polygons = self._depressions(self._surveyed(self._new_lists(), share=0.3) if is_cut else ground_at)
+            polygons = self._depressions(self._surveyed(edit.new_lists(), share=0.3) if is_cut else ground_at)
             edit.write(plan.depressions, polygons)
         totals = vars(edit.summary_of_totals())
         return DepressionSummary(**totals, breaches=edit.table(lines), depressions=edit.table(polygons))
-
-    def _new_lists(self) -> SpilledLists:
-        lists = SpilledLists(self._stage.scratch, self._stage.name, MOST_BYTES_IN_MEMORY)
-        return self._cleanup.enter_context(closing(lists))
 
     def _breach(self, cuts: SpilledLists) -> Ways:
         """Add the cuts of each tile to its list, and return the breaches to report."""
@@ -93,9 +77,10 @@ class _Run:
         length = float(plan.halo) if plan.max_length is None else plan.max_length
         limits = Limits(length, IN_CELLS, plan.halo, plan.max_cut, self._painter.paint_rule)
         breacher = Breacher(plan.tiling, limits, lengths, plan.min_depth if plan.breaches else math.inf)
-        with runner.intermediate_folder(self._stage.scratch) as folder:
+        with runner.intermediate_folder(self._edit.scratch) as folder:
             types = plan.dem.bands[0].value_type, np.dtype(bool)
-            dem = LevelledDem(*(IntermediateRaster(plan.tiling, dtype, folder, self._stage.name) for dtype in types))
+            name = self._edit.scratch_name
+            dem = LevelledDem(*(IntermediateRaster(plan.tiling, dtype, folder, name) for dtype in types))
             level_holes(plan.dem, plan.holes_drain, self._sinks_of, dem, runner, feedback)
             return breach(breacher, dem, self._sinks, cuts, runner, feedback)
 
@@ -106,7 +91,7 @@ class _Run:
             return Ground(self._sinks_of.get(index), cuts[index])
 
         self._feedback.phase("Finding where the depressions overflow", share)
-        return with_edge_levels(self._filler, ground_at, self._new_lists, self._edit.runner, self._feedback)
+        return with_edge_levels(self._filler, ground_at, self._edit.new_lists, self._edit.runner, self._feedback)
 
     def _paint(self, ground_at: Callable[[int], Ground], cells: np.ndarray, share: float) -> np.ndarray:
         """Returns the heights of some cells before and after, as two rows."""

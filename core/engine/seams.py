@@ -190,6 +190,63 @@ def along_edge(cells: np.ndarray) -> np.ndarray:
     return np.concatenate([cells[0], cells[-1], cells[:, 0], cells[:, -1]])
 
 
+class EdgeNumbers:
+    """Numbers the cells along the edges of all tiles, so that one flat array holds a value for each.
+
+    A tile's own go by rows, as in `edge_of`. The last number stands for all that is beyond the grid.
+    """
+
+    def __init__(self, tiling: Tiling) -> None:
+        self.tiling = tiling
+        rows, columns = np.divmod(np.arange(len(tiling)), tiling.columns)
+        self._heights = np.minimum(tiling.extent.height - rows * tiling.height, tiling.height)
+        self._widths = np.minimum(tiling.extent.width - columns * tiling.width, tiling.width)
+        inner_cells = (self._heights - 2).clip(0) * (self._widths - 2).clip(0)
+        self._firsts = np.append(0, np.cumsum(self._heights * self._widths - inner_cells))
+        self.count = int(self._firsts[-1]) + 1
+        if self.count >= 2**31:
+            raise TerraburnError("More than 2^31 cells lie along the edges of tiles. Choose a larger TILE_SIZE.")
+
+    def own(self, index: int) -> slice:
+        return slice(*self._firsts[index : index + 2].tolist())
+
+    def around(self, index: int) -> np.ndarray:
+        """Those of the cells that touch a tile from outside: the `edge_of` its window when that is grown by one."""
+        tiling = self.tiling
+        window = tiling.window(index).grown(1)
+        rows, columns = np.divmod(edge_of(window.shape), window.width)
+        rows, columns = rows + window.top, columns + window.left
+        is_inside = tiling.extent.holds(rows, columns)
+        tile_rows, down = np.divmod(rows[is_inside], tiling.height)
+        tile_columns, across = np.divmod(columns[is_inside], tiling.width)
+        tiles = tile_rows * tiling.columns + tile_columns
+        widths = self._widths[tiles]
+        before_row = np.where(down > 0, widths + (down - 1) * widths.clip(max=2), 0)
+        is_whole_row = (down == 0) | (down == self._heights[tiles] - 1)
+        numbers = np.full(len(rows), self.count - 1, np.int32)
+        numbers[is_inside] = self._firsts[tiles] + before_row + np.where(is_whole_row, across, across > 0)
+        return numbers
+
+    def cell(self, number: int) -> int:
+        """The one with that number, as `row * width + column`."""
+        (index,) = self.tiles_with(np.array([number]))
+        window = self.tiling.window(index)
+        row, column = divmod(int(edge_of(window.shape)[number - self._firsts[index]]), window.width)
+        return (window.top + row) * self.tiling.extent.width + window.left + column
+
+    def tiles_with(self, numbers: np.ndarray) -> list[int]:
+        """The indexes of the tiles that have any of them."""
+        return np.unique(self._firsts.searchsorted(numbers, "right") - 1).tolist()
+
+
+def edge_of(shape: tuple[int, int]) -> np.ndarray:
+    """The flat indexes of the cells along the edge of an array, each once and in order."""
+    height, width = shape
+    first_row = np.arange(width)
+    sides = np.arange(1, height - 1)[:, None] * width + np.unique([0, width - 1])
+    return np.concatenate([first_row, sides.ravel(), first_row[: width * (height > 1)] + (height - 1) * width])
+
+
 @storable
 class EdgeCells(NamedTuple):
     """What a tile shows of its cells `along_edge`. Each belongs to a *node*, such as a basin or a flat."""

@@ -58,6 +58,11 @@ class Grid:
         left, a, b, top, c, d = self.transform
         return left + a * column + b * row, top + c * column + d * row
 
+    def place_in_words(self, cell: int) -> str:
+        """The coordinates of the centre of `row * width + column`, as QGIS takes them in its status bar."""
+        row, column = divmod(cell, self.width)
+        return "({:.10g}, {:.10g})".format(*self.to_map(column + 0.5, row + 0.5))
+
     def to_cells(self, x: Coordinate, y: Coordinate) -> tuple[Coordinate, Coordinate]:
         """Fractional column and row; a cell's centre is at .5."""
         left, a, b, top, c, d = self.transform

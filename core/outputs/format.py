@@ -109,12 +109,17 @@ class RasterFormat:
         )
 
     @staticmethod
-    def of_changes(source: RasterSource, path: Path, picked: str | None = None) -> RasterFormat:
-        """The format for differences of a source's heights. Its nodata is a value that no difference has."""
-        driver = _driver("CHANGE", path, picked)
-        nodata = _nodata_for_floats(driver)
-        band = Band(1, np.dtype(np.float32), unit=source.bands[0].unit, description="change", nodata_tag=nodata)
-        return RasterFormat(driver, source.grid, band, starts_missing=True)
+    def derived(source: RasterSource, band: Band, parameter: str, path: Path, picked: str | None) -> RasterFormat:
+        """The format for other values on a source's grid. NaN as the band's nodata stands for one that floats can have.
+
+        It has DEFLATE, which all programs read, unless the source shows that the faster ZSTD will do.
+        """
+        driver = _driver(parameter, path, picked)
+        if band.nodata_tag is not None and math.isnan(band.nodata_tag):
+            band = replace(band, nodata_tag=_nodata_for_floats(driver))
+        form = RasterFormat(driver, source.grid, band, starts_missing=True)
+        is_zstd = source.file is not None and source.file.structure.get("COMPRESSION") == "ZSTD"
+        return replace(form, codec={"COMPRESS": "ZSTD", **LOSSLESS_CODECS["ZSTD"]}) if is_zstd else form
 
     def with_floats(self) -> RasterFormat:
         """With the narrowest float type that holds the values of its own type."""

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..dem.plan import (
-    DemPlan,
+    EditPlan,
     WantedTable,
     input_files_of,
     open_dem,
     optional_table,
-    plan_dem,
+    plan_edit,
     sample_report_on_grid,
     wanted_table,
 )
@@ -45,7 +45,7 @@ PROFILE_COLUMNS = {"region": _INTEGERS, **dict.fromkeys(("to_outlet_m", "before"
 
 
 @dataclass(frozen=True)
-class RiverPlan(DemPlan):
+class RiverPlan(EditPlan):
     rivers: FeatureSource
     water: FeatureSource | None
     values: dict[str, PerFeature]  # By their keywords.
@@ -69,15 +69,15 @@ def plan_river_burn(options: Options, host: Feedback | None = None) -> RiverPlan
         regions = optional_table("REGIONS", options.regions, input_files)
         profile = optional_table("PROFILE", options.profile, input_files)
         chart = None if is_empty(options.chart) else Destination("CHART", options.chart, input_files)
-        dem_plan = plan_dem(options, dem, input_files, feedback, [regions, profile, chart])
+        edit_plan = plan_edit(options, dem, input_files, feedback, [regions, profile, chart])
     plan = RiverPlan(
-        **vars(dem_plan),
+        **vars(edit_plan),
         rivers=rivers,
         water=water,
         values=_feature_values(rivers, options),
         direction=options.direction,
         method=options.method,
-        fall_per_metre=_fall_per_metre(options.min_slope, dem_plan, feedback),
+        fall_per_metre=_fall_per_metre(options.min_slope, edit_plan, feedback),
         max_cut=math.inf if options.max_cut is None else float(options.max_cut),
         fill_voids=options.fill_voids,
         regions=wanted_table(options.regions, regions),
@@ -109,7 +109,7 @@ def least_slope(given: object) -> float:
     return slope
 
 
-def _fall_per_metre(slope: float, plan: DemPlan, feedback: Feedback) -> float:
+def _fall_per_metre(slope: float, plan: EditPlan, feedback: Feedback) -> float:
     if not slope:
         return 0.0
     fall_per_metre = slope / metres_per_height_for("MIN_SLOPE", plan.z_unit, plan.dem)

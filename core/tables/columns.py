@@ -17,6 +17,9 @@ from numpy.typing import DTypeLike
 from osgeo import ogr
 
 from ..gdal_utils import translating_errors
+from ..geo.grid import Grid
+from ..kernels.geometry.shapes import Shapes, X, Y
+from ..kernels.geometry.wkb import to_wkb
 
 _HEADER_BYTES = 5  # WKB begins with its byte order and its type.
 _POINTS_AT_ONCE = 2**16  # Making bytes holds the GIL, which the thread that reports progress must get in between.
@@ -196,6 +199,12 @@ class Geometries:
         for first in range(0, len(points), _POINTS_AT_ONCE):
             wkbs += points[first : first + _POINTS_AT_ONCE].view(f"V{points.itemsize}").tolist()
         return Geometries(wkbs, crs)
+
+    @staticmethod
+    def on_map(shapes: Shapes, grid: Grid, ogr_type: int) -> Geometries:
+        """From lines or polygons in cells, as `to_wkb` takes them."""
+        points = np.column_stack(grid.to_map(shapes.points[:, X], shapes.points[:, Y]))
+        return Geometries(to_wkb(Shapes(points, shapes.paths)), grid.crs, ogr_type)
 
     def take(self, rows: np.ndarray) -> Geometries:
         return replace(self, wkbs=[self.wkbs[row] for row in rows.tolist()])

@@ -11,35 +11,47 @@ from __future__ import annotations
 import numpy as np
 
 from ..jit import kernel
-from ..labels import comparable, label
+from ..labels import label
 from ..runs import END, ID, ROW, START
 from .shapes import Shapes, X, Y, of_lengths
 
 
 def polygons_of(runs: np.ndarray) -> Shapes:
-    """In cells, owned by the ids. The runs must be sorted by row and column, and neither overlap nor abut within an id.
+    """In cells, owned by the ids. The runs must be a `union`, and those of different ids may overlap.
 
     Cells that meet only at a corner are separate polygons. The first ring of each is its outline.
     """
-    parts = runs.copy()
-    label(parts, comparable(runs[:, ID].copy()), 0)
-    order = np.lexsort((parts[:, ID], runs[:, ID]))
-    owners, parts = runs[order, ID], parts[order]
-    points, lengths, first_runs = _trace_rings(parts, _following_edges(parts))
-    return of_lengths(points, lengths, owners[first_runs], parts[first_runs, ID])
+    parts = _stacked(runs)
+    label(parts, np.zeros(len(parts), np.uint8), 0)
+    order = np.argsort(parts[:, ID], kind="stable")
+    runs, parts = runs.take(order, axis=0), parts.take(order, axis=0)
+    points, lengths, first_runs = _trace_rings(runs, _following_edges(_stacked(parts)))
+    return of_lengths(points, lengths, runs[first_runs, ID], parts[first_runs, ID])
+
+
+def _stacked(runs: np.ndarray) -> np.ndarray:
+    """A copy of a `union` in which each id has rows of its own, below those of the one before and not touching them."""
+    rows_down = np.diff(runs[:, ROW]).clip(max=2)
+    rows_down[np.diff(runs[:, ID]) != 0] = 2
+    stacked = runs.copy()
+    stacked[:1, ROW] = 0
+    stacked[1:, ROW] = np.cumsum(rows_down)
+    return stacked
 
 
 def _following_edges(parts: np.ndarray) -> np.ndarray:
-    """For each edge, the one that its ring goes on with. Each polygon has an id of its own."""
-    # Four ends for each run: where its left edge begins and ends, and then its right one.
-    columns = parts[:, [START, START, END, END]].astype(np.int64)
-    rows = parts[:, [ROW]].astype(np.int64) + np.array([0, 1, 1, 0])
+    """For each edge, the one that its ring goes on with. The polygons are `_stacked`."""
+    line = 2 * (np.int64(parts[:, END].max(initial=0)) + 1)
     # Where a polygon touches itself at a corner, the left edge goes first. Then no ring passes that corner twice.
-    places = 2 * (rows * (columns.max(initial=0) + 1) + columns) + np.array([0, 0, 1, 1])
-    pairs = np.lexsort((places.ravel(), parts[:, ID].repeat(4))).reshape(-1, 2)
-    edges, ends_here = np.divmod(pairs, 2)
-    following = np.empty(2 * len(parts), np.int64)
-    following[edges[ends_here == 1]] = edges[ends_here == 0]
+    tops = (parts[:, [ROW]].astype(np.int64) * line + 2 * parts[:, [START, END]].astype(np.int64) + [0, 1]).ravel()
+    # The upper ends are in order, and so are the lower ones. A stable sort then only merges the two.
+    ends = np.argsort(np.append(tops, tops + line), kind="stable")
+    is_lower = ends >= len(tops)
+    edges = ends - is_lower * len(tops)
+    first_ends_here = is_lower[::2] != (edges[::2] & 1)
+    arriving = np.where(first_ends_here, edges[::2], edges[1::2])
+    following = np.empty(len(tops), np.int64)
+    following[arriving] = edges[::2] + edges[1::2] - arriving
     return following
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core.depressions import run
+from terraburn.core.dem import run
 
 import oracles
 from drained import ND, drained, drained_row, scene

@@ -4,7 +4,7 @@ import shapely
 
 from terraburn.core.kernels.geometry.polygonize import polygons_of
 from terraburn.core.kernels.geometry.wkb import to_wkb
-from terraburn.core.kernels.runs import ID, no_runs, whole_rows
+from terraburn.core.kernels.runs import ID, no_runs, union, whole_rows
 from terraburn.core.kernels.split_runs import Splitter
 
 from helpers import seeds
@@ -17,7 +17,7 @@ def test_each_id_is_one_valid_geometry_of_exactly_its_cells(seed):
     labels = random.choice(3, random.integers(1, 16, 2), p=shares).astype("u1")
     runs, firsts = Splitter([labels], labels > 0).split(whole_rows(labels.shape))
     runs[:, ID] = labels.take(firsts)
-    geometries = shapely.from_wkb(to_wkb(polygons_of(runs)))
+    geometries = shapely.from_wkb(to_wkb(polygons_of(union(runs, labels.shape))))
     assert len(geometries) == len(np.unique(runs[:, ID]))
     for number, geometry in zip(np.unique(runs[:, ID]), geometries):
         rows, columns = np.nonzero(labels == number)
