@@ -1,6 +1,6 @@
 """Routing flow over arrays, and its oracles: plain loops for the directions, and pyflwdir for the rest."""
 
-from collections import deque
+from heapq import heappop, heappush
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,12 +8,15 @@ import shapely
 from scipy import ndimage
 
 from terraburn.core import route_flow
+from terraburn.core.flow.flats import pattern
+from terraburn.core.geo.grid import Window
 
 import oracles
 from helpers import raster, read
 
 RASTERS = ("direction", "accumulation", "basins", "hand")
 MOVES = {1: (0, 1), 2: (1, 1), 4: (1, 0), 8: (1, -1), 16: (0, -1), 32: (-1, -1), 64: (-1, 0), 128: (-1, 1)}
+COMPASS = np.array(list(MOVES.values()))
 SIDES_FIRST = (1, 4, 16, 64, 2, 8, 32, 128)
 E, SE, S, SW, W, NW, N, NE = MOVES
 
@@ -92,26 +95,27 @@ def directions(dem, is_sink=False, holes="cross", spacing=(1, 1)):
         elif is_sink[cell] or np.isnan(list(slopes.values())).any():
             codes[cell] = 0
 
-    # Barnes, Lehman and Mulla (2014), one flat at a time.
-    flats, count = ndimage.label(codes == -1, np.ones((3, 3)))
-    for number in range(1, count + 1):
-        flat = set(map(tuple, np.argwhere(flats == number)))
-
-        def distances(is_edge, flat=flat):
-            found = {cell: 1 for cell in flat if any(is_edge(cell, other) for _, other in neighbours(cell))}
-            queue = deque(found)
-            while queue:
-                cell = queue.popleft()
-                for _, other in neighbours(cell):
-                    if other in flat and other not in found:
-                        found[other] = found[cell] + 1
-                        queue.append(other)
-            return found
-
-        low = distances(lambda cell, other: not flats[other] and heights[other] == heights[cell])
-        high = distances(lambda cell, other: heights[other] > heights[cell])
-        slope = {cell: 2 * low[cell] + max(high.values(), default=0) - high.get(cell, 0) for cell in flat}
-        for cell in flat:
-            level = [(code, other) for code, other in neighbours(cell, SIDES_FIRST) if heights[other] == heights[cell]]
-            codes[cell], _ = min(level, key=lambda way, slope=slope: slope.get(way[1], 0))
+    # Flats, by a plain heap. Only the pattern of the costs is the engine's.
+    is_flat, whole = codes == -1, Window(0, 0, *dem.shape)
+    from_shore = ndimage.distance_transform_cdt(is_flat).clip(max=7)
+    costs = np.maximum(np.array([0, 15, 12, 10, 8, 6, 4, 0])[from_shore], np.pad(pattern(whole, whole, COMPASS), 1))
+    front, distances = [], {}
+    for cell in map(tuple, np.argwhere(is_flat)):
+        level = [
+            code
+            for code, other in neighbours(cell, SIDES_FIRST)
+            if not is_flat[other] and heights[other] == heights[cell]
+        ]
+        if level:
+            codes[cell] = level[0]
+            heappush(front, (costs[cell], cell))
+    while front:
+        distance, cell = heappop(front)
+        if cell not in distances:
+            distances[cell] = distance
+            for _, other in neighbours(cell):
+                if is_flat[other]:
+                    heappush(front, (distance + costs[other], other))
+    for cell in map(tuple, np.argwhere(codes == -1)):
+        codes[cell], _ = min(neighbours(cell, SIDES_FIRST), key=lambda way: distances.get(way[1], np.inf))
     return codes[1:-1, 1:-1].astype("u1"), filled

@@ -15,14 +15,11 @@ from ..engine.seams import EdgeNumbers
 from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..geo.grid import Window
 from ..kernels.flow.directions import LEVEL, MISSING, NEIGHBOURS, OUTLET, StepLengths, downstream_cells, steepest
-from ..kernels.flow.flats import marked_ways
 from ..kernels.geometry.metric import SampledMetric
 from ..kernels.geometry.shapes import Shapes
 from ..spill import Spilled
 from .drainage import WalledTile
-from .flats import FlatDistances, Flats, KnownDistances
-
-_HALO = 2  # Whether a cell is on a flat's low edge depends on the neighbours of its neighbours.
+from .flats import HALO, EdgeDistances, FlatDistances, Flats, KnownDistances, flat_codes
 
 
 class Directions(Protocol):
@@ -51,20 +48,20 @@ def steepest_directions(
 ) -> Callable[[int], Directions]:
     """By the index of a tile. The heights must be filled."""
     tiling = numbers.tiling
-    sinks_of = sinks.by_tile(tiling, 1, run.feedback)
-    marked = IntermediateRaster(tiling, np.dtype(np.uint8), heights.folder, heights.output_name)
-    task = _Descender(metric, moves, marked.part_for(Window(0, 0, 0, 0)))  # It only writes, so it needs no tile.
+    sinks_of = sinks.by_tile(tiling, HALO, run.feedback)
+    codes = IntermediateRaster(tiling, np.dtype(np.uint8), heights.folder, heights.output_name)
+    task = _Descender(metric, moves, codes.part_for(Window(0, 0, 0, 0)))  # It only writes, so it needs no tile.
 
     def tile_at(index: int) -> Tile[_Terrain]:
-        return Tile(index, _Terrain(heights.part_for(tiling.window(index).grown(_HALO)), sinks_of.get(index)))
+        return Tile(index, _Terrain(heights.part_for(tiling.window(index).grown(HALO + 1)), sinks_of.get(index)))
 
     run.feedback.phase("Finding the steepest slopes", share)
-    distances = FlatDistances(numbers, marked, moves)
-    for index, (ways, along_edge) in enumerate(run.runner.map(task, LazyTiles(tiling, range(len(tiling)), tile_at))):
-        marked.tiles[index] = ways
+    distances = FlatDistances(numbers, codes, moves)
+    for index, (spilled, along_edge) in enumerate(run.runner.map(task, LazyTiles(tiling, range(len(tiling)), tile_at))):
+        codes.tiles[index] = spilled
         distances.add(index, along_edge)
     distances.settle(run.runner, run.feedback)
-    return lambda index: _Steepest(marked.part_for(tiling.window(index)), distances.known_to(index))
+    return lambda index: _Steepest(codes.part_for(tiling.window(index)), distances.known_to(index))
 
 
 class _Given(NamedTuple):
@@ -82,12 +79,12 @@ class _Given(NamedTuple):
 
 
 class _Steepest(NamedTuple):
-    marked: IntermediateRaster
+    codes: IntermediateRaster
     distances: KnownDistances
 
     def ways(self, window: Window, moves: np.ndarray) -> np.ndarray:
-        tile = WalledTile(window, self.marked.tiling.extent.width, moves)
-        return Flats(tile, self.marked.read(window, MISSING)).crossed(self.distances, moves)
+        tile = WalledTile(window, self.codes.tiling.extent.width, moves)
+        return Flats(tile, self.codes.read(window, MISSING)).crossed(self.distances, moves)
 
 
 class _Terrain(NamedTuple):
@@ -97,18 +94,19 @@ class _Terrain(NamedTuple):
 
 @dataclass(frozen=True)
 class _Descender:
-    """Keeps a tile's marked ways, and returns them with the distances of its edge cells within their flats."""
+    """Keeps a tile's `flat_codes`, and returns them with the distances of its edge cells within their flats."""
 
     metric: SampledMetric
     moves: np.ndarray
-    marked: IntermediateRaster
+    codes: IntermediateRaster
 
-    def __call__(self, tile: Tile[_Terrain]) -> tuple[Spilled, np.ndarray]:
-        tiling = self.marked.tiling
-        walled = WalledTile(tiling.window(tile.index), tiling.extent.width, self.moves)
-        heights = tile.payload.heights.read(walled.window.grown(_HALO), -np.inf)
-        ways = steepest(heights, self.moves, StepLengths.of(self.metric, self.moves, walled.outer))
+    def __call__(self, tile: Tile[_Terrain]) -> tuple[Spilled, EdgeDistances]:
+        tiling, moves = self.codes.tiling, self.moves
+        window = tiling.window(tile.index)
+        with_halo = window.grown(HALO)
+        heights = tile.payload.heights.read(with_halo.grown(1), -np.inf)
+        ways = steepest(heights, moves, StepLengths.of(self.metric, moves, with_halo))
         if tile.payload.sinks is not None:
-            ways[sink_cells(tile.payload.sinks, walled.outer) & (ways != MISSING)] = OUTLET
-        marked = marked_ways(heights, ways, self.moves)
-        return self.marked.put(marked), Flats(walled, marked).along_edge()
+            ways[sink_cells(tile.payload.sinks, with_halo) & (ways != MISSING)] = OUTLET
+        codes = flat_codes(heights, ways, window, tiling.extent, moves)
+        return self.codes.put(codes), Flats(WalledTile(window, tiling.extent.width, moves), codes).along_edge()

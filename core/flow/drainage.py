@@ -93,7 +93,7 @@ class WalledTile:
         self.edge = (rows + 1) * self.outer.width + columns + 1
         self.wall = edge_of(self.outer.shape)
 
-    def walled(self, cells: np.ndarray, wall: float, dtype: type[np.number]) -> np.ndarray:
+    def walled(self, cells: np.ndarray, wall: float, dtype: type[np.generic]) -> np.ndarray:
         """A flat array from the tile's own cells, or from what broadcasts to them."""
         values = np.empty(self.outer.height * self.outer.width, dtype)
         values[self.wall] = wall

@@ -1,13 +1,16 @@
-"""The distances within flats from their low and their high edges, exactly, however many tiles a flat winds through.
+"""Crossing flats: water takes the cheapest path to a flat's low edge, however many tiles the flat winds through.
 
-Each tile first measures from the edges that it has itself. In rounds, an edge cell that is nearer by way of a neighbour
-in another tile is then told so, and its tile spreads that. Distances only fall, so the rounds end. Only those of the
-tiles' edge cells are kept, from which a tile can find all others.
+As in the method of Barnes, Lehman and Mulla (2014), it goes towards lower ground and keeps away from the shore. But
+their two even slopes turn a wide flat into combs of parallel streams. Here cells cost most near the shore, and further
+out their costs vary by a fixed pattern without any order. The cheapest paths over such cells join like branches.
+
+Each tile first measures from the low edges that it has itself. In rounds, an edge cell that is nearer by way of another
+tile is then told so, and its tile spreads that. Distances only fall, so the rounds end. Only those of the tiles' edge
+cells are kept, from which a tile can find all others.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,59 +21,68 @@ from ..engine.intermediate import IntermediateRaster
 from ..engine.runner import Runner
 from ..engine.seams import EdgeNumbers
 from ..engine.tiling import Tile
-from ..feedback import Feedback, stop_if_over
+from ..feedback import Feedback
 from ..geo.grid import Window
 from ..kernels.flow.directions import LEVEL, MISSING
-from ..kernels.flow.flats import HIGH_EDGE, LOW_EDGE, OFF_FLAT, UNREACHED, across_flats, spread, unreached
+from ..kernels.flow.flats import MOST_COST, UNREACHED, across_flats, distances_from, with_low_edges
+from ..spill import storable
 from .drainage import WalledTile
 
-_EDGES = (LOW_EDGE, HIGH_EDGE)  # An array of distances has a row for each.
+SHORE_COSTS = (MOST_COST, 12, 10, 8, 6, 4)  # The least of a flat's outermost cells, of the next ones, and so on.
+HALO = len(SHORE_COSTS)
+_COST_UNIT = 16  # A cell's *code* is its cost times this, plus its way.
 _SHARE_OF_A_ROUND = 0.01  # Of the progress that remains, if all tiles take part.
 
 
-class Flats:
-    """Those of one tile."""
+def flat_codes(heights: np.ndarray, ways: np.ndarray, window: Window, extent: Window, moves: np.ndarray) -> np.ndarray:
+    """Those of a tile. The ways have a halo of HALO cells, and the heights of one more."""
 
-    def __init__(self, tile: WalledTile, marked: np.ndarray) -> None:
-        self._tile, self._marked = tile, marked
-        self._walled = tile.walled(marked, MISSING, np.uint8)
+    def own(cells: np.ndarray) -> np.ndarray:
+        halo = (len(cells) - window.height) // 2
+        return cells[window.slices_in(window.grown(halo))]
 
-    def along_edge(self) -> np.ndarray:
-        """The distances of the tile's edge cells, as far as it can tell them by itself."""
-        at_edge = unreached(self._walled[self._tile.edge])
-        if not at_edge.any():
-            return np.array([at_edge, at_edge])
-        return np.array([self._from(edge, at_edge)[self._tile.edge] for edge in _EDGES])
+    is_flat = is_off_shore = ways == LEVEL
+    if not own(is_flat).any():
+        return own(ways)
+    costs = pattern(window, extent, moves)
+    for cost in SHORE_COSTS:
+        in_columns = is_off_shore[:-2] & is_off_shore[1:-1] & is_off_shore[2:]
+        is_off_shore = in_columns[:, :-2] & in_columns[:, 1:-1] & in_columns[:, 2:]
+        np.maximum(costs, ~own(is_off_shore) * np.uint8(cost), out=costs)
+    return own(with_low_edges(heights, ways, moves)) + costs * own(is_flat) * np.uint8(_COST_UNIT)
 
-    def spreading(self, news: np.ndarray, furthest: int) -> np.ndarray:
-        """The distances of the edge cells up to `furthest`, by way of those whose `news` is not UNREACHED."""
-        distances = unreached(self._walled)
-        spread(distances, self._tile.steps, *self._seeds(news), furthest)
-        return distances[self._tile.edge]
 
-    def crossed(self, known: KnownDistances, moves: np.ndarray) -> np.ndarray:
-        """The ways of all cells."""
-        if self._marked.max() < LEVEL:
-            return self._marked
-        low, high = (self._from(edge, own) for edge, own in zip(_EDGES, known.own))
-        low[self._tile.wall], high[self._tile.wall] = known.around
-        shape = self._tile.outer.shape
-        return across_flats(self._marked, low.reshape(shape), high.reshape(shape), moves)
+def pattern(window: Window, extent: Window, moves: np.ndarray) -> np.ndarray:
+    """The costs far from a shore: 1, 2 and 4 for an eighth of the cells each, and 8 for the others.
 
-    def _from(self, edge: int, at_tile_edge: np.ndarray) -> np.ndarray:
-        stop_if_over()
-        first = np.flatnonzero((self._walled & edge) != 0)
-        seeds, given = self._seeds(at_tile_edge)
-        distances = unreached(self._walled)
-        given = np.append(np.ones(len(first), np.int32), given)
-        spread(distances, self._tile.steps, np.append(first, seeds), given, UNREACHED)
-        return distances
+    They go by a cell's place from the north-west corner, however the grid is stored.
+    """
+    east, _, south, *_ = moves
+    keys = []
+    for axis, (first, stop) in enumerate([(window.top, window.bottom), (window.left, window.right)]):
+        places = np.arange(first, stop)
+        if east[axis] + south[axis] < 0:
+            places = extent.shape[axis] - 1 - places
+        keys.append(_scrambled((2 * places + abs(east[axis])).astype(np.uint32)))
+    mixed = keys[0][:, None] ^ keys[1]
+    mixed *= np.uint32(0x9E3779B1)
+    mixed >>= 29
+    return np.minimum(np.uint8(1) << mixed.astype(np.uint8), np.uint8(8))
 
-    def _seeds(self, at_tile_edge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The places that have a distance, and those distances, in rising order."""
-        known = np.flatnonzero((at_tile_edge != OFF_FLAT) & (at_tile_edge != UNREACHED))
-        known = known[np.argsort(at_tile_edge[known])]
-        return self._tile.edge[known], at_tile_edge[known]
+
+def _scrambled(numbers: np.ndarray) -> np.ndarray:
+    """A multiplicative hash (Knuth, The Art of Computer Programming, 6.4), applied to its own folded result."""
+    for _ in range(3):
+        numbers = (numbers ^ (numbers >> 15)) * np.uint32(0x9E3779B1)
+    return numbers
+
+
+@storable
+class EdgeDistances(NamedTuple):
+    """Of a tile's edge cells."""
+
+    distances: np.ndarray
+    costs: np.ndarray
 
 
 class KnownDistances(NamedTuple):
@@ -78,22 +90,65 @@ class KnownDistances(NamedTuple):
     around: np.ndarray  # Of its wall.
 
 
+class Flats:
+    """Those of one tile."""
+
+    def __init__(self, tile: WalledTile, codes: np.ndarray) -> None:
+        self._tile = tile
+        self._ways = codes & np.uint8(_COST_UNIT - 1)
+        self._costs = tile.walled(codes // np.uint8(_COST_UNIT), 0, np.uint8)
+
+    def along_edge(self) -> EdgeDistances:
+        """As far as the tile can tell them by itself."""
+        costs = self._costs[self._tile.edge]
+        distances = np.full(len(costs), UNREACHED, np.int32)
+        if costs.any():
+            distances = self._distances(self._low_edges(), distances, UNREACHED)[self._tile.edge]
+        return EdgeDistances(distances, costs)
+
+    def spreading(self, news: np.ndarray, furthest: int) -> np.ndarray:
+        """The distances of the edge cells up to `furthest`, by way of those whose `news` is not UNREACHED."""
+        return self._distances(np.empty(0, np.int64), news, furthest)[self._tile.edge]
+
+    def crossed(self, known: KnownDistances, moves: np.ndarray) -> np.ndarray:
+        """The ways of all cells."""
+        if self._ways.max() < LEVEL:
+            return self._ways
+        distances = self._distances(self._low_edges(), known.own, UNREACHED)
+        distances[self._tile.wall] = known.around
+        return across_flats(self._ways, distances.reshape(self._tile.outer.shape), moves)
+
+    def _low_edges(self) -> np.ndarray:
+        return np.flatnonzero(self._tile.walled(self._ways != LEVEL, False, np.bool_) & (self._costs > 0))
+
+    def _distances(self, low_edges: np.ndarray, of_edge: np.ndarray, furthest: int) -> np.ndarray:
+        """Of all places, from some of a low edge, and from the tile's edge cells whose distances are known."""
+        is_known = of_edge != UNREACHED
+        places = self._tile.edge[is_known]
+        before = of_edge[is_known] - self._costs[places]
+        order = np.argsort(before)
+        seeds = np.append(low_edges, places[order])
+        given = np.append(np.zeros(len(low_edges), np.int32), before[order])
+        return distances_from(self._costs.copy(), self._tile.steps, seeds, given, furthest)
+
+
 class FlatDistances:
     """Of the edge cells of all tiles. Belongs to the run's own thread."""
 
-    def __init__(self, numbers: EdgeNumbers, marked: IntermediateRaster, moves: np.ndarray) -> None:
-        self._numbers, self._marked, self._moves = numbers, marked, moves
-        self._distances = np.full((len(_EDGES), numbers.count), OFF_FLAT, np.int32)
-        self._is_news = np.zeros(self._distances.shape, bool)  # Whether the cell's own tile has yet to spread it.
+    def __init__(self, numbers: EdgeNumbers, codes: IntermediateRaster, moves: np.ndarray) -> None:
+        self._numbers, self._codes, self._moves = numbers, codes, moves
+        self._distances = np.full(numbers.count, UNREACHED, np.int32)
+        self._costs = np.zeros(numbers.count, np.uint8)
+        self._is_news = np.zeros(numbers.count, bool)  # Whether the cell's own tile has yet to spread its distance.
         self._with_news: set[int] = set()
 
-    def add(self, index: int, distances: np.ndarray) -> None:
-        """What `Flats.along_edge` has given."""
-        self._distances[:, self._numbers.own(index)] = distances
+    def add(self, index: int, edge: EdgeDistances) -> None:
+        own = self._numbers.own(index)
+        self._distances[own], self._costs[own] = edge
 
     def settle(self, runner: Runner, feedback: Feedback) -> None:
         """Once all tiles have been added."""
-        tiling = self._marked.tiling
+        tiling = self._codes.tiling
         for index in range(len(tiling)):
             feedback.advance()
             self._tell_neighbours(index)
@@ -103,34 +158,34 @@ class FlatDistances:
             self._with_news.clear()
             feedback.phase("Crossing the flats", _SHARE_OF_A_ROUND * len(tiles) / len(tiling))
             for found, tile in zip(runner.map(task, tiles), tiles):
-                own = self._distances[:, self._numbers.own(tile.index)]
-                self._is_news[:, self._numbers.own(tile.index)] &= found > own
-                np.minimum(own, found, out=own)
+                own = self._numbers.own(tile.index)
+                self._is_news[own] &= found > self._distances[own]
+                self._distances[own] = np.minimum(self._distances[own], found)
                 self._tell_neighbours(tile.index)
 
     def known_to(self, index: int) -> KnownDistances:
-        numbers = self._numbers
-        return KnownDistances(self._distances[:, numbers.own(index)], self._distances[:, numbers.around(index)])
+        return KnownDistances(self._distances[self._numbers.own(index)], self._distances[self._numbers.around(index)])
 
     def _tell_neighbours(self, index: int) -> None:
-        own = self._distances[:, self._numbers.own(index)]
-        if not own.any():
+        own = self._distances[self._numbers.own(index)]
+        if own.min() == UNREACHED:
             return
         around = self._numbers.around(index)
-        touching = _edge_beside_wall(self._marked.tiling.window(index).shape)
-        offers = np.where(own == OFF_FLAT, UNREACHED, own)[:, touching].min(axis=1) + 1
-        edges, places = np.nonzero(offers < self._distances[:, around])
-        self._distances[edges, around[places]] = offers[edges, places]
-        self._is_news[edges, around[places]] = True
-        self._with_news.update(self._numbers.tiles_with(around[places]))
+        costs = self._costs[around]
+        offers = own[_edge_beside_wall(self._codes.tiling.window(index).shape)].min(axis=0) + costs
+        is_nearer = (costs > 0) & (offers < self._distances[around])
+        nearer = around[is_nearer]
+        self._distances[nearer] = offers[is_nearer]
+        self._is_news[nearer] = True
+        self._with_news.update(self._numbers.tiles_with(nearer))
 
     def _take_news(self, index: int) -> _News:
         own = self._numbers.own(index)
-        distances, is_news = self._distances[:, own], self._is_news[:, own]
-        marked = self._marked.part_for(self._marked.tiling.window(index))
-        news = _News(marked, np.where(is_news, distances, np.int32(UNREACHED)), distances.max(axis=1).tolist())
-        is_news[:] = False
-        return news
+        distances = self._distances[own]
+        news = np.where(self._is_news[own], distances, np.int32(UNREACHED))
+        self._is_news[own] = False
+        codes = self._codes.part_for(self._codes.tiling.window(index))
+        return _News(codes, news, int(distances[self._costs[own] > 0].max()))
 
 
 @lru_cache(maxsize=4)
@@ -144,9 +199,9 @@ def _edge_beside_wall(shape: tuple[int, int]) -> np.ndarray:
 
 
 class _News(NamedTuple):
-    marked: IntermediateRaster
+    codes: IntermediateRaster
     distances: np.ndarray  # Of the edge cells that have been found nearer, and UNREACHED for the others.
-    furthest: Sequence[int]  # Among all edge cells. To spread further than that would change none.
+    furthest: int  # Among all edge cells of flats. To spread further than that would change none.
 
 
 @dataclass(frozen=True)
@@ -154,12 +209,7 @@ class _Spreader:
     moves: np.ndarray
 
     def __call__(self, tile: Tile[_News]) -> np.ndarray:
-        marked, distances, furthest = tile.payload
-        window = marked.tiling.window(tile.index)
-        flats = Flats(WalledTile(window, marked.tiling.extent.width, self.moves), marked.read(window, MISSING))
-        return np.array(
-            [
-                flats.spreading(news, most) if news.min() != UNREACHED else news
-                for news, most in zip(distances, furthest)
-            ]
-        )
+        codes, distances, furthest = tile.payload
+        window = codes.tiling.window(tile.index)
+        flats = Flats(WalledTile(window, codes.tiling.extent.width, self.moves), codes.read(window, MISSING))
+        return flats.spreading(distances, furthest)
