@@ -19,7 +19,7 @@ from ..kernels.geometry.metric import SampledMetric
 from ..kernels.geometry.shapes import Shapes
 from ..spill import Spilled
 from .drainage import WalledTile
-from .flats import HALO, EdgeDistances, FlatDistances, Flats, KnownDistances, flat_codes
+from .flats import HALO, FlatDistances, Flats, costs_along_edge, flat_codes
 
 
 class Directions(Protocol):
@@ -56,12 +56,12 @@ def steepest_directions(
         return Tile(index, _Terrain(heights.part_for(tiling.window(index).grown(HALO + 1)), sinks_of.get(index)))
 
     run.feedback.phase("Finding the steepest slopes", share)
-    distances = FlatDistances(numbers, codes, moves)
+    costs = np.zeros(numbers.count, np.uint8)
     for index, (spilled, along_edge) in enumerate(run.runner.map(task, LazyTiles(tiling, range(len(tiling)), tile_at))):
         codes.tiles[index] = spilled
-        distances.add(index, along_edge)
-    distances.settle(run.runner, run.feedback)
-    return lambda index: _Steepest(codes.part_for(tiling.window(index)), distances.known_to(index))
+        costs[numbers.own(index)] = along_edge
+    distances = FlatDistances(codes, costs, numbers, moves, run)
+    return lambda index: _Steepest(codes.part_for(tiling.window(index).grown(1)), distances.of_edge_and_wall(index))
 
 
 class _Given(NamedTuple):
@@ -80,11 +80,10 @@ class _Given(NamedTuple):
 
 class _Steepest(NamedTuple):
     codes: IntermediateRaster
-    distances: KnownDistances
+    distances: tuple[np.ndarray, np.ndarray]
 
     def ways(self, window: Window, moves: np.ndarray) -> np.ndarray:
-        tile = WalledTile(window, self.codes.tiling.extent.width, moves)
-        return Flats(tile, self.codes.read(window, MISSING)).crossed(self.distances, moves)
+        return Flats(self.codes, window, 0, moves).crossed(*self.distances)
 
 
 class _Terrain(NamedTuple):
@@ -94,13 +93,13 @@ class _Terrain(NamedTuple):
 
 @dataclass(frozen=True)
 class _Descender:
-    """Keeps a tile's `flat_codes`, and returns them with the distances of its edge cells within their flats."""
+    """Keeps a tile's `flat_codes`, and returns them with the costs of its edge cells."""
 
     metric: SampledMetric
     moves: np.ndarray
     codes: IntermediateRaster
 
-    def __call__(self, tile: Tile[_Terrain]) -> tuple[Spilled, EdgeDistances]:
+    def __call__(self, tile: Tile[_Terrain]) -> tuple[Spilled, np.ndarray]:
         tiling, moves = self.codes.tiling, self.moves
         window = tiling.window(tile.index)
         with_halo = window.grown(HALO)
@@ -109,4 +108,4 @@ class _Descender:
         if tile.payload.sinks is not None:
             ways[sink_cells(tile.payload.sinks, with_halo) & (ways != MISSING)] = OUTLET
         codes = flat_codes(heights, ways, window, tiling.extent, moves)
-        return self.codes.put(codes), Flats(WalledTile(window, tiling.extent.width, moves), codes).along_edge()
+        return self.codes.put(codes), costs_along_edge(codes)

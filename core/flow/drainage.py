@@ -84,13 +84,14 @@ class WalledTile:
     A *place* is an index into a flat array of that shape. A *cell* is `row * width + column` on the grid.
     """
 
-    def __init__(self, window: Window, grid_width: int, moves: np.ndarray) -> None:
+    def __init__(self, window: Window, grid_width: int, moves: np.ndarray, thickness: int = 1) -> None:
+        """With a `thickness`, there are further cells between the tile and its wall."""
         self.window, self._grid_width = window, grid_width
-        self.outer = window.grown(1)
+        self.outer = window.grown(thickness)
         self.steps = moves @ np.array([self.outer.width, 1], np.int64)  # From a place to its neighbours.
         rows, columns = np.divmod(edge_of(window.shape), window.width)
         # The places that go with `EdgeNumbers.own` and `EdgeNumbers.around`.
-        self.edge = (rows + 1) * self.outer.width + columns + 1
+        self.edge = (rows + thickness) * self.outer.width + columns + thickness
         self.wall = edge_of(self.outer.shape)
 
     def walled(self, cells: np.ndarray, wall: float, dtype: type[np.generic]) -> np.ndarray:
@@ -102,7 +103,7 @@ class WalledTile:
 
     def inner(self, values: np.ndarray) -> np.ndarray:
         """A view of the tile's own cells in a flat array."""
-        return values.reshape(self.outer.shape)[1:-1, 1:-1]
+        return values.reshape(self.outer.shape)[self.window.slices_in(self.outer)]
 
     def places_of(self, cells: np.ndarray) -> np.ndarray:
         return np.ravel_multi_index(self.outer.place_of(cells, self._grid_width), self.outer.shape)

@@ -17,20 +17,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..dem.run import DemRun
 from ..engine.intermediate import IntermediateRaster
-from ..engine.runner import Runner
-from ..engine.seams import EdgeNumbers
+from ..engine.seams import EdgeNumbers, edge_of
 from ..engine.tiling import Tile
-from ..feedback import Feedback
 from ..geo.grid import Window
 from ..kernels.flow.directions import LEVEL, MISSING
 from ..kernels.flow.flats import MOST_COST, UNREACHED, across_flats, distances_from, with_low_edges
-from ..spill import storable
 from .drainage import WalledTile
 
 SHORE_COSTS = (MOST_COST, 12, 10, 8, 6, 4)  # The least of a flat's outermost cells, of the next ones, and so on.
 HALO = len(SHORE_COSTS)
 _COST_UNIT = 16  # A cell's *code* is its cost times this, plus its way.
+_SIDE_PER_OVERLAP = 24
 _SHARE_OF_A_ROUND = 0.01  # Of the progress that remains, if all tiles take part.
 
 
@@ -77,115 +76,99 @@ def _scrambled(numbers: np.ndarray) -> np.ndarray:
     return numbers
 
 
-@storable
-class EdgeDistances(NamedTuple):
-    """Of a tile's edge cells."""
-
-    distances: np.ndarray
-    costs: np.ndarray
-
-
-class KnownDistances(NamedTuple):
-    own: np.ndarray  # Of a tile's edge cells.
-    around: np.ndarray  # Of its wall.
+def costs_along_edge(codes: np.ndarray) -> np.ndarray:
+    return codes.take(edge_of(codes.shape)) // np.uint8(_COST_UNIT)
 
 
 class Flats:
-    """Those of one tile."""
+    """Those of one tile, and of an overlap with the tiles around it."""
 
-    def __init__(self, tile: WalledTile, codes: np.ndarray) -> None:
-        self._tile = tile
-        self._ways = codes & np.uint8(_COST_UNIT - 1)
-        self._costs = tile.walled(codes // np.uint8(_COST_UNIT), 0, np.uint8)
+    def __init__(self, codes: IntermediateRaster, window: Window, overlap: int, moves: np.ndarray) -> None:
+        self._moves = moves
+        self._tile = WalledTile(window, codes.tiling.extent.width, moves, thickness=overlap + 1)
+        self._codes = codes.read(self._tile.outer, MISSING).ravel()
+        self._codes[self._tile.wall] = MISSING
+        self._costs = self._codes // np.uint8(_COST_UNIT)
 
-    def along_edge(self) -> EdgeDistances:
-        """As far as the tile can tell them by itself."""
-        costs = self._costs[self._tile.edge]
-        distances = np.full(len(costs), UNREACHED, np.int32)
-        if costs.any():
-            distances = self._distances(self._low_edges(), distances, UNREACHED)[self._tile.edge]
-        return EdgeDistances(distances, costs)
+    def along_edge(self, known: np.ndarray | None, furthest: int) -> np.ndarray:
+        """The distances of the tile's edge cells up to `furthest`, from those that are known, or else the low edges."""
+        seeds = self._low_edges() if known is None else self._reached(known)
+        return distances_from(self._costs, self._tile.steps, *seeds, furthest)[self._tile.edge]
 
-    def spreading(self, news: np.ndarray, furthest: int) -> np.ndarray:
-        """The distances of the edge cells up to `furthest`, by way of those whose `news` is not UNREACHED."""
-        return self._distances(np.empty(0, np.int64), news, furthest)[self._tile.edge]
+    def crossed(self, of_edge: np.ndarray, of_wall: np.ndarray) -> np.ndarray:
+        """The ways of the tile's cells, from the final distances. There must be no overlap."""
+        ways = self._tile.inner(self._codes) & np.uint8(_COST_UNIT - 1)
+        if ways.max() < LEVEL:
+            return ways
+        seeds = map(np.concatenate, zip(self._low_edges(), self._reached(of_edge)))
+        distances = distances_from(self._costs, self._tile.steps, *seeds, UNREACHED)
+        distances[self._tile.wall] = of_wall
+        return across_flats(ways, distances.reshape(self._tile.outer.shape), self._moves)
 
-    def crossed(self, known: KnownDistances, moves: np.ndarray) -> np.ndarray:
-        """The ways of all cells."""
-        if self._ways.max() < LEVEL:
-            return self._ways
-        distances = self._distances(self._low_edges(), known.own, UNREACHED)
-        distances[self._tile.wall] = known.around
-        return across_flats(self._ways, distances.reshape(self._tile.outer.shape), moves)
+    def _low_edges(self) -> tuple[np.ndarray, np.ndarray]:
+        """As seeds, with their sums."""
+        places = np.flatnonzero((self._costs > 0) & (self._codes & np.uint8(_COST_UNIT - 1) != LEVEL))
+        return places, np.zeros(len(places), np.int32)
 
-    def _low_edges(self) -> np.ndarray:
-        return np.flatnonzero(self._tile.walled(self._ways != LEVEL, False, np.bool_) & (self._costs > 0))
-
-    def _distances(self, low_edges: np.ndarray, of_edge: np.ndarray, furthest: int) -> np.ndarray:
-        """Of all places, from some of a low edge, and from the tile's edge cells whose distances are known."""
+    def _reached(self, of_edge: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The edge cells that have a distance as seeds, with their sums."""
         is_known = of_edge != UNREACHED
         places = self._tile.edge[is_known]
-        before = of_edge[is_known] - self._costs[places]
-        order = np.argsort(before)
-        seeds = np.append(low_edges, places[order])
-        given = np.append(np.zeros(len(low_edges), np.int32), before[order])
-        return distances_from(self._costs.copy(), self._tile.steps, seeds, given, furthest)
+        sums = of_edge[is_known] - self._costs[places]
+        order = np.argsort(sums)
+        return places[order], sums[order]
 
 
 class FlatDistances:
-    """Of the edge cells of all tiles. Belongs to the run's own thread."""
+    """Of the edge cells of all tiles. Making one finds them. Belongs to the run's own thread."""
 
-    def __init__(self, numbers: EdgeNumbers, codes: IntermediateRaster, moves: np.ndarray) -> None:
-        self._numbers, self._codes, self._moves = numbers, codes, moves
+    def __init__(
+        self, codes: IntermediateRaster, costs: np.ndarray, numbers: EdgeNumbers, moves: np.ndarray, run: DemRun
+    ) -> None:
+        """There is a cost for each of the numbers."""
+        self._codes, self._costs, self._numbers = codes, costs, numbers
         self._distances = np.full(numbers.count, UNREACHED, np.int32)
-        self._costs = np.zeros(numbers.count, np.uint8)
-        self._is_news = np.zeros(numbers.count, bool)  # Whether the cell's own tile has yet to spread its distance.
-        self._with_news: set[int] = set()
+        tiling, task = codes.tiling, _Spreader(moves)
+        with_flats = [index for index in range(len(tiling)) if costs[numbers.own(index)].any()]
+        tiles = [self._told(index, None) for index in with_flats]
+        while tiles:
+            run.feedback.phase("Crossing the flats", _SHARE_OF_A_ROUND * len(tiles) / len(tiling))
+            for found, tile in zip(run.runner.map(task, tiles), tiles):
+                own = self._distances[numbers.own(tile.index)]
+                np.minimum(own, found, out=own)
+            is_news = np.zeros(numbers.count, bool)
+            with_news: set[int] = set()
+            for tile in tiles:
+                run.feedback.advance()
+                nearer = self._offer_to_neighbours(tile.index)
+                is_news[nearer] = True
+                with_news.update(numbers.tiles_with(nearer))
+            tiles = [self._told(index, is_news[numbers.own(index)]) for index in sorted(with_news)]
 
-    def add(self, index: int, edge: EdgeDistances) -> None:
-        own = self._numbers.own(index)
-        self._distances[own], self._costs[own] = edge
+    def of_edge_and_wall(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._distances[self._numbers.own(index)], self._distances[self._numbers.around(index)]
 
-    def settle(self, runner: Runner, feedback: Feedback) -> None:
-        """Once all tiles have been added."""
-        tiling = self._codes.tiling
-        for index in range(len(tiling)):
-            feedback.advance()
-            self._tell_neighbours(index)
-        task = _Spreader(self._moves)
-        while self._with_news:
-            tiles = [Tile(index, self._take_news(index)) for index in sorted(self._with_news)]
-            self._with_news.clear()
-            feedback.phase("Crossing the flats", _SHARE_OF_A_ROUND * len(tiles) / len(tiling))
-            for found, tile in zip(runner.map(task, tiles), tiles):
-                own = self._numbers.own(tile.index)
-                self._is_news[own] &= found > self._distances[own]
-                self._distances[own] = np.minimum(self._distances[own], found)
-                self._tell_neighbours(tile.index)
-
-    def known_to(self, index: int) -> KnownDistances:
-        return KnownDistances(self._distances[self._numbers.own(index)], self._distances[self._numbers.around(index)])
-
-    def _tell_neighbours(self, index: int) -> None:
-        own = self._distances[self._numbers.own(index)]
-        if own.min() == UNREACHED:
-            return
-        around = self._numbers.around(index)
+    def _offer_to_neighbours(self, index: int) -> np.ndarray:
+        """Returns the numbers of the cells around a tile that it has brought nearer."""
+        own, around = self._distances[self._numbers.own(index)], self._numbers.around(index)
         costs = self._costs[around]
         offers = own[_edge_beside_wall(self._codes.tiling.window(index).shape)].min(axis=0) + costs
         is_nearer = (costs > 0) & (offers < self._distances[around])
-        nearer = around[is_nearer]
-        self._distances[nearer] = offers[is_nearer]
-        self._is_news[nearer] = True
-        self._with_news.update(self._numbers.tiles_with(nearer))
+        self._distances[around[is_nearer]] = offers[is_nearer]
+        return around[is_nearer]
 
-    def _take_news(self, index: int) -> _News:
+    def _told(self, index: int, is_news: np.ndarray | None) -> Tile[_News]:
         own = self._numbers.own(index)
         distances = self._distances[own]
-        news = np.where(self._is_news[own], distances, np.int32(UNREACHED))
-        self._is_news[own] = False
-        codes = self._codes.part_for(self._codes.tiling.window(index))
-        return _News(codes, news, int(distances[self._costs[own] > 0].max()))
+        news = None if is_news is None else np.where(is_news, distances, np.int32(UNREACHED))
+        window = self._codes.tiling.window(index)
+        codes = self._codes.part_for(window.grown(_overlap(window) + 1))
+        return Tile(index, _News(codes, news, int(distances[self._costs[own] > 0].max())))
+
+
+def _overlap(window: Window) -> int:
+    """A path that runs along a seam crosses it again and again, and without an overlap each time takes a round."""
+    return min(window.shape) // _SIDE_PER_OVERLAP
 
 
 @lru_cache(maxsize=4)
@@ -200,7 +183,9 @@ def _edge_beside_wall(shape: tuple[int, int]) -> np.ndarray:
 
 class _News(NamedTuple):
     codes: IntermediateRaster
-    distances: np.ndarray  # Of the edge cells that have been found nearer, and UNREACHED for the others.
+    distances: (
+        np.ndarray | None
+    )  # Of the edge cells that have come nearer, with UNREACHED for the others. None at first.
     furthest: int  # Among all edge cells of flats. To spread further than that would change none.
 
 
@@ -211,5 +196,4 @@ class _Spreader:
     def __call__(self, tile: Tile[_News]) -> np.ndarray:
         codes, distances, furthest = tile.payload
         window = codes.tiling.window(tile.index)
-        flats = Flats(WalledTile(window, codes.tiling.extent.width, self.moves), codes.read(window, MISSING))
-        return flats.spreading(distances, furthest)
+        return Flats(codes, window, _overlap(window), self.moves).along_edge(distances, furthest)

@@ -47,44 +47,48 @@ def distances_from(
     """The int32 distances up to `furthest`, by Dijkstra's algorithm with a ring of buckets (Dial, 1969).
 
     Paths come to the `seeds` with the `given` sums, which must be in rising order. The flat array `costs` must have a
-    wall of 0, and is used up. `steps` lead to a cell's neighbours. A cell costs the same from all of them, so the first
-    path that comes to it is the cheapest.
+    wall of 0. `steps` lead to a cell's neighbours. A cell costs the same from all of them, so the first path that comes
+    to it is the cheapest.
     """
     distances = np.full(len(costs), UNREACHED, np.int32)
-    following = np.empty(len(costs), np.int32)  # Each bucket is a linked list.
+    is_open = np.empty(len(costs), np.bool_)
+    for cell in range(len(costs)):
+        is_open[cell] = costs[cell] != 0
+    reached = np.empty(len(costs), np.int32)  # The cells in the order in which paths come to them.
+    following = np.empty(len(costs), np.int32)  # Each bucket is a linked list of places in that order.
     buckets = np.full(MOST_COST + 1, _NONE, np.int32)
-    waiting = seed = distance = wide(0)
-    while (waiting or seed < len(seeds)) and distance < furthest:
-        if not waiting:
+    count = left = seed = distance = wide(0)  # So many cells have been reached, and so many left again.
+    while (left < count or seed < len(seeds)) and distance < furthest:
+        if left == count:
             distance = wide(given[seed])
+        first = count
         while seed < len(seeds) and given[seed] == distance:
-            if costs[seeds[seed]]:
-                _reach(wide(seeds[seed]), distance, costs, distances, following, buckets)
-                waiting += 1
+            count = _reach(wide(seeds[seed]), is_open, reached, count)
             seed += 1
-        cell = wide(buckets[distance & MOST_COST])
+        place = wide(buckets[distance & MOST_COST])
         buckets[distance & MOST_COST] = _NONE
-        while cell != _NONE:
+        while place != _NONE:
+            cell = wide(reached[unsigned(place)])
             for way in range(NEIGHBOURS):
-                if costs[unsigned(cell + steps[way])]:
-                    _reach(cell + steps[way], distance, costs, distances, following, buckets)
-                    waiting += 1
-            waiting -= 1
-            cell = wide(following[unsigned(cell)])
+                count = _reach(cell + steps[way], is_open, reached, count)
+            left += 1
+            place = wide(following[unsigned(place)])
+        for new in range(unsigned(first), unsigned(count)):
+            own = distance + wide(costs[unsigned(reached[new])])
+            distances[unsigned(reached[new])] = own
+            following[new] = buckets[unsigned(own & MOST_COST)]
+            buckets[unsigned(own & MOST_COST)] = new
         distance += 1
     return distances
 
 
 @inlined
-def _reach(
-    cell: int, before: int, costs: np.ndarray, distances: np.ndarray, following: np.ndarray, buckets: np.ndarray
-) -> None:
-    """Give a cell its distance, and put it into the bucket for that."""
-    distance = before + wide(costs[unsigned(cell)])
-    costs[unsigned(cell)] = 0
-    distances[unsigned(cell)] = distance
-    following[unsigned(cell)] = buckets[unsigned(distance & MOST_COST)]
-    buckets[unsigned(distance & MOST_COST)] = cell
+def _reach(cell: int, is_open: np.ndarray, reached: np.ndarray, count: int) -> int:
+    """Every cell is written but only an open one is counted, which leaves no branch to mispredict."""
+    reached[unsigned(count)] = cell
+    count += wide(is_open[unsigned(cell)])
+    is_open[unsigned(cell)] = False
+    return count
 
 
 @kernel
