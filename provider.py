@@ -12,6 +12,7 @@ from .algorithms.burn_features import BurnFeatures
 from .algorithms.burn_rivers import BurnRivers
 from .algorithms.job import ROOT
 from .algorithms.remove_depressions import RemoveDepressions
+from .algorithms.route_flow import RouteFlow
 from .algorithms.setup import Setup, folder_in_profile
 from .algorithms.zonal_statistics import ZonalStatistics
 from .core.installation import VERSION
@@ -48,7 +49,7 @@ class Provider(QgsProcessingProvider):
         return [*_FIRST_RASTER_FORMATS, *(pair for pair in others if pair not in _FIRST_RASTER_FORMATS)]
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Burn, BurnFeatures, BurnRivers, RemoveDepressions, ZonalStatistics, Setup):
+        for algorithm in (Burn, BurnFeatures, BurnRivers, RemoveDepressions, RouteFlow, ZonalStatistics, Setup):
             self.addAlgorithm(algorithm())
 
 

@@ -1,4 +1,4 @@
-"""What the algorithms that edit a DEM share: their layers and outputs follow from the declared parameters."""
+"""What the algorithms on a DEM share: their layers and outputs follow from the declared parameters."""
 
 from __future__ import annotations
 
@@ -27,16 +27,14 @@ from .styles import Styler, diverging, graduated_by_cut
 
 
 class DemJob(Job):
-    number_outputs: ClassVar[Mapping[str, str]] = {  # The summary has each under its name in lower case.
-        "BURNED_CELLS": "Cells written",
-        "CUT_M3": "Volume cut, in cubic metres",
-        "FILL_M3": "Volume filled, in cubic metres",
-        "DEEPEST_CUT": "Deepest cut, in the DEM's units",
-        "HIGHEST_FILL": "Highest fill, in the DEM's units",
-    }
+    """Its function's summary has each output under its name in lower case."""
 
     def table_style(self, name: str, table: Table) -> Styler | None:
         """That of one of the job's tables, by the name of its output."""
+        raise NotImplementedError
+
+    def raster_style(self, name: str, result: Any) -> Styler | None:
+        """That of one of the job's rasters, by the name of its output."""
         raise NotImplementedError
 
     def in_words(self, result: Any) -> str:
@@ -85,7 +83,7 @@ class DemJob(Job):
     def layer_names(self, result: object) -> dict[str, str]:
         return {name: f"{self.dem_name}_{name.lower()}" for name in self.names_of(declare.Output)}
 
-    def results(self, result: DemSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
+    def results(self, result: Any, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
         results: dict[str, Any] = {name: os.path.expanduser(path) for name, path in self._rasters.items() if path}
         for name in (*self.number_outputs, *self.names_of(declare.HtmlOutput)):
             if (value := getattr(result, name.lower())) is not None:
@@ -95,22 +93,40 @@ class DemJob(Job):
                 results[name] = sink.deliver(table, context, feedback)
                 style_on_load(context, results[name], self.table_style(name, table))
 
-        style_on_load(context, self._rasters["OUTPUT"], self._style)
-        pass_on_style(results["OUTPUT"], self._style)
-        if "CHANGE" in results:
-            style_on_load(context, self._rasters["CHANGE"], diverging(max(result.deepest_cut, result.highest_fill)))
-
+        for name, path in self._rasters.items():
+            if path:
+                style_on_load(context, path, self.raster_style(name, result))
         feedback.note(self.in_words(result))
+        return results
+
+
+class EditJob(DemJob):
+    """One that writes a changed DEM."""
+
+    number_outputs: ClassVar[Mapping[str, str]] = {
+        "BURNED_CELLS": "Cells written",
+        "CUT_M3": "Volume cut, in cubic metres",
+        "FILL_M3": "Volume filled, in cubic metres",
+        "DEEPEST_CUT": "Deepest cut, in the DEM's units",
+        "HIGHEST_FILL": "Highest fill, in the DEM's units",
+    }
+
+    def raster_style(self, name: str, result: DemSummary) -> Styler | None:
+        return self._style if name == "OUTPUT" else diverging(max(result.deepest_cut, result.highest_fill))
+
+    def results(self, result: DemSummary, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
+        results = super().results(result, context, feedback)
+        pass_on_style(results["OUTPUT"], self._style)
         if result.cut_m3 is not None:
             feedback.note(tr("Cut {:,.1f} m³ and filled {:,.1f} m³.").format(result.cut_m3, result.fill_m3))
         return results
 
 
-class BurnJob(DemJob):
+class BurnJob(EditJob):
     """One that burns regions."""
 
     number_outputs: ClassVar[Mapping[str, str]] = {
-        **DemJob.number_outputs,
+        **EditJob.number_outputs,
         "REGION_COUNT": "Regions",
         "SKIPPED_REGIONS": "Regions skipped",
     }

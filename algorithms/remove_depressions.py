@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from .. import core
 from ..core.depressions.plan import plan_removal
-from .dem import DemJob
+from .dem import EditJob
 from .parameters import tr
 from .styles import Styler, graduated, graduated_by_cut
 
 
-class RemoveDepressions(DemJob):
+class RemoveDepressions(EditJob):
     function = core.remove_depressions
     plan = plan_removal
 

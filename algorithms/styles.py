@@ -8,8 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 from qgis.core import (
     Qgis,
+    QgsCategorizedSymbolRenderer,
+    QgsColorRampLegendNodeSettings,
     QgsColorRampShader,
     QgsExpression,
+    QgsFeatureRequest,
+    QgsFillSymbol,
     QgsGradientColorRamp,
     QgsGradientStop,
     QgsGraduatedSymbolRenderer,
@@ -18,11 +22,16 @@ from qgis.core import (
     QgsMapLayerStyle,
     QgsMarkerLineSymbolLayer,
     QgsMarkerSymbol,
+    QgsPalettedRasterRenderer,
+    QgsProperty,
     QgsRasterLayer,
     QgsRasterShader,
+    QgsRendererCategory,
     QgsRendererRange,
     QgsSingleBandPseudoColorRenderer,
+    QgsSingleSymbolRenderer,
     QgsSymbol,
+    QgsSymbolLayer,
     QgsVectorLayer,
 )
 from qgis.PyQt.QtGui import QColor
@@ -32,6 +41,8 @@ from .parameters import tr
 Styler = Callable[[QgsMapLayer], None]
 _CUT_COLOURS = ("#fff0b3", "#fdc46b", "#f98e43", "#e04a2b", "#9c1127")
 _MAP_COLOURS = ("#ecdf7a", "#9bd18f", "#4fb5b0", "#2b7fb3", "#2a3f8f")
+_FLOW_COLOURS = ("#ffffff", "#e3f0e6", "#a8d8c8", "#55b0c4", "#2373b4", "#1b3a8c", "#0a1340")
+_STREAM_COLOUR = "#1f5fb8"
 _NULL_COLOUR = "#c8c8c8"
 # By the share of the largest change. Most changes are far smaller than that one, so the colours deepen early.
 _CHANGE_COLOURS = {
@@ -157,23 +168,77 @@ def _add_arrow(line: QgsLineSymbol) -> None:
 def diverging(largest_change: float) -> Styler:
     """Red for cuts and blue for fills, alike on both sides of 0."""
     reach = largest_change if 0 < largest_change < math.inf else 1.0
+    return _ramp({share * reach: colour for share, colour in _CHANGE_COLOURS.items()}, is_continuous=True)
+
+
+def logarithmic(largest: float) -> Styler:
+    """A colour for each power of ten, so that both gullies and rivers show."""
+    highest = math.ceil(math.log10(largest))
+    powers = range(highest + 1 - len(_FLOW_COLOURS), highest + 1)
+    return _ramp({10.0**power: colour for power, colour in zip(powers, _FLOW_COLOURS)}, is_continuous=False)
+
+
+def _ramp(colours: Mapping[float, str], is_continuous: bool) -> Styler:
+    """By rising values. Unless the legend `is_continuous`, it lists them."""
+    lowest, *between, highest = colours
 
     def apply(layer: QgsRasterLayer) -> None:
-        lowest, *between, highest = [
-            QgsGradientStop((share + 1) / 2, QColor(colour)) for share, colour in _CHANGE_COLOURS.items()
-        ]
-        ramp = QgsColorRampShader(-reach, reach, QgsGradientColorRamp(lowest.color, highest.color, stops=between))
+        stops = [QgsGradientStop((value - lowest) / (highest - lowest), QColor(colours[value])) for value in between]
+        gradient = QgsGradientColorRamp(QColor(colours[lowest]), QColor(colours[highest]), stops=stops)
+        ramp = QgsColorRampShader(lowest, highest, gradient)
         ramp.setColorRampItemList(
             [
-                QgsColorRampShader.ColorRampItem(share * reach, QColor(colour), f"{share * reach:.3g}")
-                for share, colour in _CHANGE_COLOURS.items()
+                QgsColorRampShader.ColorRampItem(value, QColor(colour), f"{float(f'{value:.3g}'):,.15g}")
+                for value, colour in colours.items()
             ]
         )
-        shader = QgsRasterShader(-reach, reach)
+        legend = QgsColorRampLegendNodeSettings()
+        legend.setUseContinuousLegend(is_continuous)
+        ramp.setLegendSettings(legend)
+        shader = QgsRasterShader(lowest, highest)
         shader.setRasterShaderFunction(ramp)
         renderer = QgsSingleBandPseudoColorRenderer(layer.dataProvider(), 1, shader)
-        renderer.setClassificationMin(-reach)
-        renderer.setClassificationMax(reach)
+        renderer.setClassificationMin(lowest)
+        renderer.setClassificationMax(highest)
         layer.setRenderer(renderer)
 
     return apply
+
+
+def by_compass(layer: QgsRasterLayer) -> None:
+    """D8 directions, round the colour wheel."""
+    names = tr("East,South-east,South,South-west,West,North-west,North,North-east").split(",")
+    classes = [QgsPalettedRasterRenderer.Class(0, QColor("black"), tr("0 Outlet"))]
+    for turn, name in enumerate(names):
+        colour = QColor.fromHsv(360 * turn // len(names), 130, 235)
+        classes.append(QgsPalettedRasterRenderer.Class(2**turn, colour, f"{2**turn} {name}"))
+    layer.setRenderer(QgsPalettedRasterRenderer(layer.dataProvider(), 1, classes))
+
+
+def by_order(highest: int) -> Styler:
+    """Streams, which are the wider the higher their Strahler order is."""
+
+    def apply(layer: QgsVectorLayer) -> None:
+        if layer.geometryType() == Qgis.GeometryType.Line:
+            line = {"color": _STREAM_COLOUR, "capstyle": "round", "joinstyle": "round"}
+            categories = [
+                QgsRendererCategory(order, QgsLineSymbol.createSimple(line | {"width": f"{order / 5:g}"}), str(order))
+                for order in range(1, highest + 1)
+            ]
+            layer.setRenderer(QgsCategorizedSymbolRenderer("strahler", categories))
+
+    return apply
+
+
+def patchwork(layer: QgsVectorLayer) -> None:
+    """Catchments, each in a pale colour of its own. The map shows through them, and small ones lie on large ones."""
+    if layer.geometryType() != Qgis.GeometryType.Polygon:
+        return
+    symbol = QgsFillSymbol.createSimple({"color": "155,209,143,90", "outline_color": "#555555", "outline_width": "0.1"})
+    hue = QgsProperty.fromExpression('color_hsva("id" * 137 % 360, 45, 95, 90)')  # The golden angle repeats late.
+    symbol.symbolLayer(0).setDataDefinedProperty(QgsSymbolLayer.Property.FillColor, hue)
+    renderer = QgsSingleSymbolRenderer(symbol)
+    if "moved_m" in layer.fields().names():  # Only those of outlets are nested, and sorting slows the drawing.
+        renderer.setOrderBy(QgsFeatureRequest.OrderBy([QgsFeatureRequest.OrderByClause("area_km2", False)]))
+        renderer.setOrderByEnabled(True)
+    layer.setRenderer(renderer)

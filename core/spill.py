@@ -2,6 +2,7 @@
 
 - A `SpillFile` holds values for this process, as records. `SpilledLists` keeps a list of them for each tile.
 - A `SpillFolder` holds bytes for another process or a later run.
+- `SpilledBytes` are a long list, such as of geometries, that may outlast its run.
 - `SpilledArrays` are large arrays, which may be read a part at a time, and are removed one by one.
 
 A *record* holds data, and nothing that reading would run. It is a header, a tree in JSON, and the bytes of the tree's
@@ -21,12 +22,13 @@ import struct
 import tempfile
 import threading
 import uuid
+import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from enum import Enum
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, TypeVar
+from typing import Any, BinaryIO, NamedTuple, TypeVar, overload
 
 import numpy as np
 
@@ -38,6 +40,8 @@ _SIZES = struct.Struct("<QQ")  # The bytes of the tree and of the arrays.
 _HEADER = struct.Struct("<9sHQQI")  # The mark, the format, those sizes, and the checksum of the bytes.
 _PLAIN = frozenset({type(None), bool, int, float, str})
 _CONTAINERS = {"list": list, "tuple": tuple, "dict": dict}
+_MOST_LISTED_BYTES = 2**25
+_BYTES_AT_ONCE = 2**18
 _STORABLE: dict[str, type] = {}
 
 Kind = TypeVar("Kind", bound=type)
@@ -66,23 +70,29 @@ class SpillFile:
     def append(self, value: object) -> int:
         """Returns the offset to read it from."""
         tree, buffers = _encoded(value)
-        array_bytes = sum(map(len, buffers))
+        return self.append_bytes(_SIZES.pack(len(tree), sum(map(len, buffers))), tree, *buffers)
+
+    def append_bytes(self, *parts: bytes | memoryview) -> int:
+        """As `append`, for bare bytes."""
         with self._lock:
             offset = self._size
             if not self._is_at_end:
                 self._file.seek(offset)
                 self._is_at_end = True
-            self._file.writelines([_SIZES.pack(len(tree), array_bytes), tree, *buffers])
-            self._size += _SIZES.size + len(tree) + array_bytes
+            self._file.writelines(parts)
+            self._size += sum(map(len, parts))
         return offset
 
     def read(self, offset: int) -> Any:
+        start = offset + _SIZES.size
+        tree_bytes, array_bytes = _SIZES.unpack(self.read_bytes(offset, start))
+        return _decoded(self.read_bytes(start, start + tree_bytes + array_bytes), tree_bytes)
+
+    def read_bytes(self, start: int, stop: int) -> bytes:
         with self._lock:
             self._is_at_end = False
-            self._file.seek(offset)
-            tree_bytes, array_bytes = _SIZES.unpack(self._file.read(_SIZES.size))
-            body = self._file.read(tree_bytes + array_bytes)
-        return _decoded(body, tree_bytes)
+            self._file.seek(start)
+            return self._file.read(stop - start)
 
     def write_cells(self, offset: int, cells: np.ndarray) -> None:
         """Bare cells, of which parts are read four times as fast as from records. A file holds only one kind."""
@@ -171,6 +181,49 @@ class SpillFolder(NamedTuple):
         if self.folder and spilled.name:
             return np.memmap(self.folder / spilled.name, dtype, "r")
         return np.frombuffer(spilled.data, dtype)
+
+
+class SpilledBytes(Sequence[bytes]):
+    """A list that moves to a temporary file once it is large. The file goes when the list does."""
+
+    def __init__(self, batches: Iterable[Sequence[bytes]]) -> None:
+        self._file = SpillFile(None, _MOST_LISTED_BYTES)
+        weakref.finalize(self, self._file.close)
+        lengths = [0]
+        for batch in batches:
+            lengths += map(len, batch)
+            with writing(tempfile.gettempdir()):
+                self._file.append_bytes(b"".join(batch))
+        self._offsets = np.cumsum(lengths)
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    @overload
+    def __getitem__(self, place: int) -> bytes: ...
+
+    @overload
+    def __getitem__(self, place: slice) -> list[bytes]: ...
+
+    def __getitem__(self, place: int | slice) -> bytes | list[bytes]:
+        places = range(len(self))[place]
+        if isinstance(places, int):
+            return self[places : places + 1][0]
+        if places.step != 1:
+            return [self[one] for one in places]
+        first = self._offsets[places.start]
+        ends = (self._offsets[places.start : places.start + len(places) + 1] - first).tolist()
+        joined = self._file.read_bytes(first, first + ends[-1])
+        return [joined[start:stop] for start, stop in zip(ends, ends[1:])]
+
+    def __iter__(self) -> Iterator[bytes]:
+        firsts = np.flatnonzero(np.diff(self._offsets[:-1] // _BYTES_AT_ONCE, prepend=-1)).tolist()
+        for first, stop in zip(firsts, [*firsts[1:], len(self)]):
+            yield from self[first:stop]
+
+    def __reduce__(self) -> tuple[type, tuple[list[bytes]]]:
+        """A copy is a plain list."""
+        return list, (self[:],)
 
 
 class SpilledArray(NamedTuple):

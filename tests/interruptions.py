@@ -14,7 +14,7 @@ import pytest
 import shapely
 import xarray as xr
 
-from terraburn.core import Cancelled, burn, burn_features, burn_rivers, remove_depressions, zonal_statistics
+from terraburn.core import Cancelled, burn, burn_features, burn_rivers, remove_depressions, route_flow, zonal_statistics
 from terraburn.core.statistics import STATISTICS
 
 import oracles
@@ -34,6 +34,7 @@ def write_inputs(side=42):
     vector("zones.gpkg", [oracles.random_polygon(random, shape) for _ in range(8)])
     lines = [[(0.05, -0.1), (0.4, -0.55), (0.95, -0.65)], [(0.1, -0.9), (0.4, -0.55)]]
     vector("rivers.gpkg", [shapely.LineString(np.multiply(line, side)) for line in lines])
+    vector("gauges.gpkg", shapely.points(np.multiply(lines[0], side)))
 
 
 def of_burn(summary, *rasters):
@@ -80,6 +81,18 @@ def depressions_on_dask(**more):
     return depressions(as_array("dem.tif").chunk(24), **more)
 
 
+def flow(dem="masked.tif", **more):
+    rasters = {name: f"{name}.tif" for name in ("direction", "accumulation", "basins")} | {"hand": "out.tif"}
+    options = {"sinks": "rivers.gpkg", "threshold": 2e-5, "streams": True, "catchments": True, "tile_size": 24}
+    summary = route_flow(dem, weights="mask.tif", **rasters | options | more)
+    tables = of_table(summary.streams) + of_table(summary.catchments)
+    return [summary.max_accumulation, *tables, *(read(path).tobytes() for path in rasters.values())]
+
+
+def flow_on_dask(**more):
+    return flow(as_array("dem.tif").chunk(24), outlets="gauges.gpkg", snap=9, **more)
+
+
 def zonal(values="dem.tif", **more):
     options = {"zones": "zones.gpkg", "statistics": list(STATISTICS), "cell_rule": "fraction", "tile_size": 12}
     return of_table(zonal_statistics(values, "mask.tif", **options | more))
@@ -112,6 +125,8 @@ JOBS = {
     "rivers": rivers,
     "depressions": depressions,
     "depressions on Dask": depressions_on_dask,
+    "flow": flow,
+    "flow on Dask": flow_on_dask,
     "zonal": zonal,
     "zonal on Dask": zonal_on_dask,
 }

@@ -7,7 +7,7 @@ from qgis.core import Qgis, QgsApplication
 
 from terraburn import core
 
-FUNCTIONS = ("burn", "burn_features", "burn_rivers", "remove_depressions", "zonal_statistics")
+FUNCTIONS = ("burn", "burn_features", "burn_rivers", "remove_depressions", "route_flow", "zonal_statistics")
 
 
 def describe():
@@ -20,6 +20,7 @@ def describe():
             "Table": [name for name in dir(core.Table) if not name.startswith("_")],
             "BurnSummary": [field.name for field in dataclasses.fields(core.BurnSummary)],
             "DepressionSummary": [field.name for field in dataclasses.fields(core.DepressionSummary)],
+            "FlowSummary": [field.name for field in dataclasses.fields(core.FlowSummary)],
             "RiverSummary": [field.name for field in dataclasses.fields(core.RiverSummary)],
         },
     }

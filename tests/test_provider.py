@@ -22,6 +22,8 @@ PARAMETERS = {
     "burnrivers": "RIVERS DIRECTION METHOD DEPTH MIN_SLOPE MAX_CUT WIDTH BANK_WIDTH SIDE_SLOPE WATER PROFILE CHART "
     + f"REGIONS {DEM}",
     "removedepressions": f"METHOD MAX_LENGTH MAX_CUT SINKS HOLES MIN_DEPTH BREACHES DEPRESSIONS {DEM}",
+    "routeflow": "INPUT BAND THRESHOLD OUTLETS SNAP SINKS HOLES D8 WEIGHTS ALIGN UNIT NODATA STREAMS CATCHMENTS "
+    + f"DIRECTION ACCUMULATION BASINS HAND {ENGINE.removesuffix('OUTPUT')}",
     "zonalstatistics": "VALUES GROUPERS ZONES ZONE_FIELDS CELL_RULE STATISTICS PERCENTILES GROUP_VALUES BINS NODATA "
     "KEEP_MISSING REFERENCE ALIGN WIDTH WEIGHTS AREA_WEIGHT RESAMPLING BANDS BAND_LAYOUT SHARES PIVOT KEEP_GEOMETRY "
     + ENGINE,
@@ -46,7 +48,7 @@ def test_every_parameter_has_help_a_keyword_and_a_line_in_the_manual(name, proce
 
 
 @pytest.mark.parametrize(
-    "word", ["lake", "flatten", "stream", "river", "breach", "fill sinks", "crosstab", "tabulate area"]
+    "word", ["lake", "flatten", "stream", "river", "breach", "fill sinks", "watershed", "crosstab", "tabulate area"]
 )
 def test_searches_find_us(word, processing):
     assert any(word in algorithm(name).tags() for name in PARAMETERS)
@@ -59,7 +61,7 @@ def test_loading_the_plugin_imports_no_numba(child_environment):
         "print(len(plugin.provider.algorithms()), 'numba' in sys.modules); plugin.unload()"
     )
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["6", "False"]
+    assert result.stdout.split() == ["7", "False"]
 
 
 # Each package of `core` may import those on earlier lines, and the modules that lie directly in `core`.
@@ -73,6 +75,7 @@ LAYERS = [
     ["engine"],
     ["dem"],
     ["burning", "depressions", "rivers", "zonal"],
+    ["flow"],
     ["setup"],
 ]
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -239,8 +240,9 @@ class EdgeNumbers:
         return np.unique(self._firsts.searchsorted(numbers, "right") - 1).tolist()
 
 
+@lru_cache(maxsize=16)
 def edge_of(shape: tuple[int, int]) -> np.ndarray:
-    """The flat indexes of the cells along the edge of an array, each once and in order."""
+    """The flat indexes of the cells along the edge of an array, each once and in order. They must not be changed."""
     height, width = shape
     first_row = np.arange(width)
     sides = np.arange(1, height - 1)[:, None] * width + np.unique([0, width - 1])

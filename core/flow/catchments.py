@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from osgeo import ogr
@@ -28,10 +28,10 @@ from ..kernels.geometry.polygonize import polygons_of
 from ..kernels.runs import END, ID, ROW, START, move, union, whole_rows
 from ..kernels.split_runs import Splitter
 from ..kernels.statistics.summaries import highest_by
-from ..spill import SpilledLists, storable
-from ..tables.columns import Contents, Geometries, side_by_side
+from ..spill import SpilledBytes, SpilledLists, storable
+from ..tables.columns import Contents, Geometries, side_by_side, wkbs_on_map
 from .drainage import NO_CELLS, NOWHERE, Drainage, EdgeTrees, Known
-from .gauges import Gauges, Snapped
+from .gauges import Gauges
 from .streams import Streams, id_columns, trees_of
 
 NO_BASIN = 0
@@ -153,64 +153,79 @@ def _grouped(runs: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarr
     return zip(keys[order[firsts]].tolist(), np.split(runs.take(order, axis=0), firsts[1:]))
 
 
-def of_reaches(streams: Streams, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun) -> Contents:
-    """The table. `runs` has what `runs_by_batch` has given, and `square_km` is the unit of the areas."""
-    scale = known_scale(run.plan.dem.grid)
-    columns = {
-        **id_columns(np.arange(len(streams)), streams.next_reaches),
-        "area_km2": streams.own_areas() * square_km * scale,
-        "longest_path_m": highest_by(streams.reaches_of_stops, paths.longest + paths.steps, len(streams)) * scale,
-    }
-    return Contents(columns, geometries=_polygons(runs, run))
+class Catchments(Protocol):
+    """Those of the reaches, or of the gauges."""
+
+    stops: np.ndarray
+    ids: np.ndarray  # Of each stop.
+
+    def table(self, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun) -> Contents:
+        """`runs` has what `runs_by_batch` has given, and `square_km` is the unit of the areas."""
 
 
-class GaugeStops(NamedTuple):
+class ReachCatchments:
+    def __init__(self, streams: Streams) -> None:
+        self._streams = streams
+        self.stops, self.ids = streams.stops, streams.reaches_of_stops + 1
+
+    def table(self, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun) -> Contents:
+        streams, scale = self._streams, known_scale(run.plan.dem.grid)
+        columns = {
+            **id_columns(np.arange(len(streams)), streams.next_reaches),
+            "area_km2": streams.own_areas() * square_km * scale,
+            "longest_path_m": highest_by(streams.reaches_of_stops, paths.longest + paths.steps, len(streams)) * scale,
+        }
+        return Contents(columns, geometries=_polygons(runs, run))
+
+
+class GaugeCatchments:
     """Gauges that have moved to one cell share a stop, which has the id of the first."""
 
-    cells: np.ndarray
-    first_gauges: np.ndarray
-    of_gauges: np.ndarray
+    def __init__(self, gauges: Gauges) -> None:
+        self._gauges, self._snapped = gauges, gauges.snapped()
+        self.stops, self._first_gauges, self._stops_of_gauges = np.unique(
+            self._snapped.cells, return_index=True, return_inverse=True
+        )
+        self.ids = self._snapped.numbers[self._first_gauges] + 1
 
-    @staticmethod
-    def of(snapped: Snapped) -> GaugeStops:
-        return GaugeStops(*np.unique(snapped.cells, return_index=True, return_inverse=True))
+    def table(self, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun) -> Contents:
+        grid, snapped, stops = run.plan.dem.grid, self._snapped, self._stops_of_gauges
+        whole, longest = self._with_those_upstream(paths, runs, run)
+        nested = run.new_lists()
+        for row, stop in enumerate(stops.tolist()):
+            nested.append(row // _IDS_AT_ONCE, _with_id(whole[stop], row))
+        is_at_edge = np.array([_reaches_the_edge(some, grid) for some in whole])
+        self._gauges.warn_of(
+            snapped.numbers[is_at_edge[stops]].tolist(),
+            "have a catchment that reaches the edge of the raster, and may go on beyond it",
+            "To be sure of their areas, use a larger DEM.",
+        )
+        next_gauges = np.append(self._first_gauges, NOWHERE)[paths.next_stops]
+        ours = {
+            **id_columns(snapped.numbers, next_gauges[stops]),
+            "area_km2": snapped.areas * square_km * known_scale(grid),
+            "longest_path_m": longest[stops] * known_scale(grid),
+            "moved_m": snapped.metres * known_scale(grid),
+        }
+        copied = {name: column[snapped.numbers] for name, column in self._gauges.attributes.items()}
+        return Contents(side_by_side(copied, ours), geometries=_polygons(nested, run))
 
-
-def of_gauges(
-    gauges: Gauges, snapped: Snapped, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun
-) -> Contents:
-    """As `of_reaches`."""
-    grid, stops = run.plan.dem.grid, GaugeStops.of(snapped)
-    runs_of_id = {}
-    for batch in runs.numbers:
-        some = np.concatenate(runs[batch])
-        runs_of_id.update(_grouped(some, some[:, ID]))
-    whole = [runs_of_id.pop(number + 1) for number in snapped.numbers[stops.first_gauges].tolist()]
-    longest = paths.longest.copy()
-    for stop in trees_of(paths.next_stops).order.tolist():
-        run.feedback.advance()
-        below = paths.next_stops[stop]
-        longest[below] = max(longest[below], longest[stop] + paths.onward[stop])
-        whole[below] = union(_with_id(np.concatenate([whole[below], whole[stop]]), 0), grid.window.shape)
-
-    nested = run.new_lists()
-    for row, stop in enumerate(stops.of_gauges.tolist()):
-        nested.append(row // _IDS_AT_ONCE, _with_id(whole[stop], row))
-    is_at_edge = np.array([_reaches_the_edge(some, grid) for some in whole])
-    gauges.warn_of(
-        snapped.numbers[is_at_edge[stops.of_gauges]].tolist(),
-        "have a catchment that reaches the edge of the raster, and may go on beyond it",
-        "To be sure of their areas, use a larger DEM.",
-    )
-    next_gauges = np.append(stops.first_gauges, NOWHERE)[paths.next_stops]
-    ours = {
-        **id_columns(snapped.numbers, next_gauges[stops.of_gauges]),
-        "area_km2": snapped.areas * square_km * known_scale(grid),
-        "longest_path_m": longest[stops.of_gauges] * known_scale(grid),
-        "moved_m": snapped.metres * known_scale(grid),
-    }
-    copied = {name: column[snapped.numbers] for name, column in gauges.attributes.items()}
-    return Contents(side_by_side(copied, ours), geometries=_polygons(nested, run))
+    def _with_those_upstream(
+        self, paths: Paths, runs: SpilledLists, run: DemRun
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """For each stop, the runs and the longest path of its whole catchment."""
+        runs_of_id: dict[int, np.ndarray] = {}
+        for batch in runs.numbers:
+            some = np.concatenate(runs[batch])
+            runs_of_id.update(_grouped(some, some[:, ID]))
+        whole, longest = [runs_of_id.pop(number) for number in self.ids.tolist()], paths.longest.copy()
+        for stop in trees_of(paths.next_stops).order.tolist():
+            run.feedback.advance()
+            below = paths.next_stops[stop]
+            longest[below] = max(longest[below], longest[stop] + paths.onward[stop])
+            joined = _with_id(np.concatenate([whole[below], whole[stop]]), 0)
+            whole[below] = union(joined, run.plan.dem.grid.window.shape)
+        return whole, longest
 
 
 def _with_id(runs: np.ndarray, number: int) -> np.ndarray:
@@ -227,9 +242,9 @@ def _polygons(runs: SpilledLists, run: DemRun) -> Geometries:
     grid = run.plan.dem.grid
     with local_threads(run.plan.threads, run.feedback) as here:
         batches = here.map(partial(_outlined, grid), LazySequence(runs.numbers, runs.__getitem__))
-        return Geometries([wkb for batch in batches for wkb in batch.wkbs], grid.crs, ogr.wkbMultiPolygon)
+        return Geometries(SpilledBytes(batches), grid.crs, ogr.wkbMultiPolygon)
 
 
-def _outlined(grid: Grid, runs: list[np.ndarray]) -> Geometries:
+def _outlined(grid: Grid, runs: list[np.ndarray]) -> list[bytes]:
     polygons = polygons_of(union(np.concatenate(runs), grid.window.shape))
-    return Geometries.on_map(polygons, grid, ogr.wkbMultiPolygon)
+    return wkbs_on_map(polygons, grid)

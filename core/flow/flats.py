@@ -100,8 +100,8 @@ class Flats:
         ways = self._tile.inner(self._codes) & np.uint8(_COST_UNIT - 1)
         if ways.max() < LEVEL:
             return ways
-        seeds = map(np.concatenate, zip(self._low_edges(), self._reached(of_edge)))
-        distances = distances_from(self._costs, self._tile.steps, *seeds, UNREACHED)
+        seeds, sums = map(np.concatenate, zip(self._low_edges(), self._reached(of_edge)))
+        distances = distances_from(self._costs, self._tile.steps, seeds, sums, UNREACHED)
         distances[self._tile.wall] = of_wall
         return across_flats(ways, distances.reshape(self._tile.outer.shape), self._moves)
 

@@ -21,9 +21,8 @@ from ..rasters.band import Band
 from ..spill import Spilled, SpilledLists, SpillFolder, storable
 from ..tables.columns import Contents
 from ..tables.table import Table
-from . import catchments
 from .accumulation import SQUARE_METRES_IN, Amounts, Outflows, inflows_of
-from .catchments import Basins, GaugeStops, Tracer, runs_by_batch
+from .catchments import Basins, Catchments, GaugeCatchments, ReachCatchments, Tracer, runs_by_batch
 from .directions import Directions, given_directions, steepest_directions
 from .drainage import Drainage, EdgeTrees, Known, Loop, moves_on
 from .gauges import Candidate, Gauges, Search, best_cell
@@ -85,9 +84,9 @@ class _Run:
     def route(self) -> FlowSummary:
         plan, run = self._plan, self._run
         inflows = self._direct()
-        found = self._accumulate(inflows) if plan.needs_accumulation else _Found(None, None, None)
+        found = self._accumulate(inflows) if plan.needs_accumulation else _Found()
         del inflows
-        polygons = self._go_upstream(found) if plan.needs_basins or found.stream_levels else None
+        polygons = self._go_upstream(found) if found.catchments or found.stream_levels else None
         lines = None
         if plan.streams and found.streams is not None:
             self._feedback.phase("Drawing the streams", 0.3)
@@ -115,7 +114,7 @@ class _Run:
             directions_at = steepest_directions(cells, self._sinks, self._metric, self._moves, self._numbers, run, 0.15)
         follows = plan.needs_accumulation or plan.is_d8  # Only following given directions shows their loops.
         kept = self._ways.part_for(Window(0, 0, 0, 0))  # The task only writes, so it needs no tile.
-        task = _Director(self._moves, kept, self._amounts if follows else None, self._writers("direction"))
+        task = _Director(self._moves, kept, self._amounts if follows else None, plan.is_d8, self._writers("direction"))
 
         def outflows() -> Iterator[Outflows]:
             for index, tile in self._each_tile(task, lambda index: (directions_at(index), self._weights_at(index))):
@@ -143,7 +142,8 @@ class _Run:
             return _ToAccumulate(self._ways.part_for(window), heights, self._weights_at(index), own, searches)
 
         self._feedback.phase("Accumulating the flow", 0.25 if plan.needs_threshold else 0.9)
-        pieces, ends, largest = [], [], []
+        pieces: list[Pieces] = []
+        ends, largest = [], []
         for index, tile in self._each_tile(task, payload_at):
             self._add(tile.written)
             pieces += filter(None, [tile.pieces])
@@ -157,7 +157,10 @@ class _Run:
         levels = None
         if streams is not None and needs_hand:
             levels = EdgeTrees(self._numbers, ends).known(streams.in_tile, self._surface.cells.dtype.type(np.nan))
-        return _Found(max(largest) if writers else None, streams, levels)
+        catchments: Catchments | None = GaugeCatchments(gauges) if gauges else None
+        if streams is not None and plan.needs_basins and not gauges:
+            catchments = ReachCatchments(streams)
+        return _Found(max(largest) if writers else None, streams, catchments, levels)
 
     def _threshold(self) -> int:
         """In the unit of the areas."""
@@ -171,26 +174,19 @@ class _Run:
         return threshold
 
     def _go_upstream(self, found: _Found) -> Contents | None:
-        """Write BASINS and HAND, and return the catchments."""
-        plan, run, gauges, streams = self._plan, self._run, self._gauges, found.streams
-        runs = run.new_lists()
-        if gauges:
-            snapped = gauges.snapped()
-            stops = GaugeStops.of(snapped)
-            basins = self._basins(stops.cells, snapped.numbers[stops.first_gauges] + 1)
-        else:
-            basins = self._basins(streams.stops, streams.reaches_of_stops + 1) if plan.needs_basins else None
-        self._paint(basins, found.stream_levels, runs)
-        if not plan.catchments or not basins:
+        """Write BASINS and HAND, and return the catchments if they are wanted."""
+        run, catchments, runs = self._run, found.catchments, self._run.new_lists()
+        if catchments is None:
+            self._paint(None, found.stream_levels, runs)
             return None
-        self._feedback.phase("Outlining the catchments", 0.5)
-        if gauges:
-            return catchments.of_gauges(gauges, snapped, basins.paths(), runs, self._square_km, run)
-        return catchments.of_reaches(streams, basins.paths(), runs, self._square_km, run)
-
-    def _basins(self, stops: np.ndarray, ids: np.ndarray) -> Basins:
-        self._feedback.phase("Finding the catchments", 0.2)
-        return Basins(stops, ids, Tracer(self._moves, self._metric), self._ways, self._numbers, self._run)
+        self._feedback.phase("Finding the catchments", 0.15)
+        tracer = Tracer(self._moves, self._metric)
+        basins = Basins(catchments.stops, catchments.ids, tracer, self._ways, self._numbers, run)
+        self._paint(basins, found.stream_levels, runs)
+        if not self._plan.catchments:
+            return None
+        self._feedback.phase("Outlining the catchments", 0.3)
+        return catchments.table(basins.paths(), runs, self._square_km, run)
 
     def _paint(self, basins: Basins | None, stream_levels: Callable[[int], Known] | None, runs: SpilledLists) -> None:
         plan = self._plan
@@ -232,9 +228,10 @@ class _Run:
 class _Found(NamedTuple):
     """By accumulating. What is not needed is None."""
 
-    max_accumulation: float | None
-    streams: Streams | None
-    stream_levels: Callable[[int], Known] | None  # For HAND, by the index of a tile.
+    max_accumulation: float | None = None
+    streams: Streams | None = None
+    catchments: Catchments | None = None
+    stream_levels: Callable[[int], Known] | None = None  # For HAND, by the index of a tile.
 
 
 class _Writer(NamedTuple):
@@ -243,8 +240,8 @@ class _Writer(NamedTuple):
 
     def __call__(self, window: Window, cells: np.ndarray) -> EncodedTile:
         """Floats have NaN where they are missing, and other cells have the band's nodata."""
-        if cells.dtype.kind == "f" and not np.isnan(self.band.nodata_tag):
-            cells = np.where(np.isnan(cells), cells.dtype.type(self.band.nodata_tag), cells)
+        if cells.dtype.kind == "f" and not math.isnan(nodata := self.band.nodata_tag or 0):
+            cells = np.where(np.isnan(cells), cells.dtype.type(nodata), cells)
         return self.encode(window, TileCells(cells))
 
 
@@ -260,6 +257,7 @@ class _Director:
     moves: np.ndarray
     kept: IntermediateRaster
     amounts: Amounts | None  # None if the water need not be followed.
+    may_loop: bool
     writers: Mapping[str, _Writer]
 
     def __call__(self, tile: Tile[tuple[Directions, IntermediateRaster | None]]) -> DirectedTile:
@@ -271,7 +269,7 @@ class _Director:
         if self.amounts is None:
             return DirectedTile(written)
         drainage = Drainage(window, tiling.extent.width, self.moves, ways)
-        if len(looped := drainage.trees.in_loops()):
+        if self.may_loop and len(looped := drainage.trees.in_loops()):
             raise Loop(int(drainage.cells_at(looped[:1])[0]))
         amounts = np.array([sums[drainage.wall] for sums in self.amounts.accumulated(drainage, weights, None)])
         return DirectedTile(written, self.kept.put(ways), Outflows(drainage.ends()[drainage.edge], amounts))

@@ -6,24 +6,23 @@ A *piece* is what one tile has of a reach in one go.
 
 from __future__ import annotations
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from osgeo import ogr
 
 from ..dem.run import DemRun
-from ..engine.runner import run_here
+from ..engine.runner import local_threads
 from ..geo.grid import Grid
 from ..geo.measures import known_scale
 from ..kernels.flow.directions import MISSING
 from ..kernels.flow.trees import strahler_orders
 from ..kernels.geometry.metric import SampledMetric, metres_along_paths
-from ..kernels.geometry.shapes import FIRST, OPEN, STOP, of_lengths
+from ..kernels.geometry.shapes import FIRST, OPEN, STOP, Shapes, of_lengths
 from ..kernels.rivers.drainage import in_sequence
 from ..kernels.runs import portions, ranges
-from ..spill import storable
-from ..tables.columns import Contents, Geometries, with_nulls
+from ..spill import SpilledBytes, storable
+from ..tables.columns import Contents, Geometries, with_nulls, wkbs_on_map
 from .drainage import NOWHERE, Drainage, Trees
 
 _CELLS_AT_ONCE = 2**18
@@ -131,23 +130,28 @@ class Streams:
         grid = run.plan.dem.grid
         cells_before = np.append(0, np.cumsum(self._piece_lengths[self._pieces]))
         counts = cells_before[self._first_pieces + self._piece_counts] - cells_before[self._first_pieces]
-        tasks = [partial(self._lines, some, counts[some], metric, grid) for some in portions(counts, _CELLS_AT_ONCE)]
-        drawn = run_here(tasks, run.runner, run.feedback)
+        metres = np.empty(len(self))
+
+        def draw(some: slice) -> list[bytes]:
+            metres[some], lines = self._lines(some, counts[some], metric, grid)
+            return wkbs_on_map(lines, grid)
+
+        with local_threads(run.plan.threads, run.feedback) as here:
+            wkbs = SpilledBytes(here.map(draw, list(portions(counts, _CELLS_AT_ONCE))))
         trees = trees_of(self.next_reaches)
         columns = {
             **id_columns(np.arange(len(self)), self.next_reaches),
             "strahler": strahler_orders(trees.order, trees.downstream),
-            "length_m": np.concatenate([np.empty(0), *(metres for metres, _ in drawn)]) * known_scale(grid),
+            "length_m": metres * known_scale(grid),
             "area_km2": self.areas * square_km * known_scale(grid),
             "level_start": self._heights[self._starts].astype(np.float64),
             "level_end": self._heights[self._ends].astype(np.float64),
         }
-        wkbs = [wkb for _, lines in drawn for wkb in lines.wkbs]
         return Contents(columns, geometries=Geometries(wkbs, grid.crs, ogr.wkbLineString))
 
     def _lines(
         self, reaches: slice, counts: np.ndarray, metric: SampledMetric, grid: Grid
-    ) -> tuple[np.ndarray, Geometries]:
+    ) -> tuple[np.ndarray, Shapes]:
         """Their lengths and geometries. A line has a vertex only where it turns."""
         pieces = self._pieces[ranges(self._first_pieces[reaches], self._piece_counts[reaches])]
         own = ranges(self._piece_firsts[pieces], self._piece_lengths[pieces])
@@ -161,7 +165,7 @@ class Streams:
         is_vertex[1:-1] = (np.diff(rows, 2) != 0) | (np.diff(columns, 2) != 0)
         is_vertex[paths[:, FIRST]] = is_vertex[paths[:, STOP] - 1] = True
         lines = of_lengths(points[is_vertex], np.add.reduceat(is_vertex, paths[:, FIRST]), owners, OPEN)
-        return metres, Geometries.on_map(lines, grid, ogr.wkbLineString)
+        return metres, lines
 
 
 def trees_of(below: np.ndarray) -> Trees:

@@ -13,6 +13,7 @@ from osgeo import gdal, gdal_array, ogr, osr
 from ..burning.api import burn, burn_features
 from ..depressions.api import remove_depressions
 from ..feedback import Feedback, QuietFeedback
+from ..flow.api import route_flow
 from ..gdal_utils import closed, writing
 from ..rivers.api import burn_rivers
 from ..zonal.api import zonal_statistics
@@ -47,6 +48,7 @@ def _jobs(folder: Path) -> dict[str, Callable[..., object]]:
         "the burn of features": partial(burn_features, dem, lakes, output),
         "the burn of rivers": partial(burn_rivers, dem, rivers, output),
         "the removal of depressions": partial(remove_depressions, dem, output),
+        "the routing of flow": partial(route_flow, dem, threshold=2e-5, streams=True, catchments=True),
         "zonal statistics by polygons": partial(zonal_statistics, dem, zones=lakes),
         "zonal statistics by rasters": partial(zonal_statistics, dem, mask),
     }

@@ -202,9 +202,7 @@ class Geometries:
 
     @staticmethod
     def on_map(shapes: Shapes, grid: Grid, ogr_type: int) -> Geometries:
-        """From lines or polygons in cells, as `to_wkb` takes them."""
-        points = np.column_stack(grid.to_map(shapes.points[:, X], shapes.points[:, Y]))
-        return Geometries(to_wkb(Shapes(points, shapes.paths)), grid.crs, ogr_type)
+        return Geometries(wkbs_on_map(shapes, grid), grid.crs, ogr_type)
 
     def take(self, rows: np.ndarray) -> Geometries:
         return replace(self, wkbs=[self.wkbs[row] for row in rows.tolist()])
@@ -250,13 +248,20 @@ class Geometries:
             converted = {wkb: _as_type(wkb, common) for wkb in set(self.wkbs) if wkb and wkb.startswith(odd_headers)}
         return Geometries([wkb and converted.get(wkb, wkb) for wkb in self.wkbs], self.crs)
 
+    @cached_property
     def byte_counts(self) -> np.ndarray:
         """The size of each row's geometry."""
         return np.array([len(wkb or b"") for wkb in self.wkbs], np.int64)
 
     def repeated_bytes(self) -> int:
         """What a file spends on geometries that an earlier row has too. In memory, such rows share one."""
-        return int(self.byte_counts().sum()) - sum(len(wkb) for wkb in set(self.wkbs) if wkb)
+        return int(self.byte_counts.sum()) - sum({hash(wkb): len(wkb) for wkb in self.wkbs if wkb}.values())
+
+
+def wkbs_on_map(shapes: Shapes, grid: Grid) -> list[bytes]:
+    """From lines or polygons in cells, as `to_wkb` takes them."""
+    points = np.column_stack(grid.to_map(shapes.points[:, X], shapes.points[:, Y]))
+    return to_wkb(Shapes(points, shapes.paths))
 
 
 def _as_type(wkb: bytes, flat_type: int) -> bytes:

@@ -111,7 +111,7 @@ def chunks(rows: int, feedback: Feedback, geometries: Geometries | None = None) 
     """The rows in slices, with the progress reported before each. Large geometries make the slices shorter."""
     starts = set(range(0, rows, ROWS_PER_CHUNK))
     if geometries:
-        chunk_of_row = np.cumsum(geometries.byte_counts()) // GEOMETRY_BYTES_PER_CHUNK
+        chunk_of_row = np.cumsum(geometries.byte_counts) // GEOMETRY_BYTES_PER_CHUNK
         starts.update((np.flatnonzero(np.diff(chunk_of_row)) + 1).tolist())
     edges = [*sorted(starts), rows]
     for start, stop in zip(edges, edges[1:]):

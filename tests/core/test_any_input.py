@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core import TerraburnError, burn_features, burn_rivers, remove_depressions, zonal_statistics
+from terraburn.core import TerraburnError, burn_features, burn_rivers, remove_depressions, route_flow, zonal_statistics
 
 from geography import LAT_LON, MapGrid, moved
 from helpers import raster, read, sweep
@@ -140,6 +140,28 @@ def test_depressions(place, seed):
         return read("out.tif")
 
     scene.assert_same_in_any_tiling(drained)
+
+
+@everywhere
+def test_flow(place, seed):
+    scene = Scene(place, seed)
+    points = scene.features(["MultiPoint"]).explode(ignore_index=True)
+    options = {
+        "sinks": scene.features(["LineString", "MultiPoint", "Polygon"])[:3] if seed % 3 == 1 else None,
+        "outlets": points[:9] if scene.random.random() < 0.5 else None,
+        "snap": scene.lengths()[0],
+        "threshold": 9 * scene.cell_metres**2 / 1e6,
+        "holes": scene.random.choice(["cross", "drain"]),
+        "streams": True,
+        "catchments": True,
+    }
+
+    def routed(tile_size):
+        rasters = {name: f"{name}.tif" for name in ("accumulation", "basins", "hand")}
+        route_flow(scene.dem, tile_size=tile_size, **rasters, **options)
+        return np.array([read(path) for path in rasters.values()])
+
+    scene.assert_same_in_any_tiling(routed)
 
 
 @everywhere

@@ -1,4 +1,5 @@
 import math
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -65,3 +66,15 @@ def test_nothing_else_is_read(tree, monkeypatch):
     monkeypatch.setattr(spill, "_as_tree", lambda *_: tree)
     with pytest.raises(Unreadable):
         round_trip(None)
+
+
+@pytest.mark.parametrize("most_bytes", [1, 2**20])
+def test_spilled_bytes_behave_as_a_list(most_bytes, monkeypatch):
+    monkeypatch.setattr(spill, "_MOST_LISTED_BYTES", most_bytes)
+    monkeypatch.setattr(spill, "_BYTES_AT_ONCE", 4)
+    items = [b"a", b"", b"long enough", b"bc", b"", b"d"]
+    listed = spill.SpilledBytes([items[:2], [], items[2:]])
+    assert list(listed) == pickle.loads(pickle.dumps(listed)) == items
+    for place in (0, -1, np.int64(2), np.s_[1:4], np.s_[4:2], np.s_[9:], np.s_[::-2]):
+        assert listed[place] == items[place]
+    assert list(spill.SpilledBytes([])) == []

@@ -20,6 +20,7 @@ from terraburn.core import (
     burn_features,
     burn_rivers,
     remove_depressions,
+    route_flow,
     scratch,
     zonal_statistics,
 )
@@ -76,6 +77,7 @@ JOBS = {
     ),
     "zonal": lambda **given: zonal_statistics("dem.tif", zones="lakes.gpkg", output="z.gpkg", **given),
     "depressions": lambda **given: remove_depressions("dem.tif", "o.tif", breaches="b.gpkg", **given),
+    "flow": lambda **given: route_flow("dem.tif", hand="o.tif", catchments="c.gpkg", threshold=2e-5, **given),
 }
 
 

@@ -10,10 +10,11 @@ import numpy as np
 from ..arithmetic import unsigned
 from ..geometry.metric import SampledMetric, jacobian_at, metres_between
 from ..geometry.shapes import Point
-from ..jit import kernel
+from ..jit import inlined, kernel
 
 NEIGHBOURS = 8
 OUTLET, MISSING, LEVEL = range(NEIGHBOURS, NEIGHBOURS + 3)  # A cell is LEVEL if it is no outlet and none is lower.
+_SLIGHTEST_SLOPE = 1e-300  # That off the DEM, which any lower neighbour beats.
 _SHARING_COLUMNS = 8  # Where lengths change along a row, so many cells go by the same.
 
 
@@ -55,28 +56,42 @@ def steepest(heights: np.ndarray, moves: np.ndarray, lengths: StepLengths) -> np
     """
     height, width = heights.shape[0] - 2, heights.shape[1] - 2
     ways = np.empty((height, width), np.uint8)
+    # A row's entries are all as wide as a slope, so that the loops over them are vectorised.
+    per_metre = np.empty((NEIGHBOURS, width))
     slopes = np.empty(width)
-    found = np.empty(width, np.int64)  # As wide as a slope, so that the loop is vectorised.
+    found = np.empty(width, np.int64)
     for row in range(height):
+        _spread_over_row(lengths, row, per_metre)
         here = heights[row + 1, 1:]
         for column in range(unsigned(0), unsigned(width)):
             slopes[column] = 0.0
             found[column] = LEVEL
         for way in range(NEIGHBOURS):
-            there = heights[row + 1 + moves[way, 0], 1 + moves[way, 1] :]
-            for span in range(len(lengths.columns) - 1):
-                per_metre = 1 / lengths.metres[row, span, way]
-                for column in range(unsigned(lengths.columns[span]), unsigned(lengths.columns[span + 1])):
-                    # To leave the DEM counts as the slightest of all slopes.
-                    is_missing = there[column] == -np.inf
-                    slope = 1e-300 if is_missing else (np.float64(here[column]) - there[column]) * per_metre
-                    is_steeper = slope > slopes[column]
-                    slopes[column] = slope if is_steeper else slopes[column]
-                    found[column] = (OUTLET if is_missing else way) if is_steeper else found[column]
+            there, own_per_metre = heights[row + 1 + moves[way, 0], 1 + moves[way, 1] :], per_metre[way]
+            for column in range(unsigned(0), unsigned(width)):
+                slope = (np.float64(here[column]) - there[column]) * own_per_metre[column]
+                is_missing = there[column] == -np.inf
+                slope = _SLIGHTEST_SLOPE if is_missing else slope
+                steepest_yet, its_way = slopes[column], found[column]
+                this_way = OUTLET if is_missing else way
+                found[column] = this_way if slope > steepest_yet else its_way
+                slopes[column] = slope if slope > steepest_yet else steepest_yet
         own = ways[row]
         for column in range(unsigned(0), unsigned(width)):
-            own[column] = MISSING if here[column] == -np.inf else found[column]
+            way = found[column]
+            own[column] = MISSING if here[column] == -np.inf else way
     return ways
+
+
+@inlined
+def _spread_over_row(lengths: StepLengths, row: int, per_metre: np.ndarray) -> None:
+    """Write 1 over each length, by way and column, unless that of the row above is the same."""
+    for span in range(len(lengths.columns) - 1):
+        for way in range(NEIGHBOURS):
+            metres = lengths.metres[row, span, way]
+            if row == 0 or metres != lengths.metres[row - 1, span, way]:
+                for column in range(unsigned(lengths.columns[span]), unsigned(lengths.columns[span + 1])):
+                    per_metre[way, column] = 1 / metres
 
 
 @kernel

@@ -12,7 +12,7 @@ from terraburn.algorithms.desktop.widgets import add_to_desktop
 
 from helpers import raster
 
-JOBS = ("burn", "burnfeatures", "burnrivers", "removedepressions", "zonalstatistics")
+JOBS = ("burn", "burnfeatures", "burnrivers", "removedepressions", "routeflow", "zonalstatistics")
 
 
 def algorithm(name):

@@ -57,6 +57,7 @@ def change_a_cell(path):
         ("rivers", {"depth": 1}),
         ("rivers", {"method": "fit"}),
         ("depressions", {"max_cut": 1}),
+        ("flow", {"threshold": 3e-5}),
         ("zonal", {"statistics": "sum"}),
         ("zonal", {"percentiles": 5}),
         ("zonal", {"group_values": {"mask": 1}}),

@@ -47,7 +47,7 @@ def everywhere(names, quick_on_cluster):
     return pytest.mark.parametrize(("name", "scheduler"), cases, indirect=["scheduler"])
 
 
-@everywhere(JOBS, ["overlay", "depressions on Dask", "zonal on Dask"])
+@everywhere(JOBS, ["overlay", "depressions on Dask", "flow on Dask", "zonal on Dask"])
 def test_cancelled_again_and_again(name, scheduler, monkeypatch, caplog):
     monkeypatch.setattr(merging, "BULK_PARTS", 3)
     monkeypatch.setattr("terraburn.core.engine.dask.cluster.BULK_BATCHES", 3)
@@ -74,7 +74,7 @@ def exit_codes(child_environment):
         yield ask
 
 
-@everywhere(["GeoTIFF", "overlay", "rivers", "depressions", "zonal"], ["GeoTIFF"])
+@everywhere(["GeoTIFF", "overlay", "rivers", "depressions", "flow", "zonal"], ["GeoTIFF"])
 def test_killed_again_and_again(name, scheduler, exit_codes):
     random = np.random.default_rng(len(name))
     moments = [(at, random.uniform(0, 0.003)) for at in np.sort(random.uniform(0.05, 0.8, 4))]

@@ -8,11 +8,12 @@ import sys
 
 import pytest
 
-from terraburn.core import burn, burn_features, burn_rivers, remove_depressions, zonal_statistics
+from terraburn.core import burn, burn_features, burn_rivers, remove_depressions, route_flow, zonal_statistics
 from terraburn.core.burning.plan import plan_feature_burn, plan_mask_burn
 from terraburn.core.burning.run import run as run_burn
 from terraburn.core.depressions.plan import plan_removal
 from terraburn.core.engine.job import run_job
+from terraburn.core.flow.plan import plan_flow
 from terraburn.core.parameters import Options
 from terraburn.core.rasters.gdal_file import GdalRaster
 from terraburn.core.rivers.plan import plan_river_burn
@@ -27,6 +28,7 @@ JOBS = {
     burn_features: plan_feature_burn,
     burn_rivers: plan_river_burn,
     remove_depressions: plan_removal,
+    route_flow: plan_flow,
     zonal_statistics: plan_zonal_statistics,
 }
 
@@ -38,6 +40,7 @@ def plan(function):
     keywords = {
         burn_rivers: {"input": dem, "rivers": rivers, "output": "out.tif", "water": polygons, "direction": "drawn"},
         remove_depressions: {"input": dem, "output": "out.tif", "sinks": polygons, "max_length": 9},
+        route_flow: {"input": dem, "sinks": polygons, "weights": mask, "accumulation": "out.tif", "streams": "a.shp"},
         burn: {
             "input": dem,
             "mask": mask,
@@ -97,9 +100,9 @@ from qgis.core import QgsApplication, QgsProcessingContext
 application = QgsApplication([], False); application.initQgis()
 plugin = terraburn.classFactory(None); plugin.initGui()
 given = {"INPUT": "dem.tif", "MASK": "dem.tif", "FEATURES": "f.gpkg", "GROUPERS": ["dem.tif"]}
-given |= {"RIVERS": "r.gpkg", "OUTPUT": "TEMPORARY_OUTPUT"}
+given |= {"RIVERS": "r.gpkg", "OUTPUT": "TEMPORARY_OUTPUT", "STREAMS": "TEMPORARY_OUTPUT"}
 checks = [one.create().checkParameterValues(given, QgsProcessingContext())[0] for one in plugin.provider.algorithms()]
 print(*checks, "numba" in sys.modules); plugin.unload()
 """
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["True"] * 6 + ["False"]
+    assert result.stdout.split() == ["True"] * 7 + ["False"]

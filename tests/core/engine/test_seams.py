@@ -6,6 +6,7 @@ import pytest
 from terraburn.core import burn
 from terraburn.core.burning import mask as mask_regions
 from terraburn.core.engine import seams
+from terraburn.core.engine.seams import EdgeNumbers
 from terraburn.core.engine.tiling import Tiling
 from terraburn.core.geo.grid import Window
 
@@ -45,3 +46,16 @@ def test_every_two_cells_that_touch_across_a_seam_are_in_contact_once(tile_shape
     expected = np.argwhere(np.triu(touch & (tile_of_cell.reshape(-1, 1) != tile_of_cell.ravel())))
     assert sorted(set(found)) == list(map(tuple, expected.tolist()))
     assert len(found) == len(expected)
+
+
+@pytest.mark.parametrize("tile_shape", [(1, 1), (2, 1), (3, 4), (5, 2), (9, 9)])
+def test_each_edge_cell_has_one_number_which_its_neighbours_know(tile_shape):
+    tiling = Tiling(Window(0, 0, 7, 9), *tile_shape)
+    numbers, cells = EdgeNumbers(tiling), np.pad(np.arange(63).reshape(7, 9), 1, constant_values=-1)
+    by_number = np.array([*map(numbers.cell, range(numbers.count - 1)), -1])
+    for index in range(len(tiling)):
+        outer = cells[tiling.window(index).grown(1).slices_in(tiling.extent.grown(1))]
+        for block, found in ((outer[1:-1, 1:-1], numbers.own(index)), (outer, numbers.around(index))):
+            is_edge = np.ones(block.shape, bool)
+            is_edge[1:-1, 1:-1] = False
+            assert by_number[found].tolist() == block[is_edge].tolist()
