@@ -42,7 +42,7 @@ Styler = Callable[[QgsMapLayer], None]
 _CUT_COLOURS = ("#fff0b3", "#fdc46b", "#f98e43", "#e04a2b", "#9c1127")
 _MAP_COLOURS = ("#ecdf7a", "#9bd18f", "#4fb5b0", "#2b7fb3", "#2a3f8f")
 _FLOW_COLOURS = ("#ffffff", "#e3f0e6", "#a8d8c8", "#55b0c4", "#2373b4", "#1b3a8c", "#0a1340")
-_STREAM_COLOUR = "#1f5fb8"
+_STREAM_COLOUR = "#0b3fa0"
 _NULL_COLOUR = "#c8c8c8"
 # By the share of the largest change. Most changes are far smaller than that one, so the colours deepen early.
 _CHANGE_COLOURS = {
@@ -222,7 +222,7 @@ def by_order(highest: int) -> Styler:
         if layer.geometryType() == Qgis.GeometryType.Line:
             line = {"color": _STREAM_COLOUR, "capstyle": "round", "joinstyle": "round"}
             categories = [
-                QgsRendererCategory(order, QgsLineSymbol.createSimple(line | {"width": f"{order / 5:g}"}), str(order))
+                QgsRendererCategory(order, QgsLineSymbol.createSimple(line | {"width": f"{order / 4:g}"}), str(order))
                 for order in range(1, highest + 1)
             ]
             layer.setRenderer(QgsCategorizedSymbolRenderer("strahler", categories))

@@ -15,18 +15,19 @@ from scipy import ndimage
 from terraburn.core import burn, burn_features, remove_depressions, zonal_statistics
 from terraburn.tools.benchmark import drainage, hydrology
 from terraburn.tools.examples import examples_in, run_examples
-from terraburn.tools.pictures import river, zonal_map
+from terraburn.tools.pictures import catchments, river, zonal_map
 from terraburn.tools.samples import write_samples
 
-from helpers import ROOT, read, rows, snapshot
+from helpers import ROOT, read, rows, snapshot, sweep
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CONDITIONING = ROOT / "docs" / "conditioning.md"
+CATCHMENTS = ROOT / "docs" / "catchments.md"
 MIGRATING = ROOT / "docs" / "migrating.md"
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
-    if page != CONDITIONING  # Its examples build on each other.
+    if page not in (CONDITIONING, CATCHMENTS)  # Their examples build on each other.
     for number, code in enumerate(examples_in(page), 1)
 }
 
@@ -62,6 +63,8 @@ def test_an_example_gives_a_result(name, processing, capsys, request):
             assert 0 < (read(path) != read("valley/dem.tif" if "valley/" in code else "dem.tif")).mean() < 0.2
         elif path in ("culverts.gpkg", "ponds.gpkg"):
             assert len(rows(path)) >= len(rows("valley/culverts.gpkg"))
+        elif path in ("reaches.gpkg", "land.gpkg", "gauged.gpkg"):
+            assert 0.05 < max(row["area_km2"] for row in rows(path)) < 6
         elif path.endswith((".gpkg", ".csv")):
             cells = [sum(float(row[name]) for name in row if name.startswith("cells")) for row in rows(path)]
             assert min(cells) > 0
@@ -77,8 +80,10 @@ def test_links_lead_somewhere():
                 assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
-@pytest.mark.parametrize(("subject", "name"), [(river, "river.png"), (zonal_map, "zonal-map.png")])
-def test_a_picture_of_the_readme_can_be_drawn_again(subject, name):
+@pytest.mark.parametrize(
+    ("subject", "name"), [(river, "river.png"), (zonal_map, "zonal-map.png"), sweep(catchments, "catchments.png")]
+)
+def test_a_picture_can_be_drawn_again(subject, name):
     subject.draw(Path.cwd())
     with Image.open(name) as drawn, Image.open(ROOT / "docs" / "images" / name) as kept:
         # At a tenth of the size, since fonts differ between versions of matplotlib.
@@ -164,3 +169,27 @@ def test_the_model_that_conditions_does_as_the_manual(processing):
     assert (read("model.tif") == read("conditioned.tif")).all()
     assert rows("model.gpkg") == rows("report.gpkg")
     assert "<svg" in Path("model.html").read_text("utf-8")
+
+
+def test_the_model_of_land_cover_by_catchment_does_as_the_manual(processing):
+    names = run_examples(CATCHMENTS)
+    lake_foot, old_mill, north_beck = polygons = names["flow"].catchments.to_geopandas().geometry
+    assert (
+        old_mill.contains(lake_foot) and old_mill.contains(north_beck) and not lake_foot.intersects(north_beck.centroid)
+    )
+    (warning,) = names["flow"].warnings
+    assert "reaches the edge of the raster" in warning
+    cover = read("landcover.tif")
+    x, y = np.meshgrid(500_002.5 + 5 * np.arange(600), 3_999_997.5 - 5 * np.arange(400))
+    forest = [(cover[shapely.contains_xy(polygon, x, y)] == 4).mean() for polygon in polygons]
+    assert names["table"]["share_4"].tolist() == pytest.approx(forest)
+    assert names["by_reach"]["basins"].tolist() == list(range(1, read("basins.tif").max() + 1))
+
+    model = QgsProcessingModelAlgorithm()
+    assert model.fromFile(str(ROOT / "models" / "land_cover_by_catchment.model3"))
+    given = {"DEM": "valley/dem.tif", "LAND_COVER": "landcover.tif", "land_cover_by_catchment": "model.gpkg"}
+    processing.run(model, given | {"OUTLETS": "valley/gauges.gpkg", "streams": "lines.gpkg"})
+    assert [row["share_4"] for row in rows("model.gpkg")] == pytest.approx(forest)
+    assert rows("lines.gpkg") == rows("reaches.gpkg")
+    processing.run(model, given)
+    assert len(rows("model.gpkg")) == len(names["by_reach"])

@@ -166,7 +166,7 @@ def _write_valley(folder: Path) -> None:
     _raster(folder / "dem.tif", dem.astype(np.float32), NODATA)
     _vector(folder / "lakes.gpkg", [lake], name=["Long Water"])
     _vector(folder / "culverts.gpkg", shapely.intersection(gullies, under_road))
-    gauges = shapely.points([(300, on_river(300)), (580, on_river(580)), (316, 150)])
+    gauges = shapely.points([(300, on_river(300)), (580, on_river(580)), (309.5, 150)])
     _vector(folder / "gauges.gpkg", gauges, name=["Lake Foot", "Old Mill", "North Beck"])
     _vector(folder / "rivers.gpkg", rivers, width=[15.0] * len(main_river) + [5.0] * len(tributaries))
 

@@ -65,7 +65,7 @@ def test_all_results_load_with_names_and_styles(threshold, run, project):
     renderer.startRender(context, streams.fields())
     widths = {one["strahler"]: renderer.symbolForFeature(one, context).width() for one in streams.getFeatures()}
     renderer.stopRender(context)
-    assert widths == ({} if threshold == 1 else {1: 0.2, 2: 0.4, 3: 0.6})
+    assert widths == ({} if threshold == 1 else {1: 0.25, 2: 0.5, 3: 0.75})
     steps = [
         item.value for item in layers["ACCUMULATION"].renderer().shader().rasterShaderFunction().colorRampItemList()
     ]

@@ -50,3 +50,7 @@ def test_the_table_of_a_stream_behind_a_dam(capsys, monkeypatch):
         "| `cut`, half of the lines reversed | 6 | 0.00% | 0 | 5.00 | 0.00 | 100.0% |",
     ]
     assert table[-1] == "| `burnfeatures`, `relative` 2 | 6 | 16.67% | 1 | 12.00 | 0.00 | 100.0% |"
+    drainage.print_routings(dem, streams)
+    assert capsys.readouterr().out.splitlines()[2] == "| `burnrivers`, `routeflow` | 100.0% | 0 |"
+    strays = raster("strays.tif", [[0] * 6, [1, 1, 2, 0, 16, 1], [0] * 6], "u1")
+    assert drainage.share_followed(dem, streams, strays) == (0.5, 1)

@@ -1,8 +1,10 @@
-"""The inputs of the rows on depressions. `depressions.py FOLDER SIZE`.
+"""The inputs of the rows on depressions and on flow. `depressions.py FOLDER SIZE`.
 
 dem.tif    the usual DEM, of which much lies in deep hollows that span many tiles
 lidar.tif  float32: gentle, rough ground with a pit in every 50 cells or so, dammed by a grid of roads
 plain.tif  int16: the same in whole metres, so mostly flats, some of which span many tiles
+
+drained.tif is dem.tif without its depressions.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal
 
+from ...core import remove_depressions
 from .workloads import STRIP, UTM, noise, smooth, terrain, write
 
 
@@ -33,6 +36,7 @@ def main(folder: Path, size: int) -> None:
     write(folder / "dem.tif", size, gdal.GDT_Float32, UTM, -9999, partial(terrain, size))
     write(folder / "lidar.tif", size, gdal.GDT_Float32, UTM, -9999, partial(lidar, size))
     write(folder / "plain.tif", size, gdal.GDT_Int16, UTM, -9999, lambda top: lidar(size, top).round().astype("i2"))
+    remove_depressions(folder / "dem.tif", folder / "drained.tif")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Burn streams into a DEM in several ways, and print how well each result drains as a Markdown table."""
+"""Burn streams into a DEM in several ways, and print how well each result drains as Markdown tables."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import shapely
 from osgeo import gdal, ogr, osr
+from scipy import ndimage
 
 from ... import core
 from . import hydrology, whitebox
@@ -73,6 +74,32 @@ def scores(original: Path, burned: Burned) -> Scores:
         fill_m3=float(volumes[volumes > 0].sum()),
         share_followed=float(np.mean(np.isin(receivers[receivers != hydrology.OUT], cells))),
     )
+
+
+def routings(dem: Path, streams: Path, folder: Path) -> Iterator[tuple[str, Path]]:
+    """Each with its D8 directions, which are good only until the next is made."""
+    burned, drained, directions = (folder / f"{name}.tif" for name in ("burned", "drained", "directions"))
+    core.burn_rivers(dem, streams, burned, depth=DEPTH, creation_options="COMPRESS=NONE")
+    core.route_flow(burned, direction=directions)
+    yield "`burnrivers`, `routeflow`", directions
+    core.remove_depressions(burned, drained)
+    core.route_flow(drained, direction=directions)
+    yield "`burnrivers`, `removedepressions`, `routeflow`", directions
+    if whitebox.is_installed():
+        whitebox.run("BreachDepressionsLeastCost", burned, drained, "--dist=100", "--fill")
+        whitebox.run("D8Pointer", drained, directions, "--esri_pntr")
+        yield "`burnrivers`, Whitebox BreachDepressionsLeastCost, D8Pointer", directions
+
+
+def share_followed(dem: Path, streams: Path, directions: Path) -> tuple[float, int]:
+    """Of the river cells off the DEM's edge, and how many of all cells there drain nowhere."""
+    with gdal.Open(str(dem)) as dataset, gdal.Open(str(directions)) as routed:
+        codes = routed.ReadAsArray()
+        cells = hydrology.walk(_lines_in_cells(streams, dataset), codes.shape).cells
+    is_inner = ndimage.binary_erosion(~np.isnan(_heights(dem)), np.ones((3, 3)))
+    inner = cells[is_inner.ravel()[cells]]
+    receivers = hydrology.receivers_of(codes).ravel()[inner]
+    return float(np.isin(receivers, cells).mean()), int(np.count_nonzero(is_inner & (codes == 0)))
 
 
 def _heights(path: Path) -> np.ndarray:
@@ -148,6 +175,15 @@ def print_table(dem: Path, streams: Path) -> None:
             print(f"| {burned.name} | {drainage} | {volumes} | {found.share_followed:.1%} |", flush=True)
 
 
+def print_routings(dem: Path, streams: Path) -> None:
+    print("| Steps | Flow follows | Dead ends |")
+    print("|---|--:|--:|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, directions in routings(dem, streams, Path(folder)):
+            share, dead_ends = share_followed(dem, streams, directions)
+            print(f"| {name} | {share:.1%} | {dead_ends:,} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("python -m terraburn.tools.benchmark.drainage", description=__doc__)
     parser.add_argument("dem", type=Path, help="in a projected CRS, with heights in metres; it is held in memory")
@@ -156,6 +192,8 @@ def main() -> None:
     gdal.UseExceptions()
     logging.disable(logging.WARNING)
     print_table(options.dem, options.streams)
+    print()
+    print_routings(options.dem, options.streams)
 
 
 if __name__ == "__main__":

@@ -64,6 +64,14 @@ def d8_receivers(flooded: Flood) -> np.ndarray:
     return np.where(flooded.reached_from == OUT, OUT, receivers)
 
 
+def receivers_of(codes: np.ndarray) -> np.ndarray:
+    """For each cell off the edge of a north-up raster of D8 codes, the one that it drains to, or else OUT."""
+    width = codes.shape[1]
+    steps = (1, width + 1, width, width - 1, -1, -width - 1, -width, -width + 1)
+    cells = np.arange(codes.size).reshape(codes.shape)
+    return np.select([codes == 2**turn for turn in range(len(steps))], [cells + step for step in steps], OUT)
+
+
 class Walk(NamedTuple):
     cells: np.ndarray  # Each cell that a line passes through, once.
     steps: np.ndarray  # A row for each distinct step of a line: the cell that it leaves and the one that it enters.

@@ -61,6 +61,15 @@ def depressions(dem: str, **options: Any) -> Timed:
     return run
 
 
+def flow(dem: str, all_outputs: bool = False) -> Timed:
+    """Directions and accumulation, or else all six outputs."""
+    outputs: dict[str, Any] = {name: f"out/{name}.tif" for name in ("direction", "accumulation")}
+    if all_outputs:
+        outputs |= {name: f"out/{name}.tif" for name in ("basins", "hand")}
+        outputs |= {name: f"out/{name}.gpkg" for name in ("streams", "catchments")}
+    return lambda: len(core.route_flow(f"{dem}.tif", threads=THREADS, **outputs).streams or ()) or None
+
+
 def buffers(count: int, **options: Any) -> Timed:
     options |= {"zones": f"buffers{count}.gpkg", "threads": THREADS}
     return lambda: len(core.zonal_statistics(groupers="cover.tif", **options))

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from osgeo import gdal
+from osgeo import gdal, gdal_array
 
 from . import whitebox
 from .dataset import read_dataset
@@ -138,6 +138,44 @@ def overflow_depressions(dem: str, method: str) -> Timed:
         overflow.fill("out/breached.tif", "out/dem.tif")
 
     return breach_and_fill if method == "breach" else lambda: overflow.fill(f"{dem}.tif", "out/dem.tif")
+
+
+def whitebox_flow(dem: str) -> Timed:
+    """D8Pointer crosses no flat, so it is given a copy of the DEM on which Whitebox has tilted them."""
+    source, tilted, pointers = Path(f"{dem}_uncompressed.tif"), Path(f"{dem}_tilted.tif"), Path("out/direction.tif")
+    if not tilted.exists():
+        gdal.Translate(str(source), f"{dem}.tif").Close()
+        whitebox.run("FillDepressions", source, tilted, "--fix_flats")
+
+    def route() -> None:
+        whitebox.run("D8Pointer", tilted, pointers)
+        whitebox.run("D8FlowAccumulation", pointers, Path("out/accumulation.tif"), "--pntr")
+
+    return route
+
+
+def overflow_flow(dem: str) -> Timed:
+    import overflow
+
+    def route() -> None:
+        overflow.flow_direction(f"{dem}.tif", "out/direction.tif")
+        overflow.accumulation("out/direction.tif", "out/accumulation.tif")
+
+    return route
+
+
+def pyflwdir_flow(dem: str) -> Timed:
+    """It works in memory, so GDAL reads and writes for it."""
+    import pyflwdir
+
+    def route() -> None:
+        with gdal.Open(f"{dem}.tif") as source:
+            flow = pyflwdir.from_dem(source.ReadAsArray(), source.GetRasterBand(1).GetNoDataValue())
+        for name, cells in (("direction", flow.to_array()), ("accumulation", flow.upstream_area("cell"))):
+            options = [option for option in CODEC if not option.startswith("PREDICTOR")]
+            gdal.Translate(f"out/{name}.tif", gdal_array.OpenArray(cells), creationOptions=options).Close()
+
+    return route
 
 
 def richdem_fill(dem: str) -> Timed:

@@ -124,6 +124,26 @@ def _depression_rows() -> list[Row]:
     return rows
 
 
+def _flow_rows() -> list[Row]:
+    """A DEM that does not drain may take twice as long. Only the tiles' edges and the streams may add memory."""
+    row = partial(Row, recipe="depressions")
+    copy, drained = "flow, copy", {"dem": "drained"}
+    rows = [row(copy, "peers.translate")]
+    for outputs, times in (("directions and accumulation", 7), ("all outputs", 15)):
+        for dem in ("drained", "lidar", "plain"):
+            name, options = f"flow, {dem}, {outputs}", {"dem": dem, "all_outputs": outputs == "all outputs"}
+            limit = {copy: times * (1.0 if dem == "drained" else 2.0)}
+            rows.append(row(name, "ours.flow", options, [limit], [{"": 700}]))
+            rows.append(row(f"{name}, size {TENFOLD}", "ours.flow", options, size=TENFOLD))
+    return [
+        *rows,
+        row("flow, drained, overflow", "peers.overflow_flow", drained),
+        row("flow, drained, Whitebox", "peers.whitebox_flow", drained, program=whitebox.PROGRAM),
+        row("flow, drained, pyflwdir", "peers.pyflwdir_flow", drained),
+        row("flow, first run ever", "ours.flow", {"dem": "lidar", "all_outputs": True}, size=SMALL, state="uncompiled"),
+    ]
+
+
 def _zonal_rows() -> list[Row]:
     six, gigabyte = "sum by six rasters", [{"": 1000.0}]
     admin = {"zones": "admin.gpkg", "zone_fields": ADMIN, "groupers": ["year", "driver", "threshold"]}
@@ -288,6 +308,6 @@ def _with_checkpoints(rows: list[Row]) -> list[Row]:
 
 
 ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
-ROWS += [*_depression_rows(), *_band_rows(), *_dask_rows(), *_country_rows()]
+ROWS += [*_depression_rows(), *_flow_rows(), *_band_rows(), *_dask_rows(), *_country_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
 ROWS = _with_checkpoints(ROWS)

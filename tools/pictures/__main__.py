@@ -1,4 +1,4 @@
-"""Draw the pictures of the README and of the manual's page on conditioning."""
+"""Draw the pictures of the README and of the manual's pages on conditioning and catchments."""
 
 from __future__ import annotations
 
@@ -9,9 +9,14 @@ from pathlib import Path
 
 from ..examples import DOCS
 from ..samples import write_samples
-from . import conditioning, river, zonal_map
+from . import catchments, conditioning, river, zonal_map
 
-SUBJECTS = {"river": river.draw, "zonal-map": zonal_map.draw, "conditioning": conditioning.draw}
+SUBJECTS = {
+    "river": river.draw,
+    "zonal-map": zonal_map.draw,
+    "conditioning": conditioning.draw,
+    "catchments": catchments.draw,
+}
 
 
 def main() -> None:
