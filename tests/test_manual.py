@@ -178,7 +178,7 @@ def test_the_model_of_land_cover_by_catchment_does_as_the_manual(processing):
         old_mill.contains(lake_foot) and old_mill.contains(north_beck) and not lake_foot.intersects(north_beck.centroid)
     )
     (warning,) = names["flow"].warnings
-    assert "reaches the edge of the raster" in warning
+    assert "reaches the edge of the DEM" in warning
     cover = read("landcover.tif")
     x, y = np.meshgrid(500_002.5 + 5 * np.arange(600), 3_999_997.5 - 5 * np.arange(400))
     forest = [(cover[shapely.contains_xy(polygon, x, y)] == 4).mean() for polygon in polygons]

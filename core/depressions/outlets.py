@@ -104,6 +104,9 @@ class LevelledDem(NamedTuple):
     def part_for(self, window: Window) -> LevelledDem:
         return LevelledDem(*(raster.part_for(window) for raster in self))
 
+    def without_tiles(self) -> LevelledDem:
+        return LevelledDem(*(raster.without_tiles() for raster in self))
+
     def add(self, index: int, tile: LevelledTile) -> None:
         self.heights.tiles[index], self.is_missing.tiles[index] = tile.heights, tile.is_missing
 
@@ -118,7 +121,7 @@ def level_holes(
 ) -> None:
     """Each tile first goes by what it sees itself. Those that the others prove wrong are written again."""
     tiling = target.heights.tiling
-    task = _HoleLeveller(dem, holes_drain, target.part_for(Window(0, 0, 0, 0)))  # It only writes, so it needs no tile.
+    task = _HoleLeveller(dem, holes_drain, target.without_tiles())
     seams = Seams(tiling)
     links, shores, own_levels = [], [], [np.array([np.inf])]
     feedback.phase("Reading the DEM", 0.12)

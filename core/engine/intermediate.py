@@ -38,6 +38,10 @@ class IntermediateRaster:
         """All that a task needs to read this window."""
         return replace(self, tiles={index: self.tiles[index] for index in self.tiling.indexes_under(window)})
 
+    def without_tiles(self) -> IntermediateRaster:
+        """All that a task needs to `put` one."""
+        return replace(self, tiles={})
+
     def read(self, window: Window, beyond: float) -> np.ndarray:
         """The window may reach out of the grid, where its cells are `beyond`."""
         cells = np.full(window.shape, beyond, self.dtype)

@@ -44,7 +44,7 @@ def route_flow(
     snap: float | None = Number(
         "Furthest move of an outlet, in metres",
         "Each outlet moves to the nearest stream cell within this distance, or else to the cell with the most flow "
-        "there. If not set, 3 cells.",
+        "within it. If not set, 3 cells.",
         low=0,
     ),
     sinks: FeatureInput | None = dem.SINKS,
@@ -74,7 +74,9 @@ def route_flow(
         choices={"km2": "km2: square kilometres", "m2": "m2: square metres", "cells": "Cells"},
     ),
     nodata: float | None = replace(dem.NODATA, help="A value of the input to treat as missing."),
-    keep_fill_values: bool = job.KEEP_FILL_VALUES,
+    keep_fill_values: bool = replace(
+        job.KEEP_FILL_VALUES, help=f"{job.KEEP_FILL_VALUES.help} It also routes flow across a sea that is stored as 0."
+    ),
     measure: str = job.MEASURE,
     tile_size: int | None = job.TILE_SIZE,
     threads: int | None = job.THREADS,

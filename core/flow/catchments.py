@@ -7,7 +7,7 @@ A reach's polygon is its basin, and that of a gauge is its basin with those of a
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -22,20 +22,21 @@ from ..engine.seams import EdgeNumbers
 from ..engine.tiling import LazySequence, LazyTiles, Tile
 from ..geo.grid import Grid, Window
 from ..geo.measures import known_scale
-from ..kernels.flow.directions import StepLengths, lengths_of
+from ..kernels.flow.directions import MISSING, StepLengths, lengths_of
 from ..kernels.geometry.metric import SampledMetric
 from ..kernels.geometry.polygonize import polygons_of
-from ..kernels.runs import END, ID, ROW, START, move, union, whole_rows
+from ..kernels.runs import ID, move, portions, union, whole_rows
 from ..kernels.split_runs import Splitter
 from ..kernels.statistics.summaries import highest_by
 from ..spill import SpilledBytes, SpilledLists, storable
 from ..tables.columns import Contents, Geometries, side_by_side, wkbs_on_map
-from .drainage import NO_CELLS, NOWHERE, Drainage, EdgeTrees, Known
+from .drainage import NO_CELLS, NOWHERE, Drainage, EdgeTrees, Known, Trees, eroded
 from .gauges import Gauges
 from .streams import Streams, id_columns, trees_of
 
 NO_BASIN = 0
 _IDS_AT_ONCE = 1024
+_RUNS_AT_ONCE = 2**17
 _LENGTH_BITS = 24  # Of the longest step. Then a float64 holds the sum of half a billion steps exactly.
 
 
@@ -147,6 +148,12 @@ def runs_by_batch(ids: np.ndarray, window: Window) -> dict[int, np.ndarray]:
     return dict(_grouped(runs, runs[:, ID] // _IDS_AT_ONCE))
 
 
+def ids_at_edge(ids: np.ndarray, ways: IntermediateRaster, window: Window) -> list[int]:
+    """Those of a tile's cells that lie beside missing ones, or at the edge of the grid."""
+    is_inner = eroded(ways.read(window.grown(1), MISSING) != MISSING)
+    return np.unique(ids[~is_inner]).tolist()
+
+
 def _grouped(runs: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     order = np.argsort(keys, kind="stable")
     firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
@@ -159,6 +166,9 @@ class Catchments(Protocol):
     stops: np.ndarray
     ids: np.ndarray  # Of each stop.
 
+    def warn_of_edge(self, ids: set[int], paths: Paths) -> None:
+        """Of what `ids_at_edge` has given."""
+
     def table(self, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun) -> Contents:
         """`runs` has what `runs_by_batch` has given, and `square_km` is the unit of the areas."""
 
@@ -168,6 +178,9 @@ class ReachCatchments:
         self._streams = streams
         self.stops, self.ids = streams.stops, streams.reaches_of_stops + 1
 
+    def warn_of_edge(self, ids: set[int], paths: Paths) -> None:
+        """Some reaches of every DEM lie at its edge."""
+
     def table(self, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun) -> Contents:
         streams, scale = self._streams, known_scale(run.plan.dem.grid)
         columns = {
@@ -175,7 +188,7 @@ class ReachCatchments:
             "area_km2": streams.own_areas() * square_km * scale,
             "longest_path_m": highest_by(streams.reaches_of_stops, paths.longest + paths.steps, len(streams)) * scale,
         }
-        return Contents(columns, geometries=_polygons(runs, run))
+        return Contents(columns, geometries=_polygons(LazySequence(runs.numbers, runs.__getitem__), run))
 
 
 class GaugeCatchments:
@@ -188,18 +201,21 @@ class GaugeCatchments:
         )
         self.ids = self._snapped.numbers[self._first_gauges] + 1
 
-    def table(self, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun) -> Contents:
-        grid, snapped, stops = run.plan.dem.grid, self._snapped, self._stops_of_gauges
-        whole, longest = self._with_those_upstream(paths, runs, run)
-        nested = run.new_lists()
-        for row, stop in enumerate(stops.tolist()):
-            nested.append(row // _IDS_AT_ONCE, _with_id(whole[stop], row))
-        is_at_edge = np.array([_reaches_the_edge(some, grid) for some in whole])
+    def warn_of_edge(self, ids: set[int], paths: Paths) -> None:
+        upstream_at_edge = trees_of(paths.next_stops).accumulated(np.isin(self.ids, list(ids)).astype(np.int64))
         self._gauges.warn_of(
-            snapped.numbers[is_at_edge[stops]].tolist(),
-            "have a catchment that reaches the edge of the raster, and may go on beyond it",
+            self._snapped.numbers[upstream_at_edge[self._stops_of_gauges] > 0].tolist(),
+            "have a catchment that reaches the edge of the DEM, and may go on beyond it",
             "To be sure of their areas, use a larger DEM.",
         )
+
+    def table(self, paths: Paths, runs: SpilledLists, square_km: float, run: DemRun) -> Contents:
+        grid, snapped, stops = run.plan.dem.grid, self._snapped, self._stops_of_gauges
+        trees = trees_of(paths.next_stops)
+        longest = paths.longest.copy()
+        for stop in trees.order.tolist():
+            below = paths.next_stops[stop]
+            longest[below] = max(longest[below], longest[stop] + paths.onward[stop])
         next_gauges = np.append(self._first_gauges, NOWHERE)[paths.next_stops]
         ours = {
             **id_columns(snapped.numbers, next_gauges[stops]),
@@ -208,41 +224,41 @@ class GaugeCatchments:
             "moved_m": snapped.metres * known_scale(grid),
         }
         copied = {name: column[snapped.numbers] for name, column in self._gauges.attributes.items()}
-        return Contents(side_by_side(copied, ours), geometries=_polygons(nested, run))
+        return Contents(side_by_side(copied, ours), geometries=self._whole_polygons(runs, trees, run))
 
-    def _with_those_upstream(
-        self, paths: Paths, runs: SpilledLists, run: DemRun
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """For each stop, the runs and the longest path of its whole catchment."""
+    def _whole_polygons(self, runs: SpilledLists, trees: Trees, run: DemRun) -> Geometries:
+        """Many gauges along one river repeat its runs as often, so those are kept on disk."""
         runs_of_id: dict[int, np.ndarray] = {}
         for batch in runs.numbers:
             some = np.concatenate(runs[batch])
             runs_of_id.update(_grouped(some, some[:, ID]))
-        whole, longest = [runs_of_id.pop(number) for number in self.ids.tolist()], paths.longest.copy()
-        for stop in trees_of(paths.next_stops).order.tolist():
+        parts = {stop: [runs_of_id.pop(number)] for stop, number in enumerate(self.ids.tolist())}
+        whole, counts = run.new_lists(), np.empty(len(parts), np.int64)
+        lowest = np.flatnonzero(trees.downstream == np.arange(len(parts)))
+        for stop in np.append(trees.order, lowest).tolist():
             run.feedback.advance()
-            below = paths.next_stops[stop]
-            longest[below] = max(longest[below], longest[stop] + paths.onward[stop])
-            joined = _with_id(np.concatenate([whole[below], whole[stop]]), 0)
-            whole[below] = union(joined, run.plan.dem.grid.window.shape)
-        return whole, longest
+            own = union(_with_id(np.concatenate(parts.pop(stop)), 0), run.plan.dem.grid.window.shape)
+            whole.append(stop, own)
+            counts[stop] = len(own)
+            parts.get(trees.downstream[stop], []).append(own)
+        stops = self._stops_of_gauges
+        batches = list(portions(counts[stops], _RUNS_AT_ONCE))
+
+        def batch_at(number: int) -> list[np.ndarray]:
+            return [_with_id(whole[stop][0], row) for row, stop in enumerate(stops[batches[number]].tolist())]
+
+        return _polygons(LazySequence(range(len(batches)), batch_at), run)
 
 
 def _with_id(runs: np.ndarray, number: int) -> np.ndarray:
     return np.column_stack([runs[:, :ID], np.full(len(runs), number, np.int32)])
 
 
-def _reaches_the_edge(runs: np.ndarray, grid: Grid) -> bool:
-    is_edge_row = (runs[:, ROW] == 0) | (runs[:, ROW] == grid.height - 1)
-    return bool((is_edge_row | (runs[:, START] == 0) | (runs[:, END] == grid.width)).any())
-
-
-def _polygons(runs: SpilledLists, run: DemRun) -> Geometries:
-    """One for each id, in order."""
+def _polygons(batches: Sequence[list[np.ndarray]], run: DemRun) -> Geometries:
+    """One for each id in each batch of runs, in order."""
     grid = run.plan.dem.grid
     with local_threads(run.plan.threads, run.feedback) as here:
-        batches = here.map(partial(_outlined, grid), LazySequence(runs.numbers, runs.__getitem__))
-        return Geometries(SpilledBytes(batches), grid.crs, ogr.wkbMultiPolygon)
+        return Geometries(SpilledBytes(here.map(partial(_outlined, grid), batches)), grid.crs, ogr.wkbMultiPolygon)
 
 
 def _outlined(grid: Grid, runs: list[np.ndarray]) -> list[bytes]:

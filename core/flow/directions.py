@@ -18,8 +18,11 @@ from ..kernels.flow.directions import LEVEL, MISSING, NEIGHBOURS, OUTLET, StepLe
 from ..kernels.geometry.metric import SampledMetric
 from ..kernels.geometry.shapes import Shapes
 from ..spill import Spilled
-from .drainage import WalledTile
+from .drainage import WalledTile, eroded
 from .flats import HALO, FlatDistances, Flats, costs_along_edge, flat_codes
+from .surface import Surface
+
+_INSHORE_CELLS = 3  # So a river at sea level flows on to its mouth, if it is at most twice as wide.
 
 
 class Directions(Protocol):
@@ -38,7 +41,7 @@ def given_directions(
 
 
 def steepest_directions(
-    heights: IntermediateRaster,
+    surface: Surface,
     sinks: Sinks,
     metric: SampledMetric,
     moves: np.ndarray,
@@ -46,14 +49,16 @@ def steepest_directions(
     run: DemRun,
     share: float,
 ) -> Callable[[int], Directions]:
-    """By the index of a tile. The heights must be filled."""
-    tiling = numbers.tiling
+    """By the index of a tile."""
+    tiling, heights = numbers.tiling, surface.cells
     sinks_of = sinks.by_tile(tiling, HALO, run.feedback)
     codes = IntermediateRaster(tiling, np.dtype(np.uint8), heights.folder, heights.output_name)
-    task = _Descender(metric, moves, codes.part_for(Window(0, 0, 0, 0)))  # It only writes, so it needs no tile.
+    task = _Descender(metric, moves, surface.has_sea, codes.without_tiles())
 
     def tile_at(index: int) -> Tile[_Terrain]:
-        return Tile(index, _Terrain(heights.part_for(tiling.window(index).grown(HALO + 1)), sinks_of.get(index)))
+        return Tile(
+            index, _Terrain(heights.part_for(tiling.window(index).grown(HALO + _INSHORE_CELLS)), sinks_of.get(index))
+        )
 
     run.feedback.phase("Finding the steepest slopes", share)
     costs = np.zeros(numbers.count, np.uint8)
@@ -97,6 +102,7 @@ class _Descender:
 
     metric: SampledMetric
     moves: np.ndarray
+    has_sea: bool
     codes: IntermediateRaster
 
     def __call__(self, tile: Tile[_Terrain]) -> tuple[Spilled, np.ndarray]:
@@ -107,5 +113,14 @@ class _Descender:
         ways = steepest(heights, moves, StepLengths.of(self.metric, moves, with_halo))
         if tile.payload.sinks is not None:
             ways[sink_cells(tile.payload.sinks, with_halo) & (ways != MISSING)] = OUTLET
+        if self.has_sea:
+            ways[_is_open_sea(tile.payload.heights, with_halo) & (ways != MISSING)] = OUTLET
         codes = flat_codes(heights, ways, window, tiling.extent, moves)
         return self.codes.put(codes), costs_along_edge(codes)
+
+
+def _is_open_sea(heights: IntermediateRaster, window: Window) -> np.ndarray:
+    is_sea = heights.read(window.grown(_INSHORE_CELLS), -np.inf) <= 0
+    for _ in range(_INSHORE_CELLS):
+        is_sea = eroded(is_sea)
+    return is_sea

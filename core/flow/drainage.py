@@ -30,6 +30,12 @@ def moves_on(grid: Grid) -> np.ndarray:
     return np.ascontiguousarray(_COMPASS[:, ::-1]) * np.sign([east_per_row, -north_per_column]).astype(np.int64)
 
 
+def eroded(flags: np.ndarray) -> np.ndarray:
+    """For all but the outermost cells, whether the cell and its eight neighbours are all flagged."""
+    in_columns = flags[:-2] & flags[1:-1] & flags[2:]
+    return in_columns[:, :-2] & in_columns[:, 1:-1] & in_columns[:, 2:]
+
+
 class Loop(Exception):
     """Directions lead in a circle, through the cell that is the only argument."""
 

@@ -24,7 +24,7 @@ from ..engine.tiling import Tile
 from ..geo.grid import Window
 from ..kernels.flow.directions import LEVEL, MISSING
 from ..kernels.flow.flats import MOST_COST, UNREACHED, across_flats, distances_from, with_low_edges
-from .drainage import WalledTile
+from .drainage import WalledTile, eroded
 
 SHORE_COSTS = (MOST_COST, 12, 10, 8, 6, 4)  # The least of a flat's outermost cells, of the next ones, and so on.
 HALO = len(SHORE_COSTS)
@@ -45,8 +45,7 @@ def flat_codes(heights: np.ndarray, ways: np.ndarray, window: Window, extent: Wi
         return own(ways)
     costs = pattern(window, extent, moves)
     for cost in SHORE_COSTS:
-        in_columns = is_off_shore[:-2] & is_off_shore[1:-1] & is_off_shore[2:]
-        is_off_shore = in_columns[:, :-2] & in_columns[:, 1:-1] & in_columns[:, 2:]
+        is_off_shore = eroded(is_off_shore)
         np.maximum(costs, ~own(is_off_shore) * np.uint8(cost), out=costs)
     return own(with_low_edges(heights, ways, moves)) + costs * own(is_flat) * np.uint8(_COST_UNIT)
 

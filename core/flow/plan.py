@@ -53,6 +53,7 @@ class FlowPlan(DemPlan):
     # The tiles of all passes after the input has been read. Work grows with their edges, so they are never strips.
     squares: Tiling
     is_d8: bool
+    finds_sea: bool
     holes_drain: bool
     sinks: FeatureSource | None
     weights: AlignedRaster | None
@@ -107,6 +108,7 @@ def plan_flow(options: Options, host: Feedback | None = None) -> FlowPlan:
         **vars(dem_plan),
         squares=Tiling(dem.grid.window, side, side),
         is_d8=options.d8,
+        finds_sea=options.fills_are_missing and not options.d8 and bool(dem.grid.crs),
         holes_drain=options.holes == "drain",
         sinks=sinks,
         weights=weights if "accumulation" in rasters else None,

@@ -22,7 +22,7 @@ from ..spill import Spilled, SpilledLists, SpillFolder, storable
 from ..tables.columns import Contents
 from ..tables.table import Table
 from .accumulation import SQUARE_METRES_IN, Amounts, Outflows, inflows_of
-from .catchments import Basins, Catchments, GaugeCatchments, ReachCatchments, Tracer, runs_by_batch
+from .catchments import Basins, Catchments, GaugeCatchments, ReachCatchments, Tracer, ids_at_edge, runs_by_batch
 from .directions import Directions, given_directions, steepest_directions
 from .drainage import Drainage, EdgeTrees, Known, Loop, moves_on
 from .gauges import Candidate, Gauges, Search, best_cell
@@ -107,13 +107,15 @@ class _Run:
 
     def _direct(self) -> np.ndarray:
         """Find the ways of all cells. Returns what the edge cells get from other tiles, if that is needed."""
-        plan, run, cells = self._plan, self._run, self._surface.cells
+        plan, run, surface = self._plan, self._run, self._surface
         if plan.is_d8:
-            directions_at = given_directions(cells, self._sinks, plan.squares, run)
+            directions_at = given_directions(surface.cells, self._sinks, plan.squares, run)
         else:
-            directions_at = steepest_directions(cells, self._sinks, self._metric, self._moves, self._numbers, run, 0.15)
+            directions_at = steepest_directions(
+                surface, self._sinks, self._metric, self._moves, self._numbers, run, 0.15
+            )
         follows = plan.needs_accumulation or plan.is_d8  # Only following given directions shows their loops.
-        kept = self._ways.part_for(Window(0, 0, 0, 0))  # The task only writes, so it needs no tile.
+        kept = self._ways.without_tiles()
         task = _Director(self._moves, kept, self._amounts if follows else None, plan.is_d8, self._writers("direction"))
 
         def outflows() -> Iterator[Outflows]:
@@ -143,17 +145,21 @@ class _Run:
 
         self._feedback.phase("Accumulating the flow", 0.25 if plan.needs_threshold else 0.9)
         pieces: list[Pieces] = []
-        ends, largest = [], []
+        ends, largest, largest_area = [], [], 0
         for index, tile in self._each_tile(task, payload_at):
             self._add(tile.written)
             pieces += filter(None, [tile.pieces])
             ends.append(tile.ends)
             largest.append(tile.largest)
+            largest_area = max(largest_area, tile.largest_area)
             if gauges:
                 gauges.add(index, tile.candidates)
         streams = Streams(pieces) if plan.needs_streams else None
         if streams is not None and not len(streams):
-            self._feedback.warn("There are no streams, since THRESHOLD is more than drains anywhere. Give a lower one.")
+            self._feedback.warn(
+                f"There are no streams, since THRESHOLD is {threshold * self._square_km:.3g} km², and at most "
+                f"{largest_area * self._square_km:.3g} km² drain to any cell. Give it a lower value."
+            )
         levels = None
         if streams is not None and needs_hand:
             levels = EdgeTrees(self._numbers, ends).known(streams.in_tile, self._surface.cells.dtype.type(np.nan))
@@ -182,27 +188,35 @@ class _Run:
         self._feedback.phase("Finding the catchments", 0.15)
         tracer = Tracer(self._moves, self._metric)
         basins = Basins(catchments.stops, catchments.ids, tracer, self._ways, self._numbers, run)
-        self._paint(basins, found.stream_levels, runs)
+        at_edge = self._paint(basins, found.stream_levels, runs)
+        paths = basins.paths()
+        catchments.warn_of_edge(at_edge, paths)
         if not self._plan.catchments:
             return None
         self._feedback.phase("Outlining the catchments", 0.3)
-        return catchments.table(basins.paths(), runs, self._square_km, run)
+        return catchments.table(paths, runs, self._square_km, run)
 
-    def _paint(self, basins: Basins | None, stream_levels: Callable[[int], Known] | None, runs: SpilledLists) -> None:
+    def _paint(
+        self, basins: Basins | None, stream_levels: Callable[[int], Known] | None, runs: SpilledLists
+    ) -> set[int]:
+        """Returns the ids of the gauges whose basins reach the edge of the DEM."""
         plan = self._plan
 
         def payload_at(index: int) -> _ToPaint:
             window = plan.squares.window(index)
             ids = basins.ids_known_to(index) if basins else None
             hand = (self._surface.cells.part_for(window), stream_levels(index)) if stream_levels else None
-            return _ToPaint(self._ways.part_for(window), ids, hand)
+            return _ToPaint(self._ways.part_for(window.grown(1)), ids, hand)
 
         self._feedback.phase("Following each cell's water", 0.4 if plan.catchments else 0.8)
-        task = _Painter(self._moves, bool(plan.catchments), self._writers("basins", "hand"))
-        for _, (written, batches) in self._each_tile(task, payload_at):
-            self._add(written)
-            for batch, some in batches.items():
+        task = _Painter(self._moves, bool(plan.catchments), bool(plan.gauges), self._writers("basins", "hand"))
+        at_edge = set()
+        for _, tile in self._each_tile(task, payload_at):
+            self._add(tile.written)
+            at_edge.update(tile.ids_at_edge)
+            for batch, some in tile.runs.items():
                 runs.append(batch, some)
+        return at_edge
 
     def _each_tile(
         self, task: Callable[[Tile[Payload]], Result], payload_at: Callable[[int], Payload]
@@ -287,6 +301,7 @@ class _ToAccumulate(NamedTuple):
 class AccumulatedTile(NamedTuple):
     written: Written
     largest: float  # Of the cells that are written.
+    largest_area: int
     pieces: Pieces | None
     ends: np.ndarray  # Of the edge cells, with the cells of the pieces as stops. Only for HAND.
     candidates: list[Candidate | None]
@@ -316,7 +331,7 @@ class _Accumulator:
             if self.finds_ends:
                 ends = drainage.ends(drainage.places_of(pieces.cells))[drainage.edge]
         candidates = [best_cell(search, drainage, sums[0], self.threshold) for search in searches]
-        return AccumulatedTile(written, largest, pieces, ends, candidates)
+        return AccumulatedTile(written, largest, int(sums[0].max()), pieces, ends, candidates)
 
 
 class _ToPaint(NamedTuple):
@@ -325,13 +340,21 @@ class _ToPaint(NamedTuple):
     hand: tuple[IntermediateRaster, Known] | None  # The heights, and those of the streams.
 
 
+@storable
+class BasinTile(NamedTuple):
+    written: Written
+    runs: dict[int, np.ndarray]
+    ids_at_edge: list[int]
+
+
 @dataclass(frozen=True)
 class _Painter:
     moves: np.ndarray
     finds_runs: bool
+    finds_edge: bool
     writers: Mapping[str, _Writer]
 
-    def __call__(self, tile: Tile[_ToPaint]) -> tuple[Written, dict[int, np.ndarray]]:
+    def __call__(self, tile: Tile[_ToPaint]) -> BasinTile:
         ways, ids, hand = tile.payload
         drainage = Drainage.read(ways, tile.index, self.moves)
         cells = {}
@@ -342,4 +365,6 @@ class _Painter:
             above = heights.read(drainage.window, -np.inf) - stream_levels.carried_up(drainage)
             cells["hand"] = above.astype(np.float32, copy=False)
         written = {keyword: write(drainage.window, cells[keyword]) for keyword, write in self.writers.items()}
-        return written, runs_by_batch(cells["basins"], drainage.window) if self.finds_runs else {}
+        runs = runs_by_batch(cells["basins"], drainage.window) if self.finds_runs else {}
+        at_edge = ids_at_edge(cells["basins"], ways, drainage.window) if self.finds_edge else []
+        return BasinTile(written, runs, at_edge)

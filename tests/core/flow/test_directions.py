@@ -108,3 +108,48 @@ def test_a_loop_is_refused_with_its_place_until_a_sink_ends_it(tile_size):
 def test_an_unknown_code_is_refused_with_its_place(code):
     with pytest.raises(TerraburnError, match=rf"'dem' has {code} at \(2.5, -1.5\), which is no direction"):
         routed([[E, E, 0], [E, E, code]], "f4", d8=True, tile_size=2)
+
+
+def test_a_nodata_of_247_may_be_given_as_a_parameter():
+    assert routed([[E, E, 255, W, 247]], "u1", d8=True, nodata=247).direction.tolist() == [[E, E, 0, W, 255]]
+
+
+def test_directions_are_not_taken_for_heights():
+    with pytest.raises(TerraburnError, match=r"seems to have flow directions and no heights\. Turn on D8"):
+        routed(routed(scene(0, "holed")[1]).direction, tile_size=7)
+
+
+def coast():
+    """Land in the west, with a river at sea level along row 10, and the sea from column 15."""
+    dem = np.where(np.arange(40) < 15, 1 + abs(np.arange(21)[:, None] - 10), 0).astype("f4")
+    dem[9:12, 5:] = 0
+    return dem
+
+
+HECTARES = {"transform": (0, 100, 0, 0, 0, -100)}
+
+
+@pytest.mark.parametrize("tile_size", [4, None])
+def test_streams_end_in_a_sea_that_is_stored_as_zeros(tile_size):
+    result = routed(coast(), file=HECTARES, threshold=0.3, tile_size=tile_size)
+    assert result.warnings[0].startswith("555 cell(s) of 'dem' are level at 0, which is taken for the sea")
+    assert not result.direction[:, 18:].any()
+    assert result.direction[9:12, 5:17].all()
+    assert result.streams.total_bounds[2] == 1850
+    assert result.accumulation[result.direction == 0].sum() == 21 * 40 * 1e4
+
+
+@pytest.mark.parametrize(
+    ("dem", "keywords"),
+    [
+        (coast(), {"keep_fill_values": True}),
+        (coast(), {"file": {}}),
+        (coast() - (np.arange(40) > 37), {}),
+        (coast() * 0, {}),
+    ],
+    ids=["if asked", "small", "above lower land", "without land"],
+)
+def test_other_zeros_are_a_flat_like_any(dem, keywords):
+    result = routed(dem, "f4", **{"file": HECTARES} | keywords, threshold=5e-6)
+    assert result.direction[1:-1, 1:-1].all()
+    assert result.warnings == []

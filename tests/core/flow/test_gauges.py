@@ -29,6 +29,7 @@ def test_whole_catchments_equal_pyflwdirs(seed, kind, monkeypatch):
     cells = random.choice(dem.size, 15, replace=False, p=area / area.sum())
     gauges = vector("gauges.gpkg", [centre(*divmod(cell, dem.shape[1])) for cell in cells])
     monkeypatch.setattr(catchments, "_IDS_AT_ONCE", 4)
+    monkeypatch.setattr(catchments, "_RUNS_AT_ONCE", 30)
     result = routed(dem, outlets=gauges, snap=0, tile_size=4 + 3 * seed)
     basins = flow.basins(cells)
     np.testing.assert_array_equal(result.basins, basins)
@@ -81,11 +82,16 @@ def test_gauges_on_one_cell_each_get_the_catchment():
     assert "the same cell as an earlier one" in result.warnings[0]
 
 
-@pytest.mark.parametrize("is_cut_off", [True, False])
-def test_a_catchment_that_the_raster_may_cut_off_gets_a_warning(is_cut_off):
-    dem = VALLEY if is_cut_off else np.pad(VALLEY, 1, constant_values=ND)
-    warnings = in_valley(centre(4, 5), dem=dem).warnings
-    assert ["reaches the edge of the raster" in warning for warning in warnings] == [True] * is_cut_off
+@any_tiling
+@pytest.mark.parametrize(("border", "count"), [(None, 2), (ND, 2), (0, 0)], ids=["raster", "nodata", "beyond a ridge"])
+def test_catchments_that_the_dem_may_cut_off_get_a_warning(border, count, tile_size):
+    """Only the upper gauge's own land reaches the western edge."""
+    dem = np.pad(np.pad(VALLEY, 1, constant_values=200), 1, constant_values=150)
+    dem[6, -2:] = 50
+    if border != 0:
+        dem = dem[:, 2:] if border is None else np.where(np.arange(16) < 2, ND, dem)
+    warnings = in_valley(centre(6, 5), centre(6, 8), dem=dem, catchments=None, tile_size=tile_size).warnings
+    assert [int(warning[0]) for warning in warnings if "reaches the edge of the DEM" in warning] == [count][:count]
 
 
 def test_gauges_may_be_multipoints_with_z_in_another_crs():

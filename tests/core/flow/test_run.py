@@ -182,7 +182,7 @@ def test_without_a_crs_there_are_no_areas_or_lengths():
 
 
 def test_a_threshold_that_nothing_reaches_gives_empty_tables_and_a_warning():
-    result = routed(scene(0, "rough")[1], threshold=1e30, streams="streams.gpkg", catchments="catchments.shp")
+    result = routed(scene(0, "rough")[1], threshold=5, streams="streams.gpkg", catchments="catchments.shp")
     assert (len(result.streams), len(result.catchments)) == (0, 0)
     assert not result.basins.any() and np.isnan(result.hand).all()
-    assert result.warnings[0].startswith("There are no streams, since THRESHOLD is more than drains anywhere.")
+    assert f"THRESHOLD is 5 km², and at most {result.accumulation.max() / 1e6:.3g} km² drain" in result.warnings[0]
