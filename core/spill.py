@@ -194,7 +194,7 @@ class SpilledBytes(Sequence[bytes]):
             lengths += map(len, batch)
             with writing(tempfile.gettempdir()):
                 self._file.append_bytes(b"".join(batch))
-        self._offsets = np.cumsum(lengths)
+        self._offsets = np.cumsum(lengths, dtype=np.int64)
 
     def __len__(self) -> int:
         return len(self._offsets) - 1

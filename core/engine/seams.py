@@ -203,7 +203,7 @@ class EdgeNumbers:
         self._heights = np.minimum(tiling.extent.height - rows * tiling.height, tiling.height)
         self._widths = np.minimum(tiling.extent.width - columns * tiling.width, tiling.width)
         inner_cells = (self._heights - 2).clip(0) * (self._widths - 2).clip(0)
-        self._firsts = np.append(0, np.cumsum(self._heights * self._widths - inner_cells))
+        self._firsts = np.append(0, np.cumsum(self._heights * self._widths - inner_cells, dtype=np.int64))
         self.count = int(self._firsts[-1]) + 1
         if self.count >= 2**31:
             raise TerraburnError("More than 2^31 cells lie along the edges of tiles. Choose a larger TILE_SIZE.")

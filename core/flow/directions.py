@@ -14,7 +14,7 @@ from ..engine.intermediate import IntermediateRaster
 from ..engine.seams import EdgeNumbers
 from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..geo.grid import Window
-from ..kernels.flow.directions import LEVEL, MISSING, NEIGHBOURS, OUTLET, StepLengths, downstream_cells, steepest
+from ..kernels.flow.directions import MISSING, OUTLET, StepLengths, steepest
 from ..kernels.geometry.metric import SampledMetric
 from ..kernels.geometry.shapes import Shapes
 from ..spill import Spilled
@@ -56,9 +56,8 @@ def steepest_directions(
     task = _Descender(metric, moves, surface.has_sea, codes.without_tiles())
 
     def tile_at(index: int) -> Tile[_Terrain]:
-        return Tile(
-            index, _Terrain(heights.part_for(tiling.window(index).grown(HALO + _INSHORE_CELLS)), sinks_of.get(index))
-        )
+        with_halo = tiling.window(index).grown(HALO + _INSHORE_CELLS)
+        return Tile(index, _Terrain(heights.part_for(with_halo), sinks_of.get(index)))
 
     run.feedback.phase("Finding the steepest slopes", share)
     costs = np.zeros(numbers.count, np.uint8)
@@ -77,8 +76,7 @@ class _Given(NamedTuple):
         tile = WalledTile(window, self.given.tiling.extent.width, moves)
         with_halo = self.given.read(tile.outer, MISSING).ravel()
         ways = tile.inner(with_halo)
-        steps = np.pad(tile.steps, (0, LEVEL + 1 - NEIGHBOURS))
-        below = with_halo.take(tile.inner(downstream_cells(with_halo, steps)))
+        below = with_halo.take(tile.inner(tile.downstream(with_halo)))
         is_outlet = ((below == MISSING) | sink_cells(self.sinks, window)) & (ways != MISSING)
         return np.where(is_outlet, np.uint8(OUTLET), ways)
 

@@ -111,6 +111,10 @@ class WalledTile:
         """A view of the tile's own cells in a flat array."""
         return values.reshape(self.outer.shape)[self.window.slices_in(self.outer)]
 
+    def downstream(self, ways: np.ndarray) -> np.ndarray:
+        """For each place of a flat array of ways, the one that it drains to, or itself."""
+        return downstream_cells(ways, np.pad(self.steps, (0, LEVEL + 1 - NEIGHBOURS)))
+
     def places_of(self, cells: np.ndarray) -> np.ndarray:
         return np.ravel_multi_index(self.outer.place_of(cells, self._grid_width), self.outer.shape)
 
@@ -125,8 +129,7 @@ class Drainage(WalledTile):
     def __init__(self, window: Window, grid_width: int, moves: np.ndarray, ways: np.ndarray) -> None:
         super().__init__(window, grid_width, moves)
         self.ways = self.walled(ways, MISSING, np.uint8)
-        steps = np.pad(self.steps, (0, LEVEL + 1 - NEIGHBOURS))
-        self.trees = Trees(downstream_cells(self.ways, steps))
+        self.trees = Trees(self.downstream(self.ways))
 
     @staticmethod
     def read(ways: IntermediateRaster, index: int, moves: np.ndarray) -> Drainage:

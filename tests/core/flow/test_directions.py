@@ -104,6 +104,12 @@ def test_a_loop_is_refused_with_its_place_until_a_sink_ends_it(tile_size):
     assert routed(looped, "u1", d8=True, tile_size=tile_size, sinks=sinks).accumulation[1, 2] == 7
 
 
+@pytest.mark.sweep
+def test_a_loop_is_refused_on_a_cluster_too(cluster):
+    with pytest.raises(TerraburnError, match=r"lead in a loop at \(0.5, -0.5\)"):
+        routed([[E, W]], "u1", d8=True, scheduler=cluster.address)
+
+
 @pytest.mark.parametrize("code", [3, 1.5, 256, 257, -2, -257, 70000])
 def test_an_unknown_code_is_refused_with_its_place(code):
     with pytest.raises(TerraburnError, match=rf"'dem' has {code} at \(2.5, -1.5\), which is no direction"):
