@@ -12,13 +12,17 @@ from helpers import ROOT, raster, read, sweep
 LOGGING = "import logging, sys; logging.basicConfig(level=logging.INFO, stream=sys.stdout)"
 # Each gives 1. A whole job has more to compile, and else shows nothing that one kernel on a runner does not.
 ONE_KERNEL = """
+import time
 import numpy as np
 from terraburn.core.engine.runner import local_threads
 from terraburn.core.feedback import Feedback
 from terraburn.core.kernels import runs
 tile, first_cell = np.zeros((2, 2)), np.array([[0, 0, 1, 0]], np.int32)
+def task(_):
+    runs.blank_out(tile, first_cell)
+    time.sleep(0.3)  # A fast computer compiles this kernel before the runner first looks.
 with local_threads(1, Feedback()) as runner:
-    list(runner.map(lambda _: runs.blank_out(tile, first_cell), [0]))
+    list(runner.map(task, [0]))
 print("cells", np.isnan(tile).sum())
 """
 ONE_JOB = """
