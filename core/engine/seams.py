@@ -232,8 +232,7 @@ class EdgeNumbers:
         """The one with that number, as `row * width + column`."""
         (index,) = self.tiles_with(np.array([number]))
         window = self.tiling.window(index)
-        row, column = divmod(int(edge_of(window.shape)[number - self._firsts[index]]), window.width)
-        return (window.top + row) * self.tiling.extent.width + window.left + column
+        return int(window.cells_at(edge_of(window.shape)[number - self._firsts[index]], self.tiling.extent.width))
 
     def tiles_with(self, numbers: np.ndarray) -> list[int]:
         """The indexes of the tiles that have any of them."""

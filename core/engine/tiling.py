@@ -18,6 +18,7 @@ import numpy as np
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.grid import Grid, Window
+from ..kernels.runs import places_by
 from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells
 from ..rasters.cf.chunks import chunks_of
@@ -109,10 +110,7 @@ class Tiling:
     def by_tile(self, cells: np.ndarray) -> dict[int, np.ndarray]:
         """For each tile that has any of some cells, their places among them. A cell is `row * width + column`."""
         rows, columns = np.divmod(cells, self.extent.width)
-        tiles = rows // self.height * self.columns + columns // self.width
-        order = np.argsort(tiles, kind="stable")
-        firsts = np.flatnonzero(np.diff(tiles[order], prepend=-1))
-        return dict(zip(tiles[order[firsts]].tolist(), np.split(order, firsts[1:])))
+        return places_by(rows // self.height * self.columns + columns // self.width)
 
     def search(
         self, start: Payload, narrow: Callable[[Window, Payload], Payload | None], feedback: Feedback

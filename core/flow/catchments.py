@@ -7,7 +7,7 @@ A reach's polygon is its basin, and that of a gauge is its basin with those of a
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -25,7 +25,7 @@ from ..geo.measures import known_scale
 from ..kernels.flow.directions import MISSING, StepLengths, lengths_of
 from ..kernels.geometry.metric import SampledMetric
 from ..kernels.geometry.polygonize import polygons_of
-from ..kernels.runs import ID, move, portions, union, whole_rows
+from ..kernels.runs import ID, move, places_by, portions, union, whole_rows
 from ..kernels.split_runs import Splitter
 from ..kernels.statistics.summaries import highest_by
 from ..spill import SpilledBytes, SpilledLists, storable
@@ -145,7 +145,7 @@ def runs_by_batch(ids: np.ndarray, window: Window) -> dict[int, np.ndarray]:
     runs, firsts = Splitter([ids], ids != NO_BASIN).split(whole_rows(ids.shape))
     runs[:, ID] = ids.take(firsts)
     move(runs, window.top, window.left)
-    return dict(_grouped(runs, runs[:, ID] // _IDS_AT_ONCE))
+    return _grouped(runs, runs[:, ID] // _IDS_AT_ONCE)
 
 
 def ids_at_edge(ids: np.ndarray, ways: IntermediateRaster, window: Window) -> list[int]:
@@ -154,10 +154,8 @@ def ids_at_edge(ids: np.ndarray, ways: IntermediateRaster, window: Window) -> li
     return np.unique(ids[~is_inner]).tolist()
 
 
-def _grouped(runs: np.ndarray, keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    order = np.argsort(keys, kind="stable")
-    firsts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    return zip(keys[order[firsts]].tolist(), np.split(runs.take(order, axis=0), firsts[1:]))
+def _grouped(runs: np.ndarray, keys: np.ndarray) -> dict[int, np.ndarray]:
+    return {key: runs.take(places, axis=0) for key, places in places_by(keys).items()}
 
 
 class Catchments(Protocol):

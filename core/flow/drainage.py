@@ -119,8 +119,7 @@ class WalledTile:
         return np.ravel_multi_index(self.outer.place_of(cells, self._grid_width), self.outer.shape)
 
     def cells_at(self, places: np.ndarray) -> np.ndarray:
-        rows, columns = np.divmod(places.astype(np.int64), self.outer.width)
-        return (rows + self.outer.top) * self._grid_width + columns + self.outer.left
+        return self.outer.cells_at(places, self._grid_width)
 
 
 class Drainage(WalledTile):

@@ -182,9 +182,8 @@ def _edge_beside_wall(shape: tuple[int, int]) -> np.ndarray:
 
 class _News(NamedTuple):
     codes: IntermediateRaster
-    distances: (
-        np.ndarray | None
-    )  # Of the edge cells that have come nearer, with UNREACHED for the others. None at first.
+    # Of the edge cells that have come nearer, with UNREACHED for the others. None in the first round.
+    distances: np.ndarray | None
     furthest: int  # Among all edge cells of flats. To spread further than that would change none.
 
 

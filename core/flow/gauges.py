@@ -64,7 +64,7 @@ def best_cell(search: Search, drainage: Drainage, areas: np.ndarray, threshold: 
         return None
     first, second = (-areas[places], metres) if is_off_stream else (metres, -areas[places])
     best = np.lexsort((second, first))[0]
-    cell = int(drainage.cells_at(places[best : best + 1])[0])
+    cell = int(drainage.cells_at(places[best]))
     rank = first[best].item(), second[best].item()
     return Candidate(is_off_stream, rank, cell, float(metres[best]), int(areas[places[best]]))
 

@@ -284,7 +284,7 @@ class _Director:
             return DirectedTile(written)
         drainage = Drainage(window, tiling.extent.width, self.moves, ways)
         if self.may_loop and len(looped := drainage.trees.in_loops()):
-            raise Loop(int(drainage.cells_at(looped[:1])[0]))
+            raise Loop(int(drainage.cells_at(looped[0])))
         amounts = np.array([sums[drainage.wall] for sums in self.amounts.accumulated(drainage, weights, None)])
         return DirectedTile(written, self.kept.put(ways), Outflows(drainage.ends()[drainage.edge], amounts))
 

@@ -43,13 +43,7 @@ class Surface(NamedTuple):
 def read_surface(plan: FlowPlan, sinks: Sinks, folder: SpillFolder, run: DemRun, share: float) -> Surface:
     tiling, feedback = plan.tiling, run.feedback
     filler = Filler(plan.dem, tiling, plan.holes_drain)
-    ground_at: Callable[[int], Ground] = lambda _: Ground(None, [])  # noqa: E731
-    if not plan.is_d8:
-        sinks_of = sinks.by_tile(tiling, 0, feedback)
-        feedback.phase("Finding where the depressions overflow", share / 2)
-        ground_at = with_edge_levels(
-            filler, lambda index: Ground(sinks_of.get(index), []), run.new_lists, run.runner, feedback
-        )
+    ground_at = (lambda _: Ground(None, [])) if plan.is_d8 else _surveyed(filler, sinks, run, share / 2)
 
     def new_raster(dtype: np.dtype) -> IntermediateRaster:
         return IntermediateRaster(tiling, dtype, folder, run.scratch_name)
@@ -73,6 +67,13 @@ def read_surface(plan: FlowPlan, sinks: Sinks, folder: SpillFolder, run: DemRun,
         feedback.warn(f"WEIGHTS '{name}' has no value for {missing:,} cell(s), which add nothing to ACCUMULATION.")
     weights.tiles.update(enumerate(tile.cells for tile in read))
     return Surface(cells, weights, max(tile.highest for tile in read), has_sea)
+
+
+def _surveyed(filler: Filler, sinks: Sinks, run: DemRun, share: float) -> Callable[[int], Ground]:
+    """What gives each tile all that it needs to fill itself."""
+    sinks_of = sinks.by_tile(filler.tiling, 0, run.feedback)
+    run.feedback.phase("Finding where the depressions overflow", share)
+    return with_edge_levels(filler, lambda at: Ground(sinks_of.get(at), []), run.new_lists, run.runner, run.feedback)
 
 
 def _refuse_what_is_no_dem(tiles: Sequence[SurfaceTile], plan: FlowPlan) -> None:
@@ -173,8 +174,7 @@ class _Reader:
 
     def _place(self, window: Window, index: int) -> str:
         grid = self.filler.dem.grid
-        row, column = divmod(int(index), window.width)
-        return grid.place_in_words((window.top + row) * grid.width + window.left + column)
+        return grid.place_in_words(int(window.cells_at(index, grid.width)))
 
 
 def _codes_among(values: np.ndarray) -> list[int] | None:

@@ -113,6 +113,11 @@ class Window(NamedTuple):
         rows, columns = np.divmod(cells, grid_width)
         return rows - self.top, columns - self.left
 
+    def cells_at(self, places: np.ndarray | int, grid_width: int) -> np.ndarray:
+        """As `row * width + column` on the grid, the cells at some flat indexes of an array of this window."""
+        rows, columns = np.divmod(np.asarray(places, np.int64), self.width)
+        return (rows + self.top) * grid_width + columns + self.left
+
     def halves(self, side_by_side: bool) -> tuple[Window, Window]:
         """The left and the right half, or else the upper and the lower."""
         if side_by_side:

@@ -298,6 +298,13 @@ def ranges(firsts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return firsts.repeat(counts) + counting_up(counts)
 
 
+def places_by(keys: np.ndarray) -> dict[int, np.ndarray]:
+    """For each distinct whole number in rising order, the places that have it, in order."""
+    order = np.argsort(keys, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+    return {int(keys[places[0]]): places for places in groups if len(places)}
+
+
 def first_cells_among(runs: np.ndarray, holders: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """Where in `single_cells(runs)` each of some other runs begins. `runs[holders[i]]` holds `parts[i]`."""
     lengths = runs[:, END] - runs[:, START]

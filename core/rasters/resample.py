@@ -19,6 +19,7 @@ from ..geo import crs
 from ..geo.crs import Transformation, period, wrapped
 from ..geo.grid import Grid, Window
 from ..kernels.resampling import SNAP, interpolate, share_out
+from ..kernels.runs import places_by
 from .align import MAX_READ_CELLS, TOLERANCE, AlignedRaster, Placement, ReferenceGrid, x_range
 from .band import Band, Cells
 from .source import Block, Category, RasterSource, RasterView
@@ -242,8 +243,7 @@ class _PatchFinder:
             squares = self._near(self._quarters(squares))
         rows, columns = squares.origins.T
         chunks = (rows // height) * self._source.width + columns // width
-        order = np.argsort(chunks, kind="stable")
-        for in_chunk in np.split(order, np.flatnonzero(np.diff(chunks[order])) + 1):
+        for in_chunk in places_by(chunks).values():
             found = [patches for patches in self._refined(squares.where(in_chunk)) if len(patches.boxes)]
             if found:
                 yield _Patches(*map(np.concatenate, zip(*found)))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arithmetic import unsigned, wide
+from ..flow.trees import add_up, upstream_first
 from ..jit import inlined, kernel
 from ..union_find import root_of
 from .network import OUTSIDE, ReachNodes
@@ -215,22 +216,13 @@ def cheapest_outflows(uppers: np.ndarray, lowers: np.ndarray, costs: np.ndarray,
     return taken[:sea]
 
 
-@kernel
 def sums_downstream(next_junctions: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """For each junction, the int64 `lengths` of itself and of all that follow it. The last one leads to the sea.
 
-    The sea is the number after that of the last junction. No junction may lead back to itself, and no length is 0.
+    The sea is the number after that of the last junction. No junction may lead back to itself.
     """
     sea = len(next_junctions)
-    sums = np.zeros(sea + 1, np.int64)
-    path = np.empty(sea, np.int64)
-    for origin in range(sea):
-        length = 0
-        junction = origin
-        while junction != sea and sums[junction] == 0:
-            path[length] = junction
-            length += 1
-            junction = next_junctions[junction]
-        for junction in path[:length][::-1]:
-            sums[junction] = sums[next_junctions[junction]] + lengths[junction]
+    downstream = np.append(next_junctions, sea).astype(np.int32)
+    sums = np.append(lengths, 0).astype(np.int64)
+    add_up(upstream_first(downstream), downstream, sums)
     return sums[:sea]
