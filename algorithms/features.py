@@ -88,7 +88,7 @@ class QgisFeatures:
         if aborts or not checks_validity:
             source.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
         self._source = source
-        self.name = without_secrets(source.sourceName())  # QGIS may name a layer after its source.
+        self.name = self.title = without_secrets(source.sourceName())  # QGIS may name a layer after its source.
         self.attributes = source.fields().names()
         self.computed = list(expressions)
         self._storage = _storage(layer)

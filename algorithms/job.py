@@ -104,7 +104,10 @@ class Job(Algorithm):
                 self.features.append(layer)
                 keywords[name.lower()] = layer
         for name in self.names_of(declare.Fields):
-            keywords[name.lower()] = self.parameterAsStrings(parameters, name, context)
+            is_one = isinstance(self.declared[name.lower()], declare.Field)
+            keywords[name.lower()] = (self.parameterAsString if is_one else self.parameterAsStrings)(
+                parameters, name, context
+            )
         return keywords
 
     def checkParameterValues(self, parameters: Parameters, context: QgsProcessingContext) -> tuple[bool, str]:

@@ -137,10 +137,15 @@ def _input(name: str, label: str, parameter: declare.Parameter) -> Definition:
     if isinstance(parameter, declare.Features):
         return QgsProcessingParameterFeatureSource(name, label, [_GEOMETRIES[parameter.geometry]], optional=is_optional)
     if isinstance(parameter, declare.Fields):
-        return QgsProcessingParameterField(name, label, None, parameter.of.upper(), allowMultiple=True, optional=True)
+        is_list = not isinstance(parameter, declare.Field)
+        return QgsProcessingParameterField(
+            name, label, None, parameter.of.upper(), allowMultiple=is_list, optional=True
+        )
     if isinstance(parameter, declare.Folder):
         return QgsProcessingParameterFile(name, label, Qgis.ProcessingFileParameterBehavior.Folder, optional=True)
-    definition = QgsProcessingParameterString(name, label, parameter.default, optional=True)
+    definition = QgsProcessingParameterString(
+        name, label, parameter.default, isinstance(parameter, declare.Formulas), optional=True
+    )
     if isinstance(parameter, declare.GdalOptions):
         definition.setMetadata({"widget_wrapper": {"widget_type": "rasteroptions"}})
     return definition

@@ -36,6 +36,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
+from ..core.tables.columns import Geometries
 from .parameters import tr
 
 Styler = Callable[[QgsMapLayer], None]
@@ -44,6 +45,7 @@ _MAP_COLOURS = ("#ecdf7a", "#9bd18f", "#4fb5b0", "#2b7fb3", "#2a3f8f")
 _FLOW_COLOURS = ("#ffffff", "#e3f0e6", "#a8d8c8", "#55b0c4", "#2373b4", "#1b3a8c", "#0a1340")
 _STREAM_COLOUR = "#0b3fa0"
 _NULL_COLOUR = "#c8c8c8"
+_ROUNDING = 1e-6  # As a share of a number. No format changes one by more.
 # By the share of the largest change. Most changes are far smaller than that one, so the colours deepen early.
 _CHANGE_COLOURS = {
     -1: "#67001f",
@@ -92,9 +94,14 @@ def graduated_by_cut(max_cuts: np.ndarray, with_arrows: bool = False) -> Styler:
     return apply
 
 
-def graduated(columns: Mapping[str, np.ndarray], title: str) -> Styler:
-    """By one of a table's columns, in classes with equally many rows, and in grey where it is NULL."""
+def graduated(columns: Mapping[str, np.ndarray], title: str, geometries: Geometries | None = None) -> Styler:
+    """By one of a table's columns, in classes with equally many rows, and in grey where it is NULL.
+
+    With `geometries`, only the rows count that have one, which a subtotal has not.
+    """
     values = np.ma.filled(columns[title].astype(np.float64), np.nan)
+    values = values[geometries.byte_counts > 0] if geometries else values
+    hides_rows = len(values) < len(columns[title])
     finite = values[np.isfinite(values)]
     shares = np.linspace(0, 1, len(_MAP_COLOURS) + 1)[1:-1]
     breaks = np.unique(np.quantile(finite, shares, method="midpoint")).tolist() if len(finite) else []
@@ -110,6 +117,8 @@ def graduated(columns: Mapping[str, np.ndarray], title: str) -> Styler:
         if has_values:
             # A format may round, and what lies beyond the outer edges would not be drawn.
             lowest, highest = map(float, layer.minimumAndMaximumValue(names.index(name)))
+            if hides_rows and len(finite):
+                highest = min(highest, finite.max() + _ROUNDING * abs(finite.max()))
             ranges = _classes(layer, [lowest, *(edge for edge in breaks if lowest <= edge < highest), highest])
         if has_nulls:
             # QGIS draws no NULL, so a number below all others stands in for it.

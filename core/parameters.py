@@ -117,12 +117,16 @@ class TextOrDict(Text):
     in_python = "Text as in the dialog, or a dict."
 
 
+class Formulas(TextOrDict):
+    """The dialog gives them several lines."""
+
+
 class Folder(Parameter):
     pass
 
 
 class Raster(Parameter):
-    in_python = "A path, which may have * for a mosaic, or a gdal.Dataset or an xarray.DataArray."
+    in_python = "A path, which may have * for many files, or a gdal.Dataset or an xarray.DataArray."
 
 
 class Rasters(Parameter):
@@ -146,6 +150,10 @@ class Features(Parameter):
 @dataclass(frozen=True)
 class Fields(Parameter):
     of: str = ""  # The keyword of the features.
+
+
+class Field(Fields):
+    """Just one."""
 
 
 class Output(Parameter):

@@ -162,7 +162,7 @@ def by_name(name: str, value: object) -> dict[str, object]:
     entries: dict[str, object] = {}
     # A separator begins a new entry only if a name follows, since it may also stand between one entry's numbers.
     for entry in re.split(r"[;\n](?=[^;\n]*=)", str(value).strip("; \n")):
-        key, equals, text = entry.rpartition("=")
+        key, equals, text = entry.partition("=") if re.match(r'[^=]*=\s*"', entry) else entry.rpartition("=")
         if not equals or "=" in key or not text.strip():
             raise TerraburnError(f"{name}: cannot read '{entry}'. Write it like first=1,2,3;second=4,5.")
         if key.strip() in entries:

@@ -34,6 +34,8 @@ class Summary(Enum):
     MAX = auto()
     CELLS = auto()  # The number of cells that have a value, whatever their weights.
     AREA = auto()  # The WEIGHT that the group would have if every cell had a value. No pass over the values finds it.
+    SINES = auto()  # Of the values as degrees, times their weights.
+    COSINES = auto()
 
 
 class Order(Enum):
@@ -41,6 +43,7 @@ class Order(Enum):
 
     MEDIAN = auto()
     MAJORITY = auto()  # The most frequent value, and the lowest such on a tie.
+    MINORITY = auto()  # The least frequent value, and the lowest such on a tie.
     VARIETY = auto()  # The number of distinct values.
     WEIGHTED_MEDIAN = auto()  # The lowest value at which the weights reach half of their total.
     WEIGHTED_MAJORITY = auto()  # The value with the most weight, and the lowest such on a tie.
@@ -58,8 +61,10 @@ class Percentile:
 
 Need = Union[Summary, Order, Percentile]
 Found = Mapping[Need, np.ndarray]  # An entry per group in each array.
-WEIGHT, SUM, SQUARES, MIN, MAX, CELLS, AREA = Summary
+WEIGHT, SUM, SQUARES, MIN, MAX, CELLS, AREA, SINES, COSINES = Summary
 _ALL_OF_IT = 1 - 1e-10  # A share of an area that lacks only what rounding has lost.
+_SHORTEST_RESULTANT = 1e-10  # As a share of the weight. Directions that cancel out leave no more than rounding.
+_DEGREE_DECIMALS = 11  # So that north, less a rounding error, is 0 and not 360.
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,13 @@ class Statistic:
 def _coverage(found: Found) -> np.ndarray:
     share = found[WEIGHT] / found[AREA]
     return np.where(share >= _ALL_OF_IT, 1.0, share)
+
+
+def _circular_mean(found: Found) -> np.ndarray:
+    """The direction of the sum of unit vectors (Mardia and Jupp, Directional Statistics, 2000)."""
+    degrees = np.degrees(np.arctan2(found[SINES], found[COSINES])).round(_DEGREE_DECIMALS) % 360
+    has_a_direction = np.hypot(found[SINES], found[COSINES]) > _SHORTEST_RESULTANT * found[WEIGHT]
+    return np.where(has_a_direction, degrees, np.nan)
 
 
 _TABLE = [
@@ -118,6 +130,13 @@ _TABLE = [
     Statistic("weighted_majority", (Order.WEIGHTED_MAJORITY,), lambda found: found[Order.WEIGHTED_MAJORITY]),
     Statistic(
         "coverage", (WEIGHT, AREA), _coverage, if_empty=0, help="coverage is the share of the area that has a value."
+    ),
+    Statistic("minority", (Order.MINORITY,), lambda found: found[Order.MINORITY], help="minority is the rarest value."),
+    Statistic(
+        "circular_mean",
+        (SINES, COSINES, WEIGHT),
+        _circular_mean,
+        help="circular_mean is the mean of directions in degrees, such as aspect or wind.",
     ),
 ]
 STATISTICS = {statistic.name: statistic for statistic in _TABLE}

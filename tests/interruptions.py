@@ -98,6 +98,17 @@ def zonal(values="dem.tif", **more):
     return of_table(zonal_statistics(values, "mask.tif", **options | more))
 
 
+def report(values="dem.tif", **more):
+    """Of a series, with all that a report may have."""
+    for day in range(3):
+        if not os.path.exists(f"rain_2020.01.{29 + day}.tif"):
+            raster(f"rain_2020.01.{29 + day}.tif", read("dem.tif") + day)
+    formulas = {"value_formulas": 'wet="rain_*.tif"*dem; _low=dem<100', "grouper_formulas": "kind=if(_low, mask, 7)"}
+    options = {"zones": "zones.gpkg", "subtotals": True, "group_layer": "zones.gpkg", "bins": "kind>=0,2"}
+    options |= {"period": "month", "statistics": "sum,median", "tile_size": 16}
+    return of_table(zonal_statistics(formula_inputs=[values, "mask.tif"], **formulas | options | more))
+
+
 def as_array(path):
     cells = read(path)
     height, width = cells.shape
@@ -129,6 +140,8 @@ JOBS = {
     "flow on Dask": flow_on_dask,
     "zonal": zonal,
     "zonal on Dask": zonal_on_dask,
+    "report": report,
+    "report on Dask": lambda **more: report(as_array("dem.tif").chunk(24), **more),
 }
 
 

@@ -85,6 +85,7 @@ def statistics_of(values, weights, areas=None):
     v, w = (pd.Series(array[is_present], dtype=float) for array in (values, weights))
     total = w.sum() or np.nan
     mean = (v * w).sum() / total
+    resultant = (w * np.exp(1j * np.radians(v))).sum()
     by_value = w.groupby(v).sum()
     is_half_reached = by_value.cumsum() >= total / 2 * (1 - 1e-12)
     is_heaviest = by_value >= by_value.max() - total * 1e-12
@@ -97,6 +98,8 @@ def statistics_of(values, weights, areas=None):
         "max": v.max(),
         "median": v.median(),
         "majority": v.mode().min(),
+        "minority": v.value_counts().sort_index().idxmin() if len(v) else np.nan,
+        "circular_mean": np.angle(resultant, deg=True).round(11) % 360 if abs(resultant) > 1e-10 * total else np.nan,
         "variety": v.nunique(),
         "range": v.max() - v.min(),
         "weighted_median": by_value.index[is_half_reached].min(),
@@ -116,7 +119,14 @@ def ranks_by_fraction(values, fractions):
         return (reached.index[reached >= share - 1e-12].min() + reached.index[reached > share + 1e-12].min()) / 2
 
     majority = statistics_of(values, fractions)["weighted_majority"]
-    return {"median": quantile(0.5), "majority": majority, "p5": quantile(0.05), "p97_5": quantile(0.975)}
+    minority = by_value.index[by_value <= by_value.min() + by_value.sum() * 1e-12].min()
+    return {
+        "median": quantile(0.5),
+        "majority": majority,
+        "minority": minority,
+        "p5": quantile(0.05),
+        "p97_5": quantile(0.975),
+    }
 
 
 def spiral(shape):

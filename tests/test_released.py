@@ -16,7 +16,12 @@ from helpers import ROOT, box, raster, read, rows, vector
 RELEASES = sorted((ROOT / "tests" / "released").iterdir())
 # The defaults that gave wrong results and are now 'auto', each with its released value, which remains a choice.
 NOW_AUTOMATIC = {
-    "zonal_statistics": {"cell_rule": "center", "area_weight": "none", "resampling": "nearest"},
+    "zonal_statistics": {
+        "cell_rule": "center",
+        "area_weight": "none",
+        "resampling": "nearest",
+        "band_layout": "columns",
+    },
     **{function: {"data_type": "same"} for function in ("burn", "burn_features", "burn_rivers")},
 }
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)

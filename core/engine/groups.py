@@ -21,7 +21,7 @@ from ..errors import TerraburnError
 from ..feedback import stop_if_over
 from ..kernels.statistics import keys, summaries
 from ..spill import storable
-from ..statistics import CELLS, MAX, MIN, SQUARES, SUM, WEIGHT, Summary
+from ..statistics import CELLS, COSINES, MAX, MIN, SINES, SQUARES, SUM, WEIGHT, Summary
 from .tiling import LazySequence
 
 MAX_GROUPS = 60_000_000
@@ -73,6 +73,8 @@ def summarise(
     if SQUARES in wanted:
         means = np.where(found[WEIGHT] > 0, _means(found), 0)
         found[SQUARES] = summaries.squared_deviations(runs, weights, values, means, cell_weights)
+    if SINES in wanted:
+        found[SINES], found[COSINES] = summaries.unit_vectors(runs, weights, values, count, cell_weights)
     if MIN in wanted or MAX in wanted:
         found[MIN], found[MAX] = summaries.extremes(runs, with_weights(values, cell_weights), count)
     if CELLS in wanted and CELLS not in found:
@@ -117,7 +119,7 @@ def merge(parts: Sequence[Groups]) -> Groups:
 
 def _merged_by_range(parts: Sequence[Groups], most_rows: int) -> Groups:
     """This needs no memory but that of the result, and a cancelled run can stop between two ranges."""
-    no_rows = _merged_at_once([_rows(part, slice(0)) for part in parts])
+    no_rows = _merged_at_once([rows_of(part, slice(0)) for part in parts])
     # The pages that are not written take no memory.
     merged = _combined([no_rows], lambda columns: np.empty(min(most_rows, MAX_GROUPS), columns[0].dtype))
     count = 0
@@ -142,8 +144,8 @@ def _by_range(parts: Sequence[Groups]) -> Iterator[Sequence[Groups]]:
         stops = [len(part) for part in remaining]
         if last_keys := [own[ROWS_PER_RANGE - 1] for own in all_keys if len(own) > ROWS_PER_RANGE]:
             stops = [bisect_right(own, min(last_keys)) for own in all_keys]
-        yield [_rows(part, slice(stop)) for part, stop in zip(remaining, stops)]
-        remaining = [_rows(part, slice(stop, None)) for part, stop in zip(remaining, stops)]
+        yield [rows_of(part, slice(stop)) for part, stop in zip(remaining, stops)]
+        remaining = [rows_of(part, slice(stop, None)) for part, stop in zip(remaining, stops)]
 
 
 def _key_at(part: Groups, row: int) -> list[float]:
@@ -152,10 +154,10 @@ def _key_at(part: Groups, row: int) -> list[float]:
 
 def _sorted(part: Groups) -> Groups:
     order, _ = keys.sort(keys.pack(part.keys))
-    return _rows(part, order)
+    return rows_of(part, order)
 
 
-def _rows(part: Groups, index: slice | np.ndarray) -> Groups:
+def rows_of(part: Groups, index: slice | np.ndarray) -> Groups:
     return _combined([part], lambda columns: columns[0][index])
 
 

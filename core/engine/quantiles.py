@@ -30,7 +30,7 @@ BINS_PER_RANGE = 4  # With at least so many, each scan narrows every range.
 UNIT_BITS = 60  # A group's total weight is just under 2**60 units, so weights that are whole numbers stay exact.
 SLACK = 2**19  # Weights that differ by so few units, which is under a part in 10**12 of the total, count as equal.
 SMALLEST_WEIGHT = 1e-280  # The units of a smaller total weight would overflow.
-_MODES = (Order.MAJORITY, Order.VARIETY, Order.WEIGHTED_MAJORITY)
+_MODES = (Order.MAJORITY, Order.MINORITY, Order.VARIETY, Order.WEIGHTED_MAJORITY)
 
 
 class Query(NamedTuple):
@@ -49,7 +49,7 @@ class Query(NamedTuple):
         weights: np.ndarray = UNWEIGHTED,
         cell_weights: np.ndarray | None = None,
     ) -> Tally:
-        """Of one tile. `groups[id]` is the group of a run. The other arguments are as in `kernels.summaries`."""
+        """Of one tile. `groups[id]` is the group of a run, or -1. The others are as in `kernels.summaries`."""
 
         def of_portion(some: slice) -> Tally:
             run_units = None
@@ -170,6 +170,8 @@ class _Ranking:
         """Once nothing is pending. Medians and percentiles are rounded just as numpy's are."""
         if need is Order.VARIETY:
             return self._modes[:, tally.VARIETY]
+        if need is Order.MINORITY:
+            return from_ordinals(self._modes[:, tally.RAREST_ORDINAL])
         if need in _MODES:
             return from_ordinals(self._modes[:, tally.MODE_ORDINAL])
         place = self._quantiles.index(need)

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..feedback import Advance, Feedback, stop_this_thread_on
 from ..kernels.jit import compilations
+from ..parallel import get_help_by
 from ..spill import SpillFolder
 from .merging import Limit, Merge, Merger, MergeState, OnStep, Part, Result
 from .tiling import Item
@@ -31,7 +32,7 @@ class ThreadExecutor:
         self.threads = threads
         self._feedback = feedback
         self._is_over = threading.Event()
-        self._pool = ThreadPoolExecutor(threads, "terraburn", stop_this_thread_on, (self._is_over,))
+        self._pool = ThreadPoolExecutor(threads, "terraburn", self._prepare_thread)
         # The tasks that have neither ended nor been cancelled:
         self._on_tiles: set[Future[Any]] = set()
         self._in_memory: set[Future[Any]] = set()
@@ -92,6 +93,14 @@ class ThreadExecutor:
         wait(self._on_tiles.copy())
         if not wait(self._in_memory.copy(), PATIENCE_SECONDS).not_done:
             self._pool.shutdown()
+
+    def _prepare_thread(self) -> None:
+        stop_this_thread_on(self._is_over)
+        get_help_by(self._start_helpers)
+
+    def _start_helpers(self, work: Callable[[], None], most: int) -> list[Future[None]]:
+        idle = self.threads - len(self._on_tiles) - len(self._in_memory)
+        return [self._submit(work, self._on_tiles) for _ in range(min(idle, most))]
 
     def _run_in_order(self, calls: Iterator[Callable[[], Result]], skipped: int, count: int) -> Iterator[Result]:
         """There is a call for each of the `count` items of a pass, less the first `skipped`."""

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import groupby, product
 from typing import Generic, NamedTuple, TypeVar, overload
 
@@ -19,10 +20,12 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.grid import Grid, Window
 from ..kernels.runs import places_by
+from ..parallel import in_parallel
 from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells
 from ..rasters.cf.chunks import chunks_of
-from ..rasters.source import RasterSource
+from ..rasters.derived import Request, is_shared
+from ..rasters.source import RasterSource, layer_of
 
 MAX_TILE_SIZE = 8192
 MAX_TILES = 2**24
@@ -295,10 +298,13 @@ class BandBatch:
     bands: list[Band]
     cells: list[Cells]
 
-    def values(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Each band's index and its real values. They are made one by one, being larger than the stored ones."""
-        for index, band, cells in zip(self.indexes, self.bands, self.cells):
-            yield index, band.values(cells)
+    def map(self, function: Callable[[int, np.ndarray], Item]) -> list[Item]:
+        """Of each band's index and its real values. Those are made one by one, being larger than the stored ones."""
+
+        def of_place(place: int) -> Item:
+            return function(self.indexes[place], self.bands[place].values(self.cells[place]))
+
+        return in_parallel(of_place, range(len(self.indexes)))
 
     def fills(self) -> list[tuple[int, np.ndarray]]:
         """The index and the `fills` of each band that has any."""
@@ -343,7 +349,11 @@ class BandStack:
                 room = BATCH_BYTES
             batches[-1] += indexes
             room -= size
-        return batches
+        return [sorted(batch) for batch in batches]
+
+    def requests(self, indexes: Iterable[int]) -> list[Request]:
+        """For `sharing_reads`."""
+        return [(raster.source, [place]) for raster, place in (self._origins[index] for index in indexes)]
 
     def read(self, window: Window, indexes: Sequence[int]) -> BandBatch:
         cells = []
@@ -352,10 +362,18 @@ class BandStack:
         return BandBatch(indexes, [self.bands[index] for index in indexes], cells)
 
     def _sharing_blocks(self) -> Iterator[list[int]]:
-        def block_of(index: int) -> tuple[AlignedRaster, int]:
-            raster = self._origins[index].raster
-            # By its number in the file, since the bands before it need not have been chosen.
-            return raster, (self.bands[index].number - 1) // raster.source.block.bands
+        """Derived rasters come last, date by date, so that what they have in common is not kept for long."""
 
-        for _, indexes in groupby(range(len(self)), key=block_of):
+        def layer(index: int) -> tuple[AlignedRaster, int]:
+            raster, place = self._origins[index]
+            return raster, layer_of(raster.source, place)
+
+        def date(index: int) -> tuple[datetime, int]:
+            time = self.bands[index].time
+            return (time, 0) if time else (datetime.min, self._origins[index].place)
+
+        plain = [index for index, origin in enumerate(self._origins) if not is_shared(origin.raster.source)]
+        for _, indexes in groupby(plain, key=layer):
             yield list(indexes)
+        for index in sorted(sorted(set(range(len(self))).difference(plain)), key=date):
+            yield [index]

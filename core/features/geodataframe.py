@@ -42,7 +42,7 @@ class GeoPandasLayer:
         return geopandas is not None and isinstance(given, (geopandas.GeoDataFrame, geopandas.GeoSeries))
 
     def __init__(self, given: GeoDataFrame | GeoSeries) -> None:
-        self.name = type(given).__name__
+        self.name, self.title = type(given).__name__, "layer"
         self.files: list[str] = []
         self.computed: list[str] = []
         try:

@@ -39,7 +39,7 @@ class OgrLayer:
             )
         self._address = address.by_ranges().with_options(ENCODING=None)  # Few drivers know that option.
         self._layer_name = address.layer_name
-        self.name = str(address)
+        self.name, self.title = str(address), address.layer_name or address.stem
         self.computed: list[str] = []
         self._csv: CsvLayout | None = None
         encoding = address.option("ENCODING")

@@ -28,7 +28,8 @@ from .encoding import HOW_TO_STATE_ENCODING, REPLACEMENT
 class FeatureSource(Protocol):
     """A vector layer that can be checked before it is read. QGIS brings its own. See also `BatchSource`."""
 
-    name: str
+    name: str  # For messages.
+    title: str  # For the name of a column.
     files: list[str]  # No output may overwrite one of these. They come from `with_layers`.
     attributes: list[str]
     computed: list[str]  # Can be read like attributes, but are not copied to outputs.

@@ -346,6 +346,22 @@ def blank_out(values: np.ndarray, runs: np.ndarray) -> None:
             values[row, column] = np.nan
 
 
+@kernel
+def lower_to_ids(cells: np.ndarray, runs: np.ndarray) -> None:
+    """Lower each cell in place to the lowest id of the runs over it. `cells` is an int32 array of the tile's shape."""
+    for i in range(len(runs)):
+        row, owner = unsigned(runs[i, ROW]), runs[i, ID]
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            cells[row, column] = min(cells[row, column], owner)
+
+
+def overlap(runs: np.ndarray, width: int) -> bool:
+    """Whether any cell lies in several runs, whatever their ids."""
+    row_starts = runs[:, ROW].astype(np.int64) * width
+    starts, ends = np.sort(row_starts + runs[:, START]), np.sort(row_starts + runs[:, END])
+    return bool((starts[1:] < ends[:-1]).any())
+
+
 def portions(costs: np.ndarray, most: float) -> Iterator[slice]:
     """Consecutive slices that each cost at most `most`, or hold a single item. A cancelled task stops between them."""
     totals = np.cumsum(costs)

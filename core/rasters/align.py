@@ -125,9 +125,9 @@ class AlignedRaster:
                 self._sample(buffers, places, rows, columns, half)
             return
         index = (own_rows - needed.top) * needed.width + (own_columns - needed.left)
-        for buffer, (stored, missing, _, fills) in zip(buffers, self.source.read(needed, places)):
-            missing, fills = (None if some is None else some.take(index) for some in (missing, fills))
-            buffer.put(slices, is_inside, Cells(stored.take(index), missing, None, fills))
+        for buffer, cells in zip(buffers, self.source.read(needed, places)):
+            arrays = cells._replace(masked=None)
+            buffer.put(slices, is_inside, Cells._make(None if one is None else one.take(index) for one in arrays))
 
 
 class _BandBuffer:
@@ -136,18 +136,18 @@ class _BandBuffer:
     def __init__(self, shape: tuple[int, int], dtype: np.dtype) -> None:
         self._stored = np.zeros(shape, dtype)
         self._missing = np.ones(shape, bool)
-        self._fills: np.ndarray | None = None
+        self._rare: dict[str, np.ndarray] = {}  # The fields of `Cells` that are usually None, by their names.
 
     def put(self, part: tuple[slice, slice], where: slice | np.ndarray, cells: Cells) -> None:
         """Set those cells of a part that an index picks."""
         self._stored[part][where] = cells.stored
         self._missing[part][where] = False if cells.missing is None else cells.missing
-        if cells.fills is not None:
-            self._fills = np.zeros(self._stored.shape) if self._fills is None else self._fills
-            self._fills[part][where] = cells.fills
+        for name, array in (("fills", cells.fills), ("incomplete", cells.incomplete)):
+            if array is not None:
+                self._rare.setdefault(name, np.zeros(self._stored.shape, array.dtype))[part][where] = array
 
     def cells(self) -> Cells:
-        return Cells(self._stored, either([self._missing]), None, self._fills)
+        return Cells(self._stored, either([self._missing]), None, **self._rare)
 
 
 class Placement:

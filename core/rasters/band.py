@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import TerraburnError
 from ..parsing import Interval, Number
 from .nodata import (
     FILL_INTERVALS,
@@ -20,6 +22,8 @@ from .nodata import (
     fitted,
     tagged_values,
 )
+
+_MOST_NAMED = 20
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,9 @@ class Band:
     time: datetime | None = None  # When its values hold, without a time zone.
     fills_are_missing: bool = False  # Whether fill values are missing although the raster does not declare them.
     is_colour: bool = False  # Whether it is the red, the green or the blue of a picture.
+    date: str = ""  # In a series or of a period, its time as briefly as it is known, like 2010-05.
+    date_count: int = 0  # Of a period, how many dates it holds.
+    layer: int | None = None  # Bands of one layer share their blocks. It is given if their numbers do not tell that.
 
     @property
     def is_scaled(self) -> bool:
@@ -104,6 +111,14 @@ class Band:
         is_whole = math.isfinite(stored) and abs(stored - round(stored)) < 1e-6
         return round(stored) if is_whole else stored
 
+    def as_held(self, values: np.ndarray) -> np.ndarray:
+        """Real values, rounded as the band's cells are, so that a cell of 0.7 equals the number 0.7. As float64."""
+        stored = np.array([self.stored_number(value) for value in values.tolist()], np.float64)
+        if self.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                stored = stored.astype(self.dtype).astype(np.float64)
+        return self.real(stored)
+
     def stored_interval(self, interval: Interval) -> Interval:
         low, high = sorted(self.stored_number(end) for end in interval)  # A negative scale swaps the ends.
         return low, high
@@ -132,6 +147,37 @@ class Cells(NamedTuple):
     masked: np.ndarray | None  # The part of `missing` that comes from a mask or alpha band.
     # The real value of each cell that is missing only for being a fill value, and 0 in the others; None if none is.
     fills: np.ndarray | None = None
+    incomplete: np.ndarray | None = None  # The cells whose sum over a period lacks some dates; None if there are none.
+
+
+def places_in_dates(bands: Sequence[Band]) -> list[int]:
+    """For each band, how many of those before it have the same time. One without a time counts as alone."""
+    earlier: Counter[datetime | None] = Counter()
+    places = []
+    for band in bands:
+        places.append(earlier[band.time] if band.time else 0)
+        earlier[band.time] += 1
+    return places
+
+
+def common_description(bands: Iterable[Band]) -> str:
+    """For a band that is computed from these. One of B04 and B08 is neither."""
+    descriptions = {band.description for band in bands} - {""}
+    return descriptions.pop() if len(descriptions) == 1 else ""
+
+
+def places_described(name: str, bands: Sequence[Band], description: str) -> list[int]:
+    """Those of the bands of the raster `name` that have a description, or in a series a date. Case does not matter."""
+    wanted = description.strip().lower()
+    places = [
+        place for place, band in enumerate(bands) if wanted in (band.description.strip().lower(), band.date.lower())
+    ]
+    if not places or not wanted:
+        known = list(dict.fromkeys(text for band in bands if (text := band.description or band.date)))
+        listed = ", ".join(known[:_MOST_NAMED]) + " and more" * (len(known) > _MOST_NAMED)
+        cure = f"Choose from: {listed}." if known else "Its bands have no descriptions, so give a number."
+        raise TerraburnError(f"'{name}' has no band '{description}'. {cure}")
+    return places
 
 
 @lru_cache(maxsize=64)  # The bands of a series are many, and all alike.

@@ -81,9 +81,9 @@ class GdalDataset:
     def is_empty(self, window: Window) -> bool:
         return False  # To answer, GDAL would first save a GeoTIFF's changes.
 
-    def categories(self) -> list[Category]:
+    def categories(self, place: int = 0) -> list[Category]:
         with self._handle() as dataset:
-            return read_categories(dataset.GetRasterBand(self.bands[0].number), self._address.path)
+            return read_categories(dataset.GetRasterBand(self.bands[place].number), self._address.path)
 
     def signature(self) -> object:
         return None

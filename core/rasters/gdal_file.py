@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 import threading
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -125,12 +126,12 @@ class GdalRaster:
                 self._gapless = window
         return False
 
-    def categories(self) -> list[Category]:
-        if not self._may_have_categories:  # Then the files of a mosaic need not be opened again.
+    def categories(self, place: int = 0) -> list[Category]:
+        if not (self._may_have_categories or place):  # Then the files of a mosaic need not be opened again.
             return []
         with self.handle() as dataset:
             dataset.GetGeoTransform()  # Until then, a GeoTIFF has not loaded the .aux.xml that holds the names.
-            return read_categories(dataset.GetRasterBand(self.bands[0].number), self.address.path)
+            return read_categories(dataset.GetRasterBand(self.bands[place].number), self.address.path)
 
     def signature(self) -> object:
         is_made_for_each_run = self.file is not None and self.file.is_temporary
@@ -244,7 +245,9 @@ def _has_transform(dataset: gdal.Dataset) -> bool:
 
 def grid_of(dataset: gdal.Dataset, address: Address, assigned_crs: str = "") -> Grid:
     crs = assigned_crs or as_text(dataset.GetSpatialRef())
-    grid = Grid(dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), crs)
+    grid = Grid(
+        dataset.RasterYSize, dataset.RasterXSize, dataset.GetGeoTransform(), sys.intern(crs)
+    )  # A series has thousands.
     if not abs(grid.determinant) > 0:  # NaN fails too.
         raise TerraburnError(f"'{address}' has cells of size 0. Correct its georeferencing.")
     return grid

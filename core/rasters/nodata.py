@@ -99,6 +99,15 @@ def either(masks: Iterable[np.ndarray | None]) -> np.ndarray | None:
     return union
 
 
+def merged_fills(all_fills: Iterable[np.ndarray | None]) -> np.ndarray | None:
+    """The `fills` of cells that are computed from several others."""
+    merged = None
+    for fills in all_fills:
+        if fills is not None:
+            merged = fills if merged is None else np.where(fills != 0, fills, merged)
+    return merged
+
+
 class StoredFills:
     """The fill values as a band stores them. `zero` is how it stores a 0, around which the ordinary values lie."""
 

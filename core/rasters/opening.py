@@ -19,6 +19,8 @@ from .cf.xarray_raster import XarrayRaster
 from .gdal_dataset import GdalDataset, open_dataset
 from .gdal_file import GdalRaster
 from .mosaic import Mosaic
+from .pattern import is_pattern, open_matches, two_on_the_same_area
+from .series import Series, date_alone
 from .source import LayerDescription, RasterSource
 
 if TYPE_CHECKING:
@@ -44,14 +46,17 @@ def open_raster(
     nodata: float | None = None,
     fills_are_missing: bool = False,
     advance: Advance = lambda _: None,
+    may_be_series: bool = False,
 ) -> RasterSource:
     """Open one band, counted from 1, or all of them. `nodata` is one more missing value, in real units.
 
     Fill values are missing among measurements, such as heights and weights, but not among labels.
     """
     advance(0)
-    if Mosaic.accepts(given):
-        return Mosaic(given, band, nodata, fills_are_missing, advance)
+    if is_pattern(given):
+        matches = open_matches(given, band, nodata, fills_are_missing, advance)
+        is_series = may_be_series and two_on_the_same_area(matches.all)
+        return Series(matches) if is_series else Mosaic(matches, date_alone(matches))
     for accepts, opened in KINDS:
         if accepts(given):
             return opened(given, band, nodata, fills_are_missing)

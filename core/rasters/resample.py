@@ -53,10 +53,11 @@ class ResampledRaster(AlignedRaster):
         else:
             cube = _by_overlap(self.source, self._placement, window, places, keeps_totals=self._method != "average")
         found = [self.source.bands[place].cells(values) for place, values in zip(places, cube)]
-        if not self.source.has_met_fills:
+        if not self.source.has_met_lacks:
             return found
         # They are counted as under `nearest`, so that the tiles do not change the count.
-        return [cells._replace(fills=near.fills) for cells, near in zip(found, self._nearest.read(window, places))]
+        nearest = self._nearest.read(window, places)
+        return [cells._replace(fills=near.fills, incomplete=near.incomplete) for cells, near in zip(found, nearest)]
 
 
 class _RealValues(RasterView):
@@ -65,7 +66,7 @@ class _RealValues(RasterView):
     def __init__(self, original: RasterSource) -> None:
         super().__init__(original)
         self.chunks = getattr(original, "chunks", None)
-        self.has_met_fills = False
+        self.has_met_lacks = False  # Fill values or incomplete sums.
         self.bands: Sequence[Band] = [_as_real(band) for band in original.bands]
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
@@ -75,12 +76,12 @@ class _RealValues(RasterView):
     def read_cube(self, window: Window, places: Sequence[int]) -> np.ndarray:
         """Some bands as one array, of float32 where that loses nothing."""
         read = self._source.read(window, places)
-        if any(cells.fills is not None for cells in read):
-            self.has_met_fills = True
+        if any(cells.fills is not None or cells.incomplete is not None for cells in read):
+            self.has_met_lacks = True
         values = [self._source.bands[place].values(cells) for place, cells in zip(places, read)]
         return np.ascontiguousarray(values[0][None] if len(values) == 1 else np.stack(values))
 
-    def categories(self) -> list[Category]:
+    def categories(self, place: int = 0) -> list[Category]:
         return []
 
     def signature(self) -> object:

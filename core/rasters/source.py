@@ -48,8 +48,8 @@ class RasterSource(Protocol):
     def is_empty(self, window: Window) -> bool:
         """Whether every cell of every band is known to be missing, without reading. False is always safe."""
 
-    def categories(self) -> list[Category]:
-        """The names of the first band's classes, sorted by value."""
+    def categories(self, place: int = 0) -> list[Category]:
+        """The names of a band's classes, sorted by value."""
 
     def signature(self) -> object:
         """A value that is another whenever the cells are, and is known without reading them; None if there is none."""
@@ -105,6 +105,12 @@ def numbers_to_open(name: str, band: int | None, band_count: int) -> Sequence[in
     return [whole_number(f"The band of '{name}'", band, 1, band_count)]
 
 
+def layer_of(source: RasterSource, place: int) -> int:
+    """Bands of one layer share their blocks. It goes by a band's number, since those before it need not be chosen."""
+    band = source.bands[place]
+    return (band.number - 1) // source.block.bands if band.layer is None else band.layer
+
+
 def read_values(source: RasterSource, window: Window) -> np.ndarray:
     """The first band in real units, with NaN for missing cells."""
     (cells,) = source.read(window, [0])
@@ -129,9 +135,13 @@ class RasterView:
             raise AttributeError(name)
         return getattr(self._source, name)
 
+    def inputs_of(self, place: int) -> Iterable[tuple[RasterSource, int]]:
+        """As for a `DerivedRaster`."""
+        return [(self._source, place)]
+
 
 class ChosenBands(RasterView):
-    """Some of the bands of a raster of values. They keep their numbers."""
+    """Some of the bands of a raster. They keep their numbers."""
 
     def __init__(self, source: RasterSource, numbers: Sequence[int]) -> None:
         super().__init__(source)
@@ -143,6 +153,12 @@ class ChosenBands(RasterView):
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         return self._source.read(window, [self._places[place] for place in places])
+
+    def categories(self, place: int = 0) -> list[Category]:
+        return self._source.categories(self._places[place])
+
+    def inputs_of(self, place: int) -> Iterable[tuple[RasterSource, int]]:
+        return [(self._source, self._places[place])]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import date
 from typing import Any
 
 from ..engine import job
@@ -12,7 +14,9 @@ from ..parameters import (
     Choice,
     Choices,
     Features,
+    Field,
     Fields,
+    Formulas,
     NumberPerFeature,
     Options,
     OutputPath,
@@ -53,9 +57,24 @@ def zonal_statistics(
         "Features that share these values form one zone. Without fields, each feature is a zone.",
         of="zones",
     ),
+    subtotals: bool = Switch(
+        "Add subtotals and a total",
+        "Adds rows for each leading part of the zone fields, such as the state of state and county, and for all zones. "
+        "The column level tells how many fields count. All statistics are exact at each level.",
+    ),
     keep_geometry: bool = Switch(
         "Keep the geometry of the zones, to make a map",
         "The result is then a map, which loads in colour if each zone has one row.",
+    ),
+    bins: str | Mapping[str, Any] | None = TextOrDict(
+        "Bins of rasters to group by, like cover=0,30,100 or cover>=10,30",
+        "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes both. The "
+        "outer edges may be -inf and inf. After >=, each number is a class of all cells from that value up.",
+    ),
+    shares: bool = Switch(
+        "Add each row's share of its zone",
+        "The column share is the row's part of the area of its zone, or of the rasters without zones. Labels and "
+        "values that you leave out still count in that area, and missing cells of a raster to group by do not.",
     ),
     statistics: str | Iterable[str] | None = Choices(
         "Statistics",
@@ -63,17 +82,109 @@ def zonal_statistics(
         ("sum", "mean"),
         choices={name: name for name in STATISTICS},
     ),
-    percentiles: str | float | Iterable[float] | None = Text(
-        "Percentiles, like 5,95", "Each gives a column. They are exact."
+    area_unit: str = Choice(
+        "Unit of the column of areas",
+        "The column is called area_m2, area_ha or area_km2.",
+        "m2",
+        choices={"m2": "Square metres", "ha": "Hectares", "km2": "Square kilometres"},
     ),
-    bins: str | Mapping[str, Any] | None = TextOrDict(
-        "Bin edges of rasters to group by, like cover=0,30,100",
-        "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes both. The "
-        "outer edges may be -inf and inf.",
+    value_formulas: str | Mapping[str, str] | None = Formulas(
+        'Value formulas and series, like ndvi=(nir-red)/(nir+red) or rain="chirps/*.tif"',
+        "Further value rasters, computed as they are read, one to a line. A raster is named as its layer, and a band "
+        "like s2.B08 or s2@2. There are + - * / ^, comparisons, and, or, not, in (1, 2), if(a, b, c), null, and "
+        "functions such as min, abs and sqrt. A path in quotes is a raster. With * it is a mosaic of tiles, or a "
+        "series of files with dates.",
+        is_advanced=True,
+    ),
+    grouper_formulas: str | Mapping[str, str] | None = Formulas(
+        "Formulas to group by, like forest=cover>=30",
+        "Further rasters to group by, written as the value formulas are. A condition gives the labels 1 and 0.",
+        is_advanced=True,
+    ),
+    formula_inputs: RasterInput | Iterable[RasterInput] | None = Rasters(
+        "Rasters that only formulas use",
+        "They get no columns. A formula calls them by their names, or by their places as A, B, C and so on.",
+        is_advanced=True,
+    ),
+    dates: str | date | Iterable[str | date] | None = Text(
+        "Dates, like 2010-01..2015-12",
+        "Of value rasters with dates, only these are read. Both ends count, and either may be left open. Commas "
+        "separate several ranges.",
+        is_advanced=True,
+    ),
+    period: str | None = Choice(
+        "Join dates by",
+        "Each cell's values in a period are first reduced to one. The column time is then the period's start, and "
+        "dates counts what it holds.",
+        "none",
+        is_advanced=True,
+        choices={
+            "none": "None: keep each date",
+            "day": "Day",
+            "month": "Month",
+            "year": "Year",
+            "all": "All: one period",
+        },
+    ),
+    period_statistic: str = Choice(
+        "Reduce a period to its",
+        "<b>sum</b> suits rainfall, and <b>mean</b> suits temperature. A date on which a cell is missing is left out.",
+        "mean",
+        is_advanced=True,
+        choices={"mean": "Mean", "sum": "Sum", "min": "Minimum", "max": "Maximum"},
+    ),
+    bands: str | Mapping[str, Any] | None = TextOrDict(
+        "Bands, like rain=1-31;s2=B04,B08",
+        "By number or by description. If not set, all bands of a value raster, and the first of a raster to group by "
+        "or of the weights.",
+        is_advanced=True,
+    ),
+    band_layout: str = Choice(
+        "Lay out the bands as",
+        "<b>columns</b>: each band has its own. <b>rows</b>: each band has a row in every group, with its date and "
+        "time if the raster has them. <b>auto</b>: rows for a series of files or for periods, unless a value raster "
+        "has no dates.",
+        "auto",
+        is_advanced=True,
+        choices={
+            "columns": "Columns: one for each band",
+            "rows": "Rows: one for each band",
+            "auto": "Automatic: rows for a series or periods",
+        },
+    ),
+    group_layer: FeatureInput | None = Features(
+        "Polygons to group by",
+        "A second layer, such as protected areas within districts. A cell belongs to the polygon that holds its "
+        "centre. Without a field, the layer's column is 1 inside and 0 outside.",
+        is_advanced=True,
+        geometry="polygon",
+        must_be_valid=False,
+    ),
+    group_field: str | None = Field(
+        "Field of the polygons to group by",
+        "Its values are the labels, and cells outside all polygons have NULL. Where polygons overlap, the lowest wins.",
+        is_advanced=True,
+        of="group_layer",
     ),
     group_values: str | Mapping[str, Any] | None = TextOrDict(
         "Keep only these labels, like year=1-22;driver=1,2",
         "Name each raster to group by, or give its place, like #1. Cells with other labels are left out.",
+        is_advanced=True,
+    ),
+    keep_missing: bool = Switch(
+        "Keep cells without a label",
+        "Cells where a raster to group by is missing get a NULL label, instead of being left out.",
+        is_advanced=True,
+    ),
+    pivot: str | None = Text(
+        "Raster whose labels become columns",
+        "The name of a raster to group by, or its place, like #1. A zone then has one row for all its labels.",
+        is_advanced=True,
+    ),
+    percentiles: str | float | Iterable[float] | None = Text(
+        "Percentiles, like 5,95",
+        "Each gives a column. They are exact.",
+        is_advanced=True,
     ),
     cell_rule: str = Choice(
         "Cells that a zone takes",
@@ -82,6 +193,7 @@ def zonal_statistics(
         "polygon zone is smaller than 4 cells or too thin to hold a centre. Then it is fraction, also for medians, "
         "majorities and percentiles. The log says which.",
         "auto",
+        is_advanced=True,
         choices={
             "center": "Center: those whose centre is inside",
             "touched": "Touched: all that it overlaps",
@@ -96,11 +208,13 @@ def zonal_statistics(
         0,
         of="zones",
         low=0,
+        is_advanced=True,
     ),
     weights: RasterInput | None = Raster(
         "Weights",
         "Each cell counts by its weight in count, sum, mean, std and the weighted statistics. People per cell give the "
         "mean that a person is exposed to. A cell without a weight has no values.",
+        is_advanced=True,
     ),
     area_weight: str = Choice(
         "Weigh each cell by its area in",
@@ -108,6 +222,7 @@ def zonal_statistics(
         "std and the weighted statistics, unless Weights are given. With a unit, that holds for sum and count too, so "
         "the sum of a density is a total: choose <b>ha</b> for tonnes per hectare.",
         "auto",
+        is_advanced=True,
         choices={
             "none": "None: do not weigh by area",
             "m2": "Square metres",
@@ -116,27 +231,7 @@ def zonal_statistics(
             "auto": "Automatic: in means, but not in sums",
         },
     ),
-    bands: str | Mapping[str, Any] | None = TextOrDict(
-        "Bands, like rain=1-31;cover=3",
-        "If not set, all bands of a value raster, and the first of a raster to group by or of the weights.",
-    ),
-    band_layout: str = Choice(
-        "Lay out the bands as",
-        "<b>columns</b>: each band has its own. <b>rows</b>: each band has a row in every group, with its date and "
-        "time if the raster has them.",
-        "columns",
-        choices={"columns": "Columns: one for each band", "rows": "Rows: one for each band"},
-    ),
-    shares: bool = Switch(
-        "Add each row's share of its zone",
-        "The column share is the row's part of the area of its zone, or of the rasters without zones. Labels and "
-        "values that you leave out still count in that area, and missing cells of a raster to group by do not.",
-    ),
-    pivot: str | None = Text(
-        "Raster whose labels become columns",
-        "The name of a raster to group by, or its place, like #1. A zone then has one row for all its labels.",
-    ),
-    align: bool = job.ALIGN,
+    align: bool = replace(job.ALIGN, is_advanced=True),
     resampling: str = Choice(
         "Resample value rasters by",
         "For value rasters on another grid. <b>auto</b> keeps their own values for the mean, the extremes and the "
@@ -153,22 +248,17 @@ def zonal_statistics(
             "auto": "Automatic: keep both values and totals",
         },
     ),
+    reference: RasterInput | None = Raster(
+        "Grid to work on",
+        "If not set, that of the raster with the finest cells, extended over the others.",
+        is_advanced=True,
+    ),
     nodata: str | Mapping[str, float] | None = TextOrDict(
         "Further nodata values, like rain=-99;cover=255",
         "For each raster that you name, a value that is missing although its file does not say so.",
         is_advanced=True,
     ),
     keep_fill_values: bool = job.KEEP_FILL_VALUES,
-    keep_missing: bool = Switch(
-        "Keep cells without a label",
-        "Cells where a raster to group by is missing get a NULL label, instead of being left out.",
-        is_advanced=True,
-    ),
-    reference: RasterInput | None = Raster(
-        "Grid to work on",
-        "If not set, that of the raster with the finest cells, extended over the others.",
-        is_advanced=True,
-    ),
     measure: str = job.MEASURE,
     tile_size: int | None = job.TILE_SIZE,
     threads: int | None = job.THREADS,

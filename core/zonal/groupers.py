@@ -15,18 +15,19 @@ from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells, buffer_type
 from ..rasters.nodata import ValueSet, either
 from ..tables.columns import with_nulls
-from .inputs import by_grouper, titles_of
+from .inputs import THRESHOLDS, bins_by_grouper, by_grouper
 
 _MAX_BINS = 10_000
+_MAX_THRESHOLDS = 100
 _FEW_EDGES = 32  # Up to here, comparing with each is 7 times as fast as `np.searchsorted`, or more.
 
 
-def plan_groupers(rasters: Sequence[AlignedRaster], options: Options) -> tuple[Grouper, ...]:
+def plan_groupers(rasters: Sequence[AlignedRaster], titles: Sequence[str], options: Options) -> tuple[Grouper, ...]:
+    """`titles` are those of the rasters, and then that of GROUP_LAYER if there is one."""
     keep_missing = options.keep_missing
     has_shares = options.shares
-    titles = titles_of(raster.source for raster in rasters)
     filters = by_grouper("GROUP_VALUES", options.group_values, titles)
-    bins = by_grouper("BINS", options.bins, titles)
+    bins = bins_by_grouper(options.bins, titles[: len(rasters)])
     return tuple(
         Grouper(title, raster, filters.get(place), bins.get(place), keep_missing, has_shares)
         for place, (title, raster) in enumerate(zip(titles, rasters))
@@ -67,6 +68,8 @@ class Grouper:
         self._only: ValueSet | None = None
         if only is not None:
             wanted = intervals(f"GROUP_VALUES of '{title}'", only)
+            if self._bins and self._bins.overlap:  # Each of them holds the cells of the next, so none can be left out.
+                self._bins = self._bins.only(title, wanted)
             self._only = self._bins.labelled(wanted) if self._bins else raster.band.value_set(wanted)
         if not self._bins:
             with closing(raster.source) as source:
@@ -85,6 +88,11 @@ class Grouper:
     @property
     def key_count(self) -> int:
         return 2 if self.keeps_missing else 1
+
+    @property
+    def threshold_count(self) -> int:
+        """How many classes it has that overlap, each with the cells of its own bin and of all higher ones."""
+        return len(self._bins.edges) - 1 if self._bins and self._bins.overlap else 0
 
     def classify(self, cells: Cells) -> Classified:
         if self._bins:
@@ -140,8 +148,16 @@ class _Bins:
     """
 
     def __init__(self, title: str, given: object, band: Band) -> None:
-        self.edges = np.array(edges(f"BINS of '{title}'", given))
+        """Edges that follow `THRESHOLDS` are those of classes that overlap. The last bin then has no end."""
+        self.overlap = isinstance(given, str) and given.strip().startswith(THRESHOLDS)
+        numbers = edges(f"BINS of '{title}'", str(given).strip().removeprefix(THRESHOLDS) if self.overlap else given)
+        self.edges = np.array([*numbers, np.inf] if self.overlap else numbers)
         is_rising = (self.edges[1:] > self.edges[:-1]).all()
+        if self.overlap and not (is_rising and 1 <= len(numbers) <= _MAX_THRESHOLDS):
+            raise TerraburnError(
+                f"BINS of '{title}' must be 1 to {_MAX_THRESHOLDS} thresholds in rising order, like {title}>=10,30,50, "
+                f"but is '{given}'."
+            )
         if not is_rising or not 2 <= len(self.edges) <= _MAX_BINS + 1:
             raise TerraburnError(
                 f"BINS of '{title}' must be 2 to {_MAX_BINS + 1:,} edges in rising order, like {title}=0,30,100, but "
@@ -164,6 +180,13 @@ class _Bins:
         is_in_a_bin = (values >= limits[0]) & (values <= limits[-1])
         return bins, either([~is_in_a_bin])
 
+    def only(self, title: str, labels: list[Interval]) -> _Bins:
+        """The overlapping classes whose labels lie in these intervals."""
+        thresholds = self.edges[:-1][ValueSet(labels, np.dtype(float)).contains(self.edges[:-1])]
+        if not len(thresholds):
+            raise TerraburnError(f"GROUP_VALUES of '{title}' keeps none of its BINS. Name some of their thresholds.")
+        return _Bins(title, THRESHOLDS + ",".join(map(repr, thresholds.tolist())), self._band)
+
     def labelled(self, labels: list[Interval]) -> ValueSet:
         """The bins whose labels lie in these intervals."""
         is_wanted = ValueSet(labels, np.dtype(float)).contains(self.edges[:-1])
@@ -173,11 +196,8 @@ class _Bins:
 
 def _as_the_band_holds(edges: np.ndarray, band: Band) -> np.ndarray:
     """The edges in real units, rounded as the band's cells are, so that a float32 0.7 is not below the edge 0.7."""
-    stored = np.array([band.stored_number(edge) for edge in edges.tolist()], np.float64)
-    if band.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            return band.real(stored.astype(band.dtype))
-    if band.is_scaled:
-        return band.real(stored)
+    held = band.as_held(edges)
+    if band.dtype.kind == "f" or band.is_scaled:
+        return held
     # Each becomes the nearest whole number that it admits.
-    return np.append(np.ceil(stored[:-1]), np.floor(stored[-1]))
+    return np.append(np.ceil(held[:-1]), np.floor(held[-1]))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,12 +12,19 @@ from typing import NamedTuple
 from ..errors import TerraburnError
 from ..feedback import Advance, Feedback
 from ..parameters import Options
-from ..parsing import band_numbers, by_name, number
+from ..parsing import band_numbers, by_name, names, number
+from ..rasters.band import places_described, places_in_dates
 from ..rasters.cf.xarray_raster import is_dataset, maps_in
+from ..rasters.derived import is_shared, stored_rasters
+from ..rasters.formulas.syntax import Formula, parse_formulas
 from ..rasters.opening import is_raster, open_raster
+from ..rasters.series import Series
 from ..rasters.source import ChosenBands, RasterSource
 from ..tables.columns import distinct_names
+from .dates import dated_values
+from .formulas import FormulaRasters, is_helper, path_in
 
+THRESHOLDS = ">="  # In BINS, before the edges of classes that overlap.
 WEIGHTS_MARK = "#weights"
 
 
@@ -27,40 +36,131 @@ class Inputs:
     groupers: list[RasterSource]
     weights: RasterSource | None
     reference: RasterSource | None
+    files: set[str]  # Also of those that no formula uses.
+    coarser_operands: Mapping[str, str]  # By a value formula, one of its `coarser` rasters.
 
     @property
     def all(self) -> list[RasterSource]:
-        return [source for source in (self.reference, *self.values, *self.groupers, self.weights) if source]
+        """Those that hold cells, and so in place of a formula its operands."""
+        return stored_rasters(filter(None, (self.reference, *self.values, *self.groupers, self.weights)))
 
 
 def open_inputs(options: Options, feedback: Feedback) -> Inputs:
+    value_formulas = parse_formulas("VALUE_FORMULAS", options.value_formulas)
+    grouper_formulas = parse_formulas("GROUPER_FORMULAS", options.grouper_formulas)
     values = _open_whole(options.values, options.fills_are_missing, feedback.advance)
     groupers = _open_whole(options.groupers, fills_are_missing=False, advance=feedback.advance)
-    if options.fills_are_missing:  # The cells of a grouper with BINS are measurements, and no labels.
-        binned = by_grouper("BINS", options.bins, [one.title for one in groupers])
-        groupers = [one.without_fill_values() if place in binned else one for place, one in enumerate(groupers)]
+    operands = _open_whole(options.formula_inputs, options.fills_are_missing, feedback.advance)
     weights = _open_whole(options.weights, options.fills_are_missing, feedback.advance)
     if len(weights) > 1:
         raise TerraburnError(f"WEIGHTS is one raster, but {len(weights)} were given. Choose one of them.")
-    single = [*groupers, *weights]  # Each of these gives one band.
-    marks = marks_of(groupers) + [WEIGHTS_MARK] * len(weights)
-    names = [one.title for one in [*values, *single]] + marks
-    bands = _by_raster("BANDS", options.bands, names)
-    nodata = _by_raster("NODATA", options.nodata, names)
-    values = [one.with_nodata(nodata.get(one.title.lower())) for one in values]
-    single = [one.with_nodata(nodata.get(mark, nodata.get(one.title.lower()))) for one, mark in zip(single, marks)]
+    value_titles = _titles_with(values, value_formulas)
+    grouper_titles = _titles_with(groupers, grouper_formulas)
+    if options.fills_are_missing:  # The cells of a grouper with BINS are measurements, and no labels.
+        binned = bins_by_grouper(options.bins, grouper_titles)
+        groupers = [one.without_fill_values() if place in binned else one for place, one in enumerate(groupers)]
+    marks = marks_of(grouper_titles) + [WEIGHTS_MARK] * len(weights)
+    known = [*value_titles, *grouper_titles, *(one.title for one in weights), *marks]
+    bands = _by_raster("BANDS", options.bands, known)
+    formulas = [*value_formulas, *grouper_formulas]
+    nodata = _by_raster(
+        "NODATA", options.nodata, [*known, *(one.title for one in operands), *(one.name for one in formulas)]
+    )
+    for mark, title in zip(marks[len(groupers) :], grouper_titles[len(groupers) :]):
+        nodata.update({title.lower(): nodata[mark]} if mark in nodata else {})
+    values, operands = ([one.with_nodata(nodata.get(one.title.lower())) for one in role] for role in (values, operands))
+    groupers = [one.with_nodata(nodata.get(mark, nodata.get(one.title.lower()))) for one, mark in zip(groupers, marks)]
+    weights = [one.with_nodata(nodata.get(WEIGHTS_MARK, nodata.get(one.title.lower()))) for one in weights]
 
-    value_sources = [one.with_bands(_value_bands(one, bands)) for one in values]
-    value_titles = {one.title.lower() for one in values}
-    numbers = [
-        _single_band(one, mark, bands, one.title.lower() in value_titles, feedback) for one, mark in zip(single, marks)
+    given = [*values, *groupers, *operands, *weights]
+    made, shared = _formula_rasters(formulas, given, operands, nodata, options, feedback)
+    values, groupers, weights = (
+        [one._replace(source=shared.get(one.source, one.source)) for one in role]
+        for role in (values, groupers, weights)
+    )
+    values += [made[title] for title in value_titles[len(values) :]]
+    groupers += [made[title] for title in grouper_titles[len(groupers) :]]
+
+    chosen = [one.with_bands(_value_bands(one, bands)) for one in values]
+    value_sources = dated_values(chosen, [one.source for one in values], options, feedback)
+    single = [*groupers, *weights]  # Each of these gives one band.
+    are_also_values = [one.title.lower() in map(str.lower, value_titles) for one in single]
+    single_sources = [
+        one.with_band(_single_band(one, mark, bands, is_also_values, feedback))
+        for one, mark, is_also_values in zip(single, marks, are_also_values)
     ]
-    single_sources = [one.with_band(number) for one, number in zip(single, numbers)]
-    grouper_sources = single_sources[: len(groupers)]
     reference = next((_opened(feedback.advance, one, 1) for one in _listed(options.reference)), None)
     if not (reference or values or groupers):
         raise TerraburnError("There is no raster to take cells from. Give VALUES, GROUPERS or REFERENCE.")
-    return Inputs(value_sources, grouper_sources, single_sources[-1] if weights else None, reference)
+    opened = [*(one.source for one in given), *shared, *filter(None, [reference])]
+    return Inputs(
+        value_sources,
+        single_sources[: len(groupers)],
+        single_sources[-1] if weights else None,
+        reference,
+        files={path for source in opened for path in source.files},
+        coarser_operands={one.title: name for one in values for name in getattr(one.source, "coarser", ())},
+    )
+
+
+def resampling_method(options: Options) -> str:
+    method = options.resampling
+    if method not in ("auto", "nearest") and not options.align:
+        raise TerraburnError(
+            f"RESAMPLING '{method}' needs ALIGN, without which nothing is resampled. "
+            "Turn on ALIGN, or set RESAMPLING to 'auto'."
+        )
+    return method
+
+
+def _titles_with(rasters: Sequence[_Whole], formulas: Sequence[Formula]) -> list[str]:
+    """Those of the rasters of one role, and then of its formulas."""
+    titles = [one.title for one in rasters]
+    for formula in formulas:
+        if formula.name.lower() in map(str.lower, titles):
+            raise TerraburnError(
+                f"{formula.parameter}: a raster beside it is called '{formula.name}' too. Rename the formula, or move "
+                "that raster to FORMULA_INPUTS."
+            )
+    return titles + [formula.name for formula in formulas if not is_helper(formula)]
+
+
+def _formula_rasters(
+    formulas: Sequence[Formula],
+    given: Sequence[_Whole],
+    operands: Sequence[_Whole],
+    nodata: Mapping[str, object],
+    options: Options,
+    feedback: Feedback,
+) -> tuple[dict[str, _Whole], Mapping[RasterSource, RasterSource]]:
+    """By its name the raster of each formula, and `FormulaRasters.shared`. The `operands` are among those `given`."""
+    titles = [one.title for one in given]
+    nodata_by_path = {}
+    for formula in formulas:
+        entry, path = nodata.get(formula.name.lower()), path_in(formula, titles)
+        if path:
+            nodata_by_path.update({} if entry is None else {path: _nodata(formula.name, entry)})
+        elif _nodata(formula.name, entry) is not None and formula.name.lower() not in map(str.lower, titles):
+            raise TerraburnError(
+                f"NODATA names '{formula.name}', which is computed. Name a raster that it uses, or write it like "
+                "if(rain=-99, null, rain)."
+            )
+
+    def open_path(path: str) -> RasterSource:
+        return _opened(feedback.advance, path, None, nodata_by_path.get(path), options.fills_are_missing)
+
+    method = resampling_method(options).replace("auto", "nearest") if options.align else None
+    inputs, lettered = [(one.title, one.source) for one in given], [one.source for one in operands]
+    rasters = FormulaRasters(formulas, inputs, lettered, open_path, method, options.fills_are_missing, feedback)
+    made = {one.name: _Whole(None, one.name, rasters.raster_of(one), feedback.advance) for one in formulas}
+    if unused := [one.title for one in operands if one.source not in rasters.shared]:
+        feedback.warn(f"No formula uses '{unused[0]}' of FORMULA_INPUTS, so it plays no part.")
+    return made, rasters.shared
+
+
+def _nodata(title: str, entry: object) -> float | None:
+    """`entry` is a raster's in NODATA, or None. NaN adds nothing, since it is always missing."""
+    return None if entry is None or str(entry).strip().lower() == "nan" else number(f"NODATA of '{title}'", entry)
 
 
 def _open_whole(given: object, fills_are_missing: bool, advance: Advance) -> list[_Whole]:
@@ -72,7 +172,7 @@ def _open_whole(given: object, fills_are_missing: bool, advance: Advance) -> lis
 def _opened(
     advance: Advance, given: object, band: int | None, nodata: float | None = None, fills_are_missing: bool = False
 ) -> RasterSource:
-    with closing(open_raster(given, band, nodata, fills_are_missing, advance)) as source:
+    with closing(open_raster(given, band, nodata, fills_are_missing, advance, may_be_series=True)) as source:
         return source
 
 
@@ -97,11 +197,14 @@ class _Whole(NamedTuple):
     def fills_are_missing(self) -> bool:
         return self.source.bands[0].fills_are_missing
 
+    @property
+    def is_one_file_or_mosaic(self) -> bool:
+        return not is_shared(self.source) and not isinstance(self.source, Series)
+
     def with_nodata(self, entry: object) -> _Whole:
-        """`entry` is this raster's in NODATA, or None. NaN adds nothing, since it is always missing."""
-        if entry is None or str(entry).strip().lower() == "nan":
+        nodata = _nodata(self.title, entry)
+        if nodata is None:
             return self
-        nodata = number(f"NODATA of '{self.title}'", entry)
         source = _opened(self.advance, self.given, None, nodata, self.fills_are_missing)
         return self._replace(source=source, nodata=nodata)
 
@@ -112,6 +215,8 @@ class _Whole(NamedTuple):
         """Opened anew, since a source of one band knows that band's blocks, gaps and classes."""
         if len(self.source.bands) == 1:
             return self.source
+        if not self.is_one_file_or_mosaic:
+            return ChosenBands(self.source, [number])
         return _opened(self.advance, self.given, number, self.nodata, self.fills_are_missing)
 
     def with_bands(self, numbers: Sequence[int] | None) -> RasterSource:
@@ -123,7 +228,29 @@ class _Whole(NamedTuple):
 def _value_bands(raster: _Whole, bands: Mapping[str, object]) -> list[int] | None:
     """The numbers that the entries of BANDS give a value raster. None for all of its bands."""
     entry = bands.get(raster.title.lower())
-    return None if entry is None else band_numbers(f"BANDS of '{raster.title}'", entry, len(raster.source.bands))
+    return None if entry is None else _band_numbers(raster, entry)
+
+
+def _band_numbers(raster: _Whole, entry: object) -> list[int]:
+    """From numbers or from descriptions. A description that looks like a band's number must be quoted."""
+    bands, parameter = raster.source.bands, f"BANDS of '{raster.title}'"
+    try:
+        return band_numbers(parameter, entry, len(bands))
+    except TerraburnError:
+        described = {text for band in bands for text in (band.description, band.date)}
+        items = [] if isinstance(entry, range) else names(entry)
+        if all(re.fullmatch(r"[-+\d\s.,e\u2013]*", item) and item not in described for item in items):
+            raise
+    numbers: list[int] = []
+    for item in items:
+        if item not in described and re.fullmatch(r"[-\d\s]+", item):
+            numbers += band_numbers(parameter, item, len(bands))
+            continue
+        try:
+            numbers += [place + 1 for place in places_described(raster.title, bands, item.strip("\"'"))]
+        except TerraburnError as error:
+            raise TerraburnError(f"BANDS: {error}") from None
+    return list(dict.fromkeys(numbers))
 
 
 def _single_band(
@@ -140,13 +267,19 @@ def _single_band(
     role = "the weights" if mark == WEIGHTS_MARK else "the labels"
     if entry is None:
         has_alpha = bool(source.file and source.file.has_alpha)
+        if len(source.bands) > 1 and (source.bands[0].date or raster.given is None):
+            raise TerraburnError(
+                f"'{title}' has {len(source.bands):,} bands, but {role} come from one. Choose it with BANDS, like "
+                f"{mark if is_also_values else title}=1. To mask each date by its own cells, use a formula like "
+                "ndvi=if(cloud, null, ndvi_raw)."
+            )
         if len(source.bands) - has_alpha > 1:
             feedback.warn(
                 f"'{title}' has {len(source.bands):,} bands, and the first is taken for {role}. Choose one with "
                 f"BANDS, like {mark if is_also_values else title}=1."
             )
         return 1
-    numbers = band_numbers(f"BANDS of '{title}'", entry, len(source.bands))
+    numbers = _band_numbers(raster, entry)
     if len(numbers) > 1:
         raise TerraburnError(
             f"BANDS gives '{title}' {len(numbers):,} bands, but {role} come from one. Choose one, like "
@@ -168,13 +301,21 @@ def titles_of(sources: Iterable[RasterSource]) -> list[str]:
 
 
 def titles_of_bands(sources: Sequence[RasterSource]) -> list[str]:
-    """A raster's name, followed by the band's number if its file has several."""
+    """A raster's name, followed by the band's number if its file has several, or in a series by its date."""
     titles = []
     for name, source in zip(titles_of(sources), sources):
-        if len(source.bands) == 1 and not isinstance(source, ChosenBands):
+        if len(source.bands) == 1 and not isinstance(source, ChosenBands) and not source.bands[0].date:
             titles.append(name)
-        else:
-            titles += [f"{name}_b{band.number}" for band in source.bands]
+            continue
+        bands_per_date = Counter(band.date for band in source.bands)
+        for band, in_date in zip(source.bands, places_in_dates(source.bands)):
+            dated = f"{name}_{re.sub('[-:]', '_', band.date)}"
+            if not band.date:
+                titles.append(f"{name}_b{band.number}")
+            else:
+                titles.append(
+                    dated if bands_per_date[band.date] == 1 else f"{dated}_{band.description or f'b{in_date + 1}'}"
+                )
     return titles
 
 
@@ -195,7 +336,19 @@ def place_of_grouper(parameter: str, name: object, titles: Sequence[str]) -> int
     )
 
 
-def by_grouper(parameter: str, given: object, titles: list[str]) -> dict[int, object]:
+def bins_by_grouper(given: object, titles: Sequence[str]) -> dict[int, object]:
+    """As `by_grouper`, for BINS. The entry of `cover>=10,30` is the text `>=10,30`."""
+    entries = {}
+    for name, entry in by_name("BINS", given).items():
+        if title := re.fullmatch(r"(.*?)\s*>=?", str(name)):
+            name, entry = title[1], THRESHOLDS + (entry if isinstance(entry, str) else ",".join(names(entry)))
+        if name in entries:
+            raise TerraburnError(f"BINS names '{name}' twice. Put its numbers in one list.")
+        entries[name] = entry
+    return by_grouper("BINS", entries, titles)
+
+
+def by_grouper(parameter: str, given: object, titles: Sequence[str]) -> dict[int, object]:
     """The entries of a parameter like `year=1-22;#2=1,2`, by the grouper's place."""
     entries = {}
     for name, entry in by_name(parameter, given).items():
@@ -206,9 +359,9 @@ def by_grouper(parameter: str, given: object, titles: list[str]) -> dict[int, ob
     return entries
 
 
-def _by_raster(parameter: str, given: object, names: Sequence[str]) -> dict[str, object]:
-    """The entries of a parameter like `rain=1;#1=3`, by their names in lower case. Each must be among `names`."""
-    known = list(dict.fromkeys(names))
+def _by_raster(parameter: str, given: object, titles: Sequence[str]) -> dict[str, object]:
+    """The entries of a parameter like `rain=1;#1=3`, by their names in lower case. Each must be among `titles`."""
+    known = list(dict.fromkeys(titles))
     entries: dict[str, object] = {}
     for name, entry in by_name(parameter, given).items():
         key = str(name).lower()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ..engine.checkpoint import checkpoint_folder
@@ -17,13 +18,15 @@ from ..geo.measures import Measures
 from ..parameters import Options
 from ..parsing import number_list
 from ..rasters.align import AlignedRaster
+from ..rasters.derived import stored_rasters
 from ..rasters.source import RasterSource
 from ..statistics import STATISTICS, Statistic, percentile
 from ..tables.destination import TableDestination
 from ..tables.write import table_destination
-from .grid import aligned_values, choose_grid
+from .grid import aligned_values, choose_grid, refuse_other_transformations
+from .group_layer import GroupLayer, plan_group_layer
 from .groupers import Grouper, plan_groupers
-from .inputs import open_inputs, titles_of_bands
+from .inputs import open_inputs, titles_of, titles_of_bands
 from .table import Layout, check_output, plan_layout
 from .weights import Weighting, plan_weighting
 from .zones import ZonesPlan, plan_zones
@@ -39,6 +42,7 @@ class ZonalPlan:
     values_for: Mapping[str, BandStack]  # By the name of a statistic, the same bands as resampled just for that.
     band_titles: tuple[str, ...]
     groupers: tuple[Grouper, ...]
+    group_layer: GroupLayer | None  # It becomes the last grouper once the run has read it.
     zones: ZonesPlan | None
     weighting: Weighting
     statistics: tuple[Statistic, ...]
@@ -49,13 +53,13 @@ class ZonalPlan:
     checkpoint: Path | None
     warnings: tuple[str, ...]
 
-    @property
+    @cached_property
     def sources(self) -> list[RasterSource]:
         """The rasters whose cells are read."""
         rasters = [*self.values.rasters, *(grouper.raster for grouper in self.groupers)]
         if self.weighting.raster:
             rasters.append(self.weighting.raster)
-        return [raster.source for raster in rasters]
+        return stored_rasters(raster.source for raster in rasters)
 
     def batches(self) -> list[list[int]]:
         """The indexes of the value bands that a task reads at once."""
@@ -68,18 +72,22 @@ def plan_zonal_statistics(options: Options, host: Feedback | None = None) -> Zon
     statistics = _statistics(options)
     zones = plan_zones(options)
     inputs = open_inputs(options, feedback)
-    if not inputs.groupers and zones is None:
+    titles = titles_of(inputs.groupers)
+    group_layer = plan_group_layer(options, titles)
+    titles += [group_layer.title] if group_layer else []
+    if not titles and zones is None:
         raise TerraburnError("There is nothing to group by. Give GROUPERS, ZONES or both.")
-    refuse_unplaced(inputs.all, [zones.source] if zones else [])
+    layers = [one.source for one in (zones, group_layer) if one]
+    refuse_unplaced(inputs.all, layers)
     reference = choose_grid(inputs, zones.source if zones else None, options)
+    refuse_other_transformations(inputs, reference)
     asks_for_fractions = zones is not None and zones.cell_rule == "fraction"
     weighting = plan_weighting(options, inputs, reference, statistics, asks_for_fractions, feedback)
     are_densities = weighting.area_unit is not None
     values, values_for = aligned_values(inputs, reference, options, statistics, are_densities, feedback)
     labels = [AlignedRaster(source, reference, options.align, feedback) for source in inputs.groupers]
-    groupers = plan_groupers(labels, options)
-    input_files = {path for source in inputs.all for path in source.files}
-    input_files.update(zones.source.files if zones else ())
+    groupers = plan_groupers(labels, titles, options)
+    input_files = inputs.files.union(*(layer.files for layer in layers))
     # A task holds the groupers and the weights at once. If no cells are read at all, the tiles fit the reference.
     held = [*inputs.groupers, inputs.weights] if inputs.weights else inputs.groupers
     if not held and not inputs.values:
@@ -94,11 +102,12 @@ def plan_zonal_statistics(options: Options, host: Feedback | None = None) -> Zon
         values_for=values_for,
         band_titles=tuple(titles_of_bands(inputs.values)),
         groupers=groupers,
+        group_layer=group_layer,
         zones=zones,
         weighting=weighting,
         statistics=statistics,
-        layout=plan_layout(options, values, groupers, feedback),
-        tiling=Tiling.choose(reference.grid, options.tile_size, held, batched),
+        layout=plan_layout(options, values, titles, feedback),
+        tiling=Tiling.choose(reference.grid, options.tile_size, stored_rasters(held), stored_rasters(batched)),
         threads=thread_count(options.threads),
         checkpoint=checkpoint_folder(options.checkpoint, input_files),
         destination=_destination(options, input_files, zones),
@@ -106,7 +115,9 @@ def plan_zonal_statistics(options: Options, host: Feedback | None = None) -> Zon
         warnings=tuple(feedback.warnings),
     )
     if plan.destination:
-        check_output(plan.destination, zones, groupers, plan.band_titles, statistics, plan.layout)
+        check_output(
+            plan.destination, zones, groupers, titles[len(groupers) :], plan.band_titles, statistics, plan.layout
+        )
     return plan
 
 
@@ -118,6 +129,11 @@ def _largest(stacks: list[BandStack]) -> BandStack:
 def _statistics(options: Options) -> tuple[Statistic, ...]:
     wanted = [STATISTICS[name] for name in options.statistics]
     wanted += [percentile(rank) for rank in number_list("PERCENTILES", options.percentiles, 0, 100)]
+    if STATISTICS["circular_mean"] in wanted and options.period != "none":
+        raise TerraburnError(
+            "PERIOD would take 350 and 10 degrees for numbers that are far apart, so it does not go with "
+            "circular_mean. Summarise the sine and the cosine as formulas instead, or clear PERIOD."
+        )
     each_once = {statistic.name: statistic for statistic in wanted}
     return tuple(each_once.values())
 

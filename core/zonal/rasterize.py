@@ -46,6 +46,7 @@ class CoveredRuns(NamedTuple):
     runs: np.ndarray
     shares: np.ndarray  # The share of each of its cells that a run covers, or `UNWEIGHTED`.
     keys: list[np.ndarray]  # A column with the zone of each run, or none if there are no zones.
+    is_repeat: bool = False  # Whether these cells have been given before, and now come for a subtotal.
 
 
 class PlacedZones(Protocol):
@@ -56,6 +57,9 @@ class PlacedZones(Protocol):
 
     def runs(self, window: Window) -> Iterator[CoveredRuns]:
         """In portions that are not empty, so that memory stays bounded however many zones overlap."""
+
+    def joined(self, new_zones: np.ndarray) -> PlacedZones:
+        """With each zone as a part of `new_zones[zone]`. Those numbers must not fall."""
 
 
 def placed_zones(shapes: Shapes, zone_of_feature: np.ndarray | None, widths: Widths, cell_rule: str) -> PlacedZones:
@@ -79,6 +83,9 @@ class WholeGrid:
     def runs(self, window: Window) -> Iterator[CoveredRuns]:
         yield CoveredRuns(whole_rows(window.shape), UNWEIGHTED, [])
 
+    def joined(self, new_zones: np.ndarray) -> PlacedZones:
+        return self
+
 
 @dataclass(frozen=True)
 class AllNodata:
@@ -92,6 +99,9 @@ class AllNodata:
 
     def runs(self, window: Window) -> Iterator[CoveredRuns]:
         return self.placed.runs(window)
+
+    def joined(self, new_zones: np.ndarray) -> PlacedZones:
+        return AllNodata(self.placed.joined(new_zones))
 
 
 @dataclass(frozen=True)
@@ -110,12 +120,15 @@ class PolygonZones:
             if len(runs):
                 yield _covered(runs, shares, zones[runs[:, ID]])
 
+    def joined(self, new_zones: np.ndarray) -> PlacedZones:
+        return PolygonZones(reowned(self.shapes, new_zones), self.cell_rule)
+
 
 @dataclass(frozen=True)
 class _MixedZones:
     """Zones among which are lines or points, with or without a width.
 
-    An owner here is all of a zone that has one width, and the owners are sorted by zone. The runs of the private
+    An owner here is a part of a zone that has one width, and the owners are sorted by zone. The runs of the private
     methods count from their window's corner, and have the zone as id.
     """
 
@@ -137,6 +150,9 @@ class _MixedZones:
             runs, shares = replace(some, zones=local_zones)._scanned(window)
             if len(runs):
                 yield _covered(runs, shares, zones[runs[:, ID]])
+
+    def joined(self, new_zones: np.ndarray) -> PlacedZones:
+        return replace(self, zones=new_zones[self.zones])
 
     def _scanned(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """The runs and their shares. Under 'fraction', what has no width takes its cells whole."""

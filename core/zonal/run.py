@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,14 +26,17 @@ from ..geo.measures import CellAreas
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import occurring
 from ..rasters.align import AlignedRaster
+from ..rasters.derived import stored_rasters
 from ..rasters.file_changes import refusing_changes
 from ..rasters.nodata import warn_of_fill_values
 from ..statistics import AREA, SUM, WEIGHT, order_needs
 from ..tables.columns import Contents
 from ..tables.table import Table
 from ..tables.write import write_table
+from .group_layer import read_group_layer
 from .plan import ZonalPlan
 from .rasterize import ZONE_TYPE, AllNodata, PlacedZones, WholeGrid
+from .subtotals import Subtotals
 from .table import Layout, ZonalResult, as_table
 from .tiles import SIZE, Summarised, TileTasks
 from .weights import WeighBy
@@ -54,7 +59,7 @@ def _as_table(result: ZonalResult, plan: ZonalPlan, feedback: Feedback) -> Conte
     with local_threads(1, feedback) as runner:
         table = run_one_here(partial(as_table, result, plan.layout), runner, feedback)
     _tell_of_zones(result, feedback)
-    feedback.note(f"Summarised {result.cells.sum():,.0f} cell(s) in {table.row_count:,} row(s).")
+    feedback.note(f"Summarised {result.cell_count:,.0f} cell(s) in {table.row_count:,} row(s).")
     return table
 
 
@@ -73,13 +78,20 @@ def _compute(plan: ZonalPlan, scheduler: object, checkpoint: Checkpoint, feedbac
         zones: Zones | None = None
         placed: PlacedZones = WholeGrid()
         ranks_by_fraction = False
+        subtotals = None
         if plan.zones:
             zones, placed = read_zones(
                 plan.zones, plan.grid, plan.measures, plan.tiling, plan.groupers, checkpoint, feedback
             )
+            if plan.zones.has_subtotals:
+                subtotals = Subtotals(zones)
+                zones = subtotals.added_to(zones)
             plan.layout.check_band_rows(zones.count)
             ranks_by_fraction = plan.zones.cell_rule == "auto" and zones.cell_rule == "fraction"
-        tasks = TileTasks(plan, areas, ranks_by_fraction)
+        if plan.group_layer:
+            layer = read_group_layer(plan.group_layer, plan.grid, plan.tiling, checkpoint, feedback)
+            plan = replace(plan, groupers=(*plan.groupers, layer))
+        tasks = TileTasks(plan, areas, ranks_by_fraction, subtotals)
 
         feedback.phase("Looking for tiles with data", 0.02)
         unread: set[str] = set()
@@ -95,10 +107,13 @@ def _compute(plan: ZonalPlan, scheduler: object, checkpoint: Checkpoint, feedbac
         _tell_of_unlabelled(plan, summarised.unlabelled, unread, feedback)
         _tell_of_weightless(plan, summarised.weightless, feedback)
         warn_of_fill_values(summarised.fill_values, feedback)
+        _tell_of_incomplete_sums(summarised.incomplete, feedback)
+        sizes = run_one_here(partial(_roll_up, summarised, tasks, zones, bool(plan.grid.crs)), runner, feedback)
+        plan.layout.check_groups(len(summarised))
         size = summarised.groups.subjects[SIZE]
         whole_weights = size[SUM] / plan.weighting.nominal_area if areas.differ else size[WEIGHT]
         columns = _statistics(plan, tasks, runner, tiles, summarised.groups, whole_weights, feedback)
-        return _result(plan, zones, summarised, columns)
+        return _result(plan, zones, summarised.groups, sizes, columns)
 
 
 def _narrow(
@@ -147,7 +162,8 @@ def _size_without(
 
 def _reading_only_groupers(plan: ZonalPlan, tiles: Sequence[Tile[PlacedZones]]) -> Sequence[Tile[PlacedZones]]:
     by_index = {tile.index: tile for tile in tiles}
-    return LazyTiles(plan.tiling, list(by_index), by_index.__getitem__, [one.raster.source for one in plan.groupers])
+    reading = stored_rasters(grouper.raster.source for grouper in plan.groupers)
+    return LazyTiles(plan.tiling, list(by_index), by_index.__getitem__, reading)
 
 
 def _share_of_summarising(plan: ZonalPlan) -> float:
@@ -174,6 +190,30 @@ def _checked_count(layout: Layout, parts: Sequence[Summarised]) -> int:
     count = count_distinct([part.groups for part in parts])
     layout.check_groups(count)
     return count
+
+
+class _Sizes(NamedTuple):
+    """As in `ZonalResult`."""
+
+    of_zones: np.ndarray
+    cell_count: float
+
+
+def _roll_up(summarised: Summarised, tasks: TileTasks, zones: Zones | None, has_areas: bool) -> _Sizes:
+    """Give `summarised` the groups of the subtotals and of the classes that overlap, and measure the zones."""
+    found, excluded = summarised.groups, summarised.excluded
+    for nesting in tasks.of_zones:
+        found, excluded = nesting.rolled_up(found), excluded and nesting.rolled_up(excluded)
+    sizes = np.zeros(zones.count if zones else 1)
+    for part in filter(None, (found, excluded)):
+        zone_of_group = part.keys[0] if zones else np.zeros(len(part), int)
+        sizes += np.bincount(zone_of_group, part.subjects[SIZE][SUM if has_areas else WEIGHT], len(sizes))
+    is_no_subtotal = found.keys[0] < len(zones.reach_beyond) if zones else slice(None)
+    cell_count = float(found.subjects[SIZE][WEIGHT][is_no_subtotal].sum())
+    for nesting in tasks.of_classes:
+        found = nesting.rolled_up(found)
+    summarised.groups = found
+    return _Sizes(sizes, cell_count)
 
 
 def _statistics(
@@ -216,27 +256,24 @@ def _cut(batches: list[list[int]], longest: int) -> list[list[int]]:
 
 
 def _result(
-    plan: ZonalPlan, zones: Zones | None, summarised: Summarised, columns: list[list[np.ndarray]]
+    plan: ZonalPlan, zones: Zones | None, found: Groups, sizes: _Sizes, columns: list[list[np.ndarray]]
 ) -> ZonalResult:
-    found, has_areas = summarised.groups, bool(plan.grid.crs)
     key_columns = iter(found.keys)
     zone_of_group = next(key_columns) if zones else np.empty(0, ZONE_TYPE)
     labels = [grouper.labels([next(key_columns) for _ in range(grouper.key_count)]) for grouper in plan.groupers]
-    excluded = np.zeros(zones.count if zones else 1)
-    if some := summarised.excluded:
-        excluded[some.keys[0] if zones else [0]] = some.subjects[SIZE][SUM if has_areas else WEIGHT]
     return ZonalResult(
         zones=zones,
         zone_of_group=zone_of_group,
         labels=labels,
         cells=found.subjects[SIZE][WEIGHT],
         area_m2=found.subjects[SIZE][SUM],
-        excluded=excluded,
+        zone_sizes=sizes.of_zones,
+        cell_count=sizes.cell_count,
         statistics=plan.statistics,
         band_titles=plan.band_titles,
         of_bands=columns,
         is_weighted=plan.weighting.is_used or "count" in plan.values_for,
-        has_areas=has_areas,
+        has_areas=bool(plan.grid.crs),
     )
 
 
@@ -261,6 +298,14 @@ def _tell_of_weightless(plan: ZonalPlan, count: int, feedback: Feedback) -> None
         _tell_of_gaps(text, [raster], feedback)
 
 
+def _tell_of_incomplete_sums(count: int, feedback: Feedback) -> None:
+    if count:
+        feedback.warn(
+            f"In {count:,} case(s), a cell has a value on only some dates of a period, and its sum is of those alone. "
+            "If the other dates are unknown and not 0, PERIOD_STATISTIC 'mean' gives a fairer figure."
+        )
+
+
 def _tell_of_gaps(text: str, rasters: list[AlignedRaster], feedback: Feedback) -> None:
     """A raster's own nodata is usually meant to leave cells out. Where it merely ends, it is not."""
     if all(raster.spans_the_grid() for raster in rasters):
@@ -274,17 +319,18 @@ def _tell_of_zones(result: ZonalResult, feedback: Feedback) -> None:
     zones = result.zones
     if not zones or not zones.count:
         return
-    is_empty = ~occurring(result.zone_of_group, zones.count)
+    count = len(zones.reach_beyond)  # Without the subtotals.
+    is_empty = ~occurring(result.zone_of_group, zones.count)[:count]
     if is_empty.all() and zones.reach_beyond.all():
         feedback.warn("No zone has a cell. Check that the zones lie on the rasters, and their CRS.")
         return
     if beyond := int(zones.reach_beyond.sum()):
         feedback.warn(
-            f"{beyond:,} zone(s) of {zones.count:,} reach beyond the rasters, and their rows tell only of the part on "
+            f"{beyond:,} zone(s) of {count:,} reach beyond the rasters, and their rows tell only of the part on "
             f"the rasters. {(zones.reach_beyond & is_empty).sum():,} of them have no cell."
         )
     empty = int((is_empty & ~zones.reach_beyond).sum())
-    text = f"{empty:,} zone(s) of {zones.count:,} have no cell"
+    text = f"{empty:,} zone(s) of {count:,} have no cell"
     if empty and result.labels:  # It is usual that a class is absent from some zones.
         feedback.note(f"{text} with a label that is kept. They keep their rows, with 0 cells.")
     elif empty:

@@ -30,6 +30,7 @@ from ..tables.destination import TableDestination
 from ..tables.write import check_table
 from .groupers import Grouper, Labels
 from .inputs import place_of_grouper, titles_of
+from .weights import SQUARE_METRES
 from .zones import Zones, ZonesPlan
 
 _NULL = math.nan
@@ -48,9 +49,9 @@ class ZonalResult:
     labels: Sequence[Labels]
     cells: np.ndarray
     area_m2: np.ndarray
-    # For each zone, or for the whole grid, the area that GROUP_VALUES and BINS leave out, or its cells if there are no
-    # areas. It is found only for SHARES.
-    excluded: np.ndarray
+    # For each zone, or for the whole grid, what SHARES divides: its area, or its cells if there are no areas.
+    zone_sizes: np.ndarray
+    cell_count: float  # Of all groups, without what subtotals and overlapping classes repeat.
     statistics: Sequence[Statistic]
     band_titles: Sequence[str]
     of_bands: Sequence[Sequence[np.ndarray]]  # For each band, an array for each of the statistics.
@@ -65,6 +66,7 @@ class Layout:
     band_rows: BandRows | None  # None if each band has its own columns.
     has_shares: bool
     pivot: int | None  # The place of the grouper whose labels become columns.
+    area_unit: str
 
     @property
     def most_groups(self) -> int:
@@ -102,19 +104,22 @@ class BandRows:
         return len(self.columns["band"])
 
 
-def plan_layout(options: Options, values: BandStack, groupers: Sequence[Grouper], feedback: Feedback) -> Layout:
-    bands_are_rows = options.band_layout == "rows"
+def plan_layout(options: Options, values: BandStack, groupers: Sequence[str], feedback: Feedback) -> Layout:
+    """`groupers` are their titles."""
+    are_series = [any(band.date or band.date_count for band in raster.source.bands) for raster in values.rasters]
+    have_dates = all(any(band.time for band in raster.source.bands) for raster in values.rasters)
+    bands_are_rows = any(are_series) and have_dates if options.band_layout == "auto" else options.band_layout == "rows"
     has_shares = options.shares
     if has_shares and not groupers:
         feedback.warn("SHARES divides each zone among its labels, and without GROUPERS every share is 1.")
     pivot = None
     if not is_empty(options.pivot):
-        pivot = place_of_grouper("PIVOT", str(options.pivot).strip(), [grouper.title for grouper in groupers])
-    return Layout(_plan_band_rows(values, feedback) if bands_are_rows else None, has_shares, pivot)
+        pivot = place_of_grouper("PIVOT", str(options.pivot).strip(), groupers)
+    return Layout(_plan_band_rows(values, feedback) if bands_are_rows else None, has_shares, pivot, options.area_unit)
 
 
 def as_table(result: ZonalResult, layout: Layout) -> Contents:
-    table = _rows_of_groups(result, layout.has_shares)
+    table = _rows_of_groups(result, layout)
     if layout.band_rows:
         layout.check_band_rows(len(table))
         table = _with_bands_as_rows(table, layout.band_rows, result.statistics)
@@ -127,11 +132,15 @@ def check_output(
     destination: TableDestination,
     zones: ZonesPlan | None,
     groupers: Sequence[Grouper],
+    further_labels: Sequence[str],
     band_titles: Sequence[str],
     statistics: Sequence[Statistic],
     layout: Layout,
 ) -> None:
-    """A dry run of the table without rows, as far as it is known. The zones' fields are taken for text."""
+    """A dry run of the table without rows, as far as it is known. Fields are taken for text.
+
+    `further_labels` are the titles of the columns of labels that follow those of the groupers.
+    """
     zone_fields: Sequence[str] = ()
     if zones:
         zone_fields = zones.fields or zones.source.attributes or ["zone"]
@@ -139,15 +148,18 @@ def check_output(
         for grouper in groupers:  # They are opened again, for the names of their classes.
             cleanup.callback(grouper.raster.source.close)
         labels = [grouper.labels(grouper.keys_of_missing(0)) for grouper in groupers]
+    labels += [Labels(title, np.empty(0, object), None) for title in further_labels]
     nothing = np.empty(0)
+    levels = np.empty(0, np.int64) if zones and zones.has_subtotals else None
     zone_columns = dict.fromkeys(zone_fields, np.empty(0, object))
     result = ZonalResult(
-        zones=Zones(0, zone_columns, are_features=False, reach_beyond=nothing, cell_rule="center"),
+        zones=Zones(0, zone_columns, are_features=False, reach_beyond=nothing, cell_rule="center", levels=levels),
         zone_of_group=np.empty(0, int),
         labels=labels,
         cells=nothing,
         area_m2=nothing,
-        excluded=nothing,
+        zone_sizes=nothing,
+        cell_count=0,
         statistics=statistics,
         band_titles=band_titles,
         of_bands=[[nothing] * len(statistics)] * len(band_titles),
@@ -218,13 +230,16 @@ def _plan_band_rows(values: BandStack, feedback: Feedback) -> BandRows:
     if len({len(own) for own in bands.values()}) > 1:
         counts = ", ".join(f"'{title}' has {len(own):,}" for title, own in bands.items())
         raise TerraburnError(
-            f"BAND_LAYOUT 'rows' needs equally many bands in each value raster, but {counts}. Choose them with BANDS, "
-            "or use 'columns'."
+            f"BAND_LAYOUT 'rows' needs equally many bands in each value raster, but {counts}. Choose them with BANDS "
+            "or DATES, or use 'columns'."
         )
     times = _common_times(bands, feedback)
     columns = {"band": np.array([band.number for band in sources[0].bands], np.int64)}
     if any(times):
         columns["time"] = np.array(times, "M8[ms]")
+    held = {title: [band.date_count for band in own] for title, own in bands.items() if own[0].date_count}
+    are_alike = len(set(map(tuple, held.values()))) == 1
+    columns |= {"dates" if are_alike else f"{title}_dates": np.array(own, np.int64) for title, own in held.items()}
     times_tell_apart = all(times) and len(np.unique(columns["time"])) == len(times)
     if not times_tell_apart:
         columns["band_name"] = np.array([_name(in_a_row) for in_a_row in zip(*bands.values())], object)
@@ -246,7 +261,7 @@ def _common_times(bands: Mapping[str, Sequence[Band]], feedback: Feedback) -> li
             if ours.time != theirs.time:
                 raise TerraburnError(
                     f"BAND_LAYOUT 'rows' would put different dates in one row: {_dated(first, ours)}, and "
-                    f"{_dated(title, theirs)}. Choose bands of the same dates with BANDS, or use 'columns'."
+                    f"{_dated(title, theirs)}. Choose the same dates with BANDS, DATES or PERIOD, or use 'columns'."
                 )
     if not all(times):
         feedback.warn(
@@ -274,7 +289,7 @@ def _check_pivot(title: str, labels: int, columns: int, rows: int) -> None:
         )
 
 
-def _rows_of_groups(result: ZonalResult, with_shares: bool) -> _Rows:
+def _rows_of_groups(result: ZonalResult, layout: Layout) -> _Rows:
     """A row per group and per zone without cells, and a column per band and statistic."""
     zone_count = result.zones.count if result.zones else 0
     empty_zones = np.flatnonzero(np.bincount(result.zone_of_group, minlength=zone_count) == 0)
@@ -290,13 +305,15 @@ def _rows_of_groups(result: ZonalResult, with_shares: bool) -> _Rows:
     cells_type = np.float64 if result.zones and result.zones.cell_rule == "fraction" else np.int64
     count_type = np.float64 if result.is_weighted else cells_type
     no_area = 0 if result.has_areas else _NULL
+    areas = padded(result.area_m2 / SQUARE_METRES[layout.area_unit], no_area)
     columns = [
         _Column("cells", padded(result.cells.astype(cells_type), 0), _Quantity.CELLS, is_total=True, if_absent=0),
-        _Column("area_m2", padded(result.area_m2, no_area), _Quantity.AREA, is_total=True, if_absent=no_area),
+        _Column(f"area_{layout.area_unit}", areas, _Quantity.AREA, is_total=True, if_absent=no_area),
     ]
-    if with_shares:
+    if layout.has_shares:
         sizes = padded(result.area_m2 if result.has_areas else result.cells, 0)
-        shares = _shares(sizes, zone_of_row, result.excluded)
+        with np.errstate(invalid="ignore"):  # A zone without any cell has NULL. One off the globe has no area either.
+            shares = sizes / result.zone_sizes[zone_of_row]
         columns.append(_Column("share", shares, _Quantity.SHARE, is_total=True, if_absent=0))
     for band_title, of_band in zip(result.band_titles, result.of_bands):
         for statistic, values in zip(result.statistics, of_band):
@@ -318,13 +335,6 @@ def _padded(places: np.ndarray, per_group: np.ndarray, if_empty: float) -> np.nd
     is_null = math.isnan(if_empty)
     values = np.insert(np.ma.getdata(per_group), places, 0 if is_null else if_empty)
     return with_nulls(values, np.insert(np.ma.getmaskarray(per_group), places, is_null))
-
-
-def _shares(sizes: np.ndarray, zone_of_row: np.ndarray, excluded: np.ndarray) -> np.ndarray:
-    """For each row. That of a zone without cells is 0 if its cells were excluded, and else NULL."""
-    totals = np.bincount(zone_of_row, sizes, len(excluded)) + excluded
-    with np.errstate(invalid="ignore"):  # Also a zone that lies off the globe has no area.
-        return sizes / totals[zone_of_row]
 
 
 def _with_bands_as_rows(table: _Rows, band_rows: BandRows, statistics: Sequence[Statistic]) -> _Rows:
@@ -431,7 +441,11 @@ def _as_contents(table: _Rows, result: ZonalResult, band_rows: BandRows | None) 
     # Scripts know the titles of numbers and bands in advance, so those of zones and labels give way.
     columns = dict(zip(distinct_names(column.title for column in table.columns), table.columns))
     band_keys = _band_keys(table, band_rows)
-    keys = _retitled(_group_keys(table, zones), taken=[*columns, *(key.title for key in band_keys)]) + band_keys
+    level_keys = [] if not zones or zones.levels is None else [_Key("level", zones.levels[table.zone_of_row], True)]
+    taken = [*columns, *(key.title for key in level_keys + band_keys)]
+    keys = _retitled(_group_keys(table, zones), taken) + band_keys
+    after_fields = len(zones.columns) if zones else 0
+    keys[after_fields:after_fields] = level_keys
     contents = {key.title: key.values for key in keys} | {title: one.values for title, one in columns.items()}
 
     dimensions = {}

@@ -8,6 +8,7 @@ overlap so much that their runs must be made anew each time, in portions.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from operator import itemgetter
@@ -29,12 +30,14 @@ from ..kernels.statistics import keys
 from ..kernels.statistics.keys import gather
 from ..kernels.statistics.summaries import UNWEIGHTED
 from ..rasters.align import AlignedRaster
+from ..rasters.derived import sharing_reads
 from ..rasters.nodata import FillCounts, added_counts, either, fill_counts_under
 from ..spill import storable
 from ..statistics import CELLS, MAX, MIN, STATISTICS, SUM, WEIGHT, Statistic, Summary, order_needs, summaries_for
 from .groupers import Grouper
 from .plan import ZonalPlan
 from .rasterize import ZONE_TYPE, AllNodata, CoveredRuns, PlacedZones
+from .subtotals import Nesting, Subtotals, rows_holding
 from .weights import TileWeights, WeighBy, Weights
 
 MOST_PIECES = 2**20  # The runs that are grouped at once, at about 50 bytes each.
@@ -80,6 +83,7 @@ class Summarised:
     excluded: Groups | None = None  # The SIZE of what `_LabelledTile.excluded` gives, if SHARES needs it.
     fill_values: dict[str, FillCounts] = field(default_factory=dict)  # By raster, among the cells that take part.
     weightless: int = 0  # How many of the cells that take part have a value and no weight.
+    incomplete: int = 0  # How many of their sums over a period lack some dates.
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -93,13 +97,16 @@ class Summarised:
             excluded=groups.merge(excluded) if excluded else None,
             fill_values=_by_raster(entry for part in parts for entry in part.fill_values.items()),
             weightless=sum(part.weightless for part in parts),
+            incomplete=sum(part.incomplete for part in parts),
         )
 
 
 class TileTasks:
     """Picklable. A cell takes part if it is covered and every grouper keeps it, with or without a value."""
 
-    def __init__(self, plan: ZonalPlan, cell_areas: CellAreas, ranks_by_fraction: bool) -> None:
+    def __init__(
+        self, plan: ZonalPlan, cell_areas: CellAreas, ranks_by_fraction: bool, subtotals: Subtotals | None
+    ) -> None:
         """With `ranks_by_fraction`, a cell counts in medians and the like by the share of it that its zone covers."""
         self._tiling, self._groupers, self._weighting = plan.tiling, plan.groupers, plan.weighting
         self._values, self._values_for = plan.values, plan.values_for
@@ -117,12 +124,21 @@ class TileTasks:
                 raster.source.bands
             )
         no_keys: list[np.ndarray] = [np.empty(0, ZONE_TYPE)] if plan.zones else []
-        no_keys += [column for grouper in self._groupers for column in grouper.keys_of_missing(0)]
+        self._subtotals = subtotals
+        self.of_zones = [subtotals.nesting] if subtotals else []
+        self.of_classes = []
+        for grouper in self._groupers:
+            no_keys += grouper.keys_of_missing(0)
+            if grouper.threshold_count:
+                self.of_classes.append(Nesting.of_thresholds(len(no_keys) - 1, grouper.threshold_count))
         self._no_groups = self._without_values(Groups(no_keys, {SIZE: dict.fromkeys((WEIGHT, SUM), np.empty(0))}))
 
     def summarise(self, tile: Tile[PlacedZones]) -> Summarised:
-        window = self._tiling.window(tile.index)
-        covered = _Portions(partial(tile.payload.runs, window))
+        with self._reading(range(len(self._values))):
+            return self._summarise(tile)
+
+    def _summarise(self, tile: Tile[PlacedZones]) -> Summarised:
+        window, covered = self._covered(tile)
         if covered.is_empty:
             return self.nothing()
         labelled = _LabelledTile(covered, self._groupers, window)
@@ -157,6 +173,7 @@ class TileTasks:
                 del summarised
                 for band, fills in batch.fills():
                     fill_values.append(_fill_counts(self._values.raster_of(band), fills, groupings))
+                found.incomplete += sum(labelled.count_taking_part(one.incomplete, None) for one in batch.cells)
             valueless = batch.valueless() if is_first else _both(valueless, batch.valueless())
             del batch  # Before the next one is read.
         if self._weighting.raster:
@@ -168,19 +185,22 @@ class TileTasks:
 
     def groups_in(self, tile: Tile[PlacedZones]) -> Summarised:
         """The groups that `summarise` finds, without any summaries."""
-        window = self._tiling.window(tile.index)
-        covered = _Portions(partial(tile.payload.runs, window))
+        window, covered = self._covered(tile)
         found = [Groups(self._no_groups.keys, {})]
         if not covered.is_empty:
-            found += [Groups(one.keys, {}) for one in _LabelledTile(covered, self._groupers, window).groupings()]
+            with self._reading([]):
+                found += [Groups(one.keys, {}) for one in _LabelledTile(covered, self._groupers, window).groupings()]
         return replace(self.nothing(), groups=groups.merge(found))
 
     def tally(self, all_keys: np.ndarray, weigh_by: WeighBy, query: Query, tile: Tile[PlacedZones]) -> Tallies:
         """`all_keys` are those of the whole run's groups, as `keys.comparable_rows` gives them."""
         if isinstance(tile.payload, AllNodata):
             return query.no_tallies()
-        window = self._tiling.window(tile.index)
-        covered = _Portions(partial(tile.payload.runs, window))
+        with self._reading(query.ranges):
+            return self._tally(all_keys, weigh_by, query, tile)
+
+    def _tally(self, all_keys: np.ndarray, weigh_by: WeighBy, query: Query, tile: Tile[PlacedZones]) -> Tallies:
+        window, covered = self._covered(tile)
         if covered.is_empty:
             return query.no_tallies()
         batch = self._values.read(window, list(query.ranges))
@@ -191,7 +211,12 @@ class TileTasks:
         if groupings.is_empty:
             return query.no_tallies()
         weights = TileWeights(self._weighting, self._cell_areas, window).by(weigh_by)
-        return fold(map(partial(_tallied, all_keys, query, batch, weights), groupings), Tallies.merge)
+        tallies = (
+            _tallied(all_keys, query, batch, weights, grouping, *rows)
+            for grouping in groupings
+            for rows in rows_holding(grouping.keys, self.of_zones + self.of_classes)
+        )
+        return fold(tallies, Tallies.merge)
 
     def nothing(self) -> Summarised:
         return Summarised(self._no_groups, np.zeros(len(self._groupers), np.int64))
@@ -206,6 +231,16 @@ class TileTasks:
         else:
             found.excluded = Groups([np.ones(1, np.uint8)], size)
         return found
+
+    def _covered(self, tile: Tile[PlacedZones]) -> tuple[Window, _Portions[CoveredRuns]]:
+        window = self._tiling.window(tile.index)
+        runs = partial(self._subtotals.runs, tile.payload) if self._subtotals else tile.payload.runs
+        return window, _Portions(partial(runs, window))
+
+    def _reading(self, bands: Iterable[int]) -> AbstractContextManager[None]:
+        """For a task that reads these value bands, the groupers and the weights."""
+        others = filter(None, [*(grouper.raster for grouper in self._groupers), self._weighting.raster])
+        return sharing_reads([*self._values.requests(bands), *((raster.source, [0]) for raster in others)])
 
     def _aggregations_of(
         self, raster: AlignedRaster, first_band: int, statistics: Sequence[Statistic]
@@ -246,16 +281,23 @@ class TileTasks:
         runs, count = grouping.runs, grouping.group_count
         subjects = _sized(grouping, weights).subjects if with_size else {}
         run_weights = cache(lambda way: weights.by(way).per_run(grouping.runs, grouping.shares))
+
+        def of_band(resampled_for: str | None, band: int, values: np.ndarray) -> dict[Subject, Summaries]:
+            found: dict[Subject, Summaries] = {}
+            for number in self.aggregations_of_band[band]:
+                aggregation = self.aggregations[number]
+                if aggregation.resampled_for == resampled_for:
+                    per_run, per_cell = run_weights(aggregation.weigh_by), weights.by(aggregation.weigh_by).per_cell
+                    found[band, number] = groups.summarise(
+                        aggregation.summaries, runs, per_run, values, count, per_cell
+                    )
+            if resampled_for is None:
+                weights.check(runs, values)
+            return found
+
         for resampled_for, batch in readings.items():
-            for band, values in batch.values():
-                for number in self.aggregations_of_band[band]:
-                    aggregation = self.aggregations[number]
-                    if aggregation.resampled_for == resampled_for:
-                        per_run, per_cell = run_weights(aggregation.weigh_by), weights.by(aggregation.weigh_by).per_cell
-                        summaries = groups.summarise(aggregation.summaries, runs, per_run, values, count, per_cell)
-                        subjects[band, number] = summaries
-                if resampled_for is None:
-                    weights.check(runs, values)
+            for found in batch.map(partial(of_band, resampled_for)):
+                subjects.update(found)
         return Groups(grouping.keys, subjects)
 
     def _without_values(self, sized: Groups) -> Groups:
@@ -276,14 +318,23 @@ def _sized(grouping: _Grouping, weights: TileWeights) -> Groups:
     return Groups(grouping.keys, {SIZE: size})
 
 
-def _tallied(all_keys: np.ndarray, query: Query, batch: BandBatch, weights: Weights, grouping: _Grouping) -> Tallies:
-    group_numbers = keys.find_rows(all_keys, grouping.keys)
+def _tallied(
+    all_keys: np.ndarray,
+    query: Query,
+    batch: BandBatch,
+    weights: Weights,
+    grouping: _Grouping,
+    some: np.ndarray,
+    row_keys: list[np.ndarray],
+) -> Tallies:
+    """Of `some` of the groups, for the rows of the table that have these keys."""
+    rows = np.full(grouping.group_count, -1, np.int64)
+    rows[some] = keys.find_rows(all_keys, row_keys)
     run_weights = weights.per_run(grouping.runs, grouping.shares)
-    found = {
-        band: query.tally(band, grouping.runs, group_numbers, values, run_weights, weights.per_cell)
-        for band, values in batch.values()
-    }
-    return Tallies(found, query.limit)
+    found = batch.map(
+        lambda band, values: query.tally(band, grouping.runs, rows, values, run_weights, weights.per_cell)
+    )
+    return Tallies(dict(zip(batch.indexes, found)), query.limit)
 
 
 def _merged(parts: Iterable[Groups]) -> Groups:
@@ -391,7 +442,7 @@ class _LabelledTile:
             return 0
         excepted = either(unless)
         counted = flags if excepted is None else flags & ~excepted
-        return sum(count_under(covered.runs, counted) for covered in self._covered)
+        return sum(count_under(covered.runs, counted) for covered in self._covered if not covered.is_repeat)
 
     def _grouped_by_zone(self) -> Iterator[_Grouping]:
         """Without groupers, no run needs to be cut."""

@@ -25,10 +25,9 @@ from ..rasters.align import AlignedRaster, ReferenceGrid
 from ..rasters.nodata import FILL_THRESHOLD, spelled
 from ..rasters.resample import ResampledRaster
 from ..statistics import AREA, STATISTICS, WEIGHT, Percentile, Statistic, order_needs, summaries_for
-from .grid import resampling_method
-from .inputs import Inputs
+from .inputs import Inputs, resampling_method
 
-_SQUARE_METRES = {"m2": 1.0, "ha": 1e4, "km2": 1e6}
+SQUARE_METRES = {"m2": 1.0, "ha": 1e4, "km2": 1e6}
 
 
 class WeighBy(Enum):
@@ -72,7 +71,7 @@ def plan_weighting(
     feedback: Feedback,
 ) -> Weighting:
     area_weight = options.area_weight
-    area_unit = _SQUARE_METRES.get(area_weight)
+    area_unit = SQUARE_METRES.get(area_weight)
     grid = reference.grid
     if inputs.weights and not inputs.values:
         raise TerraburnError(
@@ -81,7 +80,7 @@ def plan_weighting(
         )
     if area_unit and not inputs.values:
         raise TerraburnError(
-            "AREA_WEIGHT weighs the cells of VALUES, and there are none. Clear it: the column area_m2 has the area."
+            "AREA_WEIGHT weighs the cells of VALUES, and there are none. Clear it: every table has a column of areas."
         )
     if area_unit and not grid.crs:
         raise TerraburnError(

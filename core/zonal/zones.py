@@ -58,6 +58,7 @@ class ZonesPlan:
     fields: tuple[str, ...]  # Features that share these form one zone. Without any, each feature is one.
     cell_rule: str
     keeps_geometry: bool
+    has_subtotals: bool
     width: PerFeature
     map_destination: TableDestination | None  # The file that must hold the geometries, if they are kept and saved.
 
@@ -72,6 +73,9 @@ class Zones:
     reach_beyond: np.ndarray  # For each zone, whether some of it lies outside the grid.
     cell_rule: str  # Never 'auto'.
     geometries: Geometries | None = None  # One for each zone, if the rows are to carry them.
+    # With SUBTOTALS, how many fields count for each zone. The layer's own zones come first, and only those have an
+    # entry in `reach_beyond`.
+    levels: np.ndarray | None = None
 
 
 def plan_zones(options: Options) -> ZonesPlan | None:
@@ -85,6 +89,8 @@ def plan_zones(options: Options) -> ZonesPlan | None:
             raise TerraburnError("ZONE_FIELDS needs ZONES. Choose a layer, or clear the fields.")
         if keeps_geometry:
             raise TerraburnError("KEEP_GEOMETRY needs ZONES to take it from. Choose a layer, or turn it off.")
+        if options.subtotals:
+            raise TerraburnError("SUBTOTALS needs ZONES to add up. Choose a layer and its ZONE_FIELDS, or turn it off.")
         if not is_zero(width):
             raise TerraburnError("WIDTH needs ZONES to widen. Choose a layer of lines or points, or set it to 0.")
         return None
@@ -96,6 +102,7 @@ def plan_zones(options: Options) -> ZonesPlan | None:
         fields=tuple(dict.fromkeys(fields)),
         cell_rule=cell_rule,
         keeps_geometry=keeps_geometry,
+        has_subtotals=options.subtotals,
         width=PerFeature(source, "WIDTH", width, lowest=0),
         map_destination=_map_destination(options.output, source) if is_map_saved else None,
     )

@@ -52,3 +52,16 @@ def test_what_adds_up_does_not_depend_on_the_name_of_a_column():
     dataset = zonal_statistics(rasters, raster("g.tif", [1, 2]), zones=zones).to_xarray()
     absent = {name: dataset[name].data.todense()[0, 1] for name in ("v_sum", "V_2_sum", "v_mean", "old_sum")}
     np.testing.assert_equal(absent, {"v_sum": 0, "V_2_sum": 0, "v_mean": np.nan, "old_sum": np.nan})
+
+
+@pytest.mark.parametrize(
+    ("degrees", "mean"), [([350, 10], 0), ([-10, 330, 340], 340), ([0, 90, np.nan], 45), ([0, 180], np.nan)]
+)
+def test_the_circular_mean_goes_round(degrees, mean):
+    inputs = raster("v.tif", degrees, "f4"), raster("g.tif", [1] * len(degrees), "u1")
+    np.testing.assert_array_equal(zonal_statistics(*inputs, statistics="circular_mean")["v_circular_mean"], [mean])
+
+
+def test_the_minority_is_the_lowest_of_the_rarest():
+    inputs = raster("v.tif", [1, 1, 7, 3, 2, 2], "u1"), raster("g.tif", [1] * 6, "u1")
+    assert zonal_statistics(*inputs, statistics="minority", tile_size=2)["v_minority"].tolist() == [3]

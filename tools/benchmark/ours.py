@@ -86,6 +86,18 @@ def zonal(
     return lambda: len(core.zonal_statistics(pattern.format(values), map(pattern.format, groupers), **options))
 
 
+def report(**options: Any) -> Timed:
+    """Rasters are given by their names."""
+    for role in options.keys() & {"values", "groupers", "formula_inputs"}:
+        options[role] = [f"{name}.tif" for name in options[role]]
+    return lambda: len(core.zonal_statistics(**{"statistics": "sum", "threads": THREADS, **options}))
+
+
+def series(folder: str, **options: Any) -> Timed:
+    options |= {"zones": "admin.gpkg", "zone_fields": "adm0", "statistics": "mean", "threads": THREADS}
+    return lambda: len(core.zonal_statistics(f"{folder}/rain_*.tif", **options))
+
+
 def zonal_dataset(dtype: str | None = None) -> Timed:
     dataset = read_dataset(dtype)
     groupers = [dataset[name] for name in GROUPERS]

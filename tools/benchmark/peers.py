@@ -58,6 +58,23 @@ def read_rasters(names: Sequence[str] = ("areas", *GROUPERS)) -> Timed:
     return run
 
 
+def read_files(folder: str, is_placed: bool = True) -> Timed:
+    """Each thread opens and reads its share of the files. If they are placed, it asks for their grids too."""
+
+    def read(path: Path) -> None:
+        with gdal.Open(str(path)) as raster:
+            if is_placed:
+                raster.GetGeoTransform()
+                raster.GetSpatialRef()
+            raster.ReadAsArray()
+
+    def run() -> None:
+        with ThreadPoolExecutor(THREADS) as pool:
+            list(pool.map(read, sorted(Path(folder).glob("*.tif"))))
+
+    return run
+
+
 def read_blocks(path: str) -> Timed:
     """Each strip once, on one thread."""
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from . import growth, whitebox
-from .inputs import DAYS, STACKS
+from . import growth, series, whitebox
+from .inputs import DAYS, GROUPERS, STACKS
 
 SMALL, USUAL, DOUBLE, TENFOLD = 1024, 8192, 16384, 25600
 GROWTH_TENFOLD = 6480
@@ -229,6 +229,46 @@ def _band_rows() -> list[Row]:
     return rows
 
 
+def _report_rows() -> list[Row]:
+    rows = []
+    for by, options in (
+        ("polygons", {"groupers": [], "zones": "admin.gpkg"}),
+        ("one raster", {"groupers": ["driver"]}),
+    ):
+        both, two = f"report, two rasters by {by}", ["areas", "threshold"]
+        formula = {"value_formulas": "index=(areas-threshold)/(areas+threshold)", "formula_inputs": two}
+        rows.append(Row(both, "ours.report", options | {"values": two}))
+        rows.append(Row(f"report, their formula by {by}", "ours.report", options | formula, [{both: 1.3}]))
+    admin = {"values": ["areas"], "zones": "admin.gpkg", "zone_fields": ADMIN}
+    for job, options in (
+        ("sum by polygons", {}),
+        ("sum by three rasters and polygons", {"groupers": GROUPERS[:3]}),
+        ("sum by polygons, fraction", {"cell_rule": "fraction"}),
+        ("median by polygons", {"statistics": "median"}),
+    ):
+        limits = [{f"report, {job}": 1.15}] if job.startswith("sum") else []
+        rows.append(Row(f"report, {job}", "ours.report", admin | options))
+        rows.append(Row(f"report, {job}, subtotals", "ours.report", admin | options | {"subtotals": True}, limits))
+    return rows
+
+
+def _series_rows() -> list[Row]:
+    """Ten times as many files are to take ten times as long. A tenth more is allowed for the noise."""
+    row = partial(Row, recipe="series")
+    rows = []
+    few, many = series.COUNTS
+    for side in series.SIDES:
+        name, folder = f"series, {few} {side} files", {"folder": f"{side}{few}"}
+        rows.append(row(f"{name}, read", "peers.read_files", folder))
+        rows.append(row(f"{name}, read unplaced", "peers.read_files", folder | {"is_placed": False}))
+        rows.append(row(f"{name}, exactextract", "peers.exactextract_files", folder))
+        for job, options in (("by day", {}), ("by month", {"period": "month", "period_statistic": "sum"})):
+            rows.append(row(f"{name}, {job}", "ours.series", folder | options, [{f"{name}, read": 2}], [{"": 600}]))
+            tenfold = options | {"folder": f"{side}{many}"}
+            rows.append(row(f"series, {many} {side} files, {job}", "ours.series", tenfold, [{f"{name}, {job}": 11}]))
+    return rows
+
+
 def _growth_rows(size: int) -> list[Row]:
     """Time and memory are to follow the cells covered. A river grows with the grid, in width too."""
 
@@ -308,6 +348,7 @@ def _with_checkpoints(rows: list[Row]) -> list[Row]:
 
 
 ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
-ROWS += [*_depression_rows(), *_flow_rows(), *_band_rows(), *_dask_rows(), *_country_rows()]
+ROWS += [*_depression_rows(), *_flow_rows(), *_band_rows(), *_report_rows(), *_series_rows()]
+ROWS += [*_dask_rows(), *_country_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
 ROWS = _with_checkpoints(ROWS)

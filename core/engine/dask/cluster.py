@@ -272,7 +272,8 @@ class _ChunkFutures:
         }
         self._arrays = {array.name: array for array in arrays if array.name not in too_deep}
         # A task needs no graph for these, since it is sure to be handed all the chunks that it reads.
-        self.supplied = set(self._arrays) - {placed.chunks.name for placed in order.arrays if not placed.offset}
+        unforeseen = [placed for placed in order.arrays if not (placed.offset and placed.chunks.is_read_in_order)]
+        self.supplied = set(self._arrays) - {placed.chunks.name for placed in unforeseen}
         self.batches = [
             batch for group in order.groups for batch in _cut(group, len(group.places) if too_deep else batch_size)
         ]

@@ -168,6 +168,26 @@ def squared_deviations(
     return totals
 
 
+@kernel
+def unit_vectors(
+    runs: np.ndarray, weights: np.ndarray, values: np.ndarray, count: int, cell_weights: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weighted sums of the sines and of the cosines of the values, which are degrees."""
+    sines, cosines = np.zeros(count), np.zeros(count)
+    for i in range(len(runs)):
+        row = unsigned(runs[i, ROW])
+        run_sines = run_cosines = 0.0
+        for column in range(unsigned(runs[i, START]), unsigned(runs[i, END])):
+            angle = math.radians(np.float64(values[row, column]))
+            weight = cell_weight(cell_weights, row, column)
+            if weight > 0 and math.isfinite(angle):
+                run_sines += math.sin(angle) * weight
+                run_cosines += math.cos(angle) * weight
+        sines[unsigned(runs[i, ID])] += run_sines * _run_weight(weights, i)
+        cosines[unsigned(runs[i, ID])] += run_cosines * _run_weight(weights, i)
+    return sines, cosines
+
+
 def coverage(runs: np.ndarray, weights: np.ndarray, areas: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The weighted number and the weighted area of the cells.
 

@@ -35,9 +35,10 @@ from ..runs import END, ID, ROW, START
 from .keys import sorted_keys, sorted_with_order
 from .summaries import cell_weight
 
-# The columns of `modes`: a group's number of distinct values, and the count and the ordinal of the most frequent one.
-MODE_FIELDS = 3
-VARIETY, MODE_COUNT, MODE_ORDINAL = range(MODE_FIELDS)
+# The columns of `modes`: a group's number of distinct values, and the count and the ordinal of the most frequent one
+# and of the rarest.
+MODE_FIELDS = 5
+VARIETY, MODE_COUNT, MODE_ORDINAL, RAREST_COUNT, RAREST_ORDINAL = range(MODE_FIELDS)
 
 _ORDINAL_BITS = 64
 _KEY_BITS = 62
@@ -415,3 +416,9 @@ def _count_value(modes: np.ndarray, group: int, cells: int, ordinal: int, slack:
     if is_better or modes[group, VARIETY] == 1:
         modes[group, MODE_COUNT] = cells
         modes[group, MODE_ORDINAL] = ordinal
+    fewest = modes[group, RAREST_COUNT]
+    is_tie = abs(cells - fewest) <= slack
+    is_rarer = ordinal < modes[group, RAREST_ORDINAL] if is_tie else cells < fewest
+    if is_rarer or modes[group, VARIETY] == 1:
+        modes[group, RAREST_COUNT] = cells
+        modes[group, RAREST_ORDINAL] = ordinal

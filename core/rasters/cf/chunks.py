@@ -54,6 +54,7 @@ class Chunks:
         self._band_dim = max(axes.others, key=axes.size, default="")  # No other has more than one step.
         self._layer_edges = self._edges.get(self._band_dim, [0, 1])
         self._levels = self._levels_of(layers)
+        self.is_read_in_order = True  # Whether a tile reads only its own window, and passes through the bands once.
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "array": None if self.name in _left_behind.get() else self.array}

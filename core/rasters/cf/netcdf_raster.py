@@ -109,7 +109,7 @@ class CfRaster:
     def is_empty(self, window: Window) -> bool:
         return False
 
-    def categories(self) -> list[Category]:
+    def categories(self, place: int = 0) -> list[Category]:
         with gdal.quiet_errors():  # Its doubts are about a grid that is not used.
             return self._categories or self._classic.categories()
 

@@ -86,7 +86,7 @@ class XarrayRaster:
     def is_empty(self, window: Window) -> bool:
         return False
 
-    def categories(self) -> list[Category]:
+    def categories(self, place: int = 0) -> list[Category]:
         return self._categories
 
     def signature(self) -> object:

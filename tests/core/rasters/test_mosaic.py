@@ -8,7 +8,7 @@ from osgeo import gdal
 
 from terraburn.core import Cancelled, TerraburnError, burn, burn_features, zonal_statistics
 from terraburn.core.geo.grid import Window
-from terraburn.core.rasters import mosaic
+from terraburn.core.rasters import pattern
 from terraburn.core.rasters.opening import open_raster
 from terraburn.core.rasters.source import read_values
 
@@ -222,8 +222,8 @@ def test_on_a_cluster(cluster):
 def test_opening_reports_progress_and_can_be_cancelled_at_any_file(monkeypatch):
     for left in range(40):
         piece(f"dem_{left}.tif", [[1]], 0, left)
-    opened, fractions, open_file = [], [], mosaic.open_file
-    monkeypatch.setattr(mosaic, "open_file", lambda *given: opened.append(given) or open_file(*given))
+    opened, fractions, open_file = [], [], pattern.open_file
+    monkeypatch.setattr(pattern, "open_file", lambda *given: opened.append(given) or open_file(*given))
 
     def progress(fraction, _):
         fractions.append(fraction)

@@ -42,7 +42,7 @@ class ArraySource:
     def is_empty(self, window):
         return False
 
-    def categories(self):
+    def categories(self, place=0):
         return []
 
     def close(self):

@@ -17,7 +17,7 @@ import oracles
 from arrays import placed
 from helpers import UTM, box, raster, seeds, sweep, vector
 
-BAND_COUNT = 3
+DATES = pd.to_datetime(["2020-01-30", "2020-01-31", "2020-02-01", "2020-02-03"])
 
 
 def as_mosaic(name, cells, size):
@@ -45,140 +45,238 @@ def with_gaps(random, cells):
     return np.where(random.random(cells.shape) < 0.15, np.nan, cells)
 
 
-def random_zones(random, shape, cell_rule):
-    """Geometries, and the share of each cell that each takes. The last one is off the grid."""
-    polygons = [oracles.random_polygon(random, shape) | box(0.3, 0.3, 2.6, 2.6) for _ in range(2)]
-    if cell_rule == "auto":
-        cell_rule = "fraction"
-        polygons.append(box(1.2, 3.7, 2.4, 4.9))
-    shares = [oracles.coverage(polygon, shape, cell_rule) for polygon in polygons]
-    others = []
-    if random.random() < 0.5:
-        vertices = random.uniform(0, 1, (4, 2)) * (shape[1], -shape[0])
-        others = [shapely.LineString(vertices[:3]), shapely.Point(vertices[3])]
-        shares += [shapely.intersects(oracles.cell_boxes(shape), other) * 1.0 for other in others]
-    return [*polygons, *others, box(-9, -9, -8, -8)], [*shares, np.zeros(shape)]
+def as_series(name, cells, size):
+    for date, own in zip(DATES, cells):
+        raster(f"{name}_{date:%Y.%m.%d}.tif", own, transform=(0, size, 0, 0, 0, -size))
+    return f"{name}_*.tif"
 
 
-def expected_rows(values, labels, zone_shares, weights, keywords, ranks_by_fraction, share_of_source):
-    """A row for each zone, combination of labels and band. `values` has the chosen bands by their numbers."""
-    frames = []
-    for zone, shares in enumerate(zone_shares):
-        cells = pd.DataFrame({name: own.ravel() for name, own in labels.items()})
-        cells = cells.assign(zone=zone, part=shares.ravel(), weight=(shares * weights).ravel())
-        cells = cells[cells.part > 0]
-        frames.append(cells if keywords["keep_missing"] else cells.dropna(subset=list(labels)))
-    cells = pd.concat(frames)
-    area_of_zone = cells.groupby("zone").part.sum()
-    if keywords["group_values"]:
-        cells = cells[cells.g.isin([1, 3])]
-    rows = []
-    for keys, group in cells.groupby(["zone", *labels], dropna=False):
-        row = dict(zip(["zone", *labels], keys))
-        row |= {"cells": group.part.sum(), "area_m2": group.part.sum()}
-        row["share"] = row["cells"] / area_of_zone[row["zone"]]
-        for band, own in values.items():
-            in_group = np.where(group.weight.isna(), np.nan, own.ravel()[group.index])
-            found = oracles.statistics_of(in_group, group.weight.to_numpy(), group.part.to_numpy())
-            if ranks_by_fraction:
-                found |= oracles.ranks_by_fraction(in_group, group.part.to_numpy())
-            found |= {name: found[name] * share_of_source for name in ("sum", "count")}
-            rows.append(row | {"band": band} | found)
-    return pd.DataFrame(rows)
+def as_tiled_series(name, cells, size):
+    for date, own in zip(DATES, cells):
+        as_mosaic(f"{name}_{date:%Y%m%d}", own, size)
+    return f"{name}_*.tif"
+
+
+def as_dated_array(name, cells, size):
+    return as_array(name, cells, size).assign_coords(time=DATES)
+
+
+DATED_HOLDERS = [
+    as_series,
+    as_tiled_series,
+    as_dated_array,
+    lambda *given: as_dated_array(*given).chunk({"time": 2, "x": 3}),
+]
+
+
+class Case:
+    """The keywords of a run, and beside them what numpy and shapely make of its inputs."""
+
+    def __init__(self, seed, holders):
+        self.random, self.holders = np.random.default_rng(seed), holders
+        self.shape = tuple(2 * self.random.integers(4, 9, 2))
+        self.resampling = self.pick(None, None, "auto", "auto", "nearest", "average", "sum")
+        self.keywords = {
+            "formula_inputs": [],
+            "group_values": self.pick(None, "g=1,3"),
+            "keep_missing": self.pick(False, True),
+            "band_layout": self.pick("columns", "rows"),
+            "shares": self.pick(False, True),
+            "pivot": self.pick(None, "g"),
+            "area_unit": self.pick("m2", "ha"),
+            "tile_size": self.pick(3, 5, None),
+        }
+        self.add_values()
+        self.add_groupers()
+        self.add_weights()
+        self.add_zones()
+        is_averaged = self.keywords.get("period") or self.resampling in ("average", "sum")
+        suitable = [name for name in STATISTICS if not (is_averaged and name == "circular_mean")]
+        self.keywords["statistics"] = list(self.random.choice(suitable, 4, replace=False))
+
+    def pick(self, *options):
+        return options[self.random.integers(len(options))]
+
+    def held(self, name, cells, size=1):
+        return self.pick(*self.holders)(name, cells, size)
+
+    def add_values(self):
+        """`values` has the cells of each band, by how its columns begin."""
+        size = 2 if self.resampling else 1
+        cells = with_gaps(
+            self.random, self.random.integers(-4, 9, (len(DATES), *np.divide(self.shape, size).astype(int)))
+        )
+        holder = self.pick(*self.holders) if self.random.random() < 0.4 else self.pick(*DATED_HOLDERS)
+        if self.pick(False, True):
+            self.keywords["values"] = holder("v", cells, size)
+        else:
+            other = with_gaps(self.random, self.random.integers(0, 3, cells.shape[1:]))
+            self.keywords["formula_inputs"] += [holder("raw", cells, size), self.held("other", other, size)]
+            self.keywords["value_formulas"] = "v=if(other in (0, 1), _step, coalesce(raw, 3)); _step=raw/other-raw@1"
+            step = cells / np.where(other, other, np.nan) - cells[0]
+            cells = np.where(np.isnan(other), np.nan, np.where(other < 2, step, np.nan_to_num(cells, nan=3)))
+        places = self.pick([0, 1, 2, 3], [3, 0], [1])
+        self.keywords["bands"] = {"v": [place + 1 for place in places]}
+        if holder in DATED_HOLDERS and len(places) > 1 and self.pick(False, True):
+            self.keywords["dates"] = "2020-01-31..2020"
+            places.remove(0)
+        is_series = holder in (as_series, as_tiled_series)
+        self.values = {
+            f"v_{DATES[place]:%Y_%m_%d}_" if is_series else f"v_b{place + 1}_": cells[place] for place in places
+        }
+        self.band_numbers = [place + 1 for place in places]
+        if holder in DATED_HOLDERS and self.pick(False, True, True):
+            self.add_periods(pd.DataFrame(cells[places].reshape(len(places), -1), DATES[places]), cells.shape[1:])
+        for start, own in self.values.items():
+            self.values[start] = own.repeat(size, 0).repeat(size, 1) / (4 if self.resampling == "sum" else 1)
+
+    def add_periods(self, frame, shape):
+        period, statistic = self.pick("month", "all"), self.pick("mean", "sum", "min", "max")
+        self.keywords |= {"period": period, "period_statistic": statistic}
+        by_period = frame.groupby(frame.index.strftime("v_%Y_%m_" if period == "month" else "v_"))
+        reduced = by_period.agg(statistic).where(by_period.count() > 0)
+        self.values = {start: row.to_numpy().reshape(shape) for start, row in reduced.iterrows()}
+        self.band_numbers = list(range(1, len(reduced) + 1))
+
+    def add_groupers(self):
+        classes = with_gaps(self.random, self.random.integers(1, 4, self.shape))
+        heights = with_gaps(self.random, self.random.normal(0, 5, self.shape))
+        self.keywords["groupers"] = [self.held("h", heights)]
+        if self.pick(False, True):
+            self.keywords["groupers"].append(self.held("g", classes))
+        else:
+            self.keywords["formula_inputs"].append(self.held("kinds", classes + 10))
+            self.keywords["grouper_formulas"] = "g=kinds%10"
+        self.keywords["bins"] = self.pick("h=-inf,1,inf", "h>=-inf,1")
+        self.labels = {"g": classes, "h": np.select([heights < 1, heights >= 1], [-np.inf, 1], np.nan)}
+        if self.resampling:
+            reference = self.pick(None, self.keywords["groupers"][0])
+            self.keywords |= {"align": True, "resampling": self.resampling, "reference": reference}
+        if self.pick(False, True):
+            parks = [oracles.random_polygon(self.random, self.shape) for _ in range(2)]
+            self.keywords |= {"group_layer": vector("parks.gpkg", parks, park=[5, 4]), "group_field": "park"}
+            inside = [oracles.coverage(park, self.shape, "center") > 0 for park in parks]
+            self.labels["park"] = np.select(inside[::-1], [4, 5], np.nan)
+
+    def add_weights(self):
+        self.keywords["area_weight"] = "auto" if self.resampling == "sum" else self.pick("auto", "none", "ha")
+        self.weights = 1e-4 if self.keywords["area_weight"] == "ha" else 1.0
+        if self.pick(False, True):
+            own = with_gaps(self.random, self.random.integers(0, 5, self.shape))
+            self.keywords["weights"] = self.held("w", own)
+            self.weights = self.weights * own
+
+    def add_zones(self):
+        """The last one is off the grid. `zone_shares` has what each takes of each cell, and last the whole."""
+        self.geometries, self.zone_shares = [], [np.ones(self.shape)]
+        self.cell_rule = self.pick(None, "auto", "center", "touched", "fraction")
+        if not self.cell_rule:
+            return
+        rule = self.cell_rule.replace("auto", "fraction")
+        polygons = [oracles.random_polygon(self.random, self.shape) | box(0.3, 0.3, 2.6, 2.6) for _ in range(2)]
+        polygons += [box(1.2, 3.7, 2.4, 4.9)] * (self.cell_rule == "auto")
+        others = []
+        if self.pick(False, True):
+            vertices = self.random.uniform(0, 1, (4, 2)) * (self.shape[1], -self.shape[0])
+            others = [shapely.LineString(vertices[:3]), shapely.Point(vertices[3])]
+        passed = [shapely.intersects(oracles.cell_boxes(self.shape), other) * 1.0 for other in others]
+        self.geometries = [*polygons, *others, box(-9, -9, -8, -8)]
+        self.zone_shares = [
+            *(oracles.coverage(one, self.shape, rule) for one in polygons),
+            *passed,
+            np.zeros(self.shape),
+        ]
+        numbers = list(range(len(self.geometries)))
+        frame = geopandas.GeoDataFrame({"zone": numbers}, geometry=self.geometries, crs=UTM)
+        self.keywords |= {
+            "zones": self.pick(frame, vector("z.gpkg", self.geometries, zone=numbers)),
+            "cell_rule": self.cell_rule,
+        }
+        self.keywords |= {"zone_fields": self.pick(None, "zone"), "keep_geometry": self.pick(False, True)}
+        if self.pick(False, True):
+            self.keywords["subtotals"] = True
+            self.zone_shares.append(
+                np.max([oracles.coverage(shapely.union_all(polygons), self.shape, rule), *passed], 0)
+            )
+
+    def expected_rows(self):
+        """A row for each zone, combination of labels and band."""
+        keywords, frames = self.keywords, []
+        for zone, shares in enumerate(self.zone_shares):
+            cells = pd.DataFrame({name: own.ravel() for name, own in self.labels.items()})
+            cells = cells.assign(zone=zone, part=shares.ravel(), weight=(shares * self.weights).ravel())
+            cells = cells[cells.part > 0]
+            frames.append(cells if keywords["keep_missing"] else cells.dropna(subset=["g", "h"]))
+        cells = pd.concat(frames)
+        area_of_zone = cells.groupby("zone").part.sum()
+        if keywords["group_values"]:
+            cells = cells[cells.g.isin([1, 3])]
+        if ">=" in keywords["bins"]:
+            cells = pd.concat([cells, cells[cells.h == 1].assign(h=-np.inf)])
+        are_amounts = self.resampling == "auto" and keywords["area_weight"] != "ha" and "weights" not in keywords
+        rows = []
+        for keys, group in cells.groupby(["zone", *self.labels], dropna=False):
+            row = dict(zip(["zone", *self.labels], keys))
+            row |= {"cells": group.part.sum(), "area_m2": group.part.sum(), "area_ha": group.part.sum() / 1e4}
+            row["share"] = row["cells"] / area_of_zone[row["zone"]]
+            for band, own in zip(self.band_numbers, self.values.values()):
+                in_group = np.where(group.weight.isna(), np.nan, own.ravel()[group.index])
+                found = oracles.statistics_of(in_group, group.weight.to_numpy(), group.part.to_numpy())
+                if self.cell_rule == "auto":
+                    found |= oracles.ranks_by_fraction(in_group, group.part.to_numpy())
+                found |= {name: found[name] / (4 if are_amounts else 1) for name in ("sum", "count")}
+                rows.append(row | {"band": band} | found)
+        return pd.DataFrame(rows)
+
+    def as_long(self, table, measures, classes):
+        """Any layout, as a row for each zone, combination of labels and band that has cells."""
+        are_rows = self.keywords["band_layout"] == "rows"
+        parts = []
+        bands = zip(self.band_numbers, self.values)
+        for (band, start), label in itertools.product(bands, classes if self.keywords["pivot"] else [None]):
+            ending = "" if label is None else "_null" if np.isnan(label) else f"_{label:g}"
+            names = {name + ending: name for name in measures}
+            names |= {("v_" if are_rows else start) + name + ending: name for name in self.keywords["statistics"]}
+            part = table[table.band == band] if are_rows else table
+            parts.append(part.rename(columns=names).assign(band=band, g=part.g if label is None else label))
+        rows = pd.concat(parts)
+        return rows[rows.cells > 0]
 
 
 def check_combination(seed, holders, **engine):
-    random = np.random.default_rng(seed)
+    case = Case(seed, holders)
+    keywords = case.keywords
 
-    def pick(*options):
-        return options[random.integers(len(options))]
+    table = zonal_statistics(**keywords, **engine, checkpoint="kept" if seed % 5 == 4 else None)
 
-    def held(name, cells, size=1):
-        return pick(*holders)(name, cells, size)
-
-    shape = tuple(2 * random.integers(4, 9, 2))
-    resampling = pick(None, None, "auto", "auto", "nearest", "average", "sum")
-    size = 2 if resampling else 1
-    stored = with_gaps(random, random.integers(-4, 9, (BAND_COUNT, shape[0] // size, shape[1] // size)))
-    on_the_grid = stored.repeat(size, 1).repeat(size, 2) / (4 if resampling == "sum" else 1)
-    bands = pick([1, 2, 3], [3, 1], [2])
-    classes = with_gaps(random, random.integers(1, 4, shape))
-    heights = with_gaps(random, random.normal(0, 5, shape))
-    labels = {"g": classes, "h": np.select([heights < 1, heights >= 1], [-np.inf, 1], np.nan)}
-    statistics = list(random.choice(list(STATISTICS), 4, replace=False))
-    keywords = {
-        "values": held("v", stored, size),
-        "groupers": [held("g", classes), held("h", heights)],
-        "bands": {"v": bands},
-        "bins": "h=-inf,1,inf",
-        "group_values": pick(None, "g=1,3"),
-        "statistics": statistics,
-        "keep_missing": pick(False, True),
-        "band_layout": pick("columns", "rows"),
-        "shares": pick(False, True),
-        "pivot": pick(None, "g"),
-        "area_weight": "auto" if resampling == "sum" else pick("auto", "none", "ha"),
-        "tile_size": pick(3, 5, None),
-    }
-    if resampling:
-        keywords |= {"align": True, "resampling": resampling, "reference": pick(None, keywords["groupers"][0])}
-    weights = 1e-4 if keywords["area_weight"] == "ha" else 1.0
-    if pick(False, True):
-        own_weights = with_gaps(random, random.integers(0, 5, shape))
-        keywords["weights"] = held("w", own_weights)
-        weights = weights * own_weights
-    geometries, zone_shares = [], [np.ones(shape)]
-    if cell_rule := pick(None, "auto", "center", "touched", "fraction"):
-        geometries, zone_shares = random_zones(random, shape, cell_rule)
-        numbers = list(range(len(geometries)))
-        frame = geopandas.GeoDataFrame({"zone": numbers}, geometry=geometries, crs=UTM)
-        keywords |= {"zones": pick(frame, vector("z.gpkg", geometries, zone=numbers)), "cell_rule": cell_rule}
-        keywords |= {"zone_fields": pick(None, "zone"), "keep_geometry": pick(False, True)}
-
-    table = zonal_statistics(**keywords, **engine)
-
-    values = {band: on_the_grid[band - 1] for band in bands}
-    are_amounts = resampling == "auto" and keywords["area_weight"] != "ha" and "weights" not in keywords
-    expected = expected_rows(
-        values, labels, zone_shares, weights, keywords, cell_rule == "auto", 1 / 4 if are_amounts else 1
-    )
-    measures = ["cells", "area_m2", *["share"] * keywords["shares"]]
+    expected = case.expected_rows()
     found = table.to_pandas()
-    if not geometries:
-        found["zone"] = 0
-    assert set(found.zone) == set(range(len(zone_shares)))
+    found["zone"] = found.zone.fillna(len(case.geometries)).astype(int) if case.geometries else 0
+    assert set(found.zone) == set(range(len(case.zone_shares)))
     if keywords.get("keep_geometry"):
-        assert shapely.equals(table.to_geopandas().geometry.values, np.array(geometries)[found.zone]).all()
-    keys = ["zone", "g", "h", "band"]
-    found = as_long(found, keywords, measures, statistics, bands, expected.g.unique())
+        assert table.to_geopandas().geometry.isna().tolist() == (found.zone == len(case.geometries)).tolist()
+        is_zone = found.zone < len(case.geometries)
+        assert shapely.equals(
+            table.to_geopandas().geometry.values[is_zone], np.array(case.geometries)[found.zone[is_zone]]
+        ).all()
+    keys = ["zone", *case.labels, "band"]
+    measures = ["cells", f"area_{keywords['area_unit']}", *["share"] * keywords["shares"]]
+    found = case.as_long(found, measures, expected.g.unique())
+    columns = [*keys, *measures, *keywords["statistics"]]
     pd.testing.assert_frame_equal(
-        found.astype(float).sort_values(keys, ignore_index=True)[[*keys, *measures, *statistics]],
-        expected.astype(float).sort_values(keys, ignore_index=True)[[*keys, *measures, *statistics]],
+        found[columns].astype(float).sort_values(keys, ignore_index=True),
+        expected[columns].astype(float).sort_values(keys, ignore_index=True),
         rtol=1e-9,
         atol=1e-11,
     )
 
 
-def as_long(table, keywords, measures, statistics, bands, classes):
-    """Any layout, as a row for each zone, combination of labels and band that has cells."""
-    are_rows = keywords["band_layout"] == "rows"
-    parts = []
-    for band, label in itertools.product(bands, classes if keywords["pivot"] else [None]):
-        ending = "" if label is None else "_null" if np.isnan(label) else f"_{label:g}"
-        start = "v_" if are_rows else f"v_b{band}_"
-        names = {name + ending: name for name in measures} | {start + name + ending: name for name in statistics}
-        part = table[table.band == band] if are_rows else table
-        parts.append(part.rename(columns=names).assign(band=band, g=part.g if label is None else label))
-    rows = pd.concat(parts)
-    return rows[rows.cells > 0]
-
-
-@pytest.mark.parametrize("seed", seeds(10, 100))
+@pytest.mark.parametrize("seed", seeds(10, 150))
 def test_equals_pandas(seed):
     check_combination(seed, HOLDERS)
 
 
-@pytest.mark.parametrize("seed", seeds(2, 12))
+@pytest.mark.parametrize("seed", seeds(2, 20))
 def test_equals_pandas_on_a_cluster(seed, cluster):
     check_combination(100 + seed, PORTABLE_HOLDERS, scheduler=cluster.client)
 

@@ -1,0 +1,230 @@
+"""The operators and functions of formulas, and working out a formula's steps on cells. Arithmetic is in float64."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from enum import IntEnum
+from functools import partial, reduce
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ..band import Band, Cells
+
+Value = TypeVar("Value")
+RASTER, NUMBER, NULL = "raster", "number", "null"  # The steps that are no operation.
+ANY_NUMBER = 10_000  # Of arguments.
+STRIP_CELLS = 2**15  # The results in between then stay in the processor's cache.
+_LARGEST_WHOLE = 2.0**53
+
+
+class Step(NamedTuple):
+    """A formula is a list of these in postfix order, so that nothing that goes through it is recursive."""
+
+    name: str  # RASTER, NUMBER, NULL or a key of OPERATIONS.
+    argument: Any = None  # The place of the operand, the number, or how many values the operation takes.
+
+
+class Kind(IntEnum):
+    """What the values of a step are known to be."""
+
+    CONDITION = 0  # 1 or 0.
+    WHOLE = 1
+    REAL = 2
+
+
+class Operation(NamedTuple):
+    function: Callable[..., Any]
+    least: Kind  # It gives the widest kind among its arguments, but at least this one,
+    most: Kind = Kind.REAL  # and at most this.
+    arguments: range = range(2, 3)
+    may_fail: bool = False  # Whether finite numbers may give one that is not, which is then missing.
+    compares: bool = False
+
+
+def _rounded(numbers: np.ndarray) -> np.ndarray:
+    """Halves go away from 0, as in QGIS and in spreadsheets."""
+    whole = np.trunc(numbers)
+    return whole + np.trunc(2 * (numbers - whole))
+
+
+def _is_among(numbers: np.ndarray, *choices: float) -> np.ndarray:
+    return reduce(np.logical_or, (numbers == choice for choice in choices))
+
+
+def _bit(numbers: np.ndarray, place: np.ndarray) -> np.ndarray:
+    halved = np.floor(numbers / 2**place)
+    return halved - 2 * np.floor(halved / 2)
+
+
+def _of_all(function: np.ufunc, *values: np.ndarray) -> np.ndarray:
+    return reduce(function, values)
+
+
+_ONE, _SEVERAL = range(1, 2), range(2, ANY_NUMBER)
+_condition = partial(Operation, least=Kind.CONDITION, most=Kind.CONDITION)
+_comparison = partial(_condition, compares=True)
+_real = partial(Operation, least=Kind.REAL, arguments=_ONE, may_fail=True)
+_whole = partial(Operation, least=Kind.WHOLE, most=Kind.WHOLE, arguments=_ONE)
+OPERATORS = {
+    "+": Operation(np.add, Kind.WHOLE),
+    "-": Operation(np.subtract, Kind.WHOLE),
+    "*": Operation(np.multiply, Kind.WHOLE),
+    "/": Operation(np.divide, Kind.REAL, may_fail=True),
+    "%": Operation(np.mod, Kind.WHOLE, may_fail=True),
+    "^": Operation(np.power, Kind.REAL, may_fail=True),
+    "negative": Operation(np.negative, Kind.WHOLE),
+    "=": _comparison(np.equal),
+    "!=": _comparison(np.not_equal),
+    "<": _comparison(np.less),
+    "<=": _comparison(np.less_equal),
+    ">": _comparison(np.greater),
+    ">=": _comparison(np.greater_equal),
+    "in": _comparison(_is_among),
+    "and": _condition(partial(_of_all, np.logical_and)),
+    "or": _condition(partial(_of_all, np.logical_or)),
+    "not": _condition(np.logical_not),
+}
+FUNCTIONS = {
+    "if": Operation(np.where, Kind.CONDITION, arguments=range(3, 4)),
+    "isnull": _condition(np.isnan, arguments=_ONE),
+    "coalesce": Operation(np.where, Kind.CONDITION, arguments=_SEVERAL),
+    "min": Operation(partial(_of_all, np.minimum), Kind.CONDITION, arguments=_SEVERAL),
+    "max": Operation(partial(_of_all, np.maximum), Kind.CONDITION, arguments=_SEVERAL),
+    "abs": Operation(np.abs, Kind.CONDITION, arguments=_ONE),
+    "floor": _whole(np.floor),
+    "ceil": _whole(np.ceil),
+    "round": _whole(_rounded),
+    "bit": _condition(_bit, may_fail=True),
+    "sqrt": _real(np.sqrt),
+    "exp": _real(np.exp),
+    "ln": _real(np.log),
+    "log10": _real(np.log10),
+    "sin": _real(np.sin),
+    "cos": _real(np.cos),
+    "atan2": _real(np.arctan2, arguments=range(2, 3)),
+    "radians": _real(np.radians),
+    "degrees": _real(np.degrees),
+}
+OPERATIONS = OPERATORS | FUNCTIONS
+
+
+def fold(steps: Sequence[Step], start: Callable[[Step], Value], apply: Callable[[str, list[Value]], Value]) -> Value:
+    """The value of a formula, from those that `start` gives its rasters and numbers, and `apply` its operations."""
+    stack: list[Value] = []
+    for step in steps:
+        if step.name in OPERATIONS:
+            stack[-step.argument :] = [apply(step.name, stack[-step.argument :])]
+        else:
+            stack.append(start(step))
+    return stack[0]
+
+
+def kind_of(steps: Sequence[Step], bands: Sequence[Band]) -> Kind:
+    """With these bands as its operands."""
+
+    def start(step: Step) -> Kind:
+        if step.name == RASTER:
+            band = bands[step.argument]
+            return Kind.REAL if band.is_scaled or band.dtype.kind == "f" else Kind.WHOLE
+        if step.name == NULL or step.argument in (0, 1):
+            return Kind.CONDITION
+        return Kind.WHOLE if step.argument.is_integer() else Kind.REAL
+
+    def apply(name: str, kinds: list[Kind]) -> Kind:
+        operation = OPERATIONS[name]
+        return min(max(operation.least, *kinds[name == "if" :]), operation.most)
+
+    return fold(steps, start, apply)
+
+
+def is_missing(steps: Sequence[Step], missing_operands: Collection[int]) -> bool:
+    """Whether a cell is sure to be missing where these operands are."""
+
+    def apply(name: str, missing: list[bool]) -> bool:
+        if name == "if":
+            return missing[0] or all(missing[1:])
+        return name != "isnull" and (all(missing) if name == "coalesce" else any(missing))
+
+    return fold(
+        steps, lambda step: step.name == NULL or (step.name == RASTER and step.argument in missing_operands), apply
+    )
+
+
+def operands_as_numbers(steps: Sequence[Step]) -> set[int]:
+    """Those whose values go into the result, and do not only decide a condition."""
+
+    def apply(name: str, operands: list[set[int]]) -> set[int]:
+        return set() if OPERATIONS[name].most is Kind.CONDITION else set().union(*operands[name == "if" :])
+
+    return fold(steps, lambda step: {step.argument} if step.name == RASTER else set(), apply)
+
+
+class _Values(NamedTuple):
+    """Of a strip of cells. A scalar stands for all of them."""
+
+    numbers: Any
+    missing: Any = None  # None if no cell is.
+    band: Band | None = None  # If the numbers are its own.
+
+
+def evaluate(
+    steps: Sequence[Step], bands: Sequence[Band], operands: Sequence[Cells], dtype: np.dtype
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cells in this type, and which of them are missing. So is a result that is not finite."""
+    shape = operands[0].stored.shape
+    results, missing = np.empty(shape, dtype), np.empty(shape, bool)
+    rows = max(STRIP_CELLS // shape[1], 1)
+    with np.errstate(all="ignore"):
+        for strip in (slice(top, top + rows) for top in range(0, shape[0], rows)):
+            own = [_strip_of(band, cells, strip) for band, cells in zip(bands, operands)]
+            found = fold(steps, partial(_started, own), _applied)
+            results[strip] = found.numbers
+            is_held = np.isfinite(found.numbers) if dtype.kind == "f" else np.abs(found.numbers) <= _LARGEST_WHOLE
+            missing[strip] = _either([~is_held, found.missing])
+    return results, missing
+
+
+def _strip_of(band: Band, cells: Cells, strip: slice) -> _Values:
+    numbers = band.real(cells.stored[strip]).astype(np.float64, copy=False)
+    return _Values(numbers, None if cells.missing is None else cells.missing[strip], band)
+
+
+def _started(operands: Sequence[_Values], step: Step) -> _Values:
+    if step.name == RASTER:
+        return operands[step.argument]
+    return _Values(np.float64(0), np.True_) if step.name == NULL else _Values(np.float64(step.argument))
+
+
+def _applied(name: str, values: list[_Values]) -> _Values:
+    if name == "isnull":
+        return _Values(np.False_ if values[0].missing is None else values[0].missing)
+    if name == "if":
+        return _chosen(np.not_equal(values[0].numbers, 0), values[1], values[2], unless=values[0].missing)
+    if name == "coalesce":
+        return reduce(
+            lambda first, other: first if first.missing is None else _chosen(first.missing, other, first), values
+        )
+    operation = OPERATIONS[name]
+    numbers = [np.asarray(one.numbers, np.float64) for one in values]
+    band = next((one.band for one in values if one.band), None) if operation.compares else None
+    if band:  # So that a float32 0.7 is not below the number 0.7.
+        numbers = [one if one.ndim else band.as_held(one[None])[0] for one in numbers]
+    result = operation.function(*numbers)
+    return _Values(
+        result, _either([*(one.missing for one in values), ~np.isfinite(result) if operation.may_fail else None])
+    )
+
+
+def _chosen(condition: Any, chosen: _Values, other: _Values, unless: Any = None) -> _Values:
+    """Only the value that is taken can make a cell missing."""
+    missing = [
+        None if one.missing is None else taken & one.missing
+        for one, taken in ((chosen, condition), (other, ~condition))
+    ]
+    return _Values(np.where(condition, chosen.numbers, other.numbers), _either([unless, *missing]))
+
+
+def _either(masks: list[Any]) -> Any:
+    present = [mask for mask in masks if mask is not None]
+    return reduce(np.logical_or, present) if present else None
