@@ -9,7 +9,8 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path, PurePath
 
 from osgeo import gdal
@@ -31,6 +32,7 @@ class Address:
     open_options: tuple[str, ...] = ()  # Each is KEY=VALUE.
     credentials: tuple[str, ...] = ()  # Each is KEY=VALUE, and a configuration option of GDAL.
     layer_name: str = ""
+    siblings: tuple[str, ...] = field(default=(), compare=False)  # If known, the only files that GDAL may look at.
 
     @staticmethod
     def parse(source: str) -> Address:
@@ -77,10 +79,10 @@ class Address:
 
     @property
     def has_secrets(self) -> bool:
-        return bool(self._secrets())
+        return bool(self._secrets)
 
     def hide_secrets(self, text: str) -> str:
-        return without_secrets(text, self._secrets()) if self.has_secrets else text
+        return without_secrets(text, self._secrets) if self.has_secrets else text
 
     @contextmanager
     def reading(self) -> Iterator[None]:
@@ -113,7 +115,8 @@ class Address:
 
     def open(self, kind: int) -> gdal.Dataset:
         """`kind` is `gdal.OF_RASTER` or `gdal.OF_VECTOR`."""
-        return gdal.OpenEx(self.path, kind | gdal.OF_VERBOSE_ERROR, open_options=list(self.open_options))
+        known = {"sibling_files": list(self.siblings)} if self.siblings else {}
+        return gdal.OpenEx(self.path, kind | gdal.OF_VERBOSE_ERROR, open_options=list(self.open_options), **known)
 
     def by_ranges(self) -> Address:
         """GDAL downloads a bare URL whole, each time that it opens it. This asks for parts if the server gives them."""
@@ -123,6 +126,7 @@ class Address:
         with self.reading(), without_exceptions(gdal), gdal.quiet_errors():
             return ranged if serves_ranges(ranged.path) else self
 
+    @cached_property
     def _secrets(self) -> list[str]:
         is_plain_file = os.path.isabs(self.path) and not self.path.startswith("/vsi")
         texts = self.open_options if is_plain_file else (self.path, *self.open_options)

@@ -112,9 +112,19 @@ def count_distinct(parts: Sequence[Groups]) -> int:
 def merge(parts: Sequence[Groups]) -> Groups:
     """One row per distinct key, sorted by the keys. All parts must have the same subjects and summaries."""
     most_rows = sum(map(len, parts))
+    if _are_in_order(parts):
+        check_count(most_rows)
+        return replace(_combined(parts, np.concatenate), is_sorted=True)
     merged = _merged_at_once(parts) if most_rows <= MOST_ROWS_AT_ONCE else _merged_by_range(parts, most_rows)
     check_count(len(merged))
     return replace(merged, is_sorted=True)
+
+
+def _are_in_order(parts: Sequence[Groups]) -> bool:
+    """Whether each has been merged, and ends before the next begins."""
+    if not all(part.is_sorted and len(part) for part in parts):
+        return False
+    return all(_key_at(part, -1) < _key_at(following, 0) for part, following in zip(parts, parts[1:]))
 
 
 def _merged_by_range(parts: Sequence[Groups], most_rows: int) -> Groups:

@@ -34,6 +34,7 @@ _STREAMS = 3
 _MOVED_UP, _IN_OWN_ROW, _MOVED_DOWN = range(_STREAMS)
 _EXHAUSTED = 2**62  # The sort key of a stream without further runs, which is above every other.
 _KEY_MARGIN = 2  # A run may lie one cell outside the tile, and then grow by another.
+_WORD_BITS = 64
 
 
 def no_runs() -> np.ndarray:
@@ -355,11 +356,26 @@ def lower_to_ids(cells: np.ndarray, runs: np.ndarray) -> None:
             cells[row, column] = min(cells[row, column], owner)
 
 
-def overlap(runs: np.ndarray, width: int) -> bool:
+def overlap(runs: np.ndarray, shape: tuple[int, int]) -> bool:
     """Whether any cell lies in several runs, whatever their ids."""
-    row_starts = runs[:, ROW].astype(np.int64) * width
-    starts, ends = np.sort(row_starts + runs[:, START]), np.sort(row_starts + runs[:, END])
-    return bool((starts[1:] < ends[:-1]).any())
+    height, width = shape
+    return _overlap(runs, np.zeros((height, width // _WORD_BITS + 1), np.uint64))
+
+
+@kernel
+def _overlap(runs: np.ndarray, taken: np.ndarray) -> bool:
+    """`taken` has a bit for each cell, which starts as 0."""
+    for i in range(len(runs)):
+        row, start, end = unsigned(runs[i, ROW]), wide(runs[i, START]), wide(runs[i, END])
+        while start < end:
+            word, first_bit = divmod(start, _WORD_BITS)
+            count = min(end - start, _WORD_BITS - first_bit)
+            bits = (~np.uint64(0) >> np.uint64(_WORD_BITS - count)) << np.uint64(first_bit)
+            if taken[row, word] & bits:
+                return True
+            taken[row, word] |= bits
+            start += count
+    return False
 
 
 def portions(costs: np.ndarray, most: float) -> Iterator[slice]:

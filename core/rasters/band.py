@@ -136,7 +136,7 @@ class Band:
         return _fills_stored_as(self.dtype, self.scale, self.offset) if self.fills_are_missing else None
 
     def _set_of(self, stored: Iterable[Interval]) -> ValueSet:
-        return ValueSet(fitted(stored, self.dtype), buffer_type(self.dtype))
+        return _value_set(tuple(stored), self.dtype)
 
 
 class Cells(NamedTuple):
@@ -181,6 +181,11 @@ def places_described(name: str, bands: Sequence[Band], description: str) -> list
 
 
 @lru_cache(maxsize=64)  # The bands of a series are many, and all alike.
+def _value_set(stored: tuple[Interval, ...], dtype: np.dtype) -> ValueSet:
+    return ValueSet(fitted(stored, dtype), buffer_type(dtype))
+
+
+@lru_cache(maxsize=64)
 def _fills_stored_as(dtype: np.dtype, scale: float, offset: float) -> StoredFills | None:
     """None if such a band can hold none."""
     band = Band(1, dtype, scale, offset)

@@ -62,15 +62,13 @@ class FileSnapshot:
     def __init__(self, address: Address) -> None:
         """Make this before opening the raster, so that what is then read cannot be older than this."""
         self._address = address
-        with address.reading():
-            self._states = {address.path: file_state(address.path)}
+        self._states = {address.path: self._state_of(address.path)}
 
     def add(self, names: Iterable[str]) -> None:
         """Further files of the raster. Those on a server are left out: each would cost two requests."""
-        with self._address.reading():
-            for name in sorted(names):
-                if name not in self._states and not is_remote(name) and not name.endswith(_STATISTICS_SUFFIX):
-                    self._states[name] = file_state(name)
+        for name in sorted(names):
+            if name not in self._states and not is_remote(name) and not name.endswith(_STATISTICS_SUFFIX):
+                self._states[name] = self._state_of(name)
 
     def signature(self) -> object:
         """None if this would miss a change between two runs, as for a database or a file in memory."""
@@ -89,6 +87,12 @@ class FileSnapshot:
             f"{part}'{self._address}' was changed, replaced or deleted during the run, so the result could mix old "
             "cells with new ones. Run again once nothing is writing to it."
         )
+
+    def _state_of(self, name: str) -> _FileState:
+        if state := _state_on_disk(name):  # Without GDAL, as above.
+            return state
+        with self._address.reading():
+            return file_state(name)
 
 
 def _has_changed(name: str, earlier: _FileState) -> bool:

@@ -67,7 +67,7 @@ class GdalBand:
         if _is_hdf(dataset):  # Other formats may have the same tags, but from a file whose values were different.
             band = with_invalid(band, outside_valid_range(attributes, band))
         band = layer.applied_to(band)
-        return GdalBand(band, has_mask, alpha, gaps_are_missing=_is_missing(band, 0 if tag is None else tag))
+        return GdalBand(band, has_mask, alpha, gaps_are_missing=_is_missing(band, tag))
 
     def read_masked(self, dataset: gdal.Dataset, window: Window) -> np.ndarray | None:
         """The cells that the mask or the alpha band hides; None if there are none."""
@@ -119,7 +119,11 @@ def _alpha_band(dataset: gdal.Dataset, number: int) -> int | None:
     return last if is_alpha and last != number else None
 
 
-def _is_missing(band: Band, stored: Number) -> bool:
+def _is_missing(band: Band, tag: Number | None) -> bool:
+    """Of the value that GDAL fills gaps with."""
+    if tag is not None and tag == band.nodata:
+        return True
+    stored = tag or 0
     if math.isnan(stored):
         return band.dtype.kind == "f"
     held = fit((stored, stored), band.dtype)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import os
 import sys
 import threading
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from weakref import WeakSet
 
@@ -102,6 +104,14 @@ class GdalRaster:
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "files": ()}  # Only planning needs them.
+
+    def for_file(self, address: Address, snapshot: FileSnapshot) -> GdalRaster:
+        """The raster of a GeoTIFF that differs from this one only in its cells. Neither may have side files."""
+        other = copy.copy(self)
+        other.address, other.name, other.files, other._snapshot = address, address.stem, {address.path}, snapshot
+        other._handles, other._unpacker = self._handles.for_file(address), Unpacker(address)
+        other.file = self.file and replace(self.file, address=address)
+        return other
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         if huge_blocks := self._huge_blocks.within(window):
@@ -269,6 +279,11 @@ class HandlePool:
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_idle": {}}
+
+    def for_file(self, address: Address) -> HandlePool:
+        other = HandlePool(address, self._kind, self._keeps_open)
+        other.may_change_threads = self.may_change_threads
+        return other
 
     @contextmanager
     def one(self) -> Iterator[gdal.Dataset]:

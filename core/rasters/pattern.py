@@ -8,10 +8,10 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -28,12 +28,13 @@ from ..paths_and_urls import Address, file_in, with_file
 from ..remote import is_remote
 from .align import Placement
 from .cf.netcdf_raster import CfRaster, open_file
+from .file_changes import FileSnapshot
 from .gdal_file import GdalRaster, address_of
 from .source import Diagnostics
+from .tiff_tags import tags_of
 
 _MOST_KEPT_OPEN = 16  # A run passes over the files of a larger mosaic once, and so would keep them open for nothing.
-_MOST_LISTED = 1000
-_NO_LISTING = "GDAL_DISABLE_READDIR_ON_OPEN"
+_MOST_KINDS = 1000  # Of files whose tags are kept. The tiles of a mosaic all differ.
 _MOST_OVERLAP = 0.75  # Files that each have more of their cells in common are no tiles, but cover the same area.
 # What GDAL and other programs keep beside a raster. Overviews and masks would even open as rasters.
 _SIDE_FILE = re.compile(
@@ -143,15 +144,27 @@ def _opened(
 ) -> dict[Address, GdalRaster | CfRaster]:
     addresses = _matching_files(pattern)
     keeps_open = len(addresses) <= _MOST_KEPT_OPEN
+    by_tags: dict[object, GdalRaster] = {}
+
+    def opened(address: Address) -> GdalRaster | CfRaster:
+        if len(address.siblings) != 1 or address.open_options:
+            return open_file(address, band, nodata, fills_are_missing, keeps_open)
+        snapshot, tags = FileSnapshot(address), tags_of(address.path)
+        if tags in by_tags:
+            return by_tags[tags].for_file(address, snapshot)
+        raster = open_file(address, band, nodata, fills_are_missing, keeps_open)
+        if tags and isinstance(raster, GdalRaster) and len(by_tags) < _MOST_KINDS:
+            by_tags[tags] = raster
+        return raster
+
     rasters = {}
     failures = {}
-    with _without_futile_listing(addresses):
-        for done, address in enumerate(addresses):
-            advance(done / len(addresses))
-            try:
-                rasters[address] = open_file(address, band, nodata, fills_are_missing, keeps_open)
-            except TerraburnError as error:
-                failures[address] = error
+    for done, address in enumerate(_with_siblings(addresses)):
+        advance(done / len(addresses))
+        try:
+            rasters[address] = opened(address)
+        except TerraburnError as error:
+            failures[address] = error
     side_files = {path for raster in rasters.values() for path in raster.files}
     for address, cause in failures.items():
         if address.path not in side_files:
@@ -159,11 +172,23 @@ def _opened(
     return rasters
 
 
-def _without_futile_listing(addresses: Sequence[Address]) -> AbstractContextManager[None]:
-    """At each opening, GDAL lists the folder. Past a limit it gives up, and asks for each side file by its name."""
-    sizes = Counter(os.path.dirname(address.path) for address in addresses)
-    is_futile = min(sizes.values()) > _MOST_LISTED and gdal.GetConfigOption(_NO_LISTING) is None
-    return gdal.config_options({_NO_LISTING: "TRUE"} if is_futile else {})
+def _with_siblings(addresses: Sequence[Address]) -> Iterator[Address]:
+    """Each GeoTIFF with the files that may be its side files. GDAL would list the folder again for each."""
+
+    @cache
+    def listed(folder: str) -> tuple[list[str], list[str]]:
+        names = sorted(os.listdir(folder), key=str.lower)
+        return names, [name.lower() for name in names]
+
+    for address in addresses:
+        folder, name = os.path.split(address.path)
+        stem, ending = os.path.splitext(name.lower())
+        if ending in (".tif", ".tiff") and os.access(folder, os.R_OK):
+            names, in_lower_case = listed(folder)
+            # A slash sorts just after a dot.
+            first, stop = (bisect_left(in_lower_case, stem + mark) for mark in "./")
+            address = replace(address, siblings=tuple(names[first:stop]))
+        yield address
 
 
 def _matching_files(pattern: Address) -> list[Address]:

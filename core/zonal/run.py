@@ -29,7 +29,7 @@ from ..rasters.align import AlignedRaster
 from ..rasters.derived import stored_rasters
 from ..rasters.file_changes import refusing_changes
 from ..rasters.nodata import warn_of_fill_values
-from ..statistics import AREA, SUM, WEIGHT, order_needs
+from ..statistics import AREA, SUM, WEIGHT, WEIGHTED_ORDERS, order_needs
 from ..tables.columns import Contents
 from ..tables.table import Table
 from ..tables.write import write_table
@@ -83,11 +83,12 @@ def _compute(plan: ZonalPlan, scheduler: object, checkpoint: Checkpoint, feedbac
             zones, placed = read_zones(
                 plan.zones, plan.grid, plan.measures, plan.tiling, plan.groupers, checkpoint, feedback
             )
+            ranks_by_fraction = plan.zones.cell_rule == "auto" and zones.cell_rule == "fraction"
             if plan.zones.has_subtotals:
-                subtotals = Subtotals(zones)
+                plain_ranks = set(order_needs(plan.statistics)).difference(WEIGHTED_ORDERS)
+                subtotals = Subtotals(zones, counts_whole_cells=bool(plain_ranks) and not ranks_by_fraction)
                 zones = subtotals.added_to(zones)
             plan.layout.check_band_rows(zones.count)
-            ranks_by_fraction = plan.zones.cell_rule == "auto" and zones.cell_rule == "fraction"
         if plan.group_layer:
             layer = read_group_layer(plan.group_layer, plan.grid, plan.tiling, checkpoint, feedback)
             plan = replace(plan, groupers=(*plan.groupers, layer))

@@ -16,12 +16,13 @@ import numpy as np
 from ..engine import groups
 from ..engine.groups import Groups
 from ..geo.grid import Window
-from ..kernels.runs import overlap
+from ..kernels.runs import END, START, overlap
 from ..tables.columns import ranks, with_nulls
 from .rasterize import ZONE_TYPE, CoveredRuns, PlacedZones
 from .zones import Zones
 
 _NONE = -1
+_ROUNDING = 1e-7  # In cells, of all the shares in a tile.
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Nesting:
 
     def _recoded(self, found: Groups, new_codes: np.ndarray) -> Groups:
         codes = new_codes[found.keys[self.column]]
+        if np.array_equal(codes, found.keys[self.column]):
+            return found
         is_kept = codes != _NONE
         kept = found if is_kept.all() else groups.rows_of(found, is_kept)
         return Groups(_with_column(kept.keys, self.column, codes[is_kept]), kept.subjects)
@@ -87,7 +90,9 @@ class Subtotals:
     In a tile, the number of a zone stands for its subtotals too. With the count of all zones added, it does not.
     """
 
-    def __init__(self, zones: Zones) -> None:
+    def __init__(self, zones: Zones, counts_whole_cells: bool) -> None:
+        """`counts_whole_cells` if any statistic counts a cell once, however little of it a zone covers."""
+        self._adds_shares = zones.cell_rule == "fraction" and not counts_whole_cells
         self._zones_by_level = [np.arange(zones.count, dtype=ZONE_TYPE)]  # For each zone of the layer.
         self._count = zones.count
         fields = [] if zones.are_features else list(zones.columns.values())
@@ -122,10 +127,23 @@ class Subtotals:
     def runs(self, placed: PlacedZones, window: Window) -> Iterator[CoveredRuns]:
         """In place of `placed.runs`."""
         portions = list(islice(placed.runs(window), 2))
-        if len(portions) < 2 and not any(overlap(covered.runs, window.width) for covered in portions):
+        if len(portions) < 2 and not any(overlap(covered.runs, window.shape) for covered in portions):
+            yield from portions
+            return
+        if len(portions) == 1 and self._adds_shares and self._only_borders_meet(placed, window, portions[0]):
             yield from portions
             return
         for steps_up, zones in enumerate(self._zones_by_level):
             is_known = steps_up == 0 and len(portions) == 1
             for covered in portions if is_known else placed.joined(zones).runs(window):
                 yield covered._replace(keys=[covered.keys[0] + self._count], is_repeat=steps_up > 0)
+
+    def _only_borders_meet(self, placed: PlacedZones, window: Window, covered: CoveredRuns) -> bool:
+        """Whether the zones' shares of each cell add up to that of their union."""
+        whole = placed.joined(self._zones_by_level[-1]).runs(window)
+        return abs(_area(covered) - sum(map(_area, whole))) < _ROUNDING
+
+
+def _area(covered: CoveredRuns) -> float:
+    """In cells."""
+    return float(((covered.runs[:, END] - covered.runs[:, START]) * covered.shares).sum())

@@ -257,10 +257,23 @@ def exactextract_sum() -> Timed:
 
 
 def exactextract_bands(path: str, statistic: str) -> Timed:
-    """The polygons are dissolved into the 225 zones before the clock starts, since it cannot do that itself."""
     from exactextract import exact_extract
 
+    zones = _countries()
+    return lambda: len(exact_extract(path, zones, statistic))
+
+
+def exactextract_files(folder: str) -> Timed:
+    """A file at a time, since it keeps all the rasters of a call open."""
+    from exactextract import exact_extract
+
+    zones = _countries()
+    return lambda: sum(len(exact_extract(str(path), zones, "mean")) for path in sorted(Path(folder).glob("*.tif")))
+
+
+def _countries() -> str:
+    """The polygons are dissolved into the 225 zones before the clock starts, since exactextract cannot do that."""
     query = "SELECT adm0, ST_Union(geom) AS geom FROM admin GROUP BY adm0"
     zones = f"/vsimem/{Path.cwd().name}.gpkg"
     gdal.VectorTranslate(zones, "admin.gpkg", SQLStatement=query, SQLDialect="SQLITE").Close()
-    return lambda: len(exact_extract(path, zones, statistic))
+    return zones

@@ -14,7 +14,7 @@ from ..band import Band, Cells
 Value = TypeVar("Value")
 RASTER, NUMBER, NULL = "raster", "number", "null"  # The steps that are no operation.
 ANY_NUMBER = 10_000  # Of arguments.
-STRIP_CELLS = 2**15  # The results in between then stay in the processor's cache.
+STRIP_CELLS = 2**17  # The results in between then stay in the processor's cache. Fewer cost more in calls.
 _LARGEST_WHOLE = 2.0**53
 
 
@@ -109,15 +109,20 @@ FUNCTIONS = {
 OPERATIONS = OPERATORS | FUNCTIONS
 
 
-def fold(steps: Sequence[Step], start: Callable[[Step], Value], apply: Callable[[str, list[Value]], Value]) -> Value:
-    """The value of a formula, from those that `start` gives its rasters and numbers, and `apply` its operations."""
+def fold(
+    steps: Sequence[Step], start: Callable[[Step], Value], apply: Callable[[str, list[Value]], Value]
+) -> list[Value]:
+    """The values that some steps leave. `start` gives those of rasters and numbers, and `apply` those of operations.
+
+    A whole formula leaves one.
+    """
     stack: list[Value] = []
     for step in steps:
         if step.name in OPERATIONS:
             stack[-step.argument :] = [apply(step.name, stack[-step.argument :])]
         else:
             stack.append(start(step))
-    return stack[0]
+    return stack
 
 
 def kind_of(steps: Sequence[Step], bands: Sequence[Band]) -> Kind:
@@ -135,7 +140,7 @@ def kind_of(steps: Sequence[Step], bands: Sequence[Band]) -> Kind:
         operation = OPERATIONS[name]
         return min(max(operation.least, *kinds[name == "if" :]), operation.most)
 
-    return fold(steps, start, apply)
+    return fold(steps, start, apply)[0]
 
 
 def is_missing(steps: Sequence[Step], missing_operands: Collection[int]) -> bool:
@@ -146,9 +151,10 @@ def is_missing(steps: Sequence[Step], missing_operands: Collection[int]) -> bool
             return missing[0] or all(missing[1:])
         return name != "isnull" and (all(missing) if name == "coalesce" else any(missing))
 
-    return fold(
-        steps, lambda step: step.name == NULL or (step.name == RASTER and step.argument in missing_operands), apply
-    )
+    def start(step: Step) -> bool:
+        return step.name == NULL or (step.name == RASTER and step.argument in missing_operands)
+
+    return fold(steps, start, apply)[0]
 
 
 def operands_as_numbers(steps: Sequence[Step]) -> set[int]:
@@ -157,7 +163,7 @@ def operands_as_numbers(steps: Sequence[Step]) -> set[int]:
     def apply(name: str, operands: list[set[int]]) -> set[int]:
         return set() if OPERATIONS[name].most is Kind.CONDITION else set().union(*operands[name == "if" :])
 
-    return fold(steps, lambda step: {step.argument} if step.name == RASTER else set(), apply)
+    return fold(steps, lambda step: {step.argument} if step.name == RASTER else set(), apply)[0]
 
 
 class _Values(NamedTuple):
@@ -168,20 +174,35 @@ class _Values(NamedTuple):
     band: Band | None = None  # If the numbers are its own.
 
 
+_NULL = _Values(np.float64(0), np.True_)
+
+
 def evaluate(
     steps: Sequence[Step], bands: Sequence[Band], operands: Sequence[Cells], dtype: np.dtype
-) -> tuple[np.ndarray, np.ndarray]:
-    """The cells in this type, and which of them are missing. So is a result that is not finite."""
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The cells in this type, and which are missing, if any. So is a result that is not finite.
+
+    The last step must be an operation.
+    """
     shape = operands[0].stored.shape
-    results, missing = np.empty(shape, dtype), np.empty(shape, bool)
+    results, missing = np.empty(shape, dtype), None
     rows = max(STRIP_CELLS // shape[1], 1)
+    last = steps[-1].name
     with np.errstate(all="ignore"):
         for strip in (slice(top, top + rows) for top in range(0, shape[0], rows)):
             own = [_strip_of(band, cells, strip) for band, cells in zip(bands, operands)]
-            found = fold(steps, partial(_started, own), _applied)
-            results[strip] = found.numbers
-            is_held = np.isfinite(found.numbers) if dtype.kind == "f" else np.abs(found.numbers) <= _LARGEST_WHOLE
-            missing[strip] = _either([~is_held, found.missing])
+            arguments = fold(steps[:-1], partial(_started, own), _applied)
+            target = results[strip]
+            numbers, lacking, _ = _applied(last, arguments, target if dtype == np.float64 else None)
+            if numbers is not target:
+                target[:] = numbers
+            if dtype == np.int64:
+                lacking = _either([lacking, _unless(np.abs(numbers) <= _LARGEST_WHOLE)])
+            elif dtype == np.float64 and not OPERATIONS[last].may_fail:
+                lacking = _either([lacking, _unless(np.isfinite(numbers))])
+            if lacking is not None and lacking.any():
+                missing = np.zeros(shape, bool) if missing is None else missing
+                missing[strip] = lacking
     return results, missing
 
 
@@ -193,14 +214,15 @@ def _strip_of(band: Band, cells: Cells, strip: slice) -> _Values:
 def _started(operands: Sequence[_Values], step: Step) -> _Values:
     if step.name == RASTER:
         return operands[step.argument]
-    return _Values(np.float64(0), np.True_) if step.name == NULL else _Values(np.float64(step.argument))
+    return _NULL if step.name == NULL else _Values(np.float64(step.argument))
 
 
-def _applied(name: str, values: list[_Values]) -> _Values:
+def _applied(name: str, values: list[_Values], out: np.ndarray | None = None) -> _Values:
+    """It may put the numbers in `out`."""
     if name == "isnull":
         return _Values(np.False_ if values[0].missing is None else values[0].missing)
     if name == "if":
-        return _chosen(np.not_equal(values[0].numbers, 0), values[1], values[2], unless=values[0].missing)
+        return _chosen(np.asarray(values[0].numbers, bool), values[1], values[2], unless=values[0].missing)
     if name == "coalesce":
         return reduce(
             lambda first, other: first if first.missing is None else _chosen(first.missing, other, first), values
@@ -210,19 +232,28 @@ def _applied(name: str, values: list[_Values]) -> _Values:
     band = next((one.band for one in values if one.band), None) if operation.compares else None
     if band:  # So that a float32 0.7 is not below the number 0.7.
         numbers = [one if one.ndim else band.as_held(one[None])[0] for one in numbers]
-    result = operation.function(*numbers)
+    result = operation.function(*numbers, **({"out": out} if isinstance(operation.function, np.ufunc) else {}))
     return _Values(
-        result, _either([*(one.missing for one in values), ~np.isfinite(result) if operation.may_fail else None])
+        result,
+        _either([*(one.missing for one in values), _unless(np.isfinite(result)) if operation.may_fail else None]),
     )
 
 
 def _chosen(condition: Any, chosen: _Values, other: _Values, unless: Any = None) -> _Values:
     """Only the value that is taken can make a cell missing."""
+    if other is _NULL:  # As with a mask. Choosing cell by cell would take longer than all the rest.
+        return _Values(chosen.numbers, _either([unless, ~condition, chosen.missing]))
+    if chosen is _NULL:
+        return _chosen(~condition, other, chosen, unless)
     missing = [
         None if one.missing is None else taken & one.missing
         for one, taken in ((chosen, condition), (other, ~condition))
     ]
     return _Values(np.where(condition, chosen.numbers, other.numbers), _either([unless, *missing]))
+
+
+def _unless(is_sound: Any) -> Any:
+    return None if is_sound.all() else ~is_sound
 
 
 def _either(masks: list[Any]) -> Any:

@@ -16,7 +16,7 @@ from ..band import Band, Cells, common_description, places_in_dates
 from ..common_grid import NamedGrid, finest, is_finer, over_those_that_line_up
 from ..dates import written
 from ..derived import DerivedRaster, OnGrid, SharedRaster
-from ..nodata import either, merged_fills
+from ..nodata import merged_fills
 from ..resample import ResampledRaster
 from ..source import Block, RasterSource
 from .operations import Kind, evaluate, is_missing, kind_of, operands_as_numbers
@@ -91,7 +91,7 @@ class FormulaRaster(DerivedRaster):
 
     def _computed(self, place: int, operands: Sequence[Cells]) -> Cells:
         values, missing = evaluate(self._steps, self._bands_for(place), operands, self.bands[place].dtype)
-        return Cells(values, either([missing]), None, merged_fills(cells.fills for cells in operands))
+        return Cells(values, missing, None, merged_fills(cells.fills for cells in operands))
 
 
 def _on_grid(source: RasterSource, grid: NamedGrid, resampling: str | None, feedback: Feedback) -> RasterSource:

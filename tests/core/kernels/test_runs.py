@@ -145,3 +145,15 @@ def test_a_portion_takes_all_that_fits_and_at_least_one_item():
     found = [(portion.start, portion.stop) for portion in kernels.portions(np.array([2, 3, 9, 1, 0, 4, 1]), 5)]
     assert found == [(0, 2), (2, 3), (3, 6), (6, 7)]
     assert list(kernels.portions(np.empty(0), 5)) == []
+
+
+def test_runs_overlap_if_they_share_a_cell():
+    random = np.random.default_rng(0)
+    for _ in range(300):
+        rows, starts = random.integers(0, 2, 3), random.choice([0, 1, 63, 64, 65, 127, 128], 3)
+        ends = np.minimum(starts + random.choice([1, 2, 63, 64, 130], 3), 192)
+        counts = np.zeros((2, 192), int)
+        for row, start, end in zip(rows, starts, ends):
+            counts[row, start:end] += 1
+        some = np.column_stack([rows, starts, ends, range(3)]).astype(np.int32)
+        assert kernels.overlap(some, counts.shape) == (counts.max() > 1)

@@ -1,5 +1,4 @@
 import os
-import shutil
 from datetime import datetime
 
 import numpy as np
@@ -143,12 +142,12 @@ def test_its_files_are_inputs():
         summed(None, value_formulas='twice=2*"cover_*.tif"', progress=lambda *_: os.utime("cover_2015.tif"))
 
 
-@pytest.mark.sweep
-def test_side_files_count_in_a_folder_that_is_too_large_to_list():
-    first = raster("first.tif", [[1, 2], [3, 4]], "u1")
-    for day in np.datetime64("2010-01-01") + np.arange(1001):
-        shutil.copy(first, f"rain_{day}.tif")
+def test_side_files_count():
+    for day in (1, 2, 3):
+        raster(f"Rain_2010.01.0{day}.tif", [[1, 2], [3, 4]], "u1")
     with gdal.config_option("GDAL_PAM_ENABLED", "YES"):
-        with gdal.Open("rain_2010-01-02.tif") as file:
+        with gdal.Open("Rain_2010.01.02.tif") as file:
             file.GetRasterBand(1).SetNoDataValue(4)
-        assert summed("rain_*.tif")["rain_sum"].tolist() == [10, 6, *[10] * 999]
+        with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "NO"):
+            raster("Rain_2010.01.03.tif", [[1, 2], [3, 4]], "u1", valid=[[0, 1], [1, 1]])
+        assert summed("Rain_*.tif")["Rain_sum"].tolist() == [10, 6, 9]

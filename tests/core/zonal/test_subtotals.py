@@ -55,6 +55,18 @@ def test_a_layer_without_features_has_no_rows():
     assert not len(zonal_statistics(raster("v.tif", [1]), zones=vector("z.gpkg", []), subtotals=True))
 
 
+@pytest.mark.parametrize(
+    ("cell_rule", "statistic"), [("auto", "median"), ("fraction", "median"), ("fraction", "mean"), ("touched", "mean")]
+)
+@pytest.mark.parametrize(("second", "cells"), [(box(1.5, 0, 3, 1), 3), (box(1, 0, 1.5, 1), 1.5)])
+def test_a_cell_that_zones_share_counts_once(cell_rule, statistic, second, cells):
+    zones = vector("z.gpkg", [box(0, 0, 1.5, 1), second], all=[1, 1])
+    keywords = {"values": raster("v.tif", [1, 9, 2]), "zones": zones, "cell_rule": cell_rule, "statistics": statistic}
+    table, whole = zonal_statistics(**keywords, subtotals=True), zonal_statistics(**keywords, zone_fields="all")
+    assert table["cells"][-1] == (np.ceil(cells) if cell_rule == "touched" else cells)
+    assert table[f"v_{statistic}"][-1] == pytest.approx(whole[f"v_{statistic}"][0])
+
+
 @pytest.mark.parametrize("seed", seeds(4, 40))
 def test_each_level_is_the_run_with_its_fields_although_zones_overlap(seed):
     random, shape = np.random.default_rng(seed), (12, 14)

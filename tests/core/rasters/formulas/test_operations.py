@@ -15,7 +15,7 @@ def computed(text, bands=None, **operands):
     bands = bands or [Band(1, one.dtype) for one in arrays]
     cells = [band.cells(one) for band, one in zip(bands, arrays)]
     values, missing = operations.evaluate(formula.steps, bands, cells, np.dtype(float))
-    return np.where(missing, N, values).squeeze()
+    return np.where(False if missing is None else missing, N, values).squeeze()
 
 
 @pytest.mark.parametrize(
