@@ -26,7 +26,7 @@ from ..core.remote import is_remote
 from ..core.tables.columns import distinct_names
 from ..core.tables.table import contents_of
 from ..core.zonal.formulas import is_path
-from ..core.zonal.inputs import WEIGHTS_MARK, marks_of
+from ..core.zonal.names import WEIGHTS_MARK, marks_of
 from ..core.zonal.plan import plan_zonal_statistics
 from .job import Job
 from .outputs import TableSink, style_on_load

@@ -4,7 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
+import geopandas
 import numpy as np
+import pandas as pd
 import pytest
 import shapely
 from osgeo import ogr
@@ -113,6 +115,65 @@ def test_fractions_agree_with_exactextract(prefix):
         assert ours[f"dem_{our_name}"] == pytest.approx(theirs[their_name].to_numpy(), rel=1e-6)
 
 
+def run_recipe(processing, output):
+    (code,) = (code for code in examples_in(ROOT / "docs" / "recipes.md") if f'"{output}"' in code)
+    exec(code, {"processing": processing})
+    return pd.DataFrame(rows(output))
+
+
+def is_in(path):
+    return cells_in(geopandas.read_file(path).geometry)
+
+
+def cells_in(polygons):
+    """For each, the cells of the sample landscape whose centres it holds."""
+    x, y = np.meshgrid(500_002.5 + 5 * np.arange(600), 3_999_997.5 - 5 * np.arange(400))
+    return [shapely.contains_xy(polygon, x, y) for polygon in polygons]
+
+
+def test_the_recipe_of_forest_loss(processing):
+    table = run_recipe(processing, "loss.gpkg")
+    admin = geopandas.read_file("admin.gpkg").drop(columns="geometry")
+    cells = admin.iloc[np.argmax(is_in("admin.gpkg"), axis=0).ravel()].assign(
+        year=read("year.tif").ravel(),
+        reserves=np.any(is_in("reserves.gpkg"), axis=0).ravel() * 1,
+        area_ha=0.0025,
+        co2_sum=read("carbon.tif").ravel().astype(float) * 44 / 12 * 0.0025,
+    )
+    is_lost, cover = cells.year.to_numpy() > 0, read("cover.tif").ravel()
+    cells = pd.concat(cells[is_lost & (cover >= least)].assign(cover=least) for least in (10, 30, 50))
+    for level in range(4):
+        keys = [*admin.columns[:level], "year", "cover", "reserves"]
+        expected = cells.groupby(keys, as_index=False)[["area_ha", "co2_sum"]].sum()
+        found = table[table.level == level].reset_index()[expected.columns]
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+
+
+def test_the_recipe_of_monthly_rainfall(processing):
+    table = run_recipe(processing, "monthly.csv")
+    assert table.dates.tolist() == [31, 30] * 2
+    for month, rows_of_month in zip(("05", "06"), (table[::2], table[1::2])):
+        total = sum(read(path).astype(float) for path in Path("daily").glob(f"rain_2024.{month}.*"))
+        expected = [total.repeat(50, 0).repeat(50, 1)[inside].mean() for inside in is_in("catchments.gpkg")]
+        assert rows_of_month.rain_mean.tolist() == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_recipe_of_ndvi(processing):
+    table, (red, near, classes) = run_recipe(processing, "ndvi.gpkg"), read("s2.tif").astype(float)
+    clear = [inside & (classes != 9) for inside in is_in("fields.gpkg")]
+    assert table.ndvi_mean.tolist() == pytest.approx([((near - red) / (near + red))[cells].mean() for cells in clear])
+    assert table.ndvi_coverage.tolist() == pytest.approx([cells.sum() / (55 * 45) for cells in clear])
+    assert 0 < table.ndvi_coverage.min() < 0.9
+
+
+def test_the_recipe_of_land_cover_change(processing):
+    table = run_recipe(processing, "change.csv")
+    expected = pd.crosstab(read("landcover_2000.tif").ravel(), read("landcover.tif").ravel()) * 0.0025
+    np.testing.assert_allclose(table.filter(like="area_ha_"), expected)
+    assert table.before_label.tolist() == ["Water", "Town", "Grass", "Forest"]
+    assert table.area_ha_3[3] > 0
+
+
 def test_the_example_model(processing):
     model = QgsProcessingModelAlgorithm()
     assert model.fromFile(str(ROOT / "models" / "lakes_streams_zones.model3"))
@@ -180,8 +241,7 @@ def test_the_model_of_land_cover_by_catchment_does_as_the_manual(processing):
     (warning,) = names["flow"].warnings
     assert "reaches the edge of the DEM" in warning
     cover = read("landcover.tif")
-    x, y = np.meshgrid(500_002.5 + 5 * np.arange(600), 3_999_997.5 - 5 * np.arange(400))
-    forest = [(cover[shapely.contains_xy(polygon, x, y)] == 4).mean() for polygon in polygons]
+    forest = [(cover[inside] == 4).mean() for inside in cells_in(polygons)]
     assert names["table"]["share_4"].tolist() == pytest.approx(forest)
     assert names["by_reach"]["basins"].tolist() == list(range(1, read("basins.tif").max() + 1))
 

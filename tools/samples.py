@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import shapely
-from osgeo import gdal, ogr, osr
+from osgeo import gdal, gdal_array, ogr, osr
 from scipy import ndimage
 
 ROWS, COLUMNS, CELL = 400, 600, 5
@@ -60,6 +60,7 @@ def write_samples(folder: Path) -> None:
         _raster(folder / "people.tif", people.astype(np.float32))
         _raster(folder / "depth.tif", np.where(depth > 0, depth, NODATA).astype(np.float32), NODATA)
         _write_rain(folder / "rain.nc", random)
+        _write_report_inputs(folder, land_cover, cover)
         divide = shapely.Polygon([(0, 0), (330, 0), (280, 180), (320, ROWS), (0, ROWS)])
         _vector(
             folder / "catchments.gpkg", [divide, shapely.box(0, 0, COLUMNS, ROWS) - divide], name=["Upper", "Lower"]
@@ -77,6 +78,35 @@ def write_samples(folder: Path) -> None:
         for name, left in (("west", 0), ("east", COLUMNS // 2)):
             tile = str(folder / "tiles" / f"dem_{name}.tif")
             gdal.Translate(tile, str(folder / "dem.tif"), srcWin=[left, 0, COLUMNS // 2, ROWS]).Close()
+
+
+def _write_report_inputs(folder: Path, land_cover: np.ndarray, cover: np.ndarray) -> None:
+    """Daily rain, a satellite image with a cloud, an earlier land cover, and polygons to report by."""
+    random = np.random.default_rng(4)
+    rows, columns = np.mgrid[:ROWS, :COLUMNS] + 0.5
+    (folder / "daily").mkdir(exist_ok=True)
+    for day in np.arange("2024-05", "2024-07", dtype="M8[D]"):
+        rain = random.gamma(0.5, 8) * random.uniform(0.6, 1.4, (8, 12))
+        _raster(folder / "daily" / f"rain_{str(day).replace('-', '.')}.tif", rain.astype(np.float32), NODATA)
+
+    is_cloudy = shapely.contains_xy(_blob(90, 330, 45, 3), columns, rows)
+    classes = np.select([is_cloudy, land_cover == 1, land_cover == 2], [9, 6, 5], 4)  # Those of Sentinel-2.
+    red, near_infrared = (np.where(is_cloudy, 6000, clear) for clear in (1200 - 8 * cover, 2000 + 25 * cover))
+    _raster(folder / "s2.tif", np.array([red, near_infrared, classes], np.uint16), bands=("B04", "B08", "SCL"))
+    fields = [shapely.box(x, y, x + 55, y + 45) for x in (20, 80, 140) for y in (290, 340)]
+    _vector(folder / "fields.gpkg", fields, name=[f"Field {number}" for number in range(1, len(fields) + 1)])
+
+    earlier = np.select([(land_cover == 2) & (columns < 490), (land_cover == 3) & (cover > 42)], [3, 4], land_cover)
+    _raster(folder / "landcover_2000.tif", earlier.astype(np.uint8), categories=LAND_COVER)
+    _vector(folder / "reserves.gpkg", [_blob(220, 110, 80, 5), _blob(420, 300, 70, 1)], kind=["Park", "Refuge"])
+    corners = [(x, y) for x in range(0, COLUMNS, 100) for y in (0, 200)]
+    _vector(
+        folder / "admin.gpkg",
+        [shapely.box(x, y, x + 100, y + 200) for x, y in corners],
+        country=["West" if x < 400 else "East" for x, _ in corners],
+        state=[f"State {x // 200 + 1}" for x, _ in corners],
+        district=[f"District {number:02}" for number in range(1, len(corners) + 1)],
+    )
 
 
 def _write_rain(path: Path, random: np.random.Generator) -> None:
@@ -181,15 +211,23 @@ def _crs() -> osr.SpatialReference:
     return osr.SpatialReference(osr.GetUserInputAsWKT("EPSG:32617"))
 
 
-def _raster(path: Path, cells: np.ndarray, nodata: float | None = None, categories: Sequence[str] = ()) -> None:
-    """It covers the landscape, however few its cells."""
-    height, width = cells.shape
+def _raster(
+    path: Path,
+    cells: np.ndarray,
+    nodata: float | None = None,
+    categories: Sequence[str] = (),
+    bands: Sequence[str] = ("",),
+) -> None:
+    """It covers the landscape, however few its cells. `bands` are their descriptions."""
+    height, width = cells.shape[-2:]
     cell = CELL * COLUMNS / width
-    kind = gdal.GDT_Float32 if cells.dtype == np.float32 else gdal.GDT_Byte
+    kind = gdal_array.NumericTypeCodeToGDALTypeCode(cells.dtype)
     options = ["TILED=YES", "COMPRESS=DEFLATE"]
-    with gdal.GetDriverByName("GTiff").Create(str(path), width, height, 1, kind, options) as dataset:
+    with gdal.GetDriverByName("GTiff").Create(str(path), width, height, len(bands), kind, options) as dataset:
         dataset.SetGeoTransform((LEFT, cell, 0, TOP, 0, -cell))
         dataset.SetSpatialRef(_crs())
+        for number, description in enumerate(bands, 1):
+            dataset.GetRasterBand(number).SetDescription(description)
         if nodata is not None:
             dataset.GetRasterBand(1).SetNoDataValue(nodata)
         if categories:

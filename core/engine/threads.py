@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -32,7 +33,7 @@ class ThreadExecutor:
         self.threads = threads
         self._feedback = feedback
         self._is_over = threading.Event()
-        self._pool = ThreadPoolExecutor(threads, "terraburn", self._prepare_thread)
+        self._pool = ThreadPoolExecutor(threads, "terraburn", _prepare_thread, (weakref.proxy(self),))
         # The tasks that have neither ended nor been cancelled:
         self._on_tiles: set[Future[Any]] = set()
         self._in_memory: set[Future[Any]] = set()
@@ -94,10 +95,6 @@ class ThreadExecutor:
         if not wait(self._in_memory.copy(), PATIENCE_SECONDS).not_done:
             self._pool.shutdown()
 
-    def _prepare_thread(self) -> None:
-        stop_this_thread_on(self._is_over)
-        get_help_by(self._start_helpers)
-
     def _start_helpers(self, work: Callable[[], None], most: int) -> list[Future[None]]:
         idle = self.threads - len(self._on_tiles) - len(self._in_memory)
         return [self._submit(work, self._on_tiles) for _ in range(min(idle, most))]
@@ -117,3 +114,9 @@ class ThreadExecutor:
         pending.add(future)
         future.add_done_callback(pending.discard)
         return future
+
+
+def _prepare_thread(executor: ThreadExecutor) -> None:
+    """It gets a weak proxy, since a cycle would leave the host's feedback to the garbage collector."""
+    stop_this_thread_on(executor._is_over)
+    get_help_by(lambda work, most: executor._start_helpers(work, most))

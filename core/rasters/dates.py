@@ -49,9 +49,8 @@ class Span(NamedTuple):
     @staticmethod
     def of(first: np.datetime64, last: np.datetime64) -> Span:
         """With all of the year, month or day that each stands for."""
-        return Span(
-            first.astype("M8[ms]"), (last + np.timedelta64(1, np.datetime_data(last.dtype)[0])).astype("M8[ms]")
-        )
+        following = (last.astype(np.int64) + 1).astype(last.dtype)
+        return Span(first.astype("M8[ms]"), following.astype("M8[ms]"))
 
     def holds(self, times: np.ndarray) -> np.ndarray:
         return (times >= self.start) & (times < self.end)

@@ -71,6 +71,10 @@ def zonal_statistics(
         "Groups a continuous raster. A bin includes its lower edge, which is its label; the last includes both. The "
         "outer edges may be -inf and inf. After >=, each number is a class of all cells from that value up.",
     ),
+    group_values: str | Mapping[str, Any] | None = TextOrDict(
+        "Keep only these labels, like year=1-22;driver=1,2",
+        "Name each raster to group by, or give its place, like #1. Cells with other labels are left out.",
+    ),
     shares: bool = Switch(
         "Add each row's share of its zone",
         "The column share is the row's part of the area of its zone, or of the rasters without zones. Labels and "
@@ -165,11 +169,6 @@ def zonal_statistics(
         "Its values are the labels, and cells outside all polygons have NULL. Where polygons overlap, the lowest wins.",
         is_advanced=True,
         of="group_layer",
-    ),
-    group_values: str | Mapping[str, Any] | None = TextOrDict(
-        "Keep only these labels, like year=1-22;driver=1,2",
-        "Name each raster to group by, or give its place, like #1. Cells with other labels are left out.",
-        is_advanced=True,
     ),
     keep_missing: bool = Switch(
         "Keep cells without a label",

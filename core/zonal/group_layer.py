@@ -27,7 +27,7 @@ from ..rasters.nodata import ValueSet
 from ..rasters.source import Block
 from ..tables.columns import distinct_names, nulls, python_values, ranks, with_nulls
 from .groupers import Grouper, Labels
-from .inputs import by_grouper
+from .names import by_grouper
 from .rasterize import PlacedZones, PolygonZones
 
 _MOST_NAMED = 20

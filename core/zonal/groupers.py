@@ -15,7 +15,7 @@ from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells, buffer_type
 from ..rasters.nodata import ValueSet, either
 from ..tables.columns import with_nulls
-from .inputs import THRESHOLDS, bins_by_grouper, by_grouper
+from .names import THRESHOLDS, bins_by_grouper, by_grouper
 
 _MAX_BINS = 10_000
 _MAX_THRESHOLDS = 100

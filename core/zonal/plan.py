@@ -23,10 +23,12 @@ from ..rasters.source import RasterSource
 from ..statistics import STATISTICS, Statistic, percentile
 from ..tables.destination import TableDestination
 from ..tables.write import table_destination
+from .bands import titles_of_bands
 from .grid import aligned_values, choose_grid, refuse_other_transformations
 from .group_layer import GroupLayer, plan_group_layer
 from .groupers import Grouper, plan_groupers
-from .inputs import open_inputs, titles_of, titles_of_bands
+from .inputs import open_inputs
+from .names import titles_of
 from .table import Layout, check_output, plan_layout
 from .weights import Weighting, plan_weighting
 from .zones import ZonesPlan, plan_zones

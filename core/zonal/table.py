@@ -29,7 +29,7 @@ from ..tables.columns import Contents, distinct_names, python_values, ranks, wit
 from ..tables.destination import TableDestination
 from ..tables.write import check_table
 from .groupers import Grouper, Labels
-from .inputs import place_of_grouper, titles_of
+from .names import place_of_grouper, titles_of
 from .weights import SQUARE_METRES
 from .zones import Zones, ZonesPlan
 

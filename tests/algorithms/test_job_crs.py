@@ -106,3 +106,13 @@ def test_measure_and_z_unit(processing, log):
 
     assert (volume(), volume(MEASURE="map", Z_UNIT="ft")) == pytest.approx((2508, 3048), abs=1)
     assert sum("Areas are measured on the ground" in line for line in log.infos) == 1
+
+
+def test_a_transformation_leads_to_the_grid_of_a_path_in_a_formula(processing):
+    pipeline = "+proj=pipeline +step +proj=unitconvert +xy_in=deg +xy_out=rad +step +proj=utm +zone=30 +ellps=GRS80"
+    mask = raster("mask.tif", np.ones((2, 2), "u1"), transform=(-3.701, 0.001, 0, 40.401, 0, -0.001), crs=ED50)
+    raster("column.tif", np.tile(np.arange(80.0), (80, 1)), transform=MADRID.transform, crs=ETRS89)
+    parameters = {"VALUE_FORMULAS": 'x=if(mask, "column.tif", null)', "FORMULA_INPUTS": [mask], "ALIGN": True}
+    parameters |= {"GROUPER_FORMULAS": 'all="column.tif">=0', "OUTPUT": "TEMPORARY_OUTPUT"}
+    table = processing.run("terraburn:zonalstatistics", parameters, context=choosing(ED50, ETRS89, pipeline))["OUTPUT"]
+    assert [row["x_mean"] for row in table.getFeatures()] == pytest.approx([39.5], abs=0.3)

@@ -218,3 +218,50 @@ def test_the_map_feeds_the_next_step_of_a_model(processing, dem, polygons):
     assert [source.outputChildId() for source in offered] == ["zonal"]
     points = processing.run(model, {"centroids:points": "TEMPORARY_OUTPUT"})["centroids:points"]
     assert [(row["dem_sum"], row.geometry().asPoint().x()) for row in points.getFeatures()] == [(9, 1), (12, 3)]
+
+
+def in_project(project):
+    context = QgsProcessingContext()
+    context.setProject(project)
+    return context
+
+
+def test_a_pattern_is_given_in_a_formula_and_begins_in_the_projects_folder(processing, project, polygons):
+    os.makedirs("study/daily")
+    for day in (1, 2):
+        raster(f"study/daily/rain_2010.01.0{day}.tif", [day] * 4)
+    project.setFileName(os.path.abspath("study/rain.qgz"))
+    parameters = {"ZONES": polygons, "ZONE_FIELDS": "name", "PERIOD": "year", "OUTPUT": "TEMPORARY_OUTPUT"}
+    with pytest.raises(QgsProcessingException, match="takes a pattern in a formula"):
+        run(processing, **parameters, VALUES=["study/daily/*.tif"])
+    parameters["VALUE_FORMULAS"] = 'rain="daily/*.tif"\nhalf=rain/2'
+    table = processing.run("terraburn:zonalstatistics", parameters, context=in_project(project))["OUTPUT"]
+    assert [(row["dates"], row["rain_mean"], row["half_mean"]) for row in table.getFeatures()] == [(2, 1.5, 0.75)] * 2
+
+
+def test_copied_commands_keep_formulas_and_thresholds(processing, project, dem, mask, polygons):
+    heights, classes = (
+        project.addMapLayer(QgsRasterLayer(*names)).id() for names in ((dem, "Height 1.5"), (mask, "kind"))
+    )
+    parameters = {"FORMULA_INPUTS": [heights], "GROUPERS": [classes], "BINS": "kind >= 1,2", "NODATA": "Height 1.5=4"}
+    parameters |= {"VALUE_FORMULAS": 'v="Height 1.5@1" * kind', "GROUP_LAYER": polygons, "GROUP_FIELD": "name"}
+    parameters["OUTPUT"] = os.path.abspath("out.csv")
+    algorithm = QgsApplication.processingRegistry().createAlgorithmById("terraburn:zonalstatistics")
+    command = algorithm.asPythonCommand(parameters, in_project(project))
+    run(processing, **parameters)
+    assert [(row["kind"], row["name"], row["v_sum"]) for row in rows("out.csv")] == [
+        (1, "east", 6),
+        (1, "west", 5),
+        (2, "east", 6),
+    ]
+    project.removeAllMapLayers()
+    exec(command, {"processing": processing})
+    assert [row["v_sum"] for row in rows("out.csv")] == [6, 5, 6]
+
+
+def test_subtotals_take_no_part_in_the_colours(processing, project, dem, polygons):
+    parameters = {"VALUES": dem, "ZONES": polygons, "STATISTICS": "sum", "SUBTOTALS": True, "KEEP_GEOMETRY": True}
+    result = processing.runAndLoadResults("terraburn:zonalstatistics", parameters | {"OUTPUT": "TEMPORARY_OUTPUT"})
+    layer = project.mapLayer(result["OUTPUT"])
+    assert [row["dem_sum"] for row in layer.getFeatures()] == [9, 12, 21]
+    assert [one.label() for one in layer.renderer().ranges()] == ["9 - 10.5", "10.5 - 12"]

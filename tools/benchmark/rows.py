@@ -231,6 +231,7 @@ def _band_rows() -> list[Row]:
 
 def _report_rows() -> list[Row]:
     rows = []
+    options: dict[str, Any]
     for by, options in (
         ("polygons", {"groupers": [], "zones": "admin.gpkg"}),
         ("one raster", {"groupers": ["driver"]}),

@@ -262,7 +262,7 @@ def test_a_sequence_of_another_length_is_named_before_the_regions_that_it_would_
 
 def test_a_source_without_batches_is_read_whole():
     class Squares:
-        name, files, attributes, computed = "squares", (), (), ()
+        name, title, files, attributes, computed = "squares", "squares", (), (), ()
 
         def read(self, _fields, _feedback):
             return Features([square.wkb for square in SQUARES], {}, UTM)

@@ -253,7 +253,7 @@ def test_what_has_no_meaning_is_refused():
     cells, bare = raster("v.tif", [1]), raster("bare.tif", [1], crs=None)
     for keywords, message in [
         ({"groupers": cells, "weights": cells}, "give them as VALUES"),
-        ({"groupers": cells, "area_weight": "ha"}, "area_m2 has the area"),
+        ({"groupers": cells, "area_weight": "ha"}, "has a column of areas"),
         ({"values": bare, "groupers": bare, "area_weight": "ha"}, "'bare' has no CRS"),
         ({"values": cells, "groupers": cells, "area_weight": "acre"}, "Choose from: none, m2, ha, km2"),
         ({"values": cells, "groupers": cells, "weights": raster("w.tif", [1]), "output": "w.tif"}, "input|table"),
