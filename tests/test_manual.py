@@ -4,7 +4,6 @@ import re
 import shutil
 from pathlib import Path
 
-import geopandas
 import numpy as np
 import pandas as pd
 import pytest
@@ -122,7 +121,8 @@ def run_recipe(processing, output):
 
 
 def is_in(path):
-    return cells_in(geopandas.read_file(path).geometry)
+    with ogr.Open(path) as file:
+        return cells_in([shapely.from_wkt(feature.geometry().ExportToWkt()) for feature in file.GetLayer()])
 
 
 def cells_in(polygons):
@@ -133,7 +133,7 @@ def cells_in(polygons):
 
 def test_the_recipe_of_forest_loss(processing):
     table = run_recipe(processing, "loss.gpkg")
-    admin = geopandas.read_file("admin.gpkg").drop(columns="geometry")
+    admin = pd.DataFrame(rows("admin.gpkg"))
     cells = admin.iloc[np.argmax(is_in("admin.gpkg"), axis=0).ravel()].assign(
         year=read("year.tif").ravel(),
         reserves=np.any(is_in("reserves.gpkg"), axis=0).ravel() * 1,
@@ -170,7 +170,7 @@ def test_the_recipe_of_land_cover_change(processing):
     table = run_recipe(processing, "change.csv")
     expected = pd.crosstab(read("landcover_2000.tif").ravel(), read("landcover.tif").ravel()) * 0.0025
     np.testing.assert_allclose(table.filter(like="area_ha_"), expected)
-    assert table.before_label.tolist() == ["Water", "Town", "Grass", "Forest"]
+    assert table.before.tolist() == [1, 2, 3, 4]
     assert table.area_ha_3[3] > 0
 
 
