@@ -46,6 +46,7 @@ class Band:
     date: str = ""  # In a series or of a period, its time as briefly as it is known, like 2010-05.
     date_count: int = 0  # Of a period, how many dates it holds.
     layer: int | None = None  # Bands of one layer share their blocks. It is given if their numbers do not tell that.
+    held_as: Band | None = None  # If its cells are taken from a band that rounds them more, the type and scale of that.
 
     @property
     def is_scaled(self) -> bool:
@@ -105,6 +106,8 @@ class Band:
 
     def stored_number(self, value: Number) -> Number:
         """A parameter in stored units, freed of the rounding that undoing the scale brings."""
+        if self.held_as:
+            return self.held_as.as_held(np.array([value], np.float64)).item()
         if not self.is_scaled:
             return value
         stored = (value - self.offset) / self.scale
@@ -158,6 +161,12 @@ def places_in_dates(bands: Sequence[Band]) -> list[int]:
         places.append(earlier[band.time] if band.time else 0)
         earlier[band.time] += 1
     return places
+
+
+def numbers_in_dates(bands: Sequence[Band]) -> list[int]:
+    """The number of each band: within its date if dates have several, and else among all."""
+    in_dates = places_in_dates(bands)
+    return [place + 1 for place in (in_dates if max(in_dates) else range(len(bands)))]
 
 
 def common_description(bands: Iterable[Band]) -> str:

@@ -18,26 +18,34 @@ from ..parsing import names
 
 _YEAR = r"(?:1[89]|2[0-2])\d\d"
 _CLOCK = r"(?P<clock>(?:[-_. ]?T|-S|[-_. ](?=\d\d[-_.:]?\d\d|\d\d[hz]))?\d\d(?:[-_.:]?\d\d){0,2}(?!\d))?"
-# The finest forms come first. A month takes no letter after it, since "2020_10m" has cells of 10 m.
+_DAY_OR_MONTH = r"(?:0?[1-9]|[1-3]\d)"
+_NO_UNIT = r"(?!\d) (?: (?![a-z]) | (?=[TV]\d|Z) )"  # "2020_10m" and "2019_250m" are years, with a size of cells.
+# The finest forms come first.
 _DATE = re.compile(
     rf"""(?<!\d) (?:
-        (?: (?P<ymd> {_YEAR} (?: \d{{4}} | (?P<mark>[-_./\\]) \d\d? (?P=mark) \d\d? (?!\d) ) )
-          | (?P<yd> {_YEAR} (?: \d{{3}} | [-_./\\] \d{{3}} ) (?!\d) )
-          | (?P<dmy> \d{{4}} {_YEAR} | (?<![a-z]) \d\d? (?P<other_mark>[-_.]) \d\d? (?P=other_mark) {_YEAR} )
+        (?: (?P<ymd> {_YEAR} (?: \d{{4}} | (?P<mark>[-_./\\]) \d\d? (?P=mark) \d\d? {_NO_UNIT} ) )
+          | (?P<yd> {_YEAR} (?: \d{{3}} (?!\d) | [-_./\\] \d{{3}} {_NO_UNIT} ) )
+          | (?P<dmy> \d{{4}} {_YEAR}
+              | (?<![a-z]) {_DAY_OR_MONTH} (?P<other_mark>[-_.]) {_DAY_OR_MONTH} (?P=other_mark) {_YEAR} )
         ) {_CLOCK}
-        | (?P<ym> {_YEAR} [-_./\\m]? (?:0[1-9]|1[0-2]) ) (?![a-z])
+        | (?P<ym> {_YEAR} [-_./\\m]? (?:0[1-9]|1[0-2]) ) {_NO_UNIT}
         | (?P<y> {_YEAR} )
     ) (?!\d)""",
     re.VERBOSE | re.IGNORECASE,
 )
 # Landsat and Sentinel name the date of processing after that of the image, and MODIS marks the latter with an A.
 _PRODUCT = re.compile(
-    r"(?:L[COTEM]0\d_L\w{3}_\d{6}_|S[12][A-D]_[A-Z0-9_]{6,12}?_|\.(?=A))(?P<date>\d{8}(?:T\d{6})?|A\d{7}(?:\.\d{4})?)(?!\d)"
+    r"(?:L[COTEM]0\d_(?:L\w{3}|CU|AK|HI)_\d{6}_|S[12][A-D]_[A-Z0-9_]{6,12}?_|\.(?=A))"
+    r"(?P<date>\d{8}(?:T\d{6})?|A\d{7}(?:\.\d{4})?)(?!\d)"
 )
+# Older Landsat scenes and AppEEARS run a day of the year into other digits.
+_RUN_TOGETHER = re.compile(r"(?:L[COTEM]\d{7}|doy)(?P<day>\d{7})(?P<clock>\d{6})?(?!\d)")
 _FORMS = "like 2010, 2010.05, 20100517, 2010-05-17, A2010137 or 20100517T1030"
-_TYPED = re.compile(r"(\d{4})(?:[-./]?(\d\d)(?:[-./]?(\d\d)(?:[T ](\d\d(?::\d\d){0,2}))?)?)?")
+_TYPED = re.compile(r"(\d{4})(?:[-./]?(\d\d)(?:[-./]?(\d\d)(?:[T ](\d\d(?::\d\d){0,2})(?:\.0+)?)?)?)?")
 _FIRST_TIME, _LAST_TIME = np.datetime64("0001", "ms"), np.datetime64("10000", "ms")
 _PENTADS = 6  # In a month.
+# In usual steps, how far the first and the last time may lie from the ends of a span. Months differ by a tenth.
+_LATEST_START, _EARLIEST_END = 0.9, 1.2
 
 
 class Span(NamedTuple):
@@ -86,6 +94,7 @@ def dates_in_names(file_names: Sequence[str], with_time_of_day: bool = False) ->
 
 
 def _matches_in(name: str) -> list[re.Match[str]]:
+    name = _RUN_TOGETHER.sub(r"_A\g<day>T\g<clock>", name)
     product = _PRODUCT.search(name)
     return list(_DATE.finditer(product["date"] if product else name))
 
@@ -103,7 +112,7 @@ def _readings(match: re.Match[str], with_time_of_day: bool) -> dict[str, np.date
             forms["pentad"] = lambda: _pentad(year, month, day)
     elif match["yd"]:
         forms = {"day of the year": lambda: _day_of_year(year, rest)}
-        is_marked = match.string[: match.start()].endswith(("A", "doy")) or match["clock"] or parts[1:]
+        is_marked = match.string[: match.start()].endswith("A") or match["clock"] or parts[1:]
         if not is_marked:
             forms["pentad"] = lambda: _pentad(year, rest[:2], rest[2])
     elif match["dmy"]:
@@ -196,14 +205,30 @@ def gaps_in(times: np.ndarray, span: Span) -> list[str]:
     """In words, where some rising times leave out a step in a span. An end of `ALL_TIME` is no end to reach."""
     if len(times) < 2:
         return []
-    step = np.sort(np.diff(times))[(len(times) - 2) // 2]  # The lower median. Months, for one, differ by a tenth.
+    step = _usual_step(times)
     inside = times[span.holds(times)]
     texts = written(inside.tolist())
     if not len(inside):
         return [f"from {np.datetime_as_string(span.start, 'D')} on"]
     gaps = [f"between {texts[one]} and {texts[one + 1]}" for one in np.flatnonzero(np.diff(inside) > 1.5 * step)]
-    if span.start != _FIRST_TIME and inside[0] - span.start > 0.9 * step:
+    if span.start != _FIRST_TIME and inside[0] - span.start > _LATEST_START * step:
         gaps.insert(0, f"before {texts[0]}")
-    if span.end != _LAST_TIME and span.end - inside[-1] > 1.5 * step:
+    if span.end != _LAST_TIME and span.end - inside[-1] > _EARLIEST_END * step:
         gaps.append(f"after {texts[-1]}")
     return gaps
+
+
+def partial_periods(times: np.ndarray, all_times: np.ndarray, unit: str) -> np.ndarray:
+    """The days, months or years whose start or end some rising times do not reach, with the step of `all_times`."""
+    periods, firsts, counts = np.unique(times.astype(unit), return_index=True, return_counts=True)
+    if len(all_times) < 2:
+        return periods
+    step, whole = _usual_step(all_times), Span.of(periods, periods)  # type: ignore[arg-type]
+    starts_late = times[firsts] - whole.start > _LATEST_START * step
+    ends_early = whole.end - times[firsts + counts - 1] > _EARLIEST_END * step
+    return periods[starts_late | ends_early]
+
+
+def _usual_step(times: np.ndarray) -> np.timedelta64:
+    """The lower median."""
+    return np.sort(np.diff(times))[(len(times) - 2) // 2]

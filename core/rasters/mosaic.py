@@ -10,7 +10,6 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
 
 import numpy as np
 
@@ -29,8 +28,7 @@ class Mosaic:
     operation: Operation | None = None
     file: RasterFile | None = None
 
-    def __init__(self, matches: Matches, time: datetime | None = None) -> None:
-        """`time` is for the bands that have none."""
+    def __init__(self, matches: Matches) -> None:
         _refuse_unless_tiles(matches)
         self._members = [match.raster for match in matches.all]
         self._windows = [match.window for match in matches.all]
@@ -41,7 +39,7 @@ class Mosaic:
         self.files: Collection[str] = matches.files
         self.diagnostics = matches.diagnostics
         has_gaps = self._has_gaps()
-        self.bands: Sequence[Band] = [self._band(place, has_gaps, time) for place in range(len(first.bands))]
+        self.bands: Sequence[Band] = [self._band(place, has_gaps) for place in range(len(first.bands))]
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "files": ()}  # Only planning needs them.
@@ -114,11 +112,11 @@ class Mosaic:
                 return True
         return False
 
-    def _band(self, place: int, has_gaps: bool, time: datetime | None) -> Band:
+    def _band(self, place: int, has_gaps: bool) -> Band:
         """Gaps need a mask if no stored value can mark them."""
         band = self._members[0].bands[place]
         is_masked = any(member.bands[place].is_masked for member in self._members)
-        return replace(band, is_masked=is_masked or (has_gaps and _filling(band) is None), time=band.time or time)
+        return replace(band, is_masked=is_masked or (has_gaps and _filling(band) is None))
 
 
 def _filling(band: Band) -> float | None:

@@ -19,8 +19,8 @@ from .cf.xarray_raster import XarrayRaster
 from .gdal_dataset import GdalDataset, open_dataset
 from .gdal_file import GdalRaster
 from .mosaic import Mosaic
-from .pattern import is_pattern, open_matches, two_on_the_same_area
-from .series import Series, date_alone
+from .pattern import is_pattern, open_matches
+from .series import series_or_mosaic
 from .source import LayerDescription, RasterSource
 
 if TYPE_CHECKING:
@@ -55,8 +55,7 @@ def open_raster(
     advance(0)
     if is_pattern(given):
         matches = open_matches(given, band, nodata, fills_are_missing, advance)
-        is_series = may_be_series and two_on_the_same_area(matches.all)
-        return Series(matches) if is_series else Mosaic(matches, date_alone(matches))
+        return series_or_mosaic(matches) if may_be_series else Mosaic(matches)
     for accepts, opened in KINDS:
         if accepts(given):
             return opened(given, band, nodata, fills_are_missing)

@@ -119,15 +119,35 @@ def two_on_the_same_area(matches: Sequence[Match]) -> tuple[Match, Match] | None
     starts = np.searchsorted(left, left - (1 / _MOST_OVERLAP - 1) * width)
     ends = np.searchsorted(left, left + width)
     for one, others in enumerate(map(slice, starts, ends)):
-        rows = np.minimum(top[one] + height[one], top[others] + height[others]) - np.maximum(top[one], top[others])
-        columns = np.minimum(left[one] + width[one], left[others] + width[others]) - np.maximum(left[one], left[others])
-        shared = rows.clip(0) * columns.clip(0)
+        shared = _shared_cells(top, left, height, width, one, others)
         shared[one - others.start] = 0
         shared[shared <= _MOST_OVERLAP * cells[others]] = 0
         if shared.sum() > _MOST_OVERLAP * cells[one]:
             first, second = sorted(order[[one, others.start + shared.argmax()]])
             return matches[first], matches[second]
     return None
+
+
+def two_overlap(sets: Sequence[Sequence[Match]], share: float) -> bool:
+    """Whether two files of different sets have more in common than this share of the smaller one."""
+    rows = sorted((match.window.left, number, *match.window) for number, own in enumerate(sets) for match in own)
+    _, numbers, top, left, height, width = np.array(rows, np.int64).T
+    cells = height * width
+    for one, end in enumerate(np.searchsorted(left, left + width)):
+        others = slice(one + 1, end)
+        is_much = _shared_cells(top, left, height, width, one, others) > share * np.minimum(cells[one], cells[others])
+        if (is_much & (numbers[others] != numbers[one])).any():
+            return True
+    return False
+
+
+def _shared_cells(
+    top: np.ndarray, left: np.ndarray, height: np.ndarray, width: np.ndarray, one: int, others: slice
+) -> np.ndarray:
+    """Of one window with each of some others."""
+    rows = np.minimum(top[one] + height[one], top[others] + height[others]) - np.maximum(top[one], top[others])
+    columns = np.minimum(left[one] + width[one], left[others] + width[others]) - np.maximum(left[one], left[others])
+    return rows.clip(0) * columns.clip(0)
 
 
 def _name_of_matches(pattern: Address) -> str:

@@ -22,8 +22,11 @@ from ..parallel import in_parallel
 from .band import Band, Cells
 from .dates import dates_in_names, written
 from .mosaic import Mosaic
-from .pattern import Match, Matches, two_on_the_same_area
-from .source import Category, Diagnostics, RasterFile, RasterSource, layer_of
+from .pattern import Match, Matches, two_on_the_same_area, two_overlap
+from .source import Category, Diagnostics, RasterFile, RasterSource, layer_of, some_of
+
+_MOST_OVERLAP_OF_DATES = 0.25  # Of scenes in a mosaic. With more, a later date would hide much of an earlier one.
+_LEAST_OF_LARGEST = 0.9  # A date with fewer cells is reported.
 
 
 class _Part(NamedTuple):
@@ -53,7 +56,7 @@ class Series:
         note = (
             f"It is a series of {len(matches.all):,} files, with {len(dates):,} dates from {dates[0]} to {dates[-1]}."
         )
-        self.diagnostics = Diagnostics(notes=(note,)) + matches.diagnostics
+        self.diagnostics = Diagnostics(_of_smaller_dates(parts), (note,)) + matches.diagnostics
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "files": ()}  # Only planning needs them.
@@ -100,15 +103,21 @@ class Series:
         return bands
 
 
-def date_alone(matches: Matches) -> datetime | None:
-    """That in the name of the only file which a pattern matches; None if there are more, or it has none."""
-    if len(matches.all) > 1:
-        return None
+def series_or_mosaic(matches: Matches) -> Series | Mosaic:
+    """A pattern that happens to match one date is still a series, unless that is only a year, as in dem_2019."""
+    if two_on_the_same_area(matches.all):
+        return Series(matches)
     try:
-        (part,) = _named_parts(matches.all, matches, with_time_of_day=False)
+        parts = _parts_of(matches)
     except TerraburnError:
-        return None
-    return part.times[0]
+        return Mosaic(matches)
+    is_one_date = len(matches.all) == 1 and len(parts[0].date) > len("2010")
+    if is_one_date or (parts[1:] and two_overlap([part.matches for part in parts], _MOST_OVERLAP_OF_DATES)):
+        return Series(matches)
+    mosaic = Mosaic(matches)
+    if parts[1:]:
+        mosaic.diagnostics += Diagnostics(notes=("Its files lie side by side, so they are one mosaic, of all dates.",))
+    return mosaic
 
 
 def _parts_of(matches: Matches) -> list[_Part]:
@@ -128,7 +137,7 @@ def _parts_of(matches: Matches) -> list[_Part]:
             f"In '{matches.pattern}', {pair} cover the same area, so the files are a series. {error} Files that are no "
             "series can be given as a list."
         ) from None
-    _refuse_tiles_as_months(named, matches)
+    _refuse_tiles_as_dates(named, matches)
     return [*(_Part(own, times, "") for times, own in by_times.items()), *named]
 
 
@@ -143,16 +152,14 @@ def _named_parts(undated: Sequence[Match], matches: Matches, with_time_of_day: b
     ]
 
 
-def _refuse_tiles_as_months(parts: Sequence[_Part], matches: Matches) -> None:
+def _refuse_tiles_as_dates(parts: Sequence[_Part], matches: Matches) -> None:
     """As in cover_2010_01 and cover_2010_02, where the number after the year always goes with one place."""
-    places = {
-        (part.date[5:], match.window) for part in parts if len(part.date) == len("2010-05") for match in part.matches
-    }
-    months, windows = ({place[side] for place in places} for side in (0, 1))
-    if 1 < len(windows) == len(months) == len(places) < len(parts):
+    places = {(part.date[5:], match.window) for part in parts if part.date[5:] for match in part.matches}
+    in_year, windows = ({place[side] for place in places} for side in (0, 1))
+    if 1 < len(windows) == len(in_year) == len(places) < len(parts):
         raise TerraburnError(
             f"In '{matches.pattern}', the number after the year of '{matches.name_of(parts[0].matches[0])}' is "
-            "ambiguous: it may be a month or a tile. Rename the files, like cover_2010_tile01 or cover_2010-01-01."
+            "ambiguous: it may be part of the date, or a tile. Rename the files, like cover_2010_tile01."
         )
 
 
@@ -175,20 +182,42 @@ def _refuse_shared_dates(parts: Sequence[_Part], matches: Matches) -> None:
 def _refuse_differences(parts: Sequence[_Part], matches: Matches) -> None:
     """Those that would make the dates incomparable."""
 
-    def traits(part: _Part) -> dict[str, str]:
+    def of_one_date(part: _Part) -> list[Band]:
         time = next(filter(None, part.times))
-        units = [band.unit or "none" for band, own in zip(part.matches[0].raster.bands, part.times) if own == time]
-        return {"number of bands for a date": str(len(units)), "unit": ", ".join(units)}
+        return [band for band, own in zip(part.matches[0].raster.bands, part.times) if own == time]
 
-    expected = traits(parts[0])
+    expected = of_one_date(parts[0])
     for part in parts:
-        for what, found in traits(part).items():
-            if found != expected[what] and "none" not in (found, expected[what]):
-                raise TerraburnError(
-                    f"In the series '{matches.pattern}', '{matches.name_of(part.matches[0])}' does not fit "
-                    f"'{matches.name_of(parts[0].matches[0])}': its {what} is {found}, not {expected[what]}. Narrow "
-                    "the pattern, or convert the file to match."
-                )
+        if difference := _difference(of_one_date(part), expected):
+            raise TerraburnError(
+                f"In the series '{matches.pattern}', '{matches.name_of(part.matches[0])}' does not fit "
+                f"'{matches.name_of(parts[0].matches[0])}': {difference}. Narrow the pattern, or convert the file to "
+                "match."
+            )
+
+
+def _difference(found: Sequence[Band], expected: Sequence[Band]) -> str:
+    """Descriptions count only if some are in common, since others may just name the file or the date."""
+    if len(found) != len(expected):
+        return f"its number of bands for a date is {len(found)}, not {len(expected)}"
+    for one, other in zip(found, expected):
+        if one.unit and other.unit and one.unit != other.unit:
+            return f"its unit is {one.unit}, not {other.unit}"
+    own, wanted = ([band.description for band in bands] for bands in (found, expected))
+    if own != wanted and set(own) & set(wanted) - {""}:
+        return f"its bands are {', '.join(own)}, not {', '.join(wanted)}"
+    return ""
+
+
+def _of_smaller_dates(parts: Sequence[_Part]) -> tuple[str, ...]:
+    """A warning if some dates lack a tile or a part of the area."""
+    files = np.array([len(part.matches) for part in parts])
+    cells = np.array([sum(match.window.height * match.window.width for match in part.matches) for part in parts])
+    lacks_a_tile = (files < files.max()) & (cells < cells.max())
+    smaller = np.flatnonzero(lacks_a_tile | (cells < _LEAST_OF_LARGEST * cells.max()))
+    dates = some_of([parts[place].date or str(parts[place].times[0]) for place in smaller.tolist()])
+    warning = f"The files of {dates} cover less than those of other dates. The rest is missing on those dates."
+    return (warning,) if len(smaller) else ()
 
 
 def _as_source(own: list[Match], matches: Matches) -> RasterSource:

@@ -214,7 +214,7 @@ def diagnostics_of_bands(bands: Sequence[Band]) -> Diagnostics:
         for note in _notes_on(band):
             numbers_by_note[note].append(str(band.number))
     notes = (
-        note if len(numbers) == len(bands) else f"In band {_some_of(numbers)}: {note}"
+        note if len(numbers) == len(bands) else f"In band {some_of(numbers)}: {note}"
         for note, numbers in numbers_by_note.items()
     )
     return Diagnostics(notes=tuple(notes))
@@ -240,10 +240,10 @@ def log_diagnostics(sources: Iterable[RasterSource], feedback: Feedback) -> None
             for text in texts:
                 names_by_line[show, text].append(f"'{source.name}'")
     for (show, text), names in names_by_line.items():
-        show(f"{_some_of(list(dict.fromkeys(names)))}: {text}")
+        show(f"{some_of(list(dict.fromkeys(names)))}: {text}")
 
 
-def _some_of(names: Sequence[str]) -> str:
+def some_of(names: Sequence[str]) -> str:
     further = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     return ", ".join(names[:_MOST_NAMES]) + further
 

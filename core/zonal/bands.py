@@ -9,8 +9,8 @@ from typing import Protocol
 
 from ..errors import TerraburnError
 from ..feedback import Feedback
-from ..parsing import band_numbers, names
-from ..rasters.band import places_described, places_in_dates
+from ..parsing import band_numbers, intervals, names
+from ..rasters.band import Band, numbers_in_dates, places_described, places_in_dates
 from ..rasters.source import ChosenBands, RasterSource
 from .names import WEIGHTS_MARK, titles_of
 
@@ -36,22 +36,43 @@ def _band_numbers(raster: TitledRaster, entry: object) -> list[int]:
     """From numbers or from descriptions. A description that looks like a band's number must be quoted."""
     bands, parameter = raster.source.bands, f"BANDS of '{raster.title}'"
     try:
-        return band_numbers(parameter, entry, len(bands))
+        numbers = _numbered(parameter, entry, bands)
     except TerraburnError:
         described = {text for band in bands for text in (band.description, band.date)}
         items = [] if isinstance(entry, range) else names(entry)
         if all(re.fullmatch(r"[-+\d\s.,e\u2013]*", item) and item not in described for item in items):
             raise
-    numbers: list[int] = []
+    else:
+        _refuse_years(parameter, entry, bands)
+        return numbers
+    numbers = []
     for item in items:
         if item not in described and re.fullmatch(r"[-\d\s]+", item):
-            numbers += band_numbers(parameter, item, len(bands))
+            numbers += _numbered(parameter, item, bands)
             continue
         try:
             numbers += [place + 1 for place in places_described(raster.title, bands, item.strip("\"'"))]
         except TerraburnError as error:
             raise TerraburnError(f"BANDS: {error}") from None
     return list(dict.fromkeys(numbers))
+
+
+def _numbered(parameter: str, entry: object, bands: Sequence[Band]) -> list[int]:
+    """In a series whose dates have several bands, a number stands for that band of each date."""
+    own = numbers_in_dates(bands) if bands[0].date else range(1, len(bands) + 1)
+    if max(own) == len(bands):
+        return band_numbers(parameter, entry, len(bands))
+    wanted = band_numbers(parameter, entry, max(own))
+    return [place + 1 for place, number in enumerate(own) if number in wanted]
+
+
+def _refuse_years(parameter: str, entry: object, bands: Sequence[Band]) -> None:
+    years = {band.time.year for band in bands if band.date and band.time}
+    if both := [low for low, high in intervals(parameter, entry) if {low, high} <= years]:
+        raise TerraburnError(
+            f"{parameter}: {both[0]} is ambiguous, since it is both a year of the series and the number of a band. "
+            f"Choose years with DATES, and a band by its date, like {bands[0].date}."
+        )
 
 
 def single_band(
@@ -66,6 +87,12 @@ def single_band(
         by_title = None  # It is meant for the value raster alone.
     entry = by_title if by_mark is None else by_mark
     role = "the weights" if mark == WEIGHTS_MARK else "the labels"
+    has_bands_and_dates = source.bands[0].date and max(numbers_in_dates(source.bands)) < len(source.bands)
+    if has_bands_and_dates and (entry is None or len(_band_numbers(raster, entry)) > 1):
+        raise TerraburnError(
+            f"'{title}' has several bands for each date, but {role} come from one. Choose it with two formulas, like "
+            f'_day={title}."{source.bands[0].date}"; cover=_day@1.'
+        )
     if entry is None:
         has_alpha = bool(source.file and source.file.has_alpha)
         if len(source.bands) > 1 and (source.bands[0].date or raster.is_formula):

@@ -9,11 +9,9 @@ import numpy as np
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..parameters import Options
-from ..rasters.dates import ALL_TIME, Span, gaps_in, spans_of, written
+from ..rasters.dates import ALL_TIME, Span, gaps_in, partial_periods, spans_of, written
 from ..rasters.periods import UNITS, by_period
-from ..rasters.source import ChosenBands, RasterSource
-
-_MOST_NAMED_GAPS = 3
+from ..rasters.source import ChosenBands, RasterSource, some_of
 
 
 def dated_values(
@@ -28,8 +26,7 @@ def dated_values(
     if not dated and (spans or has_periods):
         raise TerraburnError(
             f"{'DATES' if spans else 'PERIOD'} needs a value raster with dates, and none has any. Give files with "
-            "dates "
-            'in their names as one series, by a pattern in VALUE_FORMULAS like rain="chirps/*.tif".'
+            'dates in their names as one series, by a pattern in VALUE_FORMULAS like rain="chirps/*.tif".'
         )
     values = list(chosen)
     for place in dated:
@@ -37,9 +34,10 @@ def dated_values(
             _refuse_undated_bands(values[place])
         if spans:
             values[place] = _within(spans, values[place])
-        if has_periods or wholes[place].bands[0].date:
-            ends = _periods_of(values[place], period) if options.period_statistic == "sum" else ALL_TIME
-            _warn_of_gaps(wholes[place], spans or [ends], feedback)
+        if spans or has_periods or wholes[place].bands[0].date:
+            _warn_of_gaps(wholes[place], spans or [ALL_TIME], feedback)
+        if period in UNITS and options.period_statistic == "sum":
+            _warn_of_partial_sums(values[place], wholes[place], period, feedback)
     if has_periods:
         for place, reduced in zip(
             dated, by_period([values[place] for place in dated], period, options.period_statistic)
@@ -49,10 +47,10 @@ def dated_values(
 
 
 def _with_dates(rasters: Sequence[RasterSource]) -> list[int]:
-    """Their places. Beside a series, a raster of one date holds for all, as a DEM does."""
+    """Their places. Beside many dates, a raster that is no series and has one holds for all, as a DEM does."""
     counts = [len({band.time for band in raster.bands} - {None}) for raster in rasters]
     least = 2 if max(counts, default=0) > 1 else 1
-    return [place for place, count in enumerate(counts) if count >= least]
+    return [place for place, count in enumerate(counts) if count >= least or rasters[place].bands[0].date]
 
 
 def _times_of(raster: RasterSource) -> np.ndarray:
@@ -77,20 +75,25 @@ def _within(spans: Sequence[Span], raster: RasterSource) -> RasterSource:
     return ChosenBands(raster, [raster.bands[place].number for place in places.tolist()])
 
 
-def _periods_of(raster: RasterSource, period: str) -> Span:
-    """From the start of the first to the end of the last, which a sum needs whole."""
-    if period not in UNITS:
-        return ALL_TIME
-    starts = _times_of(raster).astype(UNITS[period])
-    return Span.of(starts.min(), starts.max())
+def _distinct_times(raster: RasterSource) -> np.ndarray:
+    times = _times_of(raster)
+    return np.unique(times[~np.isnat(times)])
+
+
+def _warn_of_partial_sums(chosen: RasterSource, whole: RasterSource, period: str, feedback: Feedback) -> None:
+    partial = partial_periods(_distinct_times(chosen), _distinct_times(whole), UNITS[period])
+    if len(partial):
+        feedback.warn(
+            f"The dates of '{whole.name}' cover only a part of {len(partial):,} {period}(s): "
+            f"{some_of(partial.astype(str).tolist())}. The sums are those of that part."
+        )
 
 
 def _warn_of_gaps(raster: RasterSource, spans: Sequence[Span], feedback: Feedback) -> None:
-    times = _times_of(raster)
-    gaps = [gap for span in spans for gap in gaps_in(np.unique(times[~np.isnat(times)]), span)]
+    times = _distinct_times(raster)
+    gaps = [gap for span in spans for gap in gaps_in(times, span)]
     if gaps:
-        further = f", and {len(gaps) - _MOST_NAMED_GAPS:,} more" if len(gaps) > _MOST_NAMED_GAPS else ""
         feedback.warn(
-            f"The dates of '{raster.name}' have {len(gaps):,} gap(s): {', '.join(gaps[:_MOST_NAMED_GAPS])}{further}. "
-            "The figures are those of the dates that it has."
+            f"The dates of '{raster.name}' have {len(gaps):,} gap(s): {some_of(gaps)}. The figures are those of the "
+            "dates that it has."
         )

@@ -10,7 +10,7 @@ from string import ascii_lowercase
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.grid import Window
-from ..rasters.band import Band, Cells, places_described, places_in_dates
+from ..rasters.band import Band, Cells, numbers_in_dates, places_described
 from ..rasters.derived import RenamedRaster, SharedRaster
 from ..rasters.formulas.raster import FormulaRaster, Operand
 from ..rasters.formulas.syntax import Formula, Reference
@@ -44,7 +44,7 @@ class FormulaRasters:
         formulas: Sequence[Formula],
         inputs: Sequence[tuple[str, RasterSource]],
         lettered: Sequence[RasterSource],
-        open_path: Callable[[str], RasterSource],
+        open_path: Callable[[str, Formula], RasterSource],
         resampling: str | None,
         fills_are_missing: bool,
         feedback: Feedback,
@@ -57,8 +57,7 @@ class FormulaRasters:
         self._inputs, self._by_letter = inputs, dict(zip(ascii_lowercase, lettered))
         self._open_path, self._resampling, self._feedback = open_path, resampling, feedback
         self._fills_are_missing = fills_are_missing
-        self._by_path: dict[str, RasterSource] = {}
-        self._made: dict[str, RasterSource] = {}
+        self._made: dict[tuple[str, str | None], Operand] = {}  # By name and method of resampling.
         self._chain_lengths: dict[str, int] = {}
         self._shared: dict[RasterSource, RasterSource] = {}
         self._as_operands: dict[RasterSource, RasterSource] = {}
@@ -68,37 +67,41 @@ class FormulaRasters:
         """By each input that a formula uses, the source through which all must read it."""
         return self._shared
 
-    def raster_of(self, formula: Formula, users: tuple[str, ...] = ()) -> RasterSource:
-        """`users` are the names of the formulas that wait for it."""
-        if formula.name not in self._made:
+    def made(self, formula: Formula, users: tuple[Formula, ...] = ()) -> Operand:
+        """`users` are the formulas that wait for it. Labels, and all that they come from, take the nearest cell."""
+        users = (*users, formula)
+        method = self._resampling and ("nearest" if any(map(_is_labels, users)) else self._resampling)
+        if (formula.name, method) not in self._made:
             self._chain_lengths[formula.name] = 1
-            operands = [self._operand(formula, one, (*users, formula.name)) for one in formula.operands]
+            operands = [self._operand(formula, one, users) for one in formula.operands]
             if formula.is_only_a_name:
-                self._made[formula.name] = _renamed(formula.name, *operands[0])
+                made = _renamed(formula.name, operands[0])
             else:
-                is_labels = formula.parameter == "GROUPER_FORMULAS"
-                computed = FormulaRaster(formula, operands, is_labels, self._resampling, self._feedback)
-                self._made[formula.name] = SharedRaster(computed)
-        return self._made[formula.name]
+                made = FormulaRaster(formula, operands, _is_labels(formula), method, self._feedback).as_operand()
+            self._made[formula.name, method] = made
+        return self._made[formula.name, method]
 
-    def _operand(self, formula: Formula, reference: Reference, users: tuple[str, ...]) -> Operand:
-        source = self._named(formula, reference, users)
-        bands = source.bands
+    def _operand(self, formula: Formula, reference: Reference, users: tuple[Formula, ...]) -> Operand:
+        whole = self._named(formula, reference, users)
+        bands = whole.bands
         if reference.band is None:
-            return Operand(source, range(len(bands)))
+            return whole
         if isinstance(reference.band, str):
             try:
-                return Operand(source, places_described(reference.name, bands, reference.band))
+                places = places_described(reference.name, bands, reference.band)
             except TerraburnError as error:
                 raise formula.error(formula.operands[reference], str(error)) from None
-        in_dates = places_in_dates(bands)
-        numbers = [place + 1 for place in (in_dates if max(in_dates) else range(len(bands)))]
-        if reference.band not in numbers:
-            problem = f"'{reference.name}' has no band {reference.band}. Choose from 1 to {max(numbers)}."
-            raise formula.error(formula.operands[reference], problem)
-        return Operand(source, [place for place, number in enumerate(numbers) if number == reference.band])
+            is_a_date = reference.band.strip().lower() == bands[places[0]].date.lower()
+        else:
+            numbers = numbers_in_dates(bands)
+            places = [place for place, number in enumerate(numbers) if number == reference.band]
+            if not places:
+                problem = f"'{reference.name}' has no band {reference.band}. Choose from 1 to {max(numbers)}."
+                raise formula.error(formula.operands[reference], problem)
+            is_a_date = len({band.time for band in bands}) == len(bands)
+        return whole._replace(places=places, is_series=whole.is_series and not is_a_date)
 
-    def _named(self, formula: Formula, reference: Reference, users: tuple[str, ...]) -> RasterSource:
+    def _named(self, formula: Formula, reference: Reference, users: tuple[Formula, ...]) -> Operand:
         """Within a formula, its own name is that of an input."""
         key, place = reference.name.lower(), formula.operands[reference]
         other = self._formulas.get(key) if key != formula.name.lower() else None
@@ -112,12 +115,10 @@ class FormulaRasters:
         if inputs or key in self._by_letter:
             return self._as_operand(inputs[0] if inputs else self._by_letter[key])
         if is_path(reference, []):
-            if reference.name not in self._by_path:
-                try:
-                    self._by_path[reference.name] = self._open_path(reference.name)
-                except TerraburnError as error:
-                    raise formula.error(place, str(error)) from error
-            return self._as_operand(self._by_path[reference.name])
+            try:
+                return self._as_operand(self._open_path(reference.name, formula))
+            except TerraburnError as error:
+                raise formula.error(place, str(error)) from error
         titles = [
             *(title for title, _ in self._inputs),
             *(one.name for one in self._formulas.values() if one is not formula),
@@ -129,11 +130,11 @@ class FormulaRasters:
             "FORMULA_INPUTS, or write its path in quotes.",
         )
 
-    def _of_formula(self, other: Formula, user: Formula, place: int, users: tuple[str, ...]) -> RasterSource:
-        if other.name in users:
+    def _of_formula(self, other: Formula, user: Formula, place: int, users: tuple[Formula, ...]) -> Operand:
+        if other in users:
             raise user.error(place, f"'{other.name}' is itself computed from '{user.name}'. Break the circle.")
         if len(users) < MAX_CHAIN:
-            raster = self.raster_of(other, users)
+            raster = self.made(other, users)
             self._chain_lengths[user.name] = max(self._chain_lengths[user.name], self._chain_lengths[other.name] + 1)
             if self._chain_lengths[user.name] <= MAX_CHAIN:
                 return raster
@@ -141,19 +142,23 @@ class FormulaRasters:
             place, f"more than {MAX_CHAIN} formulas use each other in a chain, which is the limit. Join some."
         )
 
-    def _as_operand(self, source: RasterSource) -> RasterSource:
+    def _as_operand(self, source: RasterSource) -> Operand:
         if source not in self._shared:
             self._shared[source] = SharedRaster(source)
             keeps_fills = self._fills_are_missing and not source.bands[0].fills_are_missing
             self._as_operands[source] = _WithoutFills(self._shared[source]) if keeps_fills else self._shared[source]
-        return self._as_operands[source]
+        return Operand(self._as_operands[source], range(len(source.bands)), is_series=bool(source.bands[0].date))
 
 
-def _renamed(name: str, source: RasterSource, places: Sequence[int]) -> RasterSource:
-    renamed = RenamedRaster(source, name, places)
-    if len(places) == 1:  # It is no series any more.
-        renamed.bands = [replace(renamed.bands[0], date="")]
-    return renamed
+def _is_labels(formula: Formula) -> bool:
+    return formula.parameter == "GROUPER_FORMULAS"
+
+
+def _renamed(name: str, operand: Operand) -> Operand:
+    renamed = RenamedRaster(operand.source, name, operand.places)
+    if not operand.is_series:
+        renamed.bands = [replace(band, date="") for band in renamed.bands]
+    return operand._replace(source=renamed, places=range(len(operand.places)))
 
 
 class _WithoutFills(RasterView):

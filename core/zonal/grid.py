@@ -6,7 +6,7 @@ resampled in several ways at once, since a sum takes its shared-out totals where
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -118,8 +118,8 @@ def aligned_values(
 
     # A value that is multiplied by an area or a weight is a rate, and holds for each part of its cell as it is.
     amounts = [] if are_densities or inputs.weights else resampled
-    if STATISTICS["sum"] in statistics and not (are_densities or inputs.weights):
-        _refuse_repeated_amounts(inputs.coarser_operands)
+    if inputs.coarser_operands and STATISTICS["sum"] in statistics and not (are_densities or inputs.weights):
+        raise _repeated_amounts_error(*next(iter(inputs.coarser_operands.items())))
     finer = [raster for raster in resampled if inputs.reference and is_finer(raster.source.grid, reference.grid)]
     ways = {"sum": (amounts, "sum"), "count": (amounts, "count"), "mean": (finer, "average")}
     if not amounts:
@@ -134,14 +134,13 @@ def aligned_values(
     return BandStack(nearest), {name: stack(some, by) for name, (some, by) in wanted.items() if some}
 
 
-def _refuse_repeated_amounts(coarser: Mapping[str, str]) -> None:
-    """Only the user knows if a formula of them is an amount per large cell, per small cell, or no amount at all."""
-    for formula, name in coarser.items():
-        raise TerraburnError(
-            f"The formula '{formula}' takes '{name}' in each of its own smaller cells, so its sum would count a cell "
-            f"of '{name}' many times. If that holds amounts per cell, such as people, set RESAMPLING to 'sum'. If not, "
-            "set RESAMPLING to 'nearest', or leave sum out of STATISTICS."
-        )
+def _repeated_amounts_error(formula: str, coarser: str) -> TerraburnError:
+    """Only the user knows if a formula of it is an amount per large cell, per small cell, or no amount at all."""
+    return TerraburnError(
+        f"The formula '{formula}' takes '{coarser}' in each of its own smaller cells, so its sum would count a cell "
+        f"of '{coarser}' many times. If that holds amounts per cell, such as people, set RESAMPLING to 'sum'. If not, "
+        "set RESAMPLING to 'nearest', or leave sum out of STATISTICS."
+    )
 
 
 def refuse_other_transformations(inputs: Inputs, reference: ReferenceGrid) -> None:

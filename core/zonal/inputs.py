@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from ..parameters import Options
 from ..parsing import number
 from ..rasters.cf.xarray_raster import is_dataset, maps_in
 from ..rasters.derived import is_shared, stored_rasters
+from ..rasters.formulas.raster import Operand
 from ..rasters.formulas.syntax import Formula, parse_formulas
 from ..rasters.opening import is_raster, open_raster
 from ..rasters.series import Series
@@ -71,8 +73,9 @@ def open_inputs(options: Options, feedback: Feedback) -> Inputs:
     values, groupers, _, weights = (
         [one._replace(source=shared.get(one.source, one.source)) for one in role] for role in given
     )
-    values += [made[title] for title in value_titles[len(values) :]]
-    groupers += [made[title] for title in grouper_titles[len(groupers) :]]
+    coarser = {title: name for title in value_titles[len(values) :] for name in made[title].coarser}
+    for role, own_titles in ((values, value_titles), (groupers, grouper_titles)):
+        role += [_Whole(None, title, made[title].source, feedback.advance) for title in own_titles[len(role) :]]
 
     chosen = [one.with_bands(value_bands(one, bands)) for one in values]
     also_values = {title.lower() for title in value_titles}
@@ -90,7 +93,7 @@ def open_inputs(options: Options, feedback: Feedback) -> Inputs:
         weights=single[-1] if weights else None,
         reference=reference,
         files={path for source in opened for path in source.files},
-        coarser_operands={one.title: name for one in values for name in getattr(one.source, "coarser", ())},
+        coarser_operands=coarser,
     )
 
 
@@ -148,23 +151,27 @@ def _titles_with(rasters: Sequence[_Whole], formulas: Sequence[Formula]) -> list
 
 def _formula_rasters(
     formulas: Sequence[Formula], given: _Roles, nodata: Mapping[str, object], options: Options, feedback: Feedback
-) -> tuple[dict[str, _Whole], Mapping[RasterSource, RasterSource]]:
+) -> tuple[dict[str, Operand], Mapping[RasterSource, RasterSource]]:
     """By its name the raster of each formula, and `FormulaRasters.shared`."""
-    nodata_by_path = _nodata_by_path(formulas, [one.title for one in given.all], nodata)
+    own_nodata = _nodata_of_formulas(formulas, [one.title for one in given.all], nodata)
+    opened: dict[tuple[str, float | None], RasterSource] = {}
 
-    def open_path(path: str) -> RasterSource:
-        return _opened(feedback.advance, path, None, nodata_by_path.get(path), options.fills_are_missing)
+    def open_path(path: str, formula: Formula) -> RasterSource:
+        key = os.path.abspath(path), own_nodata.get(formula.name)
+        if key not in opened:
+            opened[key] = _opened(feedback.advance, path, None, own_nodata.get(formula.name), options.fills_are_missing)
+        return opened[key]
 
     method = resampling_method(options).replace("auto", "nearest") if options.align else None
     inputs, lettered = [(one.title, one.source) for one in given.all], [one.source for one in given.operands]
     rasters = FormulaRasters(formulas, inputs, lettered, open_path, method, options.fills_are_missing, feedback)
-    made = {one.name: _Whole(None, one.name, rasters.raster_of(one), feedback.advance) for one in formulas}
+    made = {one.name: rasters.made(one) for one in formulas}
     if unused := [one.title for one in given.operands if one.source not in rasters.shared]:
         feedback.warn(f"No formula uses '{unused[0]}' of FORMULA_INPUTS, so it plays no part.")
     return made, rasters.shared
 
 
-def _nodata_by_path(
+def _nodata_of_formulas(
     formulas: Sequence[Formula], titles: Sequence[str], nodata: Mapping[str, object]
 ) -> dict[str, float]:
     """Of the formulas that only give a name to a path. `titles` are those of the inputs."""
@@ -172,11 +179,11 @@ def _nodata_by_path(
     for formula in formulas:
         value, path = _nodata(formula.name, nodata.get(formula.name.lower())), path_in(formula, titles)
         if value is not None and path:
-            found[path] = value
+            found[formula.name] = value
         elif value is not None and formula.name.lower() not in map(str.lower, titles):
             raise TerraburnError(
-                f"NODATA names '{formula.name}', which is computed. Name a raster that it uses, or write it like "
-                "if(rain=-99, null, rain)."
+                f"NODATA names '{formula.name}', which is not just a path. Name a raster that it uses, or write it "
+                "like if(rain=-99, null, rain)."
             )
     return found
 

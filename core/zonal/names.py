@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from ..errors import TerraburnError
 from ..parsing import by_name, names
@@ -39,8 +39,9 @@ def place_of_grouper(parameter: str, name: object, titles: Sequence[str]) -> int
 def bins_by_grouper(given: object, titles: Sequence[str]) -> dict[int, object]:
     """As `by_grouper`, for BINS. The entry of `cover>=10,30` is the text `>=10,30`."""
     entries = {}
+    mark = THRESHOLDS if isinstance(given, Mapping) else ">"  # Text is cut at the =.
     for name, entry in by_name("BINS", given).items():
-        if title := re.fullmatch(r"(.*?)\s*>=?", str(name)):
+        if title := re.fullmatch(rf"(.*?)\s*{mark}", str(name)):
             name, entry = title[1], THRESHOLDS + (entry if isinstance(entry, str) else ",".join(names(entry)))
         if name in entries:
             raise TerraburnError(f"BINS names '{name}' twice. Put its numbers in one list.")

@@ -34,12 +34,13 @@ class Kind(IntEnum):
 
 
 class Operation(NamedTuple):
-    function: Callable[..., Any]
+    function: Callable[..., Any] | None  # None for those that look at which cells are missing.
     least: Kind  # It gives the widest kind among its arguments, but at least this one,
     most: Kind = Kind.REAL  # and at most this.
     arguments: range = range(2, 3)
     may_fail: bool = False  # Whether finite numbers may give one that is not, which is then missing.
     compares: bool = False
+    picks: bool = False  # Whether it gives one of its values, apart from the sign.
 
 
 def _rounded(numbers: np.ndarray) -> np.ndarray:
@@ -66,6 +67,7 @@ _condition = partial(Operation, least=Kind.CONDITION, most=Kind.CONDITION)
 _comparison = partial(_condition, compares=True)
 _real = partial(Operation, least=Kind.REAL, arguments=_ONE, may_fail=True)
 _whole = partial(Operation, least=Kind.WHOLE, most=Kind.WHOLE, arguments=_ONE)
+_choice = partial(Operation, least=Kind.CONDITION, arguments=_SEVERAL, picks=True)
 OPERATORS = {
     "+": Operation(np.add, Kind.WHOLE),
     "-": Operation(np.subtract, Kind.WHOLE),
@@ -73,7 +75,7 @@ OPERATORS = {
     "/": Operation(np.divide, Kind.REAL, may_fail=True),
     "%": Operation(np.mod, Kind.WHOLE, may_fail=True),
     "^": Operation(np.power, Kind.REAL, may_fail=True),
-    "negative": Operation(np.negative, Kind.WHOLE),
+    "negative": Operation(np.negative, Kind.WHOLE, picks=True),
     "=": _comparison(np.equal),
     "!=": _comparison(np.not_equal),
     "<": _comparison(np.less),
@@ -86,12 +88,12 @@ OPERATORS = {
     "not": _condition(np.logical_not),
 }
 FUNCTIONS = {
-    "if": Operation(np.where, Kind.CONDITION, arguments=range(3, 4)),
-    "isnull": _condition(np.isnan, arguments=_ONE),
-    "coalesce": Operation(np.where, Kind.CONDITION, arguments=_SEVERAL),
-    "min": Operation(partial(_of_all, np.minimum), Kind.CONDITION, arguments=_SEVERAL),
-    "max": Operation(partial(_of_all, np.maximum), Kind.CONDITION, arguments=_SEVERAL),
-    "abs": Operation(np.abs, Kind.CONDITION, arguments=_ONE),
+    "if": _choice(None, arguments=range(3, 4)),
+    "isnull": _condition(None, arguments=_ONE),
+    "coalesce": _choice(None),
+    "min": _choice(partial(_of_all, np.minimum)),
+    "max": _choice(partial(_of_all, np.maximum)),
+    "abs": _choice(np.abs, arguments=_ONE),
     "floor": _whole(np.floor),
     "ceil": _whole(np.ceil),
     "round": _whole(_rounded),
@@ -157,13 +159,25 @@ def is_missing(steps: Sequence[Step], missing_operands: Collection[int]) -> bool
     return fold(steps, start, apply)[0]
 
 
-def operands_as_numbers(steps: Sequence[Step]) -> set[int]:
-    """Those whose values go into the result, and do not only decide a condition."""
+def rasters_as_numbers(steps: Sequence[Step]) -> set[int]:
+    """The places of the steps whose rasters go into the result, and do not only decide a condition."""
+    numbered = [Step(RASTER, place) if step.name == RASTER else step for place, step in enumerate(steps)]
 
-    def apply(name: str, operands: list[set[int]]) -> set[int]:
-        return set() if OPERATIONS[name].most is Kind.CONDITION else set().union(*operands[name == "if" :])
+    def apply(name: str, places: list[set[int]]) -> set[int]:
+        return set() if OPERATIONS[name].most is Kind.CONDITION else set().union(*places[name == "if" :])
 
-    return fold(steps, lambda step: {step.argument} if step.name == RASTER else set(), apply)[0]
+    return fold(numbered, lambda step: {step.argument} if step.name == RASTER else set(), apply)[0]
+
+
+def multiplies(steps: Sequence[Step], operands: Collection[int]) -> bool:
+    """Whether the result holds a product of two of these operands."""
+
+    def apply(name: str, factors: list[int]) -> int:
+        if name == "/":
+            return factors[0] - factors[1]
+        return sum(factors) if name == "*" else max(factors)
+
+    return fold(steps, lambda step: int(step.name == RASTER and step.argument in operands), apply)[0] > 1
 
 
 class _Values(NamedTuple):
@@ -171,7 +185,7 @@ class _Values(NamedTuple):
 
     numbers: Any
     missing: Any = None  # None if no cell is.
-    band: Band | None = None  # If the numbers are its own.
+    band: Band | None = None  # If the numbers are rounded as its cells are.
 
 
 _NULL = _Values(np.float64(0), np.True_)
@@ -206,9 +220,37 @@ def evaluate(
     return results, missing
 
 
+def rounding_of(steps: Sequence[Step], bands: Sequence[Band]) -> Band | None:
+    """The `held_as` of the results, with these bands as the operands."""
+    if not OPERATIONS[steps[-1].name].picks:
+        return None
+    operands = [_Values(np.ones(1), np.zeros(1, bool), band.held_as or band) for band in bands]
+    with np.errstate(all="ignore"):
+        band = fold(steps, partial(_started, operands), _applied)[0].band
+    return Band(1, band.dtype, band.scale, band.offset) if band and _rounding(band) else None
+
+
+def _rounding(band: Band) -> tuple[object, ...]:
+    """Empty if its cells are rounded no more than those of a formula."""
+    rounds = band.is_scaled or band.dtype in (np.float16, np.float32)
+    return (band.dtype, band.scale, band.offset) if rounds else ()
+
+
+def _common_band(values: Sequence[_Values]) -> Band | None:
+    """One that could hold all of them as they are."""
+    band = next((one.band for one in values if one.band), None)
+
+    def fits(one: _Values, band: Band) -> bool:
+        if one.band:
+            return _rounding(one.band) == _rounding(band)
+        return np.ndim(one.numbers) == 0 and band.as_held(np.array([one.numbers], np.float64)) == one.numbers
+
+    return band if band and all(one is _NULL or fits(one, band) for one in values) else None
+
+
 def _strip_of(band: Band, cells: Cells, strip: slice) -> _Values:
     numbers = band.real(cells.stored[strip]).astype(np.float64, copy=False)
-    return _Values(numbers, None if cells.missing is None else cells.missing[strip], band)
+    return _Values(numbers, None if cells.missing is None else cells.missing[strip], band.held_as or band)
 
 
 def _started(operands: Sequence[_Values], step: Step) -> _Values:
@@ -219,24 +261,28 @@ def _started(operands: Sequence[_Values], step: Step) -> _Values:
 
 def _applied(name: str, values: list[_Values], out: np.ndarray | None = None) -> _Values:
     """It may put the numbers in `out`."""
-    if name == "isnull":
-        return _Values(np.False_ if values[0].missing is None else values[0].missing)
-    if name == "if":
-        return _chosen(np.asarray(values[0].numbers, bool), values[1], values[2], unless=values[0].missing)
-    if name == "coalesce":
-        return reduce(
-            lambda first, other: first if first.missing is None else _chosen(first.missing, other, first), values
-        )
     operation = OPERATIONS[name]
+    if operation.function:
+        result = _computed(operation, operation.function, values, out)
+    elif name == "isnull":
+        result = _Values(np.False_ if values[0].missing is None else values[0].missing)
+    elif name == "if":
+        result = _chosen(np.asarray(values[0].numbers, bool), values[1], values[2], unless=values[0].missing)
+    else:
+        result = reduce(lambda one, other: one if one.missing is None else _chosen(one.missing, other, one), values)
+    return result._replace(band=_common_band(values[name == "if" :])) if operation.picks else result
+
+
+def _computed(
+    operation: Operation, function: Callable[..., Any], values: list[_Values], out: np.ndarray | None
+) -> _Values:
     numbers = [np.asarray(one.numbers, np.float64) for one in values]
     band = next((one.band for one in values if one.band), None) if operation.compares else None
     if band:  # So that a float32 0.7 is not below the number 0.7.
         numbers = [one if one.ndim else band.as_held(one[None])[0] for one in numbers]
-    result = operation.function(*numbers, **({"out": out} if isinstance(operation.function, np.ufunc) else {}))
-    return _Values(
-        result,
-        _either([*(one.missing for one in values), _unless(np.isfinite(result)) if operation.may_fail else None]),
-    )
+    result = function(*numbers, **({"out": out} if isinstance(function, np.ufunc) else {}))
+    failed = _unless(np.isfinite(result)) if operation.may_fail else None
+    return _Values(result, _either([*(one.missing for one in values), failed]))
 
 
 def _chosen(condition: Any, chosen: _Values, other: _Values, unless: Any = None) -> _Values:

@@ -263,6 +263,8 @@ class _Parser:
         if isinstance(node, ast.UnaryOp):
             return "not" if isinstance(node.op, ast.Not) else "negative", [node.operand]
         if isinstance(node, ast.BoolOp):
+            if numbers := [value for value in node.values if self._number(value) is not None]:
+                raise self._error(numbers[0], "a number alone is no condition. Write it like cover=1 or cover=2.")
             return "and" if isinstance(node.op, ast.And) else "or", node.values
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.keywords:
             return self._function(node), node.args

@@ -20,7 +20,18 @@ def test_monthly_sums_of_daily_files(rain):
     table = zonal_statistics(*rain, period="month", period_statistic="sum", band_layout="rows")
     assert (table["rain_sum"].tolist(), table["dates"].tolist()) == ([3, 7], [2, 2])
     assert table["time"].tolist() == [datetime(2010, 1, 1), datetime(2010, 2, 1)]
-    assert "before 2010-01-30, after 2010-02-02" in table.warnings[0]
+    assert "only a part of 2 month(s): 2010-01, 2010-02" in table.warnings[0]
+
+
+def test_dates_that_cut_a_period_or_span_a_gap_are_reported():
+    rain = cube("rain.nc", time=days(*range(70), *range(72, 91)))
+    keywords = {"values": rain, "groupers": raster("g.tif", np.ones((2, 2)), **PLACE)}
+    (warning,) = zonal_statistics(
+        **keywords, dates="2020-01-15..2020-02", period="month", period_statistic="sum"
+    ).warnings
+    assert "only a part of 1 month(s): 2020-01." in warning
+    (warning,) = zonal_statistics(**keywords, dates="2020-03").warnings
+    assert "between 2020-03-10 and 2020-03-13" in warning
 
 
 @pytest.mark.parametrize(("statistic", "value"), [("mean", 3), ("sum", 9), ("min", 2), ("max", 4)])

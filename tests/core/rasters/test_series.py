@@ -53,6 +53,47 @@ def test_dates_may_have_tiles_and_other_extents():
     table = summed("rain_*.tif", statistics="sum,coverage")
     assert dates_of(table) == ["2010-01-01", "2010-01-02"]
     assert (table["rain_sum"].tolist(), table["rain_coverage"].tolist()) == ([6, 8], [1, 0.5])
+    assert "The files of 2010-01-02 cover less than those of other dates" in table.warnings[0]
+
+
+@pytest.mark.parametrize(("shift", "sums"), [(4, [10, 20]), (9, [29])])
+def test_scenes_of_different_dates_are_a_mosaic_only_if_they_hardly_overlap(shift, sums):
+    raster("s_20200101.tif", [1] * 10)
+    raster("s_20200102.tif", [2] * 10, transform=(shift, 1, 0, 0, 0, -1))
+    zones = vector("zones.gpkg", [box(0, 0, 20, 1)])
+    assert zonal_statistics("s_*.tif", zones=zones)["s_sum"].tolist() == sums
+
+
+def test_the_bands_of_each_date_are_chosen_by_number_and_must_be_in_one_order():
+    def scene(day, *descriptions):
+        with gdal.Open(raster(f"s_2020010{day}.tif", [[[day]], [[10 * day]]]), gdal.GA_Update) as file:
+            for number, description in enumerate(descriptions, 1):
+                file.GetRasterBand(number).SetDescription(description)
+
+    scene(1, "red", "nir")
+    scene(2, "red", "nir")
+    assert summed("s_*.tif", bands="s=2")["s_sum"].tolist() == [10, 20]
+    with pytest.raises(TerraburnError, match="several bands for each date"):
+        zonal_statistics(groupers="s_*.tif", bands="s=2")
+    table = zonal_statistics(formula_inputs="s_*.tif", grouper_formulas='_day=s."2020-01-02"; cover=_day@2')
+    assert table["cover"].tolist() == [20]
+    assert summed(None, formula_inputs="s_*.tif", value_formulas="v=if(s.red>1, s, 0)")["v_sum"].tolist() == [
+        0,
+        0,
+        2,
+        20,
+    ]
+    scene(2, "nir", "red")
+    with pytest.raises(TerraburnError, match="its bands are nir, red, not red, nir"):
+        summed("s_*.tif")
+
+
+def test_a_year_is_not_taken_for_the_number_of_a_band():
+    for part in (0, 1):
+        cube(f"rain_{part}.nc", time=days(*range(1100 * part, 1100 * (part + 1))))
+    for years in ("2021", "2021-2022"):
+        with pytest.raises(TerraburnError, match="2021 is ambiguous"):
+            summed("rain_*.nc", PLACE["crs"], bands=f"rain={years}")
 
 
 def test_times_of_day_tell_files_of_one_day_apart():
@@ -112,17 +153,24 @@ def test_files_that_do_not_fit_are_refused():
         summed("rain_*.tif")
 
 
-def test_the_number_of_a_tile_is_not_taken_for_a_month():
+@pytest.mark.parametrize("zeros", ["0", "00"])
+def test_the_number_of_a_tile_is_not_taken_for_a_month_or_a_day(zeros):
     for year in (2010, 2015):
         for tile in (1, 2):
-            raster(f"cover_{year}_0{tile}.tif", [[1], [1]], transform=(tile - 1, 1, 0, 0, 0, -1))
-    with pytest.raises(TerraburnError, match="it may be a month or a tile"):
+            raster(f"cover_{year}_{zeros}{tile}.tif", [[1], [1]], transform=(tile - 1, 1, 0, 0, 0, -1))
+    with pytest.raises(TerraburnError, match="it may be part of the date, or a tile"):
         summed("cover_*.tif")
 
 
 def test_a_pattern_that_matches_one_file_has_its_date():
     raster("rain_2010.05.17.tif", np.ones((2, 2)))
     assert dates_of(summed("rain_*.tif", period="month")) == ["2010-05-01"]
+    assert dates_of(summed("rain_*.tif")) == ["2010-05-17"]
+    for day in (17, 18):
+        raster(f"heat_2010.05.{day}.tif", np.full((2, 2), day))
+    keywords = {"formula_inputs": ["rain_*.tif", "heat_*.tif"]}
+    assert summed(None, value_formulas="v=rain*heat", **keywords)["v_sum"].tolist() == [68]
+    assert summed(None, value_formulas="v=rain@1*heat", **keywords)["v_sum"].tolist() == [68, 72]
 
 
 def test_a_series_is_no_dem_and_no_grouper_without_a_choice_of_its_date():

@@ -123,6 +123,44 @@ def test_a_coarser_operand_is_not_counted_many_times(everywhere):
     assert zonal_statistics(**keywords, align=True)["deep_sum"].tolist() == [2]
 
 
+@pytest.mark.parametrize(
+    ("formulas", "total"),
+    [
+        ("v=people*(people>50)*(depth>1)", 25),
+        ("_many=people>50; v=_many*depth", 2),
+        ("_both=people*share; v=_both*(depth>1)", 12.5),
+        ("v=(people+share)*(depth>1)", 25.125),
+    ],
+)
+def test_only_amounts_are_divided_among_smaller_cells(formulas, total, everywhere):
+    coarse = {"transform": (0, 4, 0, 0, 0, -1)}
+    operands = [raster("people.tif", [100], **coarse), raster("share.tif", [0.5], **coarse)]
+    operands.append(raster("depth.tif", [0, 0, 0, 2]))
+    keywords = {"formula_inputs": operands, "align": True, "resampling": "sum", **everywhere}
+    table = zonal_statistics(value_formulas=formulas, grouper_formulas="_p=people+0*depth; g=_p+0", **keywords)
+    assert (table["v_sum"].tolist(), table["g"].tolist()) == ([total], [100])
+    with pytest.raises(TerraburnError, match="would divide both factors"):
+        zonal_statistics(value_formulas="v=people*share*(depth>1)", **keywords)
+
+
+@pytest.mark.parametrize("stored", [{"cells": [0.7, 0.2]}, {"cells": [7, 2], "dtype": "i2", "scale": (0.1, 0)}])
+@pytest.mark.parametrize("masked", ["if(a>0, a, null)", "coalesce(a, 0)", "max(a, 0)", "abs(-a)"])
+def test_a_threshold_is_rounded_like_the_cells_behind_a_mask(stored, masked):
+    a = raster("a.tif", stored["cells"], stored.get("dtype", "f4"), scale=stored.get("scale"))
+    formulas = f"within={masked}=0.7; after=m=0.7; m={masked}; n=m"
+    keywords = {"formula_inputs": a, "grouper_formulas": formulas}
+    table = zonal_statistics(**keywords, bins="n=0,0.7,1", group_values="m=0.7")
+    assert [table[name].tolist() for name in ("within", "after", "n", "cells")] == [[1], [1], [0.7], [1]]
+
+
+def test_nodata_holds_only_for_the_formula_that_it_names_and_a_file_is_read_once(everywhere, monkeypatch):
+    raster("a.tif", [1, 2])
+    reads = counted_reads(monkeypatch)
+    table = zonal_statistics(value_formulas='p="a.tif"; q="a.tif"; r=1*"./a.tif"', nodata="p=1", **everywhere)
+    assert [table[f"{name}_sum"][0] for name in "pqr"] == [2, 3, 3]
+    assert list(reads.values()) == [2]
+
+
 def test_empty_space_is_skipped_unless_the_formula_fills_it(monkeypatch):
     gdal.BuildVRT("wide.vrt", [raster("v.tif", np.ones((4, 4)), nodata=-1)], outputBounds=(0, -64, 64, 0))
     reads = counted_reads(monkeypatch)
@@ -204,7 +242,9 @@ CHAIN = "f0=cover;" + ";".join(f"f{number + 1}=f{number}+1" for number in range(
         ({"grouper_formulas": "cover=s2@1"}, "a raster beside it is called 'cover' too"),
         ({"grouper_formulas": "g=s2>1"}, "'g' has 2 bands, but the labels come from one"),
         ({"value_formulas": 'v=s2+"three.tif"'}, "equally many bands, or one, but 's2' has 2 and 'three' has 3"),
-        ({"value_formulas": "v=cover+1", "nodata": "v=2"}, "NODATA names 'v', which is computed"),
+        ({"value_formulas": "v=cover+1", "nodata": "v=2"}, "NODATA names 'v', which is not just a path"),
+        ({"value_formulas": "v=cover=1 or 2"}, r"character 12 \(2\): a number alone is no condition"),
+        ({"bins": {"cover>": [1]}}, "BINS names 'cover>', which is not a grouper"),
         ({"value_formulas": CHAIN}, "more than 10 formulas use each other"),
         ({"value_formulas": ";".join(CHAIN.split(";")[::-1])}, "more than 10 formulas use each other"),
         ({"value_formulas": {"v": np.ones(2)}}, "takes text"),
