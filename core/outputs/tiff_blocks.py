@@ -7,9 +7,11 @@ import os
 import struct
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
+
+from ..rasters.tiff_tags import BYTE_ORDERS, LAYOUTS, TYPE_BYTES, Layout
 
 _WIDTH, _HEIGHT, _BITS, _COMPRESSION = 256, 257, 258, 259
 _STRIP_OFFSETS, _STRIP_BYTE_COUNTS = 273, 279
@@ -36,23 +38,10 @@ _ENCODING = {
 _USED_TAGS = {*_ENCODING, _STRIP_OFFSETS, _STRIP_BYTE_COUNTS, _OFFSETS, _BYTE_COUNTS}
 # By TIFF's number for a type.
 _INTEGER_TYPES = {3: "u2", 4: "u4", 16: "u8"}
-_TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4, 16: 8, 17: 8, 18: 8}
-_BYTE_ORDERS = {b"II": "<", b"MM": ">"}
 
 
 class UnsoundTiff(OSError):
     """The file is damaged, or so unusual that GDAL might understand it otherwise than this module."""
-
-
-class _Layout(NamedTuple):
-    """What differs between a classic TIFF and a BigTIFF. Types are codes of `struct`."""
-
-    pointer_type: str
-    pointer_bytes: int  # The pointer to the first directory stands at this offset, too.
-    entry_count_type: str
-
-
-_LAYOUTS = {42: _Layout("I", 4, "H"), 43: _Layout("Q", 8, "Q")}  # By the version in the header.
 
 
 class TiffDirectory:
@@ -63,8 +52,8 @@ class TiffDirectory:
         self.tags: dict[int, np.ndarray] = {}
         self.positions: dict[int, int] = {}
         self._file_size = file.seek(0, os.SEEK_END)
-        self.order = _BYTE_ORDERS.get(self._read(file, 0, 2), "")
-        layout = _LAYOUTS.get(self._read_number(file, 2, "H")) if self.order else None
+        self.order = BYTE_ORDERS.get(self._read(file, 0, 2), "")
+        layout = LAYOUTS.get(self._read_number(file, 2, "H")) if self.order else None
         if layout is None:
             raise UnsoundTiff("it has no header")
         if position is None:
@@ -112,7 +101,7 @@ class TiffDirectory:
         bits = math.prod(int(self.tags[tag][0]) for tag in (_BLOCK_WIDTH, _BLOCK_HEIGHT, _BITS))
         return bool(np.isin(self.byte_counts, (0, bits // 8)).all())
 
-    def _read_entries(self, file: BinaryIO, position: int, layout: _Layout) -> int:
+    def _read_entries(self, file: BinaryIO, position: int, layout: Layout) -> int:
         """Returns the position after the last one."""
         entry_count = self._read_number(file, position, layout.entry_count_type)
         # An entry is a tag, a type, a count, and then the values if they fit there, or else a pointer to them.
@@ -120,7 +109,7 @@ class TiffDirectory:
         entry_end = position + struct.calcsize(layout.entry_count_type)
         for tag, kind, count, pointer in entry.iter_unpack(self._read(file, entry_end, entry_count * entry.size)):
             entry_end += entry.size
-            size = count * _TYPE_BYTES.get(kind, 0)
+            size = count * TYPE_BYTES.get(kind, 0)
             values_at = entry_end - layout.pointer_bytes if size <= layout.pointer_bytes else pointer
             self._check_within(values_at, size)
             if tag not in _USED_TAGS:

@@ -10,8 +10,9 @@ import re
 import struct
 from typing import BinaryIO, NamedTuple
 
-_BYTE_ORDERS = {b"II": "<", b"MM": ">"}
-_BYTES_BY_TYPE = dict(zip((*range(1, 14), 16, 17, 18), (1, 1, 2, 4, 8, 1, 1, 2, 4, 8, 4, 8, 4, 8, 8, 8)))
+BYTE_ORDERS = {b"II": "<", b"MM": ">"}
+# By TIFF's number for a type.
+TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 8, 6: 1, 7: 1, 8: 2, 9: 4, 10: 8, 11: 4, 12: 8, 13: 4, 16: 8, 17: 8, 18: 8}
 _GDAL_METADATA = 42112
 # Where the blocks lie and how long they are; the document's name and description; and when, how and where it was made.
 _OF_NO_CONSEQUENCE = (273, 279, 324, 325, 269, 270, 305, 306, 316)
@@ -19,16 +20,15 @@ _STATISTICS = re.compile(rb'\s*<Item name="STATISTICS_\w+"[^>]*>[^<]*</Item>')
 _MOST_IMAGES, _MOST_TAGS, _MOST_BYTES = 64, 256, 2**20
 
 
-class _Formats(NamedTuple):
-    """Those of `struct`, for TIFF 6.0 or for BigTIFF."""
+class Layout(NamedTuple):
+    """What differs between a classic TIFF and a BigTIFF. Types are codes of `struct`."""
 
-    first_offset_at: int
-    offset: str
-    tag_count: str
-    entry: str  # The tag, its type, its number of values, and those values or their offset.
+    pointer_type: str
+    pointer_bytes: int  # The pointer to the first directory stands at this offset, too.
+    entry_count_type: str
 
 
-_FORMATS = {42: _Formats(4, "I", "H", "HHI4s"), 43: _Formats(8, "Q", "Q", "HHQ8s")}
+LAYOUTS = {42: Layout("I", 4, "H"), 43: Layout("Q", 8, "Q")}  # By the version in the header.
 
 
 def tags_of(path: str) -> tuple[object, ...] | None:
@@ -41,30 +41,32 @@ def tags_of(path: str) -> tuple[object, ...] | None:
 
 
 def _tags_in(file: BinaryIO) -> tuple[object, ...] | None:
-    order = _BYTE_ORDERS[file.read(2)]
+    order = BYTE_ORDERS[file.read(2)]
 
     def number(form: str, stored: bytes | None = None) -> int:
         return int(struct.unpack(order + form, stored or file.read(struct.calcsize(order + form)))[0])
 
-    formats = _FORMATS[number("H")]
-    file.seek(formats.first_offset_at)
-    start = number(formats.offset)
+    layout = LAYOUTS[number("H")]
+    # An entry is a tag, a type, a count, and then the values if they fit there, or else a pointer to them.
+    entry = struct.Struct(f"{order}HH{layout.pointer_type}{layout.pointer_bytes}s")
+    file.seek(layout.pointer_bytes)
+    start = number(layout.pointer_type)
     tags: list[object] = [order]
     for image in range(_MOST_IMAGES):  # Further images are overviews and masks.
         if not start:
             return tuple(tags)
         file.seek(start)
-        if (count := number(formats.tag_count)) > _MOST_TAGS:
+        if (count := number(layout.entry_count_type)) > _MOST_TAGS:
             return None
-        entries = file.read(count * struct.calcsize(order + formats.entry))
-        start = number(formats.offset)
-        for tag, kind, length, value in struct.iter_unpack(order + formats.entry, entries):
+        entries = file.read(count * entry.size)
+        start = number(layout.pointer_type)
+        for tag, kind, length, value in entry.iter_unpack(entries):
             if tag in _OF_NO_CONSEQUENCE:
                 continue
-            if (size := length * _BYTES_BY_TYPE[kind]) > _MOST_BYTES:
+            if (size := length * TYPE_BYTES[kind]) > _MOST_BYTES:
                 return None
             if size > len(value):
-                file.seek(number(formats.offset, value))
+                file.seek(number(layout.pointer_type, value))
                 value = file.read(size)
             tags += [image, tag, kind, _STATISTICS.sub(b"", value) if tag == _GDAL_METADATA else value[:size]]
     return None
