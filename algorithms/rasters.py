@@ -76,7 +76,7 @@ class ProviderRaster:
     def __init__(self, layer: QgsRasterLayer, description: LayerDescription) -> None:
         recipe, _ = QgsRasterDataProvider.decodeVirtualRasterProviderUri(layer.source())
         self.description = replace(description, made_from=tuple(source.uri for source in recipe.rInputLayers))
-        self._snapshots = [FileSnapshot(Address.parse(source)) for source in self.description.made_from]
+        self._snapshots = [FileSnapshot(Address.parse(one).afresh()) for one in self.description.made_from]
         self._provider = layer.dataProvider().clone()
         self._provider.moveToThread(None)  # So that the thread of the run may use it.
 

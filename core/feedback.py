@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from .errors import Cancelled
 from .redaction import without_secrets
 
 Progress = Callable[[float, str], object]  # A script's callback, which is given the fraction done and the phase.
 Advance = Callable[[float], None]  # Reports how much of the current phase is done.
+POLL_SECONDS = 0.1  # How often a thread that waits looks whether the run is over.
 LOG = logging.getLogger("terraburn")
 _this_thread = threading.local()
 
@@ -22,7 +24,7 @@ class Feedback:
         self.warnings: list[str] = []
         self._progress = progress
         self._notes: set[str] = set()
-        self._phase = ""
+        self._phase = "Starting"
         # As fractions of the whole run: where the current phase starts and ends, and how far the run has come.
         self._start = self._end = self._done = 0.0
 
@@ -80,11 +82,24 @@ def stop_this_thread_on(is_over: threading.Event) -> None:
     _this_thread.is_over = is_over
 
 
+@contextmanager
+def stopping_with(feedback: Feedback) -> Iterator[None]:
+    """Within this, `stop_if_over` asks the host. It is for the run's own thread."""
+    outer = getattr(_this_thread, "feedback", None)
+    _this_thread.feedback = feedback
+    try:
+        yield
+    finally:
+        _this_thread.feedback = outer
+
+
 def stop_if_over() -> None:
     """A long task calls this between its steps, so that cancelling need not wait for a whole tile.
 
-    It does nothing outside the threads of a runner.
+    It does nothing outside the threads of a run.
     """
     is_over = getattr(_this_thread, "is_over", None)
     if is_over is not None and is_over.is_set():
         raise Cancelled("The run is over.")
+    if feedback := getattr(_this_thread, "feedback", None):
+        feedback.advance()

@@ -1,11 +1,15 @@
-"""Letting the idle threads of a run help a task, as when a series of thousands of files has only one tile."""
+"""Sharing out the cores of a run: idle threads help a task, and a task that waits leaves its core to another.
+
+A task needs help when it is the only one, as for a series of thousands of files that has only one tile.
+"""
 
 from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from typing import TypeVar
 
 from .feedback import stop_if_over
@@ -17,9 +21,22 @@ StartHelpers = Callable[[Callable[[], None], int], "list[Future[None]]"]
 _this_thread = threading.local()
 
 
-def get_help_by(start_helpers: StartHelpers) -> None:
-    """A runner calls this in each of its threads."""
-    _this_thread.start_helpers = start_helpers
+def share_cores(cores: threading.Semaphore, start_helpers: StartHelpers) -> None:
+    """A runner calls this in each of its threads. Each of its tasks holds one of the `cores`."""
+    _this_thread.cores, _this_thread.start_helpers = cores, start_helpers
+
+
+@contextmanager
+def core_released() -> Iterator[None]:
+    """For a task that waits. It must hold no lock that another task may need."""
+    cores: threading.Semaphore | None = getattr(_this_thread, "cores", None)
+    if cores:
+        cores.release()
+    try:
+        yield
+    finally:
+        if cores:
+            cores.acquire()
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -43,7 +60,9 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
     finally:
         pending.clear()
         helpers = [helper for helper in helpers if not helper.cancel()]
-        wait(helpers)
+        if helpers:
+            with core_released():
+                wait(helpers)
     for helper in helpers:
         helper.result()
     return [results.pop(place) for place in range(len(items))]

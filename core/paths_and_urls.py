@@ -19,7 +19,7 @@ from .errors import TerraburnError
 from .gdal_utils import ONE_THREAD, reading, without_exceptions
 from .parsing import absolute
 from .redaction import secrets_in, without_secrets
-from .remote import UNEXPECTED, URL, is_remote, listening, retries_unless_set, serves_ranges
+from .remote import UNEXPECTED, URL, forget, is_remote, listening, options_unless_set, serves_ranges
 
 _ADDITION = re.compile(r"\|(option:|credential:|layername=)([^|]*)")
 
@@ -89,7 +89,7 @@ class Address:
         """Open and read only within this. The credentials hold on this thread, and a failure becomes our error."""
         with reading(str(self), is_remote(self.path)), ExitStack() as settings:
             # A file on disk may refer to one on a server.
-            settings.enter_context(gdal.config_options(retries_unless_set()))
+            settings.enter_context(gdal.config_options(options_unless_set(self.path)))
             if self.credentials:
                 options = dict(text.split("=", 1) for text in self.credentials)
                 # Threads that GDAL starts would not have them.
@@ -118,13 +118,22 @@ class Address:
         known = {"sibling_files": list(self.siblings)} if self.siblings else {}
         return gdal.OpenEx(self.path, kind | gdal.OF_VERBOSE_ERROR, open_options=list(self.open_options), **known)
 
-    def by_ranges(self) -> Address:
-        """GDAL downloads a bare URL whole, each time that it opens it. This asks for parts if the server gives them."""
-        if not URL.match(self.path):
+    def afresh(self) -> Address:
+        """For the first look at a file, of which GDAL may remember an earlier one from a server.
+
+        GDAL downloads a bare URL whole, each time that it opens it. This asks for parts if the server gives them.
+        """
+        if not is_remote(self.path):
             return self
-        ranged = replace(self, path=f"/vsicurl/{self.path}")
+        ranged = replace(self, path=f"/vsicurl/{self.path}") if URL.match(self.path) else self
         with self.reading(), without_exceptions(gdal), gdal.quiet_errors():
-            return ranged if serves_ranges(ranged.path) else self
+            forget(file_in(ranged.path))
+            return ranged if ranged is self or serves_ranges(ranged.path) else self
+
+    def exists(self, path: str) -> bool:
+        """Of a file that belongs to this one. It is an error if a server fails to tell."""
+        with self.opening(), without_exceptions(gdal):
+            return gdal.VSIStatL(path, gdal.VSI_STAT_EXISTS_FLAG) is not None
 
     @cached_property
     def _secrets(self) -> list[str]:

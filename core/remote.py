@@ -13,6 +13,8 @@ from .gdal_utils import Message, VirtualFile, messages_to
 _MAX_RETRY = "GDAL_HTTP_MAX_RETRY"
 # GDAL waits a little more than twice as long each time, and cannot be cancelled while it does.
 RETRIES = {_MAX_RETRY: "3", "GDAL_HTTP_RETRY_DELAY": "0.5"}
+# A request that a cancelled run has left behind must end, since GDAL makes a later one for the same bytes wait for it.
+TIME_LIMITS = {"GDAL_HTTP_LOW_SPEED_TIME": "60", "GDAL_HTTP_LOW_SPEED_LIMIT": "1"}
 _RETRIED = re.compile(r"HTTP error code.*?: \d+")
 UNEXPECTED = "HTTP response code on"  # How GDAL warns of any last answer but "not found".
 _GIVEN_UP = re.compile(rf"{UNEXPECTED} .*: (429|5\d\d)$")
@@ -48,22 +50,37 @@ def listening(hide_secrets: Callable[[str], str]) -> Iterator[list[str]]:
         raise RuntimeError(cause) from None
 
 
-def retries_unless_set() -> dict[str, str]:
-    return {option: value for option, value in RETRIES.items() if gdal.GetConfigOption(option) is None}
+def options_unless_set(path: str) -> dict[str, str]:
+    """A bare URL has no time limit, since it may be that of a service that first computes its answer."""
+    options = RETRIES if URL.match(path) else RETRIES | TIME_LIMITS
+    return {option: value for option, value in options.items() if gdal.GetConfigOption(option) is None}
+
+
+def forget(path: str) -> None:
+    """GDAL answers from memory for a file on a server, and for those beside it whose names begin with its own."""
+    if path.startswith("/vsi") and is_remote(path):
+        gdal.VSICurlPartialClearCache(path)
 
 
 def serves_ranges(path: str) -> bool:
-    """Whether the server of a /vsicurl/ path gives a part of the file, such as its last byte."""
-    gdal.VSICurlPartialClearCache(path)  # GDAL may remember an earlier file of that name.
+    """Whether the server of a /vsicurl/ path says that it gives parts of the file, or else gives its last byte."""
+    headers = {name.lower(): text for name, text in (gdal.GetFileMetadata(path, "HEADERS") or {}).items()}
     status = gdal.VSIStatL(path)
     if not status or not status.size:
         return False
+    if headers.get("accept-ranges", "").strip().lower() == "bytes":
+        return True
     try:
         with VirtualFile(path) as file:
             file.seek(status.size - 1)
             return bool(file.read(1))
     except OSError:
         return False
+
+
+def is_file_on_a_server(path: str) -> bool:
+    """Whether GDAL reads it in parts, and finds the files beside it by changing the end of its name."""
+    return bool(_NETWORK_SYSTEM.match(path)) and "?" not in path
 
 
 def is_remote(path: str) -> bool:

@@ -78,8 +78,9 @@ def start_run(
         scratch, scratch_name = (stages[0].scratch, stages[0].name) if stages else _temporary_folder(cleanup)
         raster_stages = stages[: len(rasters)]
         folders = [str(folder) for folder in dict.fromkeys([scratch, *(stage.scratch for stage in raster_stages)])]
+        folders += shared_folders
         runner = cleanup.enter_context(
-            start_runner(plan.threads, scheduler, plan.sources, folders + shared_folders, checkpoint, feedback)
+            start_runner(plan.threads, scheduler, plan.sources, plan.tiling, folders, checkpoint, feedback)
         )
         with refusing_changes(plan.sources), ExitStack() as opened:
             sinks = [

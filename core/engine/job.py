@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from .. import parameters as declare
 from ..errors import TerraburnError
 from ..features.source import FeatureSource
-from ..feedback import Feedback, Progress, QuietFeedback
+from ..feedback import Feedback, Progress, QuietFeedback, stopping_with
 from ..installation import require_numba
 from ..rasters.source import RasterSource, log_diagnostics, why_unplaced
 from .tiling import MAX_TILE_SIZE
@@ -81,13 +81,14 @@ def run_job(
 ) -> Result:
     """The body of a public function. A plan has `sources`, which are its rasters, and `warnings`."""
     feedback = Feedback.of(progress)
-    plan = make_plan(options, feedback)
-    log_diagnostics(plan.sources, feedback)
-    for warning in plan.warnings:
-        feedback.warn(warning)
-    feedback.phase("Starting", 0.01)
-    require_numba()
-    return run(plan, options.scheduler, feedback)
+    with stopping_with(feedback):
+        plan = make_plan(options, feedback)
+        log_diagnostics(plan.sources, feedback)
+        for warning in plan.warnings:
+            feedback.warn(warning)
+        feedback.phase("Starting", 0.01)
+        require_numba()
+        return run(plan, options.scheduler, feedback)
 
 
 def planning(host: Feedback | None) -> Feedback:

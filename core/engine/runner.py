@@ -16,14 +16,17 @@ from pathlib import Path
 from typing import Protocol
 
 from ..feedback import Advance, Feedback
+from ..rasters.remote_raster import Downloads, is_on_a_server
 from ..rasters.source import RasterSource
 from ..scratch import scratch_folder
 from ..spill import SpillFolder
 from .checkpoint import Checkpoint
 from .dask.executor import dask_executor, needs_dask
 from .merging import Limit, Merge, MergeState, OnStep, Part, Result
-from .threads import ThreadExecutor
-from .tiling import Item
+from .threads import WAITING_THREADS, ReadAhead, ThreadExecutor
+from .tiling import MAX_AUTOMATIC_BYTES, Item, Tiling, bytes_per_cell
+
+MOST_BYTES_READ_AHEAD = 2**28
 
 
 class Runner:
@@ -106,17 +109,35 @@ def start_runner(
     threads: int,
     scheduler: object,
     rasters: Sequence[RasterSource],
+    tiling: Tiling,
     folders: Sequence[str],
     checkpoint: Checkpoint,
     feedback: Feedback,
+    reads_again: bool = True,
 ) -> Iterator[Runner]:
-    """Local threads, or a cluster whose workers must see the rasters and folders. Leaving it stops all tasks."""
+    """Local threads, or a cluster whose workers must see the rasters and folders. Leaving it stops all tasks.
+
+    A job that `reads_again` keeps what it downloads, in the first of the folders if there are any.
+    """
     with (
         dask_executor(threads, scheduler, rasters, folders, feedback)
         if needs_dask(scheduler, rasters)
-        else closing(ThreadExecutor(threads, feedback))
+        else closing(ThreadExecutor(threads, feedback, _read_ahead(rasters, tiling, folders, reads_again)))
     ) as executor:
         yield Runner(executor, checkpoint)
+
+
+def _read_ahead(
+    rasters: Sequence[RasterSource], tiling: Tiling, folders: Sequence[str], reads_again: bool
+) -> ReadAhead | None:
+    if not any(map(is_on_a_server, rasters)):
+        return None
+    tile_cells = tiling.height * tiling.width
+    widest = max(bytes_per_cell(raster.bands[: raster.block.bands]) for raster in rasters)
+    all_bands = sum(bytes_per_cell(raster.bands) for raster in rasters)
+    tile_bytes = max(tile_cells * widest, min(tile_cells * all_bands, MAX_AUTOMATIC_BYTES))  # Bands come in batches.
+    tasks = min(MOST_BYTES_READ_AHEAD // tile_bytes, WAITING_THREADS)
+    return ReadAhead(tasks, Downloads(Path(folders[0]) if folders else None, keeps_all=reads_again))
 
 
 @contextmanager

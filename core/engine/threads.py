@@ -10,18 +10,26 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..feedback import Advance, Feedback, stop_this_thread_on
+from ..feedback import POLL_SECONDS, Advance, Feedback, stop_if_over, stop_this_thread_on
 from ..kernels.jit import compilations
-from ..parallel import get_help_by
+from ..parallel import share_cores
+from ..rasters.remote_raster import Downloads
 from ..spill import SpillFolder
 from .merging import Limit, Merge, Merger, MergeState, OnStep, Part, Result
 from .tiling import Item
 
-POLL_SECONDS = 0.1
 SPARE_TASKS = 2  # Under way beyond one per thread, so that no thread waits while a result is being used.
+WAITING_THREADS = 14  # Beyond one per core, in a run that reads from a server.
 PATIENCE_SECONDS = 0.3  # How long a run that is over waits for the tasks that touch no file.
+
+
+class ReadAhead(NamedTuple):
+    """For a run that reads from a server. Further tasks are begun, and take turns on the cores once they have cells."""
+
+    tasks: int
+    downloads: Downloads
 
 
 class ThreadExecutor:
@@ -29,11 +37,15 @@ class ThreadExecutor:
 
     kind = "threads"
 
-    def __init__(self, threads: int, feedback: Feedback) -> None:
+    def __init__(self, threads: int, feedback: Feedback, read_ahead: ReadAhead | None = None) -> None:
         self.threads = threads
         self._feedback = feedback
         self._is_over = threading.Event()
-        self._pool = ThreadPoolExecutor(threads, "terraburn", _prepare_thread, (weakref.proxy(self),))
+        self._cores = threading.Semaphore(threads)
+        self._downloads = read_ahead.downloads if read_ahead else None
+        self._most_tasks = threads + SPARE_TASKS + (read_ahead.tasks if read_ahead else 0)
+        self._pool_size = threads + (WAITING_THREADS if read_ahead else 0)
+        self._pool = ThreadPoolExecutor(self._pool_size, "terraburn", _prepare_thread, (weakref.proxy(self),))
         # The tasks that have neither ended nor been cancelled:
         self._on_tiles: set[Future[Any]] = set()
         self._in_memory: set[Future[Any]] = set()
@@ -94,29 +106,39 @@ class ThreadExecutor:
         wait(self._on_tiles.copy())
         if not wait(self._in_memory.copy(), PATIENCE_SECONDS).not_done:
             self._pool.shutdown()
+        if self._downloads:
+            self._downloads.close()
 
     def _start_helpers(self, work: Callable[[], None], most: int) -> list[Future[None]]:
-        idle = self.threads - len(self._on_tiles) - len(self._in_memory)
+        idle = self._pool_size - len(self._on_tiles) - len(self._in_memory)
         return [self._submit(work, self._on_tiles) for _ in range(min(idle, most))]
 
     def _run_in_order(self, calls: Iterator[Callable[[], Result]], skipped: int, count: int) -> Iterator[Result]:
         """There is a call for each of the `count` items of a pass, less the first `skipped`."""
         under_way: deque[Future[Result]] = deque()
         for done in range(skipped + 1, count + 1):
-            room = self.threads + SPARE_TASKS - len(under_way)
+            room = self._most_tasks - len(under_way)
             under_way.extend(self._submit(call, self._on_tiles) for call in islice(calls, room))
             self.wait_for(under_way[0])
             self._feedback.advance(done / count)
             yield under_way.popleft().result()
 
     def _submit(self, task: Callable[[], Result], pending: set[Future[Any]]) -> Future[Result]:
-        future = self._pool.submit(task)
+        future = self._pool.submit(_on_a_core, self._cores, task)
         pending.add(future)
         future.add_done_callback(pending.discard)
         return future
 
 
+def _on_a_core(cores: threading.Semaphore, task: Callable[[], Result]) -> Result:
+    with cores:
+        stop_if_over()
+        return task()
+
+
 def _prepare_thread(executor: ThreadExecutor) -> None:
     """It gets a weak proxy, since a cycle would leave the host's feedback to the garbage collector."""
     stop_this_thread_on(executor._is_over)
-    get_help_by(lambda work, most: executor._start_helpers(work, most))
+    share_cores(executor._cores, lambda work, most: executor._start_helpers(work, most))
+    if executor._downloads:
+        executor._downloads.use_on_this_thread()

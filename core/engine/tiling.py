@@ -25,6 +25,7 @@ from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells
 from ..rasters.cf.chunks import chunks_of
 from ..rasters.derived import Request, is_shared
+from ..rasters.remote_raster import is_on_a_server
 from ..rasters.source import RasterSource, layer_of
 
 MAX_TILE_SIZE = 8192
@@ -196,7 +197,9 @@ def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, si
             kept_blocks.add(raster.block.shape)
         block = (1, 1) if chunks and chunks.depth == 1 else raster.block.shape
         bytes_by_block[block] += sum(band.dtype.itemsize for band in raster.bands)
-    geotiff_widths = {raster.block.width for raster in rasters if raster.file and raster.file.driver == "GTiff"}
+    geotiffs = [raster for raster in rasters if raster.file and raster.file.driver == "GTiff"]
+    geotiff_widths = {raster.block.width for raster in geotiffs}
+    remote_height = max((raster.block.height for raster in geotiffs if is_on_a_server(raster)), default=0)
 
     def cost(shape: Shape) -> float:
         height, width = shape
@@ -212,8 +215,9 @@ def _best_shape(grid: Grid, rasters: Sequence[RasterSource], most_cells: int, si
             for block_height, block_width in kept_blocks
         )
         # A GeoTIFF's blocks are decoded in place if the tile is one block wide, which is worth a slightly oblong tile.
-        is_copied = geotiff_widths != {width}
-        return math.log2(decoded) + crossings / 4 + (unusual_size + (oblongness + 3 * is_copied) / 8) / 8
+        # On a server it had better be one block high, since each row of blocks takes a request.
+        is_slower = height > remote_height if remote_height else geotiff_widths != {width}
+        return math.log2(decoded) + crossings / 4 + (unusual_size + (oblongness + 3 * is_slower) / 8) / 8
 
     blocks = [*bytes_by_block, *kept_blocks]
     heights = _sides(grid.height, [height for height, _ in blocks], side_step)
@@ -356,10 +360,12 @@ class BandStack:
         return [(raster.source, [place]) for raster, place in (self._origins[index] for index in indexes)]
 
     def read(self, window: Window, indexes: Sequence[int]) -> BandBatch:
-        cells = []
-        for raster, origins in groupby((self._origins[index] for index in indexes), key=lambda origin: origin.raster):
-            cells += raster.read(window, [origin.place for origin in origins])
-        return BandBatch(indexes, [self.bands[index] for index in indexes], cells)
+        by_raster = groupby((self._origins[index] for index in indexes), key=lambda origin: origin.raster)
+        reads = [(raster, [origin.place for origin in origins]) for raster, origins in by_raster]
+        # What these rasters keep for a task belongs to its thread.
+        needs_this_thread = any(is_shared(raster.source) or chunks_of(raster.source) for raster, _ in reads)
+        found = (map if needs_this_thread else in_parallel)(lambda read: read[0].read(window, read[1]), reads)
+        return BandBatch(indexes, [self.bands[index] for index in indexes], [one for some in found for one in some])
 
     def _sharing_blocks(self) -> Iterator[list[int]]:
         """Derived rasters come last, date by date, so that what they have in common is not kept for long."""

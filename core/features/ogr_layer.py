@@ -37,7 +37,7 @@ class OgrLayer:
                 f"Of QGIS's additions to '{address}', only |layername=, |option: and |credential: work here. "
                 "Save the layer."
             )
-        self._address = address.by_ranges().with_options(ENCODING=None)  # Few drivers know that option.
+        self._address = address.afresh().with_options(ENCODING=None)  # Few drivers know that option.
         self._layer_name = address.layer_name
         self.name, self.title = str(address), address.layer_name or address.stem
         self.computed: list[str] = []

@@ -8,6 +8,8 @@ from osgeo import gdal
 
 from ..errors import TerraburnError
 from ..gdal_utils import dbf_encoding, reading
+from ..paths_and_urls import Address
+from ..remote import is_file_on_a_server
 from .source import Category
 
 _ARCGIS_TABLE = ".vat.dbf"
@@ -31,12 +33,18 @@ def read_categories(band: gdal.Band, path: str) -> list[Category]:
 
 
 def may_have_categories(band: gdal.Band, path: str) -> bool:
-    return bool(band.GetCategoryNames() or band.GetDefaultRAT() or os.path.exists(path + _ARCGIS_TABLE))
+    """A server is asked for a table only once the names are needed."""
+    may_have_table = is_file_on_a_server(path) or os.path.exists(path + _ARCGIS_TABLE)
+    return bool(band.GetCategoryNames() or band.GetDefaultRAT() or may_have_table)
+
+
+def _exists(table: str) -> bool:
+    return Address(table).exists(table) if is_file_on_a_server(table) else os.path.exists(table)
 
 
 def _encoding_of(table: str) -> str:
     """As its .cpg file or its header states it."""
-    if not os.path.exists(table):
+    if not _exists(table):
         return ""
     with reading(table), gdal.OpenEx(table, gdal.OF_VECTOR) as dataset:
         return dbf_encoding(dataset.GetLayer())
@@ -80,7 +88,7 @@ def _value(table: gdal.RasterAttributeTable, row: int, column: int | None) -> fl
 
 def _from_dbf(path: str) -> list[Category]:
     """GDAL reads these as attribute tables itself only from 3.11 on."""
-    if not os.path.exists(path):
+    if not _exists(path):
         return []
     categories = []
     with reading(path):

@@ -16,8 +16,10 @@ from osgeo import gdal
 from ..errors import Cancelled, TerraburnError
 from ..gdal_utils import without_exceptions
 from ..paths_and_urls import Address, file_in, file_on_disk
-from ..remote import is_remote
+from ..remote import forget, is_remote
 from ..scratch import SCRATCH_PREFIX
+from ..waiting import side_by_side
+from .remote_raster import is_on_a_server
 from .source import RasterSource
 from .vrt import files_behind, parts_of
 
@@ -52,15 +54,15 @@ def refusing_changes(sources: Sequence[RasterSource]) -> Iterator[None]:
 
 
 def _refuse_changed(sources: Sequence[RasterSource]) -> None:
-    for source in sources:
-        source.check_unchanged()
+    checks = [source.check_unchanged for source in sources]
+    list(side_by_side(checks) if any(map(is_on_a_server, sources)) else (check() for check in checks))
 
 
 class FileSnapshot:
     """The sizes and times of a raster's files when it was opened, which show a change without reading. Picklable."""
 
     def __init__(self, address: Address) -> None:
-        """Make this before opening the raster, so that what is then read cannot be older than this."""
+        """Make this of an address that is `afresh`, before opening it, so that what is read cannot be older."""
         self._address = address
         self._states = {address.path: self._state_of(address.path)}
 
@@ -99,6 +101,7 @@ def _has_changed(name: str, earlier: _FileState) -> bool:
     """Raises if a server fails to tell. One that told nothing before is not asked."""
     if not is_remote(name):
         return file_state(name) != earlier
+    forget(file_in(name))
     gdal.VSIErrorReset()
     state = earlier and file_state(name)
     answer = gdal.VSIGetLastErrorMsg()
@@ -152,8 +155,6 @@ def _folder_state(folder: str) -> _FileState:
 
 def _virtual_state(name: str) -> _FileState:
     with without_exceptions(gdal), gdal.quiet_errors():
-        if is_remote(name) and name.startswith("/vsi"):
-            gdal.VSICurlPartialClearCache(name)  # Or GDAL would answer from memory.
         status = gdal.VSIStatL(name, _WITH_CAUSE)
     return (status.size, status.mtime) if status else ()
 
@@ -197,6 +198,7 @@ class _Checksums(NamedTuple):
 def _checksums_of(dem: Address) -> _Checksums:
     """No name counts, and neither does the order of the files."""
     if is_remote(dem.path):
+        forget(file_in(dem.path))
         return _Checksums(_checksum([repr(file_state(dem.path)).encode()]), "")
     with dem.reading(), dem.open(gdal.OF_RASTER) as dataset:
         parts = parts_of(dataset)

@@ -14,6 +14,7 @@ from ..errors import TerraburnError
 from ..gdal_utils import flush_bands
 from ..geo.grid import Window
 from ..parsing import Number
+from ..remote import is_remote
 from .band import Band, buffer_type
 from .cf.times import tagged_position
 from .cf.variable import outside_valid_range, true_scale, with_invalid
@@ -176,7 +177,9 @@ def read_uncached(dataset: gdal.Dataset, band: Band, window: Window) -> np.ndarr
     is_column = window.width == width and window.snapped((height, width)) == window
     # Strips are usually too small to be worth a call each.
     is_worth_it = height * width >= _SMALLEST_UNCACHED_CELLS or window.height == height
-    if not is_column or not is_worth_it or dataset.GetDriver().ShortName != "GTiff":
+    # From a server, GDAL fetches all blocks of a read at once, but single blocks one after the other.
+    is_on_disk = dataset.GetDriver().ShortName == "GTiff" and not is_remote(dataset.GetDescription())
+    if not is_column or not is_worth_it or not is_on_disk:
         return _read_alone(dataset, band, window)
     stored = np.empty(window.shape, band.dtype)
     for top in range(0, window.height, height):

@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import math
 import os
+import posixpath
 import sys
 import threading
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from weakref import WeakSet
 
 import numpy as np
@@ -22,10 +24,12 @@ from ..geo.crs import as_text
 from ..geo.grid import Grid, Window
 from ..parsing import file_name
 from ..paths_and_urls import Address
+from ..remote import is_file_on_a_server
+from ..waiting import side_by_side
 from .band import Band, Cells, buffer_type
 from .categories import may_have_categories, read_categories
 from .cf.multidimensional import locate, shows_a_variable
-from .cf.zarr_store import refuse_signed_store
+from .cf.zarr_store import as_store, refuse_signed_store
 from .file_changes import FileSnapshot, refuse_changed_dem
 from .gdal_band import GdalBand, block_of, read_stored, read_uncached
 from .huge_blocks import Decode, HugeBlock, HugeBlocks, Unpacker, split_by_blocks
@@ -69,8 +73,7 @@ class GdalRaster:
     ) -> None:
         """Without `keeps_open`, each read opens the file anew."""
         layer = given if isinstance(given, LayerDescription) else LayerDescription("")
-        self.address = address_of(given)
-        self._snapshot = FileSnapshot(self.address)
+        self.address, self._snapshot = _located(given)
         self._handles = HandlePool(self.address, keeps_open=keeps_open)
         self._unpacker = Unpacker(self.address)
         # The last window that had data all over. A search asks for its parts next, and GDAL need not answer for those.
@@ -218,13 +221,44 @@ class GdalRaster:
 
 
 def address_of(given: object) -> Address:
+    """As it is given, without a look at the file."""
     if isinstance(given, Address):
         return given
     address = Address.parse(given.path if isinstance(given, LayerDescription) else file_name("A raster", given))
     if address.layer_name:
         raise TerraburnError(f"|layername= picks no raster from '{address}'. Write GPKG:file:layer instead.")
     refuse_signed_store(address.path)
-    return address.by_ranges()
+    return address
+
+
+def _located(given: object) -> tuple[Address, FileSnapshot]:
+    address = as_store(address_of(given).afresh())
+    snapshot = FileSnapshot(address)
+    return _with_side_files(address), snapshot
+
+
+def _with_side_files(address: Address) -> Address:
+    """A GeoTIFF on a server, with the files beside it that can change its cells or its place.
+
+    GDAL would list the folder, or else ask for some forty files, one after the other. A GeoTIFF that does not place
+    itself is still left to that.
+    """
+    is_usual = not address.open_options and gdal.GetConfigOption("GDAL_GEOREF_SOURCES") is None
+    stem, ending = posixpath.splitext(address.path)
+    if not is_usual or ending.lower() not in (".tif", ".tiff") or not is_file_on_a_server(address.path):
+        return address
+    alone = replace(address, siblings=(posixpath.basename(address.path),))
+    paths = [f"{address.path}.aux.xml", f"{address.path}.msk", f"{address.path}.aux", f"{stem}.aux"]
+    is_placed, *are_there = side_by_side(
+        [partial(_places_itself, alone), *(partial(address.exists, one) for one in paths)]
+    )
+    found = map(posixpath.basename, compress(paths, are_there))
+    return replace(address, siblings=(*alone.siblings, *found)) if is_placed else address
+
+
+def _places_itself(address: Address) -> bool:
+    with address.opening(), address.open(gdal.OF_RASTER) as dataset:
+        return dataset.GetDriver().ShortName == "GTiff" and _has_transform(dataset) and bool(dataset.GetSpatialRef())
 
 
 def _name_of(layer: LayerDescription, address: Address) -> str:

@@ -14,10 +14,11 @@ from osgeo import gdal
 
 from ..errors import TerraburnError
 from ..feedback import Advance
+from ..remote import is_remote
 from .cf.netcdf_raster import open_file
 from .cf.xarray_raster import XarrayRaster
 from .gdal_dataset import GdalDataset, open_dataset
-from .gdal_file import GdalRaster
+from .gdal_file import GdalRaster, address_of
 from .mosaic import Mosaic
 from .pattern import is_pattern, open_matches
 from .series import series_or_mosaic
@@ -38,6 +39,10 @@ KINDS: list[tuple[Callable[[object], bool], Callable[..., RasterSource]]] = [
 
 def is_raster(given: object) -> bool:
     return any(accepts(given) for accepts, _ in KINDS)
+
+
+def names_a_remote_file(given: object) -> bool:
+    return GdalRaster.accepts(given) and is_remote(address_of(given).path)
 
 
 def open_raster(

@@ -27,7 +27,7 @@ from ..parsing import file_name
 from ..paths_and_urls import Address, file_in, with_file
 from ..remote import is_remote
 from .align import Placement
-from .cf.netcdf_raster import CfRaster, open_file
+from .cf.netcdf_raster import FileRaster, open_file
 from .file_changes import FileSnapshot
 from .gdal_file import GdalRaster, address_of
 from .source import Diagnostics
@@ -46,7 +46,7 @@ _SIDE_FILE = re.compile(
 
 class Match(NamedTuple):
     address: Address
-    raster: GdalRaster | CfRaster
+    raster: FileRaster
     window: Window  # On the grid of all matches.
 
 
@@ -161,12 +161,12 @@ def _name_of_matches(pattern: Address) -> str:
 
 def _opened(
     pattern: Address, band: int | None, nodata: float | None, fills_are_missing: bool, advance: Advance
-) -> dict[Address, GdalRaster | CfRaster]:
+) -> dict[Address, FileRaster]:
     addresses = _matching_files(pattern)
     keeps_open = len(addresses) <= _MOST_KEPT_OPEN
     by_tags: dict[object, GdalRaster] = {}
 
-    def opened(address: Address) -> GdalRaster | CfRaster:
+    def opened(address: Address) -> FileRaster:
         if len(address.siblings) != 1 or address.open_options:
             return open_file(address, band, nodata, fills_are_missing, keeps_open)
         snapshot, tags = FileSnapshot(address), tags_of(address.path)
@@ -230,7 +230,7 @@ def _may_be_a_raster(path: str) -> bool:
         return gdal.IdentifyDriverEx(path, gdal.OF_RASTER) is not None
 
 
-def _windows_of(rasters: dict[Address, GdalRaster | CfRaster], pattern: Address, advance: Advance) -> list[Window]:
+def _windows_of(rasters: dict[Address, FileRaster], pattern: Address, advance: Advance) -> list[Window]:
     """Where each lies, in the cells of the first."""
     first_address, first = next(iter(rasters.items()))
     by_grid: dict[Grid, Window] = {}

@@ -77,8 +77,8 @@ def read_group_layer(
     tiles = tiling.search(whole, lambda window, polygons: polygons.within(window), feedback)
     if not tiles:
         feedback.warn(f"No polygon of the GROUP_LAYER '{name}' lies on the rasters. Check its extent and its CRS.")
-    polygons_by_tile = {tiling.window(tile.index): tile.payload for tile in tiles}
-    return _LayerGrouper(layer, _RasterizedLayer(name, grid, polygons_by_tile, len(labels), outside), labels)
+    polygons_by_tile = {tile.index: tile.payload for tile in tiles}
+    return _LayerGrouper(layer, _RasterizedLayer(name, grid, tiling, polygons_by_tile, len(labels), outside), labels)
 
 
 def _polygons_among(shapes: Shapes, name: str, feedback: Feedback) -> Shapes:
@@ -101,23 +101,31 @@ def _coded(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 class _RasterizedLayer(DerivedRaster):
-    """Each cell has the lowest code of the polygons that hold its centre. Only whole tiles can be read."""
+    """Each cell has the lowest code of the polygons that hold its centre. A read must lie within one tile."""
 
     def __init__(
-        self, name: str, grid: Grid, polygons_by_tile: dict[Window, PlacedZones], code_count: int, outside: int
+        self,
+        name: str,
+        grid: Grid,
+        tiling: Tiling,
+        polygons_by_tile: dict[int, PlacedZones],
+        code_count: int,
+        outside: int,
     ) -> None:
         """`outside` is the code of the other cells."""
         super().__init__(name, grid, Block(1, 1), [Band(1, np.dtype(np.int32))])
+        self._tiling = tiling
         self._polygons_by_tile, self._code_count, self._outside = polygons_by_tile, code_count, outside
 
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
-        codes = np.full(window.shape, self._code_count, np.int32)
-        polygons = self._polygons_by_tile.get(window)
-        for covered in polygons.runs(window) if polygons else ():
+        (index,) = self._tiling.indexes_under(window)
+        tile, polygons = self._tiling.window(index), self._polygons_by_tile.get(index)
+        codes = np.full(tile.shape, self._code_count, np.int32)
+        for covered in polygons.runs(tile) if polygons else ():
             covered.runs[:, ID] = covered.keys[0]
             lower_to_ids(codes, covered.runs)
         np.putmask(codes, codes == self._code_count, self._outside)
-        return [Cells(codes, None, None)]
+        return [Cells(np.ascontiguousarray(codes[window.slices_in(tile)]), None, None)]
 
 
 class _LayerGrouper(Grouper):

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 from ..errors import TerraburnError
@@ -16,9 +18,10 @@ from ..rasters.cf.xarray_raster import is_dataset, maps_in
 from ..rasters.derived import is_shared, stored_rasters
 from ..rasters.formulas.raster import Operand
 from ..rasters.formulas.syntax import Formula, parse_formulas
-from ..rasters.opening import is_raster, open_raster
+from ..rasters.opening import is_raster, names_a_remote_file, open_raster
 from ..rasters.series import Series
 from ..rasters.source import ChosenBands, RasterSource
+from ..waiting import side_by_side
 from .bands import single_band, value_bands
 from .dates import dated_values
 from .formulas import FormulaRasters, is_helper, path_in
@@ -108,12 +111,15 @@ def resampling_method(options: Options) -> str:
 
 
 def _open_roles(options: Options, advance: Advance) -> _Roles:
-    roles = _Roles(
-        values=_open_whole(options.values, options.fills_are_missing, advance),
-        groupers=_open_whole(options.groupers, fills_are_missing=False, advance=advance),
-        operands=_open_whole(options.formula_inputs, options.fills_are_missing, advance),
-        weights=_open_whole(options.weights, options.fills_are_missing, advance),
-    )
+    given = [_listed(one) for one in (options.values, options.groupers, options.formula_inputs, options.weights)]
+    fills_are_missing = [options.fills_are_missing, False, options.fills_are_missing, options.fills_are_missing]
+    sources = _all_opened([(one, fills) for role, fills in zip(given, fills_are_missing) for one in role], advance)
+
+    def wholes(rasters: list[object]) -> list[_Whole]:
+        own = list(islice(sources, len(rasters)))
+        return [_Whole(*parts, advance) for parts in zip(rasters, titles_of(own), own)]
+
+    roles = _Roles(*map(wholes, given))
     if len(roles.weights) > 1:
         raise TerraburnError(f"WEIGHTS is one raster, but {len(roles.weights)} were given. Choose one of them.")
     return roles
@@ -193,10 +199,17 @@ def _nodata(title: str, entry: object) -> float | None:
     return None if entry is None or str(entry).strip().lower() == "nan" else number(f"NODATA of '{title}'", entry)
 
 
-def _open_whole(given: object, fills_are_missing: bool, advance: Advance) -> list[_Whole]:
-    rasters = _listed(given)
-    sources = [_opened(advance, one, None, None, fills_are_missing) for one in rasters]
-    return [_Whole(*parts, advance) for parts in zip(rasters, titles_of(sources), sources)]
+def _all_opened(rasters: Sequence[tuple[object, bool]], advance: Advance) -> Iterator[RasterSource]:
+    """Each comes with whether its fill values are missing. Those on a server are opened side by side."""
+    remote = side_by_side(
+        partial(_opened, lambda _: None, one, None, None, fills) for one, fills in rasters if names_a_remote_file(one)
+    )
+    for one, fills in rasters:
+        if names_a_remote_file(one):
+            advance(0)
+            yield next(remote)
+        else:
+            yield _opened(advance, one, None, None, fills)
 
 
 def _opened(

@@ -73,7 +73,10 @@ def _compute(plan: ZonalPlan, scheduler: object, checkpoint: Checkpoint, feedbac
     with ExitStack() as cleanup:
         for source in plan.sources:
             cleanup.callback(source.close)
-        runner = cleanup.enter_context(start_runner(plan.threads, scheduler, plan.sources, [], checkpoint, feedback))
+        reads_again = bool(order_needs(plan.statistics)) or plan.layout.counts_groups_first
+        runner = cleanup.enter_context(
+            start_runner(plan.threads, scheduler, plan.sources, plan.tiling, [], checkpoint, feedback, reads_again)
+        )
         cleanup.enter_context(refusing_changes(plan.sources))
         zones: Zones | None = None
         placed: PlacedZones = WholeGrid()

@@ -24,7 +24,7 @@ from ..engine.tiling import BandBatch, Tile
 from ..feedback import stop_if_over
 from ..geo.grid import Window
 from ..geo.measures import CellAreas
-from ..kernels.runs import ID, count_under
+from ..kernels.runs import ID, bounds, count_under, move
 from ..kernels.split_runs import Splitter
 from ..kernels.statistics import keys
 from ..kernels.statistics.keys import gather
@@ -42,6 +42,7 @@ from .weights import TileWeights, WeighBy, Weights
 
 MOST_PIECES = 2**20  # The runs that are grouped at once, at about 50 bytes each.
 MOST_KEPT_RUNS = 2**20
+MOST_CROPPED_SHARE = 0.75  # A larger part of a tile is read whole, which spares a copy of its blocks.
 # The subject that holds the groups' cells and area. Any other is a band's index and an aggregation's number.
 SIZE = "size"
 # A band that is resampled for `count` holds the shares of its own cells, so their sum is the count.
@@ -233,9 +234,11 @@ class TileTasks:
         return found
 
     def _covered(self, tile: Tile[PlacedZones]) -> tuple[Window, _Portions[CoveredRuns]]:
+        """The window to read, and the runs in it."""
         window = self._tiling.window(tile.index)
         runs = partial(self._subtotals.runs, tile.payload) if self._subtotals else tile.payload.runs
-        return window, _Portions(partial(runs, window))
+        covered = _Portions(partial(runs, window))
+        return _cropped(window, covered), covered
 
     def _reading(self, bands: Iterable[int]) -> AbstractContextManager[None]:
         """For a task that reads these value bands, the groupers and the weights."""
@@ -313,6 +316,19 @@ class TileTasks:
         return Groups(sized.keys, subjects)
 
 
+def _cropped(window: Window, covered: _Portions[CoveredRuns]) -> Window:
+    """The part of a tile that its zones reach, so that a few small ones need few blocks. It moves the runs there."""
+    if covered.is_empty or not covered.is_kept:
+        return window
+    tops, lefts, bottoms, rights = zip(*(bounds(one.runs) for one in covered))
+    part = Window(min(tops), min(lefts), max(bottoms) - min(tops), max(rights) - min(lefts))
+    if part.height * part.width > MOST_CROPPED_SHARE * window.height * window.width:
+        return window
+    for one in covered:
+        move(one.runs, -part.top, -part.left)
+    return part.moved(window.top, window.left)
+
+
 def _sized(grouping: _Grouping, weights: TileWeights) -> Groups:
     size = groups.coverage(grouping.runs, grouping.shares, weights.areas(), grouping.group_count)
     return Groups(grouping.keys, {SIZE: size})
@@ -371,18 +387,18 @@ class _Portions(Generic[_Portion]):
     def __init__(self, make: Callable[[], Iterator[_Portion]]) -> None:
         self._make: Callable[[], Iterator[_Portion]] = make
         self._first: list[_Portion] = []
-        self._is_kept = True
+        self.is_kept = True
         portions = make()
         for portion in portions:
             self._first.append(portion)
             if sum(len(one.runs) for one in self._first) > MOST_KEPT_RUNS:
-                self._is_kept = False
+                self.is_kept = False
                 break
         self._begun: Iterator[_Portion] | None = portions
         self.is_empty = not self._first
 
     def __iter__(self) -> Iterator[_Portion]:
-        if self._is_kept:
+        if self.is_kept:
             yield from self._first
         elif self._begun is None:
             yield from self._make()

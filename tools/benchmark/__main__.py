@@ -115,14 +115,14 @@ def main() -> None:
     rows = [row for row in rows if options.overflow or not row.contender.startswith("peers.overflow")]
     rows = [row for row in rows if not row.program or shutil.which(row.program)]
     results = measure_in_rounds(rows, options.folder, options.rounds)
-    print("| Work | Seconds | CPU seconds | Serial share | Peak MB | Regions or rows | Target |")
+    print("| Work | Seconds | CPU seconds | Serial share | Peak MB | Regions, rows or traffic | Target |")
     print("|---|--:|--:|--:|--:|--:|---|")
     for row in rows:
         if row.name not in results:
             print(f"| {row.name} | failed | | | | | |")
             continue
         result = results[row.name]
-        answer = "" if result["answer"] is None else f"{result['answer']:,}"
+        answer = f"{result['answer']:,}" if isinstance(result["answer"], int) else result["answer"] or ""
         serial_share = result["serial_seconds"] / result["cpu_seconds"]
         times = f"{result['seconds']:.2f} | {result['cpu_seconds']:.2f} | {serial_share:.0%}"
         figures = f"{times} | {result['megabytes']:.0f} | {answer}"

@@ -15,6 +15,7 @@ import numpy as np
 from ... import core
 from ...core.features.opening import open_features
 from ...core.feedback import Feedback
+from . import server
 from .dataset import read_dataset
 from .inputs import GROUPERS
 from .measure import THREADS
@@ -96,6 +97,21 @@ def report(**options: Any) -> Timed:
 def series(folder: str, **options: Any) -> Timed:
     options |= {"zones": "admin.gpkg", "zone_fields": "adm0", "statistics": "mean", "threads": THREADS}
     return lambda: len(core.zonal_statistics(f"{folder}/rain_*.tif", **options))
+
+
+def served(job: str, rasters: dict[str, Any], is_remote: bool, **options: Any) -> Timed:
+    """`rasters` has one name or a list of them by each keyword. From the server, the answer is the traffic."""
+    path_of = server.url_of if is_remote else str
+    for keyword, names in rasters.items():
+        options[keyword] = (
+            path_of(f"{names}.tif") if isinstance(names, str) else [path_of(f"{one}.tif") for one in names]
+        )
+
+    def run() -> str | None:
+        getattr(core, job)(**options, threads=THREADS)
+        return server.traffic() if is_remote else None
+
+    return run
 
 
 def zonal_dataset(dtype: str | None = None) -> Timed:

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from osgeo import gdal, gdal_array
 
-from . import whitebox
+from . import server, whitebox
 from .dataset import read_dataset
 from .inputs import GROUPERS
 from .measure import THREADS
@@ -269,6 +269,17 @@ def exactextract_files(folder: str) -> Timed:
 
     zones = _countries()
     return lambda: sum(len(exact_extract(str(path), zones, "mean")) for path in sorted(Path(folder).glob("*.tif")))
+
+
+def exactextract_served(names: list[str]) -> Timed:
+    from exactextract import exact_extract
+
+    def run() -> str:
+        gdal.VSICurlClearCache()
+        exact_extract([f"/vsicurl/{server.url_of(name)}.tif" for name in names], "plots.gpkg", "mean")
+        return server.traffic()
+
+    return run
 
 
 def _countries() -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from . import growth, series, whitebox
+from . import growth, remote, series, whitebox
 from .inputs import DAYS, GROUPERS, STACKS
 
 SMALL, USUAL, DOUBLE, TENFOLD = 1024, 8192, 16384, 25600
@@ -270,6 +270,30 @@ def _series_rows() -> list[Row]:
     return rows
 
 
+def _remote_rows() -> list[Row]:
+    """The server waits 50 ms before each answer."""
+    rows = []
+    values, *groupers = remote.THREE
+    plots = {"zones": "plots.gpkg", "statistics": "mean"}
+    options: dict[str, Any]
+    for name, job, rasters, options in (
+        ("three COGs", "zonal_statistics", {"values": values, "groupers": groupers}, {"statistics": "sum"}),
+        ("60 daily COGs", "zonal_statistics", {"values": remote.DAILY}, plots),
+        ("5 plots", "zonal_statistics", {"values": values}, plots),
+        ("median", "zonal_statistics", {"values": values, "groupers": groupers[0]}, {"statistics": "median"}),
+        ("burn", "burn", {"input": "dem", "mask": "buildings"}, {"output": "out/dem.tif"}),
+    ):
+        local, options = f"remote, {name}, on disk", {"job": job, "rasters": rasters, **options}
+        limits = {"three COGs": [{local: 4.0}], "60 daily COGs": [{"": 5.0}]}.get(name, [])
+        rows.append(Row(local, "ours.served", options | {"is_remote": False}, recipe="remote"))
+        rows.append(Row(f"remote, {name}", "ours.served", options | {"is_remote": True}, limits, recipe="remote"))
+    for name, names in (("60 daily COGs", remote.DAILY), ("5 plots", [values])):
+        rows.append(
+            Row(f"remote, {name}, exactextract", "peers.exactextract_served", {"names": names}, recipe="remote")
+        )
+    return rows
+
+
 def _growth_rows(size: int) -> list[Row]:
     """Time and memory are to follow the cells covered. A river grows with the grid, in width too."""
 
@@ -350,6 +374,6 @@ def _with_checkpoints(rows: list[Row]) -> list[Row]:
 
 ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
 ROWS += [*_depression_rows(), *_flow_rows(), *_band_rows(), *_report_rows(), *_series_rows()]
-ROWS += [*_dask_rows(), *_country_rows()]
+ROWS += [*_dask_rows(), *_country_rows(), *_remote_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
 ROWS = _with_checkpoints(ROWS)

@@ -24,7 +24,7 @@ from distributed import Future
 from distributed.protocol.pickle import dumps, loads
 
 from ...errors import TerraburnError
-from ...feedback import Advance, Feedback
+from ...feedback import POLL_SECONDS, Advance, Feedback
 from ...rasters.cf.chunks import Chunks, Key, leaving_behind
 from ...rasters.source import RasterSource
 from ...spill import SpillFolder
@@ -35,7 +35,6 @@ from .client import check_holders, check_workers, connected
 from .schedule import Schedule, TileGroup, schedule
 
 IDLE_SECONDS = 60  # How long a run waits for a cluster that has lost all its workers.
-POLL_SECONDS = 0.1
 CENSUS_SECONDS = 1  # How often the scheduler is asked whether there are still workers.
 SPREADING_SECONDS = 0.5  # How long a pass waits for a worker to fetch its task.
 PATIENCE_SECONDS = 2  # How long a cancelled run waits for the merges under way, to keep them in its checkpoint.

@@ -14,6 +14,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import Union
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -22,11 +23,14 @@ from osgeo import gdal
 from ...errors import TerraburnError
 from ...geo.grid import NO_TRANSFORM, Grid, Window
 from ...paths_and_urls import Address
+from ...remote import is_remote
+from ...waiting import waited_for
 from .. import gdal_band, huge_blocks
 from ..align import Placement
 from ..band import Band, Cells
-from ..gdal_file import GdalRaster, HandlePool
+from ..gdal_file import GdalRaster, HandlePool, address_of
 from ..huge_blocks import HugeBlock, Unpacker
+from ..remote_raster import RemoteRaster, is_on_a_server
 from ..source import (
     Block,
     Category,
@@ -209,10 +213,21 @@ class CfRaster:
         return Placement(replace(grid, crs=""), replace(self.grid, crs="")).window_offset() == (0, 0)
 
 
+FileRaster = Union[GdalRaster, CfRaster, RemoteRaster]
+
+
 def open_file(
     given: object, band: int | None, nodata: float | None, fills_are_missing: bool, keeps_open: bool = True
-) -> GdalRaster | CfRaster:
+) -> FileRaster:
     """Any raster that GDAL opens by its name."""
+    opened = partial(_opened, given, band, nodata, fills_are_missing, keeps_open)
+    raster = waited_for(opened) if is_remote(address_of(given).path) else opened()
+    return RemoteRaster(raster) if is_on_a_server(raster) else raster
+
+
+def _opened(
+    given: object, band: int | None, nodata: float | None, fills_are_missing: bool, keeps_open: bool
+) -> GdalRaster | CfRaster:
     raster = GdalRaster(given, band, nodata, fills_are_missing, keeps_open)
     if raster.variable is None:
         raster.diagnostics += _diagnostics_of_part(raster.first_part) if raster.first_part else Diagnostics()

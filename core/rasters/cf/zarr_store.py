@@ -7,6 +7,8 @@ import json
 import posixpath
 import re
 import struct
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -14,10 +16,13 @@ from osgeo import gdal
 
 from ...errors import TerraburnError
 from ...gdal_utils import VirtualFile, without_exceptions
-from ...remote import is_remote
+from ...paths_and_urls import Address
+from ...remote import URL, forget, is_remote
+from ...waiting import side_by_side
 from .variable import zarrs_missing_value
 
 _GROUP_2, _ATTRIBUTES_2, _NODE_3 = ".zgroup", ".zattrs", "zarr.json"
+_DESCRIPTIONS = (_NODE_3, _GROUP_2, ".zmetadata", ".zarray")
 
 
 class ZarrStore(NamedTuple):
@@ -64,6 +69,18 @@ class ZarrStore(NamedTuple):
         if isinstance(text := attributes["_FillValue"], str) and text.endswith("="):  # As xarray writes a float.
             (attributes["_FillValue"],) = struct.unpack("<d", base64.b64decode(text))
         return {key: value for key, value in attributes.items() if value is not None}
+
+
+def as_store(address: Address) -> Address:
+    """GDAL knows a store by its folder, and a web server need not tell that a URL is one."""
+    folder = address.path.removeprefix("/vsicurl/").rstrip("/")
+    may_be_a_store = URL.match(address.path) or re.search(r"(?i)\.zarr(/|$)", folder)
+    if not may_be_a_store or not URL.match(folder) or "?" in folder or posixpath.basename(folder) in _DESCRIPTIONS:
+        return address
+    descriptions = [f"/vsicurl/{folder}/{name}" for name in _DESCRIPTIONS]
+    forget(f"/vsicurl/{folder}/")
+    is_store = any(list(side_by_side(partial(address.exists, path) for path in descriptions)))
+    return replace(address, path=f'ZARR:"/vsicurl/{folder}"') if is_store else address
 
 
 def refuse_signed_store(name: str) -> None:
