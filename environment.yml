@@ -30,6 +30,7 @@ dependencies:
   - bandit
   - markdown
   - psutil
+  - py-spy
   - pip
   - setuptools
   - pip:

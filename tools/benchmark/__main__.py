@@ -16,7 +16,8 @@ from statistics import median
 from typing import Any
 
 from .measure import Clocks
-from .rows import ROWS, SMALL, USUAL, Row
+from .rows import ROWS, SERIAL_ROWS, SMALL, USUAL, Row
+from .serial import PARTS
 
 Results = dict[str, dict[str, Any]]
 CACHE = Path(os.environ.get("TERRABURN_CACHE", "."))
@@ -36,15 +37,15 @@ def inputs(folder: Path, size: int, recipe: str = "inputs") -> str:
     return str(place)
 
 
-def measure(row: Row, folder: Path) -> dict[str, Any]:
+def measure(row: Row, folder: Path, with_serial_shares: bool = False) -> dict[str, Any]:
     python, environment = sys.executable, dict(os.environ)
     if row.contender.startswith("peers.overflow"):
         python = str(CACHE / "overflow" / "bin" / "python")
         environment = {name: text for name, text in environment.items() if not name.startswith(("GDAL_", "PROJ_DATA"))}
         environment["PROJ_DATA"] = str(CACHE / "overflow" / "share" / "proj")
-    job = json.dumps([row.contender, row.options, row.state == "warm"])
 
-    def run(size: int) -> dict[str, Any]:
+    def run(size: int, with_shares: bool = False) -> dict[str, Any]:
+        job = json.dumps([row.contender, row.options, row.state == "warm", with_shares])
         folders = inputs(folder, size, row.recipe), inputs(folder, SMALL, row.recipe)
         command = [python, "-m", f"{__package__}.measure", *folders, job]
         output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
@@ -55,7 +56,7 @@ def measure(row: Row, folder: Path) -> dict[str, Any]:
             environment["NUMBA_CACHE_DIR"] = empty
         elif row.contender.startswith("ours"):
             run(SMALL)  # Fills numba's cache, so that the compiler's memory is not counted.
-        return run(row.size)
+        return run(row.size, with_serial_shares)
 
 
 def measure_in_rounds(rows: list[Row], folder: Path, rounds: int) -> Results:
@@ -100,6 +101,17 @@ def long_runs(folder: Path) -> None:
         subprocess.run([sys.executable, "-m", f"{__package__}.long_run", inputs(folder, USUAL), job], check=True)
 
 
+def serial_table(rows: list[Row], folder: Path) -> None:
+    print(f"| Work | CPU seconds | {' | '.join(PARTS.values())} | Serial share | Target |")
+    print("|---|--:|--:|--:|--:|--:|---|", flush=True)
+    for row in rows:
+        result = measure(row, folder, with_serial_shares=True)
+        total, most = sum(result["serial"].values()), SERIAL_ROWS[row.name]
+        shares = " | ".join(f"{share:.0%}" for share in (*result["serial"].values(), total))
+        target = "" if most is None else f"{most:.0%}" + " **missed**" * (total > most)
+        print(f"| {row.name} | {result['cpu_seconds']:.2f} | {shares} | {target} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser("tools/dev bench", description=__doc__)
     parser.add_argument("pattern", nargs="?", default="", help="only the rows whose names match this expression")
@@ -107,24 +119,27 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="how often each row is measured")
     parser.add_argument("--overflow", action="store_true", help="include overflow-hydro, which takes minutes")
     parser.add_argument("--long", action="store_true", help="instead, run each job on Dask over 1e10 cells")
+    parser.add_argument("--serial", action="store_true", help="instead, what more cores cannot speed up in each job")
     options = parser.parse_args()
     if options.long:
         long_runs(options.folder)
         return
     rows = [row for row in ROWS if re.search(options.pattern, row.name)]
+    if options.serial:
+        serial_table([row for row in rows if row.name in SERIAL_ROWS], options.folder)
+        return
     rows = [row for row in rows if options.overflow or not row.contender.startswith("peers.overflow")]
     rows = [row for row in rows if not row.program or shutil.which(row.program)]
     results = measure_in_rounds(rows, options.folder, options.rounds)
-    print("| Work | Seconds | CPU seconds | Serial share | Peak MB | Regions, rows or traffic | Target |")
-    print("|---|--:|--:|--:|--:|--:|---|")
+    print("| Work | Seconds | CPU seconds | Peak MB | Regions, rows or traffic | Target |")
+    print("|---|--:|--:|--:|--:|---|")
     for row in rows:
         if row.name not in results:
-            print(f"| {row.name} | failed | | | | | |")
+            print(f"| {row.name} | failed | | | | |")
             continue
         result = results[row.name]
         answer = f"{result['answer']:,}" if isinstance(result["answer"], int) else result["answer"] or ""
-        serial_share = result["serial_seconds"] / result["cpu_seconds"]
-        times = f"{result['seconds']:.2f} | {result['cpu_seconds']:.2f} | {serial_share:.0%}"
+        times = f"{result['seconds']:.2f} | {result['cpu_seconds']:.2f}"
         figures = f"{times} | {result['megabytes']:.0f} | {answer}"
         print(f"| {row.name} | {figures} | {verdicts(row, results)} |")
 

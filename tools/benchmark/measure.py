@@ -19,13 +19,12 @@ MAX_RUNS, ENOUGH_SECONDS = 15, 3
 class Clocks(NamedTuple):
     seconds: float
     cpu_seconds: float  # Of all threads, and of the children that have ended. A cluster's processes do not count.
-    serial_seconds: float  # The CPU time of the thread that started the job, which more threads would not divide.
 
     @staticmethod
     def now() -> Clocks:
         children = resource.getrusage(resource.RUSAGE_CHILDREN)
         cpu_seconds = time.process_time() + children.ru_utime + children.ru_stime
-        return Clocks(time.perf_counter(), cpu_seconds, time.thread_time())
+        return Clocks(time.perf_counter(), cpu_seconds)
 
     def elapsed(self) -> Clocks:
         return Clocks(*(end - start for start, end in zip(self, Clocks.now())))
@@ -45,7 +44,7 @@ def enter(folder: str) -> None:
 
 def main(folder: str, small_folder: str, row: str) -> None:
     logging.disable(logging.WARNING)
-    contender, options, is_warm = json.loads(row)
+    contender, options, is_warm, wants_serial_shares = json.loads(row)
     module, name = contender.split(".")
     times: list[Clocks] = []
     start = Clocks.now()
@@ -63,8 +62,13 @@ def main(folder: str, small_folder: str, row: str) -> None:
             times.append(start.elapsed())
     # Other load on the computer only ever adds time.
     fastest = min(times, default=start.elapsed())
+    figures = {**fastest._asdict(), "megabytes": peak_megabytes(), "answer": answer}
+    if wants_serial_shares:
+        from .serial import serial_shares  # It imports the engine, which a peer's environment lacks.
+
+        figures["serial"] = serial_shares(run, lambda: enter(folder))
     enter(folder)
-    print(json.dumps({**fastest._asdict(), "megabytes": peak_megabytes(), "answer": answer}), flush=True)
+    print(json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":

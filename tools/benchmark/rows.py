@@ -72,7 +72,11 @@ def _country_rows() -> list[Row]:
     rows = [row("country, 10 million shuffled", "ours.footprints", {"layer": "shuffled"}, size=TENFOLD)]
     for name, contender in (("country", "ours.footprints"), ("country in QGIS", "ours.footprints_in_qgis")):
         linear = [{f"{name}, 1 million": 1.25 * (TENFOLD / USUAL) ** 2}]
-        rows += [row(f"{name}, 1 million", contender), row(f"{name}, 10 million", contender, {}, linear, size=TENFOLD)]
+        as_in_python = [{"country, 1 million": 1.3}] if "QGIS" in name else []
+        rows += [
+            row(f"{name}, 1 million", contender, {}, as_in_python),
+            row(f"{name}, 10 million", contender, {}, linear, size=TENFOLD),
+        ]
     return rows
 
 
@@ -377,3 +381,13 @@ ROWS += [*_depression_rows(), *_flow_rows(), *_band_rows(), *_report_rows(), *_s
 ROWS += [*_dask_rows(), *_country_rows(), *_remote_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
 ROWS = _with_checkpoints(ROWS)
+
+# One row or a few for each job, with the highest share of its work that may be serial.
+SERIAL_ROWS: dict[str, float | None] = {
+    **dict.fromkeys(["country, 1 million", "geography, polygons in another CRS", "Processing to GeoPackage"], 0.15),
+    **dict.fromkeys([*MASKS, "country in QGIS, 1 million", "rivers, cut"]),
+    **dict.fromkeys(["depressions, lidar, fill", "depressions, lidar, breach"]),
+    **dict.fromkeys(["flow, drained, directions and accumulation", "flow, drained, all outputs"]),
+    **dict.fromkeys(["sum by six rasters", "median by six rasters", "sum by polygons"]),
+    **dict.fromkeys(["365 bands by band, mean", "365 bands netCDF by day, mean", "series, 3650 large files, by day"]),
+}
