@@ -21,8 +21,8 @@ from ..core.feedback import Feedback
 from ..core.outputs.format import PathWithDriver
 from .job import Job
 from .outputs import TableSink, pass_on_style, style_of_dem, style_on_load
-from .parameters import Keywords, Parameters, is_given, tr
-from .rasters import raster_input, shown_name
+from .parameters import Keywords, Parameters, given_value, is_given, tr
+from .rasters import AddressedRaster, GivenRaster, ListedRaster
 from .styles import Styler, diverging, graduated_by_cut
 
 
@@ -41,22 +41,28 @@ class DemJob(Job):
         """For the log."""
         raise NotImplementedError
 
-    def raster_layer(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> QgsRasterLayer:
+    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
+        dem, layer = self._raster(parameters, "INPUT", context)
+        self._style = layer and style_of_dem(layer, self.parameterAsInt(parameters, "BAND", context), context)
+        self.dem_name = dem.shown_name
+        keywords: Keywords = {}
+        for name in self.names_of(declare.Raster):
+            keywords[name.lower()] = None
+            if self.declared[name.lower()].is_required or is_given(parameters.get(name)):
+                raster = dem if name == "INPUT" else self._raster(parameters, name, context)[0]
+                keywords[name.lower()] = raster.input_for(dem.crs, context)
+        return keywords | self.feature_keywords(parameters, context, dem.crs)
+
+    def _raster(
+        self, parameters: Parameters, name: str, context: QgsProcessingContext
+    ) -> tuple[GivenRaster, QgsRasterLayer | None]:
+        given = given_value(self.parameterDefinition(name), parameters, context)
+        if AddressedRaster.accepts(given, context):
+            return AddressedRaster(given, context), None
         layer = self.parameterAsRasterLayer(parameters, name, context)
         if layer is None:
             raise QgsProcessingException(self.invalidRasterError(parameters, name))
-        return layer
-
-    def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
-        dem = self.raster_layer(parameters, "INPUT", context)
-        self._style = style_of_dem(dem, self.parameterAsInt(parameters, "BAND", context), context)
-        self.dem_name = shown_name(dem)
-        keywords: Keywords = {}
-        for name in self.names_of(declare.Raster):
-            is_wanted = self.declared[name.lower()].is_required or is_given(parameters.get(name))
-            layer = self.raster_layer(parameters, name, context) if is_wanted else None
-            keywords[name.lower()] = None if layer is None else raster_input(layer, dem.crs(), context)
-        return keywords | self.feature_keywords(parameters, context, dem.crs())
+        return ListedRaster(layer, context), layer
 
     def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         rasters, tables = self.names_of(declare.RasterOutput), self.names_of(declare.TableOutput)

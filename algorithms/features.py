@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
 from datetime import timedelta, timezone
 from functools import partial
 from typing import NamedTuple
@@ -46,6 +47,7 @@ from ..core.feedback import Feedback
 from ..core.paths_and_urls import Address
 from ..core.redaction import without_secrets
 from ..core.tables.columns import column_of
+from .file_layers import FileLayer
 from .parameters import Parameters, is_null, tr
 from .rasters import chosen_operation, crs_text, qgis_crs
 
@@ -88,6 +90,8 @@ class QgisFeatures:
         if aborts or not checks_validity:
             source.setInvalidGeometryCheck(Qgis.InvalidGeometryCheck.NoCheck)
         self._source = source
+        skips_invalid = checks_validity and source.invalidGeometryCheck() == Qgis.InvalidGeometryCheck.SkipInvalid
+        self._file = None if skips_invalid else FileLayer.of(layer, given)
         self.name = self.title = without_secrets(source.sourceName())  # QGIS may name a layer after its source.
         self.attributes = source.fields().names()
         self.computed = list(expressions)
@@ -113,11 +117,24 @@ class QgisFeatures:
         return features
 
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
+        """From the layer's file as far as that gives the same. QGIS reads the rest, and has the last word on errors."""
+        given = 0
+        if self._file:
+            from_file = self._file.batches(fields, feedback, limit, self._refuses_invalid)
+            with suppress(TerraburnError), closing(from_file):
+                for batch in from_file:
+                    given = batch.places.stop
+                    yield replace(batch, crs=self._crs, operation=self._operation)
+                return
         failures: list[str] = []
-        return each_within(partial(read_failures, failures), self._batches(fields, feedback, limit, failures))
+        by_qgis = each_within(partial(read_failures, failures), self._batches(fields, feedback, limit, failures, given))
+        with closing(by_qgis):
+            yield from (batch for batch in by_qgis if batch.first >= given)
 
-    def _batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit, failures: list[str]) -> Batches:
-        """Each batch must be asked for while GDAL adds to `failures`."""
+    def _batches(
+        self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit, failures: list[str], cut: int
+    ) -> Batches:
+        """Each batch must be asked for while GDAL adds to `failures`. One of them begins after `cut` features."""
         request = QgsFeatureRequest()
         if not self._expressions:
             request.setSubsetOfAttributes(list(fields), self._source.fields())
@@ -130,7 +147,7 @@ class QgisFeatures:
         rows = _Rows(first=0)
         damage = None  # It waits for the end, so that a layer's error does not depend on where its batches end.
         for done, feature in enumerate(self._whole_features(request, failures)):
-            if limit.is_reached(len(rows.ids), rows.wkb_bytes):
+            if limit.is_reached(len(rows.ids), rows.wkb_bytes) or 0 < done == cut:
                 damage = damage or self._damage_in(rows)
                 yield self._as_features(rows, fields, csv_rows)
                 rows = _Rows(first=done)

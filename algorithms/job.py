@@ -14,6 +14,7 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
+    QgsProperty,
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtGui import QIcon
@@ -27,7 +28,7 @@ from .features import QgisFeatures
 from .feedback import QgisFeedback, error_text, reporting_errors
 from .outputs import load_no_unwanted, name_on_load, refuse_loaded, reload_layers
 from .parameters import Keywords, Parameters, data_defined, definitions_of, given_value, is_given, is_null, tr
-from .rasters import has_provider_raster, with_files
+from .rasters import AddressedRaster, has_provider_raster, with_files
 
 ROOT = Path(__file__).parents[1]
 _PLAIN_TYPES = ("enum", "string", "number", "band", "file")
@@ -127,8 +128,23 @@ class Job(Algorithm):
             return False, error_text(error, self)
         # `core` checks the choices, and takes 4 and "Median" too.
         choices = {one.name(): one.defaultValue() for one in self.parameterDefinitions() if one.type() == "enum"}
-        valid, message = super().checkParameterValues(parameters | choices, context)
+        valid, message = super().checkParameterValues(
+            parameters | choices | self._unloaded(parameters, context), context
+        )
         return valid, without_secrets(message)
+
+    def _unloaded(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, object]:
+        """What QGIS is to check in place of the parameters with an `AddressedRaster`, which it would load."""
+        unloaded: dict[str, object] = {}
+        for definition in self.parameterDefinitions():
+            given = parameters.get(definition.name())
+            if definition.type() == "multilayer":
+                items = given if isinstance(given, (list, tuple)) else [given]
+                if any(AddressedRaster.accepts(one, context) for one in items):
+                    unloaded[definition.name()] = [one for one in items if not AddressedRaster.accepts(one, context)]
+            elif definition.type() == "raster" and AddressedRaster.accepts(given, context):
+                unloaded[definition.name()] = QgsProperty.fromExpression("NULL")  # It leaves those until the run.
+        return unloaded
 
     @reporting_errors
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, _: QgsProcessingFeedback) -> bool:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
+from typing import Union
 
 import numpy as np
 from qgis.core import (
@@ -16,6 +17,7 @@ from qgis.core import (
     QgsDateTimeRange,
     QgsProcessingContext,
     QgsProcessingException,
+    QgsProcessingUtils,
     QgsRasterBlockFeedback,
     QgsRasterDataProvider,
     QgsRasterFileWriter,
@@ -35,6 +37,7 @@ from ..core.rasters.file_changes import FileSnapshot
 from ..core.rasters.opening import open_raster
 from ..core.rasters.source import LayerDescription, picture_service_error
 from ..core.redaction import secrets_in, without_secrets
+from ..core.remote import URL, is_file_on_a_server
 from ..core.scratch import scratch_folder
 from .parameters import Keywords, tr
 
@@ -139,6 +142,40 @@ class ListedRaster:
         across, down = self._extent.width() / self._width, -self._extent.height() / self._height
         transform = (self._extent.xMinimum(), across, 0, self._extent.yMaximum(), 0, down)
         return Grid(self._height, self._width, transform, crs_text(self.crs))
+
+
+class AddressedRaster:
+    """As a `ListedRaster`, for the address of one on a server.
+
+    QGIS is not asked to load it. It would download all of a bare URL, or else ask for some forty side files.
+    """
+
+    def __init__(self, address: str, context: QgsProcessingContext) -> None:
+        self.source = address
+        self.name = self.shown_name = Address.parse(address).stem
+        # A CRS is needed only to look up the project's datum transformations.
+        self.crs = qgis_crs(self.grid().crs if has_chosen_operations(context) else "")
+
+    @staticmethod
+    def accepts(given: object, context: QgsProcessingContext) -> bool:
+        """Not the source of a loaded layer, which has settings of its own, nor one with a login that QGIS keeps."""
+        is_address = isinstance(given, str) and bool(URL.match(given) or is_file_on_a_server(given))
+        is_plain = is_address and "authcfg=" not in str(given)
+        return is_plain and QgsProcessingUtils.mapLayerFromString(given, context, False) is None
+
+    def input_for(self, grid_crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext) -> LayerDescription:
+        return LayerDescription(self.source, operation=chosen_operation(self.crs, grid_crs, context))
+
+    def grid(self) -> Grid:
+        with closing(open_raster(self.source, 1)) as source:
+            return source.grid
+
+
+GivenRaster = Union[ListedRaster, AddressedRaster]
+
+
+def has_chosen_operations(context: QgsProcessingContext) -> bool:
+    return bool(context.transformContext().coordinateOperations())
 
 
 def crs_text(crs: QgsCoordinateReferenceSystem) -> str:

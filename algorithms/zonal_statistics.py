@@ -37,10 +37,10 @@ from .parameters import (
     is_given,
     tr,
 )
-from .rasters import ListedRaster, qgis_crs
+from .rasters import AddressedRaster, GivenRaster, ListedRaster, has_chosen_operations, qgis_crs
 from .styles import graduated, with_aliases
 
-Layers = Sequence[ListedRaster]
+Layers = Sequence[GivenRaster]
 _FORMULAS = ("VALUE_FORMULAS", "GROUPER_FORMULAS")
 
 
@@ -84,9 +84,10 @@ class ZonalStatistics(Job):
         operands = self._rasters(parameters, "FORMULA_INPUTS", context)
         typed = {name: given_value(self.parameterDefinition(name), parameters, context) for name in _FORMULAS}
         formulas, paths = _with_whole_paths(typed, [*values, *groupers, *operands, *weights], context)
-        # They are opened here only if the project has a datum transformation, which needs the CRS of the run.
-        quoted = list(map(_grid_of, paths)) if context.transformContext().coordinateOperations() else []
-        crs = reference[0].crs if reference else _crs_of_finest([groupers, values + operands, weights], quoted)
+        crs = reference[0].crs if reference else QgsCoordinateReferenceSystem()
+        # Rasters are opened here only if the project has a datum transformation, which needs the CRS of the run.
+        if not reference and has_chosen_operations(context):
+            crs = _crs_of_finest([groupers, values + operands, weights], list(map(_grid_of, paths)))
         self._raster_name = next((raster.shown_name for raster in values + groupers + operands + reference), "zonal")
         return (
             self.feature_keywords(parameters, context, crs)
@@ -144,15 +145,17 @@ class ZonalStatistics(Job):
         except (core.TerraburnError, QgsProcessingException):
             return parameters  # The run will say what is wrong with them.
 
-    def _rasters(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> list[ListedRaster]:
+    def _rasters(self, parameters: Parameters, name: str, context: QgsProcessingContext) -> list[GivenRaster]:
         """One by one, since QGIS drops from a list what it cannot load."""
         if not is_given(parameters.get(name)):
             return []
         given = given_value(self.parameterDefinition(name), parameters, context)
         return [self._raster(item, name, context) for item in (given if isinstance(given, (list, tuple)) else [given])]
 
-    def _raster(self, item: object, name: str, context: QgsProcessingContext) -> ListedRaster:
+    def _raster(self, item: object, name: str, context: QgsProcessingContext) -> GivenRaster:
         """A file that is not loaded yet is loaded in a context of its own, and is closed with that."""
+        if AddressedRaster.accepts(item, context):
+            return AddressedRaster(str(item), context)
         owner = context
         if isinstance(item, str) and QgsProcessingUtils.mapLayerFromString(item, context, False) is None:
             owner = QgsProcessingContext()
@@ -194,7 +197,7 @@ def _grid_of(path: str) -> Grid:
         return source.grid
 
 
-def _crs_of_finest(roles: list[list[ListedRaster]], further: list[Grid]) -> QgsCoordinateReferenceSystem:
+def _crs_of_finest(roles: list[list[GivenRaster]], further: list[Grid]) -> QgsCoordinateReferenceSystem:
     """That of the grid which `core` will choose, since the project's datum transformations must lead to it."""
     systems = [*(raster.crs for role in roles for raster in role), *(qgis_crs(grid.crs) for grid in further)]
     if all(system == systems[0] for system in systems):
@@ -273,5 +276,5 @@ def _stems(layers: Layers) -> dict[str, str]:
     return _by_title(layers, distinct_names(map(_stem, layers)))
 
 
-def _stem(layer: ListedRaster) -> str:
+def _stem(layer: GivenRaster) -> str:
     return Address.parse(layer.source).stem

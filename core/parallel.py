@@ -8,11 +8,11 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import contextmanager
 from typing import TypeVar
 
-from .feedback import stop_if_over
+from .feedback import POLL_SECONDS, stop_if_over
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,6 +24,17 @@ _this_thread = threading.local()
 def share_cores(cores: threading.Semaphore, start_helpers: StartHelpers) -> None:
     """A runner calls this in each of its threads. Each of its tasks holds one of the `cores`."""
     _this_thread.cores, _this_thread.start_helpers = cores, start_helpers
+
+
+@contextmanager
+def handing_out(start_helpers: StartHelpers) -> Iterator[None]:
+    """For the run's own thread, which has no core. Within this, it leaves the work of `in_parallel` to the runner."""
+    outer = getattr(_this_thread, "start_helpers", None)
+    _this_thread.start_helpers = start_helpers
+    try:
+        yield
+    finally:
+        _this_thread.start_helpers = outer
 
 
 @contextmanager
@@ -40,7 +51,7 @@ def core_released() -> Iterator[None]:
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """The results in the order of the items. This thread works too, and does all the work if no other is idle."""
+    """The results in the order of the items. A task's thread works too, and any does all if no other is idle."""
     pending = deque(enumerate(items))
     results: dict[int, Result] = {}
 
@@ -54,15 +65,30 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item]) -> li
             results[place] = function(item)
 
     start_helpers: StartHelpers | None = getattr(_this_thread, "start_helpers", None)
-    helpers = start_helpers(work, len(items) - 1) if start_helpers and len(items) > 1 else []
+    has_a_core = hasattr(_this_thread, "cores")
+    helpers = start_helpers(work, len(items) - has_a_core) if start_helpers and len(items) > 1 else []
     try:
-        work()
+        if has_a_core or not helpers:
+            work()
+        else:
+            _watch(helpers)
     finally:
         pending.clear()
         helpers = [helper for helper in helpers if not helper.cancel()]
-        if helpers:
+        if has_a_core and helpers:  # The runner waits for those of the run's own thread, once it has stopped them.
             with core_released():
                 wait(helpers)
     for helper in helpers:
         helper.result()
     return [results.pop(place) for place in range(len(items))]
+
+
+def _watch(helpers: Sequence[Future[None]]) -> None:
+    """Until all have ended or one has failed."""
+    while True:
+        ended, working = wait(helpers, POLL_SECONDS, FIRST_EXCEPTION)
+        for helper in ended:
+            helper.result()
+        if not working:
+            return
+        stop_if_over()

@@ -87,14 +87,15 @@ class Address:
     @contextmanager
     def reading(self) -> Iterator[None]:
         """Open and read only within this. The credentials hold on this thread, and a failure becomes our error."""
-        with reading(str(self), is_remote(self.path)), ExitStack() as settings:
-            # A file on disk may refer to one on a server.
-            settings.enter_context(gdal.config_options(options_unless_set(self.path)))
+        with reading(str(self), self._is_remote), ExitStack() as settings:
+            # Most kinds of file on disk may refer to one on a server.
+            if self._is_remote or not self.path.lower().endswith((".tif", ".tiff")):
+                settings.enter_context(gdal.config_options(options_unless_set(self.path)))
             if self.credentials:
                 options = dict(text.split("=", 1) for text in self.credentials)
                 # Threads that GDAL starts would not have them.
                 settings.enter_context(gdal.config_options({**options, **ONE_THREAD}))
-            if self.has_secrets or is_remote(self.path):
+            if self.has_secrets or self._is_remote:
                 settings.enter_context(listening(self.hide_secrets))
             yield
 
@@ -108,7 +109,7 @@ class Address:
     def reading_chunks(self) -> Iterator[None]:
         """Within `reading`. A chunk of Zarr is empty only if the server says that it is not there."""
         with ExitStack() as listener:
-            warnings = listener.enter_context(listening(self.hide_secrets)) if is_remote(self.path) else []
+            warnings = listener.enter_context(listening(self.hide_secrets)) if self._is_remote else []
             yield
             if failure := next((text for text in warnings if text.startswith(UNEXPECTED)), None):
                 raise RuntimeError(failure)
@@ -123,7 +124,7 @@ class Address:
 
         GDAL downloads a bare URL whole, each time that it opens it. This asks for parts if the server gives them.
         """
-        if not is_remote(self.path):
+        if not self._is_remote:
             return self
         ranged = replace(self, path=f"/vsicurl/{self.path}") if URL.match(self.path) else self
         with self.reading(), without_exceptions(gdal), gdal.quiet_errors():
@@ -134,6 +135,10 @@ class Address:
         """Of a file that belongs to this one. It is an error if a server fails to tell."""
         with self.opening(), without_exceptions(gdal):
             return gdal.VSIStatL(path, gdal.VSI_STAT_EXISTS_FLAG) is not None
+
+    @cached_property
+    def _is_remote(self) -> bool:
+        return is_remote(self.path)
 
     @cached_property
     def _secrets(self) -> list[str]:

@@ -57,9 +57,9 @@ def options_unless_set(path: str) -> dict[str, str]:
 
 
 def forget(path: str) -> None:
-    """GDAL answers from memory for a file on a server, and for those beside it whose names begin with its own."""
+    """GDAL answers from memory for a file on a server, for its side files, and for the files in a folder."""
     if path.startswith("/vsi") and is_remote(path):
-        gdal.VSICurlPartialClearCache(path)
+        gdal.VSICurlPartialClearCache(re.sub(r"(?<=\.)\w+$", "", path))  # This clears all names that begin so.
 
 
 def serves_ranges(path: str) -> bool:

@@ -37,6 +37,8 @@ class Handler(BaseHTTPRequestHandler):
                 first, last = int(wanted[1]), min(int(wanted[2]), len(content) - 1)
                 headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
                 status, content = 206, content[first : last + 1]
+            if self.server.gives_ranges and self.server.announces_ranges:
+                headers["Accept-Ranges"] = "bytes"
             self.server.bytes_sent += len(content) if counts else 0
         self.send_response(status)
         for name, value in {**headers, "Content-Length": len(content)}.items():
@@ -45,10 +47,15 @@ class Handler(BaseHTTPRequestHandler):
         return content
 
 
+class Server(ThreadingHTTPServer):
+    request_queue_size = 256
+    announces_ranges = False
+
+
 @contextmanager
 def serving():
     """A request is denied unless the server's `password` stands somewhere in it, and fails as `is_down` says."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with Server(("127.0.0.1", 0), Handler) as server:
         server.password, server.gives_ranges, server.bytes_sent = "", True, 0
         server.requests, server.is_down = 0, lambda _request: False
         server.host = f"127.0.0.1:{server.server_port}"

@@ -302,7 +302,7 @@ def _spans_tiles(shapes: Shapes, region_of_owner: np.ndarray, count: int, tiling
     for low, high, tile_side in ((LOW_X, HIGH_X, tiling.width), (LOW_Y, HIGH_Y, tiling.height)):
         lowest = lowest_by(regions, boxes[:, low] - reach, count)
         highest = highest_by(regions, boxes[:, high] + reach, count)
-        spans |= lowest // tile_side < highest // tile_side
+        spans |= np.floor(lowest / tile_side) < np.floor(highest / tile_side)  # 10 times as fast as `//`.
     return spans
 
 

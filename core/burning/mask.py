@@ -1,28 +1,27 @@
 """Regions from a mask raster: which cells are selected, and which of those are connected.
 
-Tiles are labelled again whenever needed, so no raster of labels is ever stored, and memory grows only with the regions
-that touch the seams. `engine/seams.py` joins those.
+Tiles are labelled again for painting, so no raster of labels is ever stored, and memory grows only with the regions
+that touch the seams. `engine/seams.py` joins those, and their runs wait on disk to be measured.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..dem.plan import EditPlan
+from ..dem.edit import DemEdit
 from ..engine.groups import Groups
-from ..engine.runner import Runner
 from ..engine.seams import NOT_SHARED, UNJOINED, Joined, TileEdges, join
 from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..errors import TerraburnError
-from ..feedback import Feedback
+from ..gdal_utils import writing
 from ..geo.grid import Window
 from ..kernels import labels
-from ..kernels.runs import ID, ROW, START, whole_rows
+from ..kernels.runs import ID, ROW, RUN_FIELDS, START, relabelled, whole_rows
 from ..kernels.split_runs import Splitter
 from ..kernels.statistics.keys import gather
 from ..parameters import Options
@@ -30,10 +29,13 @@ from ..parsing import Interval, intervals, is_empty, values_by_class
 from ..rasters.align import AlignedRaster
 from ..rasters.band import Band, Cells, buffer_type
 from ..rasters.source import RasterSource
+from ..spill import Spilled, SpillFolder
 from ..tables.columns import Contents
 from .methods import Method, Rule, Setting
 from .regions import RegionsIn, TileRegions
 from .report import mask_report
+
+_CELLS_PER_SHORT_RUN = 6  # A tile with fewer cells for each run is labelled quicker by its cells.
 
 
 @dataclass(frozen=True)
@@ -120,27 +122,34 @@ class MaskSurvey:
 
     regions_overlap = False
 
-    def __init__(
-        self, plan: EditPlan, regions: MaskPlan, rule: Rule, reports: bool, runner: Runner, feedback: Feedback
-    ) -> None:
+    def __init__(self, edit: DemEdit, regions: MaskPlan, rule: Rule, reports: bool) -> None:
+        plan, runner, feedback = edit.plan, edit.runner, edit.feedback
         self._plan, self._mask, self._method, self._feedback = plan, regions.mask, rule.method, feedback
         self._tells_regions_apart = rule.sample is not None or reports
         labeller = _Labeller(regions.mask, regions.selection, rule.reach, self._tells_regions_apart, reports)
+        if rule.sample and not rule.samples_the_shore:  # A shore needs the cells of all other regions too.
+            labeller.folder = edit.cleanup.enter_context(runner.intermediate_folder(edit.scratch))
+            labeller.folder_name = edit.scratch_name
         self.regions_in: RegionsIn[Joined] = labeller.regions_in
 
         feedback.phase("Looking for tiles with data", 0.01)
         indexes = plan.tiling.indexes_without(regions.mask.is_empty, feedback)
+        fragments: dict[int, Spilled | None] = {}
         if self._tells_regions_apart:
             feedback.phase("Finding regions", 0.15)
             items = LazyTiles(plan.tiling, indexes, int, reading=[regions.mask.source])
-            all_edges = filter(None, runner.map(partial(labeller.edges, plan.tiling), items))
+            all_edges = _noting(fragments, runner.map(partial(labeller.edges, plan.tiling), items))
             tiles, self.shared_count = join(plan.tiling, all_edges, rule.reach, rule.samples_the_shore)
         else:
             tiles = [Tile(index, UNJOINED, plan.tiling) for index in indexes]
             self.shared_count = 0
         by_index = {tile.index: tile for tile in tiles if tile.payload.may_have_cells or tile.payload.neighbours}
         self.tiles = LazyTiles(plan.tiling, list(by_index), by_index.__getitem__)
-        self.shared_tiles: Sequence[Tile[Joined]] = [tile for tile in tiles if tile.payload.has_shared_sample]
+        self.shared_tiles: Sequence[Tile[Joined]] = [
+            replace(tile, payload=tile.payload._replace(fragments=fragments.get(tile.index)))
+            for tile in tiles
+            if tile.payload.has_shared_sample
+        ]
 
     def account(self, with_cells: int, unsampled: int) -> tuple[int | None, int | None]:
         if not with_cells:
@@ -152,6 +161,14 @@ class MaskSurvey:
 
     def report(self, measured: Groups | None) -> Contents:
         return mask_report(self._plan, self._method, self._mask.band, measured)
+
+
+def _noting(
+    fragments: dict[int, Spilled | None], surveyed: Iterable[tuple[TileEdges, Spilled | None] | None]
+) -> Iterator[TileEdges]:
+    for edges, spilled in filter(None, surveyed):
+        fragments[edges.tile] = spilled
+        yield edges
 
 
 class _Labelled(NamedTuple):
@@ -172,8 +189,14 @@ class _Labeller:
     # Whether touching runs are joined. A method without a sample can do with each run as a region of its own.
     connects_runs: bool
     names_regions: bool  # Whether there is a report, which needs their keys.
+    folder: SpillFolder | None = None  # For the runs of the fragments, if they are to be kept.
+    folder_name: str = ""  # For messages.
 
     def regions_in(self, window: Window, payload: Joined, shared_only: bool) -> TileRegions | None:
+        if self.folder and payload.fragments:
+            with writing(self.folder_name):
+                runs = np.frombuffer(self.folder.get(payload.fragments), np.int32).reshape(-1, RUN_FIELDS)
+            return TileRegions(runs.copy(), np.zeros(len(payload.shared)), payload.shared)
         labelled = self._labelled(window, edges_only=shared_only)
         if not len(labelled.runs) and not payload.neighbours:
             return None
@@ -190,15 +213,25 @@ class _Labeller:
             regions.keys = [_names(labelled, shared, window), labelled.classes]
         return regions
 
-    def edges(self, tiling: Tiling, index: int) -> TileEdges | None:
-        """The survey's task. None if the tile has no selected cell."""
+    def edges(self, tiling: Tiling, index: int) -> tuple[TileEdges, Spilled | None] | None:
+        """The survey's task, which also gives the runs of the fragments. None if the tile has no selected cell."""
         window = tiling.window(index)
         runs, classes, _ = self._labelled(window, edges_only=True)
         if not len(runs):
             return None
         perimeter = labels.perimeter(runs, len(classes), *window.shape)
         sides = [side[:length].copy() for side, length in zip(perimeter.sides, perimeter.lengths)]
-        return TileEdges(index, sides, classes[perimeter.ids])
+        return TileEdges(index, sides, classes[perimeter.ids]), self._kept(runs, len(classes), perimeter.ids, window)
+
+    def _kept(self, runs: np.ndarray, count: int, fragment_ids: np.ndarray, window: Window) -> Spilled | None:
+        """None if they would take over a byte for each cell. They are then found again."""
+        if not self.folder:
+            return None
+        fragment_of = np.full(count, -1, np.int32)
+        fragment_of[fragment_ids] = np.arange(len(fragment_ids))
+        kept = relabelled(runs, fragment_of)
+        with writing(self.folder_name):
+            return self.folder.put(kept.tobytes()) if 0 < kept.nbytes <= window.height * window.width else None
 
     def _labelled(self, window: Window, edges_only: bool) -> _Labelled:
         """With `edges_only`, the regions that do not touch the tile's edge may share one id."""
@@ -215,6 +248,8 @@ class _Labeller:
             return _Labelled(runs, class_of_run, own_indexes)
         if edges_only:
             leading_runs = labels.label_fragments(runs, labels.comparable(class_of_run), self.reach, window.shape)
+        elif len(runs) * _CELLS_PER_SHORT_RUN > is_selected.size:
+            leading_runs = labels.label_by_cells(runs, first_cells, cells.stored, is_selected, self.reach)
         else:
             leading_runs = labels.label(runs, labels.comparable(class_of_run), self.reach)
         return _Labelled(runs, gather(class_of_run, leading_runs), leading_runs)

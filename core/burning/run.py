@@ -42,7 +42,7 @@ def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
         if isinstance(plan.regions, MaskPlan):
             if not plan.rule.method.amount_is_a_height:
                 check_rounding(plan.regions.selection.possible_amounts, plan.format, feedback)
-            mask = MaskSurvey(plan, plan.regions, plan.rule, plan.reports, edit.runner, feedback)
+            mask = MaskSurvey(edit, plan.regions, plan.rule, plan.reports)
             return _burn(plan, mask, edit, feedback)
         stage = edit.stage_of(plan.output)
         with closing(TileStore(stage)) as store:

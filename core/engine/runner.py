@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..feedback import Advance, Feedback
+from ..parallel import handing_out
 from ..rasters.remote_raster import Downloads, is_on_a_server
 from ..rasters.source import RasterSource
 from ..scratch import scratch_folder
@@ -119,11 +120,12 @@ def start_runner(
 
     A job that `reads_again` keeps what it downloads, in the first of the folders if there are any.
     """
-    with (
-        dask_executor(threads, scheduler, rasters, folders, feedback)
-        if needs_dask(scheduler, rasters)
-        else closing(ThreadExecutor(threads, feedback, _read_ahead(rasters, tiling, folders, reads_again)))
-    ) as executor:
+    if needs_dask(scheduler, rasters):
+        with dask_executor(threads, scheduler, rasters, folders, feedback) as cluster:
+            yield Runner(cluster, checkpoint)
+        return
+    executor = ThreadExecutor(threads, feedback, _read_ahead(rasters, tiling, folders, reads_again))
+    with closing(executor), handing_out(executor.start_helpers):
         yield Runner(executor, checkpoint)
 
 

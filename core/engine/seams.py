@@ -22,7 +22,7 @@ from ..kernels import labels
 from ..kernels.labels import EAST, FRAGMENT, FROM, NORTH, SIDES, SOUTH, TO, WEST
 from ..kernels.runs import END, START, counting_up
 from ..kernels.union_find import components_of_all
-from ..spill import storable
+from ..spill import Spilled, storable
 from .tiling import Tile, Tiling
 
 NOT_SHARED = -1
@@ -71,6 +71,7 @@ class Joined(NamedTuple):
     may_have_cells: bool  # If not, the tile is only the shore of its neighbours.
     shared: np.ndarray  # Each fragment's shared number, or NOT_SHARED.
     neighbours: Sequence[Neighbour]  # Only for shorelines.
+    fragments: Spilled | None = None  # Their runs, with their numbers as ids, if those were kept.
 
     @property
     def has_shared_sample(self) -> bool:

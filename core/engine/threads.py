@@ -109,7 +109,7 @@ class ThreadExecutor:
         if self._downloads:
             self._downloads.close()
 
-    def _start_helpers(self, work: Callable[[], None], most: int) -> list[Future[None]]:
+    def start_helpers(self, work: Callable[[], None], most: int) -> list[Future[None]]:
         idle = self._pool_size - len(self._on_tiles) - len(self._in_memory)
         return [self._submit(work, self._on_tiles) for _ in range(min(idle, most))]
 
@@ -139,6 +139,6 @@ def _on_a_core(cores: threading.Semaphore, task: Callable[[], Result]) -> Result
 def _prepare_thread(executor: ThreadExecutor) -> None:
     """It gets a weak proxy, since a cycle would leave the host's feedback to the garbage collector."""
     stop_this_thread_on(executor._is_over)
-    share_cores(executor._cores, lambda work, most: executor._start_helpers(work, most))
+    share_cores(executor._cores, lambda work, most: executor.start_helpers(work, most))
     if executor._downloads:
         executor._downloads.use_on_this_thread()

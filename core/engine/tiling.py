@@ -36,6 +36,7 @@ MAX_AUTOMATIC_CELLS = 2**22
 MAX_AUTOMATIC_BYTES = 2**27  # Of all that a task holds of its inputs at once.
 VALUE_BYTES = 4  # A band that is being worked on has its real values in memory too.
 BATCH_BYTES = 2**26  # Of the bands that are read at once.
+_WINDOWS_AT_ONCE = 32  # In a search among shapes. One that only asks rasters is quicker on one thread.
 
 Item = TypeVar("Item")
 Payload = TypeVar("Payload")
@@ -117,34 +118,45 @@ class Tiling:
         return places_by(rows // self.height * self.columns + columns // self.width)
 
     def search(
-        self, start: Payload, narrow: Callable[[Window, Payload], Payload | None], feedback: Feedback
+        self,
+        start: Payload,
+        narrow: Callable[[Window, Payload], Payload | None],
+        feedback: Feedback,
+        has_shapes: bool = True,
     ) -> list[Tile[Payload]]:
         """The tiles with work, in order, found by halving the grid, so that empty space costs almost nothing.
 
-        `narrow` gives what a window needs of its parent's payload, or None if the whole window can be skipped.
+        `narrow` gives what a window needs of its parent's payload, or None if the whole window can be skipped. It is
+        called `in_parallel` if the payload `has_shapes` to clip.
         """
         found = []
         tiles_passed = 0
+        at_once = _WINDOWS_AT_ONCE if has_shapes else 1
         pending = [(Window(0, 0, self.rows, self.columns), start)]  # These windows count tiles, not cells.
         while pending:
-            tiles, inherited = pending.pop()
-            payload = narrow(self._cells(tiles), inherited)
-            if payload is not None and tiles.shape != (1, 1) and not self._is_needed_all_over(tiles, payload, narrow):
-                pending += [(half, payload) for half in self._halves(tiles)]
-                continue
-            if payload is not None:
-                for row in range(tiles.top, tiles.bottom):
-                    first = row * self.columns + tiles.left
-                    found += [Tile(index, payload, self) for index in range(first, first + tiles.width)]
-                    feedback.advance()
-            tiles_passed += tiles.height * tiles.width
-            feedback.advance(tiles_passed / len(self))
+            some, pending = pending[-at_once:], pending[:-at_once]
+            payloads = in_parallel(lambda entry: narrow(self._cells(entry[0]), entry[1]), some)
+            for (tiles, _), payload in zip(some, payloads):
+                is_one = tiles.shape == (1, 1)
+                if payload is not None and not is_one and not self._is_needed_all_over(tiles, payload, narrow):
+                    pending += [(half, payload) for half in self._halves(tiles)]
+                    continue
+                if payload is not None:
+                    for row in range(tiles.top, tiles.bottom):
+                        first = row * self.columns + tiles.left
+                        found += [Tile(index, payload, self) for index in range(first, first + tiles.width)]
+                        feedback.advance()
+                tiles_passed += tiles.height * tiles.width
+                feedback.advance(tiles_passed / len(self))
         return sorted(found, key=lambda tile: tile.index)
 
     def indexes_without(self, is_empty: Callable[[Window], bool], feedback: Feedback) -> list[int]:
         """The tiles that remain when every window that is empty is skipped."""
-        tiles = self.search(self.extent, lambda window, _: None if is_empty(window) else window, feedback)
-        return [tile.index for tile in tiles]
+
+        def narrow(window: Window, _: Window) -> Window | None:
+            return None if is_empty(window) else window
+
+        return [tile.index for tile in self.search(self.extent, narrow, feedback, has_shapes=False)]
 
     def _is_needed_all_over(
         self, tiles: Window, payload: Payload, narrow: Callable[[Window, Payload], Payload | None]

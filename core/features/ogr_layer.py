@@ -30,7 +30,7 @@ _FEATURES_PER_CALL = 8192  # That GDAL hands over at once.
 class OgrLayer:
     """As in QGIS, `file.gpkg|layername=lakes` picks one of several layers."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, with_ids: bool = False) -> None:
         address = Address.parse(source)
         if re.search(r"\|\w+=", address.path):
             raise TerraburnError(
@@ -41,6 +41,7 @@ class OgrLayer:
         self._layer_name = address.layer_name
         self.name, self.title = str(address), address.layer_name or address.stem
         self.computed: list[str] = []
+        self._with_ids = with_ids
         self._csv: CsvLayout | None = None
         encoding = address.option("ENCODING")
         if encoding:
@@ -135,7 +136,7 @@ class OgrLayer:
             moments = self._fields_of_type(layer, ogr.OFTDateTime) & set(fields)
             options = [
                 f"MAX_FEATURES_IN_BATCH={min(_FEATURES_PER_CALL, limit.features)}",
-                f"INCLUDE_FID={'YES' if self._key in fields else 'NO'}",
+                f"INCLUDE_FID={'YES' if self._with_ids or self._key in fields else 'NO'}",
                 "GEOMETRY_ENCODING=WKB",
             ]
             if moments:
@@ -218,19 +219,23 @@ class OgrLayer:
         first = wkb_bytes = 0
         geometries: list[bytes | None] = []
         parts: dict[str, list[np.ndarray]] = {name: [] for name in fields}
+        ids: list[np.ndarray] = []
 
         def gathered() -> Features:
             columns = {name: _joined(parts[name]) for name in fields}
-            return replace(empty, geometries=geometries, columns=columns, first=first)
+            all_ids = _joined(ids).astype(np.int64) if self._with_ids else None
+            return replace(empty, geometries=geometries, columns=columns, first=first, ids=all_ids)
 
         for arrays in layer.GetArrowStreamAsNumPy(options):
             for name in fields:
                 array = arrays[self._stored_names.get(name, name)]
                 before = first + len(geometries)
                 parts[name].append(_blob_column(array) if name in blobs else self._column(array, name, before))
-            wkbs = [None if wkb is None else bytes(wkb) or None for wkb in arrays[geometry_name].tolist()]
+            if self._with_ids:
+                ids.append(np.array(arrays[layer.GetFIDColumn() or "OGC_FID"]))
+            wkbs, size = _wkbs_in(arrays[geometry_name])
             geometries += wkbs
-            wkb_bytes += bytes_in(wkbs)
+            wkb_bytes += size
             feedback.advance(min((first + len(geometries)) / total, 1))
             if limit.is_reached(len(geometries), wkb_bytes):
                 yield gathered()
@@ -238,6 +243,7 @@ class OgrLayer:
                 wkb_bytes = 0
                 geometries = []
                 parts = {name: [] for name in fields}
+                ids = []
         if geometries or not first:
             yield gathered()
 
@@ -252,6 +258,14 @@ class OgrLayer:
             return [decoded(one, number) for one in item.tolist()] if isinstance(item, np.ndarray) else item
 
         return column_of([decoded(item, number) for number, item in enumerate(array.tolist(), before + 1)], object)
+
+
+def _wkbs_in(array: np.ndarray) -> tuple[list[bytes | None], int]:
+    """And their bytes. GDAL gives an array for each geometry, unless all have one size."""
+    if array.dtype.kind == "V" and not np.ma.isMaskedArray(array):
+        return array.tolist(), array.nbytes
+    wkbs = [None if wkb is None else bytes(wkb) or None for wkb in array.tolist()]
+    return wkbs, bytes_in(wkbs)
 
 
 def _blob_column(array: np.ndarray) -> np.ndarray:

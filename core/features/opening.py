@@ -6,8 +6,10 @@ import os
 from typing import TYPE_CHECKING, Union
 
 from ..parsing import file_name
+from ..remote import is_remote
 from .geodataframe import GeoPandasLayer
 from .ogr_layer import OgrLayer
+from .remote_layer import RemoteLayer
 from .source import FeatureSource
 
 if TYPE_CHECKING:
@@ -21,4 +23,5 @@ def open_features(given: object) -> FeatureSource:
         return GeoPandasLayer(given)
     if isinstance(given, FeatureSource):
         return given
-    return OgrLayer(file_name("A vector layer", given))
+    source = file_name("A vector layer", given)
+    return RemoteLayer(source) if is_remote(source) else OgrLayer(source)

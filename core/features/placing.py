@@ -6,7 +6,9 @@ those that are still in the CRS of their features.
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from ..kernels.geometry.clipping import clip, reaching
 from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes, X, Y
 from ..kernels.geometry.wkb import from_wkb
 from ..kernels.statistics.summaries import occurring
+from ..parallel import in_parallel
 from .source import Features
 
 NEAR_CELLS = 10  # A feature that misses the grid by more than this is far away, rather than misplaced.
@@ -59,7 +62,10 @@ class Failures:
 
 def shapes_of(features: Features, with_z: bool) -> Shapes:
     """The features in their own CRS, each path owned by its feature's index."""
-    return from_wkb(linear_wkbs(features.geometries), 3 if with_z else 2, features.first)
+    dimensions = 3 if with_z else 2
+    with suppress(TerraburnError):  # Few layers have curves, and to look for them takes as long as this.
+        return from_wkb(features.geometries, dimensions)
+    return from_wkb(linear_wkbs(features.geometries), dimensions, features.first)
 
 
 class Placer:
@@ -132,19 +138,18 @@ class Placer:
         shapes = _without(source, failed)
         if self._reprojects and len(shapes.paths):
             window = self._surroundings(widths)
-            shapes, misplaced = reprojected(shapes, self._crs, self._operation, grid, window, self._feedback)
+            shapes, misplaced = reprojected(shapes, self._crs, self._operation, grid, window)
             shapes = _without(shapes, misplaced)
             failed = np.union1d(failed, misplaced)
         else:
-            for points in _in_chunks(shapes):
-                points[:, 0], points[:, 1] = grid.to_cells(points[:, 0], points[:, 1])
+            in_parallel(partial(_move_to_cells, grid), _in_chunks(shapes))
         if widths:
             _set_margins(shapes, widths, grid)
         if repeats_after := period(grid.crs):
             near = grid.window.grown(NEAR_CELLS)
             in_cells = np.linalg.solve(grid.matrix, [repeats_after, 0])
             shapes = repeats_within(shapes, in_cells, (near.left, near.top, near.right, near.bottom))
-        _snap(shapes)
+        in_parallel(_snap, _in_chunks(shapes))
         return Placed(shapes, failed)
 
     def _surroundings(self, widths: Widths | None) -> Window:
@@ -210,12 +215,15 @@ def _in_chunks(shapes: Shapes) -> list[np.ndarray]:
     return [shapes.points[start : start + _VERTICES_PER_CHUNK] for start in starts]
 
 
-def _snap(shapes: Shapes) -> None:
-    """Move vertices onto the borders and centre lines that they miss by rounding only. Changes `shapes`."""
-    for points in _in_chunks(shapes):
-        cells = points[:, :2]
-        nearest = np.rint(cells * 2) / 2
-        cells[:] = np.where(np.abs(cells - nearest) < _SNAP, nearest, cells).clip(-_FAR, _FAR)
+def _move_to_cells(grid: Grid, points: np.ndarray) -> None:
+    points[:, 0], points[:, 1] = grid.to_cells(points[:, 0], points[:, 1])
+
+
+def _snap(points: np.ndarray) -> None:
+    """Move vertices in place onto the borders and centre lines that they miss by rounding only."""
+    cells = points[:, :2]
+    nearest = np.rint(cells * 2) / 2
+    cells[:] = np.where(np.abs(cells - nearest) < _SNAP, nearest, cells).clip(-_FAR, _FAR)
 
 
 def _set_margins(shapes: Shapes, widths: Widths, grid: Grid) -> None:

@@ -31,6 +31,7 @@ NORTH, SOUTH, WEST, EAST = range(SIDES)
 _UNREACHED = 0  # The id of a run that no flood has come to.
 _FLOOD_COST = 6  # A flood gives up after one in so many runs, as it costs more per run than `label` does.
 _NO_FRAGMENT = -1
+_UP_LEFT, _UP, _UP_RIGHT, _STARTS_ALONE = range(1, 5)
 
 
 class TileSides(NamedTuple):
@@ -77,6 +78,84 @@ def label(runs: np.ndarray, classes: np.ndarray, reach: int) -> np.ndarray:
                 root = join_roots(parent, root, other_root)
             other += 1
 
+    return _numbered(runs, parent)
+
+
+def label_by_cells(
+    runs: np.ndarray, first_cells: np.ndarray, cells: np.ndarray, is_selected: np.ndarray, reach: int
+) -> np.ndarray:
+    """As `label`, for all the runs of a tile's selected cells, whose flat indexes `first_cells` has.
+
+    It is quicker where runs are only a few cells long, since it compares whole rows of cells at once. Each run is
+    hung below one that it touches at its start, and only the few other contacts need a union. Those are the cases of
+    the decision tree of Wu, Otoo and Suzuki (2009).
+    """
+    classes = comparable(cells)
+    steps = np.zeros(cells.shape, np.int8)
+    has_further = np.zeros(cells.shape, bool)
+    _find_contacts(np.pad(classes, 1), np.pad(is_selected, 1), reach, steps, has_further)
+    return _label_contacts(runs, first_cells, steps.ravel(), has_further.ravel(), cells.shape[1], reach)
+
+
+@kernel
+def _find_contacts(
+    classes: np.ndarray, is_selected: np.ndarray, reach: int, steps: np.ndarray, has_further: np.ndarray
+) -> None:
+    """Fill the last two arrays, which have the tile's shape. The first two have a rim of cells that are not selected.
+
+    A run's first cell gets the step to the first like cell that it touches in the row above, or _STARTS_ALONE. Any
+    other cell keeps 0. A cell `has_further` contact if `reach` columns on, a run above begins that its own run touches,
+    and that is not the one that the step leads to.
+    """
+    takes_corners = reach > 0
+    for row in range(len(steps)):
+        above, here, is_in_above, is_in = classes[row], classes[row + 1], is_selected[row], is_selected[row + 1]
+        for left in range(unsigned(steps.shape[1])):
+            middle, right = left + unsigned(1), left + unsigned(2)
+            like_left = is_in_above[left] & (above[left] == here[middle])
+            like_middle = is_in_above[middle] & (above[middle] == here[middle])
+            like_right = is_in_above[right] & (above[right] == here[middle])
+            goes_on = is_in[left] & (here[left] == here[middle])
+            step = np.int8(_UP_RIGHT if takes_corners & like_right else _STARTS_ALONE)
+            step = np.int8(_UP) if like_middle else step
+            step = np.int8(_UP_LEFT) if takes_corners & like_left else step
+            steps[row, left] = step if is_in[middle] & (not goes_on) else np.int8(0)
+            by_corner = like_right & (not like_middle) & (goes_on | like_left)
+            by_side = like_middle & (not like_left) & goes_on
+            has_further[row, left] = is_in[middle] & (by_corner if takes_corners else by_side)
+
+
+@kernel
+def _label_contacts(
+    runs: np.ndarray, first_cells: np.ndarray, steps: np.ndarray, has_further: np.ndarray, width: int, reach: int
+) -> np.ndarray:
+    """As `label`, from the flattened arrays of `_find_contacts`.
+
+    Its loops have arithmetic in place of branches, which noise would make the processor mispredict.
+    """
+    run_at = np.empty(len(steps), np.int32)  # Of the selected cells.
+    further = np.empty(len(steps), np.int32)
+    run, further_count = -1, unsigned(0)
+    for cell in range(len(steps)):
+        run += steps[cell] != 0
+        run_at[cell] = run
+        further[further_count] = cell
+        further_count += unsigned(has_further[cell])
+
+    parent = np.empty(len(runs), np.int32)
+    for i in range(len(runs)):
+        cell = wide(first_cells[i])
+        step = wide(steps[unsigned(cell)])
+        parent[i] = run_at[unsigned(cell + (step != _STARTS_ALONE) * (step - _UP - width))]
+    for cell in further[:further_count]:
+        own, other = run_at[unsigned(cell)], run_at[unsigned(cell - width + reach)]
+        join_roots(parent, root_of(parent, wide(own)), root_of(parent, wide(other)))
+    return _numbered(runs, parent)
+
+
+@inlined
+def _numbered(runs: np.ndarray, parent: np.ndarray) -> np.ndarray:
+    """Give each run the number of its set as id, and return each set's first run."""
     firsts = number_sets(parent)
     for i in range(len(runs)):
         runs[i, ID] = parent[i]
@@ -109,33 +188,45 @@ def _flood_from_edge(
     Returns the number of ids, including 0, and whether all fragments have one. It gives up on reaching so many runs
     that labelling them all is quicker.
     """
-    row_starts = _row_starts(runs, height)
+    row_starts = _row_starts(runs, height, width)
     queue = np.empty(len(runs), np.int32)
     budget = len(runs) // _FLOOD_COST
     count = 1
+    for seed in _on_edge(runs, row_starts, height, width):
+        if runs[seed, ID] == _UNREACHED:
+            runs[seed, ID] = count
+            firsts[count] = seed
+            count += 1
+            budget -= _flood(runs, classes, reach, row_starts, seed, queue, budget)
+            if budget < 0:
+                return count, False
+    return count, True
+
+
+@inlined
+def _on_edge(runs: np.ndarray, row_starts: np.ndarray, height: int, width: int) -> np.ndarray:
+    """The indexes of the runs that reach the tile's edge, in order."""
+    found = np.empty(2 * (height + width), np.int64)
+    count = 0
     for row in range(height):
         first, stop = _runs_of_row(row_starts, row)
         is_edge_row = row == 0 or row == height - 1
         # In other rows, only the first and the last run can reach the edge.
         step = 1 if is_edge_row else max(stop - 1 - first, 1)
-        for seed in range(first, stop, step):
-            is_on_edge = is_edge_row or runs[seed, START] == 0 or runs[seed, END] == width
-            if is_on_edge and runs[seed, ID] == _UNREACHED:
-                runs[seed, ID] = count
-                firsts[count] = seed
+        for i in range(first, stop, step):
+            if is_edge_row or runs[i, START] == 0 or runs[i, END] == width:
+                found[count] = i
                 count += 1
-                budget -= _flood(runs, classes, reach, row_starts, seed, queue, budget)
-                if budget < 0:
-                    return count, False
-    return count, True
+    return found[:count]
 
 
 @inlined
-def _row_starts(runs: np.ndarray, height: int) -> np.ndarray:
+def _row_starts(runs: np.ndarray, height: int, width: int) -> np.ndarray:
     """Where the runs of each row from -1 to `height + 1` begin. The empty rows outside spare tests at the edges."""
-    row_starts = np.empty(height + 3, np.int64)
-    for row in range(-1, height + 2):
-        row_starts[row + 1] = _first_beyond(runs, 0, len(runs), ROW, row - 1)
+    row_starts = np.zeros(height + 3, np.int64)
+    for row in range(height + 1):
+        start = row_starts[row + 1]
+        row_starts[row + 2] = _first_beyond(runs, start, min(start + width, len(runs)), ROW, row)
     return row_starts
 
 
@@ -207,8 +298,7 @@ def _trace_sides(
 ) -> int:
     """Fill in place `fragment_of[id]` and the arrays of an empty `TileSides`, and return the number of fragments."""
     fragments = 0
-    i = _next_on_edge(runs, 0, height, width)
-    while i < len(runs):
+    for i in _on_edge(runs, _row_starts(runs, height, width), height, width):
         region = runs[i, ID]
         if fragment_of[region] == _NO_FRAGMENT:
             fragment_of[region] = fragments
@@ -226,18 +316,7 @@ def _trace_sides(
             _extend_side(sides, lengths, WEST, row, row + 1, fragment)
         if end == width:
             _extend_side(sides, lengths, EAST, row, row + 1, fragment)
-        i = _next_on_edge(runs, i + 1, height, width)
     return fragments
-
-
-@inlined
-def _next_on_edge(runs: np.ndarray, first: int, height: int, width: int) -> int:
-    """The index of the next run from `first` on that reaches the tile's edge; `len(runs)` if none does."""
-    for i in range(unsigned(first), unsigned(len(runs))):
-        row = runs[i, ROW]
-        if row == 0 or row == height - 1 or runs[i, START] == 0 or runs[i, END] == width:
-            return wide(i)
-    return len(runs)
 
 
 @inlined

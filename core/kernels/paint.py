@@ -125,7 +125,7 @@ def paint(
             is_unchanged = math.isnan(stored)
             if is_unchanged:
                 continue
-            if stored < lowest or stored > highest or stored in (nodata, also_missing):
+            if (stored < lowest) | (stored > highest) | (stored == nodata) | (stored == also_missing):
                 return Earthwork(
                     written_cells, changed_cells, deepest, tallest, cut, cut_error, fill, fill_error, stored
                 )
@@ -134,19 +134,15 @@ def paint(
             written_cells += 1
 
             change = (stored * rule.scale + rule.offset) - value
-            if change == 0:
-                continue
-            changed_cells += 1
-            if math.isnan(change):  # A void was filled.
-                continue
-            if keeps_changes:
+            changed_cells += change != 0  # It is NaN where a void was filled.
+            if keeps_changes and abs(change) > 0:
                 changes[row, column] = change
             volume = abs(change) * areas[row, min(column, last_area_column)]
-            if change < 0:
+            if change <= 0:  # A change of 0 adds nothing, and a branch for it would be mispredicted.
                 cut, error = two_sum(cut, volume)
                 cut_error += error
                 deepest = larger_change(deepest, -change, wide(row), wide(column))
-            else:
+            elif change > 0:
                 fill, error = two_sum(fill, volume)
                 fill_error += error
                 tallest = larger_change(tallest, change, wide(row), wide(column))

@@ -20,6 +20,7 @@ from ..errors import Cancelled
 from ..feedback import Advance, Feedback
 from ..gdal_utils import close, closed, collected_warnings, writing
 from ..geo.grid import Window
+from ..kernels.predictor import float_differences
 from ..paths_and_urls import Address
 from ..spill import SpillFolder
 from .format import LOSSLESS_CODECS, RasterFormat, as_list, gdal_type
@@ -307,7 +308,7 @@ class _Codec:
                 band = dataset.GetRasterBand(1)
                 for place, block in enumerate(blocks):  # Each goes through all steps while it is in the cache.
                     whole = _padded(block, self.shape)
-                    band.WriteArray(_float_differences(whole) if self.predicts_floats else whole, 0, place * len(whole))
+                    band.WriteArray(float_differences(whole) if self.predicts_floats else whole, 0, place * len(whole))
                     band.FlushCache()
             return bytes(gdal.VSIGetMemFileBuffer_unsafe(path))
         finally:
@@ -328,21 +329,3 @@ def _padded(block: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     if block.shape == shape:
         return block
     return np.pad(block, [(0, wanted - side) for wanted, side in zip(shape, block.shape)])
-
-
-def _float_differences(block: np.ndarray) -> np.ndarray:
-    """The floating-point predictor of TIFF Technical Note 3, which libtiff applies several times more slowly.
-
-    A row holds the highest byte of each of its cells, then their second bytes, and so on. Each byte is then replaced
-    by its difference from the one before.
-    """
-    height, width = block.shape
-    bits = block.view(f"u{block.itemsize}")
-    planes = np.empty((height, block.itemsize, width), np.uint8)
-    for plane in range(block.itemsize):
-        lower_bytes = block.itemsize - 1 - plane
-        planes[:, plane] = bits >> (8 * lower_bytes)  # This keeps only the lowest byte.
-    differences = np.empty((height, block.itemsize * width), np.uint8)
-    np.subtract(planes.ravel()[1:], planes.ravel()[:-1], out=differences.ravel()[1:])
-    differences[:, 0] = planes[:, 0, 0]  # A row's first byte has none before it.
-    return differences

@@ -9,7 +9,7 @@ from osgeo import gdal
 from ..errors import TerraburnError
 from ..gdal_utils import dbf_encoding, reading
 from ..paths_and_urls import Address
-from ..remote import is_file_on_a_server
+from ..remote import is_file_on_a_server, is_remote
 from .source import Category
 
 _ARCGIS_TABLE = ".vat.dbf"
@@ -34,8 +34,8 @@ def read_categories(band: gdal.Band, path: str) -> list[Category]:
 
 def may_have_categories(band: gdal.Band, path: str) -> bool:
     """A server is asked for a table only once the names are needed."""
-    may_have_table = is_file_on_a_server(path) or os.path.exists(path + _ARCGIS_TABLE)
-    return bool(band.GetCategoryNames() or band.GetDefaultRAT() or may_have_table)
+    may_have_table = is_remote(path) or os.path.exists(path + _ARCGIS_TABLE)
+    return bool(may_have_table or band.GetCategoryNames() or band.GetDefaultRAT())
 
 
 def _exists(table: str) -> bool:

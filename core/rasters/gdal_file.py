@@ -22,9 +22,10 @@ from ..errors import TerraburnError
 from ..gdal_utils import close
 from ..geo.crs import as_text
 from ..geo.grid import Grid, Window
+from ..parallel import in_parallel
 from ..parsing import file_name
 from ..paths_and_urls import Address
-from ..remote import is_file_on_a_server
+from ..remote import is_file_on_a_server, is_remote
 from ..waiting import side_by_side
 from .band import Band, Cells, buffer_type
 from .categories import may_have_categories, read_categories
@@ -49,6 +50,7 @@ from .vrt import files_behind, parts_of
 _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
 _MOST_GAPLESS_CELLS = 2**28  # To tell if a larger window of a mosaic has data all over, GDAL may take long.
+_CELLS_AT_ONCE = 2**20  # That one thread reads of bands which have blocks of their own.
 
 _MOST_KEPT_OPEN = 256  # In the whole process.
 _OPEN_FILES = "/dev/fd"
@@ -90,7 +92,9 @@ class GdalRaster:
             self.band_count = int(dataset.RasterCount)
             parts = parts_of(dataset)
             self.first_part = next((part.address for part in parts if part.kind.endswith("Source")), None)
-            own_files = {self.address.path, *(dataset.GetFileList() or []), *files_behind(parts, refuse_changed_dem)}
+            # No output can overwrite the side files on a server, and GDAL would ask for dozens.
+            listed = None if self.driver == "GTiff" and is_remote(self.address.path) else dataset.GetFileList()
+            own_files = {self.address.path, *(listed or []), *files_behind(parts, refuse_changed_dem)}
             refuse_changed_dem(dataset)
             self._snapshot.add(own_files)
             self.files: Collection[str] = own_files | {Address.parse(source).path for source in layer.made_from}
@@ -119,6 +123,11 @@ class GdalRaster:
     def read(self, window: Window, places: Sequence[int]) -> list[Cells]:
         if huge_blocks := self._huge_blocks.within(window):
             return self._read_huge(window, places, huge_blocks)
+        at_once = math.ceil(_CELLS_AT_ONCE / math.prod(window.shape)) if self._stored_block.bands == 1 else len(places)
+        portions = [places[first : first + at_once] for first in range(0, len(places), max(at_once, 1))]
+        return [cells for some in in_parallel(partial(self._read_bands, window), portions) for cells in some]
+
+    def _read_bands(self, window: Window, places: Sequence[int]) -> list[Cells]:
         wanted = [self._bands[place] for place in places]
         with self.handle() as dataset:
             if self._stored_block.bands == 1:

@@ -15,6 +15,8 @@ from ..depressions.api import remove_depressions
 from ..feedback import Feedback, QuietFeedback
 from ..flow.api import route_flow
 from ..gdal_utils import closed, writing
+from ..kernels.geometry.shapes import as_lines
+from ..kernels.geometry.validity import doubtful_owners
 from ..rivers.api import burn_rivers
 from ..zonal.api import zonal_statistics
 
@@ -31,6 +33,7 @@ def compile_engine(feedback: Feedback) -> None:
         for done, (name, job) in enumerate(jobs.items()):
             feedback.phase(f"Compiling {name}", 1 / (len(jobs) - done))
             job(tile_size=_TILE_SIZE, progress=QuietFeedback(lambda fraction, _: feedback.advance(fraction)))
+    doubtful_owners(as_lines(np.zeros((1, 2, 2))), are_points=False)  # Only the layers of QGIS are checked.
 
 
 def _jobs(folder: Path) -> dict[str, Callable[..., object]]:

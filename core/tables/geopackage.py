@@ -10,7 +10,6 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from datetime import datetime, timezone
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -166,7 +165,9 @@ def _insert(database: sqlite3.Connection, table: str, columns: dict[str, list[ob
     titles = ",".join(map(quoted, columns))
     start = _sql("INSERT INTO {}", table) + f" ({titles}) VALUES"
     one_row = f"({','.join('?' * len(columns))})"
-    values = list(chain.from_iterable(zip(*columns.values())))
+    values: list[object] = [None] * sum(map(len, columns.values()))
+    for place, column in enumerate(columns.values()):
+        values[place :: len(columns)] = column
     values_per_statement = max(_SQL_VARIABLES // len(columns), 1) * len(columns)
     for first in range(0, len(values), values_per_statement):
         some = values[first : first + values_per_statement]

@@ -99,7 +99,7 @@ def _compute(plan: ZonalPlan, scheduler: object, checkpoint: Checkpoint, feedbac
 
         feedback.phase("Looking for tiles with data", 0.02)
         unread: set[str] = set()
-        tiles = plan.tiling.search(placed, partial(_narrow, plan, areas, unread), feedback)
+        tiles = plan.tiling.search(placed, partial(_narrow, plan, areas, unread), feedback, has_shapes=bool(zones))
         if tiles and plan.groupers and plan.layout.counts_groups_first:
             feedback.phase("Counting the groups", 0.02)
             _reduced(tasks.groups_in, _reading_only_groupers(plan, tiles), plan.layout, runner)

@@ -194,3 +194,22 @@ def test_the_crs_of_the_layer_places_axes_in_kilometres(processing, log):
     (row,) = processing.run("terraburn:zonalstatistics", parameters, feedback=log)["OUTPUT"].getFeatures()
     assert row["v_mean"] == 3
     assert "'v': Coordinates in km are multiplied by 1000." in log.infos
+
+
+@pytest.mark.parametrize("prefix", ["", "/vsicurl/"])
+def test_qgis_is_not_asked_to_load_an_address(processing, polygons, prefix):
+    cells = np.random.default_rng(0).random((1024, 1024)).astype("f4")
+    raster("far.tif", cells, options=["TILED=YES"])
+    with serving() as server:
+        address = f"{prefix}http://{server.host}/far.tif"
+        remote, local = (
+            processing.run("terraburn:zonalstatistics", {"VALUES": [one], "ZONES": polygons, "OUTPUT": "memory:"})
+            for one in (address, os.path.abspath("far.tif"))
+        )
+        assert server.requests < 20
+        assert server.bytes_sent < cells.nbytes / 8
+        given = {"INPUT": address, "FEATURES": polygons, "OUTPUT": os.path.abspath("out.tif")}
+        assert processing.run("terraburn:burnfeatures", given)["BURNED_CELLS"] > 0
+        assert server.bytes_sent < 1.3 * cells.nbytes
+    remote_sums, local_sums = ([row["far_sum"] for row in one["OUTPUT"].getFeatures()] for one in (remote, local))
+    assert remote_sums == local_sums

@@ -1,10 +1,12 @@
 import threading
+from contextlib import closing
 
 import pytest
 
 from terraburn.core.engine.runner import local_threads
+from terraburn.core.engine.threads import ThreadExecutor
 from terraburn.core.feedback import Feedback
-from terraburn.core.parallel import in_parallel
+from terraburn.core.parallel import handing_out, in_parallel
 
 
 def on_threads(threads, task):
@@ -30,3 +32,10 @@ def test_no_more_threads_work_than_the_run_has():
 def test_an_error_on_any_thread_is_raised():
     with pytest.raises(ZeroDivisionError):
         on_threads(3, lambda: in_parallel(lambda number: 1 / (number - 7), range(20)))
+
+
+def test_the_runs_own_thread_hands_out_all_its_work():
+    with closing(ThreadExecutor(2, Feedback())) as executor, handing_out(executor.start_helpers):
+        assert threading.get_ident() not in in_parallel(lambda _: threading.get_ident(), range(20))
+        with pytest.raises(ZeroDivisionError):
+            in_parallel(lambda number: 1 / (number - 7), range(20))

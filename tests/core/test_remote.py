@@ -30,20 +30,19 @@ def total(server, is_down=lambda _: False, path=None):
     return zonal_statistics(path or f"http://{server.host}/v.tif", "g.tif", statistics="sum", threads=1)["v_sum"][0]
 
 
-def telling_requests(server):
-    """The numbers of the first and the last of a run. Those between ask for side files."""
+def all_requests(server):
     total(server)
-    return [*range(1, 8), *range(server.requests - 5, server.requests + 1)]
+    return range(1, server.requests + 1)
 
 
 def test_any_request_may_fail_once(server):
-    for failing in telling_requests(server):
+    for failing in all_requests(server):
         found = total(server, lambda _, failing=failing: server.requests == failing)
         assert found == pytest.approx(CELLS.sum(dtype="f8"))
 
 
 def test_a_lasting_failure_names_the_answer_and_blames_no_file(server):
-    for first in telling_requests(server):
+    for first in all_requests(server):
         with pytest.raises(TerraburnError, match=r"(?s)HTTP.*503.*try again later"):
             total(server, lambda _, first=first: server.requests >= first)
         assert server.requests < first + 60
@@ -101,6 +100,17 @@ def test_a_chunk_of_zarr_that_fails_is_not_an_empty_one(server, answer):
     assert counts(lambda: failures and failures.pop()) == [4, 8]
     with pytest.raises(TerraburnError, match=rf"(?s)my_store\.zarr.*{answer}"):
         counts(lambda: answer)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("ending", ["", "/", "/v"])
+@pytest.mark.parametrize(("prefix", "store"), [("", "cube.zarr"), ("", "cube"), ("/vsicurl/", "cube.zarr")])
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_a_plain_url_of_a_zarr_store(server, version, ending, prefix, store):
+    array = xr.DataArray(CELLS[:2, :3], {"lat": [2.0, 1], "lon": [1.0, 2, 3]}, name="v")
+    array.to_zarr(store, zarr_format=version)
+    table = zonal_statistics(groupers=f"{prefix}http://{server.host}/{store}{ending}")
+    assert table.to_pandas().iloc[:, 0].tolist() == sorted(CELLS[:2, :3].ravel())
 
 
 def test_a_store_behind_a_signed_url_is_refused(server):

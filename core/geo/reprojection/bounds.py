@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ...feedback import Feedback
+from ...feedback import stop_if_over
 from ...kernels.geometry.densify import TOLERANCE
 from ...kernels.geometry.shapes import OPEN, Shapes
 from .. import crs
@@ -105,8 +105,8 @@ class BoundedTransformation:
     if it comes back from a round trip.
     """
 
-    def __init__(self, source_crs: str, operation: Operation | None, target: MapBounds, feedback: Feedback) -> None:
-        self.target, self.feedback = target, feedback
+    def __init__(self, source_crs: str, operation: Operation | None, target: MapBounds) -> None:
+        self.target = target
         self.source_period = period(source_crs)
         self.source_cone = cone_of(source_crs)
         self.source_unit_metres = crs.metres_per_unit(source_crs)
@@ -151,7 +151,7 @@ class BoundedTransformation:
     def to_map(self, source: np.ndarray) -> np.ndarray:
         places = np.empty((len(source), 2))
         for start in range(0, len(source), POINTS_PER_CALL):
-            self.feedback.advance()
+            stop_if_over()
             places[start : start + POINTS_PER_CALL] = self._to_map(source[start : start + POINTS_PER_CALL])
         return places
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from ...feedback import Feedback
-from ...kernels.geometry.shapes import OPEN, PART, Shapes, combined
+from ...feedback import stop_if_over
+from ...kernels.geometry.shapes import OPEN, PART, Shapes, combined, concatenated
+from ...parallel import in_parallel
 from ..antimeridian import repeats_within
-from ..crs import ROUND_TRIP_METRES, Operation
+from ..crs import ROUND_TRIP_METRES, Operation, period
 from ..geometry import Bounds, clipped_ring, segmentized
 from ..grid import Grid, Window
 from ..measures import cell_metres
@@ -15,6 +16,7 @@ from .bounds import SAMPLES_PER_SIDE, BoundedTransformation, MapBounds, bounds_o
 from .densify import UNKNOWN_BEND, Bend, Densifier
 from .rings import LEAST_JUMP_METRES, repaired, stretches
 
+VERTICES_AT_ONCE = 2**17  # On one thread.
 _LONGEST_EDGE_METRES = 500_000  # Over this length, two points along an edge tell how it curves.
 _FINEST_METRES = 1e-4
 _PRECISION_METRES = 1e-6
@@ -25,15 +27,24 @@ _QUANTUM = 2.0**-26
 
 
 def reprojected(
-    shapes: Shapes, source_crs: str, operation: Operation | None, grid: Grid, window: Window, feedback: Feedback
+    shapes: Shapes, source_crs: str, operation: Operation | None, grid: Grid, window: Window
 ) -> tuple[Shapes, np.ndarray]:
     """What the shapes cover within a window of the grid, in cells, and the owners that could not be placed."""
-    transformation = BoundedTransformation(source_crs, operation, MapBounds(grid, window), feedback)
-    failed = np.empty(0, np.int64)
-    source_bounds = transformation.source_bounds()
+
+    def new_transformation() -> BoundedTransformation:
+        return BoundedTransformation(source_crs, operation, MapBounds(grid, window))
+
+    source_bounds = new_transformation().source_bounds()
     if source_bounds is None:
-        return shapes.select(failed), failed
-    near = repeats_within(shapes, np.array([transformation.source_period or 0, 0]), source_bounds)
+        none = np.empty(0, np.int64)
+        return shapes.select(none), none
+    near = repeats_within(shapes, np.array([period(source_crs) or 0, 0]), source_bounds)
+    portions = near.in_portions(VERTICES_AT_ONCE)
+    placed, failed = zip(*in_parallel(lambda some: _placed(some, new_transformation(), source_bounds), portions))
+    return concatenated(placed), np.concatenate(failed)
+
+
+def _placed(near: Shapes, transformation: BoundedTransformation, source_bounds: Bounds) -> tuple[Shapes, np.ndarray]:
     is_open = near.paths[:, PART] == OPEN
     lines = _lines(near.where(is_open), transformation, source_bounds)
     rings, failed = _rings(near.where(~is_open), transformation, source_bounds)
@@ -78,7 +89,7 @@ def _cropped_lines(lines: Shapes, transformation: BoundedTransformation, source_
     lines = _with_short_edges(lines, transformation)
     cropped = {}
     for index in _sticking_out(lines, source_bounds):
-        transformation.feedback.advance()
+        stop_if_over()
         line = lines.path(index)
         starts, ends = line[:-1, :2], line[1:, :2]
         is_beyond = (np.maximum(starts, ends) < source_bounds[:2]) | (np.minimum(starts, ends) > source_bounds[2:])
@@ -90,7 +101,7 @@ def _cropped_rings(rings: Shapes, transformation: BoundedTransformation, source_
     """Each ring is clipped alone. By the even-odd rule that clips its polygon, whether that is valid or not."""
     clipped = {}
     for index in _sticking_out(rings, source_bounds):
-        transformation.feedback.advance()
+        stop_if_over()
         clipped[index] = clipped_ring(rings.path(index), source_bounds)
     return _with_short_edges(rings.replaced(clipped), transformation)
 

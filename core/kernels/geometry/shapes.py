@@ -102,6 +102,18 @@ class Shapes(NamedTuple):
         """Some of the paths. `is_kept` has a bool per path."""
         return self.select(np.flatnonzero(is_kept))
 
+    def in_portions(self, vertices: int) -> list[Shapes]:
+        """One or more, with whole owners and about so many vertices each. Those are views."""
+        owners = self.paths[:, OWNER]
+        marks = self.paths[:, STOP].searchsorted(np.arange(vertices, len(self.points), vertices))
+        cuts = np.setdiff1d(owners.searchsorted(owners[marks]), [0])
+        starts = self.paths[cuts, FIRST]
+        found = []
+        for start, points, paths in zip([0, *starts], np.split(self.points, starts), np.split(self.paths, cuts)):
+            found.append(Shapes(points, paths.copy()))
+            found[-1].paths[:, FIRST : STOP + 1] -= start
+        return found
+
     def of_owners(self, is_wanted: np.ndarray) -> Shapes:
         """The paths of some owners. `is_wanted` has a bool per owner."""
         return self.where(is_wanted[self.paths[:, OWNER]])
@@ -171,6 +183,8 @@ def combined(first: Shapes, second: Shapes) -> Shapes:
 
 def concatenated(several: Sequence[Shapes]) -> Shapes:
     """The paths of one or more shapes, which are sorted by owner when they follow each other."""
+    if len(several) == 1:
+        return several[0]
     vertex_totals = [len(shapes.points) for shapes in several]
     shifts = (np.cumsum(vertex_totals) - vertex_totals).repeat([len(shapes.paths) for shapes in several])
     paths = np.concatenate([shapes.paths for shapes in several])

@@ -20,7 +20,7 @@ import math
 import struct
 from collections.abc import Sequence
 from itertools import groupby
-from operator import itemgetter
+from operator import itemgetter, length_hint
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,7 @@ from ...errors import TerraburnError
 from ...feedback import stop_if_over
 from ..arithmetic import unsigned, wide
 from ..jit import inlined, kernel
+from ..runs import portions
 from .shapes import FIRST, MARGIN, OPEN, OWNER, PART, PATH_COLUMNS, STOP, Shapes, X, Y, Z, copy_vertex
 
 _BIG_ENDIAN, _LITTLE_ENDIAN = range(2)
@@ -45,6 +46,7 @@ _XY, _XYZ, _XYM, _XYZM = range(4)
 _OLD_Z_FLAG = 2**31
 
 _HEADER = struct.Struct("<BII")  # The byte order, the type code and a count.
+_BYTES_AT_ONCE = 2**19  # Joining so few is several times as fast, since they stay in the cache.
 
 _UNREADABLE = -1  # In place of a kind.
 _ANY_KIND = 0
@@ -64,16 +66,19 @@ class _Header(NamedTuple):
     stop: int  # The offset of the first byte after the header.
 
 
-def from_wkb(geometries: Sequence[bytes], dimensions: int, first: int = 0) -> Shapes:
+def from_wkb(geometries: Sequence[bytes | None], dimensions: int, first: int = 0) -> Shapes:
     """Shapes in map units, from WKB without curves. A path's owner is its geometry's index.
 
     `dimensions` is 2, or 3 to keep Z, which is NaN where a geometry has none. Rings are closed if they are not yet.
-    An empty geometry gives no path, and neither does `b""`. Any other NaN is kept. Raises TerraburnError if a geometry
+    An empty geometry gives no path, nor does None or `b""`. Any other NaN is kept. Raises TerraburnError if a geometry
     cannot be read, and counts `first` features before these in its message.
     """
-    data = np.frombuffer(b"".join(geometries), np.uint8)
-    lengths = np.fromiter(map(len, geometries), np.int64, len(geometries))
+    lengths = np.fromiter(map(length_hint, geometries), np.int64, len(geometries))  # 0 for None.
     offsets = np.append(0, np.cumsum(lengths))
+    data = np.empty(offsets[-1], np.uint8)
+    for some in portions(lengths, _BYTES_AT_ONCE):
+        joined = b"".join(filter(None, geometries[some]))
+        data[offsets[some.start] : offsets[some.stop]] = np.frombuffer(joined, np.uint8)
     # Closing a ring adds one vertex, which at most doubles their number.
     most_vertices = 2 * len(data) // _LEAST_VERTEX_BYTES
     most_paths = len(data) // _LEAST_PATH_BYTES

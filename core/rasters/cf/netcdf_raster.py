@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
+from itertools import groupby, product
 from typing import Union
 from weakref import WeakKeyDictionary
 
@@ -21,7 +21,9 @@ import numpy as np
 from osgeo import gdal
 
 from ...errors import TerraburnError
+from ...gdal_utils import reading
 from ...geo.grid import NO_TRANSFORM, Grid, Window
+from ...parallel import in_parallel
 from ...paths_and_urls import Address
 from ...remote import is_remote
 from ...waiting import waited_for
@@ -42,11 +44,13 @@ from ..source import (
     warned_by_gdal,
 )
 from .axes import Axes, axes_of, bands_of, categories_of
+from .deflated_chunks import DeflatedChunk
 from .grid import grid_of, with_true_coordinates
 from .multidimensional import KIND, Location, full_name, open_array, read_array, variable_in
 from .variable import RANGE_KEYS, Variable
 
 SMALLEST_CACHE_BYTES = 2**24  # Of decoded chunks, in any release of the netCDF library.
+_LEAST_DECODED_BYTES = 2**16  # The library is quicker than a call from Python for a smaller chunk.
 # All handles of a file share that cache, so threads that took turns slab by slab would push out each other's chunks.
 # The lock costs nothing, since GDAL lets only one thread into the library anyway.
 _NETCDF_LOCK = threading.Lock()
@@ -83,7 +87,12 @@ class CfRaster:
                 numbers = [1 + sum(at * self._axes.step(dim) for at, dim in zip(location.indexes, self._axes.others))]
             self.bands: Sequence[Band] = bands_of(variable, self._axes, numbers, nodata, fills_are_missing)
             self._categories = categories_of(variable)
-            self._chunk, self._chunk_bytes = self._chunk_of(open_array(file, self._variable_name))
+            array = open_array(file, self._variable_name)
+            self._chunk, self._chunk_bytes = self._chunk_of(array)
+            depths = [side for dim, side in zip(self._axes.dims, array.GetBlockSize()) if dim in self._axes.others]
+            is_hdf5 = not location.store and all(array.GetBlockSize()) and self._chunk_bytes >= _LEAST_DECODED_BYTES
+            self._has_chunks_of_one_map = is_hdf5 and math.prod(depths) == 1
+            del array  # It would keep the file open.
         self._stored_axes = replace(self._axes, flipped=frozenset())
         self._is_huge = math.prod(self._chunk.shape) > huge_blocks.HUGE_CELLS
         self.block = Block(1, 1, self._chunk.bands) if self._is_huge else self._chunk
@@ -104,7 +113,7 @@ class CfRaster:
         as_stored = cube[:, ::down, ::across]
         if self._is_huge:
             self._fill_from_huge_chunks(as_stored, layers, self._axes.stored(window))
-        else:
+        elif not self._filled_in_parallel(as_stored, layers, self._axes.stored(window)):
             with self._handles.one() as dataset:
                 self._fill(as_stored, dataset, layers, self._axes.stored(window))
         stored = dict(zip(layers, cube))
@@ -170,6 +179,34 @@ class CfRaster:
                         cells = read_array(array, self._stored_axes.index(slab, piece))
                         first = place_of[slab.start]
                         cube[first : first + len(slab), rows, columns] = self._stored_axes.upright(cells)
+
+    def _filled_in_parallel(self, cube: np.ndarray, layers: Sequence[int], window: Window) -> bool:
+        """As `_fill`, without the library. Returns whether that could be done.
+
+        A deeper chunk is left to the library, since only that knows where a variable ends that is still being written.
+        """
+        chunks = list(window.snapped(self._chunk.shape).blocks(self._chunk.shape))
+        is_small_part = len(chunks) * math.prod(self._chunk.shape) > 4 * math.prod(window.shape)
+        may_be_cached = is_small_part and len(chunks) * len(layers) * self._chunk_bytes < SMALLEST_CACHE_BYTES
+        if not self._has_chunks_of_one_map or may_be_cached:
+            return False
+        pieces = []
+        with self._handles.one() as dataset:
+            for (cells, layer), chunk in product(zip(cube, layers), chunks):
+                corner = [part.start for part in self._stored_axes.index(range(layer, layer + 1), chunk)]
+                if not (deflated := DeflatedChunk.holding(self._array_in(dataset), corner)):
+                    return False
+                pieces.append((deflated, chunk, cells))
+
+        def fill(piece: tuple[DeflatedChunk, Window, np.ndarray]) -> bool:
+            deflated, chunk, cells = piece
+            part, decoded = chunk.overlap(window) or chunk, deflated.decoded()
+            if decoded is not None:
+                cells[part.slices_in(window)] = self._stored_axes.upright(decoded)[0][part.slices_in(chunk)]
+            return decoded is not None
+
+        with reading(str(self._address)):
+            return all(in_parallel(fill, pieces))
 
     def _array_in(self, dataset: gdal.Dataset) -> gdal.MDArray:
         if dataset not in _arrays:

@@ -22,6 +22,7 @@ from ...waiting import side_by_side
 from .variable import zarrs_missing_value
 
 _GROUP_2, _ATTRIBUTES_2, _NODE_3 = ".zgroup", ".zattrs", "zarr.json"
+_MOST_NAMED = 20
 _DESCRIPTIONS = (_NODE_3, _GROUP_2, ".zmetadata", ".zarray")
 
 
@@ -79,8 +80,25 @@ def as_store(address: Address) -> Address:
         return address
     descriptions = [f"/vsicurl/{folder}/{name}" for name in _DESCRIPTIONS]
     forget(f"/vsicurl/{folder}/")
-    is_store = any(list(side_by_side(partial(address.exists, path) for path in descriptions)))
-    return replace(address, path=f'ZARR:"/vsicurl/{folder}"') if is_store else address
+    is_version_3, *are_there = side_by_side(partial(address.exists, path) for path in descriptions)
+    if is_version_3:
+        folder += _only_map(address, descriptions[0])
+    return replace(address, path=f'ZARR:"/vsicurl/{folder}"') if is_version_3 or any(are_there) else address
+
+
+def _only_map(address: Address, description: str) -> str:
+    """The path of the one array of maps in a group of Zarr 3, if that lists its arrays. GDAL does not read the list."""
+    with address.reading():
+        try:
+            members = (_json_in(description).get("consolidated_metadata") or {}).get("metadata", {})
+        except ValueError as error:
+            raise RuntimeError(f"its {_NODE_3} is damaged: {error}") from None
+    maps = sorted(name for name, member in members.items() if len(member.get("shape", ())) >= 2)
+    if len(maps) > 1:
+        raise TerraburnError(
+            f"'{address}' has several arrays: {', '.join(maps[:_MOST_NAMED])}. Add one to the URL, after a slash."
+        )
+    return f"/{maps[0]}" if maps else ""
 
 
 def refuse_signed_store(name: str) -> None:

@@ -100,3 +100,16 @@ def test_comparable_values_are_equal_where_the_values_are(dtype):
     comparable = labels.comparable(values)
     assert comparable.dtype.kind == "u"
     assert np.array_equal(comparable[:, None] == comparable, values[:, None] == values)
+
+
+@pytest.mark.parametrize("reach", [0, 1])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (40, 37)])
+@pytest.mark.parametrize("density", [0.2, 0.7, 1])
+def test_labelling_by_cells_gives_the_same(reach, shape, density):
+    mask = random_mask(reach, shape, density)
+    is_selected = (mask > 0) & (np.random.default_rng(2).random(shape) < 0.9)  # A mask band may hide any value.
+    runs, starts = Splitter([mask], is_selected).split(whole_rows(shape))
+    expected = runs.copy()
+    firsts = labels.label(expected, mask.ravel()[starts], reach)
+    assert np.array_equal(labels.label_by_cells(runs, starts, mask, is_selected, reach), firsts)
+    assert np.array_equal(runs, expected)

@@ -9,7 +9,7 @@ from qgis.core import QgsApplication
 
 from terraburn.core import TerraburnError, burn_features, zonal_statistics
 from terraburn.core.geo import crs as transformation
-from terraburn.core.geo.reprojection import bounds
+from terraburn.core.geo.reprojection import bounds, reproject
 
 from geography import LAT_LON, MERCATOR_PERIOD, WGS84, MapGrid, differing_cells, found_cells, moved
 from helpers import each_value_once, read, vector
@@ -291,3 +291,16 @@ def test_a_polygon_whose_inside_cannot_be_told_is_reported_and_not_guessed(monke
     polygons = [shapely.box(0, 0, 1e6, 1e6), shapely.box(-9e6, 5e6, 3e6, 1.8e7)]
     found, (warning,) = found_cells(WORLD, polygons, "EPSG:5070")
     assert (found.any(axis=(1, 2)).tolist(), "number 2, could not be transformed" in warning) == ([True, False], True)
+
+
+def test_the_portions_that_threads_take_do_not_show(countries, monkeypatch):
+    def sums():
+        table = zonal_statistics(values, zones=countries, zone_fields="NAME", cell_rule="fraction")
+        return table["cells"].tolist()
+
+    values = ARCTIC._replace(transform=(-4e6, 4e4, 0, 4e6, 0, -4e4)).write("v.tif", 1.0)
+    monkeypatch.setattr(reproject, "VERTICES_AT_ONCE", 2**40)
+    at_once = sums()
+    monkeypatch.setattr(reproject, "VERTICES_AT_ONCE", 5000)
+    assert sums() == at_once
+    assert np.count_nonzero(at_once) > 1

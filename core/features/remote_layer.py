@@ -1,0 +1,38 @@
+"""A layer on a server, as a `FeatureSource`. Whatever may ask the server is `waited_for`."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Sequence
+from functools import partial
+
+from ..feedback import Feedback, QuietFeedback
+from ..waiting import waited_for
+from .ogr_layer import OgrLayer
+from .source import NO_LIMIT, Batches, BatchLimit, Extent, Features
+
+
+class RemoteLayer:
+    def __init__(self, source: str) -> None:
+        layer = self._layer = waited_for(partial(OgrLayer, source))
+        self.name, self.title, self.files = layer.name, layer.title, layer.files
+        self.attributes, self.computed = layer.attributes, layer.computed
+
+    def extent(self) -> Extent | None:
+        return waited_for(self._layer.extent)
+
+    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
+        (features,) = self.batches(fields, feedback, NO_LIMIT)
+        return features
+
+    def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
+        is_over = threading.Event()
+        told = QuietFeedback(lambda *_: not is_over.is_set())  # The host's is for the run's own thread.
+        batches = self._layer.batches(fields, told, limit)
+        try:
+            while batch := waited_for(partial(next, batches, None)):
+                yield batch
+        finally:
+            is_over.set()
+        for warning in told.warnings:
+            feedback.warn(warning)
