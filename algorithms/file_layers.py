@@ -25,9 +25,8 @@ from ..core.errors import TerraburnError
 from ..core.features.encoding import REPLACEMENT
 from ..core.features.ogr_layer import OgrLayer, layer_name
 from ..core.features.source import Batches, BatchLimit
+from ..core.features.validation import doubtful_geometries
 from ..core.feedback import Feedback, QuietFeedback, stop_if_over
-from ..core.kernels.geometry.validity import doubtful_owners
-from ..core.kernels.geometry.wkb import from_wkb
 from ..core.parallel import in_parallel
 from ..core.parsing import LAYER_MARK
 from .parameters import is_null
@@ -96,8 +95,10 @@ class FileLayer:
                 yield replace(batch, geometries=geometries, columns=columns)
 
     def _check(self, must_be_valid: bool, wkbs: Sequence[bytes | None]) -> None:
-        shapes = from_wkb(wkbs, 2)  # It refuses damage and curves.
-        for feature in doubtful_owners(shapes, self.has_points).tolist() if must_be_valid else ():
+        doubtful = doubtful_geometries(wkbs, self.has_points)
+        if doubtful is None:
+            raise NotAsInQgis
+        for feature in doubtful if must_be_valid else ():
             stop_if_over()
             geometry = QgsGeometry()
             geometry.fromWkb(wkbs[feature])

@@ -6,7 +6,6 @@ those that are still in the CRS of their features.
 
 from __future__ import annotations
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -24,7 +23,7 @@ from ..geo.measures import Lengths
 from ..geo.reprojection.reproject import reprojected
 from ..kernels.geometry.clipping import clip, reaching
 from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes, X, Y
-from ..kernels.geometry.wkb import from_wkb
+from ..kernels.geometry.wkb import from_simple_wkb, from_wkb
 from ..kernels.statistics.summaries import occurring
 from ..parallel import in_parallel
 from .source import Features
@@ -63,9 +62,8 @@ class Failures:
 def shapes_of(features: Features, with_z: bool) -> Shapes:
     """The features in their own CRS, each path owned by its feature's index."""
     dimensions = 3 if with_z else 2
-    with suppress(TerraburnError):  # Few layers have curves, and to look for them takes as long as this.
-        return from_wkb(features.geometries, dimensions)
-    return from_wkb(linear_wkbs(features.geometries), dimensions, features.first)
+    simple = from_simple_wkb(features.geometries, dimensions)
+    return simple or from_wkb(linear_wkbs(features.geometries), dimensions, features.first)
 
 
 class Placer:

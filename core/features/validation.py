@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any
 
@@ -14,6 +14,8 @@ from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..gdal_utils import Message, collected_warnings, messages_to, quoted, reading, without_exceptions
 from ..geo.geometry import whole_geometry
+from ..kernels.geometry.validity import doubtful_owners
+from ..kernels.geometry.wkb import from_simple_wkb
 from ..paths_and_urls import Address
 from .encoding import opened_text
 
@@ -48,6 +50,12 @@ def damaged_geometry(source: str, number: int, feature_id: int, cause: str = "")
         f"The geometry of feature number {number} (id {feature_id}) of '{source}' is damaged{detail}. "
         "Draw it again or delete the feature, or go back to a whole copy of the file."
     )
+
+
+def doubtful_geometries(wkbs: Sequence[bytes | None], are_points: bool) -> list[int] | None:
+    """The places of those that may be invalid. None if any is damaged, or is a curve or a collection."""
+    shapes = from_simple_wkb(wkbs, 2)
+    return None if shapes is None else doubtful_owners(shapes, are_points).tolist()
 
 
 def damaged_in_geopackage(path: str, layer_name: str, sizes: Mapping[int, int]) -> int | None:

@@ -19,6 +19,7 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter, length_hint
 from typing import NamedTuple
@@ -73,12 +74,40 @@ def from_wkb(geometries: Sequence[bytes | None], dimensions: int, first: int = 0
     An empty geometry gives no path, nor does None or `b""`. Any other NaN is kept. Raises TerraburnError if a geometry
     cannot be read, and counts `first` features before these in its message.
     """
+    return _parsed(*_joined(geometries), dimensions, first)
+
+
+def from_simple_wkb(geometries: Sequence[bytes | None], dimensions: int) -> Shapes | None:
+    """As `from_wkb`. None unless each is a whole point, line or polygon, or the multipart form of one."""
+    data, offsets = _joined(geometries)
+    with suppress(TerraburnError):
+        return _parsed(data, offsets, dimensions, 0) if _are_simple(data, offsets) else None
+    return None
+
+
+def _joined(geometries: Sequence[bytes | None]) -> tuple[np.ndarray, np.ndarray]:
+    """The `data` and the `offsets` of `_parse`."""
     lengths = np.fromiter(map(length_hint, geometries), np.int64, len(geometries))  # 0 for None.
     offsets = np.append(0, np.cumsum(lengths))
     data = np.empty(offsets[-1], np.uint8)
     for some in portions(lengths, _BYTES_AT_ONCE):
         joined = b"".join(filter(None, geometries[some]))
         data[offsets[some.start] : offsets[some.stop]] = np.frombuffer(joined, np.uint8)
+    return data, offsets
+
+
+@kernel
+def _are_simple(data: np.ndarray, offsets: np.ndarray) -> bool:
+    """Whether no geometry says that it is of a kind beyond _MULTIPOLYGON. The arrays are those of `_parse`."""
+    for owner in range(len(offsets) - 1):
+        at, end = offsets[owner], offsets[owner + 1]
+        code = _read_integer(data, at + _ORDER_BYTES, end, at < end and data[at] == _BIG_ENDIAN)
+        if code % _OLD_Z_FLAG % 1000 > _MULTIPOLYGON:
+            return False
+    return True
+
+
+def _parsed(data: np.ndarray, offsets: np.ndarray, dimensions: int, first: int) -> Shapes:
     # Closing a ring adds one vertex, which at most doubles their number.
     most_vertices = 2 * len(data) // _LEAST_VERTEX_BYTES
     most_paths = len(data) // _LEAST_PATH_BYTES
