@@ -66,7 +66,7 @@ def main(folder: str, small_folder: str, row: str) -> None:
     if wants_serial_shares:
         from .serial import serial_shares  # It imports the engine, which a peer's environment lacks.
 
-        figures["serial"] = serial_shares(run, lambda: enter(folder))
+        figures["serial"] = serial_shares(lambda: prepare(**options), lambda: enter(folder))
     enter(folder)
     print(json.dumps(figures), flush=True)
 

@@ -9,34 +9,45 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 from ...core.engine.threads import ThreadExecutor
+from . import ours
 
-SAMPLES_PER_SECOND = 250
-LEAST_SECONDS = 4
+Seconds = dict[str, float]
+SAMPLES_PER_SECOND = 500
+LEAST_SECONDS = 3
 PARTS = {"own": "Own thread", "lone": "Lone tasks", "lock": "Others under the lock"}
 
 
-def serial_shares(run: Callable[[], object], before_each: Callable[[], None]) -> dict[str, float]:
+def serial_shares(prepare: Callable[[], Callable[[], object]], before_each: Callable[[], None]) -> dict[str, float]:
     """Each of the `PARTS`, as a share of all CPU time. A lone task that holds the lock counts twice."""
-    seconds = dict.fromkeys(PARTS, 0.0)
-    with _under_the_lock(seconds), _lone_tasks(seconds):
-        start, own_start, all_start = time.perf_counter(), time.thread_time(), time.process_time()
-        while time.perf_counter() - start < LEAST_SECONDS:
-            before_each()
-            run()
-        seconds["own"], total = time.thread_time() - own_start, time.process_time() - all_start
-    return {part: taken / total for part, taken in seconds.items()}
+
+    def shares(run: Callable[[], object], watch: Callable[[Seconds], AbstractContextManager[None]]) -> Seconds:
+        seconds: Seconds = defaultdict(float)
+        with watch(seconds):
+            start, own_start, all_start = time.perf_counter(), time.thread_time(), time.process_time()
+            while time.perf_counter() - start < LEAST_SECONDS:
+                before_each()
+                run()
+            seconds["own"], total = time.thread_time() - own_start, time.process_time() - all_start
+        return {part: taken / total for part, taken in seconds.items()}
+
+    found = shares(prepare(), _lone_tasks)
+    # The profiler needs a core to itself. Or else it gets one mostly when a thread waits for the lock, and sees that.
+    with patch.object(ours, "THREADS", 1):
+        found["lock"] = shares(prepare(), _under_the_lock)["lock"]
+    return {part: found.get(part, 0) for part in PARTS}
 
 
 @contextmanager
-def _lone_tasks(seconds: dict[str, float]) -> Iterator[None]:
+def _lone_tasks(seconds: Seconds) -> Iterator[None]:
     """Adds what other threads do while no more than one task is running or waiting to."""
     own_clock = time.pthread_getcpuclockid(threading.get_ident())
     lock, submit = threading.Lock(), ThreadExecutor._submit
@@ -60,7 +71,7 @@ def _lone_tasks(seconds: dict[str, float]) -> Iterator[None]:
 
 
 @contextmanager
-def _under_the_lock(seconds: dict[str, float]) -> Iterator[None]:
+def _under_the_lock(seconds: Seconds) -> Iterator[None]:
     """Adds the time for which other threads hold Python's global lock, as py-spy samples it."""
     with tempfile.TemporaryDirectory() as folder:
         samples = Path(folder, "samples")
