@@ -17,6 +17,7 @@ from .algorithms.setup import Setup, folder_in_profile
 from .algorithms.zonal_statistics import ZonalStatistics
 from .core.installation import VERSION
 from .core.setup.install import put_on_path, take_off_path
+from .core.waiting import let_requests_end
 
 # GDAL's drivers and their extensions, in the order of the file dialog. QGIS's own list lacks the last two.
 _FIRST_RASTER_FORMATS = (("GTiff", "tif"), ("VRT", "vrt"), ("AAIGrid", "asc"))
@@ -76,4 +77,5 @@ class Plugin:
 
     def unload(self) -> None:
         self._unloading.close()
+        let_requests_end()
         self.provider = None

@@ -36,6 +36,7 @@ _NUMBERS = {_TYPE.Int: "i8", _TYPE.LongLong: "i8", _TYPE.Double: "f8", _TYPE.Boo
 # By driver, the types of field that both read alike. Only QGIS knows in which encoding it reads a shapefile.
 _DTYPES = {"GPKG": {**_NUMBERS, _TYPE.QString: "O"}, "ESRI Shapefile": _NUMBERS}
 _CHECKED_AT_ONCE = 2**13
+_BYTE_ORDER_MARK = "\ufeff"
 _LOCATING = {"path", "layerName", "layerId"}
 _SIMPLE_TYPES = range(ogr.wkbPoint, ogr.wkbMultiPolygon + 1)
 
@@ -107,9 +108,9 @@ class FileLayer:
 
 
 def _as_type(column: np.ndarray, dtype: str) -> np.ndarray:
-    """A GeoPackage stores a float of 32 bits in 64, of which QGIS gives all."""
-    has_lost_letters = column.dtype == object and REPLACEMENT in "".join(filter(None, column))
-    if column.dtype == np.float32 or has_lost_letters:
+    """QGIS warns of lost letters, drops a byte order mark, and gives all the 64 bits in which a float32 is stored."""
+    text = "".join(filter(None, column)) if column.dtype == object else ""
+    if REPLACEMENT in text or _BYTE_ORDER_MARK in text or column.dtype == np.float32:
         raise NotAsInQgis
     return column.astype(dtype, copy=False)
 

@@ -24,7 +24,7 @@ class Feedback:
         self.warnings: list[str] = []
         self._progress = progress
         self._notes: set[str] = set()
-        self._phase = "Starting"
+        self._phase = "Opening the inputs"
         # As fractions of the whole run: where the current phase starts and ends, and how far the run has come.
         self._start = self._end = self._done = 0.0
 
@@ -78,7 +78,7 @@ class QuietFeedback(Feedback):
 
 
 def stop_this_thread_on(is_over: threading.Event) -> None:
-    """A runner calls this in each of its threads."""
+    """For a thread that works for a run, and is not its own."""
     _this_thread.is_over = is_over
 
 

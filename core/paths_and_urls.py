@@ -126,10 +126,13 @@ class Address:
         """
         if not self._is_remote:
             return self
-        ranged = replace(self, path=f"/vsicurl/{self.path}") if URL.match(self.path) else self
         with self.reading(), without_exceptions(gdal), gdal.quiet_errors():
-            forget(file_in(ranged.path))
-            return ranged if ranged is self or serves_ranges(ranged.path) else self
+            if not URL.match(self.path):
+                forget(file_in(self.path))
+                return self
+            ranged = replace(self, path=f"/vsicurl/{self.path}")
+            forget(ranged.path)
+            return ranged if serves_ranges(ranged.path) else self
 
     def exists(self, path: str) -> bool:
         """Of a file that belongs to this one. It is an error if a server fails to tell."""

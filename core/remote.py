@@ -14,7 +14,7 @@ _MAX_RETRY = "GDAL_HTTP_MAX_RETRY"
 # GDAL waits a little more than twice as long each time, and cannot be cancelled while it does.
 RETRIES = {_MAX_RETRY: "3", "GDAL_HTTP_RETRY_DELAY": "0.5"}
 # A request that a cancelled run has left behind must end, since GDAL makes a later one for the same bytes wait for it.
-TIME_LIMITS = {"GDAL_HTTP_LOW_SPEED_TIME": "60", "GDAL_HTTP_LOW_SPEED_LIMIT": "1"}
+TIME_LIMITS = {"GDAL_HTTP_LOW_SPEED_TIME": "30", "GDAL_HTTP_LOW_SPEED_LIMIT": "1"}
 _RETRIED = re.compile(r"HTTP error code.*?: \d+")
 UNEXPECTED = "HTTP response code on"  # How GDAL warns of any last answer but "not found".
 _GIVEN_UP = re.compile(rf"{UNEXPECTED} .*: (429|5\d\d)$")
@@ -63,16 +63,18 @@ def forget(path: str) -> None:
 
 
 def serves_ranges(path: str) -> bool:
-    """Whether the server of a /vsicurl/ path says that it gives parts of the file, or else gives its last byte."""
+    """Whether the server of a /vsicurl/ path gives a part of the file, such as its last byte.
+
+    If it says so, the first byte will do, which is needed anyway. GDAL notices if all of a large file comes instead.
+    """
     headers = {name.lower(): text for name, text in (gdal.GetFileMetadata(path, "HEADERS") or {}).items()}
+    says_so = headers.get("accept-ranges", "").strip().lower() == "bytes"
     status = gdal.VSIStatL(path)
     if not status or not status.size:
         return False
-    if headers.get("accept-ranges", "").strip().lower() == "bytes":
-        return True
     try:
         with VirtualFile(path) as file:
-            file.seek(status.size - 1)
+            file.seek(0 if says_so else status.size - 1)
             return bool(file.read(1))
     except OSError:
         return False

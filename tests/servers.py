@@ -37,7 +37,7 @@ class Handler(BaseHTTPRequestHandler):
                 first, last = int(wanted[1]), min(int(wanted[2]), len(content) - 1)
                 headers["Content-Range"] = f"bytes {first}-{last}/{len(content)}"
                 status, content = 206, content[first : last + 1]
-            if self.server.gives_ranges and self.server.announces_ranges:
+            if self.server.announces_ranges:
                 headers["Accept-Ranges"] = "bytes"
             self.server.bytes_sent += len(content) if counts else 0
         self.send_response(status)

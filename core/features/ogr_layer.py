@@ -133,6 +133,8 @@ class OgrLayer:
         texts_of = cache(partial(self._read_as_text, feedback=feedback))
         with self._address.open(gdal.OF_VECTOR) as dataset:
             layer = self._layer_with(dataset, fields)
+            if self._driver == "GPKG":
+                self._refuse_overflow(layer)
             moments = self._fields_of_type(layer, ogr.OFTDateTime) & set(fields)
             options = [
                 f"MAX_FEATURES_IN_BATCH={min(_FEATURES_PER_CALL, limit.features)}",
@@ -146,6 +148,18 @@ class OgrLayer:
                     column = batch.columns[name]
                     batch.columns[name] = moments_of(column if column.dtype == object else texts_of(name)[batch.places])
                 yield batch
+
+    def _refuse_overflow(self, layer: ogr.Layer) -> None:
+        """SQLite lets a SMALLINT hold any number, which would wrap around in bulk."""
+        for field in layer.schema:
+            if field.GetSubType() == ogr.OFSTInt16 and not field.IsIgnored():
+                layer.SetAttributeFilter(f"{quoted(field.GetName())} NOT BETWEEN -32768 AND 32767")
+                if layer.GetFeatureCount():
+                    raise TerraburnError(
+                        f"The field '{field.GetName()}' of '{self.name}' is a SMALLINT, but holds values beyond "
+                        "±32,767. Copy them to a field of a wider type."
+                    )
+                layer.SetAttributeFilter(None)
 
     def _read_as_text(self, field: str, feedback: Feedback) -> list[str]:
         """A date-time field feature by feature, since GDAL before 3.11 cannot give it as text in bulk."""

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Sequence
 from functools import partial
 
-from ..feedback import Feedback, QuietFeedback
+from ..feedback import Feedback, QuietFeedback, stop_if_over
 from ..waiting import waited_for
 from .ogr_layer import OgrLayer
 from .source import NO_LIMIT, Batches, BatchLimit, Extent, Features
@@ -26,13 +25,9 @@ class RemoteLayer:
         return features
 
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
-        is_over = threading.Event()
-        told = QuietFeedback(lambda *_: not is_over.is_set())  # The host's is for the run's own thread.
+        told = QuietFeedback(lambda *_: stop_if_over())  # The host's feedback is for the run's own thread.
         batches = self._layer.batches(fields, told, limit)
-        try:
-            while batch := waited_for(partial(next, batches, None)):
-                yield batch
-        finally:
-            is_over.set()
+        while batch := waited_for(partial(next, batches, None)):
+            yield batch
         for warning in told.warnings:
             feedback.warn(warning)

@@ -53,7 +53,7 @@ def damaged_geometry(source: str, number: int, feature_id: int, cause: str = "")
 
 
 def doubtful_geometries(wkbs: Sequence[bytes | None], are_points: bool) -> list[int] | None:
-    """The places of those that may be invalid. None if any is damaged, or is a curve or a collection."""
+    """The places of those that may be invalid. None if any is damaged, open, curved or a collection."""
     shapes = from_simple_wkb(wkbs, 2)
     return None if shapes is None else doubtful_owners(shapes, are_points).tolist()
 

@@ -54,8 +54,13 @@ def refusing_changes(sources: Sequence[RasterSource]) -> Iterator[None]:
 
 
 def _refuse_changed(sources: Sequence[RasterSource]) -> None:
-    checks = [source.check_unchanged for source in sources]
-    list(side_by_side(checks) if any(map(is_on_a_server, sources)) else (check() for check in checks))
+    remote_checks = []
+    for source in sources:
+        if is_on_a_server(source):
+            remote_checks.append(source.check_unchanged)
+        else:
+            source.check_unchanged()
+    side_by_side(remote_checks)
 
 
 class FileSnapshot:

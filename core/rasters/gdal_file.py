@@ -258,6 +258,8 @@ def _with_side_files(address: Address) -> Address:
         return address
     alone = replace(address, siblings=(posixpath.basename(address.path),))
     paths = [f"{address.path}.aux.xml", f"{address.path}.msk", f"{address.path}.aux", f"{stem}.aux"]
+    if not ending.islower():
+        paths += [f"{address.path}.MSK", f"{address.path}.AUX", f"{stem}.AUX"]
     is_placed, *are_there = side_by_side(
         [partial(_places_itself, alone), *(partial(address.exists, one) for one in paths)]
     )

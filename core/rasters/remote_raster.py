@@ -19,7 +19,7 @@ from ..geo.grid import Window
 from ..parallel import in_parallel
 from ..remote import is_remote
 from ..spill import SpillFile
-from ..waiting import result_of, side_by_side, waited_for
+from ..waiting import side_by_side, wait_for, waited_for
 from .band import Cells, buffer_type
 from .nodata import either
 from .source import Category, RasterSource, RasterView, layer_of
@@ -110,7 +110,7 @@ class Downloads:
             for block in kept:
                 read.put(block, [self._file.read(self._offsets[key]) for key in read.keys(block)])
         for future in set(coming.values()):
-            result_of(future)
+            wait_for(future)
         return [block for block in coming if block not in kept]
 
     def _will_keep(self, block: Window, window: Window) -> bool:

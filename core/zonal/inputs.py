@@ -200,16 +200,15 @@ def _nodata(title: str, entry: object) -> float | None:
 
 
 def _all_opened(rasters: Sequence[tuple[object, bool]], advance: Advance) -> Iterator[RasterSource]:
-    """Each comes with whether its fill values are missing. Those on a server are opened side by side."""
-    remote = side_by_side(
-        partial(_opened, lambda _: None, one, None, None, fills) for one, fills in rasters if names_a_remote_file(one)
-    )
-    for one, fills in rasters:
-        if names_a_remote_file(one):
-            advance(0)
-            yield next(remote)
-        else:
-            yield _opened(advance, one, None, None, fills)
+    """Each comes with whether its fill values are missing. Those on a server are opened first, and side by side."""
+    calls = {
+        place: partial(_opened, lambda _: None, one, None, None, fills)
+        for place, (one, fills) in enumerate(rasters)
+        if names_a_remote_file(one)
+    }
+    remote = dict(zip(calls, side_by_side(calls.values(), lambda done: advance(done / len(calls)))))
+    for place, (one, fills) in enumerate(rasters):
+        yield remote[place] if place in remote else _opened(advance, one, None, None, fills)
 
 
 def _opened(

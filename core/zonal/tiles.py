@@ -238,7 +238,7 @@ class TileTasks:
         window = self._tiling.window(tile.index)
         runs = partial(self._subtotals.runs, tile.payload) if self._subtotals else tile.payload.runs
         covered = _Portions(partial(runs, window))
-        return _cropped(window, covered), covered
+        return _crop(window, covered), covered
 
     def _reading(self, bands: Iterable[int]) -> AbstractContextManager[None]:
         """For a task that reads these value bands, the groupers and the weights."""
@@ -316,8 +316,8 @@ class TileTasks:
         return Groups(sized.keys, subjects)
 
 
-def _cropped(window: Window, covered: _Portions[CoveredRuns]) -> Window:
-    """The part of a tile that its zones reach, so that a few small ones need few blocks. It moves the runs there."""
+def _crop(window: Window, covered: _Portions[CoveredRuns]) -> Window:
+    """Move the runs to count from the part of a tile that they reach, and return that. Small zones need few blocks."""
     if covered.is_empty or not covered.is_kept:
         return window
     tops, lefts, bottoms, rights = zip(*(bounds(one.runs) for one in covered))

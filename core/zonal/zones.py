@@ -34,6 +34,7 @@ from ..kernels.geometry.shapes import (
 )
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import occurring
+from ..parallel import in_parallel
 from ..parameters import Options
 from ..parsing import is_empty, is_zero, names
 from ..tables.columns import Contents, Geometries, ranks, side_by_side
@@ -47,6 +48,7 @@ _AREA_ROUNDING = 1e-6  # In cells.
 _SLACK = 0.5  # In cells. A raster that was clipped to the zones may end so far short of them.
 _METRES_AROUND_THE_EARTH = 4e7
 _MOST_OF_THE_WAY_TO_A_POLE = 0.25  # A disc that reaches so far comes out about 0.4% too small.
+_VERTICES_AT_ONCE = 2**18  # On one thread.
 _PLAIN_TABLES = (".csv", ".tsv", ".psv", ".dbf", ".ods", ".xlsx")
 
 
@@ -231,7 +233,8 @@ def _suitable_rule(
     overlaps = (boxes[:, 2:] > (extent.left, extent.top)) & (boxes[:, :2] < (extent.right, extent.bottom))
     rings = np.flatnonzero(overlaps[:, X] & overlaps[:, Y] & (shapes.paths[:, PART] != OPEN))
     zone_of_ring = zone_of_feature[shapes.paths[rings, OWNER]]
-    ring_areas, ring_lengths = (sizes[rings] for sizes in coverage.ring_sizes(*shapes))
+    sizes = in_parallel(lambda some: coverage.ring_sizes(*some), shapes.in_portions(_VERTICES_AT_ONCE))
+    ring_areas, ring_lengths = (np.concatenate(parts)[rings] for parts in zip(*sizes))
     # The largest ring of a polygon is its outline, and the others are its holes.
     firsts = np.flatnonzero(np.diff(shapes.paths[rings, PART], prepend=OPEN))
     polygon_areas = 2 * np.maximum.reduceat(ring_areas, firsts) - np.add.reduceat(ring_areas, firsts)

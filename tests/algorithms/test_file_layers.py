@@ -20,6 +20,7 @@ from qgis.core import (
 from qgis.PyQt.QtCore import QMetaType
 
 from terraburn.algorithms.features import QgisFeatures
+from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.features.source import BatchLimit
 from terraburn.core.feedback import Feedback
 
@@ -179,3 +180,31 @@ def test_a_crs_that_is_set_on_the_layer(read, layer):
     layer.setCrs(crs)
     found, was_asked = read(layer)
     assert ("3857" in found["crs"].pop(), was_asked) == (True, False)
+
+
+def test_a_number_beyond_its_fields_type(read, dem):
+    path = with_fields("f.gpkg", {"n": (ogr.OFTInteger, ogr.OFSTInt16)}, [(1,), (None,)])
+    assert read(path, ["n"])[1] is False
+    with gdal.OpenEx(path, gdal.OF_UPDATE) as file:
+        file.ExecuteSQL("UPDATE features SET n = 40000")
+    assert read(path, ["n"])[0]["n"] == [40_000, 40_000]
+    with pytest.raises(TerraburnError, match=r"'n' .* is a SMALLINT"):
+        zonal_statistics(dem, zones=path, zone_fields="n")
+
+
+def test_a_byte_order_mark_makes_no_other_name(read):
+    path = with_fields("f.gpkg", {"name": (ogr.OFTString, 0)}, [("a",), ("\ufeffa",)])
+    assert read(path, ["name"])[1]
+
+
+@pytest.mark.parametrize("wkt", ["POLYGON ((0 0,3 0,3 1,0 1))", "POLYGON Z ((0 0 1,3 0 1,3 1 1,0 0 2))"])
+@pytest.mark.filterwarnings("ignore:Non closed ring")
+def test_an_open_ring_is_closed(read, wkt):
+    with ogr.GetDriverByName("GPKG").CreateDataSource("f.gpkg") as made:
+        geometry = ogr.CreateGeometryFromWkt(wkt)
+        layer = made.CreateLayer("features", reference(UTM), geometry.GetGeometryType())
+        feature = ogr.Feature(layer.GetLayerDefn())
+        feature.SetGeometry(geometry)
+        layer.CreateFeature(feature)
+    (wkb,) = read(abspath("f.gpkg"))[0]["wkbs"]
+    assert shapely.from_wkb(wkb).is_valid

@@ -6,6 +6,7 @@ middle.
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -45,6 +46,7 @@ class Cone(NamedTuple):
         return np.column_stack([moved.real, moved.imag])
 
 
+@lru_cache(maxsize=64)
 def cone_of(system: str) -> Cone | None:
     """None unless the CRS has straight meridians that fan out from an apex and leave a wedge."""
     lat_lon = crs.lat_lon_of(system)

@@ -74,14 +74,14 @@ def from_wkb(geometries: Sequence[bytes | None], dimensions: int, first: int = 0
     An empty geometry gives no path, nor does None or `b""`. Any other NaN is kept. Raises TerraburnError if a geometry
     cannot be read, and counts `first` features before these in its message.
     """
-    return _parsed(*_joined(geometries), dimensions, first)
+    return _parsed(*_joined(geometries), dimensions, first, closes_rings=True)
 
 
 def from_simple_wkb(geometries: Sequence[bytes | None], dimensions: int) -> Shapes | None:
-    """As `from_wkb`. None unless each is a whole point, line or polygon, or the multipart form of one."""
+    """As `from_wkb`. None unless each is a whole point, line or polygon with closed rings, or several of one kind."""
     data, offsets = _joined(geometries)
     with suppress(TerraburnError):
-        return _parsed(data, offsets, dimensions, 0) if _are_simple(data, offsets) else None
+        return _parsed(data, offsets, dimensions, 0, closes_rings=False) if _are_simple(data, offsets) else None
     return None
 
 
@@ -107,13 +107,13 @@ def _are_simple(data: np.ndarray, offsets: np.ndarray) -> bool:
     return True
 
 
-def _parsed(data: np.ndarray, offsets: np.ndarray, dimensions: int, first: int) -> Shapes:
+def _parsed(data: np.ndarray, offsets: np.ndarray, dimensions: int, first: int, closes_rings: bool) -> Shapes:
     # Closing a ring adds one vertex, which at most doubles their number.
     most_vertices = 2 * len(data) // _LEAST_VERTEX_BYTES
     most_paths = len(data) // _LEAST_PATH_BYTES
     points = np.empty((most_vertices, dimensions))
     paths = np.empty((most_paths, PATH_COLUMNS), np.int64)
-    vertex_count, path_count, damaged = _parse(data, offsets, points, paths)
+    vertex_count, path_count, damaged = _parse(data, offsets, closes_rings, points, paths)
     if damaged != _NO_OWNER:
         raise TerraburnError(
             f"The geometry of feature number {first + damaged + 1} is damaged, or is stored in a form that cannot be "
@@ -123,11 +123,14 @@ def _parsed(data: np.ndarray, offsets: np.ndarray, dimensions: int, first: int) 
 
 
 @kernel
-def _parse(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, paths: np.ndarray) -> tuple[int, int, int]:
+def _parse(
+    data: np.ndarray, offsets: np.ndarray, closes_rings: bool, points: np.ndarray, paths: np.ndarray
+) -> tuple[int, int, int]:
     """Fill `points` and `paths` from their first rows on. They must have room for all that the data can hold.
 
     `data` (uint8) holds the geometries one after another, each from its entry in `offsets` (int64) to the next.
-    Returns how many vertices and paths were written, and the first owner that cannot be read, or _NO_OWNER.
+    Returns how many vertices and paths were written, and the first owner that cannot be read, or _NO_OWNER. Unless it
+    `closes_rings`, an open one cannot.
     """
     part = 0
     vertex_count = 0
@@ -163,6 +166,8 @@ def _parse(data: np.ndarray, offsets: np.ndarray, points: np.ndarray, paths: np.
                 is_empty_point = header.kind == _POINT and _has_no_place(data, start, header.is_big_endian)
                 if size == 0 or is_empty_point:
                     continue
+                if header.kind == _POLYGON and not closes_rings and not _ends_alike(data, start, at, header.stride):
+                    return vertex_count, path_count, owner
                 paths[path_count, FIRST] = vertex_count
                 vertex_count = _write_vertices(data, start, size, header, points, vertex_count)
                 paths[path_count, STOP] = vertex_count
@@ -254,6 +259,18 @@ def _layout_of_members(kind: int) -> int:
     if kind in (_MULTIPOLYGON, _POLYHEDRAL_SURFACE, _TIN):
         return _POLYGON
     return _ANY_KIND
+
+
+@inlined
+def _ends_alike(data: np.ndarray, start: int, stop: int, stride: int) -> bool:
+    """Whether the first and the last vertex between two offsets have the same bits."""
+    last = stop - stride * _FLOAT_BYTES
+    are_alike = True
+    for at in range(0, stride * _FLOAT_BYTES, _FLOAT_BYTES):
+        are_alike &= _read_bits(data, start + at, _FLOAT_BYTES, False) == _read_bits(
+            data, last + at, _FLOAT_BYTES, False
+        )
+    return are_alike
 
 
 @inlined

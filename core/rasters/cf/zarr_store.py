@@ -75,8 +75,10 @@ class ZarrStore(NamedTuple):
 def as_store(address: Address) -> Address:
     """GDAL knows a store by its folder, and a web server need not tell that a URL is one."""
     folder = address.path.removeprefix("/vsicurl/").rstrip("/")
-    may_be_a_store = URL.match(address.path) or re.search(r"(?i)\.zarr(/|$)", folder)
-    if not may_be_a_store or not URL.match(folder) or "?" in folder or posixpath.basename(folder) in _DESCRIPTIONS:
+    if not URL.match(folder) or "?" in folder or posixpath.basename(folder) in _DESCRIPTIONS:
+        return address
+    is_named_so = address.path.endswith("/") or re.search(r"(?i)\.zarr(/|$)", folder)
+    if not is_named_so and address.exists(f"/vsicurl/{folder}"):  # Some servers answer for any path below a file.
         return address
     descriptions = [f"/vsicurl/{folder}/{name}" for name in _DESCRIPTIONS]
     forget(f"/vsicurl/{folder}/")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from osgeo import gdal, ogr
 
-from terraburn.core import Cancelled, burn, remove_depressions, route_flow, zonal_statistics
+from terraburn.core import Cancelled, TerraburnError, burn, remove_depressions, route_flow, waiting, zonal_statistics
 from terraburn.core.rasters import remote_raster
 from terraburn.core.rasters.gdal_file import GdalRaster
 from terraburn.core.zonal.tiles import TileTasks
@@ -142,11 +142,22 @@ def test_the_names_of_classes_come_from_a_table_beside_the_file(server):
     assert zonal_statistics(groupers=server.url("g.tif"))["g_label"].tolist() == ["forest"]
 
 
-def test_a_mask_beside_the_file_counts(server):
-    with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "NO"), gdal.Open(raster("v.tif", [[1, 2, 4]], "f4")) as file:
+@pytest.mark.parametrize(("name", "mask"), [("v.tif", "v.tif.msk"), ("v.TIF", "v.TIF.msk"), ("v.TIF", "v.TIF.MSK")])
+def test_a_mask_beside_the_file_counts(server, name, mask):
+    with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "NO"), gdal.Open(raster(name, [[1, 2, 4]], "f4")) as file:
         file.CreateMaskBand(gdal.GMF_PER_DATASET)
         file.GetRasterBand(1).GetMaskBand().WriteArray(np.array([[255, 0, 255]]))
-    assert total(server.url("v.tif")) == 5
+    Path(f"{name}.msk").rename(mask)
+    assert total(server.url(name)) == 5
+
+
+@pytest.mark.parametrize("announces_ranges", [False, True])
+def test_a_server_without_ranges_is_not_asked_for_a_store(server, announces_ranges):
+    asked = set()
+    server.gives_ranges, server.announces_ranges = False, announces_ranges
+    server.is_down = lambda request: asked.add(request.path)
+    assert total(server.url(cog("v.tif", CELLS))) == pytest.approx(CELLS.sum(dtype="f8"))
+    assert not any(path.startswith("/v.tif/") for path in asked)
 
 
 @pytest.mark.parametrize("side_file", ["v.aux", "v.tif.aux"])
@@ -220,3 +231,17 @@ def test_a_run_is_cancelled_while_the_server_of_its_zones_hangs(server):
         zonal_statistics(values, zones=server.url("z.gpkg"), progress=lambda *_: not hangs.is_set())
     has_ended.set()
     assert not any(timed_out)
+
+
+def test_a_program_lets_the_requests_end_that_an_error_has_left_behind(server, monkeypatch):
+    monkeypatch.setattr(waiting, "_PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(waiting, "_under_way", set())
+    may_answer = threading.Event()
+    server.is_down = lambda request: "lost" not in request.path and not may_answer.wait(20)
+    with pytest.raises(TerraburnError, match="lost"):
+        zonal_statistics(server.url("lost.tif"), server.url(cog("v.tif", CLASSES)))
+    assert waiting._under_way
+    may_answer.set()
+    left_behind = waiting._under_way.copy()
+    waiting.let_requests_end()
+    assert all(call.done() for call in left_behind)
