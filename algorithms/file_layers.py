@@ -35,7 +35,7 @@ _TYPE = QMetaType.Type
 _NUMBERS = {_TYPE.Int: "i8", _TYPE.LongLong: "i8", _TYPE.Double: "f8", _TYPE.Bool: "?"}
 # By driver, the types of field that both read alike. Only QGIS knows in which encoding it reads a shapefile.
 _DTYPES = {"GPKG": {**_NUMBERS, _TYPE.QString: "O"}, "ESRI Shapefile": _NUMBERS}
-_CHECKED_AT_ONCE = 2**13
+_CHECKED_AT_ONCE = 2**14
 _BYTE_ORDER_MARK = "\ufeff"
 _LOCATING = {"path", "layerName", "layerId"}
 _SIMPLE_TYPES = range(ogr.wkbPoint, ogr.wkbMultiPolygon + 1)

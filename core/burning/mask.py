@@ -241,18 +241,20 @@ class _Labeller:
         if not len(rows):
             return _Labelled(rows, np.empty(0, cells.stored.dtype), np.empty(0, np.int32))
         runs, first_cells = Splitter([cells.stored], is_selected).split(rows)
-        class_of_run = gather(cells.stored.ravel(), first_cells)
+        classes_at = partial(gather, cells.stored.ravel())
         if not self.connects_runs:
             own_indexes = np.arange(len(runs))
             runs[:, ID] = own_indexes
-            return _Labelled(runs, class_of_run, own_indexes)
+            return _Labelled(runs, classes_at(first_cells), own_indexes)
         if edges_only:
-            leading_runs = labels.label_fragments(runs, labels.comparable(class_of_run), self.reach, window.shape)
+            leading_runs = labels.label_fragments(
+                runs, labels.comparable(classes_at(first_cells)), self.reach, window.shape
+            )
         elif len(runs) * _CELLS_PER_SHORT_RUN > is_selected.size:
             leading_runs = labels.label_by_cells(runs, first_cells, cells.stored, is_selected, self.reach)
         else:
-            leading_runs = labels.label(runs, labels.comparable(class_of_run), self.reach)
-        return _Labelled(runs, gather(class_of_run, leading_runs), leading_runs)
+            leading_runs = labels.label(runs, labels.comparable(classes_at(first_cells)), self.reach)
+        return _Labelled(runs, classes_at(gather(first_cells, leading_runs)), leading_runs)
 
 
 def _names(labelled: _Labelled, shared: np.ndarray, window: Window) -> np.ndarray:

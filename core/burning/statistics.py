@@ -18,6 +18,7 @@ from ..engine.seams import NOT_SHARED
 from ..engine.tiling import Tile, Tiling
 from ..feedback import Feedback
 from ..kernels.runs import ID, blank_out, grown, no_runs, relabelled
+from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import UNWEIGHTED
 from ..rasters.source import RasterSource, read_values
 from ..statistics import order_needs, summaries_for
@@ -109,8 +110,9 @@ class _SharedSampler(Generic[Payload]):
         # Both have shared numbers as ids. They may overlap, which does no harm to a shore, since growing unites them.
         runs = np.concatenate([relabelled(regions.runs, regions.shared), regions.beyond])
         # Few of the shared regions lie in one tile, so they are numbered anew from 0, for short arrays of summaries.
-        numbers, dense_ids = np.unique(runs[:, ID], return_inverse=True)
-        runs[:, ID] = dense_ids
+        shared_of_run = runs[:, ID].copy()
+        runs[:, ID], first_runs = keys.number(shared_of_run.astype(np.int64))
+        numbers = shared_of_run[first_runs]
         dem = read_values(self.dem, window)
         return _Sampled(*_cells_to_sample(self.sample, self.reach, runs, regions, dem), numbers)
 

@@ -90,10 +90,9 @@ def label_by_cells(
     hung below one that it touches at its start, and only the few other contacts need a union. Those are the cases of
     the decision tree of Wu, Otoo and Suzuki (2009).
     """
-    classes = comparable(cells)
-    steps = np.zeros(cells.shape, np.int8)
-    has_further = np.zeros(cells.shape, bool)
-    _find_contacts(np.pad(classes, 1), np.pad(is_selected, 1), reach, steps, has_further)
+    steps = np.empty(cells.shape, np.int8)
+    has_further = np.empty(cells.shape, bool)
+    _find_contacts(np.pad(comparable(cells), 1), np.pad(is_selected, 1), reach, steps, has_further)
     return _label_contacts(runs, first_cells, steps.ravel(), has_further.ravel(), cells.shape[1], reach)
 
 
@@ -104,7 +103,7 @@ def _find_contacts(
     """Fill the last two arrays, which have the tile's shape. The first two have a rim of cells that are not selected.
 
     A run's first cell gets the step to the first like cell that it touches in the row above, or _STARTS_ALONE. Any
-    other cell keeps 0. A cell `has_further` contact if `reach` columns on, a run above begins that its own run touches,
+    other cell gets 0. A cell `has_further` contact if `reach` columns on, a run above begins that its own run touches,
     and that is not the one that the step leads to.
     """
     takes_corners = reach > 0

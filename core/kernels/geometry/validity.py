@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from ..jit import inlined, kernel
@@ -17,25 +19,34 @@ def doubtful_owners(shapes: Shapes, are_points: bool) -> np.ndarray:
 
     `are_points` tells whether a path of one vertex is a point, and not a line that lacks a second.
     """
-    is_sound = _sound_paths(shapes.points, shapes.paths, are_points) & np.isfinite(shapes.boxes()).all(axis=1)
-    owners = shapes.paths[:, OWNER]
-    is_one_of_several_rings = (shapes.paths[:, PART] != OPEN) & (np.bincount(owners)[owners] > 1)
-    return np.unique(owners[~is_sound | is_one_of_several_rings])
+    return np.unique(shapes.paths[~_sound_paths(shapes.points, shapes.paths, are_points), OWNER])
 
 
 @kernel
 def _sound_paths(points: np.ndarray, paths: np.ndarray, are_points: bool) -> np.ndarray:
-    """A bool for each path, which is True only if that is valid by itself, given finite coordinates."""
+    """A bool for each path, which is True only if that is valid, and is no ring after its owner's first path."""
     is_sound = np.empty(len(paths), np.bool_)
     for path in range(len(paths)):
         first, stop = paths[path, FIRST], paths[path, STOP]
-        if paths[path, PART] != OPEN:
-            is_sound[path] = 4 <= stop - first <= _MOST_VERTICES and _is_simple_ring(points, first, stop)
+        if not _are_finite(points, first, stop):
+            is_sound[path] = False
+        elif paths[path, PART] != OPEN:
+            is_first = path == 0 or paths[path - 1, OWNER] != paths[path, OWNER]
+            is_sound[path] = is_first and 4 <= stop - first <= _MOST_VERTICES and _is_simple_ring(points, first, stop)
         elif stop - first == 1:
             is_sound[path] = are_points
         else:
             is_sound[path] = vertex(points, first) != vertex(points, first + 1)
     return is_sound
+
+
+@inlined
+def _are_finite(points: np.ndarray, first: int, stop: int) -> bool:
+    are_finite = True
+    for i in range(first, stop):
+        x, y = vertex(points, i)
+        are_finite &= math.isfinite(x) & math.isfinite(y)
+    return are_finite
 
 
 @inlined
