@@ -100,6 +100,8 @@ class TileRegions:
 
     def needed_of(self, tile: Window) -> Window:
         """The part of the tile with the regions, their shores and their banks. Reading only that spares blocks."""
+        if 4 * len(self.runs) > tile.height * tile.width:  # They leave too little to be worth a search.
+            return tile
         tops, lefts, bottoms, rights = zip(bounds(self.runs), bounds(self.beyond), bounds(self.bank_runs))
         occupied = Window(min(tops), min(lefts), max(bottoms) - min(tops), max(rights) - min(lefts))
         with_shores = occupied.moved(tile.top, tile.left).grown(1)

@@ -141,6 +141,11 @@ def _widen_extremes(runs: np.ndarray, values: np.ndarray, width: int, lows: np.n
     for i in range(len(runs)):
         start, end = flat_span(runs, i, width)
         group = unsigned(runs[i, ID])
+        if 0 < end - start <= 2:  # Most runs of noise are, and vectors would not pay. NaN fails both comparisons.
+            for value in (np.float64(values[unsigned(start)]), np.float64(values[unsigned(end - 1)])):
+                lows[group] = value if value < lows[group] else lows[group]
+                highs[group] = value if value > highs[group] else highs[group]
+            continue
         while start < end:
             low, high = low_and_high(values, start, end)
             lows[group] = min(low, lows[group])
