@@ -135,16 +135,9 @@ class Job(Algorithm):
 
     def _unloaded(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, object]:
         """What QGIS is to check in place of the parameters with an `AddressedRaster`, which it would load."""
-        unloaded: dict[str, object] = {}
-        for definition in self.parameterDefinitions():
-            given = parameters.get(definition.name())
-            if definition.type() == "multilayer":
-                items = given if isinstance(given, (list, tuple)) else [given]
-                if any(AddressedRaster.accepts(one, context) for one in items):
-                    unloaded[definition.name()] = [one for one in items if not AddressedRaster.accepts(one, context)]
-            elif definition.type() == "raster" and AddressedRaster.accepts(given, context):
-                unloaded[definition.name()] = QgsProperty.fromExpression("NULL")  # It leaves those until the run.
-        return unloaded
+        names = [one.name() for one in self.parameterDefinitions() if one.type() == "raster"]
+        addresses = [name for name in names if AddressedRaster.accepts(parameters.get(name), context)]
+        return dict.fromkeys(addresses, QgsProperty.fromExpression("NULL"))  # It leaves those until the run.
 
     @reporting_errors
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, _: QgsProcessingFeedback) -> bool:
