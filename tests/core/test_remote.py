@@ -107,6 +107,8 @@ def test_a_chunk_of_zarr_that_fails_is_not_an_empty_one(server, answer):
 @pytest.mark.parametrize(("prefix", "store"), [("", "cube.zarr"), ("", "cube"), ("/vsicurl/", "cube.zarr")])
 @pytest.mark.filterwarnings("ignore:Consolidated metadata")
 def test_a_plain_url_of_a_zarr_store(server, version, ending, prefix, store):
+    if version == 3 and int(gdal.VersionInfo()) < 3_110_000:
+        pytest.skip("This GDAL cannot read Zarr 3 as xarray writes it.")
     array = xr.DataArray(CELLS[:2, :3], {"lat": [2.0, 1], "lon": [1.0, 2, 3]}, name="v")
     array.to_zarr(store, zarr_format=version)
     table = zonal_statistics(groupers=f"{prefix}http://{server.host}/{store}{ending}")
