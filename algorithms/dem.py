@@ -62,7 +62,7 @@ class DemJob(Job):
         layer = self.parameterAsRasterLayer(parameters, name, context)
         if layer is None:
             raise QgsProcessingException(self.invalidRasterError(parameters, name))
-        return ListedRaster(layer, context), layer
+        return ListedRaster(layer), layer
 
     def output_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         rasters, tables = self.names_of(declare.RasterOutput), self.names_of(declare.TableOutput)

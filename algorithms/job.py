@@ -14,7 +14,6 @@ from qgis.core import (
     QgsProcessingException,
     QgsProcessingFeedback,
     QgsProcessingOutputNumber,
-    QgsProperty,
 )
 from qgis.core import QgsProcessingParameterDefinition as Definition
 from qgis.PyQt.QtGui import QIcon
@@ -28,7 +27,7 @@ from .features import QgisFeatures
 from .feedback import QgisFeedback, error_text, reporting_errors
 from .outputs import load_no_unwanted, name_on_load, refuse_loaded, reload_layers
 from .parameters import Keywords, Parameters, data_defined, definitions_of, given_value, is_given, is_null, tr
-from .rasters import AddressedRaster, has_provider_raster, with_files
+from .rasters import has_provider_raster, with_files
 
 ROOT = Path(__file__).parents[1]
 _PLAIN_TYPES = ("enum", "string", "number", "band", "file")
@@ -128,16 +127,8 @@ class Job(Algorithm):
             return False, error_text(error, self)
         # `core` checks the choices, and takes 4 and "Median" too.
         choices = {one.name(): one.defaultValue() for one in self.parameterDefinitions() if one.type() == "enum"}
-        valid, message = super().checkParameterValues(
-            parameters | choices | self._unloaded(parameters, context), context
-        )
+        valid, message = super().checkParameterValues(parameters | choices, context)
         return valid, without_secrets(message)
-
-    def _unloaded(self, parameters: Parameters, context: QgsProcessingContext) -> dict[str, object]:
-        """What QGIS is to check in place of the parameters with an `AddressedRaster`, which it would load."""
-        names = [one.name() for one in self.parameterDefinitions() if one.type() == "raster"]
-        addresses = [name for name in names if AddressedRaster.accepts(parameters.get(name), context)]
-        return dict.fromkeys(addresses, QgsProperty.fromExpression("NULL"))  # It leaves those until the run.
 
     @reporting_errors
     def prepareAlgorithm(self, parameters: Parameters, context: QgsProcessingContext, _: QgsProcessingFeedback) -> bool:

@@ -97,6 +97,13 @@ def data_defined(
     return keywords, expressions
 
 
+class _Raster(QgsProcessingParameterRasterLayer):
+    """QGIS would check an address by loading it. The algorithm checks its raster itself."""
+
+    def checkValueIsAcceptable(self, value: object, context: QgsProcessingContext | None = None) -> bool:
+        return bool(super().checkValueIsAcceptable(value, None))
+
+
 class _RasterList(QgsProcessingParameterMultipleLayers):
     """QGIS would check its files by loading them all, and keep them open. The algorithm checks them one by one."""
 
@@ -129,7 +136,7 @@ def _input(name: str, label: str, parameter: declare.Parameter) -> Definition:
     if isinstance(parameter, declare.Switch):
         return QgsProcessingParameterBoolean(name, label, parameter.default)
     if isinstance(parameter, declare.Raster):
-        return QgsProcessingParameterRasterLayer(name, label, optional=is_optional)
+        return _Raster(name, label, optional=is_optional)
     if isinstance(parameter, declare.Rasters):
         return _RasterList(name, label)
     if isinstance(parameter, declare.Band):

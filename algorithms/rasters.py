@@ -42,10 +42,7 @@ from ..core.scratch import scratch_folder
 from .parameters import Keywords, tr
 
 
-def raster_input(
-    layer: QgsRasterLayer, grid_crs: QgsCoordinateReferenceSystem, context: QgsProcessingContext
-) -> LayerDescription | ProviderRaster:
-    """`grid_crs` is the CRS of the grid that the job works on."""
+def _raster_input(layer: QgsRasterLayer) -> LayerDescription | ProviderRaster:
     provider = layer.dataProvider()
     if not layer.isValid():
         raise QgsProcessingException(
@@ -67,7 +64,6 @@ def raster_input(
         crs=crs_text(crs) if overrides_crs else "",
         nodata_ranges=tuple(nodata_ranges),
         bands_ignoring_nodata=tuple(bands_ignoring_nodata),
-        operation=chosen_operation(layer.crs(), grid_crs, context),
         times=_band_times(layer),
     )
     return description if layer.providerType() == "gdal" else ProviderRaster(layer, description)
@@ -118,11 +114,11 @@ class ProviderRaster:
 
 
 class ListedRaster:
-    """All that a run needs of one raster of a list. The list may be longer than the files that can be open at once."""
+    """All that a run needs of a raster layer. A list may have more of them than files can be open at once."""
 
-    def __init__(self, layer: QgsRasterLayer, context: QgsProcessingContext) -> None:
+    def __init__(self, layer: QgsRasterLayer) -> None:
         self.name, self.shown_name, self.source, self.crs = layer.name(), shown_name(layer), layer.source(), layer.crs()
-        self._input = raster_input(layer, layer.crs(), context)
+        self._input = _raster_input(layer)
         self._extent, self._height, self._width = layer.extent(), layer.height(), layer.width()
 
     def input_for(

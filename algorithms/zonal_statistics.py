@@ -166,7 +166,7 @@ class ZonalStatistics(Job):
             cure = tr(' QGIS takes a pattern in a formula, as in VALUE_FORMULAS: rain="chirps/*.tif".')
             is_pattern = isinstance(item, str) and "*" in item
             raise QgsProcessingException(self.invalidRasterError({name: item}, name) + cure * is_pattern)
-        return ListedRaster(layer, context)
+        return ListedRaster(layer)
 
 
 def _with_whole_paths(
