@@ -257,19 +257,15 @@ def _with_side_files(address: Address) -> Address:
     if not is_usual or ending.lower() not in (".tif", ".tiff") or not is_file_on_a_server(address.path):
         return address
     alone = replace(address, siblings=(posixpath.basename(address.path),))
+    with alone.opening(), alone.open(gdal.OF_RASTER) as dataset:
+        if dataset.GetDriver().ShortName != "GTiff" or not (_has_transform(dataset) and dataset.GetSpatialRef()):
+            return address
+        is_cog = dataset.GetMetadataItem("LAYOUT", "IMAGE_STRUCTURE") == "COG"
     paths = [f"{address.path}.aux.xml", f"{address.path}.msk", f"{address.path}.aux", f"{stem}.aux"]
-    if not ending.islower():
+    if not (is_cog and ending.islower()):  # Side files in upper case come from programs that are older than COGs.
         paths += [f"{address.path}.MSK", f"{address.path}.AUX", f"{stem}.AUX"]
-    is_placed, *are_there = side_by_side(
-        [partial(_places_itself, alone), *(partial(address.exists, one) for one in paths)]
-    )
-    found = map(posixpath.basename, compress(paths, are_there))
-    return replace(address, siblings=(*alone.siblings, *found)) if is_placed else address
-
-
-def _places_itself(address: Address) -> bool:
-    with address.opening(), address.open(gdal.OF_RASTER) as dataset:
-        return dataset.GetDriver().ShortName == "GTiff" and _has_transform(dataset) and bool(dataset.GetSpatialRef())
+    found = compress(paths, side_by_side(partial(address.exists, path) for path in paths))
+    return replace(address, siblings=(*alone.siblings, *map(posixpath.basename, found)))
 
 
 def _name_of(layer: LayerDescription, address: Address) -> str:

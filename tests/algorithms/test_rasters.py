@@ -199,7 +199,8 @@ def test_the_crs_of_the_layer_places_axes_in_kilometres(processing, log):
 @pytest.mark.parametrize("prefix", ["", "/vsicurl/"])
 def test_qgis_is_not_asked_to_load_an_address(processing, polygons, prefix):
     cells = np.random.default_rng(0).random((1024, 1024)).astype("f4")
-    raster("far.tif", cells, options=["TILED=YES"])
+    options = ["BLOCKSIZE=256", "OVERVIEWS=NONE", "COMPRESS=NONE"]
+    gdal.Translate("far.tif", raster("plain.tif", cells), format="COG", creationOptions=options).Close()
     with serving() as server:
         address = f"{prefix}http://{server.host}/far.tif"
         remote, local = (

@@ -142,12 +142,13 @@ def test_the_names_of_classes_come_from_a_table_beside_the_file(server):
     assert zonal_statistics(groupers=server.url("g.tif"))["g_label"].tolist() == ["forest"]
 
 
-@pytest.mark.parametrize(("name", "mask"), [("v.tif", "v.tif.msk"), ("v.TIF", "v.TIF.msk"), ("v.TIF", "v.TIF.MSK")])
-def test_a_mask_beside_the_file_counts(server, name, mask):
+@pytest.mark.parametrize("name", ["v.tif", "v.TIF"])
+@pytest.mark.parametrize("ending", ["msk", "MSK"])
+def test_a_mask_beside_the_file_counts(server, name, ending):
     with gdal.config_option("GDAL_TIFF_INTERNAL_MASK", "NO"), gdal.Open(raster(name, [[1, 2, 4]], "f4")) as file:
         file.CreateMaskBand(gdal.GMF_PER_DATASET)
         file.GetRasterBand(1).GetMaskBand().WriteArray(np.array([[255, 0, 255]]))
-    Path(f"{name}.msk").rename(mask)
+    Path(f"{name}.msk").rename(f"{name}.{ending}")
     assert total(server.url(name)) == 5
 
 
@@ -160,7 +161,7 @@ def test_a_server_without_ranges_is_not_asked_for_a_store(server, announces_rang
     assert not any(path.startswith("/v.tif/") for path in asked)
 
 
-@pytest.mark.parametrize("side_file", ["v.aux", "v.tif.aux"])
+@pytest.mark.parametrize("side_file", ["v.aux", "v.tif.aux", "v.AUX"])
 def test_the_nodata_value_of_an_erdas_side_file_counts(server, side_file):
     raster("v.tif", [[1, 2, 4]], "u1")
     with gdal.GetDriverByName("HFA").Create(side_file, 3, 1, 1, options=["AUX=YES", "DEPENDENT_FILE=v.tif"]) as aux:
