@@ -10,10 +10,12 @@ from qgis.PyQt.QtGui import QIcon
 from .algorithms.burn import Burn
 from .algorithms.burn_features import BurnFeatures
 from .algorithms.burn_rivers import BurnRivers
+from .algorithms.burn_surface import BurnSurface
 from .algorithms.job import ROOT
 from .algorithms.remove_depressions import RemoveDepressions
 from .algorithms.route_flow import RouteFlow
 from .algorithms.setup import Setup, folder_in_profile
+from .algorithms.storage_curves import StorageCurves
 from .algorithms.zonal_statistics import ZonalStatistics
 from .core.installation import VERSION
 from .core.setup.install import put_on_path, take_off_path
@@ -50,7 +52,8 @@ class Provider(QgsProcessingProvider):
         return [*_FIRST_RASTER_FORMATS, *(pair for pair in others if pair not in _FIRST_RASTER_FORMATS)]
 
     def loadAlgorithms(self) -> None:
-        for algorithm in (Burn, BurnFeatures, BurnRivers, RemoveDepressions, RouteFlow, ZonalStatistics, Setup):
+        burns = Burn, BurnFeatures, BurnRivers, BurnSurface
+        for algorithm in (*burns, RemoveDepressions, RouteFlow, StorageCurves, ZonalStatistics, Setup):
             self.addAlgorithm(algorithm())
 
 

@@ -16,6 +16,8 @@ from .flow.api import route_flow
 from .flow.run import FlowSummary
 from .rivers.api import burn_rivers
 from .rivers.report import RiverSummary
+from .storage.api import storage_curves
+from .surfaces.api import burn_surface
 from .tables.table import Table
 from .zonal.api import zonal_statistics
 
@@ -30,7 +32,9 @@ __all__ = [
     "burn",
     "burn_features",
     "burn_rivers",
+    "burn_surface",
     "remove_depressions",
     "route_flow",
+    "storage_curves",
     "zonal_statistics",
 ]

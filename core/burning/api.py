@@ -74,12 +74,6 @@ _SAMPLE = Choice(
     "interior",
     choices={"interior": "Interior: the cells of the region", "shoreline": "Shoreline: the cells around the region"},
 )
-_APPLY = Choice(
-    "Change cells",
-    "<b>always</b>: in both directions. <b>lower</b>: never raise a cell. <b>raise</b>: never lower one.",
-    "always",
-    choices={"always": "Always, up or down", "lower": "Lower them only", "raise": "Raise them only"},
-)
 
 
 @with_parameters(
@@ -111,7 +105,7 @@ def burn(
         "Subtracted from the statistic. Negative raises.",
         0,
     ),
-    apply: str = _APPLY,
+    apply: str = dem.APPLY,
     fill_voids: bool = _fill_voids(MASK_METHODS),
     connectivity: int | str = Choice(
         "Neighbours of a cell",
@@ -173,7 +167,7 @@ def burn_features(
         0,
         of="features",
     ),
-    apply: str = _APPLY,
+    apply: str = dem.APPLY,
     fill_voids: bool = _fill_voids(FEATURE_METHODS),
     width: FeatureValue = NumberPerFeature(
         "Width of lines and points in metres",

@@ -25,16 +25,16 @@ from ..dem.plan import sample_report_of_features
 from ..dem.z_unit import heights_per_z
 from ..engine.groups import Groups
 from ..engine.runner import Runner
-from ..engine.seams import shared_numbers
-from ..engine.tiling import LazyTiles, Tile, Tiling
+from ..engine.seams import shared_numbers, spans_tiles
+from ..engine.tiling import LazyTiles, Tile
 from ..features.dxf import with_areas
 from ..features.placing import Failures, Placer, Widths, near_owners, shapes_of, within
 from ..features.source import Features, batches_of
 from ..features.values import fields_of
 from ..feedback import Feedback
 from ..geo.measures import Lengths
-from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes, Z, combined
-from ..kernels.statistics.summaries import highest_by, lowest_by, occurring
+from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes, Z, combined
+from ..kernels.statistics.summaries import highest_by, occurring
 from ..outputs.staging import Stage
 from ..spill import SpilledArray, SpilledArrays
 from ..tables.columns import Contents
@@ -49,8 +49,6 @@ from .regions import FeatureGroups, RegionsIn
 from .report import feature_report
 from .widths_and_depths import Dimensions, LayerDimensions
 from .z_values import validate_z
-
-SHORE_REACH = 1.5  # In cells: one for the shore, and a half to spare for a vertex on a cell's border.
 
 
 class _FeatureBatch(NamedTuple):
@@ -163,7 +161,7 @@ class FeatureSurvey:
             check_rounding(dimensions.amounts[groups.with_any(placed.is_near)], plan.format, feedback)
 
         feedback.phase("Finding the tiles of the features", share)
-        is_shared = _spans_tiles(placed.shapes, placed.buffers.regions, len(groups), plan.tiling)
+        is_shared = spans_tiles(placed.shapes, placed.buffers.regions, len(groups), plan.tiling)
         of_regions = {
             "region": self._counts.regions + np.arange(len(groups)),
             "amount": dimensions.amounts,
@@ -291,19 +289,6 @@ def _placed_outlines(outlines: Shapes, count: int, placer: Placer) -> Shapes:
         return outlines
     outlines.paths[:, OWNER] += count
     return placer.place_pieces(outlines, np.arange(2 * count))
-
-
-def _spans_tiles(shapes: Shapes, region_of_owner: np.ndarray, count: int, tiling: Tiling) -> np.ndarray:
-    """For each of `count` regions, whether its cells, with their shore and bank, may lie in more than one tile."""
-    regions = region_of_owner[shapes.paths[:, OWNER]]
-    reach = shapes.paths[:, MARGIN] + SHORE_REACH
-    boxes = shapes.boxes()
-    spans = np.zeros(count, bool)
-    for low, high, tile_side in ((LOW_X, HIGH_X, tiling.width), (LOW_Y, HIGH_Y, tiling.height)):
-        lowest = lowest_by(regions, boxes[:, low] - reach, count)
-        highest = highest_by(regions, boxes[:, high] + reach, count)
-        spans |= np.floor(lowest / tile_side) < np.floor(highest / tile_side)  # 10 times as fast as `//`.
-    return spans
 
 
 class _BatchQueue:

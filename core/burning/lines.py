@@ -150,6 +150,27 @@ def topology_of(shapes: Shapes, region_of_feature: np.ndarray, radii: np.ndarray
     return Topology(chains=components(regions[ends][pairs], count), networks=components(meetings, count))
 
 
+def joined_lines(shapes: Shapes) -> list[np.ndarray]:
+    """The vertices of each chain among the lines of some shapes, from one of its ends to the other."""
+    lines = shapes.where((shapes.paths[:, PART] == OPEN) & (vertex_counts(shapes.paths) > 1))
+    if not len(lines.paths):
+        return []
+    ends = end_vertices(lines.paths)
+    pairs = _continuing(place_numbers(lines.points[ends]), _headings(lines), np.zeros(len(ends)))
+    next_end = dict([*pairs.tolist(), *pairs[:, ::-1].tolist()])
+    remaining = set(range(len(lines.paths)))
+    chains = []
+    for first_end in sorted(range(len(ends)), key=next_end.__contains__):  # Only a loop has no loose end to begin at.
+        end, pieces = first_end, []
+        while end // 2 in remaining:
+            remaining.remove(end // 2)
+            pieces.append(lines.path(end // 2)[:: -1 if end % 2 else 1])
+            end = next_end.get(end ^ 1, first_end)
+        if pieces:
+            chains.append(np.concatenate(pieces))
+    return chains
+
+
 def end_vertices(paths: np.ndarray) -> np.ndarray:
     """The first and the last vertex of each path in turn. So the *ends* 2i and 2i + 1 are those of path i."""
     return np.column_stack([paths[:, FIRST], paths[:, STOP] - 1]).ravel()

@@ -39,11 +39,14 @@ CREATION_OPTIONS = GdalOptions(
     "GDAL options, like COMPRESS=ZSTD|PREDICTOR=3. By default the output is tiled, with the DEM's lossless codec.",
     is_advanced=True,
 )
+Z_UNIT_CHOICES = (
+    "<b>auto</b>: the band's unit, or else that of the vertical CRS, or else metres, unless the CRS is in feet. "
+    "<b>us-ft</b> is the US survey foot."
+)
 Z_UNIT = Choice(
     "Unit of the DEM's heights",
     "It turns volumes into cubic metres, and slopes into heights. The Z of features with a vertical CRS is converted "
-    "to it. <b>auto</b>: the band's unit, or else that of the vertical CRS, or else metres, unless the CRS is in feet. "
-    "<b>us-ft</b> is the US survey foot.",
+    f"to it. {Z_UNIT_CHOICES}",
     "auto",
     is_advanced=True,
     choices={
@@ -53,6 +56,12 @@ Z_UNIT = Choice(
         "us-ft": "US survey feet",
         "cm": "Centimetres",
     },
+)
+APPLY = Choice(
+    "Change cells",
+    "<b>always</b>: in both directions. <b>lower</b>: never raise a cell. <b>raise</b>: never lower one.",
+    "always",
+    choices={"always": "Always, up or down", "lower": "Lower them only", "raise": "Raise them only"},
 )
 SINKS = Features(
     "Sinks",

@@ -84,7 +84,13 @@ class EditPlan(DemPlan):
 
 
 def open_dem(options: Options, feedback: Feedback) -> RasterSource:
-    dem = open_raster(options.input, options.band, options.nodata, options.fills_are_missing, feedback.advance)
+    return open_heights(options.input, options.band, options.nodata, options.fills_are_missing, feedback)
+
+
+def open_heights(
+    given: object, band: int, nodata: float | None, fills_are_missing: bool, feedback: Feedback
+) -> RasterSource:
+    dem = open_raster(given, band, nodata, fills_are_missing, feedback.advance)
     if dem.bands[0].is_colour:
         dem.close()
         raise TerraburnError(

@@ -82,6 +82,39 @@ def heights_per_z(system: str, name: str, z_unit: str, dem: RasterSource, feedba
     return factor
 
 
+def depths_per_z(system: str, name: str, z_unit: str, dem: RasterSource) -> float:
+    """As `heights_per_z`, for depths below the water, to which no datum matters."""
+    axis = vertical_axis(system)
+    return _heights_in(axis.metres, name, z_unit, dem) if axis and not axis.is_of_lat_lon else 1.0
+
+
+def heights_per_value(
+    raster: RasterSource, has_depths: bool, z_unit: str, dem: RasterSource, feedback: Feedback
+) -> float:
+    """As `heights_per_z` or `depths_per_z`, for a raster. The unit of its band counts before that of its CRS."""
+    system, name = raster.grid.crs, raster.name
+    if raster.bands[0].unit == dem.bands[0].unit and vertical_axis(system) == vertical_axis(dem.grid.crs):
+        factor = 1.0
+    elif has_depths:
+        factor = depths_per_z(system, name, z_unit, dem)
+    else:
+        factor = heights_per_z(system, name, z_unit, dem, feedback)
+    if (unit := _unit_named(raster.bands[0].unit)) and unit != _unit_named(dem.bands[0].unit):
+        return math.copysign(_heights_in(METRES_IN[unit], name, z_unit, dem), factor)
+    if math.isnan(metres_per_height("auto", raster)) and not crs.equivalent(system, dem.grid.crs):
+        feedback.warn(
+            f"'{name}' does not say what unit its heights are in, and they may well be feet. They are taken to be in "
+            "that of the DEM. If they are not, convert them first."
+        )
+    return factor
+
+
+def _heights_in(metres: float, name: str, z_unit: str, dem: RasterSource) -> float:
+    """How many of the DEM's units of height the unit of the input `name` has."""
+    own = metres_per_height_for(f"'{name}', whose unit is {metres:.10g} m,", z_unit, dem)
+    return 1.0 if math.isclose(metres, own, rel_tol=1e-9) else metres / own
+
+
 def why_unknown(dem: RasterSource) -> str:
     """The cause and the cure, if the metres in a unit of height are NaN."""
     cure = "Set Z_UNIT to say what they are in."

@@ -19,13 +19,16 @@ import numpy as np
 from ..errors import TerraburnError
 from ..geo.grid import Window
 from ..kernels import labels
+from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OWNER, Shapes
 from ..kernels.labels import EAST, FRAGMENT, FROM, NORTH, SIDES, SOUTH, TO, WEST
 from ..kernels.runs import END, START, counting_up
+from ..kernels.statistics.summaries import highest_by, lowest_by
 from ..kernels.union_find import components_of_all
 from ..spill import Spilled, storable
 from .tiling import Tile, Tiling
 
 NOT_SHARED = -1
+_SHORE_REACH = 1.5  # In cells: one for the shore, and a half to spare for a vertex on a cell's border.
 _NO_FRAGMENTS = np.empty(0, np.int32)
 
 
@@ -126,6 +129,19 @@ def join(
         for index in sorted({*shared, *neighbours})
     ]
     return tiles, int(is_shared.sum())
+
+
+def spans_tiles(shapes: Shapes, region_of_owner: np.ndarray, count: int, tiling: Tiling) -> np.ndarray:
+    """For each of `count` regions, whether its cells, with their shore and bank, may lie in more than one tile."""
+    regions = region_of_owner[shapes.paths[:, OWNER]]
+    reach = shapes.paths[:, MARGIN] + _SHORE_REACH
+    boxes = shapes.boxes()
+    spans = np.zeros(count, bool)
+    for low, high, tile_side in ((LOW_X, HIGH_X, tiling.width), (LOW_Y, HIGH_Y, tiling.height)):
+        lowest = lowest_by(regions, boxes[:, low] - reach, count)
+        highest = highest_by(regions, boxes[:, high] + reach, count)
+        spans |= np.floor(lowest / tile_side) < np.floor(highest / tile_side)  # 10 times as fast as `//`.
+    return spans
 
 
 def shared_numbers(is_shared: np.ndarray, first: int = 0) -> np.ndarray:

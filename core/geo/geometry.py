@@ -242,9 +242,12 @@ def _working() -> AbstractContextManager[None]:
     return translating_errors("fit a geometry to the raster", "Repair the layer with Fix geometries.")
 
 
+def polygon_wkb(ring: np.ndarray) -> bytes:
+    return _RING_HEADER.pack(ogr.wkbNDR, ogr.wkbPolygon, 1, len(ring)) + ring.astype("<f8").tobytes()
+
+
 def _polygon_of(ring: np.ndarray) -> ogr.Geometry:
-    header = _RING_HEADER.pack(ogr.wkbNDR, ogr.wkbPolygon, 1, len(ring))
-    return ogr.CreateGeometryFromWkb(header + ring.astype("<f8").tobytes())
+    return ogr.CreateGeometryFromWkb(polygon_wkb(ring))
 
 
 def _rings_in(geometry: ogr.Geometry) -> list[np.ndarray]:

@@ -27,6 +27,7 @@ SAMPLES_PER_SIDE = 65
 MAX_READ_CELLS = 2**23  # A much finer source is sampled in pieces.
 _TIE = 1e-6  # A centre on a cell border takes the later cell, whatever the rounding.
 _KNOT_SPACING = 16
+_STEPS = ((0, 0), (1, 0), (0, 1))  # In columns and rows.
 
 
 class ReferenceGrid(Protocol):
@@ -204,6 +205,23 @@ class Placement:
             return True
         return Placement(self.target, self.source, self._backwards)._samples_hit() or self._crosses()
 
+    def source_window(self) -> Window | None:
+        """One that holds all cells of the source under the target, generously. None if there are none."""
+        shares = np.linspace(0, 1, SAMPLES_PER_SIDE)
+        columns, rows = self._locate(*np.meshgrid(shares * self.target.width, shares * self.target.height))
+        if not np.isfinite([columns, rows]).all():
+            return self.source.window
+        step = max(np.abs(np.diff([columns, rows], axis=axis)).max() for axis in (1, 2))
+        return Window.around(rows, columns).grown(math.ceil(step) + 1).overlap(self.source.window)
+
+    def source_cells_per_cell(self) -> float:
+        """The area of a usual cell of the target, in cells of the source."""
+        columns, rows = self._sample_places()
+        place, right, below = (np.array(np.broadcast_arrays(*self._locate(columns + x, rows + y))) for x, y in _STEPS)
+        (a, c), (b, d) = right - place, below - place
+        areas = np.abs(a * d - b * c)
+        return float(np.median(areas[np.isfinite(areas)])) if np.isfinite(areas).any() else math.nan
+
     def cells_under(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """Source row and column under each cell's centre, negative or too large where there is none."""
         rows = np.arange(window.top, window.bottom)[:, None] + 0.5
@@ -285,9 +303,12 @@ class Placement:
 
     def _samples(self) -> tuple[np.ndarray, np.ndarray]:
         """The source's columns and rows at centres all over the target."""
+        return self._locate(*self._sample_places())
+
+    def _sample_places(self) -> tuple[np.ndarray, np.ndarray]:
         columns = np.linspace(0.5, self.target.width - 0.5, SAMPLES_PER_SIDE)
         rows = np.linspace(0.5, self.target.height - 0.5, SAMPLES_PER_SIDE)
-        return self._locate(columns, rows[:, None])
+        return columns, rows[:, None]
 
     def _samples_hit(self) -> bool:
         columns, rows = self._samples()

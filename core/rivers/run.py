@@ -17,9 +17,9 @@ from ..engine.runner import run_one_here
 from ..features.placing import Widths, within
 from ..features.values import fields_of, rises_of
 from ..feedback import Feedback
-from ..gdal_utils import writing
 from ..geo.measures import Lengths
 from ..kernels.statistics.summaries import occurring
+from ..outputs.chart import write_page
 from ..tables.columns import Contents
 from ..tables.write import check_table
 from .channels import RiverPainter, TileRivers, Water, channels_in, cross_sections
@@ -180,6 +180,5 @@ class _Run:
         stage = self._edit.stage_of(self._plan.chart)
         self._feedback.phase("Drawing the chart", 0.5)
         page = self._awaited(lambda: chart_page(chart_facts(self._plan, self._lines, rivers, summary)))
-        with writing(stage.name):
-            stage.path.write_text(page, encoding="utf-8")
+        write_page(stage, page)
         return stage.name

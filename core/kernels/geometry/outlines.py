@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arithmetic import unsigned
 from ..jit import inlined, kernel
 from ..statistics.summaries import occurring
 from .metric import IDENTITY, closest_place, place_along
+from .rtree import boxes_meeting, tree_of, z_order
 from .shapes import (
     FIRST,
     HIGH_X,
@@ -37,7 +37,6 @@ from .shapes import (
 )
 
 _NO_BOX = (np.inf, np.inf, -np.inf, -np.inf)  # It meets nothing.
-_MORTON_BITS = 16  # Of each coordinate in `_z_order`.
 
 # In units of the width of a crack:
 _CLEARANCE = 3.0  # Parts of an outline that are so far apart have no crack between them.
@@ -73,7 +72,7 @@ def united_outlines(rings: Shapes, crack: float) -> tuple[Shapes, np.ndarray]:
 
     noded = _edges_of(rings)
     first_polygons = np.searchsorted(noded.polygon_firsts, noded.owner_firsts)
-    sides = _covered_sides(noded, _tree_of(_polygon_boxes(rings)), first_polygons)
+    sides = _covered_sides(noded, tree_of(_polygon_boxes(rings)), first_polygons)
     is_doubtful[np.unique(rings.paths[:, OWNER])[~_are_clear(noded, sides, crack)]] = True
     is_outline = (sides == _LEFT) | (sides == _RIGHT)
     return _joined(rings, is_outline).of_owners(~is_doubtful), np.flatnonzero(is_doubtful)
@@ -82,9 +81,9 @@ def united_outlines(rings: Shapes, crack: float) -> tuple[Shapes, np.ndarray]:
 def _by_place(rings: Shapes) -> Shapes:
     """Each owner's polygons, and the rings of each polygon, in the order that a tree needs."""
     starts = _polygon_starts(rings)
-    ranks = np.argsort(_z_order(_polygon_boxes(rings), rings.paths[starts, OWNER]))
+    ranks = np.argsort(z_order(_polygon_boxes(rings), rings.paths[starts, OWNER]))
     rank_of_ring = ranks.repeat(np.diff(starts, append=len(rings.paths)))
-    return rings.select(_z_order(rings.boxes(), rank_of_ring))
+    return rings.select(z_order(rings.boxes(), rank_of_ring))
 
 
 def _polygon_starts(rings: Shapes) -> np.ndarray:
@@ -104,7 +103,7 @@ def _edges_of(rings: Shapes) -> _Edges:
     boxes[paths[:, STOP] - 1] = _NO_BOX
     owner_starts = np.flatnonzero(np.diff(paths[:, OWNER], prepend=-1))
     firsts = (np.append(paths[starts, FIRST], len(points)) for starts in (owner_starts, _polygon_starts(rings)))
-    return _Edges(points, _tree_of(boxes), *firsts)
+    return _Edges(points, tree_of(boxes), *firsts)
 
 
 @kernel
@@ -121,7 +120,7 @@ def _cuts(edges: _Edges) -> tuple[np.ndarray, np.ndarray]:
         first, stop = owner_firsts[owner], owner_firsts[owner + 1]
         allowance = _MOST_NEIGHBOURS * (stop - first)
         for edge in range(first, stop):
-            count = _boxes_meeting(tree, first, stop, _box_of(tree, edge, 0.0), near)
+            count = boxes_meeting(tree, first, stop, _box_of(tree, edge, 0.0), near)
             allowance -= count
             if allowance < 0:
                 is_crowded[owner] = True
@@ -186,7 +185,7 @@ def _covered_sides(edges: _Edges, polygon_tree: np.ndarray, first_polygons: np.n
         ray = (middle.x, middle.y, np.inf, middle.y)
         is_inside = False
         copies = 0
-        for k in range(_boxes_meeting(tree, polygon_firsts[polygon], polygon_firsts[polygon + 1], ray, near)):
+        for k in range(boxes_meeting(tree, polygon_firsts[polygon], polygon_firsts[polygon + 1], ray, near)):
             other = _edge_at(points, near[k])
             if _rising(other) == _rising(edge):
                 copies += 1
@@ -206,7 +205,7 @@ def _covered_sides(edges: _Edges, polygon_tree: np.ndarray, first_polygons: np.n
                 continue
             edge = _edge_at(points, i)
             x, y = middle = place_along(edge, 0.5)
-            count = _boxes_meeting(
+            count = boxes_meeting(
                 polygon_tree, first_polygons[owner], first_polygons[owner + 1], (x, y, x, y), polygons
             )
             for k in range(count):
@@ -231,7 +230,7 @@ def _are_clear(edges: _Edges, sides: np.ndarray, crack: float) -> np.ndarray:
                 continue
             edge = _edge_at(points, i)
             is_clear = sides[i] != _NEITHER
-            for k in range(_boxes_meeting(tree, first, stop, _box_of(tree, i, _CLEARANCE * crack), near)):
+            for k in range(boxes_meeting(tree, first, stop, _box_of(tree, i, _CLEARANCE * crack), near)):
                 other = _edge_at(points, near[k])
                 are_outline = sides[i] != _BOTH and sides[near[k]] != _BOTH
                 least = (_CLEARANCE if are_outline else _ROUNDING) * crack
@@ -307,75 +306,3 @@ def _leftness(edge: Segment, point: Point) -> float:
     """Positive if a point lies left of the edge's line, with y pointing up, and negative if it lies right of it."""
     start, end = edge
     return (end.x - start.x) * (point.y - start.y) - (end.y - start.y) * (point.x - start.x)
-
-
-def _z_order(boxes: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The indexes that sort some finite boxes by group, and then along the curve of Morton (1966)."""
-    codes = np.zeros(len(boxes), np.int64)
-    for axis in (LOW_X, LOW_Y):
-        ranks = np.searchsorted(np.sort(boxes[:, axis]), boxes[:, axis])
-        scaled = (ranks.astype(np.int64) << _MORTON_BITS) // len(boxes)
-        for bit in range(_MORTON_BITS):
-            codes |= ((scaled >> bit) & 1) << (2 * bit + axis)
-    return np.lexsort((codes, groups))
-
-
-def _tree_of(boxes: np.ndarray) -> np.ndarray:
-    """A packed R-tree (Roussopoulos and Leifker, 1985) with two children a node, in which the boxes keep their order.
-
-    For n boxes it is a float64 array of 2n rows (LOW_X, LOW_Y, HIGH_X, HIGH_Y). The last n are those boxes, and row `i`
-    before them holds the rows `2i` and `2i + 1`. A search is fast if boxes that follow each other lie near each other.
-    """
-    tree = np.concatenate((boxes, boxes))
-    _fill_branches(tree)
-    return tree
-
-
-@kernel
-def _fill_branches(tree: np.ndarray) -> None:
-    """Fill the first half of a tree in place, from its second half."""
-    for node in range(len(tree) // 2 - 1, 0, -1):
-        for low, high in ((LOW_X, HIGH_X), (LOW_Y, HIGH_Y)):
-            tree[node, low] = min(tree[2 * node, low], tree[2 * node + 1, low])
-            tree[node, high] = max(tree[2 * node, high], tree[2 * node + 1, high])
-
-
-@kernel
-def _boxes_meeting(
-    tree: np.ndarray, first: int, stop: int, box: tuple[float, float, float, float], found: np.ndarray
-) -> int:
-    """Write to `found` the indexes from `first` to before `stop` whose boxes meet `box`, and return their number."""
-    low_x, low_y, high_x, high_y = box
-    first_leaf = len(tree) // 2
-
-    def meets(node: int) -> bool:
-        row = unsigned(node)
-        meets_in_x = (tree[row, LOW_X] <= high_x) & (tree[row, HIGH_X] >= low_x)
-        return bool(meets_in_x & (tree[row, LOW_Y] <= high_y) & (tree[row, HIGH_Y] >= low_y))
-
-    def search_below(root: int, count: int) -> int:
-        """Depth first, which needs no stack here. Returns the new count."""
-        node = root
-        while True:
-            if meets(node):
-                if node < first_leaf:
-                    node *= 2
-                    continue
-                found[count] = node - first_leaf
-                count += 1
-            while node != root and node % 2:
-                node //= 2
-            if node == root:
-                return count
-            node += 1
-
-    # Going up, the range sheds each node whose parent also holds boxes outside it.
-    count = 0
-    left, right = first + first_leaf, stop + first_leaf
-    while left < right:
-        if left % 2:
-            count = search_below(left, count)
-        if right % 2:
-            count = search_below(right - 1, count)
-        left, right = (left + 1) // 2, right // 2
-    return count

@@ -4,7 +4,8 @@ import shapely
 import shapely.affinity
 
 from terraburn.core.burning.banks import outline_of_union
-from terraburn.core.kernels.geometry.outlines import _boxes_meeting, _tree_of, united_outlines
+from terraburn.core.kernels.geometry.outlines import united_outlines
+from terraburn.core.kernels.geometry.rtree import boxes_meeting, tree_of
 from terraburn.core.kernels.geometry.shapes import OWNER
 from terraburn.core.kernels.geometry.wkb import from_wkb
 
@@ -96,9 +97,9 @@ def test_a_tree_finds_the_boxes_of_a_range_that_meet_another(count):
     random = np.random.default_rng(count)
     lows = random.integers(0, 20, (count, 2)).astype(float)
     boxes = np.column_stack([lows, lows + random.integers(0, 6, (count, 2))])
-    tree, found = _tree_of(boxes), np.empty(count, np.int64)
+    tree, found = tree_of(boxes), np.empty(count, np.int64)
     for box in boxes:
         first, stop = np.sort(random.integers(0, count + 1, 2))
         meets = (boxes[:, :2] <= box[2:]).all(axis=1) & (boxes[:, 2:] >= box[:2]).all(axis=1)
-        found_count = _boxes_meeting(tree, first, stop, tuple(box), found)
+        found_count = boxes_meeting(tree, first, stop, tuple(box), found)
         assert sorted(found[:found_count]) == [index for index in range(first, stop) if meets[index]]
