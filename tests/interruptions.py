@@ -14,7 +14,17 @@ import pytest
 import shapely
 import xarray as xr
 
-from terraburn.core import Cancelled, burn, burn_features, burn_rivers, remove_depressions, route_flow, zonal_statistics
+from terraburn.core import (
+    Cancelled,
+    burn,
+    burn_features,
+    burn_rivers,
+    burn_surface,
+    remove_depressions,
+    route_flow,
+    storage_curves,
+    zonal_statistics,
+)
 from terraburn.core.statistics import STATISTICS
 
 import oracles
@@ -34,7 +44,8 @@ def write_inputs(side=42):
     vector("zones.gpkg", [oracles.random_polygon(random, shape) for _ in range(8)])
     lines = [[(0.05, -0.1), (0.4, -0.55), (0.95, -0.65)], [(0.1, -0.9), (0.4, -0.55)]]
     vector("rivers.gpkg", [shapely.LineString(np.multiply(line, side)) for line in lines])
-    vector("gauges.gpkg", shapely.points(np.multiply(lines[0], side)))
+    vector("gauges.gpkg", shapely.points(np.multiply(lines[0], side)), depth=[1.0, 3.0, 2.0])
+    vector("valley.gpkg", [shapely.LineString(np.multiply(lines[0], side)).buffer(side / 8)])
 
 
 def of_burn(summary, *rasters):
@@ -93,6 +104,30 @@ def flow_on_dask(**more):
     return flow(as_array("dem.tif").chunk(24), outlets="gauges.gpkg", snap=9, **more)
 
 
+def survey(**more):
+    options = {"survey": "gauges.gpkg", "z_field": "depth", "values": "depths", "area": "valley.gpkg", "tile_size": 16}
+    summary = burn_surface("masked.tif", "out.tif", centerline="rivers.gpkg", **options | more)
+    return [summary.burned_cells, summary.cut_m3, summary.warnings, read("out.tif").tobytes()]
+
+
+def surface(dem="masked.tif", patch="dem.tif", **more):
+    options = {"surface": patch, "values": "depths", "area": "valley.gpkg", "blend": 3, "tile_size": 16}
+    summary = burn_surface(dem, "out.tif", **options | more)
+    return [summary.burned_cells, summary.cut_m3, summary.warnings, read("out.tif").tobytes()]
+
+
+def surface_on_dask(**more):
+    return surface(as_array("dem.tif").chunk(24), as_array("dem.tif").chunk(16), **more)
+
+
+def storage(dem="masked.tif", **more):
+    return of_table(storage_curves(dem, "zones.gpkg", **{"tile_size": 16} | more))
+
+
+def storage_on_dask(**more):
+    return storage(as_array("dem.tif").chunk(24), **more)
+
+
 def zonal(values="dem.tif", **more):
     options = {"zones": "zones.gpkg", "statistics": list(STATISTICS), "cell_rule": "fraction", "tile_size": 12}
     return of_table(zonal_statistics(values, "mask.tif", **options | more))
@@ -138,6 +173,11 @@ JOBS = {
     "depressions on Dask": depressions_on_dask,
     "flow": flow,
     "flow on Dask": flow_on_dask,
+    "survey": survey,
+    "surface": surface,
+    "surface on Dask": surface_on_dask,
+    "storage": storage,
+    "storage on Dask": storage_on_dask,
     "zonal": zonal,
     "zonal on Dask": zonal_on_dask,
     "report": report,

@@ -21,6 +21,8 @@ PARAMETERS = {
     "burnfeatures": f"FEATURES BURN_VALUE CELL_RULE WIDTH REGION_FIELDS END_RADIUS BANK_WIDTH SIDE_SLOPE TAPER {BURN}",
     "burnrivers": "RIVERS DIRECTION METHOD DEPTH MIN_SLOPE MAX_CUT WIDTH BANK_WIDTH SIDE_SLOPE WATER PROFILE CHART "
     + f"REGIONS {DEM}",
+    "burnsurface": f"SURFACE SURVEY Z_FIELD VALUES AREA CENTERLINE BLEND OFFSET APPLY {DEM}",
+    "storagecurves": f"INPUT BAND ZONES ZONE_FIELDS STEP MAX_LEVEL LEVELS Z_UNIT NODATA CHART {ENGINE}",
     "removedepressions": f"METHOD MAX_LENGTH MAX_CUT SINKS HOLES MIN_DEPTH BREACHES DEPRESSIONS {DEM}",
     "routeflow": "INPUT BAND THRESHOLD OUTLETS SNAP SINKS HOLES D8 WEIGHTS ALIGN UNIT NODATA STREAMS CATCHMENTS "
     + f"DIRECTION ACCUMULATION BASINS HAND {ENGINE.removesuffix('OUTPUT')}",
@@ -62,7 +64,7 @@ def test_loading_the_plugin_imports_no_numba(child_environment):
         "print(len(plugin.provider.algorithms()), 'numba' in sys.modules); plugin.unload()"
     )
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["7", "False"]
+    assert result.stdout.split() == ["9", "False"]
 
 
 # Each package of `core` may import those on earlier lines, and the modules that lie directly in `core`.
@@ -76,7 +78,7 @@ LAYERS = [
     ["engine"],
     ["dem"],
     ["burning", "depressions", "rivers", "zonal"],
-    ["flow"],
+    ["flow", "storage", "surfaces"],
     ["setup"],
 ]
 

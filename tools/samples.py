@@ -199,6 +199,31 @@ def _write_valley(folder: Path) -> None:
     gauges = shapely.points([(300, on_river(300)), (580, on_river(580)), (309.5, 150)])
     _vector(folder / "gauges.gpkg", gauges, name=["Lake Foot", "Old Mill", "North Beck"])
     _vector(folder / "rivers.gpkg", rivers, width=[15.0] * len(main_river) + [5.0] * len(tributaries))
+    _write_surveys(folder, dem, lake, shapely.line_merge(shapely.multilinestrings(main_river)))
+
+
+def _write_surveys(folder: Path, dem: np.ndarray, lake: Any, river: Any) -> None:
+    """Of the valley: soundings of its lake, cross sections below that, and the designs of a dam and a pond."""
+    tracks = shapely.points([(column, row) for column in range(100, 250, 3) for row in range(170, 290, 8)])
+    soundings = tracks[shapely.contains(lake, tracks)]
+    depths = 9 * np.tanh(shapely.distance(lake.exterior, soundings) / 25)
+    _vector(folder / "soundings.gpkg", soundings, depth=depths.round(2).tolist())
+
+    reach = river & shapely.box(260, 0, 430, ROWS)
+    across = np.array([-7, -4, -2, 0, 3, 5, 7])
+    sections = []
+    for station in np.linspace(0, reach.length, 5):
+        before, middle, after = (complex(*reach.interpolate(max(station + step, 0)).coords[0]) for step in (-1, 0, 1))
+        places = middle + across * 1j * (after - before) / abs(after - before)
+        ground = dem[places.imag.astype(int), places.real.astype(int)]
+        sections.append(shapely.linestrings(places.real, places.imag, ground - [0, 0.9, 2, 2.6, 1.5, 0.4, 0]))
+    _vector(folder / "sections.gpkg", sections)
+    _vector(folder / "channel.gpkg", [reach.buffer(7, cap_style="flat")])
+
+    _vector(folder / "dam.gpkg", shapely.linestrings([[(335, 215), (335, 300)]]))
+    rows, columns = np.mgrid[:ROWS, :COLUMNS] + 0.5
+    from_pond = np.hypot(columns - 560, rows - 225)
+    _raster(folder / "pond.tif", np.where(from_pond < 14, 279 + from_pond**2 / 50, NODATA).astype(np.float32), NODATA)
 
 
 def _blob(column: float, row: float, radius: float, phase: float) -> Any:
@@ -237,7 +262,7 @@ def _raster(
 
 def _vector(path: Path, shapes: Sequence[Any], **fields: Sequence[Any]) -> None:
     """The shapes are in columns and rows."""
-    placed = shapely.transform(shapes, lambda points: points * (CELL, -CELL) + (LEFT, TOP))
+    placed = shapely.transform(shapes, lambda points: points * (CELL, -CELL, 1) + (LEFT, TOP, 0), include_z=True)
     geometries = [ogr.CreateGeometryFromWkb(shape.wkb) for shape in placed]
     path.unlink(missing_ok=True)
     with ogr.GetDriverByName("GPKG").CreateDataSource(str(path)) as dataset:

@@ -18,6 +18,8 @@ from ..gdal_utils import closed, writing
 from ..kernels.geometry.shapes import as_lines
 from ..kernels.geometry.validity import doubtful_owners
 from ..rivers.api import burn_rivers
+from ..storage.api import storage_curves
+from ..surfaces.api import burn_surface
 from ..zonal.api import zonal_statistics
 
 _SIDE = 32  # In cells of a metre.
@@ -45,13 +47,16 @@ def _jobs(folder: Path) -> dict[str, Callable[..., object]]:
             folder / "lakes.gpkg", f"POLYGON (({_WEST + 2} 2, {_WEST + 30} 2, {_WEST + 9} 30, {_WEST + 2} 2))"
         )
         rivers = _vector(folder / "rivers.gpkg", f"LINESTRING ({_WEST + 1} 3, {_WEST + 31} 28)")
+        soundings = _vector(folder / "soundings.gpkg", f"POINT Z ({_WEST + 12} 12 80)")
     output = folder / "burned.tif"
     return {
         "the burn of masks": partial(burn, dem, mask, output),
         "the burn of features": partial(burn_features, dem, lakes, output),
         "the burn of rivers": partial(burn_rivers, dem, rivers, output),
+        "the burn of surveys": partial(burn_surface, dem, output, survey=soundings, area=lakes),
         "the removal of depressions": partial(remove_depressions, dem, output),
         "the routing of flow": partial(route_flow, dem, threshold=2e-5, streams=True, catchments=True),
+        "storage curves": partial(storage_curves, dem, lakes),
         "zonal statistics by polygons": partial(zonal_statistics, dem, zones=lakes),
         "zonal statistics by rasters": partial(zonal_statistics, dem, mask),
     }

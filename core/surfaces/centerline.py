@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ from .tin import INTERPOLATED, Outline, stations_of, tin_of
 
 MOST_STREAMLINES = 64  # On each side.
 _STEPS_PER_HALF_WIDTH = 8  # Streamlines have a vertex at least so often.
+_MOST_HALF_WIDTHS = 8  # From the centre line, up to which streamlines are drawn if there are no banks.
 _MOST_STEPS = 2**20  # Round one ring.
 _MOST_SKEW = 0.5  # The sine of the largest angle between a bank and its centre line. The ends of an area are no banks.
 _LEAST_ACROSS = math.tan(
@@ -87,8 +88,8 @@ class Centerlines:
         self._stations = np.concatenate([segments_of(line.stations[:, None]) for line in self._lines])
         self._index = SegmentIndex(self._segments)
 
-    def streamlines(self, survey: Survey, outline: Outline) -> Streamlines | None:
-        """For the survey of one area. None if that has no banks along any of these."""
+    def streamlines(self, survey: Survey, outline: Outline, has_true_banks: bool) -> Streamlines | None:
+        """For the survey of one area. None if that does not lie along any of these."""
         half_width = float(np.median(self._index.closest(np.concatenate(outline.rings)).distances))
         step = max(half_width / _STEPS_PER_HALF_WIDTH, 1.0)
         banks = self._banks(outline, step)
@@ -101,7 +102,7 @@ class Centerlines:
         found, crossed, ends = [], [links.features], []
         for number, own in places_by(located.lines).items():
             line = self._lines[number]
-            paths = list(_paths_along(line, located.stations[own], banks[own], step))
+            paths = list(_paths_along(line, located.stations[own], banks[own], step, has_true_banks))
             found += [_between_sections(path, sections.segments, index) for path in paths]
             crossed.append(sections.features[index.crossings(segments_of(paths[0])).segments])
             ends.append(line.at(np.array([0, line.length])))
@@ -168,8 +169,13 @@ class Centerlines:
         return Survey(tin.vertices[pairs], np.full(len(pairs), INTERPOLATED))
 
 
-def _paths_along(line: _Line, stations: np.ndarray, banks: np.ndarray, step: float) -> Iterator[np.ndarray]:
-    """The streamlines between some banks, of which the centre line is the first. They go on beyond the last banks."""
+def _paths_along(
+    line: _Line, stations: np.ndarray, banks: np.ndarray, step: float, are_true: bool
+) -> Iterator[np.ndarray]:
+    """The streamlines between some banks, of which the centre line is the first. They go on beyond the last banks.
+
+    The ends of sections are no true banks, and must not narrow the bed. Each streamline then keeps its distance.
+    """
     seen_from_line = (banks - line.at(stations)) / line.headings(stations, step)
     half_width = float(np.median(np.abs(seen_from_line)))
 
@@ -189,9 +195,13 @@ def _paths_along(line: _Line, stations: np.ndarray, banks: np.ndarray, step: flo
         order = np.argsort(all_stations, kind="stable")
         bank = np.concatenate([banks[side], np.interp(further, stations[side], banks[side])])[order]
         middle = line.at(all_stations[order])
-        for share in np.arange(1, count) / count:
+        across, shares = bank - middle, np.arange(1, count) / count
+        if not are_true:
+            widest = min(np.abs(across).max() / half_width, _MOST_HALF_WIDTHS)
+            across, shares = half_width * np.exp(1j * np.angle(across)), np.arange(1, count * widest) / count
+        for share in shares:
             stop_if_over()
-            yield extended(middle + share * (bank - middle), all_stations[order[[0, -1]]])
+            yield extended(middle + share * across, all_stations[order[[0, -1]]])
 
 
 def _between_sections(path: np.ndarray, sections: np.ndarray, index: SegmentIndex) -> np.ndarray:
@@ -222,6 +232,8 @@ def _band(line: _Line, stations: np.ndarray, sections: Sequence[np.ndarray]) -> 
         middle + headings * np.interp(all_stations, stations, [places[pick(places.imag)] for places in seen])
         for pick in (np.argmax, np.argmin)
     )
-    rungs = _rows(np.column_stack([left, middle, right]))
-    is_apart = np.diff(all_stations) > 1e-6
-    return [polygon_wkb(convex_hull(pair.reshape(-1, 2))) for pair in segments_of(rungs)[is_apart]]
+    edges = list(np.column_stack([left, middle, right]))
+    for place, vertices in zip(np.searchsorted(all_stations, stations), sections):
+        edges[place] = np.append(edges[place], vertices)
+    pairs = compress(zip(edges, edges[1:]), np.diff(all_stations) > 1e-6)
+    return [polygon_wkb(convex_hull(_rows(np.concatenate(pair)))) for pair in pairs]

@@ -128,7 +128,11 @@ class Triangulator:
         paths = [
             path for path in self._centerlines if (path.max(axis=0) > low).all() and (path.min(axis=0) < high).all()
         ]
-        streamlines = Centerlines(list(map(plane.from_cells, paths))).streamlines(survey, outline) if paths else None
+        streamlines = (
+            Centerlines(list(map(plane.from_cells, paths))).streamlines(survey, outline, bool(self._plan.area))
+            if paths
+            else None
+        )
         if streamlines:
             survey = survey.plus(streamlines.links)
         edge, differences = outline.joined_to(survey)

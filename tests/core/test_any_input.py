@@ -13,7 +13,16 @@ import numpy as np
 import pytest
 import shapely
 
-from terraburn.core import TerraburnError, burn_features, burn_rivers, remove_depressions, route_flow, zonal_statistics
+from terraburn.core import (
+    TerraburnError,
+    burn_features,
+    burn_rivers,
+    burn_surface,
+    remove_depressions,
+    route_flow,
+    storage_curves,
+    zonal_statistics,
+)
 
 from geography import LAT_LON, MapGrid, moved
 from helpers import raster, read, sweep
@@ -172,6 +181,32 @@ def test_features(place, seed):
     options = {name: scene.lengths() for name in ("width", "bank_width", "taper", "end_radius")}
     options |= {"method": method, "cell_rule": scene.random.choice(["center", "touched"]), "burn_value": 2, "offset": 1}
     scene.assert_same_in_any_tiling(partial(burned, burn_features, scene.dem, features, **options))
+
+
+@everywhere
+def test_surfaces(place, seed):
+    scene = Scene(place, seed)
+    options = {
+        "survey": scene.features(["LineString", "Polygon", "MultiPoint"]),
+        "area": scene.features(["Polygon"]) if scene.random.random() < 0.6 else None,
+        "centerline": scene.features(["LineString"]) if scene.random.random() < 0.5 else None,
+        "blend": scene.lengths()[0],
+    }
+
+    def surfaced(tile_size):
+        burn_surface(scene.dem, "out.tif", tile_size=tile_size, **options)
+        return read("out.tif")
+
+    scene.assert_same_in_any_tiling(surfaced)
+
+
+@everywhere
+def test_storage(place, seed):
+    scene = Scene(place, seed)
+    zones = scene.features(["Polygon"])
+    scene.assert_same_in_any_tiling(
+        lambda tile_size: storage_curves(scene.dem, zones, tile_size=tile_size)["volume_m3"]
+    )
 
 
 @everywhere

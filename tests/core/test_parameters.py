@@ -11,8 +11,10 @@ from terraburn.core import (
     burn,
     burn_features,
     burn_rivers,
+    burn_surface,
     remove_depressions,
     route_flow,
+    storage_curves,
     zonal_statistics,
 )
 from terraburn.core.parameters import (
@@ -79,7 +81,8 @@ def test_the_docstring_follows():
 
 
 @pytest.mark.parametrize(
-    "function", [burn, burn_features, burn_rivers, remove_depressions, route_flow, zonal_statistics]
+    "function",
+    [burn, burn_features, burn_rivers, burn_surface, remove_depressions, route_flow, storage_curves, zonal_statistics],
 )
 def test_help_explains_every_keyword(function):
     lines = [line.strip() for line in pydoc.plain(pydoc.render_doc(function)).splitlines()]

@@ -19,9 +19,11 @@ from terraburn.core import (
     burn,
     burn_features,
     burn_rivers,
+    burn_surface,
     remove_depressions,
     route_flow,
     scratch,
+    storage_curves,
     zonal_statistics,
 )
 from terraburn.core.engine.dask import chunks
@@ -77,6 +79,8 @@ JOBS = {
     ),
     "zonal": lambda **given: zonal_statistics("dem.tif", zones="lakes.gpkg", output="z.gpkg", **given),
     "depressions": lambda **given: remove_depressions("dem.tif", "o.tif", breaches="b.gpkg", **given),
+    "surface": lambda **given: burn_surface("dem.tif", "o.tif", surface="dem.tif", area="lakes.gpkg", **given),
+    "storage": lambda **given: storage_curves("dem.tif", "lakes.gpkg", output="s.gpkg", chart="c.html", **given),
     "flow": lambda **given: route_flow("dem.tif", hand="o.tif", catchments="c.gpkg", threshold=2e-5, **given),
 }
 

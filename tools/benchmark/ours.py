@@ -71,6 +71,14 @@ def flow(dem: str, all_outputs: bool = False) -> Timed:
     return lambda: len(core.route_flow(f"{dem}.tif", threads=THREADS, **outputs).streams or ()) or None
 
 
+def surface(**options: Any) -> Timed:
+    return lambda: core.burn_surface("dem.tif", "out/dem.tif", threads=THREADS, **options).burned_cells
+
+
+def storage(**options: Any) -> Timed:
+    return lambda: len(core.storage_curves("dem.tif", threads=THREADS, **options))
+
+
 def buffers(count: int, **options: Any) -> Timed:
     options |= {"zones": f"buffers{count}.gpkg", "threads": THREADS}
     return lambda: len(core.zonal_statistics(groupers="cover.tif", **options))

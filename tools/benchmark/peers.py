@@ -30,6 +30,20 @@ def translate(dem: str = "dem") -> Timed:
     return lambda: gdal.Translate("out/dem.tif", f"{dem}.tif", creationOptions=CODEC).Close() or None
 
 
+def gdal_grid() -> Timed:
+    """It only interpolates the soundings onto the cells of the patch, and puts nothing into the DEM."""
+    with gdal.Open("patch.tif") as patch:
+        left, _, _, top, _, _ = patch.GetGeoTransform()
+        side = patch.RasterXSize
+    options = {"width": side, "height": side, "outputBounds": (left, top, left + side, top - side)}
+
+    def run() -> None:
+        with gdal.config_option("GDAL_NUM_THREADS", str(THREADS)):
+            gdal.Grid("out/grid.tif", "soundings.gpkg", algorithm="linear:radius=0", **options).Close()
+
+    return run
+
+
 def translate_lzw() -> Timed:
     options = ["TILED=YES", "BLOCKXSIZE=512", "BLOCKYSIZE=512", "COMPRESS=LZW", f"NUM_THREADS={THREADS}"]
     return lambda: gdal.Translate("out/dem.tif", "dem_lzw.tif", creationOptions=options).Close() or None

@@ -13,6 +13,7 @@ SMALL, USUAL, DOUBLE, TENFOLD = 1024, 8192, 16384, 25600
 GROWTH_TENFOLD = 6480
 WIDE_RIVER_CELLS = 7  # The river covers at least so many times the cells with ten times the width.
 MASKS = ("lakes", "buildings", "speckle")
+PATCHES = ("patch", "coarse", "fine")
 RICHDEM = "rd_depression_filling"
 ADMIN = ["adm0", "adm1", "adm2"]
 
@@ -145,6 +146,24 @@ def _flow_rows() -> list[Row]:
         row("flow, drained, Whitebox", "peers.whitebox_flow", drained, program=whitebox.PROGRAM),
         row("flow, drained, pyflwdir", "peers.pyflwdir_flow", drained),
         row("flow, first run ever", "ours.flow", {"dem": "lidar", "all_outputs": True}, size=SMALL, state="uncompiled"),
+    ]
+
+
+def _surface_rows() -> list[Row]:
+    row = partial(Row, recipe="surfaces")
+    copy, zonal = "surface, copy", "storage, zonal sum"
+    soundings, basins = {"survey": "soundings.gpkg"}, {"zones": "basins.gpkg"}
+    limits: dict[str, Any] = {"seconds": [{copy: 8}], "megabytes": [{"": 1500}]}
+    return [
+        row(copy, "peers.translate"),
+        *(row(f"surface, {name}", "ours.surface", {"surface": f"{name}.tif"}, [{copy: 1}]) for name in PATCHES),
+        row("surface, patch, BLEND 20", "ours.surface", {"surface": "patch.tif", "blend": 20}),
+        row("surface, soundings", "ours.surface", soundings, **limits),
+        row("surface, soundings in a lake", "ours.surface", soundings | {"area": "lake.gpkg"}, **limits),
+        row("surface, soundings, gdal_grid", "peers.gdal_grid"),
+        row(zonal, "ours.zonal", basins | {"values": "dem", "groupers": []}),
+        row("storage, basins", "ours.storage", basins, [{zonal: 1.5}]),
+        row("storage, whole DEM", "ours.storage"),
     ]
 
 
@@ -377,7 +396,7 @@ def _with_checkpoints(rows: list[Row]) -> list[Row]:
 
 
 ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
-ROWS += [*_depression_rows(), *_flow_rows(), *_band_rows(), *_report_rows(), *_series_rows()]
+ROWS += [*_depression_rows(), *_flow_rows(), *_surface_rows(), *_band_rows(), *_report_rows(), *_series_rows()]
 ROWS += [*_dask_rows(), *_country_rows(), *_remote_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
 ROWS = _with_checkpoints(ROWS)

@@ -13,6 +13,7 @@ from terraburn.algorithms.desktop.widgets import add_to_desktop
 from helpers import raster
 
 JOBS = ("burn", "burnfeatures", "burnrivers", "removedepressions", "routeflow", "zonalstatistics")
+JOBS += ("burnsurface", "storagecurves")
 
 
 def algorithm(name):

@@ -8,7 +8,16 @@ import sys
 
 import pytest
 
-from terraburn.core import burn, burn_features, burn_rivers, remove_depressions, route_flow, zonal_statistics
+from terraburn.core import (
+    burn,
+    burn_features,
+    burn_rivers,
+    burn_surface,
+    remove_depressions,
+    route_flow,
+    storage_curves,
+    zonal_statistics,
+)
 from terraburn.core.burning.plan import plan_feature_burn, plan_mask_burn
 from terraburn.core.burning.run import run as run_burn
 from terraburn.core.depressions.plan import plan_removal
@@ -18,6 +27,8 @@ from terraburn.core.parameters import Options
 from terraburn.core.rasters.gdal_file import GdalRaster
 from terraburn.core.rivers.plan import plan_river_burn
 from terraburn.core.rivers.run import run as run_rivers
+from terraburn.core.storage.plan import plan_storage
+from terraburn.core.surfaces.plan import plan_surface_burn
 from terraburn.core.zonal.plan import plan_zonal_statistics
 from terraburn.core.zonal.run import run as run_zonal
 
@@ -29,6 +40,8 @@ JOBS = {
     burn_rivers: plan_river_burn,
     remove_depressions: plan_removal,
     route_flow: plan_flow,
+    burn_surface: plan_surface_burn,
+    storage_curves: plan_storage,
     zonal_statistics: plan_zonal_statistics,
 }
 
@@ -41,6 +54,8 @@ def plan(function):
         burn_rivers: {"input": dem, "rivers": rivers, "output": "out.tif", "water": polygons, "direction": "drawn"},
         remove_depressions: {"input": dem, "output": "out.tif", "sinks": polygons, "max_length": 9},
         route_flow: {"input": dem, "sinks": polygons, "weights": mask, "accumulation": "out.tif", "streams": "a.shp"},
+        burn_surface: {"input": dem, "output": "out.tif", "surface": mask, "area": polygons, "blend": 2},
+        storage_curves: {"input": dem, "zones": polygons, "output": "out.csv", "chart": "chart.html"},
         burn: {
             "input": dem,
             "mask": mask,
@@ -100,9 +115,9 @@ from qgis.core import QgsApplication, QgsProcessingContext
 application = QgsApplication([], False); application.initQgis()
 plugin = terraburn.classFactory(None); plugin.initGui()
 given = {"INPUT": "dem.tif", "MASK": "dem.tif", "FEATURES": "f.gpkg", "GROUPERS": ["dem.tif"]}
-given |= {"RIVERS": "r.gpkg", "OUTPUT": "TEMPORARY_OUTPUT", "STREAMS": "TEMPORARY_OUTPUT"}
+given |= {"RIVERS": "r.gpkg", "SURFACE": "dem.tif", "OUTPUT": "TEMPORARY_OUTPUT", "STREAMS": "TEMPORARY_OUTPUT"}
 checks = [one.create().checkParameterValues(given, QgsProcessingContext())[0] for one in plugin.provider.algorithms()]
 print(*checks, "numba" in sys.modules); plugin.unload()
 """
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["True"] * 7 + ["False"]
+    assert result.stdout.split() == ["True"] * 9 + ["False"]

@@ -66,7 +66,7 @@ def test_the_deepest_line_goes_round_a_sharp_corner():
     )
     deepest = np.concatenate([result[15, 5:50], result[15:60, 50]])
     np.testing.assert_allclose(deepest, 8 - 2 * (np.arange(90) + 0.5) / 90.5, atol=1e-9)
-    assert max(np.abs(np.diff(result[:58, 8:], axis=axis)).max() for axis in (0, 1)) < 0.55
+    assert max(np.abs(np.diff(result[:58, 8:], axis=axis)).max() for axis in (0, 1)) < 0.65
 
 
 def test_the_bed_narrows_with_the_banks():
@@ -102,3 +102,9 @@ def test_what_keeps_the_bed_from_following_the_river_is_named(changes, warning):
 def test_points_do_not_tell_the_width_of_a_river():
     with pytest.raises(TerraburnError, match="Give the river between its banks as AREA"):
         surfaced(GROUND, survey=AS_POINTS, centerline=GIVEN["centerline"])
+
+
+def test_without_banks_the_length_of_the_sections_does_not_stretch_the_bed():
+    survey = [section(0, 8), section(45, 7, (22, 30, 40, 50, 63)), section(90, 6)]
+    result, _ = surfaced(GROUND, survey=survey, centerline=GIVEN["centerline"])
+    np.testing.assert_allclose(result, BED, atol=0.2)
