@@ -108,11 +108,13 @@ class DemEdit(DemRun):
         payload_at: Callable[[int], Payload],
         share: float,
         phase: str = "Burning",
+        halo: int = 0,
     ) -> Iterator[Painted]:
         """Write the rasters with `share` of the progress that remains, and yield what the task gives for each tile.
 
         `indexes` are those of the tiles that may change, in order. If a sink needs the others too, the task gets them
         with None as their payload. The rasters are whole, and the totals complete, only once the iterator has ended.
+        `halo` is that of `LazyTiles`.
         """
         tiling = self.plan.tiling
         may_change = set(indexes)
@@ -121,7 +123,7 @@ class DemEdit(DemRun):
             return Tile(index, payload_at(index) if index in may_change else None)
 
         needs_all_tiles = any(sink.needs_all_tiles for sink in self.sinks)
-        all_tiles = LazyTiles(tiling, range(len(tiling)) if needs_all_tiles else indexes, tile_at)
+        all_tiles = LazyTiles(tiling, range(len(tiling)) if needs_all_tiles else indexes, tile_at, halo=halo)
 
         finishing_share = max(sink.finishing_share for sink in self.sinks)
         self.feedback.phase(phase, share * (1 - finishing_share))

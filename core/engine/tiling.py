@@ -293,10 +293,11 @@ class LazyTiles(LazySequence[Item]):
         indexes: Sequence[int],
         item_at: Callable[[int], Item],
         reading: Sequence[RasterSource] | None = None,
+        halo: int = 0,
     ) -> None:
-        """`reading` are the rasters that the pass reads, if not all of the job's."""
+        """`reading` are the rasters that the pass reads, if not all of the job's, up to `halo` cells around a tile."""
         super().__init__(indexes, item_at)
-        self.tiling, self.reading = tiling, reading
+        self.tiling, self.reading, self.halo = tiling, reading, halo
 
 
 class _Origin(NamedTuple):

@@ -272,11 +272,20 @@ def moved(runs: np.ndarray, down: int, across: int) -> np.ndarray:
 def cut_to(runs: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """A copy of the parts of runs that lie inside the shape."""
     height, width = shape
-    is_in_rows = (runs[:, ROW] >= 0) & (runs[:, ROW] < height)
-    runs = runs.compress(is_in_rows, axis=0)
-    start_and_end = slice(START, END + 1)
-    runs[:, start_and_end] = runs[:, start_and_end].clip(0, width)
-    return runs.compress(runs[:, START] < runs[:, END], axis=0)
+    return _cut_to(runs, height, width)
+
+
+@kernel
+def _cut_to(runs: np.ndarray, height: int, width: int) -> np.ndarray:
+    """As `cut_to`. It is several times as fast as numpy."""
+    result = np.empty((len(runs), RUN_FIELDS), np.int32)
+    count = 0
+    for i in range(len(runs)):
+        row, start, end = wide(runs[i, ROW]), max(wide(runs[i, START]), 0), min(wide(runs[i, END]), width)
+        if 0 <= row < height and start < end:
+            put_run(result, count, row, start, end, wide(runs[i, ID]))
+            count += 1
+    return result[:count]
 
 
 def single_cells(runs: np.ndarray) -> np.ndarray:

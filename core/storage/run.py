@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,9 +18,9 @@ from ..geo.grid import Window
 from ..geo.measures import CellAreas
 from ..kernels.geometry import polygons
 from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, Shapes, of_lengths
-from ..kernels.runs import END, ID, START, cut_to, grown, moved, portions_of_runs, ranges, union, without
+from ..kernels.runs import END, ID, START, cut_to, move, portions_of_runs, ranges, relabelled, union
 from ..kernels.statistics import summaries
-from ..kernels.statistics.storage import AREA, VOLUME, accumulate, packed, slices_of
+from ..kernels.statistics.storage import AREA, VOLUME, accumulate, lowest_at_edges, packed, slices_of
 from ..outputs.chart import write_page
 from ..rasters.nodata import FillCounts, added_counts, fill_counts_under, warn_of_fill_values
 from ..rasters.source import RasterSource
@@ -125,16 +124,16 @@ class _Tasks:
         window, count = self._window_of(tile.index, shapes), len(zones)
         (cells,) = self.dem.read(window, [0])
         heights = self.dem.bands[0].values(cells)
-        runs, outlines, shores = _runs_of(shapes, window, self.dem.grid.window)
+        around = _runs_around(shapes, window, self.dem.grid.window)
+        runs = cut_to(around, window.shape)
         lowest, highest = summaries.extremes(runs, heights, count)
-        on_edges = (summaries.extremes(some, heights, count)[0] for some in (outlines, shores))
-        extremes = np.column_stack([lowest, -highest, *on_edges])
+        extremes = np.column_stack([lowest, -highest, lowest_at_edges(around, heights, count)])
         missing_cells = np.zeros(count)
         if cells.missing is not None:
             missing_cells = _cell_counts(runs, count) - summaries.sums(runs, summaries.UNWEIGHTED, heights, count)[0]
         levels = self.rule.levels_of(np.where(is_shared[:, None], np.nan, extremes))
-        slices = self._slices_of(window, runs[~is_shared[runs[:, ID]]], heights, levels)
-        shared_runs = runs[is_shared[runs[:, ID]]]
+        own_runs, shared_runs = (relabelled(runs, np.where(some, -1, range(count))) for some in (is_shared, ~is_shared))
+        slices = self._slices_of(window, own_runs, heights, levels)
         is_kept = _cell_counts(shared_runs, count).sum() <= MOST_KEPT_SHARE * self.tiling.height * self.tiling.width
         kept = _cells_of(window, shared_runs, heights) if is_kept else None
         return _Surveyed(
@@ -154,7 +153,8 @@ class _Tasks:
 
     def _window_of(self, index: int, shapes: Shapes) -> Window:
         boxes, tile = np.floor(shapes.boxes()), self.tiling.window(index)
-        return Window.around(boxes[:, [LOW_Y, HIGH_Y]], boxes[:, [LOW_X, HIGH_X]]).grown(1).overlap(tile) or tile
+        needed = Window.around(boxes[:, [LOW_Y, HIGH_Y]], boxes[:, [LOW_X, HIGH_X]]).grown(1)
+        return needed.snapped(self.dem.block.shape).overlap(tile) or tile  # Whole blocks are read the fastest.
 
     def _slices_of(self, window: Window, runs: np.ndarray, heights: np.ndarray, levels: Levels) -> np.ndarray:
         slices = np.zeros((len(levels.levels), 2))
@@ -167,14 +167,12 @@ class _Tasks:
         return slices_of(cells.runs, cells.heights, self.cell_areas(cells.window), *levels, limits)
 
 
-def _runs_of(shapes: Shapes, window: Window, grid: Window) -> Iterator[np.ndarray]:
-    """In a window: the cells of each zone, those of them that touch a cell outside it, and those that touch them."""
-    seen = window.grown(1)
-    on_grid = seen.overlap(grid) or window
-    runs = union(moved(polygons.centres(shapes, on_grid), on_grid.top - seen.top, on_grid.left - seen.left), seen.shape)
-    shores = without(grown(runs, seen.shape, 1), runs)
-    outlines = without(runs, without(runs, grown(shores, seen.shape, 1)))
-    return (cut_to(moved(some, -1, -1), window.shape) for some in (runs, outlines, shores))
+def _runs_around(shapes: Shapes, window: Window, grid: Window) -> np.ndarray:
+    """The `union` of each zone's cells in a window and on the grid within one cell of it, from the window's corner."""
+    seen = window.grown(1).overlap(grid) or window
+    runs = union(polygons.centres(shapes, seen), seen.shape)
+    move(runs, seen.top - window.top, seen.left - window.left)
+    return runs
 
 
 def _cell_counts(runs: np.ndarray, count: int) -> np.ndarray:

@@ -59,7 +59,7 @@ class SurfacePainter:
     bases: np.ndarray
     is_clipped: bool  # Whether only the cells inside the rings count. Those on a hull count too.
     blend: float
-    blend_cells: int
+    halo: int
     lengths: Lengths
     is_rounded: bool  # Whether the output stores whole numbers.
 
@@ -111,7 +111,7 @@ class SurfacePainter:
         self, surface: TileSurface, window: Window, dem: np.ndarray, result: PaintedSurface
     ) -> Iterator[tuple[Window, np.ndarray]]:
         """For each area, a part of the window and its levels there, with NaN for none. It adds to the result."""
-        seen = window.grown(self.blend_cells + 1)
+        seen = window.grown(self.halo)
         values = shares = None
         if self.raster:
             values, fills = self.raster.read(seen)
@@ -150,9 +150,9 @@ class SurfacePainter:
         if rings is None:
             return shares
         paths = rings.paths.copy()
-        paths[:, OWNER], paths[:, PART], paths[:, MARGIN] = 0, OPEN, self.blend_cells + 1
+        paths[:, OWNER], paths[:, PART], paths[:, MARGIN] = 0, OPEN, self.halo
         points, pieces = np.insert(rings.points, Z, 0, axis=1), lines.segments(Shapes(rings.points, paths))
-        metric = self.lengths.metric(window, self.blend_cells + 1)
+        metric = self.lengths.metric(window, self.halo)
         near = lines.rasterize_lines(points, pieces, np.array([self.blend]), metric, False, window, rough=True)
         cells = single_cells(near)
         metres = nearest(points, pieces, near, metric, window).metres

@@ -34,7 +34,7 @@ class SurfacePlan(EditPlan):
     has_depths: bool
     fills_are_missing: bool
     blend: float  # In metres.
-    blend_cells: int  # The most rows or columns that this spans.
+    halo: int  # How many cells from a tile the edge of the surface matters to it.
     offset: float
     apply: str
     fill_voids: bool
@@ -71,7 +71,7 @@ def plan_surface_burn(options: Options, host: Feedback | None = None) -> Surface
         has_depths=has_depths,
         fills_are_missing=options.fills_are_missing,
         blend=float(options.blend),
-        blend_cells=_blend_cells(options.blend, edit_plan, bool(raster), feedback),
+        halo=1 + _blend_cells(options.blend, edit_plan, bool(raster), feedback),
         offset=float(options.offset),
         apply=options.apply,
         fill_voids=options.fill_voids,

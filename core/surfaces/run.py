@@ -51,7 +51,7 @@ def _burn(plan: SurfacePlan, edit: DemEdit) -> BurnSummary:
         bases=bases,
         is_clipped=triangles.is_clipped if triangles else True,
         blend=plan.blend,
-        blend_cells=plan.blend_cells,
+        halo=plan.halo,
         lengths=plan.measures.lengths(feedback) if plan.blend else plan.measures.rough_lengths(),
         is_rounded=plan.format.band.dtype.kind != "f",
     )
@@ -63,7 +63,8 @@ def _burn(plan: SurfacePlan, edit: DemEdit) -> BurnSummary:
     has_surface = np.zeros(len(bases), bool)
     differences: Counter[float] = Counter()
     fill_values = []
-    for tile in edit.paint(painter, tiles.indexes, lambda index: tiles.item_at(index).payload, 0.95):
+    halo = plan.halo if plan.raster else 0
+    for tile in edit.paint(painter, tiles.indexes, lambda index: tiles.item_at(index).payload, 0.95, halo=halo):
         check_rounding(np.array([tile.roughest]), plan.format, feedback)
         has_surface[tile.areas] = True
         differences.update(tile.edge_differences)
@@ -98,7 +99,7 @@ def _tiles(
     vertices, corners, owners = triangles[2:5] if triangles else (np.empty((0, 3)), np.empty((0, 3), int), np.empty(0))
     rings = areas.rings if areas else None
     if rings:
-        rings.paths[:, MARGIN] = plan.blend_cells + 2
+        rings.paths[:, MARGIN] = plan.halo + 1
 
     def narrow(window: Window, parent: tuple[Shapes | None, np.ndarray]) -> tuple[Shapes | None, np.ndarray] | None:
         own_rings = parent[0] and within(window, parent[0])

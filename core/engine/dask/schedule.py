@@ -41,14 +41,14 @@ def schedule(items: Sequence[object], sources: Sequence[RasterSource], skipped: 
     if tiling is None or tiling.grid is None:
         return Schedule([], [TileGroup(range(skipped, len(items)), [])])
     arrays = [PlacedChunks(source, chunks, tiling.grid) for source, chunks in on_dask]
-    groups = []
-    for all_places in _grouped(np.array(indexes), tiling, arrays):
+    groups, halo = [], items.halo if isinstance(items, LazyTiles) else 0
+    for all_places in np.arange(len(indexes))[:, None] if halo else _grouped(np.array(indexes), tiling, arrays):
         feedback.advance()
         places = all_places[skipped:]
         skipped = max(skipped - len(all_places), 0)
         if not len(places):
             continue
-        window = tiling.window(indexes[places[0]])
+        window = tiling.window(indexes[places[0]]).grown(halo)
         needs = dict.fromkeys(key for array in arrays for key in array.keys_under(window))
         groups.append(TileGroup(places.tolist(), list(needs)))
     return Schedule(arrays, groups)

@@ -9,11 +9,54 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..arithmetic import unsigned
+from ..arithmetic import unsigned, wide
 from ..jit import kernel
 from ..runs import END, ID, ROW, START
 
 AREA, VOLUME = range(2)
+
+
+@kernel
+def lowest_at_edges(runs: np.ndarray, heights: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` ids, the lowest height on its outline and on its shore, or NaN.
+
+    The *shore* is the cells outside the runs that share a side or a corner with them, and the *outline* those of the
+    runs that do so with the shore. The runs are a `union`, and must hold what lies up to one cell around `heights` too.
+    """
+    lowest = np.full((count, 2), np.inf)
+    height, width = heights.shape
+
+    def take_in(zone: int, edge: int, row: int, start: int, end: int) -> None:
+        if 0 <= row < height:
+            least = lowest[zone, edge]
+            for column in range(max(start, 0), min(end, width)):
+                value = np.float64(heights[unsigned(row), unsigned(column)])
+                least = value if value < least else least
+            lowest[zone, edge] = least
+
+    for step in (-1, 1):
+        first = 0  # The first run that may lie beside this one, in the row so far from its own.
+        for i in range(len(runs)):
+            zone, row, start, end = wide(runs[i, ID]), wide(runs[i, ROW]), wide(runs[i, START]), wide(runs[i, END])
+            outermost = start if step < 0 else end - 1
+            take_in(zone, 0, row, outermost, outermost + 1)
+            take_in(zone, 1, row, outermost + step, outermost + step + 1)
+            while first < len(runs) and (runs[first, ID], runs[first, ROW], runs[first, END]) < (
+                zone,
+                row + step,
+                start,
+            ):
+                first += 1
+            other, gap = first, start - 1
+            while gap <= end:
+                is_beside = other < len(runs) and runs[other, ID] == zone and runs[other, ROW] == row + step
+                gap_end = min(wide(runs[other, START]), end + 1) if is_beside else end + 1
+                if gap < gap_end:
+                    take_in(zone, 0, row, max(gap - 1, start), min(gap_end + 1, end))
+                    take_in(zone, 1, row + step, gap, gap_end)
+                gap = wide(runs[other, END]) if is_beside else end + 1
+                other += 1
+    return np.where(lowest < np.inf, lowest, np.nan)
 
 
 @kernel
