@@ -64,6 +64,11 @@ def test_an_example_gives_a_result(name, processing, capsys, request):
             assert 0 < (read(path) != read("valley/dem.tif" if "valley/" in code else "dem.tif")).mean() < 0.2
         elif path in ("culverts.gpkg", "ponds.gpkg"):
             assert len(rows(path)) >= len(rows("valley/culverts.gpkg"))
+        elif path == "pools.gpkg":
+            assert 292 in [row["level"] for row in rows(path)]
+        elif path == "curve.csv":
+            (pool,) = (row for row in rows("pools.gpkg") if row["level"] == 292)
+            assert (rows(path)[-1]["level"], rows(path)[-1]["volume_m3"]) == (292, pytest.approx(pool["volume_m3"]))
         elif path in ("reaches.gpkg", "land.gpkg", "gauged.gpkg"):
             assert 0.05 < max(row["area_km2"] for row in rows(path)) < 6
         elif path.endswith((".gpkg", ".csv")):

@@ -220,7 +220,7 @@ def _write_surveys(folder: Path, dem: np.ndarray, lake: Any, river: Any) -> None
     _vector(folder / "sections.gpkg", sections)
     _vector(folder / "channel.gpkg", [reach.buffer(7, cap_style="flat")])
 
-    _vector(folder / "dam.gpkg", shapely.linestrings([[(335, 215), (335, 300)]]))
+    _vector(folder / "dam.gpkg", shapely.linestrings([[(375, 230), (375, 300)]]))
     rows, columns = np.mgrid[:ROWS, :COLUMNS] + 0.5
     from_pond = np.hypot(columns - 560, rows - 225)
     _raster(folder / "pond.tif", np.where(from_pond < 14, 279 + from_pond**2 / 50, NODATA).astype(np.float32), NODATA)

@@ -94,7 +94,7 @@ class _Cells(NamedTuple):
 class _Surveyed(NamedTuple):
     """What the first pass finds in a tile."""
 
-    index: int
+    tile: int
     zones: np.ndarray
     extremes: np.ndarray  # A row for each of those, as are the next.
     missing_cells: np.ndarray
@@ -209,7 +209,7 @@ class _Curves:
             self.missing_cells[found.zones] += found.missing_cells
             self._finished.append((found.zones[~self._is_shared[found.zones]], found.slices))
             if self._is_shared[found.zones].any():
-                self._kept.append(found.index, found.kept)
+                self._kept.append(found.tile, found.kept)
             fill_values.append(found.fill_values)
             rows += len(found.slices)
             check_rows(rows)

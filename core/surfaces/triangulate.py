@@ -185,4 +185,6 @@ def _joined(surfaces: dict[int, _AreaSurface], areas: Areas, is_clipped: bool) -
             owners.append(np.full(len(tin.triangles), area, np.int32))
             vertex_count += len(tin.vertices)
     differences = np.concatenate([one.edge_differences for one in surfaces.values()]) if is_clipped else None
-    return Triangles(areas, is_clipped, *map(np.concatenate, (vertices, corners, owners)), differences)
+    return Triangles(
+        areas, is_clipped, np.concatenate(vertices), np.concatenate(corners), np.concatenate(owners), differences
+    )
