@@ -206,6 +206,12 @@ def segmentized(path: np.ndarray, longest: float) -> np.ndarray:
     return np.concatenate(joined)
 
 
+def simplified(path: np.ndarray, tolerance: float) -> np.ndarray:
+    """Without the vertices that change it by no more than that."""
+    with _working():
+        return points_of(line_of(path).SimplifyPreserveTopology(tolerance))
+
+
 def convex_hull(points: np.ndarray) -> np.ndarray:
     """The closed ring around three or more points that are not on one line."""
     with _working():

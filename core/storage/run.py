@@ -17,7 +17,7 @@ from ..geo.geometry import corners
 from ..geo.grid import Window
 from ..geo.measures import CellAreas
 from ..kernels.geometry import polygons
-from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, Shapes, of_lengths
+from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, PART, Shapes, of_lengths
 from ..kernels.runs import END, ID, START, cut_to, move, portions_of_runs, ranges, relabelled, union
 from ..kernels.statistics import summaries
 from ..kernels.statistics.storage import AREA, VOLUME, accumulate, lowest_at_edges, packed, slices_of
@@ -126,6 +126,9 @@ class _Tasks:
         heights = self.dem.bands[0].values(cells)
         around = _runs_around(shapes, window, self.dem.grid.window)
         runs = cut_to(around, window.shape)
+        is_outer = np.diff(shapes.paths[:, PART], prepend=OPEN) != 0
+        if not is_outer.all():  # No water leaves by an island.
+            around = _runs_around(shapes.where(is_outer), window, self.dem.grid.window)
         lowest, highest = summaries.extremes(runs, heights, count)
         extremes = np.column_stack([lowest, -highest, lowest_at_edges(around, heights, count)])
         missing_cells = np.zeros(count)
@@ -259,7 +262,12 @@ def _tell_of(curves: _Curves, zones: Zones, plan: StoragePlan, feedback: Feedbac
             "The table is empty, since no zone has a cell with a height. Check the extent and the CRS of both."
         )
         return
-    is_level = (spill_levels(curves.extremes) == lowest) & (plan.rule.max_level is None and not plan.rule.levels)
+    ends_at_spill = plan.rule.max_level is None and not plan.rule.levels
+    if ends_at_spill:
+        feedback.note("Each curve ends where its zone would spill, or else at its top. MAX_LEVEL sets another end.")
+    if plan.zones is None and curves.missing_cells.any():
+        feedback.note("The DEM has missing cells, which hold nothing here. If they are a lake, give it its bed first.")
+    is_level = (spill_levels(curves.extremes) == lowest) & ends_at_spill
     problems = {
         "have no cell with a height, and so no rows": ~has_cells,
         "reach beyond the DEM, and what lies there is not counted": zones.reach_beyond & has_cells,

@@ -38,7 +38,8 @@ def burn_surface(
     ),
     values: str = Choice(
         "The values are",
-        "<b>depths</b> lie below the water level of each area, which is the median of the DEM on its shore.",
+        "<b>depths</b> lie below the water level of each area, which is the median of the DEM on its shore. Along a "
+        "centre line, that of the banks nearby.",
         "heights",
         choices={"heights": "Heights", "depths": "Depths below the water"},
     ),

@@ -64,8 +64,8 @@ class Areas:
     def named(self, indexes: np.ndarray | list[int]) -> str:
         return self.layer.named(indexes) if self.layer else "the survey"
 
-    def water_levels(self, run: DemRun) -> np.ndarray:
-        """For each, the median of the cells that touch it and lie in no area, or NaN."""
+    def shore_quartiles(self, run: DemRun) -> np.ndarray:
+        """For each, a row with the three quartiles of the cells that touch it and lie in no area, or NaN."""
         window = run.plan.dem.grid.window
         runs = union(polygons.centres(self.rings, window), window.shape)
         shores = single_cells(without(grown(runs, window.shape, 1), runs))
@@ -75,10 +75,10 @@ class Areas:
         run.feedback.phase("Measuring the shores", 0.1)
         heights = heights_of(shores[is_land][:, [START, ROW]].astype(np.int64), run)
         is_known = np.isfinite(heights)
-        heights, levels = heights[is_known], np.full(self.count, np.nan)
+        heights, quartiles = heights[is_known], np.full((self.count, 3), np.nan)
         for area, places in places_by(owners[is_land][is_known]).items():
-            levels[area] = np.median(heights[places])
-        return levels
+            quartiles[area] = np.percentile(heights[places], [25, 50, 75])
+        return quartiles
 
     def outlines(self, run: DemRun) -> Shapes:
         """The rings with a vertex at least in each cell's length on the DEM, and its height there as Z, or NaN."""

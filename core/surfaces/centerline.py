@@ -12,23 +12,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
 
 from ..feedback import stop_if_over
-from ..geo.geometry import convex_hull, dissolved, polygon_wkb
-from ..kernels.geometry.segments import SegmentIndex, places_on, segments_of
+from ..geo.geometry import convex_hull, dissolved, polygon_wkb, simplified
+from ..kernels.geometry.segments import SegmentIndex, lengths_of, places_on, segments_of
 from ..kernels.geometry.shapes import Shapes, Z
 from ..kernels.geometry.wkb import from_wkb
 from ..kernels.runs import places_by
+from ..kernels.statistics.summaries import occurring
 from .survey import Survey
-from .tin import INTERPOLATED, Outline, stations_of, tin_of
+from .tin import INTERPOLATED, TOUCH, Outline, stations_of, tin_of
 
 MOST_STREAMLINES = 64  # On each side.
 _STEPS_PER_HALF_WIDTH = 8  # Streamlines have a vertex at least so often.
-_MOST_HALF_WIDTHS = 8  # From the centre line, up to which streamlines are drawn if there are no banks.
+_MOST_HALF_WIDTHS = 8  # From the centre line, the furthest that the survey counts without a bank.
+_LEAST_HIDDEN_HALF_WIDTHS = 4  # If more of the outline is out of sight, there is another channel and not just a rock.
+_OUTERMOST = 0.7  # A section is led to the bank unless other points are nearer to that than this share of the way.
+_STRAIGHT = 1 / 64  # In cells. A centre line may be moved so far, to spare the vertices of a smooth curve.
 _MOST_STEPS = 2**20  # Round one ring.
 _MOST_SKEW = 0.5  # The sine of the largest angle between a bank and its centre line. The ends of an area are no banks.
 _LEAST_ACROSS = math.tan(
@@ -75,44 +78,63 @@ class _Located(NamedTuple):
 
 class Streamlines(NamedTuple):
     lines: Survey
-    links: Survey  # Those between soundings, which then count as cross sections.
+    links: Survey  # What they have added to the sections: between soundings, and from loose ends to the banks.
     missing: np.ndarray  # The features whose lines cross no centre line.
-    gaps: list[np.ndarray]  # Places where one centre line ends just before the next.
+    unreached: list[np.ndarray]  # A place in each longer stretch of the river that they do not reach.
 
 
 class Centerlines:
     def __init__(self, paths: Sequence[np.ndarray]) -> None:
+        paths = [simplified(path, _STRAIGHT) for path in paths]
         self._lines = [_Line(path) for path in paths]
         self._segments = np.concatenate([segments_of(path) for path in paths])
         self._line_of = np.arange(len(paths)).repeat([len(path) - 1 for path in paths])
         self._stations = np.concatenate([segments_of(line.stations[:, None]) for line in self._lines])
         self._index = SegmentIndex(self._segments)
 
+    def water_levels(self, points: np.ndarray, outline: Outline) -> np.ndarray:
+        """At each point, the median of the DEM on the outline within a width up and down the river, or NaN."""
+        shore = np.concatenate(outline.rings)
+        shore = shore[~np.isnan(shore[:, Z])]
+        reach = 2 * self._half_width(outline)
+        of_shore, of_points = self._locate(_complex(shore)), self._locate(_complex(points))
+        levels = np.full(len(points), np.nan)
+        for number, own in places_by(of_shore.lines).items():
+            own = own[np.argsort(of_shore.stations[own])]
+            stations, is_along = of_shore.stations[own], of_points.lines == number
+            knots = np.linspace(stations[0], stations[-1], 2 + int((stations[-1] - stations[0]) / reach))
+            reaches = np.minimum(knots - knots[0], knots[-1] - knots).clip(1, reach)  # The same up and down the river.
+            firsts, stops = np.searchsorted(stations, [knots - reaches, knots + reaches])
+            medians = [np.median(shore[own[first:stop], Z]) for first, stop in zip(firsts, stops) if first < stop]
+            levels[is_along] = np.interp(of_points.stations[is_along], knots[firsts < stops], medians)
+        return levels
+
     def streamlines(self, survey: Survey, outline: Outline, has_true_banks: bool) -> Streamlines | None:
         """For the survey of one area. None if that does not lie along any of these."""
-        half_width = float(np.median(self._index.closest(np.concatenate(outline.rings)).distances))
+        half_width = self._half_width(outline)
         step = max(half_width / _STEPS_PER_HALF_WIDTH, 1.0)
-        banks = self._banks(outline, step)
+        banks, hidden = self._banks(outline, step)
         if not len(banks):
             return None
-        links = self._links(survey.where(~survey.is_line))
+        links = self._links(survey.where(~survey.is_line), half_width)
+        if has_true_banks:
+            links = links.plus(self._to_banks(survey.plus(links), outline, half_width))
         sections = survey.where(survey.is_line).plus(links)
         index = SegmentIndex(sections.segments)
         located = self._locate(banks)
-        found, crossed, ends = [], [links.features], []
+        found, crossed = [], [np.array([INTERPOLATED])]
+        unreached = [hidden] if len(hidden) * step > _LEAST_HIDDEN_HALF_WIDTHS * half_width else []
         for number, own in places_by(located.lines).items():
-            line = self._lines[number]
-            paths = list(_paths_along(line, located.stations[own], banks[own], step, has_true_banks))
+            paths = list(_paths_along(self._lines[number], located.stations[own], banks[own], step, has_true_banks))
             found += [_between_sections(path, sections.segments, index) for path in paths]
-            crossed.append(sections.features[index.crossings(segments_of(paths[0])).segments])
-            ends.append(line.at(np.array([0, line.length])))
+            crossings = index.crossings(segments_of(paths[0]))
+            crossed.append(sections.features[crossings.segments])
+            unreached += self._beyond(sections.segments[crossings.segments], number, located.stations[own], banks[own])
         segments = np.concatenate(found)
         segments = segments[outline.index.encloses(segments.mean(axis=1))]
-        gaps = [
-            _rows(end) for one, other in combinations(ends, 2) for end in one if np.abs(other - end).min() < half_width
-        ]
         lines = Survey(segments, np.full(len(segments), INTERPOLATED))
-        return Streamlines(lines, links, np.setdiff1d(sections.features, np.concatenate(crossed)), gaps)
+        missing = np.setdiff1d(sections.features, np.concatenate(crossed))
+        return Streamlines(lines, links, missing, [_rows(places[len(places) // 2]) for places in unreached])
 
     def band_along(self, survey: Survey) -> Shapes:
         """An area whose banks run from the ends of each cross section to those of the next. It may be empty."""
@@ -133,9 +155,22 @@ class Centerlines:
         stations = places_on(self._stations[segments], shares)[:, 0]
         return _Located(self._line_of[segments], stations, _complex(places_on(self._segments[segments], shares)))
 
-    def _banks(self, outline: Outline, step: float) -> np.ndarray:
-        """Places all along those parts of the outline that run beside a centre line, and in sight of it."""
-        found = []
+    def _half_width(self, outline: Outline) -> float:
+        return max(float(np.median(self._index.closest(np.concatenate(outline.rings)).distances)), TOUCH)
+
+    def _beyond(self, sections: np.ndarray, number: int, stations: np.ndarray, banks: np.ndarray) -> list[np.ndarray]:
+        """The stretches of one line that go on between its banks for over its width, beyond the sections on it."""
+        line = self._lines[number]
+        width = 2 * np.median(np.abs(banks - line.at(stations)))
+        known = self._locate(_complex(sections).ravel())
+        known_stations = known.stations[known.lines == number]
+        first, last = known_stations.min(initial=np.inf), known_stations.max(initial=-np.inf)
+        stretches = np.sort(stations[stations < first]), np.sort(stations[stations > last])
+        return [line.at(some) for some in stretches if len(some) and some[-1] - some[0] > width]
+
+    def _banks(self, outline: Outline, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """Places all along the outline where it runs beside a centre line: those in sight of it, and those hidden."""
+        found, hidden = [], []
         for ring in map(_Line, outline.rings):
             places = ring.at(
                 np.linspace(0, ring.length, min(math.ceil(ring.length / step), _MOST_STEPS), endpoint=False)
@@ -146,12 +181,34 @@ class Centerlines:
             is_beside &= (stations > 0) & (stations < np.array([line.length for line in self._lines])[lines])
             is_beside &= np.roll(is_beside, 1) & np.roll(is_beside, -1)  # Corners have no clear heading.
             ways = _rows(np.column_stack([feet, feet + 0.99 * (places - feet)]))
-            is_beside[outline.index.crossings(ways).others] = False
-            found.append(places[is_beside & outline.index.encloses(ways[:, 0])])
-        return np.concatenate(found)
+            is_beside &= outline.index.encloses(ways[:, 0])
+            is_hidden = occurring(outline.index.crossings(ways).others, len(places))
+            found.append(places[is_beside & ~is_hidden])
+            hidden.append(places[is_beside & is_hidden])
+        return np.concatenate(found), np.concatenate(hidden)
 
-    def _links(self, soundings: Survey) -> Survey:
-        """Lines between neighbours that lie across the river from each other, in the graph of Urquhart (1980)."""
+    def _to_banks(self, survey: Survey, outline: Outline, half_width: float) -> Survey:
+        """Lines from the ends of sections that stop short, away from the centre line to the DEM on the outline."""
+        vertices = survey.segments[survey.is_line].reshape(-1, 3)
+        _, firsts, counts = np.unique(_complex(vertices), return_index=True, return_counts=True)
+        ends = vertices[firsts[counts == 1]]
+        places = _complex(ends)
+        outwards = places - self._locate(places).feet
+        rays = np.column_stack([places, places + _MOST_HALF_WIDTHS * half_width * np.exp(1j * np.angle(outwards))])
+        hits = outline.index.crossings(_rows(rays))
+        order = np.lexsort((hits.other_shares, hits.others))
+        first_hits = order[np.diff(hits.others[order], prepend=-1) != 0]
+        rays_hit = hits.others[first_hits]
+        targets = places_on(outline.segments[hits.segments[first_hits]], hits.shares[first_hits])
+        lines = np.stack([ends[rays_hit], targets], axis=1)
+        lengths = lengths_of(lines)
+        is_kept = (lengths > TOUCH) & (np.abs(outwards[rays_hit]) > TOUCH) & ~np.isnan(targets[:, Z])
+        is_kept &= outline.index.encloses(lines.mean(axis=1))
+        is_kept &= SegmentIndex(survey.segments).closest(targets).distances > _OUTERMOST * lengths
+        return Survey(lines[is_kept], np.full(is_kept.sum(), INTERPOLATED))
+
+    def _links(self, soundings: Survey, half_width: float) -> Survey:
+        """Lines between neighbours in the graph of Urquhart (1980) that are close, or lie across the river."""
         tin = tin_of(soundings)
         if tin is None:
             return soundings.where(np.empty(0, np.int64))
@@ -165,7 +222,7 @@ class Centerlines:
         for number, own in places_by(lines).items():
             offsets[own] = ((places - feet)[own] / self._lines[number].headings(stations[own], 1)).imag
         across, along, other_line = (np.abs(np.diff(values[pairs])[:, 0]) for values in (offsets, stations, lines))
-        pairs = pairs[(across > _LEAST_ACROSS * along) & (other_line == 0)]
+        pairs = pairs[((across > _LEAST_ACROSS * along) | (along < half_width / 2)) & (other_line == 0)]
         return Survey(tin.vertices[pairs], np.full(len(pairs), INTERPOLATED))
 
 
@@ -190,7 +247,7 @@ def _paths_along(
         if not len(side):
             continue
         side = side[np.lexsort((seen_from_line.real[side], stations[side]))]  # Outside a corner, many share a station.
-        further = np.setdiff1d(line.steps(stations[side], step), stations[side])
+        further = np.setdiff1d(line.steps(stations[side], math.inf), stations[side])
         all_stations = np.concatenate([stations[side], further])
         order = np.argsort(all_stations, kind="stable")
         bank = np.concatenate([banks[side], np.interp(further, stations[side], banks[side])])[order]
@@ -222,7 +279,8 @@ def _band(line: _Line, stations: np.ndarray, sections: Sequence[np.ndarray]) -> 
     if stations[-1] - stations[0] < 1:
         return []
     half_width = float(np.median([np.abs(places - at).max() for places, at in zip(sections, line.at(stations))]))
-    all_stations = np.union1d(stations, line.steps(stations, max(half_width / _STEPS_PER_HALF_WIDTH, 1.0)))
+    further = line.steps(stations, max(half_width / _STEPS_PER_HALF_WIDTH, 1.0))
+    all_stations = np.union1d(_rounded(stations), _rounded(further))
     seen = [
         (places - at) / heading
         for places, at, heading in zip(sections, line.at(stations), line.headings(stations, half_width))
@@ -233,7 +291,11 @@ def _band(line: _Line, stations: np.ndarray, sections: Sequence[np.ndarray]) -> 
         for pick in (np.argmax, np.argmin)
     )
     edges = list(np.column_stack([left, middle, right]))
-    for place, vertices in zip(np.searchsorted(all_stations, stations), sections):
+    for place, vertices in zip(np.searchsorted(all_stations, _rounded(stations)), sections):
         edges[place] = np.append(edges[place], vertices)
-    pairs = compress(zip(edges, edges[1:]), np.diff(all_stations) > 1e-6)
-    return [polygon_wkb(convex_hull(_rows(np.concatenate(pair)))) for pair in pairs]
+    return [polygon_wkb(convex_hull(_rows(np.concatenate(pair)))) for pair in zip(edges, edges[1:])]
+
+
+def _rounded(stations: np.ndarray) -> np.ndarray:
+    """So that the piece of a band between two of them has an area."""
+    return np.rint(stations / _STRAIGHT) * _STRAIGHT

@@ -24,6 +24,8 @@ from .plan import SurfacePlan
 from .survey import sign_of_depths
 from .triangulate import Triangles, Triangulator
 
+UNEVEN_METRES = 1  # Between the quartiles of a shore.
+STEEPEST_BED = 0.5  # How much a bed may well fall, for each metre from its shore.
 SUSPECT_METRES = 10  # A surface whose edge is further from the DEM may be in another datum or unit.
 
 
@@ -37,7 +39,7 @@ def _burn(plan: SurfacePlan, edit: DemEdit) -> BurnSummary:
         feedback.note(note)
     areas = read_areas(plan.area, edit) if plan.area else None
     triangulator = Triangulator(plan.survey, plan, edit) if plan.survey else None
-    bases = _water_levels(areas, edit) if areas and plan.has_depths else np.zeros(areas.count if areas else 1)
+    bases = _water_levels(areas, plan, edit) if areas and plan.has_depths else np.zeros(areas.count if areas else 1)
     bases -= plan.offset
     sign = -1 if plan.has_depths else 1
     triangles = triangulator.triangles(areas, sign, bases) if triangulator else None
@@ -71,22 +73,33 @@ def _burn(plan: SurfacePlan, edit: DemEdit) -> BurnSummary:
         fill_values.append(tile.fill_values)
     if plan.raster:
         warn_of_fill_values({plan.raster.name: added_counts(fill_values)}, feedback)
-    if triangles and triangles.edge_differences is not None:
-        differences = Counter(counted_in_steps(triangles.edge_differences))
-    _tell_of_edge(differences, plan, feedback)
+    metres_inside = 0.0
+    if triangles and triangles.edge_gaps is not None:
+        differences = Counter(counted_in_steps(triangles.edge_gaps[:, 0]))
+        metres_inside = float(np.median(triangles.edge_gaps[:, 1])) if differences else 0.0
+    _tell_of_edge(differences, metres_inside, plan, feedback)
     _tell_of_unchanged(has_surface, areas, triangles, bases, plan, edit)
     return edit.summary(areas.count if areas else None, int((~has_surface).sum()) if areas else None, None)
 
 
-def _water_levels(areas: Areas, edit: DemEdit) -> np.ndarray:
-    levels = areas.water_levels(edit)
+def _water_levels(areas: Areas, plan: SurfacePlan, edit: DemEdit) -> np.ndarray:
+    lower, levels, upper = areas.shore_quartiles(edit).T.copy()
     dry = [area for area in np.unique(areas.rings.paths[:, OWNER]).tolist() if np.isnan(levels[area])]
     if dry:
         problem = f"The DEM has no height on the shore of {areas.named(dry)}, so the level of the water is not known."
-        cure = "Buffer the area until it reaches the DEM."
+        cure = "Draw the area out to where the DEM begins, and no further."
         if np.isnan(levels).all():
             raise TerraburnError(f"{problem} {cure}")
         edit.feedback.warn(f"{problem} Nothing changes there. {cure}")
+    if plan.centerline:
+        edit.feedback.note("Along CENTERLINE, the water level is the median of the DEM on the banks nearby.")
+        return levels
+    spreads = (upper - lower) * likely_metres_per_height(plan.z_unit, plan.dem)
+    if len(uneven := np.flatnonzero(spreads > UNEVEN_METRES)):
+        edit.feedback.warn(
+            f"The shore of {areas.named(uneven)} is far from level: half of it lies outside {lower[uneven[0]]:.6g} to "
+            f"{upper[uneven[0]]:.6g}. Depths count from its median. If it is a river, give a survey with a CENTERLINE."
+        )
     low, high = np.nanmin(levels), np.nanmax(levels)
     edit.feedback.note(f"The water level is {low:.6g}{f' to {high:.6g}' if high > low else ''}.")
     return levels
@@ -119,7 +132,7 @@ def _tiles(
     return LazyTiles(plan.tiling, list(found), tile_at)
 
 
-def _tell_of_edge(counts: Counter[float], plan: SurfacePlan, feedback: Feedback) -> None:
+def _tell_of_edge(counts: Counter[float], metres_inside: float, plan: SurfacePlan, feedback: Feedback) -> None:
     if not counts:
         return
     steps = np.array(sorted(counts))
@@ -129,7 +142,10 @@ def _tell_of_edge(counts: Counter[float], plan: SurfacePlan, feedback: Feedback)
         f"Along its edge, the {'survey' if plan.survey else 'surface'} lies a median of {abs(median):.2f} "
         f"{'below' if median < 0 else 'above'} the DEM."
     )
-    if abs(median) * likely_metres_per_height(plan.z_unit, plan.dem) > SUSPECT_METRES:
+    if metres_inside >= 1:
+        fact += f" Those points lie about {metres_inside:,.0f} m inside the outline."
+    metres = abs(median) * likely_metres_per_height(plan.z_unit, plan.dem)
+    if metres > SUSPECT_METRES + STEEPEST_BED * metres_inside and not plan.has_depths:
         feedback.warn(f"{fact} Check that both have the same datum and unit, and that VALUES and OFFSET are right.")
     else:
         feedback.note(fact)

@@ -31,7 +31,8 @@ class Plane:
 
     def __init__(self, metric: SampledMetric, place: np.ndarray) -> None:
         jacobian = np.reshape(jacobian_at(metric, Point(float(place[0]), float(place[1]))), (2, 2))
-        self._matrix = jacobian.T / np.hypot(*jacobian).min()
+        self.metres = float(np.hypot(*jacobian).min())  # In its unit.
+        self._matrix = jacobian.T / self.metres
 
     def from_cells(self, points: np.ndarray) -> np.ndarray:
         return _transformed(points, self._matrix)
@@ -127,7 +128,8 @@ class Outline:
     def __init__(self, rings: Sequence[np.ndarray]) -> None:
         """Each has the DEM as its Z, or NaN."""
         self.rings = rings
-        self.index = SegmentIndex(np.concatenate([segments_of(ring) for ring in rings]))
+        self.segments = np.concatenate([segments_of(ring) for ring in rings])
+        self.index = SegmentIndex(self.segments)
 
     def own_part_of(self, survey: Survey) -> Survey:
         """What lies inside it or on it."""
@@ -139,7 +141,7 @@ class Outline:
         return pieces.where(is_own)
 
     def joined_to(self, survey: Survey) -> tuple[Survey, np.ndarray]:
-        """Its segments for a TIN, and how much higher the survey is than the DEM where it comes nearest to them.
+        """Its segments for a TIN, and a row (height above the DEM, distance) for each nearest place of the survey.
 
         Along a line of the survey it takes that line's height. Where the DEM is missing, it runs evenly from the height
         before to the one after. A ring without any height is left out.
@@ -149,7 +151,7 @@ class Outline:
         nearest = survey.segments[closest.segments]
         surveyed = places_on(nearest, closest.shares)[:, Z]
         distances = np.where(np.isnan(points[:, Z]), np.inf, closest.distances)
-        differences = (surveyed - points[:, Z])[distances < 2 * distances.min() + 1]
+        gaps = np.column_stack([surveyed - points[:, Z], distances])[distances < 2 * distances.min() + 1]
         is_on_line = (closest.distances <= TOUCH) & (lengths_of(nearest) > 0)
         points[is_on_line, Z] = surveyed[is_on_line]
         found = [np.empty((0, 2, 3))]
@@ -159,7 +161,7 @@ class Outline:
                 ring[~is_known, Z] = np.interp(stations[~is_known], *known, period=stations[-1])
                 found.append(segments_of(ring))
         segments = np.concatenate(found)
-        return Survey(segments, np.full(len(segments), OF_OUTLINE)), differences
+        return Survey(segments, np.full(len(segments), OF_OUTLINE)), gaps
 
 
 def stations_of(path: np.ndarray) -> np.ndarray:

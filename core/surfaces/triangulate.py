@@ -30,13 +30,14 @@ class Triangles(NamedTuple):
     vertices: np.ndarray
     corners: np.ndarray  # Rows of three indexes of vertices.
     owners: np.ndarray  # The area of each triangle, in rising order.
-    edge_differences: np.ndarray | None  # Between the survey and the DEM, where it comes nearest to the outlines.
+    # Where the survey comes nearest to the outlines, rows of its height above the DEM and its distance in metres.
+    edge_gaps: np.ndarray | None
 
 
 class _AreaSurface(NamedTuple):
     plane: Plane
     tin: Tin | None
-    edge_differences: np.ndarray
+    edge_gaps: np.ndarray
     streamlines: Streamlines | None
     lacks_outline: bool  # Whether the DEM gives it no height at all.
 
@@ -124,27 +125,28 @@ class Triangulator:
         survey = outline.own_part_of(near._replace(segments=plane.from_cells(near.segments)))
         if not len(survey.segments):
             return None
-        survey.segments[..., Z] = base + sign * survey.segments[..., Z]
         paths = [
             path for path in self._centerlines if (path.max(axis=0) > low).all() and (path.min(axis=0) < high).all()
         ]
-        streamlines = (
-            Centerlines(list(map(plane.from_cells, paths))).streamlines(survey, outline, bool(self._plan.area))
-            if paths
-            else None
-        )
+        rivers = Centerlines(list(map(plane.from_cells, paths))) if paths else None
+        bases = np.full(survey.segments.shape[:2], base)
+        if rivers and self._plan.has_depths:
+            levels = rivers.water_levels(survey.segments.reshape(-1, 3), outline).reshape(bases.shape)
+            bases = np.where(np.isnan(levels), base, levels - self._plan.offset)
+        survey.segments[..., Z] = bases + sign * survey.segments[..., Z]
+        streamlines = rivers.streamlines(survey, outline, bool(self._plan.area)) if rivers else None
         if streamlines:
             survey = survey.plus(streamlines.links)
-        edge, differences = outline.joined_to(survey)
+        edge, gaps = outline.joined_to(survey)
         tin = tin_of((survey.plus(streamlines.lines) if streamlines else survey).plus(edge))
-        return _AreaSurface(plane, tin, differences, streamlines, lacks_outline=not len(edge.segments))
+        return _AreaSurface(plane, tin, gaps * [1, plane.metres], streamlines, lacks_outline=not len(edge.segments))
 
     def _tell_of(self, surfaces: dict[int, _AreaSurface], areas: Areas) -> None:
         warn, layer = self._run.feedback.warn, self._layer
         if bare := [area for area, one in surfaces.items() if one.lacks_outline]:
             warn(
                 f"The DEM has no height on the outline of {areas.named(bare)}, so the surface ends at the outermost "
-                "points of the survey there. Buffer the area until it reaches the DEM."
+                "points of the survey there. Draw the area out to where the DEM begins."
             )
         conflicts = [(one.tin.conflict, one.plane) for one in surfaces.values() if one.tin and one.tin.conflict]
         if conflicts:
@@ -165,10 +167,12 @@ class Triangulator:
                 )
             if not len(streamlines.lines.segments):
                 warn(f"CENTERLINE does nothing in {areas.named([area])}, which has fewer than two cross sections.")
-            for gap in streamlines.gaps[:1]:
+            elif streamlines.unreached:
+                place = self._place_in_words(streamlines.unreached[0], surfaces[area].plane)
                 warn(
-                    f"CENTERLINE has a gap at {self._place_in_words(gap, surfaces[area].plane)}, so the bed does not "
-                    "follow the river there. Snap the ends of its lines together."
+                    f"The river gets no bed from its sections in {len(streamlines.unreached)} stretch(es) of "
+                    f"{areas.named([area])}, such as at {place}, and may be dammed there. Every channel needs a centre "
+                    "line without gaps, and a section at each of its ends within the same area."
                 )
 
     def _place_in_words(self, point: np.ndarray, plane: Plane) -> str:
@@ -184,7 +188,5 @@ def _joined(surfaces: dict[int, _AreaSurface], areas: Areas, is_clipped: bool) -
             corners.append(tin.triangles + vertex_count)
             owners.append(np.full(len(tin.triangles), area, np.int32))
             vertex_count += len(tin.vertices)
-    differences = np.concatenate([one.edge_differences for one in surfaces.values()]) if is_clipped else None
-    return Triangles(
-        areas, is_clipped, np.concatenate(vertices), np.concatenate(corners), np.concatenate(owners), differences
-    )
+    gaps = np.concatenate([one.edge_gaps for one in surfaces.values()]) if is_clipped else None
+    return Triangles(areas, is_clipped, np.concatenate(vertices), np.concatenate(corners), np.concatenate(owners), gaps)

@@ -75,6 +75,13 @@ def test_the_pool_behind_a_dam_fills_to_its_crest():
         assert table[column][-1] == pytest.approx(pools[column][0])
 
 
+@any_tiling
+def test_no_water_leaves_by_an_island(tile_size):
+    lake = shapely.Point(20, 15).buffer(12)
+    table = curves(BOWL, [lake, lake - shapely.box(21, 14, 24, 17)], tile_size=tile_size).to_pandas()
+    assert table.groupby("fid")["level"].max().tolist() == [pytest.approx(103, abs=0.02)] * 2
+
+
 def test_fields_join_features_into_zones():
     zones = [shapely.box(0, 0, 2, 1), shapely.box(1, 0, 3, 1), shapely.box(3, 0, 4, 1)]
     curves([[1, 1, 1, 0]], zones, {"lake": ["b", "b", "a"]}, zone_fields="lake", levels=2, output="curves.gpkg")

@@ -90,7 +90,11 @@ def test_banks_may_be_the_steps_of_a_raster():
         ({"survey": [*SECTIONS, section(45, 7, (43, 50))]}, "No CENTERLINE crosses feature number 3 of"),
         ({"survey": SECTIONS[:1]}, "CENTERLINE does nothing in feature number 1 of"),
         ({"centerline": [LineString([(60, 60), (69, 69)])]}, "CENTERLINE does nothing, since none runs between"),
-        ({"centerline": [LineString(arc(40, 0, 45)), LineString(arc(40, 46, 90))]}, "CENTERLINE has a gap at (33.28"),
+        ({"centerline": [LineString(arc(40, 0, 45)), LineString(arc(40, 46, 90))]}, "CENTERLINE does nothing in"),
+        (
+            {"survey": [section(0, 8), section(40, 7)]},
+            "gets no bed from its sections in 1 stretch(es) of feature number 1",
+        ),
         ({"survey": [*SECTIONS, LineString([(35, 9, 9), (55, 1, 9)])]}, "in features number 1, number 3 of"),
     ],
 )
@@ -107,4 +111,59 @@ def test_points_do_not_tell_the_width_of_a_river():
 def test_without_banks_the_length_of_the_sections_does_not_stretch_the_bed():
     survey = [section(0, 8), section(45, 7, (22, 30, 40, 50, 63)), section(90, 6)]
     result, _ = surfaced(GROUND, survey=survey, centerline=GIVEN["centerline"])
-    np.testing.assert_allclose(result, BED, atol=0.2)
+    np.testing.assert_allclose(result, BED, atol=0.4)  # The bank rises so much in a cell.
+
+
+LONG = np.full((60, 300), 10.0)
+STRAIGHT = {"area": [shapely.box(10, 10, 290, 50)], "centerline": [LineString([(0, 30.5), (300, 30.5)])]}
+ENDS = [LineString([(x, 10, 10), (x, 30.5, 6), (x, 50, 10)]) for x in (10, 290)]
+
+
+@pytest.mark.parametrize("half_width", [10, 14.3, 16])
+def test_a_band_along_evenly_spaced_vertices_has_no_slits(half_width):
+    places = 20 + 20j + np.exp(0.5j) * (np.arange(0, 100, 2)[:, None] + np.array([-1j, 0, 1j]) * half_width)
+    survey = [shapely.linestrings(ends.real, ends.imag, [10, 6, 10]) for ends in places[[5, -5]]]
+    centre = shapely.linestrings(places[:, 1].real, places[:, 1].imag)
+    result, summary = surfaced(np.full((90, 130), 10.0), survey=survey, centerline=[centre], blend=3)
+    along = places[8:-8, 1]
+    assert result[along.imag.astype(int), along.real.astype(int)].max() < 6.3 and summary.warnings == []
+
+
+def test_a_short_section_slopes_evenly_to_the_banks():
+    result, _ = surfaced(LONG, survey=[*ENDS, LineString([(150.5, 20, 4), (150.5, 40, 4)])], **STRAIGHT)
+    np.testing.assert_allclose(result[10:50, 150], np.interp(np.arange(10.5, 50), [10, 20, 40, 50], [10, 4, 4, 10]))
+    assert np.abs(np.diff(result[:, 10:290], axis=0)).max() < 0.61
+
+
+def test_a_zigzag_of_soundings_counts_as_a_line():
+    track = LineString([(x, 12 + 36 * (number % 2)) for number, x in enumerate(range(10, 291, 70))])
+    x, y = shapely.get_coordinates(track.segmentize(2)).T
+    points = np.column_stack([x, y, 6 + abs(y - 30) / 5])
+    as_line, _ = surfaced(LONG, survey=[LineString(points)], **STRAIGHT)
+    as_points, _ = surfaced(LONG, survey=shapely.points(points), **STRAIGHT)
+    assert np.abs(as_points - as_line).mean() < 0.02
+
+
+def test_depths_follow_the_water_down_a_river():
+    ground = 100 - 0.01 * centres(LONG.shape)[0]
+    survey = [LineString([(x, 10, 0), (x, 30.5, 1.5), (x, 50, 0)]) for x in (10, 150, 290)]
+    result, summary = surfaced(ground, survey=survey, values="depths", **STRAIGHT)
+    np.testing.assert_allclose((ground - result)[30, 10:290], 1.5, atol=0.05)
+    assert summary.warnings == []
+    _, summary = surfaced(ground, survey=survey, values="depths", area=STRAIGHT["area"])
+    assert "is far from level" in summary.warnings[0]
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"area": [STRAIGHT["area"][0] - shapely.box(100, 36, 200, 42)]},
+        {"area": [shapely.box(10, 10, 170, 50), shapely.box(170, 10, 290, 50)]},
+        {"centerline": [LineString([(0, 30), (160, 30)]), LineString([(161, 30), (300, 30)])]},
+    ],
+    ids=["island", "two areas", "gap"],
+)
+def test_a_stretch_that_gets_no_bed_is_named(changes):
+    survey = [shapely.affinity.translate(ENDS[0], shift) for shift in (0, 60, 220, 280)]
+    _, summary = surfaced(LONG, survey=survey, **STRAIGHT | changes)
+    assert "and may be dammed there" in summary.warnings[0]

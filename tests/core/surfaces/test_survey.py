@@ -62,7 +62,7 @@ def test_depths_lie_below_the_median_of_the_shore(sign, caplog):
 
 def test_depths_that_are_taken_for_heights_show_along_the_edge():
     _, summary = surfaced(GROUND, survey=corners(4), area=[LAKE])
-    assert summary.warnings[0].startswith("Along its edge, the survey lies a median of 296.00 below the DEM. Check")
+    assert summary.warnings[0].startswith("Along its edge, the survey lies a median of 296.00 below the DEM.")
 
 
 @pytest.mark.parametrize("area", [{}, {"area": [shapely.box(6, 0, 14, 20)]}])
@@ -121,3 +121,9 @@ def test_bad_input_is_named_and_leaves_nothing(keywords, message):
     with pytest.raises(TerraburnError, match=message):
         surfaced(GROUND, **keywords)
     assert not [name for name in snapshot() if "out" in name]
+
+
+def test_deep_soundings_far_from_the_shore_are_no_sign_of_a_wrong_datum(caplog):
+    caplog.set_level("INFO")
+    _, summary = surfaced(np.full((90, 90), 300.0), survey=[Point(45, 45, 285)], area=[Point(45, 45).buffer(40)])
+    assert summary.warnings == [] and "Those points lie about 40 m inside the outline." in caplog.text
