@@ -221,7 +221,9 @@ class FeatureSurvey:
             if isinstance(method, LineMethod):
                 levels, has_void = np.full(count, np.nan), lacks_an_end(own, is_burned, feedback)
             else:
-                levels, lacks_z, has_void = validate_z(own, is_near, per_z, placer, plan, method.name, name, feedback)
+                levels, lacks_z, has_void = validate_z(
+                    own, is_near, per_z, placer, plan, self._runner, method.name, name, feedback
+                )
                 is_burned &= ~lacks_z
             is_near &= ~has_void
             is_burned &= ~has_void

@@ -14,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dem.plan import EditPlan
+from ..dem.sampling import heights_of
+from ..engine.runner import Runner
 from ..errors import TerraburnError
 from ..features.placing import Placer, near_owners
 from ..feedback import Feedback
@@ -21,8 +23,8 @@ from ..geo.grid import Grid, Window
 from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines
 from ..kernels.runs import ID, ROW, START, cut_to, holds, moved, portions_of_runs, single_cells, union, without
 from ..kernels.statistics.summaries import highest_by, lowest_by, occurring
+from ..rasters.band import Band
 from ..rasters.nodata import FILL_VALUES
-from ..rasters.source import read_values_at
 from .lines import NearestSearch, TileSegments, Topology, end_vertices, place_numbers
 
 LEVEL_TOLERANCE = 1e-6  # How much a polygon's Z may vary and still be one level.
@@ -163,6 +165,7 @@ def validate_z(
     per_z: float,
     placer: Placer,
     plan: EditPlan,
+    runner: Runner,
     method: str,
     layer: str,
     feedback: Feedback,
@@ -183,7 +186,7 @@ def validate_z(
         return f"In '{layer}', {_listed(owners[is_such_a_vertex], z[is_such_a_vertex] / per_z)}."
 
     lacks_z = is_near & ~occurring(owners[~np.isnan(z)], len(is_near))
-    is_placeholder = _is_placeholder(shapes, owners, per_z, placer, plan, feedback)
+    is_placeholder = _is_placeholder(shapes, owners, per_z, placer, plan, runner)
     is_no_elevation = ~np.isfinite(z) | (is_placeholder & (z != 0))
     is_void = is_no_elevation & ~lacks_z[owners]
     has_void = occurring(owners[is_void], len(is_near))
@@ -209,23 +212,27 @@ def validate_z(
     return ValidatedZ(lowest, lacks_z, has_void)
 
 
+def placeholders_for(dem: Band) -> list[float]:
+    """The usual ones, and the DEM's own nodata value."""
+    return [*PLACEHOLDERS, *([] if dem.nodata is None else [dem.nodata * dem.scale + dem.offset])]
+
+
 def _is_placeholder(
-    shapes: Shapes, owners: np.ndarray, per_z: float, placer: Placer, plan: EditPlan, feedback: Feedback
+    shapes: Shapes, owners: np.ndarray, per_z: float, placer: Placer, plan: EditPlan, runner: Runner
 ) -> np.ndarray:
     """For each vertex, whether its Z is a placeholder that neither the DEM nor, off the DEM, its path bears out."""
-    band = plan.dem.bands[0]
-    own_nodata = [] if band.nodata is None else [band.nodata * band.scale + band.offset]
     z = shapes.points[:, Z]
     is_placeholder = np.zeros(len(z), bool)
     is_absurd = np.isfinite(z) & (np.abs(z) > HIGHEST)
-    suspects = np.flatnonzero(np.isin(z, np.multiply([*PLACEHOLDERS, *own_nodata], per_z)) | is_absurd)
+    suspects = np.flatnonzero(np.isin(z, np.multiply(placeholders_for(plan.dem.bands[0]), per_z)) | is_absurd)
     if not len(suspects):
         return is_placeholder
     suspects = suspects[_is_used(shapes, suspects, owners[suspects], placer, plan.dem.grid)]
     suspect_z, suspect_owners = z[suspects], owners[suspects]
 
     placed = placer.place_pieces(as_lines(shapes.points[suspects, :Z][:, None]), suspect_owners)
-    terrain = _terrain_at(placed, len(suspects), plan, feedback)
+    terrain = np.full(len(suspects), np.nan)
+    terrain[placed.paths[:, OWNER]] = heights_of(np.floor(placed.points).astype(np.int64), plan, runner)
     references = np.where(np.isnan(terrain), _other_z_beside(shapes, suspects), terrain)
     agrees = np.abs(references - suspect_z) <= AGREEMENT + RELATIVE_AGREEMENT * np.abs(suspect_z)
     # A vertex that has nothing to be compared with goes by the others of its feature.
@@ -242,19 +249,6 @@ def _is_used(shapes: Shapes, vertices: np.ndarray, owners: np.ndarray, placer: P
     is_near = near_owners(placer.place_pieces(edge_pairs, owners), grid, len(vertices))
     is_on_ring = shapes.per_vertex(shapes.paths[:, PART] != OPEN)[vertices]
     return is_on_ring | is_near
-
-
-def _terrain_at(placed: Shapes, count: int, plan: EditPlan, feedback: Feedback) -> np.ndarray:
-    """For each of `count` owners of points, the DEM there, or NaN. Each tile is read at most once."""
-    dem, tiling = plan.dem, plan.tiling
-    terrain = np.full(count, np.nan)
-    columns, rows = np.floor(placed.points).astype(np.int64).T
-    on_dem = np.flatnonzero(dem.grid.window.holds(rows, columns))
-    for places in tiling.by_tile(rows[on_dem] * dem.grid.width + columns[on_dem]).values():
-        feedback.advance()
-        in_tile = on_dem[places]
-        terrain[placed.paths[in_tile, OWNER]] = read_values_at(dem, rows[in_tile], columns[in_tile])
-    return terrain
 
 
 def _z_of_polygons(shapes: Shapes, is_usable: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

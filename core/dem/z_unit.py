@@ -70,14 +70,13 @@ def heights_per_z(system: str, name: str, z_unit: str, dem: RasterSource, feedba
             "Transform the layer to the DEM's vertical CRS first. Or assign it a vertical CRS with the DEM's datum, "
             "and give the difference between the datums as OFFSET."
         )
-    metres = metres_per_height_for(f"The Z of '{name}', whose unit is the {axis.unit},", z_unit, dem)
-    factor = 1.0 if math.isclose(axis.metres, metres, rel_tol=1e-9) else axis.metres / metres
+    factor = _heights_in(axis.metres, f"The Z of '{name}', whose unit is the {axis.unit},", z_unit, dem)
     if axis.is_depth != bool(dem_axis and dem_axis.is_depth):
         factor = -factor
     if factor != 1:
         feedback.note(
             f"The Z of '{name}' is a {'depth' if axis.is_depth else 'height'} whose unit is the {axis.unit}, and the "
-            f"DEM's unit is {metres:.10g} m. Each Z is multiplied by {factor:.10g}."
+            f"DEM's unit is {metres_per_height(z_unit, dem):.10g} m. Each Z is multiplied by {factor:.10g}."
         )
     return factor
 
@@ -85,7 +84,9 @@ def heights_per_z(system: str, name: str, z_unit: str, dem: RasterSource, feedba
 def depths_per_z(system: str, name: str, z_unit: str, dem: RasterSource) -> float:
     """As `heights_per_z`, for depths below the water, to which no datum matters."""
     axis = vertical_axis(system)
-    return _heights_in(axis.metres, name, z_unit, dem) if axis and not axis.is_of_lat_lon else 1.0
+    if axis is None or axis.is_of_lat_lon:
+        return 1.0
+    return _heights_in(axis.metres, f"'{name}', whose unit is {axis.metres:.10g} m,", z_unit, dem)
 
 
 def heights_per_value(
@@ -100,7 +101,8 @@ def heights_per_value(
     else:
         factor = heights_per_z(system, name, z_unit, dem, feedback)
     if (unit := _unit_named(raster.bands[0].unit)) and unit != _unit_named(dem.bands[0].unit):
-        return math.copysign(_heights_in(METRES_IN[unit], name, z_unit, dem), factor)
+        subject = f"'{name}', whose unit is {METRES_IN[unit]:.10g} m,"
+        return math.copysign(_heights_in(METRES_IN[unit], subject, z_unit, dem), factor)
     if math.isnan(metres_per_height("auto", raster)) and not crs.equivalent(system, dem.grid.crs):
         feedback.warn(
             f"'{name}' does not say what unit its heights are in, and they may well be feet. They are taken to be in "
@@ -109,9 +111,9 @@ def heights_per_value(
     return factor
 
 
-def _heights_in(metres: float, name: str, z_unit: str, dem: RasterSource) -> float:
-    """How many of the DEM's units of height the unit of the input `name` has."""
-    own = metres_per_height_for(f"'{name}', whose unit is {metres:.10g} m,", z_unit, dem)
+def _heights_in(metres: float, subject: str, z_unit: str, dem: RasterSource) -> float:
+    """How many of the DEM's units of height so many metres are. `subject` names their input, for a refusal."""
+    own = metres_per_height_for(subject, z_unit, dem)
     return 1.0 if math.isclose(metres, own, rel_tol=1e-9) else metres / own
 
 

@@ -254,6 +254,12 @@ def within(window: Window, shapes: Shapes) -> Shapes | None:
     return clip(shapes, window.top, window.left, window.bottom, window.right)
 
 
+def window_around(shapes: Shapes) -> Window:
+    """The smallest that holds every vertex of some placed shapes, of which there must be one."""
+    boxes = np.floor(shapes.boxes())
+    return Window.around(boxes[:, [LOW_Y, HIGH_Y]], boxes[:, [LOW_X, HIGH_X]])
+
+
 def locally_owned(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
     """The shapes with owners numbered from 0, and the owner that each number stands for."""
     paths = shapes.paths.copy()

@@ -12,16 +12,15 @@ from ..dem.z_unit import metres_per_height_for
 from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
 from ..features.opening import open_features
-from ..features.source import find_field
 from ..features.values import PerFeature
 from ..feedback import Feedback
 from ..outputs.staging import Destination
 from ..parameters import Options
-from ..parsing import is_empty, names, number_list
+from ..parsing import is_empty, number_list
 from ..tables.columns import Contents, side_by_side
 from ..tables.destination import TableDestination
 from ..tables.write import check_table, table_destination
-from ..zonal.zones import ZonesPlan
+from ..zonal.zones import ZonesPlan, zone_fields_of
 from .levels import LevelRule
 
 COLUMNS = ("level", "depth", "area_m2", "volume_m3")
@@ -72,10 +71,8 @@ def _rule(options: Options) -> LevelRule:
 
 
 def _zones(options: Options) -> ZonesPlan | None:
-    if is_empty(options.zones):
-        if names(options.zone_fields):
-            raise TerraburnError("ZONE_FIELDS needs ZONES. Choose a layer, or clear the fields.")
+    source = None if is_empty(options.zones) else open_features(options.zones)
+    fields = zone_fields_of(source, options.zone_fields)
+    if source is None:
         return None
-    source = open_features(options.zones)
-    fields = dict.fromkeys(find_field(source, "ZONE_FIELDS", name) for name in names(options.zone_fields))
-    return ZonesPlan(source, tuple(fields), "center", False, False, PerFeature(source, "WIDTH", 0), None)
+    return ZonesPlan(source, fields, "center", False, False, PerFeature(source, "WIDTH", 0), None)

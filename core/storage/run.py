@@ -11,13 +11,13 @@ from ..dem.run import DemRun, start_run
 from ..engine.seams import spans_tiles
 from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..errors import TerraburnError
-from ..features.placing import locally_owned, within
+from ..features.placing import locally_owned, window_around, within
 from ..feedback import Feedback
 from ..geo.geometry import corners
 from ..geo.grid import Window
 from ..geo.measures import CellAreas
 from ..kernels.geometry import polygons
-from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, PART, Shapes, of_lengths
+from ..kernels.geometry.shapes import MARGIN, OPEN, PART, Shapes, of_lengths
 from ..kernels.runs import END, ID, START, cut_to, move, portions_of_runs, ranges, relabelled, union
 from ..kernels.statistics import summaries
 from ..kernels.statistics.storage import AREA, VOLUME, accumulate, lowest_at_edges, packed, slices_of
@@ -155,8 +155,7 @@ class _Tasks:
         return tile.index, self._slices_of(window, runs, self.dem.bands[0].values(cells), levels)
 
     def _window_of(self, index: int, shapes: Shapes) -> Window:
-        boxes, tile = np.floor(shapes.boxes()), self.tiling.window(index)
-        needed = Window.around(boxes[:, [LOW_Y, HIGH_Y]], boxes[:, [LOW_X, HIGH_X]]).grown(1)
+        needed, tile = window_around(shapes).grown(1), self.tiling.window(index)
         return needed.snapped(self.dem.block.shape).overlap(tile) or tile  # Whole blocks are read the fastest.
 
     def _slices_of(self, window: Window, runs: np.ndarray, heights: np.ndarray, levels: Levels) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..dem.run import DemRun
 from ..dem.sampling import heights_at, heights_of
+from ..engine.tiling import LazySequence
 from ..errors import TerraburnError
 from ..features.dxf import with_areas
 from ..features.placing import Placer, Widths, near_owners, shapes_of
@@ -19,9 +20,9 @@ from ..kernels.geometry.lines import FROM_VERTEX, SEGMENT_OWNER, TO_VERTEX, segm
 from ..kernels.geometry.segments import cut, lengths_of
 from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes, Z, of_lengths
 from ..kernels.runs import ID, ROW, START, counting_up, grown, holds, places_by, single_cells, union, without
+from ..rasters.source import some_of
 
 REACH_METRES = 10_000  # What lies further from the DEM may be left out.
-_NAMED_FEATURES = 3
 
 
 class Layer(NamedTuple):
@@ -33,9 +34,8 @@ class Layer(NamedTuple):
     def named(self, indexes: np.ndarray | list[int]) -> str:
         """Some of them, to stand in a sentence."""
         distinct = np.unique(indexes).tolist()
-        numbers = ", ".join(map(self.features.named, distinct[:_NAMED_FEATURES]))
-        further = f" and {len(distinct) - _NAMED_FEATURES:,} more" if len(distinct) > _NAMED_FEATURES else ""
-        return f"feature{'s' * (len(distinct) > 1)} {numbers}{further} of '{self.name}'"
+        numbers = some_of(LazySequence(distinct, self.features.named))
+        return f"feature{'s' * (len(distinct) > 1)} {numbers} of '{self.name}'"
 
 
 def read_layer(source: FeatureSource, fields: list[str], run: DemRun, share: float) -> Layer:
@@ -73,7 +73,7 @@ class Areas:
         runs[:, ID] = shores[:, ID] = 0
         is_land = ~holds(union(runs, window.shape), shores, window.shape)
         run.feedback.phase("Measuring the shores", 0.1)
-        heights = heights_of(shores[is_land][:, [START, ROW]].astype(np.int64), run)
+        heights = heights_of(shores[is_land][:, [START, ROW]].astype(np.int64), run.plan, run.runner)
         is_known = np.isfinite(heights)
         heights, quartiles = heights[is_known], np.full((self.count, 3), np.nan)
         for area, places in places_by(owners[is_land][is_known]).items():
@@ -115,10 +115,9 @@ def read_areas(source: FeatureSource, run: DemRun) -> Areas:
 def _in_steps(edges: np.ndarray, window: Window) -> tuple[np.ndarray, np.ndarray]:
     """As `cut`, into pieces of at most a cell's length, where the edges lie in a window (Liang and Barsky, 1984)."""
     near = window.grown(1)
+    sides = np.array([(near.left, near.top), (near.right, near.bottom)])
     with np.errstate(divide="ignore", invalid="ignore"):
-        to_sides = (np.array([(near.left, near.top), (near.right, near.bottom)]) - edges[:, :1]) / np.diff(
-            edges, axis=1
-        )
+        to_sides = (sides - edges[:, :1]) / np.diff(edges, axis=1)
     enters = np.fmax.reduce(to_sides.min(axis=1), axis=1, initial=0).clip(0, 1)
     leaves = np.fmin.reduce(to_sides.max(axis=1), axis=1, initial=1).clip(enters, 1)
     steps = np.ceil((leaves - enters) * lengths_of(edges)).astype(np.int64)

@@ -27,16 +27,15 @@ from .survey import Survey
 from .tin import INTERPOLATED, TOUCH, Outline, stations_of, tin_of
 
 MOST_STREAMLINES = 64  # On each side.
-_STEPS_PER_HALF_WIDTH = 8  # Streamlines have a vertex at least so often.
+_STEPS_PER_HALF_WIDTH = 8  # Banks are looked at so often.
 _MOST_HALF_WIDTHS = 8  # From the centre line, the furthest that the survey counts without a bank.
 _LEAST_HIDDEN_HALF_WIDTHS = 4  # If more of the outline is out of sight, there is another channel and not just a rock.
 _OUTERMOST = 0.7  # A section is led to the bank unless other points are nearer to that than this share of the way.
 _STRAIGHT = 1 / 64  # In cells. A centre line may be moved so far, to spare the vertices of a smooth curve.
 _MOST_STEPS = 2**20  # Round one ring.
 _MOST_SKEW = 0.5  # The sine of the largest angle between a bank and its centre line. The ends of an area are no banks.
-_LEAST_ACROSS = math.tan(
-    math.radians(30)
-)  # Soundings form a section if they lie so much apart across, per length along.
+# Soundings form a section if they lie so much apart across, per length along.
+_LEAST_ACROSS = math.tan(math.radians(30))
 
 
 def _complex(points: np.ndarray) -> np.ndarray:

@@ -11,18 +11,19 @@ import numpy as np
 
 from ..dem.paint import PaintedTile, TilePainter
 from ..engine.tiling import Tile, Tiling
+from ..features.placing import window_around
 from ..feedback import stop_if_over
 from ..geo.grid import Window
 from ..geo.measures import Lengths
 from ..kernels.geometry import lines, polygons
 from ..kernels.geometry.nearest import nearest
 from ..kernels.geometry.polygonize import polygons_of
-from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes, Z
+from ..kernels.geometry.shapes import MARGIN, OPEN, OWNER, PART, Shapes, Z
 from ..kernels.geometry.triangles import interpolate
-from ..kernels.paint import highest_wins, level_runs
-from ..kernels.runs import ROW, START, blank_out, places_by, single_cells, union, whole_rows, without
+from ..kernels.paint import OverlappingLevels, level_runs
+from ..kernels.runs import ROW, START, blank_out, move, places_by, single_cells, union, whole_rows, without
 from ..kernels.split_runs import runs_where
-from ..rasters.nodata import FillCounts, fill_counts
+from ..rasters.nodata import FillCounts, fill_counts, fill_counts_under
 from ..spill import storable
 from .raster import RasterSurface
 
@@ -71,23 +72,18 @@ class SurfacePainter:
         window = self.tile_painter.window_for(needed, whole)
         before = self.tile_painter.read(window)
         result = PaintedSurface()
-        lowest = np.full(window.shape, np.nan)
-        highest = lowest.copy()
-        for part, levels in self._levels(tile.payload, needed, before.dem[needed.slices_in(window)], result):
-            np.fmin(lowest[part.slices_in(window)], levels, out=lowest[part.slices_in(window)])
-            np.fmax(highest[part.slices_in(window)], levels, out=highest[part.slices_in(window)])
-        rule = self.tile_painter.paint_rule
-        is_contested = lowest < highest
-        takes_highest = highest_wins(lowest[is_contested], before.dem[is_contested], rule.direction)
-        lowest[is_contested] = np.where(takes_highest, highest[is_contested], lowest[is_contested])
-        has_level = np.isfinite(lowest)
-        runs, levels = level_runs(has_level, lowest)
+        winners, rule = OverlappingLevels(window.shape), self.tile_painter.paint_rule
+        for part, heights in self._levels(tile.payload, needed, before.dem[needed.slices_in(window)], result):
+            runs, levels = level_runs(np.isfinite(heights), np.ascontiguousarray(heights))
+            move(runs, part.top - window.top, part.left - window.left)
+            winners.add(runs, levels)
+        winners.settle(before.dem, rule)
+        runs, levels = winners.as_runs()
         if self.is_rounded and len(levels):
             stored = (levels - rule.offset) / rule.scale
             result.roughest = float(levels[np.abs(stored - np.rint(stored)).argmax()] - rule.offset)
         vars(result).update(vars(self.tile_painter.paint(whole, before, [(runs, levels)])))
-        if before.fills is not None:
-            result.totals.fill_values = fill_counts(before.fills[has_level])
+        result.totals.fill_values = fill_counts_under([runs], before.fills)
         return result
 
     def count_signs(self, tile: Tile[TileSurface]) -> tuple[int, int]:
@@ -104,8 +100,7 @@ class SurfacePainter:
         reach = window if self.raster is None else self.raster.extent and self.raster.extent.overlap(window)
         if reach is None or rings is None:
             return reach
-        boxes = np.floor(rings.boxes())
-        return Window.around(boxes[:, [LOW_Y, HIGH_Y]], boxes[:, [LOW_X, HIGH_X]]).overlap(reach)
+        return window_around(rings).overlap(reach)
 
     def _levels(
         self, surface: TileSurface, window: Window, dem: np.ndarray, result: PaintedSurface

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..burning.z_values import AGREEMENT, HIGHEST, PLACEHOLDERS
+from ..burning.z_values import AGREEMENT, HIGHEST, placeholders_for
 from ..dem.run import DemRun
 from ..dem.sampling import heights_at
 from ..dem.z_unit import depths_per_z, heights_per_z, likely_metres_per_height
@@ -84,9 +84,8 @@ def sign_of_depths(positive_count: int, negative_count: int, name: str, feedback
 
 def _without_placeholders(shapes: Shapes, layer: Layer, plan: SurfacePlan, feedback: Feedback) -> Shapes:
     """All paths as lines. Each goes straight past its vertices that have no value."""
-    z, band = shapes.points[:, Z], plan.dem.bands[0]
-    own_nodata = [] if band.nodata is None else [band.nodata * band.scale + band.offset]
-    placeholders = [value for value in (*PLACEHOLDERS, *own_nodata) if value] if plan.fills_are_missing else []
+    z = shapes.points[:, Z]
+    placeholders = [value for value in placeholders_for(plan.dem.bands[0]) if value] if plan.fills_are_missing else []
     has_value = (np.abs(z) <= HIGHEST) & ~np.isin(z, placeholders)
     if not has_value.any():
         raise TerraburnError(

@@ -82,13 +82,12 @@ class Zones:
 
 def plan_zones(options: Options) -> ZonesPlan | None:
     cell_rule = options.cell_rule
-    given_fields = names(options.zone_fields)
+    source = None if options.zones is None else open_features(options.zones)
+    fields = zone_fields_of(source, options.zone_fields)
     keeps_geometry = options.keep_geometry
     is_blank = options.width is None or (isinstance(options.width, str) and is_empty(options.width))
     width = 0 if is_blank else options.width
-    if options.zones is None:
-        if given_fields:
-            raise TerraburnError("ZONE_FIELDS needs ZONES. Choose a layer, or clear the fields.")
+    if source is None:
         if keeps_geometry:
             raise TerraburnError("KEEP_GEOMETRY needs ZONES to take it from. Choose a layer, or turn it off.")
         if options.subtotals:
@@ -96,18 +95,25 @@ def plan_zones(options: Options) -> ZonesPlan | None:
         if not is_zero(width):
             raise TerraburnError("WIDTH needs ZONES to widen. Choose a layer of lines or points, or set it to 0.")
         return None
-    source = open_features(options.zones)
-    fields = [find_field(source, "ZONE_FIELDS", name) for name in given_fields]
     is_map_saved = keeps_geometry and options.output is not None
     return ZonesPlan(
         source=source,
-        fields=tuple(dict.fromkeys(fields)),
+        fields=fields,
         cell_rule=cell_rule,
         keeps_geometry=keeps_geometry,
         has_subtotals=options.subtotals,
         width=PerFeature(source, "WIDTH", width, lowest=0),
         map_destination=_map_destination(options.output, source) if is_map_saved else None,
     )
+
+
+def zone_fields_of(source: FeatureSource | None, given: object) -> tuple[str, ...]:
+    """ZONE_FIELDS, each once and as the zones spell it."""
+    if source is not None:
+        return tuple(dict.fromkeys(find_field(source, "ZONE_FIELDS", name) for name in names(given)))
+    if names(given):
+        raise TerraburnError("ZONE_FIELDS needs ZONES. Choose a layer, or clear the fields.")
+    return ()
 
 
 def _map_destination(output: object, source: FeatureSource) -> TableDestination:
