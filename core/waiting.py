@@ -24,7 +24,7 @@ from .parallel import core_released
 
 MOST_AT_ONCE = 8
 _IDLE_SECONDS = 10  # A thread has its own connections, which later requests reuse if it lives on.
-_PATIENCE_SECONDS = 2  # With calls that were left behind, when the program ends.
+_PATIENCE_SECONDS = 5  # With calls that were left behind, when the program ends. It outlasts the pauses of retries.
 
 Result = TypeVar("Result")
 _Inbox = SimpleQueue["_Call[Any]"]

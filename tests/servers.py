@@ -8,6 +8,8 @@ from pathlib import Path
 
 from osgeo import gdal
 
+from terraburn.core.waiting import let_requests_end
+
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
@@ -64,6 +66,7 @@ def serving():
         try:
             yield server
         finally:
+            let_requests_end()  # Or they would go on retrying during later tests.
             server.shutdown()
             thread.join()
             gdal.VSICurlClearCache()

@@ -218,6 +218,7 @@ def test_a_run_is_cancelled_while_the_server_hangs(server, through_vrt):
         with pytest.raises(Cancelled):
             run(f"dem{number}", lambda *_, hangs=hangs: not hangs.is_set())
         has_ended.set()
+        waiting.let_requests_end()  # Or the next turn would hang a request of this one.
         assert not any(timed_out)
         assert snapshot("out") == before
 
