@@ -15,6 +15,7 @@ from .algorithms.job import ROOT
 from .algorithms.remove_depressions import RemoveDepressions
 from .algorithms.route_flow import RouteFlow
 from .algorithms.setup import Setup, folder_in_profile
+from .algorithms.short_tools import FlattenLakes, OpenCulverts, RaiseLevees
 from .algorithms.storage_curves import StorageCurves
 from .algorithms.zonal_statistics import ZonalStatistics
 from .core.installation import VERSION
@@ -52,7 +53,7 @@ class Provider(QgsProcessingProvider):
         return [*_FIRST_RASTER_FORMATS, *(pair for pair in others if pair not in _FIRST_RASTER_FORMATS)]
 
     def loadAlgorithms(self) -> None:
-        burns = Burn, BurnFeatures, BurnRivers, BurnSurface
+        burns = FlattenLakes, OpenCulverts, RaiseLevees, Burn, BurnFeatures, BurnRivers, BurnSurface
         for algorithm in (*burns, RemoveDepressions, RouteFlow, StorageCurves, ZonalStatistics, Setup):
             self.addAlgorithm(algorithm())
 

@@ -9,7 +9,7 @@ from .. import core
 from ..core.rivers.plan import plan_river_burn
 from .dem import BurnJob
 from .parameters import tr
-from .styles import Styler, graduated_by_cut
+from .styles import Styler, in_equal_steps
 
 
 class BurnRivers(BurnJob):
@@ -47,4 +47,4 @@ class BurnRivers(BurnJob):
         )
 
     def table_style(self, name: str, table: core.Table) -> Styler | None:
-        return graduated_by_cut(table["max_cut"], with_arrows=True) if name == "REGIONS" else None
+        return in_equal_steps(table, "max_cut", with_arrows=True) if name == "REGIONS" else None

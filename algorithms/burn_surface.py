@@ -11,6 +11,7 @@ from .parameters import tr
 class BurnSurface(BurnJob):
     function = core.burn_surface
     plan = plan_surface_burn
+    task = "riverbed"
 
     def name(self) -> str:
         return "burnsurface"

@@ -23,7 +23,7 @@ from .job import Job
 from .outputs import TableSink, pass_on_style, style_of_dem, style_on_load
 from .parameters import Keywords, Parameters, given_value, is_given, tr
 from .rasters import AddressedRaster, GivenRaster, ListedRaster
-from .styles import Styler, diverging, graduated_by_cut
+from .styles import Styler, diverging, in_equal_steps
 
 
 class DemJob(Job):
@@ -109,6 +109,7 @@ class DemJob(Job):
 class EditJob(DemJob):
     """One that writes a changed DEM."""
 
+    task = "conditioning"
     number_outputs: ClassVar[Mapping[str, str]] = {
         "BURNED_CELLS": "Cells written",
         "CUT_M3": "Volume cut, in cubic metres",
@@ -138,7 +139,7 @@ class BurnJob(EditJob):
     }
 
     def table_style(self, name: str, table: Table) -> Styler | None:
-        return graduated_by_cut(table["max_cut"]) if name == "REGIONS" else None
+        return in_equal_steps(table, "max_cut") if name == "REGIONS" else None
 
     def layer_names(self, result: object) -> dict[str, str]:
         regions = self.features[0].name if self.features else self.dem_name

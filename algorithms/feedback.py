@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, NamedTuple
@@ -13,12 +12,10 @@ from qgis.PyQt.QtCore import QObject, pyqtSignal
 from ..core import Cancelled, TerraburnError
 from ..core.feedback import Feedback
 from ..core.installation import SetupNeeded
+from ..core.parameters import NAME_IN_MESSAGE
 from ..core.redaction import without_secrets
 from .parameters import tr
 
-# What a message quotes is the user's own text, such as a file or a field, which may be named like a parameter.
-_QUOTED = r"""(?<!\w)'.*?'(?!\w)|".*?"|“.*?”"""
-_NAME = r"(?<![\w./\\-])[A-Z][A-Z_]+(?![\w/\\-]|\.\w)"
 _ADVANCED = Qgis.ProcessingParameterFlag.Advanced
 
 
@@ -48,7 +45,7 @@ def controls_of(algorithm: QgsProcessingAlgorithm) -> dict[str, Control]:
 
 def with_labels(message: str, controls: Mapping[str, Control]) -> str:
     """`core` calls a parameter by its name, which no dialog shows. So this adds which control each one is."""
-    names = dict.fromkeys(re.findall(_NAME, re.sub(_QUOTED, "", message)))
+    names = dict.fromkeys(NAME_IN_MESSAGE.findall(message))
     unexplained = [name for name in names if name in controls and f"'{controls[name].label}'" not in message]
     if not unexplained:
         return message

@@ -25,12 +25,20 @@ from ..core.installation import require_gdal_and_numpy
 from ..core.redaction import without_secrets
 from .features import QgisFeatures
 from .feedback import QgisFeedback, error_text, reporting_errors
-from .outputs import load_no_unwanted, name_on_load, refuse_loaded, reload_layers
+from .outputs import load_no_unwanted, name_on_load, refuse_loaded, reload_layers, stack_on_load
 from .parameters import Keywords, Parameters, data_defined, definitions_of, given_value, is_given, is_null, tr
 from .rasters import has_provider_raster, with_files
 
 ROOT = Path(__file__).parents[1]
 _PLAIN_TYPES = ("enum", "string", "number", "band", "file")
+_STACKED = ("", "any", "polygon", "line", "point")
+# The groups of the toolbox, by the page of the manual that goes through their task.
+_TASKS = {
+    "conditioning": "Condition a DEM",
+    "catchments": "Find catchments",
+    "riverbed": "Model a bed and its storage",
+    "reports": "Report by zones",
+}
 
 
 class Algorithm(QgsProcessingAlgorithm):
@@ -64,11 +72,18 @@ class Job(Algorithm):
 
     function: ClassVar[Callable[..., Any]]  # The public function of `core` that does the work.
     plan: ClassVar[Callable[[declare.Options], object]]  # What checks that function's arguments.
+    task: ClassVar[str]  # Its group in the toolbox.
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if hasattr(cls, "function"):
             cls.declared = declare.parameters_of(cls.function)
+
+    def groupId(self) -> str:
+        return self.task
+
+    def group(self) -> str:
+        return tr(_TASKS[self.task])
 
     def layer_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         """The keywords that stand for input layers. Runs on the thread that owns the layers."""
@@ -152,6 +167,7 @@ class Job(Algorithm):
                 self._results = self.results(result, context, progress)
                 for output, name in self.layer_names(result).items():
                     name_on_load(context, self._results.get(output, ""), parameters.get(output), name)
+                stack_on_load(context, [self._results.get(name, "") for name in self._from_bottom_to_top()])
                 return self._results
         except Exception:
             context.setLayersToLoadOnCompletion(earlier_results)  # Or the dialog would complain of missing files too.
@@ -164,6 +180,12 @@ class Job(Algorithm):
             if definition.type() == "sink" and definition.name() in self._results:
                 reload_layers(self._results[definition.name()], context)
         return self._results
+
+    def _from_bottom_to_top(self) -> list[str]:
+        """The outputs: the DEM, the other rasters, and then polygons, lines and points."""
+        tables = self.names_of(declare.TableOutput)
+        tables.sort(key=lambda name: _STACKED.index(getattr(self.declared[name.lower()], "geometry", "")))
+        return self.names_of(declare.RasterOutput) + tables
 
     def _input_keywords(self, parameters: Parameters, context: QgsProcessingContext) -> Keywords:
         require_gdal_and_numpy()  # Before a layer is looked at with GDAL.

@@ -197,6 +197,13 @@ def name_on_load(context: QgsProcessingContext, output: str, given: object, name
         context.layerToLoadOnCompletionDetails(output).name = name
 
 
+def stack_on_load(context: QgsProcessingContext, outputs: Sequence[str]) -> None:
+    """From the bottom to the top."""
+    for place, output in enumerate(outputs, 1):
+        if context.willLoadLayerOnCompletion(output):
+            context.layerToLoadOnCompletionDetails(output).layerSortKey = place
+
+
 def load_no_unwanted(context: QgsProcessingContext) -> None:
     """The batch dialog asks to load even an output that was left empty, and would report it as a failure."""
     to_load = context.layersToLoadOnCompletion()

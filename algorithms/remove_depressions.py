@@ -6,7 +6,7 @@ from .. import core
 from ..core.depressions.plan import plan_removal
 from .dem import EditJob
 from .parameters import tr
-from .styles import Styler, graduated, graduated_by_cut
+from .styles import Styler, graduated, in_equal_steps
 
 
 class RemoveDepressions(EditJob):
@@ -40,7 +40,7 @@ class RemoveDepressions(EditJob):
 
     def table_style(self, name: str, table: core.Table) -> Styler:
         if name == "BREACHES":
-            return graduated_by_cut(table["max_cut"], with_arrows=True)
+            return in_equal_steps(table, "max_cut", with_arrows=True)
         return graduated({title: table[title] for title in table.columns}, "max_depth")
 
     def layer_names(self, result: object) -> dict[str, str]:

@@ -15,6 +15,7 @@ from .styles import Styler, by_compass, by_order, logarithmic, patchwork
 class RouteFlow(DemJob):
     function = core.route_flow
     plan = plan_flow
+    task = "catchments"
     number_outputs: ClassVar[Mapping[str, str]] = {"MAX_ACCUMULATION": "Largest accumulation"}
 
     def name(self) -> str:

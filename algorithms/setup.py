@@ -57,9 +57,8 @@ class Setup(Algorithm):
         )
 
     def flags(self) -> Qgis.ProcessingAlgorithmFlags:
-        """It is run once, and so is of no use in a model or a batch."""
-        flag = Qgis.ProcessingAlgorithmFlag
-        return (super().flags() | flag.HideFromModeler) & ~flag.SupportsBatch
+        """It is of no use in a batch, nor in a model. But `qgis_process` calls deprecated what is hidden from that."""
+        return super().flags() & ~Qgis.ProcessingAlgorithmFlag.SupportsBatch
 
     def initAlgorithm(self, configuration: dict[str, Any] | None = None) -> None:
         super().initAlgorithm(configuration)

@@ -17,6 +17,7 @@ from .parameters import Keywords, Parameters, tr
 class StorageCurves(DemJob):
     function = core.storage_curves
     plan = plan_storage
+    task = "riverbed"
 
     def name(self) -> str:
         return "storagecurves"

@@ -12,6 +12,7 @@ from qgis.core import (
     QgsColorRampLegendNodeSettings,
     QgsColorRampShader,
     QgsExpression,
+    QgsFeatureRenderer,
     QgsFeatureRequest,
     QgsFillSymbol,
     QgsGradientColorRamp,
@@ -36,7 +37,8 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QColor
 
-from ..core.tables.columns import Geometries
+from ..core import Table
+from ..core.tables.columns import Contents, Geometries, Theme
 from .parameters import tr
 
 Styler = Callable[[QgsMapLayer], None]
@@ -45,6 +47,7 @@ _MAP_COLOURS = ("#ecdf7a", "#9bd18f", "#4fb5b0", "#2b7fb3", "#2a3f8f")
 _FLOW_COLOURS = ("#ffffff", "#e3f0e6", "#a8d8c8", "#55b0c4", "#2373b4", "#1b3a8c", "#0a1340")
 _STREAM_COLOUR = "#0b3fa0"
 _NULL_COLOUR = "#c8c8c8"
+_GOLDEN_ANGLE = 137  # Hues that are so far apart repeat late.
 _ROUNDING = 1e-6  # As a share of a number. No format changes one by more.
 # By the share of the largest change. Most changes are far smaller than that one, so the colours deepen early.
 _CHANGE_COLOURS = {
@@ -74,10 +77,10 @@ def like(dem: QgsRasterLayer, band: int) -> Styler | None:
     return apply
 
 
-def graduated_by_cut(max_cuts: np.ndarray, with_arrows: bool = False) -> Styler:
-    """Equal steps, so that the few regions that were cut far too deep stand out. Arrows show the way of lines."""
-    deepest = float(max_cuts.max(initial=0)) or 1
-    edges = np.linspace(0, deepest, len(_CUT_COLOURS) + 1).tolist()
+def in_equal_steps(table: Table, title: str, with_arrows: bool = False) -> Styler:
+    """By a column, so that the few regions that were cut far too deep stand out. Arrows show the way of lines."""
+    largest = float(np.nanmax(table[title], initial=0)) or 1
+    edges = np.linspace(0, largest, len(_CUT_COLOURS) + 1).tolist()
 
     def apply(layer: QgsVectorLayer) -> None:
         ranges = []
@@ -88,16 +91,59 @@ def graduated_by_cut(max_cuts: np.ndarray, with_arrows: bool = False) -> Styler:
             if with_arrows and isinstance(symbol, QgsLineSymbol):
                 _add_arrow(symbol)
             symbol.setColor(QColor(colour))
-            ranges.append(QgsRendererRange(low, high, symbol, f"{low:.3g} - {high:.3g}"))
-        layer.setRenderer(QgsGraduatedSymbolRenderer("max_cut", ranges))
+            ranges.append(QgsRendererRange(low, high, symbol, f"{title}: {low:.3g} - {high:.3g}"))
+        layer.setRenderer(QgsGraduatedSymbolRenderer(title, ranges))
 
     return apply
 
 
-def graduated(columns: Mapping[str, np.ndarray], title: str, geometries: Geometries | None = None) -> Styler:
+def themed(table: Contents, theme: Theme) -> Styler:
+    if theme.names is None:
+        return graduated(table.columns, theme.title, table.geometries, theme.caption)
+    return _by_largest_label(list(table.columns), theme, theme.names)
+
+
+def _by_largest_label(titles: list[str], theme: Theme, names: Mapping[object, str]) -> Styler:
+    """The rows of a zone are drawn from the smallest to the largest, which so hides the others."""
+
+    def apply(layer: QgsVectorLayer) -> None:
+        if not _can_show(layer, titles):
+            return
+        categories = []
+        for place, (label, name) in enumerate(names.items()):
+            colour = _NULL_COLOUR if label is None else QColor.fromHsv(place * _GOLDEN_ANGLE % 360, 120, 225).name()
+            text = tr("No value") if label is None else f"{theme.caption}: {name}"
+            categories.append(QgsRendererCategory(label, _symbol(layer, colour), text))
+        renderer = QgsCategorizedSymbolRenderer(_field_of(layer, titles, theme.title), categories)
+        _draw_in_order(renderer, _field_of(layer, titles, theme.size_title), is_rising=True)
+        layer.setRenderer(renderer)
+
+    return apply
+
+
+def _can_show(layer: QgsVectorLayer, titles: Sequence[str]) -> bool:
+    return QgsSymbol.defaultSymbol(layer.geometryType()) is not None and layer.fields().count() >= len(titles)
+
+
+def _field_of(layer: QgsVectorLayer, titles: Sequence[str], title: str) -> str:
+    """A shapefile shortens names, and a format may put a field of its own first."""
+    names = layer.fields().names()
+    return title if title in names else names[titles.index(title) - len(titles)]
+
+
+def _draw_in_order(renderer: QgsFeatureRenderer, field: str, is_rising: bool) -> None:
+    clause = QgsFeatureRequest.OrderByClause(QgsExpression.quotedColumnRef(field), is_rising)
+    renderer.setOrderBy(QgsFeatureRequest.OrderBy([clause]))
+    renderer.setOrderByEnabled(True)
+
+
+def graduated(
+    columns: Mapping[str, np.ndarray], title: str, geometries: Geometries | None = None, caption: str = ""
+) -> Styler:
     """By one of a table's columns, in classes with equally many rows, and in grey where it is NULL.
 
-    With `geometries`, only the rows count that have one, which a subtotal has not.
+    With `geometries`, only the rows count that have one, which a subtotal has not. The legend calls the column by its
+    `caption`, if it has one.
     """
     values = np.ma.filled(columns[title].astype(np.float64), np.nan)
     values = values[geometries.byte_counts > 0] if geometries else values
@@ -106,20 +152,20 @@ def graduated(columns: Mapping[str, np.ndarray], title: str, geometries: Geometr
     shares = np.linspace(0, 1, len(_MAP_COLOURS) + 1)[1:-1]
     breaks = np.unique(np.quantile(finite, shares, method="midpoint")).tolist() if len(finite) else []
     has_nulls, has_values = bool(np.isnan(values).any()), not np.isnan(values).all()
-    from_the_end = len(columns) - list(columns).index(title)
+    titles = list(columns)
 
     def apply(layer: QgsVectorLayer) -> None:
-        names = layer.fields().names()
-        if QgsSymbol.defaultSymbol(layer.geometryType()) is None or len(names) < len(columns):
+        if not _can_show(layer, titles):
             return
-        name = title if title in names else names[-from_the_end]  # A shapefile shortens names.
+        name = _field_of(layer, titles, title)
         ranges = []
         if has_values:
             # A format may round, and what lies beyond the outer edges would not be drawn.
-            lowest, highest = map(float, layer.minimumAndMaximumValue(names.index(name)))
+            lowest, highest = map(float, layer.minimumAndMaximumValue(layer.fields().indexOf(name)))
             if hides_rows and len(finite):
                 highest = min(highest, finite.max() + _ROUNDING * abs(finite.max()))
-            ranges = _classes(layer, [lowest, *(edge for edge in breaks if lowest <= edge < highest), highest])
+            edges = [lowest, *(edge for edge in breaks if lowest <= edge < highest), highest]
+            ranges = _classes(layer, edges, caption or title)
         if has_nulls:
             # QGIS draws no NULL, so a number below all others stands in for it.
             stand_in = float(np.floor(-2 * np.abs(finite).max(initial=0) - 1))
@@ -144,14 +190,14 @@ def with_aliases(titles: Sequence[str], aliases: Mapping[str, str], styler: Styl
     return apply
 
 
-def _classes(layer: QgsVectorLayer, edges: list[float]) -> list[QgsRendererRange]:
+def _classes(layer: QgsVectorLayer, edges: list[float], caption: str) -> list[QgsRendererRange]:
     """One between each two edges. Labels have the fewest digits that tell the edges apart."""
     digits = next(count for count in range(3, 18) if len({f"{edge:.{count}g}" for edge in edges}) == len(set(edges)))
     texts = [f"{float(f'{edge:.{digits}g}'):,.15g}" for edge in edges]
     colours = np.linspace(len(_MAP_COLOURS) - 1, 0, len(edges) - 1).round().astype(int)[::-1]
     ranges = []
     for place, colour in enumerate(colours):
-        label = " - ".join(dict.fromkeys(texts[place : place + 2]))
+        label = f"{caption}: " + " - ".join(dict.fromkeys(texts[place : place + 2]))
         ranges.append(QgsRendererRange(edges[place], edges[place + 1], _symbol(layer, _MAP_COLOURS[colour]), label))
     return ranges
 
@@ -231,7 +277,9 @@ def by_order(highest: int) -> Styler:
         if layer.geometryType() == Qgis.GeometryType.Line:
             line = {"color": _STREAM_COLOUR, "capstyle": "round", "joinstyle": "round"}
             categories = [
-                QgsRendererCategory(order, QgsLineSymbol.createSimple(line | {"width": f"{order / 4:g}"}), str(order))
+                QgsRendererCategory(
+                    order, QgsLineSymbol.createSimple(line | {"width": f"{order / 4:g}"}), f"strahler: {order}"
+                )
                 for order in range(1, highest + 1)
             ]
             layer.setRenderer(QgsCategorizedSymbolRenderer("strahler", categories))
@@ -244,10 +292,9 @@ def patchwork(layer: QgsVectorLayer) -> None:
     if layer.geometryType() != Qgis.GeometryType.Polygon:
         return
     symbol = QgsFillSymbol.createSimple({"color": "155,209,143,90", "outline_color": "#555555", "outline_width": "0.1"})
-    hue = QgsProperty.fromExpression('color_hsva("id" * 137 % 360, 45, 95, 90)')  # The golden angle repeats late.
+    hue = QgsProperty.fromExpression(f'color_hsva("id" * {_GOLDEN_ANGLE} % 360, 45, 95, 90)')
     symbol.symbolLayer(0).setDataDefinedProperty(QgsSymbolLayer.Property.FillColor, hue)
     renderer = QgsSingleSymbolRenderer(symbol)
     if "moved_m" in layer.fields().names():  # Only those of outlets are nested, and sorting slows the drawing.
-        renderer.setOrderBy(QgsFeatureRequest.OrderBy([QgsFeatureRequest.OrderByClause("area_km2", False)]))
-        renderer.setOrderByEnabled(True)
+        _draw_in_order(renderer, "area_km2", is_rising=False)
     layer.setRenderer(renderer)

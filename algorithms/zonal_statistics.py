@@ -38,7 +38,7 @@ from .parameters import (
     tr,
 )
 from .rasters import AddressedRaster, GivenRaster, ListedRaster, has_chosen_operations, qgis_crs
-from .styles import graduated, with_aliases
+from .styles import themed, with_aliases
 
 Layers = Sequence[GivenRaster]
 _FORMULAS = ("VALUE_FORMULAS", "GROUPER_FORMULAS")
@@ -47,6 +47,7 @@ _FORMULAS = ("VALUE_FORMULAS", "GROUPER_FORMULAS")
 class ZonalStatistics(Job):
     function = core.zonal_statistics
     plan = plan_zonal_statistics
+    task = "reports"
     number_outputs: ClassVar[Mapping[str, str]] = {"GROUP_COUNT": "Rows"}
 
     def name(self) -> str:
@@ -108,19 +109,17 @@ class ZonalStatistics(Job):
     def results(self, result: core.Table, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
         output = self._sink.deliver(result, context, feedback)
         contents = contents_of(result)
-        styler = None
-        if contents.geometries and contents.headline:
-            styler = graduated(contents.columns, contents.headline, contents.geometries)
+        styler = themed(contents, contents.theme) if contents.theme else None
         if contents.aliases:
             styler = with_aliases(list(contents.columns), contents.aliases, styler)
         style_on_load(context, output, styler)
         return {"OUTPUT": output, "GROUP_COUNT": len(result)}
 
     def layer_names(self, result: core.Table) -> dict[str, str]:
-        """A map is named after the column that it shows, since its legend has no title."""
-        contents = contents_of(result)
+        """A map is named after the column that it shows."""
+        theme = contents_of(result).theme
         subject = self.features[0].name if self.features else self._raster_name
-        return {"OUTPUT": f"{subject}_{(contents.geometries and contents.headline) or 'statistics'}"}
+        return {"OUTPUT": f"{subject}_{theme.title if theme else 'statistics'}"}
 
     def asQgisProcessCommand(self, parameters: Parameters, context: QgsProcessingContext) -> tuple[str, bool]:
         command, is_possible = super().asQgisProcessCommand(self._portable(parameters, context), context)

@@ -8,6 +8,7 @@ except ImportError as error:
     raise ImportError(f"{GDAL_HINT} ({error})") from error
 
 from .burning.api import burn, burn_features
+from .burning.short_tools import flatten_lakes, open_culverts, raise_levees
 from .dem.edit import BurnSummary
 from .depressions.api import remove_depressions
 from .depressions.report import DepressionSummary
@@ -33,6 +34,9 @@ __all__ = [
     "burn_features",
     "burn_rivers",
     "burn_surface",
+    "flatten_lakes",
+    "open_culverts",
+    "raise_levees",
     "remove_depressions",
     "route_flow",
     "storage_curves",

@@ -4,7 +4,8 @@
     def lower(input: RasterInput, *, depth: float = Number("Depth", "In the DEM's units.", 1, low=0)) -> None: ...
 
 The decorator puts the real defaults in place, and adds each parameter's help to the docstring. The QGIS dialog is
-built from the same declarations, under the keywords in upper case and in the order of the signature.
+built from the same declarations, under the keywords in upper case and in the order of the signature. So are the
+command line and the manual's tables.
 """
 
 from __future__ import annotations
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 else:
     _AnyDefault = object
 
+# Its group is a word that may be a parameter's name. It passes over what a message quotes, which is the user's own
+# text, such as a file or a field, and may be named like a parameter.
+NAME_IN_MESSAGE = re.compile(r"""(?<!\w)'.*?'(?!\w)|".*?"|“.*?”|(?<![\w./\\-])([A-Z][A-Z_]+)(?![\w/\\-]|\.\w)""")
 _DOCSTRING_WIDTH = 100
 _PROGRESS_HELP = "Called as progress(fraction, phase). If it returns False, the run raises Cancelled."
 
@@ -42,6 +46,18 @@ class Parameter(_AnyDefault):
     after: str = ""  # The keyword that it follows in the dialog, where the signature cannot have that order.
     is_required: bool = False  # Set for the arguments that have no default.
     in_python: ClassVar[str] = ""  # What a script may give, where the keyword's type does not say it all.
+
+    @property
+    def plain_help(self) -> str:
+        """With the label, and without markup."""
+        return f"{self.label}. {re.sub('</?[bi]>', '', self.help)}"
+
+    @property
+    def shown_default(self) -> str:
+        """As a user would type it. It is empty if there is none, or if it is off."""
+        if self.default is None or isinstance(self.default, bool):
+            return "on" if self.default else ""
+        return ",".join(self.default) if isinstance(self.default, tuple) else str(self.default)
 
     def checked(self, name: str, value: Any) -> Any:
         """The value in its one form. Unless a kind of parameter can tell that by itself, the plan does the checking."""
@@ -233,7 +249,7 @@ def _documentation(declared: Mapping[str, Parameter]) -> str:
 
 
 def _description(parameter: Parameter) -> str:
-    sentences = [f"{parameter.label}.", re.sub("</?[bi]>", "", parameter.help), parameter.in_python]
+    sentences = [parameter.plain_help, parameter.in_python]
     if isinstance(parameter, Choice):
         sentences.append(f"Choices: {', '.join(parameter.choices)}.")
     return " ".join(filter(None, sentences))

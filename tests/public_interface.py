@@ -8,7 +8,7 @@ from qgis.core import Qgis, QgsApplication
 from terraburn import core
 
 FUNCTIONS = ("burn", "burn_features", "burn_rivers", "remove_depressions", "route_flow", "zonal_statistics")
-FUNCTIONS += ("burn_surface", "storage_curves")
+FUNCTIONS += ("burn_surface", "storage_curves", "flatten_lakes", "open_culverts", "raise_levees")
 
 
 def describe():

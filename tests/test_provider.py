@@ -7,7 +7,7 @@ from functools import cache
 from graphlib import TopologicalSorter
 
 import pytest
-from qgis.core import QgsApplication
+from qgis.core import Qgis, QgsApplication
 
 from helpers import ROOT
 
@@ -16,7 +16,11 @@ RULE = "METHOD STATISTIC PERCENTILE SAMPLE OFFSET APPLY"
 DEM = f"INPUT BAND FILL_VOIDS NODATA DATA_TYPE CREATION_OPTIONS Z_UNIT CHANGE {ENGINE}"
 BURN = f"{RULE} REGIONS {DEM}"
 # Saved models and scripts depend on these names.
+SHORT = f"FEATURES REGIONS {DEM.replace('FILL_VOIDS', '')}"
 PARAMETERS = {
+    "flattenlakes": f"REGION_FIELDS OFFSET {SHORT}",
+    "openculverts": f"WIDTH END_RADIUS {SHORT}",
+    "raiselevees": f"LEVEL HEIGHT WIDTH SIDE_SLOPE {SHORT}",
     "burn": f"MASK MASK_BAND MASK_VALUES BURN_VALUES CONNECTIVITY ALIGN {BURN}",
     "burnfeatures": f"FEATURES BURN_VALUE CELL_RULE WIDTH REGION_FIELDS END_RADIUS BANK_WIDTH SIDE_SLOPE TAPER {BURN}",
     "burnrivers": "RIVERS DIRECTION METHOD DEPTH MIN_SLOPE MAX_CUT WIDTH BANK_WIDTH SIDE_SLOPE WATER PROFILE CHART "
@@ -44,10 +48,23 @@ def test_every_parameter_has_help_a_keyword_and_a_line_in_the_manual(name, proce
     assert all(definition.help() for definition in definitions)
     keywords = inspect.signature(type(algorithm(name)).function).parameters
     assert set(keywords) == {*PARAMETERS[name].lower().split(), "progress"}
-    manual = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in (name, "burn", "rasters"))
+    manual = "".join((ROOT / "docs" / f"{page}.md").read_text() for page in (name, "parameters"))
     assert [definition.name() for definition in definitions if f"`{definition.name()}`" not in manual] == []
     assert algorithm(name).helpUrl().endswith(f"docs/{name}.md")
     assert not algorithm(name).icon().pixmap(24).isNull()
+
+
+def test_the_toolbox_is_grouped_by_the_tasks_of_the_manual(processing):
+    for name in PARAMETERS:
+        page = (ROOT / "docs" / f"{algorithm(name).groupId()}.md").read_text()
+        assert page.startswith(f"# {algorithm(name).group()}\n")
+        assert f"]({name}.md" in page
+
+
+def test_qgis_process_calls_nothing_deprecated(processing):
+    """It does for an algorithm with any part of that flag."""
+    flags = [algorithm(name).flags() for name in (*PARAMETERS, "setup")]
+    assert not any(flag & Qgis.ProcessingAlgorithmFlag.Deprecated for flag in flags)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +81,7 @@ def test_loading_the_plugin_imports_no_numba(child_environment):
         "print(len(plugin.provider.algorithms()), 'numba' in sys.modules); plugin.unload()"
     )
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["9", "False"]
+    assert result.stdout.split() == ["12", "False"]
 
 
 # Each package of `core` may import those on earlier lines, and the modules that lie directly in `core`.
@@ -108,7 +125,7 @@ def test_packages_import_only_those_below():
         (module, other)
         for module, others in imports().items()
         for other in others
-        if module[0] == "core" and module[1] not in ("__init__", other[1])
+        if module[0] == "core" and module[1] not in ("__init__", "command_line", other[1])
         if other[1] in ranks and ranks[other[1]] >= ranks.get(module[1], 0)
     ]
     assert upward == []

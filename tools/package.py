@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-FILES = ("__init__.py", "provider.py", "metadata.txt", "LICENSE", "README.md", "CHANGELOG.md")
+FILES = ("__init__.py", "__main__.py", "provider.py", "metadata.txt", "LICENSE", "README.md", "CHANGELOG.md")
 FOLDERS = ("algorithms", "core", "icons", "docs", "models")
 
 

@@ -13,7 +13,7 @@ from qgis.gui import QgisInterface, QgsGui, QgsMessageBar, QgsProcessingParamete
 from qgis.gui import QgsAbstractProcessingParameterWidgetWrapper as Wrapper
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QObject, QTimer, pyqtSlot
-from qgis.PyQt.QtWidgets import QApplication, QComboBox, QPushButton
+from qgis.PyQt.QtWidgets import QApplication, QComboBox, QPushButton, QWidget
 
 from ..feedback import EVENTS
 from ..parameters import CHOICE_WIDGET, tr
@@ -69,9 +69,20 @@ class SetupOffer(QObject):
         bar.pushWidget(item, Qgis.MessageLevel.Warning, 0)
 
     def _bar_in_view(self) -> QgsMessageBar:
-        """That of the algorithm's dialog if it is in front, where it may hide the main window's."""
+        """That of our algorithm's dialog if it is in front, where it may hide the main window's.
+
+        From QGIS 4.2 on, the dialog is no window, but lies within one or in a dock.
+        """
         window = QApplication.activeWindow()
-        return window.messageBar() if hasattr(window, "algorithm") else self._interface.messageBar()
+        widgets = [window, *window.findChildren(QWidget)] if window else []
+        in_view = (widget for widget in widgets if widget.isVisible() and widget.window() is window)
+        dialog = next(filter(_is_our_dialog, in_view), None)
+        return (dialog or self._interface).messageBar()
+
+
+def _is_our_dialog(widget: QWidget) -> bool:
+    is_dialog = hasattr(widget, "algorithm") and hasattr(widget, "messageBar")
+    return is_dialog and widget.algorithm() is not None and widget.algorithm().id().startswith("terraburn:")
 
 
 def _open_setup() -> None:

@@ -22,11 +22,13 @@ import numpy as np
 
 from ..dem.paint import check_rounding
 from ..dem.plan import sample_report_of_features
+from ..dem.sampling import LineSampler
 from ..dem.z_unit import heights_per_z
 from ..engine.groups import Groups
 from ..engine.runner import Runner
 from ..engine.seams import shared_numbers, spans_tiles
 from ..engine.tiling import LazyTiles, Tile
+from ..errors import TerraburnError
 from ..features.dxf import with_areas
 from ..features.placing import Failures, Placer, Widths, near_owners, shapes_of, within
 from ..features.source import Features, batches_of
@@ -47,7 +49,7 @@ from .plan import BurnPlan, FeaturePlan
 from .rasterize import Rasterizer, TileFeatures, TileStore
 from .regions import FeatureGroups, RegionsIn
 from .report import feature_report
-from .widths_and_depths import Dimensions, LayerDimensions
+from .widths_and_depths import Dimensions, LayerDimensions, needed_bank_widths
 from .z_values import validate_z
 
 
@@ -121,7 +123,8 @@ class FeatureSurvey:
         feedback.phase("Reading the features", 0.1)
         fields = list(dict.fromkeys([*self._copied_fields, *layer.region_fields, *fields_of(layer.values.values())]))
         # The pieces of a region and the lines that meet may be anywhere in the layer, and a report copies all of it.
-        as_one = bool(layer.region_fields) or plan.rule.method.needs_z or plan.reports
+        # Fitting the banks is a pass of the runner, which must have seen all features by then.
+        as_one = bool(layer.region_fields) or plan.rule.method.needs_z or plan.reports or layer.fits_banks
         count = 0
         with closing(batches_of(layer.source, fields, feedback, as_one)) as batches:
             for features in batches:  # Every feature passes here once, before the runner's first pass.
@@ -146,11 +149,22 @@ class FeatureSurvey:
             for keyword, value in layer.values.items()
         }
         if not isinstance(rule.method, LineMethod):
-            ambiguous_under = "" if rule.sample else f"METHOD '{rule.method.name}'"
-            features = with_areas(features, given["width"], layer.source.name, feedback, ambiguous_under)
+            ambiguous_under = "" if rule.sample else rule.method.title
+            widths = None if layer.needs_polygons else given["width"]
+            features = with_areas(features, widths, layer.source.name, feedback, ambiguous_under)
         own = shapes_of(features, with_z=rule.method.needs_z)
+        if layer.needs_polygons and (own.paths[:, PART] == OPEN).any():
+            raise TerraburnError(
+                f"FEATURES takes polygons, but '{layer.source.name}' has lines or points. Convert closed lines with "
+                "Lines to polygons."
+            )
+        if layer.fits_banks:
+            given["bank_width"] = needed_bank_widths(self._plan, self._sampler(features), own, given)
         groups = FeatureGroups(features, layer.region_fields, feedback)
         return _FeatureBatch(features, own, groups, self._dimensions.of_batch(features, given, own, groups))
+
+    def _sampler(self, features: Features) -> LineSampler:
+        return LineSampler(self._plan, features, self._layer.source.name, self._runner, self._feedback)
 
     def _add_to_store(self, batch: _FeatureBatch, share: float, is_last: bool) -> None:
         """`share` is that of the progress which finding its tiles takes."""
@@ -189,10 +203,10 @@ class FeatureSurvey:
         has_geometry = occurring(own.paths[:, OWNER], count)
         reported_count, per_z = 0, 1.0
         if isinstance(method, LineMethod):
-            own, reported_count = only_lines(own, count, method.name, name, feedback)
+            own, reported_count = only_lines(own, count, method, name, feedback)
             if len(own.paths):
-                ends = LineEnds(plan, self._layer, features, self._runner, feedback)
-                own.points[:, Z] = method.vertex_heights(ends.along(own, regions, dimensions.end_radii))
+                ends = LineEnds(plan, self._layer, self._sampler(features))
+                own = ends.with_heights(own, method, regions, dimensions)
         elif method.needs_z:
             per_z = heights_per_z(features.crs, name, plan.z_unit, plan.dem, feedback)
             own.points[:, Z] *= per_z
@@ -222,7 +236,7 @@ class FeatureSurvey:
                 levels, has_void = np.full(count, np.nan), lacks_an_end(own, is_burned, feedback)
             else:
                 levels, lacks_z, has_void = validate_z(
-                    own, is_near, per_z, placer, plan, self._runner, method.name, name, feedback
+                    own, is_near, per_z, placer, plan, self._runner, method.title, method.alternative, name, feedback
                 )
                 is_burned &= ~lacks_z
             is_near &= ~has_void
@@ -370,7 +384,7 @@ class _Counts:
                 feedback.warn(f"{skipped:,} of {count:,} feature(s) were skipped because they {reason}")
         if without_cells := self.burned_regions - with_cells:
             unit = "region(s)" if self.regions < count else "feature(s)"
-            hint = "" if layer.takes_touched else "; CELL_RULE 'touched' reaches polygons narrower than a cell"
+            hint = "" if layer.takes_touched else "; in Burn features, CELL_RULE 'touched' reaches smaller polygons"
             feedback.warn(
                 f"{without_cells:,} of {self.regions:,} {unit} were skipped because they got no cell: they lie outside "
                 f"the DEM or are too small{hint}."

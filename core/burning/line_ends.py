@@ -1,59 +1,55 @@
 """The Z of lines under a `LineMethod`, such as culverts: from the DEM at their two ends, and the length between.
 
-The DEM is read in a pass over just the tiles of the ends.
+The DEM is read in a pass over just the tiles of the ends, and in one along the lines if those must never climb.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from ..dem.sampling import CellsOfLines, LineSampler
 from ..dem.z_unit import likely_metres_per_height
-from ..engine.runner import Runner
-from ..engine.tiling import Tile, Tiling
 from ..errors import TerraburnError
-from ..features.placing import Placer, Widths, locally_owned, within
-from ..features.source import Features
 from ..feedback import Feedback, QuietFeedback
 from ..geo import crs
-from ..geo.grid import Grid, Window
-from ..geo.measures import Measures
-from ..kernels.geometry.lines import rasterize_lines, segments
+from ..geo.grid import Grid
+from ..geo.measures import Measures, cell_metres
 from ..kernels.geometry.metric import metres_along_paths
-from ..kernels.geometry.shapes import OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, vertex_counts
-from ..kernels.runs import bounds, move
-from ..kernels.statistics.summaries import extremes, occurring
-from ..rasters.source import RasterSource, read_values
+from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, vertex_counts
+from ..kernels.runs import places_by
+from ..kernels.statistics.summaries import occurring
 from .lines import end_vertices, place_numbers
-from .methods import AlongLines
+from .methods import AlongLines, LineMethod
 from .plan import BurnPlan, FeaturePlan
+from .widths_and_depths import Dimensions
 
-_ROUNDING = 1 + 1e-8  # Widens a radius, so that it takes the centres that lie exactly on its rim.
 _CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own CRS.
 _FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one far vertex cannot coarsen it.
 _ABSURD = 1e30
 _NO_END = -1
+_NO_CELLS = CellsOfLines(np.empty(0, np.int64), np.empty(0), np.empty(0))
+_STEP_IN_CELLS = 1e-3  # How far a line goes to drop to a lower cell. It is more than placing can be off by.
 # A culvert climbs if its end lies above its start by more than both of these.
 CLIMB_METRES, CLIMB_PER_METRE = 0.5, 0.02
 
 
-def only_lines(own: Shapes, count: int, method: str, layer: str, feedback: Feedback) -> tuple[Shapes, int]:
+def only_lines(own: Shapes, count: int, method: LineMethod, layer: str, feedback: Feedback) -> tuple[Shapes, int]:
     """Without those of `count` features that have a polygon or a point, and their number, of which the user is told."""
     is_no_line = (own.paths[:, PART] != OPEN) | (vertex_counts(own.paths) == 1)
     is_other = occurring(own.paths[is_no_line, OWNER], count)
     lines = own.of_owners(~is_other)
     if is_other.any() and not len(lines.paths):
         raise TerraburnError(
-            f"METHOD '{method}' needs lines, and '{layer}' has polygons or points. Draw each culvert or bridge as "
-            "a line with a WIDTH, or choose another METHOD."
+            f"{method.title} needs lines, and '{layer}' has polygons or points. Draw each culvert or bridge as "
+            f"a line with a WIDTH, or {method.alternative}."
         )
     if is_other.any():
         feedback.warn(
-            f"{is_other.sum():,} of {count:,} feature(s) were skipped because METHOD '{method}' needs lines, "
-            "and they have polygons or points. Burn those with another METHOD."
+            f"{is_other.sum():,} of {count:,} feature(s) were skipped because {method.title} needs lines, "
+            f"and they have polygons or points. Draw those as lines, or {method.alternative}."
         )
     return lines, int(is_other.sum())
 
@@ -77,17 +73,17 @@ class LineEnds:
 
     plan: BurnPlan
     layer: FeaturePlan
-    features: Features
-    runner: Runner
-    feedback: Feedback
+    sampler: LineSampler
 
-    def along(self, lines: Shapes, region_of_feature: np.ndarray, radii: np.ndarray) -> AlongLines:
-        """For lines in their own CRS. `radii` holds each feature's END_RADIUS."""
+    def with_heights(
+        self, lines: Shapes, method: LineMethod, region_of_feature: np.ndarray, dimensions: Dimensions
+    ) -> Shapes:
+        """For lines in their own CRS, whose Z it overwrites."""
         owners = lines.paths[:, OWNER]
         end_points = lines.points[end_vertices(lines.paths), :2]
-        elevations = self._lowest_around(end_points, radii[owners].repeat(2))
+        elevations = self._lowest_around(end_points, dimensions.end_radii[owners].repeat(2))
 
-        system = self.features.crs or self.plan.dem.grid.crs
+        system = self.sampler.features.crs or self.plan.dem.grid.crs
         metres_along = _metres_along(lines, end_points[~np.isnan(elevations)], system, self.layer.measure)
         lengths = metres_along[lines.paths[:, STOP] - 1]
         chains = _chains(place_numbers(end_points, region_of_feature[owners].repeat(2)), lengths)
@@ -100,7 +96,11 @@ class LineEnds:
         at_start, at_end = (lines.per_vertex(elevations[ends]) for ends in (chains.starts, chains.stops))
         if self.plan.rule.apply != "raise":  # A bridge may climb.
             self._warn_of_climbing(owners, chains, end_points, elevations)
-        return AlongLines(at_start, at_end, shares)
+        lines.points[:, Z] = method.vertex_heights(AlongLines(at_start, at_end, shares))
+        if not method.never_climbs:
+            return lines
+        from_higher_end = np.where(at_start >= at_end, metres, totals - metres)
+        return self._kept_from_climbing(lines, chains.starts, from_higher_end, dimensions.radii[owners])
 
     def _warn_of_climbing(self, features: np.ndarray, chains: _Chains, ends: np.ndarray, heights: np.ndarray) -> None:
         """`features` has an entry per path, and the last two have one per end.
@@ -116,49 +116,55 @@ class LineEnds:
             climbing = climbing[~(at_stop[climbing] < (at_start[climbing] + road) / 2)]
         if len(climbing):
             worst = climbing[metres[climbing].argmax()]
-            self.feedback.warn(
+            self.sampler.feedback.warn(
                 f"{len(np.unique(features[climbing])):,} line(s) of '{self.layer.source.name}' climb from their start "
                 f"to their end. Feature number {features[worst] + 1} climbs the most, by {metres[worst]:.3g} m. If a "
                 "culvert ends on the road, draw it longer, or let END_RADIUS reach the stream."
             )
 
     def _lowest_around(self, points: np.ndarray, radii: np.ndarray) -> np.ndarray:
-        """For each point, the lowest value among its own cell and those within its radius; NaN if all are missing."""
-        plan, feedback = self.plan, self.feedback
-        grid = plan.dem.grid
-        lengths = plan.measures.lengths(feedback) if radii.any() else plan.measures.rough_lengths()
-        widths = Widths(radii * _ROUNDING, lengths)
-        placer = Placer(self.features, self.layer.source.name, grid, feedback, widths)
-        dots = as_lines(points[:, None].copy())  # Placing overwrites them.
-        placed = placer.place_pieces(dots, np.arange(len(points)))
-        # No cell lies beyond the DEM's right and lower edge, so a point on them goes to the one before.
-        far_corner = np.array([grid.width, grid.height], np.float64)
-        placed.points[:] = np.where(placed.points == far_corner, np.nextafter(far_corner, 0), placed.points)
+        return self.sampler.lowest(as_lines(points[:, None]), radii)
 
-        feedback.phase("Finding the tiles of the ends of lines", 0.01)
-        tiles = plan.tiling.search(placed, within, feedback)
-        feedback.phase("Reading the DEM at the ends of lines", 0.15)
-        lowest = np.full(len(points), np.nan)
-        for owners, found in self.runner.map(partial(_lowest_in_tile, plan.dem, plan.tiling, widths), tiles):
-            lowest[owners] = np.fmin(lowest[owners], found)
-        return lowest
+    def _kept_from_climbing(self, lines: Shapes, chains: np.ndarray, metres: np.ndarray, radii: np.ndarray) -> Shapes:
+        """The lines, with further vertices so that none lies above a cell that its chain has passed.
+
+        `metres` tells how far each vertex is from the higher end of its chain. The others have an entry per path.
+        """
+        paths = lines.paths.copy()
+        paths[:, OWNER] = np.arange(len(paths))
+        found = self.sampler.cells(Shapes(np.column_stack([lines.points[:, :Z], metres]), paths), radii)
+        cells = CellsOfLines(*map(np.concatenate, zip(_NO_CELLS, *found)))
+        cells_of_chain = places_by(chains[cells.lines])
+        step = _STEP_IN_CELLS * float(cell_metres(self.plan.dem.grid).min())
+        lowered = {}
+        for path, (first, stop, chain) in enumerate(zip(paths[:, FIRST], paths[:, STOP], chains.tolist())):
+            self.sampler.feedback.advance()
+            if (own := cells_of_chain.get(chain)) is not None:
+                profile = _running_minimum(lines.path(path), metres[first:stop], cells.z[own], cells.heights[own], step)
+                lowered[path] = [profile]
+        return lines.replaced(lowered)
 
 
-def _lowest_in_tile(
-    dem: RasterSource, tiling: Tiling, widths: Widths, tile: Tile[Shapes]
-) -> tuple[np.ndarray, np.ndarray]:
-    """A task. The owners of a tile's points, and the lowest value that each has around it in this tile."""
-    window = tiling.window(tile.index)
-    points, owners = locally_owned(tile.payload)
-    metric = widths.lengths.metric(window, points.widest_margin())
-    runs = rasterize_lines(points.points, segments(points), widths.radii[owners], metric, False, window)
-    if not len(runs):
-        return owners, np.full(len(owners), np.nan)
-    top, left, bottom, right = bounds(runs)
-    move(runs, -top, -left)
-    values = read_values(dem, Window(window.top + top, window.left + left, bottom - top, right - left))
-    lowest, _ = extremes(runs, values, len(owners))
-    return owners, lowest
+def _running_minimum(
+    vertices: np.ndarray, metres: np.ndarray, places: np.ndarray, heights: np.ndarray, step: float
+) -> np.ndarray:
+    """The vertices of a ramp that drops to each lower cell within `step` metres, and stays level until it meets itself.
+
+    The ramp falls as its `metres` grow, whichever way it is drawn. `places` tells where each cell lies along it.
+    """
+    way = 1 if metres[0] <= metres[-1] else -1
+    (x, y, ramp), metres = vertices[::way].T, metres[::way]
+    order = np.lexsort([heights, places])
+    lows = np.fmin.accumulate(np.append(np.inf, heights[order]))
+    is_dip = (lows[1:] < lows[:-1]) & (lows[1:] < np.interp(places[order], metres, ramp))
+    if not is_dip.any():
+        return vertices
+    drops, lows = places[order][is_dip] - step, lows[1:][is_dip]
+    meetings = np.interp(-lows, -ramp, metres)
+    knots = np.unique(np.concatenate([metres, drops - step, drops, meetings]).clip(metres[0], metres[-1]))
+    ceilings = np.append(np.inf, lows)[np.searchsorted(drops, knots, side="right")]
+    z = np.minimum(np.interp(knots, metres, ramp), ceilings)
+    return np.column_stack([np.interp(knots, metres, x), np.interp(knots, metres, y), z])[::way]
 
 
 def _metres_along(lines: Shapes, ends_on_dem: np.ndarray, system: str, measure: str) -> np.ndarray:

@@ -52,6 +52,14 @@ class Sample:
 
     statistic: Statistic
     is_shoreline: bool  # Taken from the unselected cells around the region, and not from those under it.
+    adds_interior: bool = False  # To a shoreline.
+
+    @property
+    def place(self) -> str:
+        """For a message about some regions."""
+        if not self.is_shoreline:
+            return "under them (for voids, try SAMPLE 'shoreline' with FILL_VOIDS)"
+        return "under them or on their shore" if self.adds_interior else "on their shore"
 
 
 class Method(ABC):
@@ -66,6 +74,12 @@ class Method(ABC):
     is_relative = False  # Whether its levels are added to the cells, instead of replacing them.
     amount_is_a_height = False  # If not, it is a change of height, and the user is warned if the DEM would round it.
     needs_z = False  # Whether it needs the Z of features, as `TileRegions.heights`. Masks have none.
+    alternative = "choose another METHOD"  # What a message advises for features that it cannot burn.
+
+    @property
+    def title(self) -> str:
+        """As the subject of a message."""
+        return f"METHOD '{self.name}'"
 
     @property
     def amount(self) -> Setting:
@@ -102,6 +116,7 @@ class LineMethod(Method):
     """A method for lines only, which gives them their Z itself."""
 
     needs_z = True
+    never_climbs = False  # Whether a line, from its higher end on, also stays as low as each cell that it has passed.
 
     @abstractmethod
     def vertex_heights(self, lines: AlongLines) -> np.ndarray:
@@ -146,6 +161,7 @@ class FromZ(Method):
     help = "write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
     uses = frozenset({Setting.OFFSET, Setting.FILL_VOIDS, Setting.TAPER})
     needs_z = True
+    alternative = "use METHOD 'constant'"
 
     def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
         return regions.levels_by_run(regions.heights - regions.amounts[regions.region_of_run])
@@ -198,6 +214,11 @@ class Rule:
             apply=options.apply,
             fill_voids=options.fill_voids and Setting.FILL_VOIDS in method.uses,
         )
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the user has chosen it. That of a short tool is fixed, so messages cannot advise another."""
+        return self.method.name in FEATURE_METHODS
 
     @property
     def samples_the_shore(self) -> bool:

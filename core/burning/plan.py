@@ -42,6 +42,8 @@ class FeaturePlan:
     takes_touched: bool  # Whether a feature takes all cells that it overlaps, and not just those whose centre it holds.
     region_fields: tuple[str, ...]
     measure: str  # MEASURE, for lines that are measured in their own CRS.
+    needs_polygons: bool = False
+    fits_banks: bool = False  # Whether each bank is as wide as its side slope needs to come down to the ground.
 
     @property
     def reported_fields(self) -> list[str]:
@@ -93,14 +95,23 @@ def plan_feature_burn(options: Options, host: Feedback | None = None) -> BurnPla
     takes_touched = options.cell_rule == "touched"
     source = open_features(options.features)
     values = _feature_values(source, rule.method, options, feedback)
-    fields = dict.fromkeys(find_field(source, "REGION_FIELDS", name) for name in names(options.region_fields))
-    features = FeaturePlan(source, values, takes_touched, tuple(fields), options.measure)
+    features = FeaturePlan(source, values, takes_touched, region_fields_of(source, options), options.measure)
+    plan = plan_under_features(options, rule, features, feedback)
+    rule.warn_of_unused(options, "BURN_VALUE", options.burn_value, feedback)
+    return replace(plan, warnings=tuple(feedback.warnings))
+
+
+def region_fields_of(source: FeatureSource, options: Options) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(find_field(source, "REGION_FIELDS", name) for name in names(options.region_fields)))
+
+
+def plan_under_features(options: Options, rule: Rule, features: FeaturePlan, feedback: Feedback) -> BurnPlan:
+    """Of the `options`, it reads only those of the DEM and of the outputs, which the short tools have too."""
     with closing(open_dem(options, feedback)) as dem:
-        refuse_unplaced([dem], [source])
+        refuse_unplaced([dem], [features.source])
         plan = _plan(options, rule, dem, features, feedback)
     if plan.report_destination:
         check_table(plan.report_destination, sample_report_on_grid(features.reported_fields, dem.grid))
-    rule.warn_of_unused(options, "BURN_VALUE", options.burn_value, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
 
 

@@ -80,10 +80,9 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], edit: DemEdit, feedback: Feed
     with_cells += int(shared_has_cells.sum())
     if rule.sample:
         unsampled += int(np.isnan(statistics[shared_has_cells]).sum())
-    if unsampled:
-        under = "under them (for voids, try SAMPLE 'shoreline' with FILL_VOIDS)"
-        where = "on their shore" if rule.samples_the_shore else under
-        feedback.warn(f"{unsampled:,} region(s) were left untouched because the DEM has no value {where}.")
+        if unsampled:
+            where = rule.sample.place
+            feedback.warn(f"{unsampled:,} region(s) were left untouched because the DEM has no value {where}.")
     region_count, skipped = survey.account(with_cells, unsampled)
     has_levels = with_cells > unsampled  # If no region has one, the user has just been told why.
     if has_levels and not edit.totals.changed_cells:
@@ -99,6 +98,9 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], edit: DemEdit, feedback: Feed
 def _why_unchanged(plan: BurnPlan, written_cells: int) -> str:
     """The likely cause, and its cure, when regions had cells and levels but left the DEM as it was."""
     rule = plan.rule
+    side = "above" if rule.apply == "raise" else "below"
+    if not rule.is_chosen:
+        return "Every cell had its new height already." if written_cells else f"No new height lies {side} the DEM."
     if written_cells:
         rounding = (
             ""
@@ -114,7 +116,6 @@ def _why_unchanged(plan: BurnPlan, written_cells: int) -> str:
             f"APPLY is '{rule.apply}', and METHOD '{rule.method.name}' lowers by a positive burn value and raises by a "
             "negative one. Check its sign, or choose APPLY 'always'."
         )
-    side = "above" if rule.apply == "raise" else "below"
     return f"APPLY is '{rule.apply}', and no level lies {side} the DEM. Check the levels, or choose APPLY 'always'."
 
 

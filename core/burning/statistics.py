@@ -17,7 +17,7 @@ from ..engine.runner import Runner
 from ..engine.seams import NOT_SHARED
 from ..engine.tiling import Tile, Tiling
 from ..feedback import Feedback
-from ..kernels.runs import ID, blank_out, grown, no_runs, relabelled
+from ..kernels.runs import ID, blank_out, grown, moved, no_runs, relabelled, union
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import UNWEIGHTED
 from ..rasters.source import RasterSource, read_values
@@ -126,7 +126,11 @@ def _cells_to_sample(
     unselected = dem.copy()
     blank_out(unselected, regions.runs)
     height, width = dem.shape
-    return grown(runs, (height, width), reach), unselected
+    shores = grown(runs, (height, width), reach)
+    if not sample.adds_interior:
+        return shores, unselected
+    # A cell of one region is no shore of its neighbour, so each kind of run counts in a copy of its own.
+    return np.concatenate([union(runs, (height, width)), moved(shores, height, 0)]), np.concatenate([dem, unselected])
 
 
 def _statistic(sample: Sample, summaries: groups.Summaries, scan: Scan) -> np.ndarray:

@@ -167,17 +167,17 @@ def validate_z(
     plan: EditPlan,
     runner: Runner,
     method: str,
+    alternative: str,
     layer: str,
     feedback: Feedback,
 ) -> ValidatedZ:
-    """Of the features that are near the DEM, by their shapes in their own CRS. `method` and `layer` are names.
+    """Of the features that are near the DEM, by their shapes in their own CRS.
 
-    Each Z has been multiplied by `per_z`. Placeholders and messages go by the Z as it is stored.
+    `method` and `alternative` are the words of a `Method` for messages, and `layer` is a name. Each Z has been
+    multiplied by `per_z`. Placeholders and messages go by the Z as it is stored.
     """
     if len(own.points) and np.isnan(own.points[:, Z]).all():
-        raise TerraburnError(
-            f"METHOD '{method}' needs Z values, and '{layer}' has none. Set them, or choose another METHOD."
-        )
+        raise TerraburnError(f"{method} needs Z values, and '{layer}' has none. Set them, or {alternative}.")
     shapes = own.of_owners(is_near)
     z = shapes.points[:, Z]
     owners = shapes.per_vertex(shapes.paths[:, OWNER])
@@ -197,15 +197,15 @@ def validate_z(
         first = sloping[0]
         low, high = sorted([lowest[first] / per_z, highest[first] / per_z])
         raise TerraburnError(
-            f"METHOD '{method}' takes one level per polygon, but the Z of feature number {first + 1} of '{layer}' "
-            f"varies from {low:.10g} to {high:.10g}. Correct its Z, burn its outline as lines, or use METHOD "
-            "'constant' with an expression such as z_max($geometry)."
+            f"{method} takes one level per polygon, but the Z of feature number {first + 1} of '{layer}' "
+            f"varies from {low:.10g} to {high:.10g}. Correct its Z, burn its outline as lines, or {alternative}. "
+            "The expression z_max($geometry) gives its highest Z."
         )
     if (is_false_zero := is_placeholder & ~has_void[owners]).any():
         cause = "drawn in 2D" if not own.points[:, Z].any() else "draped beyond a DEM"
         raise TerraburnError(
             f"{listed(is_false_zero)} That is far from the terrain there, as when a feature was {cause}. Correct its "
-            "Z. If 0 is meant, write it as 0.001, or use METHOD 'constant'."
+            f"Z. If 0 is meant, write it as 0.001, or {alternative}."
         )
     if is_void.any():
         feedback.warn(f"{listed(is_void)} That is no elevation, so such features are skipped. Correct their Z.")

@@ -17,8 +17,8 @@ DEM = Raster("DEM", "The elevations. The file is not changed.")
 BAND = Band("DEM band", "The band to burn. The output has only this one.", of="input", after="input")
 NODATA = Number(
     "Further nodata value of the DEM",
-    "A DEM value to treat as missing. It becomes the output's nodata if the DEM declares none.",
-    is_advanced=True,
+    "A DEM value to treat as missing, such as a collar of 0. It becomes the output's nodata if the DEM declares none.",
+    after="band",
     check=_nodata,
 )
 DATA_TYPE = Choice(

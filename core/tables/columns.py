@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
 from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -34,6 +35,16 @@ _PLAIN_TYPES = {
 }
 
 
+class Theme(NamedTuple):
+    """What a map is coloured by. Where a zone has several rows, they lie on each other, and only one of them shows."""
+
+    title: str  # That of the column.
+    caption: str = ""  # For the legend, if the title alone would not tell which row shows.
+    # If the column holds labels: the names of those that cover most of some zone, and the column that measures that.
+    names: Mapping[object, str] | None = None
+    size_title: str = ""
+
+
 @dataclass(frozen=True)
 class Contents:
     """A table apart from how it was computed and where it is saved.
@@ -47,7 +58,7 @@ class Contents:
     # The columns that add up, and so are 0 rather than unknown for a combination of labels that has no row.
     totals: frozenset[str] = frozenset()
     geometries: Geometries | None = None
-    headline: str | None = None  # The column to colour a map by. Only a table with one row for each zone has one.
+    theme: Theme | None = None  # What its map shows.
     aliases: Mapping[str, str] = field(default_factory=dict)  # By a column's title, one that people read more easily.
 
     @property

@@ -19,7 +19,7 @@ from ..feedback import Advance
 from ..gdal_utils import VirtualFile, collected_warnings, gdal_progress, translating_errors, without_exceptions
 from .columns import Contents
 from .destination import TableDestination, layer_names, open_tables
-from .geopackage import create_geopackage
+from .geopackage import create_geopackage, new_key_of
 
 DRAFT_LAYER = "draft"  # GDAL cannot convert a layer with a very long name, but can give it one.
 # FlatGeobuf's index takes no row without a geometry, and would change the rows' order.
@@ -62,7 +62,7 @@ def dry_run(table: Contents, destination: TableDestination) -> DryRun:
             examples.append(None)
     with _holding(destination), _memory_folder() as drafts, _folder_for(destination.driver) as written:
         package = f"{drafts}/table.gpkg"
-        create_geopackage(package, DRAFT_LAYER, table, examples)
+        create_geopackage(package, DRAFT_LAYER, table, examples, new_key_of(table))
         _translate(package, table, destination, written, lambda _: None)
         names = [name for name in gdal.ReadDirRecursive(written) or [] if "/" not in name.rstrip("/")]
         files = {name.rstrip("/"): b"" if "/" in name else b"".join(_pieces_of(f"{written}/{name}")) for name in names}

@@ -68,7 +68,7 @@ def geopackage_tables(path: Path) -> dict[str, str] | None:
             raise
 
 
-def write_geopackage(path: Path, name: str, table: Contents, chunks: Iterable[slice]) -> None:
+def write_geopackage(path: Path, name: str, table: Contents, chunks: Iterable[slice], key_title: str) -> None:
     """A new file with one layer of this name. The table's geometries must be `uniform`.
 
     GDAL makes the empty layer, and the rows go in through SQLite. That is about 10 times as fast as OGR feature by
@@ -76,8 +76,8 @@ def write_geopackage(path: Path, name: str, table: Contents, chunks: Iterable[sl
     """
     geometries = table.geometries
     # From these, GDAL learns which of the format's extensions to declare.
-    create_geopackage(str(path), name, table, geometries.examples if geometries else [])
-    _, geometry_title = _own_titles(table)
+    create_geopackage(str(path), name, table, geometries.examples if geometries else [], key_title)
+    geometry_title = _geometry_title(table)
 
     with closing(sqlite3.connect(path)) as database, database:
         # The file is a draft, which is thrown away if anything fails.
@@ -95,19 +95,18 @@ def write_geopackage(path: Path, name: str, table: Contents, chunks: Iterable[sl
             _declare_optional_coordinates(database, geometries)
 
 
-def create_geopackage(path: str, name: str, table: Contents, examples: Iterable[bytes | None]) -> None:
+def create_geopackage(path: str, name: str, table: Contents, examples: Iterable[bytes | None], key_title: str) -> None:
     """A file with the table's columns, and in place of its rows one for each example, with 1 for every number."""
     geometries = table.geometries
-    key_title, geometry_title = _own_titles(table)
     # The spatial index's triggers call functions that only GDAL's own connection has.
-    options = [f"FID={key_title}", f"GEOMETRY_NAME={geometry_title}", "SPATIAL_INDEX=NO"]
+    options = [f"FID={key_title}", f"GEOMETRY_NAME={_geometry_title(table)}", "SPATIAL_INDEX=NO"]
     driver = gdal.GetDriverByName("GPKG")
     with collected_warnings(), closed(driver.Create(path, 0, 0, 0, gdal.GDT_Unknown)) as dataset:
         reference = as_reference(geometries.crs) if geometries and geometries.crs else None
         geometry_type = geometries.common_type() if geometries else ogr.wkbNone
         layer = dataset.CreateLayer(name, reference, geometry_type, options)
-        kinds = [field_type(column) for column in table.columns.values()]
-        for title, kind in zip(table.columns, kinds):
+        kinds = {title: field_type(column) for title, column in table.columns.items() if title != key_title}
+        for title, kind in kinds.items():
             field = ogr.FieldDefn(title, _OGR_TYPES[kind])
             if kind is FieldType.BOOLEAN:
                 field.SetSubType(ogr.OFSTBoolean)
@@ -116,7 +115,7 @@ def create_geopackage(path: str, name: str, table: Contents, examples: Iterable[
             feature = ogr.Feature(layer.GetLayerDefn())
             if wkb:
                 feature.SetGeometry(_example(wkb))
-            for place, kind in enumerate(kinds):
+            for place, kind in enumerate(kinds.values()):
                 if kind in (FieldType.INTEGER, FieldType.REAL):
                     feature.SetField(place, 1)
             layer.CreateFeature(feature)
@@ -130,9 +129,26 @@ def _example(wkb: bytes) -> ogr.Geometry:
     return geometry
 
 
-def _own_titles(table: Contents) -> list[str]:
-    """Those of the key and of the geometry."""
-    return distinct_names(["fid", "geom"], table.columns)
+def key_of(table: Contents) -> str:
+    """The title of a layer's key. The `fid` of the user's features stays the key, if it rises from row to row."""
+    for title, column in table.columns.items():
+        if title.lower() == "fid" and column.dtype.kind == "i" and not np.ma.is_masked(column):
+            ids = np.ma.getdata(column)
+            if (ids[:1] >= 0).all() and (ids[1:] > ids[:-1]).all():
+                return title
+    return new_key_of(table)
+
+
+def new_key_of(table: Contents) -> str:
+    """The title of a key that is none of the table's columns."""
+    has_fid = any(title.lower() == "fid" for title in table.columns)
+    (title,) = distinct_names(["row_id" if has_fid else "fid"], table.columns)
+    return title
+
+
+def _geometry_title(table: Contents) -> str:
+    (title,) = distinct_names(["geom"], table.columns)
+    return title
 
 
 @contextmanager

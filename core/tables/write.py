@@ -6,11 +6,12 @@ A job gets a `table_destination` while it plans, may `check_table` before it has
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
@@ -21,7 +22,7 @@ from ..outputs.staging import Stage
 from .columns import Contents, FieldType, Geometries, field_type, nulls, python_values
 from .convert import DRAFT_LAYER, convert, dry_run
 from .destination import TableDestination, refuse_losing_layers
-from .geopackage import MOST_COLUMNS, write_geopackage
+from .geopackage import MOST_COLUMNS, key_of, new_key_of, write_geopackage
 
 ROWS_PER_CHUNK = 32_768
 GEOMETRY_BYTES_PER_CHUNK = 2**25
@@ -100,7 +101,7 @@ def write_table(stage: Stage, table: Contents, feedback: Feedback) -> None:
     feedback.phase("Writing the table", 0.45 if destination.is_converted else 0.9)
     with writing(stage.name):
         if driver == "CSV":
-            _write_csv(stage.path, table.columns, chunks(rows, feedback))
+            _write_csv_with_types(stage.path, table, feedback)
         else:
             warnings += _write_through_geopackage(stage, destination, table, feedback)
     for warning in list(dict.fromkeys(warnings))[:MOST_WARNINGS]:
@@ -135,7 +136,8 @@ def _write_through_geopackage(
     """Returns GDAL's warnings."""
     draft = stage.scratch / "table"  # No extension until it is whole.
     layer = destination.layer if destination.is_geopackage else DRAFT_LAYER
-    write_geopackage(draft, layer, table, chunks(table.row_count, feedback, table.geometries))
+    key = key_of(table) if destination.is_geopackage else new_key_of(table)  # Converting drops the key.
+    write_geopackage(draft, layer, table, chunks(table.row_count, feedback, table.geometries), key)
     if destination.is_geopackage:
         draft.rename(stage.path)
         return []
@@ -154,20 +156,25 @@ def _without_formulas(column: np.ndarray) -> np.ndarray:
     return np.array([f"'{item}" if str(item).startswith("of:=") else item for item in column], object)
 
 
-def _write_csv(path: Path, columns: Mapping[str, np.ndarray], chunks: Iterable[slice]) -> None:
-    """Also writes the .csvt from which GDAL and QGIS take the column types.
+def _write_csv_with_types(path: Path, table: Contents, feedback: Feedback) -> None:
+    """GDAL and QGIS take the column types from the .csvt."""
+    with path.open("wb") as file:
+        write_csv(file, table, feedback)
+    types = [_CSVT_TYPES[field_type(column)] for column in table.columns.values()]
+    path.with_suffix(".csvt").write_text(",".join(types) + "\n", encoding="utf-8")
+
+
+def write_csv(file: BinaryIO, table: Contents, feedback: Feedback) -> None:
+    """In UTF-8, and without geometries.
 
     Formatting a column at a time is about 5 times as fast as OGR feature by feature, and 1.6 times as fast as its
     WriteArrowBatch. It also keeps every float exactly, where OGR rounds to 15 digits.
     """
-    ends = [","] * (len(columns) - 1) + ["\n"]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(",".join(map(_csv_text, columns)) + "\n")
-        for chunk in chunks:
-            fields = [_csv_fields(column[chunk], end) for column, end in zip(columns.values(), ends)]
-            file.write("".join(np.column_stack(fields).ravel().tolist()))
-    types = [_CSVT_TYPES[field_type(column)] for column in columns.values()]
-    path.with_suffix(".csvt").write_text(",".join(types) + "\n", encoding="utf-8")
+    ends = [","] * (len(table.columns) - 1) + ["\n"]
+    file.write((",".join(map(_csv_text, table.columns)) + "\n").encode())
+    for chunk in chunks(table.row_count, feedback):
+        fields = [_csv_fields(column[chunk], end) for column, end in zip(table.columns.values(), ends)]
+        file.write("".join(np.column_stack(fields).ravel().tolist()).encode())
 
 
 def _csv_fields(column: np.ndarray, end: str) -> np.ndarray:

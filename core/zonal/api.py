@@ -64,7 +64,8 @@ def zonal_statistics(
     ),
     keep_geometry: bool = Switch(
         "Keep the geometry of the zones, to make a map",
-        "The result is then a map, which loads in colour if each zone has one row.",
+        "The result is then a map in colour. With rasters to group by, it shows the label that covers most of each "
+        "zone.",
     ),
     bins: str | Mapping[str, Any] | None = TextOrDict(
         "Bins of rasters to group by, like cover=0,30,100 or cover>=10,30",
@@ -255,7 +256,7 @@ def zonal_statistics(
     nodata: str | Mapping[str, float] | None = TextOrDict(
         "Further nodata values, like rain=-99;cover=255",
         "For each raster that you name, a value that is missing although its file does not say so.",
-        is_advanced=True,
+        after="group_values",
     ),
     keep_fill_values: bool = job.KEEP_FILL_VALUES,
     measure: str = job.MEASURE,

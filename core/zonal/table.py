@@ -25,7 +25,7 @@ from ..parameters import Options
 from ..parsing import is_empty
 from ..rasters.band import Band
 from ..statistics import Statistic
-from ..tables.columns import Contents, distinct_names, python_values, ranks, with_nulls
+from ..tables.columns import Contents, Theme, distinct_names, python_values, ranks, with_nulls
 from ..tables.destination import TableDestination
 from ..tables.write import check_table
 from .groupers import Grouper, Labels
@@ -456,9 +456,15 @@ def _as_contents(table: _Rows, result: ZonalResult, band_rows: BandRows | None) 
     totals = frozenset(title for title, column in columns.items() if column.is_total)
     geometries = zones.geometries.take(table.zone_of_row) if zones and zones.geometries else None
 
-    headline = _headline(columns, result.has_areas) if zones and zones.count == len(table) else None
+    theme = None
+    if zones and geometries:
+        theme = Theme(_headline(columns, result.has_areas))
+        if zones.count < len(table) and table.labels:
+            theme = _largest_labels(table, keys[after_fields + len(level_keys)].title, columns, result.has_areas)
+        elif zones.count < len(table):
+            theme = theme._replace(caption=f"{theme.title} of the last band")
     aliases = {title: column.alias for title, column in columns.items() if column.alias}
-    return Contents(contents, dimensions, totals, geometries, headline, aliases)
+    return Contents(contents, dimensions, totals, geometries, theme, aliases)
 
 
 def _group_keys(table: _Rows, zones: Zones | None) -> list[_Key]:
@@ -494,3 +500,18 @@ def _headline(columns: dict[str, _Column], has_areas: bool) -> str:
         title for title, column in columns.items() if column.quantity in quantities and not column.is_of_minor_label
     ]
     return min(suitable, key=lambda title: (not columns[title].is_mean, quantities.index(columns[title].quantity)))
+
+
+def _largest_labels(table: _Rows, title: str, columns: dict[str, _Column], has_areas: bool) -> Theme:
+    """By the first grouper, whose column has this title. Each zone shows its largest row."""
+    quantity = _Quantity.AREA if has_areas else _Quantity.CELLS
+    size_title = next(title for title, column in columns.items() if column.quantity is quantity)
+    sizes, labels = columns[size_title].values, table.labels[0]
+    largest = np.zeros(table.zone_of_row.max() + 1)
+    np.maximum.at(largest, table.zone_of_row, sizes)
+    rows = np.flatnonzero(sizes == largest[table.zone_of_row])
+    _, examples = np.unique(ranks(labels.values[rows]), return_index=True)
+    values = python_values(labels.values[rows[examples]])
+    names = [None] * len(values) if labels.names is None else labels.names[rows[examples]].tolist()
+    named = {value: name or _short(value) for value, name in zip(values, names)}
+    return Theme(title, f"largest {title}", named, size_title)

@@ -25,10 +25,11 @@ def test_the_plugin_has_the_engines_version():
     assert metadata["general"]["version"] == installation.VERSION
 
 
-def test_the_plugin_says_that_it_runs_on_qt_6():
+def test_the_plugin_says_that_it_runs_on_qgis_4():
     metadata = configparser.ConfigParser()
     metadata.read(ROOT / "metadata.txt")
-    assert metadata["general"].getboolean("supportsQt6")
+    assert metadata["general"]["qgisMaximumVersion"] == "4.99"
+    assert "supportsQt6" not in metadata["general"]  # The plugin repository goes by the version alone.
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 from qgis.core import Qgis, QgsApplication, QgsProcessingContext, QgsProcessingException
 from qgis.gui import QgsGui, QgsMessageBar, QgsProcessingGui
-from qgis.PyQt.QtWidgets import QPushButton
+from qgis.PyQt.QtWidgets import QPushButton, QWidget
 
 from terraburn.algorithms.desktop import widgets
 from terraburn.algorithms.desktop.widgets import add_to_desktop
@@ -13,7 +13,7 @@ from terraburn.algorithms.desktop.widgets import add_to_desktop
 from helpers import raster
 
 JOBS = ("burn", "burnfeatures", "burnrivers", "removedepressions", "routeflow", "zonalstatistics")
-JOBS += ("burnsurface", "storagecurves")
+JOBS += ("burnsurface", "storagecurves", "flattenlakes", "openculverts", "raiselevees")
 
 
 def algorithm(name):
@@ -65,6 +65,25 @@ def test_bins_and_labels_are_in_plain_view(processing):
     assert {"BINS", "GROUP_VALUES"} <= {
         one.name() for one in definitions("zonalstatistics") if not one.flags() & advanced
     }
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_nodata_is_in_plain_view(name, processing):
+    assert not algorithm(name).parameterDefinition("NODATA").flags() & Qgis.ProcessingParameterFlag.Advanced
+
+
+@pytest.mark.parametrize("place", ["window", "embedded", "hidden"])
+def test_the_offer_goes_to_the_dialog_in_view(place, processing, monkeypatch):
+    """QGIS 4.2 embeds the dialog in a window or a dock."""
+    main_bar, own_bar, window = QgsMessageBar(), QgsMessageBar(), QWidget()
+    dialog = window if place == "window" else QWidget(window)
+    dialog.algorithm, dialog.messageBar = lambda: algorithm("burn"), lambda: own_bar
+    window.show()
+    dialog.setVisible(place != "hidden")
+    monkeypatch.setattr(widgets, "QApplication", SimpleNamespace(activeWindow=lambda: window))
+    widgets.SetupOffer(SimpleNamespace(messageBar=lambda: main_bar)).show()
+    window.close()
+    assert (len(own_bar.items()), len(main_bar.items())) == ((0, 1) if place == "hidden" else (1, 0))
 
 
 def test_runs_without_numba_offer_one_button_that_opens_the_setup(processing, monkeypatch):

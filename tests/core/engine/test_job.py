@@ -13,6 +13,9 @@ from terraburn.core import (
     burn_features,
     burn_rivers,
     burn_surface,
+    flatten_lakes,
+    open_culverts,
+    raise_levees,
     remove_depressions,
     route_flow,
     storage_curves,
@@ -20,6 +23,7 @@ from terraburn.core import (
 )
 from terraburn.core.burning.plan import plan_feature_burn, plan_mask_burn
 from terraburn.core.burning.run import run as run_burn
+from terraburn.core.burning.short_tools import plan_culverts, plan_lakes, plan_levees
 from terraburn.core.depressions.plan import plan_removal
 from terraburn.core.engine.job import run_job
 from terraburn.core.flow.plan import plan_flow
@@ -35,6 +39,9 @@ from terraburn.core.zonal.run import run as run_zonal
 from helpers import box, raster, read, snapshot, vector
 
 JOBS = {
+    flatten_lakes: plan_lakes,
+    open_culverts: plan_culverts,
+    raise_levees: plan_levees,
     burn: plan_mask_burn,
     burn_features: plan_feature_burn,
     burn_rivers: plan_river_burn,
@@ -51,6 +58,9 @@ def plan(function):
     polygons = vector("polygons.json", [box(0, 0, 2, 1)], name=["a"]) if function is not burn else None
     rivers = vector("rivers.json", ["LINESTRING (0.5 -0.5, 3.5 -0.5)"]) if function is burn_rivers else None
     keywords = {
+        flatten_lakes: {"input": dem, "features": polygons, "output": "out.tif", "region_fields": "name"},
+        open_culverts: {"input": dem, "features": polygons, "output": "out.tif"},
+        raise_levees: {"input": dem, "features": polygons, "output": "out.tif", "level": 9},
         burn_rivers: {"input": dem, "rivers": rivers, "output": "out.tif", "water": polygons, "direction": "drawn"},
         remove_depressions: {"input": dem, "output": "out.tif", "sinks": polygons, "max_length": 9},
         route_flow: {"input": dem, "sinks": polygons, "weights": mask, "accumulation": "out.tif", "streams": "a.shp"},

@@ -171,7 +171,9 @@ def test_refusals(cover, monkeypatch):
 
 def test_the_headline(cover, zones):
     def headline(values=None, groupers=cover, zones=zones, **more):
-        return contents_of(zonal_statistics(values, groupers, zones=zones, **more)).headline
+        table = zonal_statistics(values, groupers, zones=zones, keep_geometry=bool(zones), **more)
+        theme = contents_of(table).theme
+        return theme and theme.title
 
     assert headline(cover, None, statistics="max,min") == "cover_max"
     assert headline(cover, pivot="cover", shares=True) == "cover_mean_1"
@@ -181,7 +183,7 @@ def test_the_headline(cover, zones):
     assert headline(pivot="cover", shares=True) == "share_1"
     assert headline(pivot="cover") == "area_m2_1"
     assert headline(groupers=raster("bare.tif", [1, 1, 1, 1], crs=None)) == "cells"
-    assert headline() is None
+    assert headline() == "cover"
     assert headline(zones=None, pivot="cover") is None
 
 
