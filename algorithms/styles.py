@@ -112,7 +112,7 @@ def _by_largest_label(titles: list[str], theme: Theme, names: Mapping[object, st
         categories = []
         for place, (label, name) in enumerate(names.items()):
             colour = _NULL_COLOUR if label is None else QColor.fromHsv(place * _GOLDEN_ANGLE % 360, 120, 225).name()
-            text = tr("No value") if label is None else f"{theme.caption}: {name}"
+            text = tr("No value") if label is None else f"{name} ({theme.caption})"
             categories.append(QgsRendererCategory(label, _symbol(layer, colour), text))
         renderer = QgsCategorizedSymbolRenderer(_field_of(layer, titles, theme.title), categories)
         _draw_in_order(renderer, _field_of(layer, titles, theme.size_title), is_rising=True)

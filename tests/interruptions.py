@@ -20,6 +20,9 @@ from terraburn.core import (
     burn_features,
     burn_rivers,
     burn_surface,
+    flatten_lakes,
+    open_culverts,
+    raise_levees,
     remove_depressions,
     route_flow,
     storage_curves,
@@ -72,8 +75,18 @@ def polygons(**more):
 
 
 def culverts(**more):
-    options = {"method": "ends", "width": 4, "regions": True, "tile_size": 16}
-    return of_burn(burn_features("dem.tif", "rivers.gpkg", "out.tif", **options | more), "out.tif")
+    options = {"width": 4, "regions": True, "tile_size": 16}
+    return of_burn(open_culverts("dem.tif", "rivers.gpkg", "out.tif", **options | more), "out.tif")
+
+
+def lakes(**more):
+    options = {"regions": True, "tile_size": 16}
+    return of_burn(flatten_lakes("masked.tif", "zones.gpkg", "out.tif", **options | more), "out.tif")
+
+
+def levees(**more):
+    options = {"level": 110, "side_slope": 0.2, "regions": True, "tile_size": 16}
+    return of_burn(raise_levees("dem.tif", "rivers.gpkg", "out.tif", **options | more), "out.tif")
 
 
 def rivers(**more):
@@ -168,6 +181,8 @@ JOBS = {
     "mask on Dask": mask_on_dask,
     "polygons": polygons,
     "culverts": culverts,
+    "lakes": lakes,
+    "levees": levees,
     "rivers": rivers,
     "depressions": depressions,
     "depressions on Dask": depressions_on_dask,

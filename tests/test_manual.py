@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,15 @@ from PIL import Image
 from qgis.core import QgsProcessingModelAlgorithm, QgsProperty
 from scipy import ndimage
 
-from terraburn.core import burn, burn_features, remove_depressions, zonal_statistics
+from terraburn.core import (
+    burn,
+    burn_features,
+    burn_rivers,
+    flatten_lakes,
+    open_culverts,
+    remove_depressions,
+    zonal_statistics,
+)
 from terraburn.tools.benchmark import drainage, hydrology
 from terraburn.tools.examples import examples_in, run_examples
 from terraburn.tools.pictures import catchments, river, zonal_map
@@ -235,6 +244,23 @@ def test_the_model_that_conditions_does_as_the_manual(processing):
     assert (read("model.tif") == read("conditioned.tif")).all()
     assert rows("model.gpkg") == rows("report.gpkg")
     assert "<svg" in Path("model.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("given", [(), ("culverts",), ("lakes", "rivers")])
+def test_the_model_that_conditions_leaves_out_the_steps_without_a_layer(given, processing):
+    model = QgsProcessingModelAlgorithm()
+    assert model.fromFile(str(ROOT / "models" / "condition_dem.model3"))
+    inputs = {name.upper(): f"valley/{name}.gpkg" for name in given}
+    processing.run(model, inputs | {"DEM": "valley/dem.tif", "CULVERT_WIDTH": 20, "conditioned_dem": "model.tif"})
+    steps = {
+        "lakes": flatten_lakes,
+        "culverts": partial(open_culverts, width=20),
+        "rivers": partial(burn_rivers, bank_width=10, water="valley/lakes.gpkg"),
+    }
+    dem = "valley/dem.tif"
+    for name in given:
+        dem = steps[name](dem, f"valley/{name}.gpkg", f"{name}.tif").output
+    assert (read("model.tif") == read(remove_depressions(dem, "expected.tif").output)).all()
 
 
 def test_the_model_of_land_cover_by_catchment_does_as_the_manual(processing):

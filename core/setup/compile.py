@@ -11,6 +11,7 @@ import numpy as np
 from osgeo import gdal, gdal_array, ogr, osr
 
 from ..burning.api import burn, burn_features
+from ..burning.short_tools import flatten_lakes, open_culverts, raise_levees
 from ..depressions.api import remove_depressions
 from ..feedback import Feedback, QuietFeedback
 from ..flow.api import route_flow
@@ -52,6 +53,9 @@ def _jobs(folder: Path) -> dict[str, Callable[..., object]]:
     return {
         "the burn of masks": partial(burn, dem, mask, output),
         "the burn of features": partial(burn_features, dem, lakes, output),
+        "the flattening of lakes": partial(flatten_lakes, dem, lakes, output),
+        "the opening of culverts": partial(open_culverts, dem, rivers, output),
+        "the raising of levees": partial(raise_levees, dem, rivers, output, level=100),
         "the burn of rivers": partial(burn_rivers, dem, rivers, output),
         "the burn of surveys": partial(burn_surface, dem, output, survey=soundings, area=lakes),
         "the removal of depressions": partial(remove_depressions, dem, output),

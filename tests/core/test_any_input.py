@@ -18,6 +18,9 @@ from terraburn.core import (
     burn_features,
     burn_rivers,
     burn_surface,
+    flatten_lakes,
+    open_culverts,
+    raise_levees,
     remove_depressions,
     route_flow,
     storage_curves,
@@ -181,6 +184,25 @@ def test_features(place, seed):
     options = {name: scene.lengths() for name in ("width", "bank_width", "taper", "end_radius")}
     options |= {"method": method, "cell_rule": scene.random.choice(["center", "touched"]), "burn_value": 2, "offset": 1}
     scene.assert_same_in_any_tiling(partial(burned, burn_features, scene.dem, features, **options))
+
+
+@everywhere
+def test_short_tools(place, seed):
+    scene = Scene(place, seed)
+    lakes, lines = scene.features(["Polygon"]), scene.features(["LineString"])
+    width, slope = scene.lengths()[:2]
+    tools = [
+        partial(flatten_lakes, scene.dem, lakes),
+        partial(open_culverts, scene.dem, lines, width=width),
+        partial(raise_levees, scene.dem, lines, width=width, side_slope=slope / 10),
+    ]
+
+    def burned(tool, tile_size):
+        tool("out.tif", tile_size=tile_size)
+        return read("out.tif")
+
+    for tool in tools:
+        scene.assert_same_in_any_tiling(partial(burned, tool))
 
 
 @everywhere

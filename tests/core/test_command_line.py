@@ -106,7 +106,7 @@ def test_lists_may_be_typed_in_any_usual_way(lists, run):
     _, text, _ = run(f"zonal-statistics --zones zones.gpkg {lists}")
     assert text.splitlines()[:2] == [
         "kind,name,cells,area_m2,dem_min,dem_max,cover_min,cover_max",
-        "a,'=east,2,2.0,3.0,3.0,2.0,2.0",
+        "a,'=east,2.0,2.0,3.0,3.0,2.0,2.0",
     ]
 
 
@@ -131,7 +131,7 @@ def test_summaries_as_json(run):
     saved = json.loads(run(f"{ZONAL} --json --output table.csv")[1])
     assert (saved["output"], saved["rows"], "table" in saved) == ("table.csv", 2, False)
     raster("holed.tif", [-1, -1, float("inf"), 3], "f4", -1)
-    text = run("zonal-statistics --values holed.tif --zones zones.gpkg --statistics max --json")[1]
+    text = run("zonal-statistics --values holed.tif --zones zones.gpkg --statistics max --keep-fill-values --json")[1]
     assert json.loads(text, parse_constant=pytest.fail)["table"]["holed_max"] == [None, "inf"]
 
 

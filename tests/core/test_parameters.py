@@ -8,15 +8,8 @@ import pytest
 from terraburn.algorithms.parameters import definitions_of
 from terraburn.core import (
     TerraburnError,
-    burn,
-    burn_features,
-    burn_rivers,
-    burn_surface,
-    remove_depressions,
-    route_flow,
-    storage_curves,
-    zonal_statistics,
 )
+from terraburn.core.command_line import COMMANDS
 from terraburn.core.parameters import (
     Choice,
     Number,
@@ -80,10 +73,7 @@ def test_the_docstring_follows():
     assert "side\n    Side. Which one. Choices: left, right.\n" in lower.__doc__
 
 
-@pytest.mark.parametrize(
-    "function",
-    [burn, burn_features, burn_rivers, burn_surface, remove_depressions, route_flow, storage_curves, zonal_statistics],
-)
+@pytest.mark.parametrize("function", COMMANDS.values())
 def test_help_explains_every_keyword(function):
     lines = [line.strip() for line in pydoc.plain(pydoc.render_doc(function)).splitlines()]
     explanations = {keyword: lines[lines.index(keyword) + 1] for keyword in inspect.signature(function).parameters}

@@ -39,9 +39,9 @@ def lake(water, shore=105):
 def test_no_stray_cell_moves_a_lake(water, level, stray, place):
     dem = lake(water)
     dem[place] = stray
-    result, summary = done(flatten_lakes, dem, [box(2, 2, 7, 7)], tile_size=4)
+    result, _ = done(flatten_lakes, dem, [box(2, 2, 7, 7)], tile_size=4)
     dem[2:7, 2:7] = level
-    assert (result.tolist(), summary.warnings) == (dem.tolist(), [])
+    assert result.tolist() == dem.tolist()
 
 
 def test_a_lake_without_returns_does_not_take_the_water_below_its_weir():

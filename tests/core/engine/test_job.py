@@ -130,4 +130,4 @@ checks = [one.create().checkParameterValues(given, QgsProcessingContext())[0] fo
 print(*checks, "numba" in sys.modules); plugin.unload()
 """
     result = subprocess.run([sys.executable, "-c", code], env=child_environment, capture_output=True, text=True)
-    assert result.stdout.split() == ["True"] * 9 + ["False"]
+    assert result.stdout.split() == ["True"] * 12 + ["False"]
