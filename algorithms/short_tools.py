@@ -29,8 +29,8 @@ class FlattenLakes(BurnJob):
     def shortHelpString(self) -> str:
         return tr(
             "<p>Gives each lake one level, and keeps its islands. Pick the DEM and the lakes, and run.</p>"
-            "<p>The level is the 10th percentile of the lake's cells and of those on its shore. So a stray return "
-            "does not set it, and a lake without any returns takes the low side of its shore.</p>"
+            "<p>The level is the median of the lake's cells, so a stray return does not set it. A lake with few "
+            "returns or none takes the low side of its shore, and its voids are filled.</p>"
             "<p>For a level that you know, or a sloping bed, use <i>Burn features into DEM</i>.</p>"
         )
 

@@ -15,7 +15,7 @@ import shutil
 import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,6 +40,7 @@ COMMANDS: dict[str, Function] = {
 }
 _BAD_INPUT = 1  # The exit status. That of a wrong call is argparse's 2.
 _BY_SIGNAL = 128  # A shell adds the signal's number to this.
+_STANDARD_OUTPUT = 1
 _BAR_WIDTH = 24
 # What joins the values of an option that is repeated. Any other kind may be given only once.
 _SEPARATORS: dict[type[declare.Parameter], str] = {
@@ -68,7 +69,7 @@ def run_command(arguments: Sequence[str]) -> int:
     parser = _parser(name, function)
     given = parser.parse_intermixed_args(_with_negative_values_joined(arguments[1:]))
     keywords = _keywords(function, vars(given), parser)
-    terminal = _Terminal(function, shows_progress=sys.stderr.isatty() and not given.quiet)
+    terminal = _Terminal(function, shows_progress=bool(sys.stderr and sys.stderr.isatty()) and not given.quiet)
     try:
         if not given.overwrite:
             _refuse_replacing(function, keywords)
@@ -81,8 +82,6 @@ def run_command(arguments: Sequence[str]) -> int:
     except Cancelled as error:
         terminal.say(f"terraburn: {error}")
         return _BY_SIGNAL + terminal.signal_number
-    except BrokenPipeError:  # The reader has had enough, as `head` does. Python would complain again at its exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return 0
 
 
@@ -206,18 +205,30 @@ def _refuse_replacing(function: Function, keywords: Mapping[str, object]) -> Non
             file, layer = file_and_layer(str(keywords[keyword]))
             path = Path(os.path.expanduser(file))
             tables = geopackage_tables(path) if layer and path.suffix.lower() == ".gpkg" else None
-            if os.path.exists(path) and (tables is None or any(same_name(layer, table) for table in tables)):
-                raise TerraburnError(f"'{keywords[keyword]}' exists. Add --overwrite to replace it, or name another.")
+            if tables is None or any(same_name(layer, table) for table in tables):
+                # The table of a shapefile may also be one by itself.
+                replaced = [path, path.with_suffix(".dbf")] if path.suffix == ".shp" else [path]
+                for existing in filter(os.path.exists, replaced):
+                    name = existing if tables is None else keywords[keyword]
+                    raise TerraburnError(f"'{name}' exists. Add --overwrite to replace it, or name another.")
 
 
 def _print(result: Any, keywords: Mapping[str, object], as_json: bool) -> None:
     is_unsaved_table = isinstance(result, Table) and not keywords.get("output")
-    if as_json:
-        summary = _table_summary(result, keywords.get("output")) if isinstance(result, Table) else vars(result)
-        print(json.dumps(_for_json(summary), indent=2), flush=True)
-    elif is_unsaved_table:
-        write_csv(sys.stdout.buffer, contents_of(result), Feedback())
-        sys.stdout.buffer.flush()
+    if not as_json and not is_unsaved_table:
+        return
+    try:
+        # Not `sys.stdout`, which would try again at the exit to write what has failed.
+        with open(_STANDARD_OUTPUT, "wb", closefd=False) as output:
+            if as_json:
+                summary = _table_summary(result, keywords.get("output")) if isinstance(result, Table) else vars(result)
+                output.write(json.dumps(_for_json(summary), indent=2).encode() + b"\n")
+            else:
+                write_csv(output, contents_of(result), Feedback())
+    except BrokenPipeError:
+        pass  # The reader has had enough, as `head` does.
+    except OSError as error:
+        raise TerraburnError(f"Cannot write to standard output: {error.strerror}. Check where it leads.") from error
 
 
 def _table_summary(table: Table, output: object) -> dict[str, object]:
@@ -257,7 +268,7 @@ class _Terminal(Feedback):
         """With each parameter called by its option."""
         self._draw("")
         with_flags = declare.NAME_IN_MESSAGE.sub(lambda found: self._flags.get(found[0], found[0]), text)
-        print(without_secrets(with_flags), file=sys.stderr)
+        _show(without_secrets(with_flags) + "\n")
 
     def show_warning(self, text: str) -> None:
         self.say(f"terraburn: warning: {text}")
@@ -290,5 +301,12 @@ class _Terminal(Feedback):
 
     def _draw(self, bar: str) -> None:
         if bar != self._bar:
-            print(f"\r{bar.ljust(len(self._bar))}\r", end="", file=sys.stderr, flush=True)
+            _show(f"\r{bar.ljust(len(self._bar))}\r")
             self._bar = bar
+
+
+def _show(text: str) -> None:
+    """A run goes on if nobody listens any more, as after a connection is lost."""
+    if sys.stderr:
+        with suppress(OSError):
+            print(text, end="", file=sys.stderr, flush=True)

@@ -42,6 +42,7 @@ from ..spill import SpilledArray, SpilledArrays
 from ..tables.columns import Contents
 from ..tables.write import check_table
 from .banks import outlines_of, outlines_of_unions
+from .levees import halo_for, needed_bank_widths
 from .line_ends import LineEnds, lacks_an_end, only_lines
 from .lines import Buffers, Topology, topology_of
 from .methods import LineMethod
@@ -49,7 +50,7 @@ from .plan import BurnPlan, FeaturePlan
 from .rasterize import Rasterizer, TileFeatures, TileStore
 from .regions import FeatureGroups, RegionsIn
 from .report import feature_report
-from .widths_and_depths import Dimensions, LayerDimensions, needed_bank_widths
+from .widths_and_depths import Dimensions, LayerDimensions
 from .z_values import validate_z
 
 
@@ -90,6 +91,7 @@ class FeatureSurvey:
         self._counts = _Counts()
         self._failures = Failures()
         self.shared_count = 0
+        self.bank_halo = 0  # The cells around a tile in which its banks look for their toes.
 
         queue = _BatchQueue(stage)
         self._read(queue)
@@ -160,6 +162,7 @@ class FeatureSurvey:
             )
         if layer.fits_banks:
             given["bank_width"] = needed_bank_widths(self._plan, self._sampler(features), own, given)
+            self.bank_halo = halo_for(self._plan, np.nanmax(given["bank_width"], initial=0))
         groups = FeatureGroups(features, layer.region_fields, feedback)
         return _FeatureBatch(features, own, groups, self._dimensions.of_batch(features, given, own, groups))
 

@@ -1,6 +1,6 @@
 """The Z of lines under a `LineMethod`, such as culverts: from the DEM at their two ends, and the length between.
 
-The DEM is read in a pass over just the tiles of the ends, and in one along the lines if those must never climb.
+The DEM is read in a pass over just the tiles of the ends.
 """
 
 from __future__ import annotations
@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dem.sampling import CellsOfLines, LineSampler
+from ..dem.sampling import LineSampler
 from ..dem.z_unit import likely_metres_per_height
 from ..errors import TerraburnError
 from ..feedback import Feedback, QuietFeedback
 from ..geo import crs
 from ..geo.grid import Grid
-from ..geo.measures import Measures, cell_metres
+from ..geo.measures import Measures
 from ..kernels.geometry.metric import metres_along_paths
-from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, vertex_counts
-from ..kernels.runs import places_by
+from ..kernels.geometry.shapes import OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, vertex_counts
 from ..kernels.statistics.summaries import occurring
+from .culverts import Culverts, Ramps
 from .lines import end_vertices, place_numbers
 from .methods import AlongLines, LineMethod
 from .plan import BurnPlan, FeaturePlan
@@ -30,8 +30,6 @@ _CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own C
 _FURTHEST_METRES = 500_000  # That grid reaches no further from the DEM, so that one far vertex cannot coarsen it.
 _ABSURD = 1e30
 _NO_END = -1
-_NO_CELLS = CellsOfLines(np.empty(0, np.int64), np.empty(0), np.empty(0))
-_STEP_IN_CELLS = 1e-3  # How far a line goes to drop to a lower cell. It is more than placing can be off by.
 # A culvert climbs if its end lies above its start by more than both of these.
 CLIMB_METRES, CLIMB_PER_METRE = 0.5, 0.02
 
@@ -86,7 +84,9 @@ class LineEnds:
         system = self.sampler.features.crs or self.plan.dem.grid.crs
         metres_along = _metres_along(lines, end_points[~np.isnan(elevations)], system, self.layer.measure)
         lengths = metres_along[lines.paths[:, STOP] - 1]
-        chains = _chains(place_numbers(end_points, region_of_feature[owners].repeat(2)), lengths)
+        # The pieces of a culvert would meet on the road, so they are joined even if they are features of their own.
+        regions = np.zeros(len(owners), np.int64) if method.is_culvert else region_of_feature[owners]
+        chains = _chains(place_numbers(end_points, regions.repeat(2)), lengths)
 
         from_last_vertex = lines.per_vertex(lengths) - metres_along
         metres_in_path = np.where(lines.per_vertex(chains.is_reversed), from_last_vertex, metres_along)
@@ -94,13 +94,20 @@ class LineEnds:
         totals = lines.per_vertex(chains.metres)
         shares = np.divide(metres, totals, out=np.zeros(len(metres)), where=totals > 0)
         at_start, at_end = (lines.per_vertex(elevations[ends]) for ends in (chains.starts, chains.stops))
-        if self.plan.rule.apply != "raise":  # A bridge may climb.
-            self._warn_of_climbing(owners, chains, end_points, elevations)
         lines.points[:, Z] = method.vertex_heights(AlongLines(at_start, at_end, shares))
-        if not method.never_climbs:
+        if not method.is_culvert:
+            if self.plan.rule.apply != "raise":  # A bridge may climb.
+                self._warn_of_climbing(owners, chains, end_points, elevations)
             return lines
-        from_higher_end = np.where(at_start >= at_end, metres, totals - metres)
-        return self._kept_from_climbing(lines, chains.starts, from_higher_end, dimensions.radii[owners])
+
+        is_downhill = elevations[chains.starts] >= elevations[chains.stops]
+        inlets, outlets = np.where(is_downhill, [chains.starts, chains.stops], [chains.stops, chains.starts])
+        ramps = Ramps(chains.starts, chains.metres, end_points[inlets], end_points[outlets], elevations[inlets])
+        culverts = Culverts(self.sampler, ramps, likely_metres_per_height(self.plan.z_unit, self.plan.dem))
+        from_inlets = np.where(lines.per_vertex(is_downhill), metres, totals - metres)
+        lines = culverts.kept_from_climbing(lines, from_inlets, dimensions.radii[owners])
+        culverts.warn(lines)
+        return lines
 
     def _warn_of_climbing(self, features: np.ndarray, chains: _Chains, ends: np.ndarray, heights: np.ndarray) -> None:
         """`features` has an entry per path, and the last two have one per end.
@@ -124,47 +131,6 @@ class LineEnds:
 
     def _lowest_around(self, points: np.ndarray, radii: np.ndarray) -> np.ndarray:
         return self.sampler.lowest(as_lines(points[:, None]), radii)
-
-    def _kept_from_climbing(self, lines: Shapes, chains: np.ndarray, metres: np.ndarray, radii: np.ndarray) -> Shapes:
-        """The lines, with further vertices so that none lies above a cell that its chain has passed.
-
-        `metres` tells how far each vertex is from the higher end of its chain. The others have an entry per path.
-        """
-        paths = lines.paths.copy()
-        paths[:, OWNER] = np.arange(len(paths))
-        found = self.sampler.cells(Shapes(np.column_stack([lines.points[:, :Z], metres]), paths), radii)
-        cells = CellsOfLines(*map(np.concatenate, zip(_NO_CELLS, *found)))
-        cells_of_chain = places_by(chains[cells.lines])
-        step = _STEP_IN_CELLS * float(cell_metres(self.plan.dem.grid).min())
-        lowered = {}
-        for path, (first, stop, chain) in enumerate(zip(paths[:, FIRST], paths[:, STOP], chains.tolist())):
-            self.sampler.feedback.advance()
-            if (own := cells_of_chain.get(chain)) is not None:
-                profile = _running_minimum(lines.path(path), metres[first:stop], cells.z[own], cells.heights[own], step)
-                lowered[path] = [profile]
-        return lines.replaced(lowered)
-
-
-def _running_minimum(
-    vertices: np.ndarray, metres: np.ndarray, places: np.ndarray, heights: np.ndarray, step: float
-) -> np.ndarray:
-    """The vertices of a ramp that drops to each lower cell within `step` metres, and stays level until it meets itself.
-
-    The ramp falls as its `metres` grow, whichever way it is drawn. `places` tells where each cell lies along it.
-    """
-    way = 1 if metres[0] <= metres[-1] else -1
-    (x, y, ramp), metres = vertices[::way].T, metres[::way]
-    order = np.lexsort([heights, places])
-    lows = np.fmin.accumulate(np.append(np.inf, heights[order]))
-    is_dip = (lows[1:] < lows[:-1]) & (lows[1:] < np.interp(places[order], metres, ramp))
-    if not is_dip.any():
-        return vertices
-    drops, lows = places[order][is_dip] - step, lows[1:][is_dip]
-    meetings = np.interp(-lows, -ramp, metres)
-    knots = np.unique(np.concatenate([metres, drops - step, drops, meetings]).clip(metres[0], metres[-1]))
-    ceilings = np.append(np.inf, lows)[np.searchsorted(drops, knots, side="right")]
-    z = np.minimum(np.interp(knots, metres, ramp), ceilings)
-    return np.column_stack([np.interp(knots, metres, x), np.interp(knots, metres, y), z])[::way]
 
 
 def _metres_along(lines: Shapes, ends_on_dem: np.ndarray, system: str, measure: str) -> np.ndarray:

@@ -53,13 +53,15 @@ class Sample:
     statistic: Statistic
     is_shoreline: bool  # Taken from the unselected cells around the region, and not from those under it.
     adds_interior: bool = False  # To a shoreline.
+    if_mostly_void: Sample | None = None  # What is taken instead, for a region with too few values to speak for it.
 
     @property
     def place(self) -> str:
         """For a message about some regions."""
-        if not self.is_shoreline:
-            return "under them (for voids, try SAMPLE 'shoreline' with FILL_VOIDS)"
-        return "under them or on their shore" if self.adds_interior else "on their shore"
+        if self.if_mostly_void:
+            return "under them or on their shore"
+        under = "under them (for voids, try SAMPLE 'shoreline' with FILL_VOIDS)"
+        return "on their shore" if self.is_shoreline else under
 
 
 class Method(ABC):
@@ -112,11 +114,19 @@ class AlongLines(NamedTuple):
     shares: np.ndarray  # How far along that line the vertex lies, by length, from 0 to 1.
 
 
-class LineMethod(Method):
-    """A method for lines only, which gives them their Z itself."""
+class MethodWithZ(Method):
+    """It writes the Z of features, minus their amount."""
 
     needs_z = True
-    never_climbs = False  # Whether a line, from its higher end on, also stays as low as each cell that it has passed.
+
+    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
+        return regions.levels_by_run(regions.heights - regions.amounts[regions.region_of_run])
+
+
+class LineMethod(MethodWithZ):
+    """A method for lines only, which gives them their Z itself."""
+
+    is_culvert = False  # If so, a line also stays as low as each cell that it has passed since its higher end.
 
     @abstractmethod
     def vertex_heights(self, lines: AlongLines) -> np.ndarray:
@@ -155,16 +165,12 @@ class Relative(Method):
         return regions.levels_by_region(-regions.amounts)
 
 
-class FromZ(Method):
+class FromZ(MethodWithZ):
     name = "z"
     label = "Z: write the heights of the geometry"
     help = "write the geometry's Z, minus the offset. A Z that looks like a placeholder is reported."
     uses = frozenset({Setting.OFFSET, Setting.FILL_VOIDS, Setting.TAPER})
-    needs_z = True
     alternative = "use METHOD 'constant'"
-
-    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
-        return regions.levels_by_run(regions.heights - regions.amounts[regions.region_of_run])
 
 
 class BetweenEnds(LineMethod):
@@ -175,9 +181,6 @@ class BetweenEnds(LineMethod):
 
     def vertex_heights(self, lines: AlongLines) -> np.ndarray:
         return lines.at_start + lines.shares * (lines.at_end - lines.at_start)
-
-    def levels(self, regions: TileRegions, dem: np.ndarray) -> RunLevels:
-        return regions.levels_by_run(regions.heights - regions.amounts[regions.region_of_run])
 
 
 _METHODS: list[Method] = [ByStatistic(), Constant(), Relative(), FromZ(), BetweenEnds()]
@@ -222,7 +225,7 @@ class Rule:
 
     @property
     def samples_the_shore(self) -> bool:
-        return self.sample is not None and self.sample.is_shoreline
+        return self.sample is not None and (self.sample.if_mostly_void or self.sample).is_shoreline
 
     def warn_of_unused(self, options: Options, burn_name: str, burn_value: object, feedback: Feedback) -> None:
         """A value that was given but has no effect usually means that a choice was left at its default.

@@ -12,7 +12,7 @@ from typing import Generic
 import numpy as np
 
 from ..dem.cut_and_fill import Extreme
-from ..dem.edit import BurnSummary, DemEdit, edit_dem
+from ..dem.edit import WIDER_BANK, BurnSummary, DemEdit, edit_dem
 from ..dem.paint import PaintedTile, TilePainter, check_rounding
 from ..engine.groups import Groups, merge
 from ..engine.merging import fold
@@ -26,6 +26,7 @@ from ..kernels.statistics.summaries import occurring
 from ..rasters.nodata import fill_counts_under
 from ..spill import storable
 from .features import FeatureSurvey
+from .levees import STEP_CURE, Toes
 from .mask import MaskPlan, MaskSurvey
 from .methods import Method
 from .plan import BurnPlan
@@ -43,22 +44,23 @@ def run(plan: BurnPlan, scheduler: object, feedback: Feedback) -> BurnSummary:
             if not plan.rule.method.amount_is_a_height:
                 check_rounding(plan.regions.selection.possible_amounts, plan.format, feedback)
             mask = MaskSurvey(edit, plan.regions, plan.rule, plan.reports)
-            return _burn(plan, mask, edit, feedback)
+            return _burn(plan, mask, edit)
         stage = edit.stage_of(plan.output)
         with closing(TileStore(stage)) as store:
             features = FeatureSurvey(plan, plan.regions, stage, store, edit.runner, feedback)
-            summary = _burn(plan, features, edit, feedback)
-        edit.warn_of_bank_step(lambda step: features.first_feature_of(step.region))
+            summary = _burn(plan, features, edit, features.bank_halo)
+        cure = STEP_CURE if plan.regions.fits_banks else WIDER_BANK
+        edit.warn_of_bank_step(lambda step: features.first_feature_of(step.region), cure)
         return summary
 
     return edit_dem(burn, plan, scheduler, feedback)
 
 
-def _burn(plan: BurnPlan, survey: Survey[Payload], edit: DemEdit, feedback: Feedback) -> BurnSummary:
-    rule = plan.rule
-    statistics = shared_statistics(plan, survey, edit.runner, feedback)
+def _burn(plan: BurnPlan, survey: Survey[Payload], edit: DemEdit, bank_halo: int = 0) -> BurnSummary:
+    rule, feedback = plan.rule, edit.feedback
+    statistics = shared_statistics(rule.sample, plan, survey, edit.runner, feedback)
     tile_painter = edit.tile_painter(relative=rule.method.is_relative, apply=rule.apply, fill_voids=rule.fill_voids)
-    task = _BurnTask(plan, survey, statistics, tile_painter)
+    task = _BurnTask(plan, survey, statistics, tile_painter, bank_halo)
     share = 0.7 if plan.report_destination else 0.95  # Of the progress that remains: a report may follow.
     with_cells = unsampled = 0  # Numbers of regions.
     shared_has_cells = np.zeros(survey.shared_count, bool)
@@ -66,7 +68,8 @@ def _burn(plan: BurnPlan, survey: Survey[Payload], edit: DemEdit, feedback: Feed
     def paint_and_count() -> Iterator[Groups]:
         """Yields what the tiles measure for the report, which is merged as it comes, and so never all in memory."""
         nonlocal with_cells, unsampled
-        for tile in edit.paint(task, survey.tiles.indexes, lambda index: survey.tiles.item_at(index).payload, share):
+        tiles = survey.tiles
+        for tile in edit.paint(task, tiles.indexes, lambda index: tiles.item_at(index).payload, share, halo=bank_halo):
             with_cells += tile.inner_regions
             unsampled += tile.inner_unsampled
             shared_has_cells[tile.shared_regions] = True
@@ -135,12 +138,18 @@ class _BurnTask(Generic[Payload]):
     """The task of the last pass, which burns the regions of one tile. Picklable."""
 
     def __init__(
-        self, plan: BurnPlan, survey: Survey[Payload], shared_statistics: np.ndarray, tile_painter: TilePainter
+        self,
+        plan: BurnPlan,
+        survey: Survey[Payload],
+        shared_statistics: np.ndarray,
+        tile_painter: TilePainter,
+        bank_halo: int,
     ) -> None:
         self._rule, self._tiling, self._grid, self._reports = plan.rule, plan.tiling, plan.dem.grid, plan.reports
         self._regions_in, self._regions_overlap = survey.regions_in, survey.regions_overlap
         self._shared_statistics = shared_statistics
         self._tile_painter = tile_painter
+        self._dem, self._bank_halo = plan.dem, bank_halo
 
     def __call__(self, tile: Tile[Payload | None]) -> _BurnedTile:
         """A tile without a payload has no regions, and is only passed on."""
@@ -164,7 +173,8 @@ class _BurnTask(Generic[Payload]):
         if sample := self._rule.sample:
             regions.statistics = tile_statistics(sample, self._rule.reach, regions, dem, self._shared_statistics)
         result = self._counted(regions)
-        levels = _TileLevels(self._rule.method, regions, window, dem, self._tile_painter.paint_rule.direction)
+        toes = Toes(self._dem, self._bank_halo, regions.slopes, window) if self._bank_halo and regions.slopes else None
+        levels = _TileLevels(self._rule.method, regions, window, dem, self._tile_painter.paint_rule.direction, toes)
         runs_with_levels = self._settled(levels, result)
         result = replace(result, **vars(self._tile_painter.paint(tile, original, runs_with_levels)))
         result.totals.bank_step = levels.bank_step
@@ -239,6 +249,7 @@ class _TileLevels:
     window: Window  # The one that the runs count in.
     dem: np.ndarray
     direction: int  # That of the `PaintRule`.
+    toes: Toes | None  # If the banks end where they first meet the ground.
     bank_step: Extreme = field(default_factory=Extreme)  # The greatest among the banks so far.
 
     def of_shapes(self) -> Iterator[tuple[TileRegions, RunLevels]]:
@@ -267,6 +278,8 @@ class _TileLevels:
             # A tapered polygon has no depth at its edge, where its bank begins.
             has_depth = ~distances.is_to_outline | (slopes.tapers[region_of_cell] == 0)
             levels = self._levels(cells, has_depth.astype(np.float64))
+            if self.toes:
+                levels[~self.toes.are_reached(runs, levels, distances.metres)] = np.nan
             terrain = self.dem[cells.runs[:, ROW], cells.runs[:, START]].astype(np.float64)
             if self.method.is_relative:  # Its levels count from the terrain.
                 terrain = np.zeros(len(terrain))

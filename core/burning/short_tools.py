@@ -19,15 +19,16 @@ from ..outputs.format import CreationOptions
 from ..parameters import Features, Fields, NumberPerFeature, Options, OutputPath, with_parameters
 from ..parsing import is_empty
 from ..rasters.opening import RasterInput
-from ..statistics import percentile
+from ..statistics import STATISTICS, percentile
 from .methods import BetweenEnds, ByStatistic, Constant, FromZ, Method, Relative, Rule, Sample
 from .plan import BurnPlan, FeaturePlan, plan_under_features, region_fields_of
 from .regions import RunLevels, TileRegions
 from .run import run
 
-# The water is the lowest part of a lake and its shore, as far as it has returns, and else the shore's low side tells.
-# From two cells of water on, a tenth of those is more than one stray cell.
-_WATER_LEVEL = Sample(percentile(10), is_shoreline=True, adds_interior=True)
+# Where a lake has few returns, those may be of trees or of its bank, and the water is the lowest part of them and of
+# the shore. A tenth of those is more than one stray cell.
+_LOW_SHORE = Sample(percentile(10), is_shoreline=True, adds_interior=True)
+_WATER_LEVEL = Sample(STATISTICS["median"], is_shoreline=False, if_mostly_void=_LOW_SHORE)
 _FLOATS_FOR_SLOPES = replace(
     dem.DATA_TYPE,
     help="<b>auto</b>: a float type, since whole numbers would round the crest and the slopes. A result that does not "
@@ -44,7 +45,7 @@ class _Culvert(BetweenEnds):
     name = "culvert"
     title = "Open culverts"
     alternative = "let Remove depressions find where to cut"
-    never_climbs = True
+    is_culvert = True
 
 
 class _CrestAtLevel(Constant):
@@ -189,7 +190,7 @@ def raise_levees(
     ),
     height: FeatureValue | None = NumberPerFeature(
         "Or its height above the ground",
-        "In the DEM's units. The levee then rises and falls with the ground.",
+        "In the DEM's units. The levee then rises and falls with the ground, and has a gap where that is missing.",
         of="features",
         low=0,
     ),

@@ -17,15 +17,16 @@ from ..engine.runner import Runner
 from ..engine.seams import NOT_SHARED
 from ..engine.tiling import Tile, Tiling
 from ..feedback import Feedback
-from ..kernels.runs import ID, blank_out, grown, moved, no_runs, relabelled, union
+from ..kernels.runs import END, ID, START, blank_out, grown, moved, no_runs, relabelled, union
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import UNWEIGHTED
 from ..rasters.source import RasterSource, read_values
-from ..statistics import order_needs, summaries_for
+from ..statistics import AREA, CELLS, order_needs, summaries_for
 from .methods import Sample
 from .plan import BurnPlan
 from .regions import Payload, RegionsIn, Survey, TileRegions
 
+FEWEST_VALUES = 3  # That outvote a stray one.
 _DEM = 0  # The one band that is summarised and ranked.
 
 
@@ -40,15 +41,19 @@ def tile_statistics(
     if is_costly:  # Then it pays to leave out the shared regions, whose statistics are known.
         runs = relabelled(runs, np.where(is_shared, -1, ids))
     sampled = _Sampled(*_cells_to_sample(sample, reach, runs, regions, dem), ids)
-    statistics = _statistic(sample, sampled.summaries(sample), sampled.tallies)
+    summaries = sampled.summaries(sample)
+    statistics = _statistic(sample, summaries, sampled.tallies)
+    if sample.if_mostly_void and (is_void := _is_mostly_void(summaries) & ~is_shared).any():
+        statistics[is_void] = tile_statistics(sample.if_mostly_void, reach, regions, dem, of_shared)[is_void]
     statistics[is_shared] = of_shared[regions.shared[is_shared]]
     return statistics
 
 
-def shared_statistics(plan: BurnPlan, survey: Survey[Payload], runner: Runner, feedback: Feedback) -> np.ndarray:
-    """The statistic of each shared region; NaN where the DEM has no value, and if the method has no sample."""
+def shared_statistics(
+    sample: Sample | None, plan: BurnPlan, survey: Survey[Payload], runner: Runner, feedback: Feedback
+) -> np.ndarray:
+    """The statistic of each shared region; NaN where the DEM has no value, and without a sample."""
     statistics = np.full(survey.shared_count, np.nan)
-    sample = plan.rule.sample
     if sample is None or not survey.shared_tiles:
         return statistics
     sampler = _SharedSampler(sample, plan.rule.reach, plan.tiling, plan.dem, survey.regions_in)
@@ -61,7 +66,13 @@ def shared_statistics(plan: BurnPlan, survey: Survey[Payload], runner: Runner, f
         return runner.reduce(partial(sampler.tally, shared_numbers, query), Tallies.merge, survey.shared_tiles)
 
     statistics[shared_numbers] = _statistic(sample, found.subjects[_DEM], scan)
+    if sample.if_mostly_void and len(void := shared_numbers[_is_mostly_void(found.subjects[_DEM])]):
+        statistics[void] = shared_statistics(sample.if_mostly_void, plan, survey, runner, feedback)[void]
     return statistics
+
+
+def _is_mostly_void(summaries: groups.Summaries) -> np.ndarray:
+    return (2 * summaries[CELLS] <= summaries[AREA]) | (summaries[CELLS] < FEWEST_VALUES)
 
 
 class _Sampled(NamedTuple):
@@ -73,7 +84,11 @@ class _Sampled(NamedTuple):
 
     def summaries(self, sample: Sample) -> groups.Summaries:
         wanted = summaries_for([sample.statistic])
-        return groups.summarise(wanted, self.runs, UNWEIGHTED, self.values, len(self.group_of_id))
+        found = groups.summarise(wanted, self.runs, UNWEIGHTED, self.values, len(self.group_of_id))
+        if sample.if_mostly_void:  # The area is in cells, with the missing ones.
+            lengths = self.runs[:, END] - self.runs[:, START]
+            found[AREA] = np.bincount(self.runs[:, ID], lengths, len(self.group_of_id)).astype(np.float64)
+        return found
 
     def tallies(self, query: Query) -> Tallies:
         return Tallies({_DEM: query.tally(_DEM, self.runs, self.group_of_id, self.values)}, query.limit)
@@ -108,7 +123,9 @@ class _SharedSampler(Generic[Payload]):
         window = regions.needed_of(whole)
         regions.count_from(window, whole)
         # Both have shared numbers as ids. They may overlap, which does no harm to a shore, since growing unites them.
-        runs = np.concatenate([relabelled(regions.runs, regions.shared), regions.beyond])
+        runs = relabelled(regions.runs, regions.shared)
+        if self.sample.is_shoreline:
+            runs = np.concatenate([runs, regions.beyond])
         # Few of the shared regions lie in one tile, so they are numbered anew from 0, for short arrays of summaries.
         shared_of_run = runs[:, ID].copy()
         runs[:, ID], first_runs = keys.number(shared_of_run.astype(np.int64))

@@ -7,19 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dem.sampling import LineSampler
-from ..dem.z_unit import heights_per_z, metres_per_height_for
+from ..dem.z_unit import metres_per_height_for
 from ..features.source import Features
 from ..features.values import rises_of
 from ..feedback import Feedback
-from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, vertex_counts
-from ..kernels.runs import counting_up
-from ..kernels.statistics.summaries import highest_by, occurring
+from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes
+from ..kernels.statistics.summaries import occurring
 from .plan import BurnPlan, FeaturePlan
 from .regions import FeatureGroups
-from .z_values import HIGHEST, placeholders_for
-
-_SEGMENTS_PER_STRETCH = 8  # A crest is compared with the ground a stretch at a time, since both may fall along it.
 
 
 class Dimensions(NamedTuple):
@@ -41,7 +36,7 @@ class LayerDimensions:
     """Makes the dimensions of each batch, and learns from them what holds for the whole layer."""
 
     def __init__(self, plan: BurnPlan, layer: FeaturePlan) -> None:
-        self._layer = layer
+        self._layer, self._is_chosen = layer, plan.rule.is_chosen
         self._metres_per_height = partial(metres_per_height_for, "SIDE_SLOPE", plan.z_unit, plan.dem)
         self.has_slopes = False  # Whether any feature has a bank or a taper.
         self.widest = 0.0  # The most metres that a width with its bank, or a taper, reaches from a path.
@@ -105,7 +100,7 @@ class LayerDimensions:
     def warn(self, feedback: Feedback) -> None:
         """After the last batch."""
         name = self._layer.source.name
-        if self._layer.fits_banks:  # A levee has a width and a slope even if the user gives none.
+        if not self._is_chosen:  # A short tool has a width and a slope even if the user gives none.
             return
         if self._has_polygons and not self._has_lines and self._is_given_width:
             feedback.warn(f"WIDTH widens only lines and points, and '{name}' has none. Buffer polygons beforehand.")
@@ -132,47 +127,3 @@ class LayerDimensions:
         feature, column = found[0]
         place = self._layer.values[list(numbers)[column]].place_of(batch, np.flatnonzero(counts)[feature])
         return f" The layer's first such NULL is in {place}."
-
-
-def needed_bank_widths(plan: BurnPlan, sampler: LineSampler, own: Shapes, given: dict[str, np.ndarray]) -> np.ndarray:
-    """For each feature, the metres in which its side slope comes down from its crest to the ground. NaN for NULL.
-
-    That depends on the lowest ground within the bank, so the search widens until the bank ends inside it.
-    """
-    slopes, count = given["side_slope"], len(given["side_slope"])
-    if not (slopes > 0).any():
-        return slopes
-    metres_per_height = slopes * metres_per_height_for("SIDE_SLOPE", plan.z_unit, plan.dem)
-    if plan.rule.method.is_relative:
-        return given["amount"] * metres_per_height
-
-    stretches, features = _stretches(own)
-    crests = _highest_z(plan, sampler, stretches) if plan.rule.method.needs_z else given["amount"][features]
-    radii = np.nan_to_num(given["width"]) / 2
-    searched = np.full(count, 2 * plan.measures.rough_lengths().most_metres_to_corner())
-    needed = np.zeros(count)
-    is_open = slopes > 0
-    while (asked := np.flatnonzero(is_open[features])).size:
-        lowest = sampler.lowest(as_lines(stretches[asked, :, :Z]), (radii + searched)[features[asked]])
-        heights = highest_by(features[asked], np.fmax(crests[asked] - lowest, 0), count)
-        needed = np.where(is_open, np.fmax(heights, 0) * metres_per_height, needed)
-        is_open &= needed > searched
-        searched = np.where(is_open, 2 * needed, searched)
-    return np.where(np.isnan(slopes), np.nan, needed)
-
-
-def _stretches(shapes: Shapes) -> tuple[np.ndarray, np.ndarray]:
-    """An array of stretches by vertices by axes, and the owner of each. The last of a path repeats its last vertex."""
-    counts = np.maximum(-(-(vertex_counts(shapes.paths) - 1) // _SEGMENTS_PER_STRETCH), 1)
-    paths = shapes.paths.repeat(counts, axis=0)
-    firsts = paths[:, FIRST] + _SEGMENTS_PER_STRETCH * counting_up(counts)
-    vertices = np.minimum(firsts[:, None] + np.arange(_SEGMENTS_PER_STRETCH + 1), paths[:, STOP, None] - 1)
-    return shapes.points[vertices], paths[:, OWNER]
-
-
-def _highest_z(plan: BurnPlan, sampler: LineSampler, stretches: np.ndarray) -> np.ndarray:
-    """Of each stretch, in the DEM's units. A placeholder would ask for a vast bank, before its feature is skipped."""
-    z = stretches[:, :, Z]
-    is_suspect = (np.abs(z) > HIGHEST) | ((z > 0) & np.isin(z, placeholders_for(plan.dem.bands[0])))
-    per_z = heights_per_z(sampler.features.crs, sampler.name, plan.z_unit, plan.dem, sampler.feedback)
-    return np.fmax.reduce(np.where(is_suspect, np.nan, z * per_z), axis=1)

@@ -1,9 +1,4 @@
-"""The Z of features: which values cannot be meant, and the level that the others give each cell.
-
-Tools write a placeholder where they have no height: 0 for a layer that was drawn in 2D, and 0 or a nodata value for a
-vertex that was draped beyond a DEM. But 0 is also the sea, so a placeholder counts as meant if the terrain agrees.
-Where it does not, a 0 may still be a design, and only the user can tell.
-"""
+"""The Z of features: which values cannot be meant, and the level that the others give each cell."""
 
 from __future__ import annotations
 
@@ -13,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..dem.placeholders import AGREEMENT, HIGHEST, RELATIVE_AGREEMENT, placeholders_for
 from ..dem.plan import EditPlan
 from ..dem.sampling import heights_of
 from ..engine.runner import Runner
@@ -23,15 +19,9 @@ from ..geo.grid import Grid, Window
 from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines
 from ..kernels.runs import ID, ROW, START, cut_to, holds, moved, portions_of_runs, single_cells, union, without
 from ..kernels.statistics.summaries import highest_by, lowest_by, occurring
-from ..rasters.band import Band
-from ..rasters.nodata import FILL_VALUES
 from .lines import NearestSearch, TileSegments, Topology, end_vertices, place_numbers
 
 LEVEL_TOLERANCE = 1e-6  # How much a polygon's Z may vary and still be one level.
-PLACEHOLDERS = (0, -999, *FILL_VALUES)
-HIGHEST = 1e8  # No terrain reaches this, even in millimetres.
-# A placeholder agrees with a height that differs by no more than these: in the DEM's units, and as a share of itself.
-AGREEMENT, RELATIVE_AGREEMENT = 2, 0.1
 NAMED_FEATURES = 3
 MOST_CELLS = 2**17  # That get their Z at once, at about 100 bytes each.
 CLEARLY_NEARER = 1 - 1e-9  # A share of a distance that rounding does not explain.
@@ -210,11 +200,6 @@ def validate_z(
     if is_void.any():
         feedback.warn(f"{listed(is_void)} That is no elevation, so such features are skipped. Correct their Z.")
     return ValidatedZ(lowest, lacks_z, has_void)
-
-
-def placeholders_for(dem: Band) -> list[float]:
-    """The usual ones, and the DEM's own nodata value."""
-    return [*PLACEHOLDERS, *([] if dem.nodata is None else [dem.nodata * dem.scale + dem.offset])]
 
 
 def _is_placeholder(

@@ -36,6 +36,7 @@ Painted = TypeVar("Painted", bound=PaintedTile)
 Plan = TypeVar("Plan", bound=EditPlan)
 Summary = TypeVar("Summary", bound="DemSummary")
 
+WIDER_BANK = "Make BANK_WIDTH at least the greatest depth or height times SIDE_SLOPE."
 _LEAST_STEP_METRES = 0.1  # A side slope that misses the ground by less is lost in the noise of any DEM.
 
 
@@ -137,14 +138,13 @@ class DemEdit(DemRun):
             sink.finish(share / len(self.sinks))
         self._tell_of_totals()
 
-    def warn_of_bank_step(self, feature_at: Callable[[Extreme], int]) -> None:
+    def warn_of_bank_step(self, feature_at: Callable[[Extreme], int], cure: str = WIDER_BANK) -> None:
         """After painting. The function gives the index of the feature whose bank has a cell."""
         plan, step = self.plan, self.totals.bank_step
         if step.height * likely_metres_per_height(plan.z_unit, plan.dem) >= _LEAST_STEP_METRES:
             self.feedback.warn(
                 f"A side slope does not reach the ground, and so ends in a step. The highest is {step.height:.3g}, "
-                f"beside feature number {feature_at(step) + 1} at {step.place_on(plan.dem.grid)}. Make BANK_WIDTH "
-                "at least the greatest depth or height times SIDE_SLOPE."
+                f"beside feature number {feature_at(step) + 1} at {step.place_on(plan.dem.grid)}. {cure}"
             )
 
     def summary(self, region_count: int | None, skipped_regions: int | None, report: Contents | None) -> BurnSummary:

@@ -22,6 +22,7 @@ from ..kernels.geometry.shapes import Shapes, Z
 from ..kernels.runs import ID, ROW, START, bounds, moved, single_cells
 from ..kernels.statistics.summaries import extremes
 from ..rasters.source import RasterSource, read_values, read_values_at
+from ..spill import storable
 from .plan import DemPlan
 from .run import DemRun
 
@@ -59,6 +60,7 @@ def heights_at(points: np.ndarray, run: DemRun) -> np.ndarray:
         return lowest + np.nansum(weights * (heights - lowest[:, None]), axis=1) / weights.sum(axis=1)
 
 
+@storable
 class CellsOfLines(NamedTuple):
     """An entry for each cell that a line takes."""
 

@@ -6,8 +6,6 @@ import math
 from contextlib import closing
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..dem.plan import (
     EditPlan,
     WantedTable,
@@ -83,7 +81,7 @@ def _halo(max_length: float | None, plan: EditPlan, feedback: Feedback) -> int:
     if max_length is None:
         return USUAL_LENGTH_CELLS
     grid = plan.dem.grid
-    cells_per_metre = float(plan.measures.lengths(feedback).cells_per_metre(np.array([0, grid.height - 1])).max())
+    cells_per_metre = plan.measures.lengths(feedback).most_cells_per_metre()
     halo = math.ceil(min(max_length * cells_per_metre, grid.height * grid.width))
     side = SQUARE_SIDE + 2 * halo
     if min(side, grid.height) * min(side, grid.width) > MOST_SEARCHED_SIDE**2:

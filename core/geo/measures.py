@@ -236,6 +236,10 @@ class Lengths:
         jacobians = self._jacobians(np.zeros(len(distinct)), distinct + 0.5)
         return _cells_per_metre(jacobians)[places.reshape(rows.shape)]
 
+    def most_cells_per_metre(self) -> float:
+        """Along a row or a column, anywhere on the grid."""
+        return float(self.cells_per_metre(np.array([0, self._grid.height - 1])).max())
+
     def most_metres_to_corner(self) -> float:
         """From the centre of any cell, with some to spare, since the samples may miss the largest cells."""
         half_diagonals = self._jacobians(*_samples(self._grid)) @ np.array([[0.5, 0.5], [0.5, -0.5]])

@@ -385,6 +385,43 @@ def bank_level(level: float, terrain: float, metres: float, width: float, rise: 
 
 
 @kernel
+def before_the_toe(
+    centres: np.ndarray,
+    origins: np.ndarray,
+    metres_to_origins: np.ndarray,
+    metres: np.ndarray,
+    levels: np.ndarray,
+    rises: np.ndarray,
+    ground: np.ndarray,
+) -> np.ndarray:
+    """For each cell of a bank that fills, whether the side slope stays above the ground all the way out to it.
+
+    This is daylighting along a ray. `centres` and `origins` are rows (x, y) in the cells of `ground`: the cell, and the
+    nearest place on the line or outline. `metres`, `levels` and `rises` are as for `bank_level`. Only ground that lies
+    above the slope by its rise in half a cell stops it, since a ray does not pass through the centres of cells.
+    """
+    height, width = ground.shape
+    is_reached = np.ones(len(centres), np.bool_)
+    for cell in range(len(centres)):
+        x, y = centres[cell, 0], centres[cell, 1]
+        slope_level = levels[cell] - metres[cell] * rises[cell]
+        across, down = origins[cell, 0] - x, origins[cell, 1] - y
+        length = math.hypot(across, down)
+        if not (length > 0 and slope_level > ground[int(y), int(x)]):
+            continue
+        metres_per_cell = metres_to_origins[cell] / length
+        for step in range(1, math.ceil(length)):
+            column, row = math.floor(x + across * step / length), math.floor(y + down * step / length)
+            inwards = ((column + 0.5 - x) * across + (row + 0.5 - y) * down) / length * metres_per_cell
+            if inwards >= metres[cell] or not (0 <= row < height and 0 <= column < width):
+                break
+            if ground[row, column] > slope_level + (inwards + metres_per_cell / 2) * rises[cell]:
+                is_reached[cell] = False
+                break
+    return is_reached
+
+
+@kernel
 def highest_step(
     cells: np.ndarray,
     levels: np.ndarray,

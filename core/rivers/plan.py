@@ -115,8 +115,7 @@ def _fall_per_metre(slope: float, plan: EditPlan, feedback: Feedback) -> float:
     fall_per_metre = slope / metres_per_height_for("MIN_SLOPE", plan.z_unit, plan.dem)
     output = plan.format.band
     if output.dtype.kind != "f":
-        outer_rows = np.array([0, plan.dem.grid.height - 1])
-        least_fall = fall_per_metre / plan.measures.lengths(feedback).cells_per_metre(outer_rows).max()
+        least_fall = fall_per_metre / plan.measures.lengths(feedback).most_cells_per_metre()
         if least_fall < abs(output.scale) and not math.isclose(least_fall, abs(output.scale)):
             raise TerraburnError(
                 f"MIN_SLOPE {slope:g} is a fall of {least_fall:.3g} from cell to cell, but the output holds heights in "

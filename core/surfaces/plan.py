@@ -6,8 +6,6 @@ import math
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ..dem.plan import EditPlan, input_files_of, open_dem, open_heights, plan_edit
 from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
@@ -94,8 +92,7 @@ def _refuse_impossible(options: Options) -> None:
 def _blend_cells(blend: float, plan: EditPlan, is_raster: bool, feedback: Feedback) -> int:
     if not blend:
         return 0
-    grid = plan.dem.grid
-    cells_per_metre = float(plan.measures.lengths(feedback).cells_per_metre(np.array([0, grid.height - 1])).max())
+    cells_per_metre = plan.measures.lengths(feedback).most_cells_per_metre()
     if is_raster and blend * cells_per_metre > WIDEST_BLEND:
         raise TerraburnError(
             f"BLEND is {blend:g} m, which spans {blend * cells_per_metre:,.0f} cells of this DEM, and the limit for a "

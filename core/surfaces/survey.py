@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..burning.z_values import AGREEMENT, HIGHEST, placeholders_for
+from ..dem.placeholders import AGREEMENT, HIGHEST, placeholders_for
 from ..dem.run import DemRun
 from ..dem.sampling import heights_at
 from ..dem.z_unit import depths_per_z, heights_per_z, likely_metres_per_height

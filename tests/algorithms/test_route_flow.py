@@ -45,7 +45,7 @@ def test_parameters_reach_the_engine(run):
     result = run([E, E, E], OUTLETS=gauges, ACCUMULATION="sums.tif", CATCHMENTS="catchments.gpkg", **given)
     assert (read("sums.tif").tolist(), result["MAX_ACCUMULATION"]) == ([[1, 3, 7]], 7)
     assert rows("catchments.gpkg") == [
-        {"fid": 1, "name": "Mill", "id": 1, "next_id": None, "area_km2": 2e-6, "longest_path_m": 1, "moved_m": 0}
+        {"name": "Mill", "id": 1, "next_id": None, "area_km2": 2e-6, "longest_path_m": 1, "moved_m": 0}
     ]
 
 

@@ -187,9 +187,9 @@ def test_a_pivot_shows_its_largest_class_and_names_its_columns(processing, proje
     ]
 
 
-def test_zones_with_several_rows_are_not_coloured(processing, project, mask, polygons):
+def test_zones_with_several_rows_repeat_their_geometry(processing, project, mask, polygons):
     layer = loaded(processing, project, GROUPERS=[mask], ZONES=polygons)
-    assert (layer.renderer().type(), layer.crs().authid()) == ("singleSymbol", "EPSG:32617")
+    assert (layer.renderer().type(), layer.crs().authid()) == ("categorizedSymbol", "EPSG:32617")
     assert [row.geometry().boundingBox().xMinimum() for row in layer.getFeatures()] == [0, 2, 2]
 
 
@@ -264,4 +264,4 @@ def test_subtotals_take_no_part_in_the_colours(processing, project, dem, polygon
     result = processing.runAndLoadResults("terraburn:zonalstatistics", parameters | {"OUTPUT": "TEMPORARY_OUTPUT"})
     layer = project.mapLayer(result["OUTPUT"])
     assert [row["dem_sum"] for row in layer.getFeatures()] == [9, 12, 21]
-    assert [one.label() for one in layer.renderer().ranges()] == ["9 - 10.5", "10.5 - 12"]
+    assert [one.label() for one in layer.renderer().ranges()] == ["dem_sum: 9 - 10.5", "dem_sum: 10.5 - 12"]

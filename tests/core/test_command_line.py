@@ -200,3 +200,22 @@ def test_the_module_runs_without_qgis_into_a_pipe_that_is_closed(child_environme
     with subprocess.Popen(command, env=child_environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as child:
         child.stdout.close()
         assert (child.stderr.read(), child.wait()) == (b"", 0)
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        (f"{ZONAL} >/dev/full", 1, "No space left"),
+        ("burn-features dem.tif zones.gpkg out.tif --burn-value 3 2>/dev/full", 0, ""),
+    ],
+)
+def test_a_stream_that_fails(command, status, message, child_environment):
+    line = f"{sys.executable} -m terraburn {command}"
+    child = subprocess.run(line, shell=True, env=child_environment, capture_output=True, text=True)
+    assert (os.path.exists("out.tif"), child.stderr.count("\n"), message in child.stderr) == (not status, status, True)
+    assert child.returncode == status
+
+
+def test_a_shapefile_replaces_no_table_unasked(run):
+    run(f"{ZONAL} --output report.dbf")
+    assert "'report.dbf' exists" in run(f"{RIVERS} --regions report.shp")[2]

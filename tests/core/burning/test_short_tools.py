@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import shapely
@@ -54,18 +56,27 @@ def test_a_lake_without_returns_does_not_take_the_water_below_its_weir():
 @pytest.mark.parametrize("seed", seeds(4, 12))
 def test_lakes_equal_numpy(seed):
     random = np.random.default_rng(seed)
-    dem = np.where(random.random((23, 29)) < 0.3, np.nan, random.uniform(0, 50, (23, 29)))
+    dem = np.where(random.random((23, 29)) < 0.5, np.nan, random.uniform(0, 50, (23, 29)))
     polygons, names = [oracles.random_polygon(random, dem.shape) for _ in range(4)], ["a", "b", "a", "c"]
     cells = [oracles.coverage(polygon, dem.shape, "center") > 0 for polygon in polygons]
     levels = []
     for inside in (cells[0] | cells[2], cells[1], cells[3]):
         shore = ndimage.binary_dilation(inside, np.ones((3, 3))) & ~np.any(cells, axis=0)
+        returns = dem[inside & ~np.isnan(dem)]
         if inside.any():
-            levels.append(np.where(inside, np.nanpercentile(dem[inside | shore], 10) - 0.5, np.nan))
+            has_enough = len(returns) > max(2, inside.sum() / 2)
+            level = np.median(returns) if has_enough else np.nanpercentile(dem[inside | shore], 10)
+            levels.append(np.where(inside, level - 0.5, np.nan))
     winners = oracles.winning(levels, dem)
     options = {"region_fields": "name", "offset": 0.5, "tile_size": int(random.choice([2, 7, 64]))}
     result, _ = done(flatten_lakes, np.nan_to_num(dem, nan=VOID), polygons, {"name": names}, **options)
     np.testing.assert_allclose(result, np.nan_to_num(np.where(np.isnan(winners), dem, winners), nan=VOID))
+
+
+def test_a_level_pond_on_the_brink_of_a_slope_keeps_its_level():
+    dem = lake(100)
+    dem[:, 7:] = 80
+    assert done(flatten_lakes, dem, [box(2, 2, 7, 7)])[0].tolist() == dem.tolist()
 
 
 def test_a_lake_amid_voids_is_reported():
@@ -119,6 +130,26 @@ def test_a_culvert_is_the_running_minimum_of_its_ramp_and_its_cells(seed):
     np.testing.assert_allclose(read("out.tif"), expected, atol=1e-4)
 
 
+ROAD = [10] * 12 + [14] * 8 + [9] * 12
+
+
+@pytest.mark.parametrize(("ends", "warns"), [((15, 25), True), ((25, 15), True), ((5, 17), True), ((25, 5), False)])
+def test_a_culvert_that_ends_on_the_road_is_named_whichever_way_it_is_drawn(ends, warns):
+    _, summary = done(open_culverts, ROAD, [line(*ends)])
+    assert ["may end on the road" in warning for warning in summary.warnings] == [True] * warns
+
+
+def test_features_that_meet_on_the_road_are_one_culvert():
+    result, summary = done(open_culverts, ROAD, [line(8, 15), line(24, 15)])
+    assert (result.max(), summary.warnings) == (10, [])
+
+
+@pytest.mark.parametrize("column", [10, 26])
+def test_a_false_pit_at_a_culvert_is_named(column):
+    _, summary = done(open_culverts, [*ROAD[:column], 0, *ROAD[column + 1 :]], [line(8, 24)])
+    assert "are cut far below the ground at both their ends: by 9 m for feature number 1" in summary.warnings[0]
+
+
 def test_culverts_as_points_are_refused_with_a_cure_that_the_tool_has():
     with pytest.raises(TerraburnError, match=r"Open culverts needs lines.*Remove depressions") as error:
         done(open_culverts, [1, 2], ["POINT (0.5 -0.5)"])
@@ -139,7 +170,7 @@ def test_a_levee_on_level_ground(crest, z):
 @pytest.mark.parametrize("seed", seeds(4, 16))
 def test_a_bank_goes_down_to_the_ground_however_far_that_falls(seed):
     random = np.random.default_rng(seed)
-    dem = random.uniform(-0.28, 0.28) * np.arange(90) + random.uniform(0, 0.2, (40, 90))
+    dem = random.uniform(-0.28, 0.28) * np.arange(90) + random.uniform(0, 0.1, (40, 90))
     vertices = np.linspace((45 + random.uniform(-9, 9), -5), (45 + random.uniform(-9, 9), -35), 20)
     crests = dem[20, 45] + np.linspace(*random.uniform(1, 4, 2), 20)
     levee, centres = shapely.LineString(np.column_stack([vertices, crests])), centres_of(dem.shape)
@@ -148,6 +179,39 @@ def test_a_bank_goes_down_to_the_ground_however_far_that_falls(seed):
     result, summary = done(raise_levees, dem, [levee], tile_size=int(random.choice([16, 128])))
     np.testing.assert_allclose(result, expected, atol=1e-6)
     assert summary.warnings == []
+
+
+@pytest.mark.parametrize("tile_size", [4, 64])
+@pytest.mark.parametrize("turns", range(4))
+def test_a_channel_beyond_the_toe_is_not_filled(turns, tile_size):
+    """In the upper rows there is no berm, so there the bank does go down into the channel."""
+    dem = np.full((41, 41), 100.0)
+    dem[:, 33:] = dem[:5, 24:] = 90
+    levee = shapely.affinity.rotate(shapely.LineString([(20.5, 9), (20.5, -50)]), 90 * turns, (20.5, -20.5))
+    result, _ = done(raise_levees, np.rot90(dem, turns), [levee], level=103, tile_size=tile_size)
+    result, slope = np.rot90(result, -turns), 103 - np.maximum(abs(np.arange(41) - 20) - 1.5, 0) / 3
+    np.testing.assert_allclose(result[:5], np.maximum(dem[:5], slope))
+    np.testing.assert_allclose(result[5:], np.where(dem[5:] == 90, 90, np.maximum(dem[5:], slope)))
+
+
+def test_a_bank_does_not_bury_a_hillside():
+    dem = 500 - 0.5 * np.arange(400)
+    result, summary = done(raise_levees, dem, ["LINESTRING (10.5 5, 10.5 -5)"], level=497, width=0)
+    assert np.flatnonzero(result[0] > dem).max() == 10 + (2 + 20) * 3
+    (warning,) = summary.warnings
+    assert re.search("ends in a step.*feature number 1.*smaller SIDE_SLOPE", warning)
+
+
+def test_a_crest_far_above_the_ground_is_named_or_refused():
+    _, summary = done(raise_levees, [100, 100], [line(0, 1)], level=328)
+    assert "feature number 1 of" in summary.warnings[0] and "228 m above the ground" in summary.warnings[0]
+    with pytest.raises(TerraburnError, match=r"9,900 m above the ground.*the limit is 1,024"):
+        raise_levees("dem.tif", "features.json", "out.tif", level=10_000)
+
+
+def test_a_height_above_missing_ground_is_named():
+    result, summary = done(raise_levees, [1, VOID, 1], [line(0, 2)], height=2)
+    assert (result.tolist(), "have a gap there" in summary.warnings[0]) == ([[3, VOID, 3]], True)
 
 
 def test_a_crest_as_a_polygon_in_feet():

@@ -21,11 +21,11 @@ def test_regions_are_the_lines_turned_downstream_with_what_was_done():
     lines = [along_row(3, 0), line((3.5, 0.5), (50, 0.5)), None]
     fields = {"name": ["upper", "lower", "none"], "blocked": [7, 8, 9]}
     burned([10, 9, 14, 8, 20, 7], lines, fields=fields, max_cut=5, depth=0.5, regions="regions.gpkg")
-    titles = ["fid", "name", "blocked_2", *REGIONS_COLUMNS]
+    titles = ["name", "blocked_2", *REGIONS_COLUMNS]
     assert rows("regions.gpkg") == [
-        dict(zip(titles, [1, "upper", 7, 1, True, 3, 9.5, 7.5, 5.5, 0, 0])),
-        dict(zip(titles, [2, "lower", 8, 2, False, 2.5, 7.5, 6.5, 0.5, 0, 1])),
-        dict(zip(titles, [3, "none", 9, 3, False, 0, None, None, 0, 0, 0])),
+        dict(zip(titles, ["upper", 7, 1, True, 3, 9.5, 7.5, 5.5, 0, 0])),
+        dict(zip(titles, ["lower", 8, 2, False, 2.5, 7.5, 6.5, 0.5, 0, 1])),
+        dict(zip(titles, ["none", 9, 3, False, 0, None, None, 0, 0, 0])),
     ]
     assert geometries("regions.gpkg") == ["LINESTRING (0.5 -0.5,3.5 -0.5)", "LINESTRING (3.5 -0.5,50.0 -0.5)", None]
 

@@ -305,7 +305,9 @@ def test_sqlite_gets_its_options_by_keyword_as_python_3_15_demands(monkeypatch):
 @pytest.mark.parametrize(("groupers", "key", "ids"), [(None, "fid", [2, 3]), ("dem.tif", "row_id", [2, 3, 3])])
 def test_the_fid_of_a_zone_is_kept_once(groupers, key, ids, output, package):
     zones = vector("zones.gpkg", [box(0, 0, 1, 1), box(1, 0, 2, 1), box(2, 0, 4, 1)])
-    zonal_statistics("mask.tif", groupers, zones=f"{zones}|subset=fid > 1", keep_geometry=True, output=output)
+    with ogr.Open(zones, update=True) as dataset:
+        dataset.GetLayer().DeleteFeature(1)
+    zonal_statistics("mask.tif", groupers, zones=zones, keep_geometry=True, output=output)
     file, _, _ = output.partition("|")
     with closing(sqlite3.connect(file)) as database:
         columns = database.execute("SELECT name, pk FROM pragma_table_info('out') WHERE name LIKE '%id%'").fetchall()
