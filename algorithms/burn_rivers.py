@@ -48,3 +48,6 @@ class BurnRivers(BurnJob):
 
     def table_style(self, name: str, table: core.Table) -> Styler | None:
         return in_equal_steps(table, "max_cut", with_arrows=True) if name == "REGIONS" else None
+
+    def layer_names(self, result: object) -> dict[str, str]:
+        return super().layer_names(result) | {"PROFILE": f"{self.features[0].name}_profile"}

@@ -27,8 +27,6 @@ from .styles import Styler, diverging, in_equal_steps
 
 
 class DemJob(Job):
-    """Its function's summary has each output under its name in lower case."""
-
     def table_style(self, name: str, table: Table) -> Styler | None:
         """That of one of the job's tables, by the name of its output."""
         raise NotImplementedError
@@ -90,6 +88,7 @@ class DemJob(Job):
         return {name: f"{self.dem_name}_{name.lower()}" for name in self.names_of(declare.Output)}
 
     def results(self, result: Any, context: QgsProcessingContext, feedback: Feedback) -> dict[str, Any]:
+        """From a summary, which has each output under its name in lower case."""
         results: dict[str, Any] = {name: os.path.expanduser(path) for name, path in self._rasters.items() if path}
         for name in (*self.number_outputs, *self.names_of(declare.HtmlOutput)):
             if (value := getattr(result, name.lower())) is not None:
@@ -147,7 +146,6 @@ class BurnJob(EditJob):
             "OUTPUT": f"{self.dem_name}_burned",
             "CHANGE": f"{self.dem_name}_change",
             "REGIONS": f"{regions}_report",
-            "PROFILE": f"{regions}_profile",
         }
 
     def in_words(self, result: BurnSummary) -> str:

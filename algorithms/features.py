@@ -33,12 +33,12 @@ from ..core.features.dxf import closed_lines_in
 from ..core.features.encoding import REPLACEMENT, check_encoding, place_of_name, place_of_value, undecodable
 from ..core.features.ogr_layer import layer_name, no_geometries, refuse_further_layers
 from ..core.features.source import (
-    NO_LIMIT,
     Batches,
     BatchLimit,
     ClosedLines,
     Extent,
     Features,
+    FeatureSource,
     each_within,
     with_layers,
 )
@@ -47,9 +47,9 @@ from ..core.feedback import Feedback
 from ..core.paths_and_urls import Address
 from ..core.redaction import without_secrets
 from ..core.tables.columns import column_of
+from .crs import chosen_operation, crs_text, qgis_crs, with_heights
 from .file_layers import FileLayer
 from .parameters import Parameters, is_null, tr
-from .rasters import chosen_operation, crs_text, qgis_crs
 
 _TEXT_TYPES = (QMetaType.Type.QString, QMetaType.Type.QStringList)
 FEATURES_PER_REPORT = 256  # Of the progress.
@@ -64,7 +64,7 @@ _DTYPES = {
 }
 
 
-class QgisFeatures:
+class QgisFeatures(FeatureSource):
     """A `FeatureSource`. Made on the layers' thread and read on the algorithm's. Filters are the source's."""
 
     def __init__(
@@ -101,9 +101,7 @@ class QgisFeatures:
         self.files = with_layers(self._storage.files, self.table if self._storage.is_geopackage_table else "")
         self._scope = algorithm.createExpressionContext(parameters, context, source)
         self._expressions = {title: self._prepared(title, text) for title, text in expressions.items()}
-        # A vertical CRS that was set under Layer Properties, Elevation, is not part of the source's.
-        has_vertical = layer is not None and layer.verticalCrs().isValid() and layer.crs3D().isValid()
-        self._crs = crs_text(layer.crs3D() if layer is not None and has_vertical else source.sourceCrs())
+        self._crs = crs_text(with_heights(layer, source.sourceCrs()))
         self._operation = chosen_operation(source.sourceCrs(), grid_crs, context)
         self._box = source.sourceExtent()  # Here, since it asks the layer.
 
@@ -111,10 +109,6 @@ class QgisFeatures:
         box = self._box
         bounds = box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum()
         return None if box.isNull() else Extent.of(bounds, self._crs, self._operation)
-
-    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        (features,) = self.batches(fields, feedback, NO_LIMIT)
-        return features
 
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
         """From the layer's file as far as that gives the same. QGIS reads the rest, and has the last word on errors."""

@@ -42,9 +42,9 @@ from ..core.tables.columns import Contents, FieldType, Geometries, field_type, p
 from ..core.tables.destination import TableDestination, same_name
 from ..core.tables.table import Table, contents_of
 from ..core.tables.write import chunks
+from .crs import qgis_crs
 from .features import QgisFeatures
 from .parameters import Parameters, is_null, tr
-from .rasters import qgis_crs
 from .styles import Styler, like
 
 _waiting: list[QgsProcessingLayerPostProcessorInterface] = []  # QGIS does not keep the Python objects alive.
@@ -101,7 +101,7 @@ class TableSink:
 
     @property
     def keyword(self) -> str | bool:
-        """What a burn takes: the file to write, or else whether to return the table."""
+        """What a job on a DEM takes: the file to write, or else whether to return the table."""
         return self.path or self.is_wanted
 
     def deliver(self, table: Table, context: QgsProcessingContext, feedback: Feedback) -> str:
@@ -164,7 +164,7 @@ class TableSink:
         return QgsProcessingException(self._algorithm.writeFeatureError(sink, self._parameters, self._name))
 
     def _refuse_input(self, file: str, layer: str, source: QgisFeatures) -> None:
-        same_file = os.path.realpath(file) == os.path.realpath(source.files[0])
+        same_file = is_same_file(Path(file), Path(source.files[0]))
         if same_file and layer.lower() in ("", (source.table or source.name).lower()):
             raise QgsProcessingException(
                 tr("{} would overwrite the input layer '{}'. Choose another name.").format(self._name, source.name)

@@ -30,7 +30,6 @@ from qgis.PyQt.QtCore import Qt
 from ..core import Cancelled
 from ..core.feedback import Feedback
 from ..core.gdal_utils import writing
-from ..core.geo.crs import Operation, split_epoch, with_epoch
 from ..core.geo.grid import Grid
 from ..core.paths_and_urls import Address
 from ..core.rasters.file_changes import FileSnapshot
@@ -39,6 +38,7 @@ from ..core.rasters.source import LayerDescription, picture_service_error
 from ..core.redaction import secrets_in, without_secrets
 from ..core.remote import URL, is_file_on_a_server
 from ..core.scratch import scratch_folder
+from .crs import chosen_operation, crs_text, has_chosen_operations, qgis_crs, with_heights
 from .parameters import Keywords, tr
 
 
@@ -56,7 +56,7 @@ def _raster_input(layer: QgsRasterLayer) -> LayerDescription | ProviderRaster:
         nodata_ranges += [(band, _interval(span, provider.dataType(band))) for span in provider.userNoDataValues(band)]
         if provider.sourceHasNoDataValue(band) and not provider.useSourceNoDataValue(band):
             bands_ignoring_nodata.append(band)
-    crs = layer.crs3D() if layer.verticalCrs().isValid() and layer.crs3D().isValid() else layer.crs()
+    crs = with_heights(layer, layer.crs())
     overrides_crs = crs.isValid() and crs != provider.crs()
     description = LayerDescription(
         layer.source(),
@@ -168,31 +168,6 @@ class AddressedRaster:
 
 
 GivenRaster = Union[ListedRaster, AddressedRaster]
-
-
-def has_chosen_operations(context: QgsProcessingContext) -> bool:
-    return bool(context.transformContext().coordinateOperations())
-
-
-def crs_text(crs: QgsCoordinateReferenceSystem) -> str:
-    return with_epoch(crs.toWkt(Qgis.CrsWktVariant.Preferred), crs.coordinateEpoch())
-
-
-def qgis_crs(text: str) -> QgsCoordinateReferenceSystem:
-    wkt, epoch = split_epoch(text)
-    crs = QgsCoordinateReferenceSystem.fromWkt(wkt)
-    if epoch:
-        crs.setCoordinateEpoch(epoch)
-    return crs
-
-
-def chosen_operation(
-    source: QgsCoordinateReferenceSystem, target: QgsCoordinateReferenceSystem, context: QgsProcessingContext
-) -> Operation | None:
-    """The project's datum transformation between two CRSs, if it has one."""
-    choices = context.transformContext()
-    pipeline = choices.calculateCoordinateOperation(source, target)
-    return Operation(pipeline, choices.mustReverseCoordinateOperation(source, target)) if pipeline else None
 
 
 def shown_name(layer: QgsRasterLayer) -> str:

@@ -28,6 +28,7 @@ from ..core.tables.table import contents_of
 from ..core.zonal.formulas import is_path
 from ..core.zonal.names import WEIGHTS_MARK, marks_of
 from ..core.zonal.plan import plan_zonal_statistics
+from .crs import has_chosen_operations, qgis_crs
 from .job import Job
 from .outputs import TableSink, style_on_load
 from .parameters import (
@@ -37,7 +38,7 @@ from .parameters import (
     is_given,
     tr,
 )
-from .rasters import AddressedRaster, GivenRaster, ListedRaster, has_chosen_operations, qgis_crs
+from .rasters import AddressedRaster, GivenRaster, ListedRaster
 from .styles import themed, with_aliases
 
 Layers = Sequence[GivenRaster]

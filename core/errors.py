@@ -1,5 +1,7 @@
 """The exceptions that a run raises."""
 
+from collections.abc import Sequence
+
 from .redaction import without_secrets
 
 
@@ -12,3 +14,9 @@ class TerraburnError(ValueError):
 
 class Cancelled(Exception):
     """The progress callback stopped the run."""
+
+
+def some_of(names: Sequence[str], most: int = 3) -> str:
+    """For a message."""
+    further = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + further

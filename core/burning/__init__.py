@@ -11,5 +11,5 @@ REGION_FIELDS joins. A *shared* region may have cells, or shore, in more than on
    method (`methods.py`) gives their runs levels, which are painted on the tile's cells. Where features overlap, each
    cell's winning level is settled first, so no cell is painted twice.
 
-What does not depend on regions is in `core/dem/`, which burning rivers uses too.
+What does not depend on regions is in `core/dem/`, which every job on a DEM uses.
 """

@@ -20,7 +20,7 @@ from ..features.source import Features
 from ..feedback import Feedback, stop_if_over
 from ..gdal_utils import translating_errors
 from ..geo import crs
-from ..geo.geometry import bytes_in, linear_wkb, linear_wkbs, parts_of
+from ..geo.geometry import bytes_in, linear_wkb, linear_wkbs, parts_of, valid_polygons
 from ..geo.grid import Grid, Window
 from ..geo.measures import cell_metres
 from ..kernels.geometry.lines import SEGMENT_OWNER, rasterize_lines
@@ -34,6 +34,7 @@ from ..kernels.runs import (
     ID,
     ROW,
     START,
+    cell_count,
     holds,
     move,
     portions,
@@ -164,8 +165,7 @@ class _DistanceSearch:
             found = self._to_kinds(relabelled(distinct, self._first_kinds), window)
         else:
             parts, holders = self._by_kind(distinct, counts, window)
-            cell_count = int((distinct[:, END] - distinct[:, START]).sum())
-            found = _least(self._to_kinds(parts, window), cells_among(distinct, holders, parts), cell_count)
+            found = _least(self._to_kinds(parts, window), cells_among(distinct, holders, parts), cell_count(distinct))
         return Distances(np.maximum(found.metres, 0)[own_cells], found.is_to_outline[own_cells])
 
     def _to_kinds(self, runs: np.ndarray, window: Window) -> Distances:
@@ -277,7 +277,7 @@ def outline_of_union(wkbs: Sequence[bytes], crack: float) -> bytes:
         pieces = ogr.Geometry(ogr.wkbMultiPolygon)
         for wkb in wkbs:
             for polygon in _polygons_in(ogr.CreateGeometryFromWkb(linear_wkb(wkb))):
-                for valid in [polygon] if polygon.IsValid() else _polygons_in(polygon.MakeValid()):
+                for valid in [polygon] if polygon.IsValid() else valid_polygons(polygon):
                     pieces.AddGeometry(valid)
         if pieces.IsEmpty():
             return b""

@@ -44,12 +44,13 @@ from ..tables.write import check_table
 from .banks import outlines_of, outlines_of_unions
 from .levees import halo_for, needed_bank_widths
 from .line_ends import LineEnds, lacks_an_end, only_lines
-from .lines import Buffers, Topology, topology_of
+from .lines import Buffers
 from .methods import LineMethod
-from .plan import BurnPlan, FeaturePlan
+from .plan import REGIONS_COLUMNS, BurnPlan, FeaturePlan
 from .rasterize import Rasterizer, TileFeatures, TileStore
 from .regions import FeatureGroups, RegionsIn
 from .report import feature_report
+from .topology import Topology, topology_of
 from .widths_and_depths import Dimensions, LayerDimensions
 from .z_values import validate_z
 
@@ -142,7 +143,8 @@ class FeatureSurvey:
         if plan.reports:
             self._reported = batch.groups.as_features(batch.features)
         if plan.report_destination and plan.report_destination.is_converted:
-            check_table(plan.report_destination, sample_report_of_features(self._reported, self._copied_fields))
+            sample = sample_report_of_features(self._reported, self._copied_fields, REGIONS_COLUMNS)
+            check_table(plan.report_destination, sample)
 
     def _checked(self, features: Features, is_whole_layer: bool) -> _FeatureBatch:
         rule, layer, feedback = self._plan.rule, self._layer, self._feedback

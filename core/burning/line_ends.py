@@ -21,9 +21,9 @@ from ..kernels.geometry.metric import metres_along_paths
 from ..kernels.geometry.shapes import OPEN, OWNER, PART, STOP, Shapes, Z, as_lines, vertex_counts
 from ..kernels.statistics.summaries import occurring
 from .culverts import Culverts, Ramps
-from .lines import end_vertices, place_numbers
 from .methods import AlongLines, LineMethod
 from .plan import BurnPlan, FeaturePlan
+from .topology import end_vertices, place_numbers
 from .widths_and_depths import Dimensions
 
 _CELLS_PER_SIDE = 1000  # Of the grid on which lines are measured in their own CRS.

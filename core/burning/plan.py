@@ -6,6 +6,8 @@ from collections.abc import Collection
 from contextlib import closing
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ..dem.plan import (
     EditPlan,
     WantedTable,
@@ -31,6 +33,10 @@ from ..tables.destination import TableDestination
 from ..tables.write import check_table
 from .mask import MaskPlan, Selection
 from .methods import FEATURE_METHODS, MASK_METHODS, Method, Rule, Setting, methods_using
+
+_COUNTS = ("region", "cells")
+_MEASURES = ("area_m2", "dem_min", "dem_max", "dem_mean", "level", "max_cut", "max_fill", "cut_m3", "fill_m3")
+REGIONS_COLUMNS = dict.fromkeys(_COUNTS, np.empty(0, np.int64)) | dict.fromkeys(_MEASURES, np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ def plan_mask_burn(options: Options, host: Feedback | None = None) -> BurnPlan:
     selection = Selection(mask.band, rule.method, options)
     plan = _plan(options, rule, dem, MaskPlan(mask, selection), feedback)
     if plan.report_destination:
-        check_table(plan.report_destination, sample_report_on_grid(["mask_value"], dem.grid))
+        check_table(plan.report_destination, sample_report_on_grid(["mask_value"], dem.grid, REGIONS_COLUMNS))
     rule.warn_of_unused(options, "BURN_VALUES", options.burn_values, feedback)
     return replace(plan, warnings=tuple(feedback.warnings))
 
@@ -111,7 +117,7 @@ def plan_under_features(options: Options, rule: Rule, features: FeaturePlan, fee
         refuse_unplaced([dem], [features.source])
         plan = _plan(options, rule, dem, features, feedback)
     if plan.report_destination:
-        check_table(plan.report_destination, sample_report_on_grid(features.reported_fields, dem.grid))
+        check_table(plan.report_destination, sample_report_on_grid(features.reported_fields, dem.grid, REGIONS_COLUMNS))
     return replace(plan, warnings=tuple(feedback.warnings))
 
 

@@ -20,8 +20,9 @@ from ..kernels.runs import cut_to, moved, no_runs, relabelled, union, without
 from ..outputs.staging import Stage
 from ..spill import SpilledLists
 from .banks import TileSlopes
-from .lines import Buffers, TileSegments, Topology, by_region
+from .lines import Buffers, TileSegments, by_region
 from .regions import TileRegions
+from .topology import Topology
 from .z_values import LineLevels, TileHeights
 
 MOST_BYTES_IN_MEMORY = 2**25  # Of the features of all tiles.

@@ -19,7 +19,8 @@ from ..geo.grid import Grid, Window
 from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, PART, STOP, Shapes, Z, as_lines
 from ..kernels.runs import ID, ROW, START, cut_to, holds, moved, portions_of_runs, single_cells, union, without
 from ..kernels.statistics.summaries import highest_by, lowest_by, occurring
-from .lines import NearestSearch, TileSegments, Topology, end_vertices, place_numbers
+from .lines import NearestSearch, TileSegments
+from .topology import Topology, end_vertices, place_numbers
 
 LEVEL_TOLERANCE = 1e-6  # How much a polygon's Z may vary and still be one level.
 NAMED_FEATURES = 3

@@ -37,9 +37,6 @@ from ..tables.write import table_destination
 
 Columns = Mapping[str, np.ndarray]
 
-_COUNTS = ("region", "cells")
-_MEASURES = ("area_m2", "dem_min", "dem_max", "dem_mean", "level", "max_cut", "max_fill", "cut_m3", "fill_m3")
-_REGIONS_COLUMNS = dict.fromkeys(_COUNTS, np.empty(0, np.int64)) | dict.fromkeys(_MEASURES, np.empty(0))
 _DRIVERS_OF_ONE_FILE = ("GTiff", "COG", "VRT")  # Others may write a .prj or a .hdr in place of their own ending.
 
 
@@ -203,9 +200,7 @@ def _cure(*colliding: Destination) -> str:
     return "Give each its own."
 
 
-def sample_report_of_features(
-    features: Features, attributes: Sequence[str], ours: Columns = _REGIONS_COLUMNS
-) -> Contents:
+def sample_report_of_features(features: Features, attributes: Sequence[str], ours: Columns) -> Contents:
     """What is known of a report before the work, so that `check_table` can refuse in time a file that cannot hold it.
 
     It has the features' own geometries and fields. A damaged geometry must have been refused already.
@@ -214,7 +209,7 @@ def sample_report_of_features(
     return Contents(side_by_side(copied, ours), geometries=Geometries(features.geometries, features.crs))
 
 
-def sample_report_on_grid(fields: Sequence[str], grid: Grid, ours: Columns = _REGIONS_COLUMNS) -> Contents:
+def sample_report_on_grid(fields: Sequence[str], grid: Grid, ours: Columns) -> Contents:
     """As `sample_report_of_features`, with these fields as text, and a point in the middle of the grid."""
     x, y = grid.to_map(np.array([grid.width / 2]), np.array([grid.height / 2]))
     copied = dict.fromkeys(fields, np.empty(0, object))

@@ -10,6 +10,7 @@ from tempfile import gettempdir, mkdtemp
 
 from ..engine.checkpoint import open_workspace
 from ..engine.runner import Runner, start_runner
+from ..features.source import Features, FeatureSource
 from ..feedback import Feedback
 from ..gdal_utils import writing
 from ..outputs.sink import RasterSink, open_sink
@@ -41,6 +42,12 @@ class DemRun:
     def stage_of(self, destination: Destination) -> Stage:
         """Where to write one of the plan's outputs."""
         return next(stage for stage in self.stages if stage.destination is destination)
+
+    def read(self, source: FeatureSource, fields: Sequence[str]) -> Features:
+        """A whole layer, as the current phase. A checkpoint then holds only as long as that stays the same."""
+        features = source.read(fields, self.feedback)
+        self.runner.checkpoint.depend_on(features)
+        return features
 
     def new_lists(self) -> SpilledLists:
         """They last as long as the run."""

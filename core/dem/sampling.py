@@ -11,14 +11,14 @@ import numpy as np
 
 from ..engine.runner import Runner
 from ..engine.tiling import LazyTiles, Tile, Tiling
-from ..features.placing import Placer, Widths, locally_owned, within
+from ..features.placing import Placer, Widths, within
 from ..features.source import Features
 from ..feedback import Feedback
 from ..geo.grid import Window
 from ..geo.measures import Lengths
 from ..kernels.geometry.lines import rasterize_lines, segments
 from ..kernels.geometry.nearest import nearest
-from ..kernels.geometry.shapes import Shapes, Z
+from ..kernels.geometry.shapes import Shapes, Z, locally_owned
 from ..kernels.runs import ID, ROW, START, bounds, moved, single_cells
 from ..kernels.statistics.summaries import extremes
 from ..rasters.source import RasterSource, read_values, read_values_at

@@ -130,3 +130,8 @@ def _unit_named(text: str) -> str | None:
     words = re.findall("[a-z]+", text.lower())
     beginnings = ("".join(words[:count]) for count in range(len(words), 0, -1))
     return next((unit for letters in beginnings for unit in _SPELLINGS if letters in _SPELLINGS[unit]), None)
+
+
+def unit_name(z_unit: str, dem: RasterSource) -> str:
+    """For a chart. It is empty if neither the user nor the band names one."""
+    return dem.bands[0].unit if z_unit == "auto" else z_unit

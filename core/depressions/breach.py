@@ -134,8 +134,7 @@ class Breacher:
         starts = np.flatnonzero(is_start)
         floors, cells = find_breaches(terrain, is_sink, is_hole, floor_of_cell, starts, self._limits_in(with_wall))
 
-        rows, columns = np.divmod(cells.astype(np.int64), with_wall.width)
-        on_grid = (rows + with_wall.top) * self.tiling.extent.width + columns + with_wall.left
+        on_grid = with_wall.cells_at(cells.astype(np.int64), self.tiling.extent.width)
         ways = Ways(on_grid, terrain.take(cells).astype(np.float64), floors.lengths, floors.levels)
         going_on = np.flatnonzero(floors.goes_on)
         node_of_floor = np.zeros(len(floors.goes_on) + 1, np.int32)

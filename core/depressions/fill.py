@@ -19,10 +19,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.runner import Runner
+from ..dem.run import DemRun
 from ..engine.seams import EdgeCells, Seams, along_edge
-from ..engine.tiling import LazyTiles, Tile, Tiling
-from ..feedback import Feedback
+from ..engine.tiling import Tile, Tiling
 from ..geo.grid import Window
 from ..kernels.depressions.basins import NOT_KEPT, OUTLET, Basins, Passes, among, basins_of, levels_of, raised
 from ..kernels.depressions.neighbours import walled
@@ -98,15 +97,15 @@ class Filler:
 def with_edge_levels(
     filler: Filler,
     ground_at: Callable[[int], Ground],
-    new_lists: Callable[[], SpilledLists],
-    runner: Runner,
-    feedback: Feedback,
+    run: DemRun,
+    share: float,
 ) -> Callable[[int], Ground]:
     """Steps 1 and 2. Both functions give the ground of a tile by its index. The result serves `Filler.filled`."""
-    tiling = filler.tiling
+    tiling, runner, feedback = filler.tiling, run.runner, run.feedback
+    feedback.phase("Finding where the depressions overflow", share)
     seams = Seams(tiling)
-    rows, levels = new_lists(), new_lists()
-    tiles = LazyTiles(tiling, range(len(tiling)), lambda index: Tile(index, ground_at(index)))
+    rows, levels = run.new_lists(), run.new_lists()
+    tiles = tiling.all_tiles(ground_at)
     for row, passes in enumerate(_down_the_rows(runner.map(filler, tiles), tiling, seams)):
         rows.append(row, passes)
     for index, own in _up_the_rows(rows, tiling, seams):

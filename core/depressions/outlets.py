@@ -24,7 +24,7 @@ from ..kernels.geometry import coverage, lines
 from ..kernels.geometry.clipping import reaching
 from ..kernels.geometry.metric import IN_CELLS
 from ..kernels.geometry.shapes import OWNER, Shapes
-from ..kernels.labels import label
+from ..kernels.labels import label_connected
 from ..kernels.runs import END, ID, START, blank_out, grown
 from ..kernels.split_runs import runs_where
 from ..kernels.statistics.summaries import extremes, lowest_by
@@ -45,8 +45,7 @@ class Sinks:
             return Sinks()
         name, grid, feedback = source.name, run.plan.dem.grid, run.feedback
         feedback.phase("Reading the sinks", 0.02)
-        features = source.read([], feedback)
-        run.runner.checkpoint.depend_on(features)
+        features = run.read(source, [])
         own = shapes_of(with_areas(features, None, name, feedback), with_z=False)
         given = len(np.unique(own.paths[:, OWNER]))
         if not given:
@@ -125,7 +124,7 @@ def level_holes(
     seams = Seams(tiling)
     links, shores, own_levels = [], [], [np.array([np.inf])]
     feedback.phase("Reading the DEM", 0.12)
-    tiles = LazyTiles(tiling, range(len(tiling)), lambda index: Tile(index, _Known(sinks_of.get(index), None)))
+    tiles = tiling.all_tiles(lambda index: _Known(sinks_of.get(index), None))
     for index, levelled in enumerate(runner.map(task, tiles)):
         target.add(index, levelled)
         nodes, heights = contacts = seams.add(levelled.edge)
@@ -189,7 +188,7 @@ class _HoleLeveller:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Give the missing heights their levels in place. Returns the nodes along the edge, and the level of each."""
         runs = runs_where(is_missing)
-        count = len(label(runs, np.zeros(len(runs), np.uint8), 1))
+        count = len(label_connected(runs, 1))
         numbers = np.zeros(window.shape, np.int32)  # Of the sets, from 1.
         numbers[is_missing] = of_missing = runs[:, ID].repeat(runs[:, END] - runs[:, START]) + 1
         lowest_neighbours, _ = extremes(grown(runs, window.shape, 1), heights, count)

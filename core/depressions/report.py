@@ -19,7 +19,7 @@ from ..kernels import paint
 from ..kernels.geometry.metric import SampledMetric, metres_along_paths
 from ..kernels.geometry.polygonize import polygons_of
 from ..kernels.geometry.shapes import OPEN, STOP, of_lengths
-from ..kernels.labels import label
+from ..kernels.labels import label_connected
 from ..kernels.runs import END, ID, ROW, START, counting_up, moved, relabelled, runs_before, union
 from ..kernels.split_runs import runs_where
 from ..kernels.statistics.summaries import UNWEIGHTED, coverage, highest_by, occurring
@@ -103,7 +103,7 @@ class PoolFinder:
         heights = read_values(self.filler.dem, window)
         filled = self.filler.filled(window, heights, tile.payload)
         runs = runs_where(filled > np.fmax(heights, -np.inf))
-        firsts = runs[label(runs, np.zeros(len(runs), np.uint8), 1)]
+        firsts = runs[label_connected(runs, 1)]
         count, pool_of_run = len(firsts), runs[:, ID].copy()
         levels = filled[firsts[:, ROW], firsts[:, START]].astype(np.float64)
         cell_areas = self.cell_areas(window)
@@ -126,7 +126,7 @@ def depression_table(of_tiles: Sequence[Pools], least_depth: float, metres_per_h
     runs = union(all_runs, shape)
     stop_if_over()
     holders = runs_before(runs, first_runs, shape)
-    count = len(label(runs, np.zeros(len(runs), np.uint8), 1))
+    count = len(label_connected(runs, 1))
     whole = runs[holders, ID]
     deepest = highest_by(whole, depths, count)
     is_kept = (deepest >= least_depth) & (deepest > 0)

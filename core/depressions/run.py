@@ -15,7 +15,7 @@ from ..dem.paint import PaintedTile, TilePainter
 from ..dem.z_unit import metres_per_height
 from ..engine.intermediate import IntermediateRaster
 from ..engine.runner import run_one_here
-from ..engine.tiling import LazyTiles, Tile
+from ..engine.tiling import Tile
 from ..feedback import Feedback
 from ..kernels.depressions.breaches import Limits
 from ..kernels.geometry.metric import IN_CELLS
@@ -34,18 +34,18 @@ _NO_BREACHES = Ways(_NO_CELLS, np.empty(0), _NO_CELLS, np.empty(0))
 
 
 def run(plan: DepressionPlan, scheduler: object, feedback: Feedback) -> DepressionSummary:
-    return edit_dem(lambda plan, edit: _Run(plan, edit, feedback).remove(), plan, scheduler, feedback)
+    return edit_dem(lambda plan, edit: _Run(plan, edit).remove(), plan, scheduler, feedback)
 
 
 class _Run:
     """Making one reads the sinks, and so refuses bad ones before any cell is read."""
 
-    def __init__(self, plan: DepressionPlan, edit: DemEdit, feedback: Feedback) -> None:
-        self._plan, self._edit, self._feedback = plan, edit, feedback
+    def __init__(self, plan: DepressionPlan, edit: DemEdit) -> None:
+        self._plan, self._edit, self._feedback = plan, edit, edit.feedback
         self._filler = Filler(plan.dem, plan.tiling, plan.holes_drain)
         self._painter = edit.tile_painter(relative=False, apply="always", fill_voids=plan.fill_voids)
         self._sinks = Sinks.read(plan.sinks, edit)
-        self._sinks_of = self._sinks.by_tile(plan.tiling, 0, feedback)
+        self._sinks_of = self._sinks.by_tile(plan.tiling, 0, edit.feedback)
 
     def remove(self) -> DepressionSummary:
         plan, edit, feedback = self._plan, self._edit, self._feedback
@@ -90,8 +90,7 @@ class _Run:
         def ground_at(index: int) -> Ground:
             return Ground(self._sinks_of.get(index), cuts[index])
 
-        self._feedback.phase("Finding where the depressions overflow", share)
-        return with_edge_levels(self._filler, ground_at, self._edit.new_lists, self._edit.runner, self._feedback)
+        return with_edge_levels(self._filler, ground_at, self._edit, share)
 
     def _paint(self, ground_at: Callable[[int], Ground], cells: np.ndarray, share: float) -> np.ndarray:
         """Returns the heights of some cells before and after, as two rows."""
@@ -112,7 +111,7 @@ class _Run:
         tiling, grid = plan.tiling, plan.dem.grid
         feedback.phase("Measuring the depressions", 0.5)
         finder = PoolFinder(self._filler, self._painter.cell_areas, self._painter.paint_rule, plan.min_depth)
-        pools = list(runner.map(finder, LazyTiles(tiling, range(len(tiling)), lambda at: Tile(at, ground_at(at)))))
+        pools = list(runner.map(finder, tiling.all_tiles(ground_at)))
         feedback.phase("Outlining the depressions", 0.4)
         metres = metres_per_height(plan.z_unit, plan.dem)
         return run_one_here(partial(depression_table, pools, plan.min_depth, metres, grid), runner, feedback)

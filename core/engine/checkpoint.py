@@ -62,7 +62,7 @@ def checkpoint_folder(given: object, input_files: Iterable[str]) -> Path | None:
 class Workspace(NamedTuple):
     stages: list[Stage]
     checkpoint: Checkpoint
-    shared_folders: list[str]  # Those of the checkpoint in which the workers of a burn must be able to write.
+    shared_folders: list[str]  # Those of the checkpoint in which the workers of a job must be able to write.
 
 
 @contextmanager

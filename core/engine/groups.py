@@ -62,7 +62,7 @@ def summarise(
     count: int,
     cell_weights: np.ndarray | None = None,
 ) -> Summaries:
-    """Summaries of the values under the runs, for each of `count` ids. The arguments are as in `kernels.summaries`."""
+    """Summaries of the values under the runs, for each of `count` ids. The arguments are as in `summaries`."""
     found: Summaries = {}
     if cell_weights is not None:
         found[WEIGHT], found[SUM], found[CELLS] = summaries.cell_weighted_sums(

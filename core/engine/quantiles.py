@@ -49,7 +49,7 @@ class Query(NamedTuple):
         weights: np.ndarray = UNWEIGHTED,
         cell_weights: np.ndarray | None = None,
     ) -> Tally:
-        """Of one tile. `groups[id]` is the group of a run, or -1. The others are as in `kernels.summaries`."""
+        """Of one tile. `groups[id]` is the group of a run, or -1. The others are as in `summaries`."""
 
         def of_portion(some: slice) -> Tally:
             run_units = None

@@ -112,6 +112,12 @@ class Tiling:
         tiles = inside.snapped(self.shape).blocks(self.shape) if inside else []
         return [tile.top // self.height * self.columns + tile.left // self.width for tile in tiles]
 
+    def all_tiles(
+        self, payload_at: Callable[[int], Item], reading: Sequence[RasterSource] | None = None
+    ) -> LazyTiles[Tile[Item]]:
+        """`reading` is as for `LazyTiles`."""
+        return LazyTiles(self, range(len(self)), lambda index: Tile(index, payload_at(index)), reading)
+
     def by_tile(self, cells: np.ndarray) -> dict[int, np.ndarray]:
         """For each tile that has any of some cells, their places among them. A cell is `row * width + column`."""
         rows, columns = np.divmod(cells, self.extent.width)

@@ -13,7 +13,7 @@ from ..feedback import Feedback
 from ..geo.crs import as_reference, as_text
 from ..geo.geometry import bytes_in
 from ..tables.columns import column_of, distinct_names, with_nulls
-from .source import NO_LIMIT, Batches, BatchLimit, Extent, Features, FeatureSource
+from .source import Batches, BatchLimit, Extent, Features, FeatureSource
 
 if TYPE_CHECKING:
     from geopandas import GeoDataFrame, GeoSeries
@@ -33,7 +33,7 @@ _TYPES_OF_OBJECTS = {
 }
 
 
-class GeoPandasLayer:
+class GeoPandasLayer(FeatureSource):
     """Its fields are the levels of an index that means something, and the columns that hold no geometries."""
 
     @staticmethod
@@ -54,10 +54,6 @@ class GeoPandasLayer:
         self.index = given.index
         self._columns = _fields_of(given)
         self.attributes = list(self._columns)
-
-    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        (features,) = self.batches(fields, feedback, NO_LIMIT)
-        return features
 
     def extent(self) -> Extent | None:
         return Extent.of(self._geometries.total_bounds, self._crs())

@@ -21,13 +21,13 @@ from ..tables.columns import column_of, distinct_names, moments_of, with_nulls
 from .csv_layer import CsvLayout, CsvRows, csv_layout
 from .dxf import closed_lines_in
 from .encoding import LOSSLESS, Decoder, check_encoding, encoding_of_shapefile
-from .source import NO_LIMIT, Batches, BatchLimit, Extent, Features, each_within, with_layers
+from .source import Batches, BatchLimit, Extent, Features, FeatureSource, each_within, with_layers
 from .validation import damaged_geometry, read_failures, refuse_mistyped_features
 
 _FEATURES_PER_CALL = 8192  # That GDAL hands over at once.
 
 
-class OgrLayer:
+class OgrLayer(FeatureSource):
     """As in QGIS, `file.gpkg|layername=lakes` picks one of several layers."""
 
     def __init__(self, source: str, with_ids: bool = False) -> None:
@@ -90,10 +90,6 @@ class OgrLayer:
             return [field.GetName() for field in layer.schema]
         with self._address.open(gdal.OF_VECTOR) as dataset:
             return [field.GetName() for field in self._layer(dataset).schema]
-
-    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        (features,) = self.batches(fields, feedback, NO_LIMIT)
-        return features
 
     def extent(self) -> Extent | None:
         with self._opened([]) as layer, without_exceptions(ogr):

@@ -22,7 +22,19 @@ from ..geo.grid import Grid, Window
 from ..geo.measures import Lengths
 from ..geo.reprojection.reproject import reprojected
 from ..kernels.geometry.clipping import clip, reaching
-from ..kernels.geometry.shapes import HIGH_X, HIGH_Y, LOW_X, LOW_Y, MARGIN, OPEN, OWNER, PART, Shapes, X, Y
+from ..kernels.geometry.shapes import (
+    HIGH_X,
+    HIGH_Y,
+    LOW_X,
+    LOW_Y,
+    MARGIN,
+    OPEN,
+    OWNER,
+    PART,
+    Shapes,
+    X,
+    Y,
+)
 from ..kernels.geometry.wkb import from_simple_wkb, from_wkb
 from ..kernels.statistics.summaries import occurring
 from ..parallel import in_parallel
@@ -258,17 +270,3 @@ def window_around(shapes: Shapes) -> Window:
     """The smallest that holds every vertex of some placed shapes, of which there must be one."""
     boxes = np.floor(shapes.boxes())
     return Window.around(boxes[:, [LOW_Y, HIGH_Y]], boxes[:, [LOW_X, HIGH_X]])
-
-
-def locally_owned(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
-    """The shapes with owners numbered from 0, and the owner that each number stands for."""
-    paths = shapes.paths.copy()
-    owners, paths[:, OWNER] = np.unique(paths[:, OWNER], return_inverse=True)
-    return Shapes(shapes.points, paths), owners
-
-
-def reowned(shapes: Shapes, new_owners: np.ndarray) -> Shapes:
-    """The shapes with `new_owners[owner]` as their owners, and sorted by those."""
-    paths = shapes.paths.copy()
-    paths[:, OWNER] = new_owners[paths[:, OWNER]]
-    return Shapes(shapes.points, paths).select(np.argsort(paths[:, OWNER], kind="stable"))

@@ -8,10 +8,10 @@ from functools import partial
 from ..feedback import Feedback, QuietFeedback, stop_if_over
 from ..waiting import waited_for
 from .ogr_layer import OgrLayer
-from .source import NO_LIMIT, Batches, BatchLimit, Extent, Features
+from .source import Batches, BatchLimit, Extent, FeatureSource
 
 
-class RemoteLayer:
+class RemoteLayer(FeatureSource):
     def __init__(self, source: str) -> None:
         layer = self._layer = waited_for(partial(OgrLayer, source))
         self.name, self.title, self.files = layer.name, layer.title, layer.files
@@ -19,10 +19,6 @@ class RemoteLayer:
 
     def extent(self) -> Extent | None:
         return waited_for(self._layer.extent)
-
-    def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
-        (features,) = self.batches(fields, feedback, NO_LIMIT)
-        return features
 
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
         told = QuietFeedback(lambda *_: stop_if_over())  # The host's feedback is for the run's own thread.

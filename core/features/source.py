@@ -1,18 +1,19 @@
 """All that the jobs know of a vector layer, whatever holds its features.
 
-To add a kind of layer, write a class that meets `FeatureSource`, and return it from `open_features`. If it meets
-`BatchSource` too, it is burned in bounded memory. What a format needs beyond GDAL's own reading (`csv_layer.py`,
-`dxf.py`, `encoding.py`, `validation.py`) is shared with the layers of QGIS, so a file gives the same features in both.
+To add a kind of layer, write a subclass of `FeatureSource`, and return it from `open_features`. What a format needs
+beyond GDAL's own reading (`csv_layer.py`, `dxf.py`, `encoding.py`, `validation.py`) is shared with the layers of QGIS,
+so a file gives the same features in both.
 """
 
 from __future__ import annotations
 
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,9 +25,8 @@ from ..parsing import LAYER_MARK
 from .encoding import HOW_TO_STATE_ENCODING, REPLACEMENT
 
 
-@runtime_checkable
-class FeatureSource(Protocol):
-    """A vector layer that can be checked before it is read. QGIS brings its own. See also `BatchSource`."""
+class FeatureSource(ABC):
+    """A vector layer that can be checked before it is read. QGIS brings its own."""
 
     name: str  # For messages.
     title: str  # For the name of a column.
@@ -36,19 +36,19 @@ class FeatureSource(Protocol):
 
     def read(self, fields: Sequence[str], feedback: Feedback) -> Features:
         """All features, with a column for each of the fields. Reports its progress as the current phase."""
+        (features,) = self.batches(fields, feedback, NO_LIMIT)
+        return features
 
+    @abstractmethod
     def extent(self) -> Extent | None:
         """It may be larger than need be. None if the layer has no geometries."""
 
-
-@runtime_checkable
-class BatchSource(Protocol):
-    """What a `FeatureSource` may offer beside `read`, so that its layer is never all in memory."""
-
+    @abstractmethod
     def batches(self, fields: Sequence[str], feedback: Feedback, limit: BatchLimit) -> Batches:
-        """The features that `read` gives, in their order. A layer without features is one empty batch.
+        """All features in their order, of which few are in memory at once. Close the iterator when done.
 
-        Some damage shows only at the end of a layer, so no batch is to be trusted until the iterator has ended.
+        A layer without features is one empty batch. Some damage shows only at the end of a layer, so no batch is to be
+        trusted until the iterator has ended.
         """
 
 
@@ -138,11 +138,7 @@ def find_field(source: FeatureSource, parameter: str, name: str) -> str:
 
 
 def batches_of(source: FeatureSource, fields: Sequence[str], feedback: Feedback, as_one: bool) -> Batches:
-    """Close the iterator when done, since it may hold a file open."""
-    if isinstance(source, BatchSource) and not as_one:
-        yield from source.batches(fields, feedback, USUAL_LIMIT)
-    else:
-        yield source.read(fields, feedback)
+    return source.batches(fields, feedback, NO_LIMIT if as_one else USUAL_LIMIT)
 
 
 def each_within(context: Callable[[], AbstractContextManager[object]], batches: Batches) -> Batches:

@@ -13,12 +13,11 @@ import numpy as np
 from ..engine.intermediate import IntermediateRaster
 from ..engine.seams import EdgeNumbers
 from ..geo.grid import Grid, Window
-from ..geo.measures import CellAreas
+from ..geo.measures import SQUARE_METRES, CellAreas
 from ..kernels.flow.directions import MISSING
 from ..spill import storable
 from .drainage import Drainage, EdgeTrees, Loop
 
-SQUARE_METRES_IN = {"km2": 1e6, "m2": 1.0}
 _SUM_BITS = 62
 _SAMPLES_PER_SIDE = 5
 
@@ -90,7 +89,7 @@ class Amounts:
         else:
             totals, worth = parts[0] + parts[1] * 2.0**-self.bits, self.part_unit
         cells = np.empty(areas.shape, dtype)
-        np.multiply(totals, worth / SQUARE_METRES_IN.get(self.unit, 1), out=cells, casting="unsafe")
+        np.multiply(totals, worth / SQUARE_METRES.get(self.unit, 1), out=cells, casting="unsafe")
         cells[drainage.inner(drainage.ways) == MISSING] = np.nan if dtype.kind == "f" else 0
         return cells
 

@@ -87,8 +87,7 @@ class Gauges:
         """`snap` is in metres, or None for USUAL_SNAP_CELLS."""
         self._name, self._feedback = source.name, run.feedback
         run.feedback.phase("Reading the outlets", 0.02)
-        self._features = source.read(source.attributes, run.feedback)
-        run.runner.checkpoint.depend_on(self._features)
+        self._features = run.read(source, source.attributes)
         self.attributes = self._features.columns
         own = shapes_of(self._features, with_z=False)
         owners = own.paths[:, OWNER]

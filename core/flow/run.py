@@ -13,15 +13,16 @@ from ..dem.run import DemRun, start_run
 from ..depressions.outlets import Sinks
 from ..engine.intermediate import IntermediateRaster
 from ..engine.seams import EdgeNumbers
-from ..engine.tiling import LazyTiles, Tile
+from ..engine.tiling import Tile
 from ..feedback import Feedback
 from ..geo.grid import Window
+from ..geo.measures import SQUARE_METRES
 from ..outputs.tiles import Encode, EncodedTile, TileCells
 from ..rasters.band import Band
 from ..spill import Spilled, SpilledLists, SpillFolder, storable
 from ..tables.columns import Contents
 from ..tables.table import Table
-from .accumulation import SQUARE_METRES_IN, Amounts, Outflows, inflows_of
+from .accumulation import Amounts, Outflows, inflows_of
 from .catchments import Basins, Catchments, GaugeCatchments, ReachCatchments, Tracer, ids_at_edge, runs_by_batch
 from .directions import Directions, given_directions, steepest_directions
 from .drainage import Drainage, EdgeTrees, Known, Loop, moves_on
@@ -79,7 +80,7 @@ class _Run:
         highest_weight = self._surface.highest_weight if plan.weights else None
         cell_areas = plan.measures.areas(run.feedback)
         self._amounts = Amounts.on(plan.dem.grid, cell_areas, most_area, plan.unit, highest_weight)
-        self._square_km = self._amounts.area_unit / SQUARE_METRES_IN["km2"]
+        self._square_km = self._amounts.area_unit / SQUARE_METRES["km2"]
 
     def route(self) -> FlowSummary:
         plan, run = self._plan, self._run
@@ -221,8 +222,7 @@ class _Run:
     def _each_tile(
         self, task: Callable[[Tile[Payload]], Result], payload_at: Callable[[int], Payload]
     ) -> Iterator[tuple[int, Result]]:
-        squares = self._plan.squares
-        tiles = LazyTiles(squares, range(len(squares)), lambda index: Tile(index, payload_at(index)), reading=())
+        tiles = self._plan.squares.all_tiles(payload_at, reading=())
         return enumerate(self._run.runner.map(task, tiles))
 
     def _weights_at(self, index: int) -> IntermediateRaster | None:

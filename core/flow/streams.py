@@ -16,10 +16,9 @@ from ..engine.runner import local_threads
 from ..geo.grid import Grid
 from ..geo.measures import known_scale
 from ..kernels.flow.directions import MISSING
-from ..kernels.flow.trees import strahler_orders
+from ..kernels.flow.trees import in_sequence, strahler_orders
 from ..kernels.geometry.metric import SampledMetric, metres_along_paths
 from ..kernels.geometry.shapes import FIRST, OPEN, STOP, Shapes, of_lengths
-from ..kernels.rivers.drainage import in_sequence
 from ..kernels.runs import portions, ranges
 from ..spill import SpilledBytes, storable
 from ..tables.columns import Contents, Geometries, with_nulls, wkbs_on_map

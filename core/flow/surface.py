@@ -12,7 +12,7 @@ from ..dem.run import DemRun
 from ..depressions.fill import Filler, Ground, with_edge_levels
 from ..depressions.outlets import Sinks
 from ..engine.intermediate import IntermediateRaster
-from ..engine.tiling import LazyTiles, Tile
+from ..engine.tiling import Tile
 from ..errors import TerraburnError
 from ..feedback import Feedback
 from ..geo.grid import Window
@@ -52,7 +52,7 @@ def read_surface(plan: FlowPlan, sinks: Sinks, folder: SpillFolder, run: DemRun,
     cells = new_raster(np.dtype(np.uint8) if plan.is_d8 else plan.dem.bands[0].value_type)
     weights = new_raster(plan.weights.band.value_type) if plan.weights else None
     task = _Reader(filler, plan.is_d8, plan.weights, cells, weights)
-    tiles = list(run.runner.map(task, LazyTiles(tiling, range(len(tiling)), lambda at: Tile(at, ground_at(at)))))
+    tiles = list(run.runner.map(task, tiling.all_tiles(ground_at)))
     _refuse_what_is_no_dem(tiles, plan)
     has_sea = plan.finds_sea and _has_sea(tiles, plan, feedback)
     cells.tiles.update(enumerate(tile.cells for tile in tiles))
@@ -72,8 +72,7 @@ def read_surface(plan: FlowPlan, sinks: Sinks, folder: SpillFolder, run: DemRun,
 def _surveyed(filler: Filler, sinks: Sinks, run: DemRun, share: float) -> Callable[[int], Ground]:
     """What gives each tile all that it needs to fill itself."""
     sinks_of = sinks.by_tile(filler.tiling, 0, run.feedback)
-    run.feedback.phase("Finding where the depressions overflow", share)
-    return with_edge_levels(filler, lambda at: Ground(sinks_of.get(at), []), run.new_lists, run.runner, run.feedback)
+    return with_edge_levels(filler, lambda at: Ground(sinks_of.get(at), []), run, share)
 
 
 def _refuse_what_is_no_dem(tiles: Sequence[SurfaceTile], plan: FlowPlan) -> None:

@@ -319,3 +319,9 @@ class Ellipsoid:
         from_axis = normal * np.cos(latitudes)
         above_equator = normal * (1 - self._eccentricity_squared) * np.sin(latitudes)
         return np.stack([from_axis * np.cos(longitudes), from_axis * np.sin(longitudes), above_equator], axis=-1)
+
+
+def columns_per_turn(grid: Grid) -> float:
+    """After how many columns a row comes round the earth to where it began. Infinite if it never does."""
+    turn = period(grid.crs)
+    return turn / abs(grid.transform[1]) if turn and grid.rows_are_level else math.inf

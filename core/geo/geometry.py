@@ -6,7 +6,7 @@ Geometries are passed around as WKB. A *path* is one ring or line, as a float64 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
@@ -131,20 +131,20 @@ def _as_one(wkbs: Sequence[bytes], report: Callable[[], None]) -> bytes | None:
     polygons, others = [], []
     for first in range(0, len(wkbs), _POLYGONS_AT_ONCE):
         report()
-        with translating_errors("dissolve the zones"), gdal.quiet_errors():
+        with translating_errors("unite the polygons"), gdal.quiet_errors():
             for wkb in wkbs[first : first + _POLYGONS_AT_ONCE]:
                 for part in parts_of(ogr.CreateGeometryFromWkb(linear_wkb(wkb))):
                     part.FlattenTo2D()  # A union would make up the Z and M of new vertices.
                     if part.GetDimension() == 2:
-                        polygons += _valid(part)
+                        polygons += valid_polygons(part)
                     else:
                         others.append(part)
     parts = _united(polygons, report) + others
-    with translating_errors("dissolve the zones"):
+    with translating_errors("unite the polygons"):
         return bytes(gathered(parts).ExportToIsoWkb(ogr.wkbNDR)) if parts else None
 
 
-def _valid(polygon: ogr.Geometry) -> list[ogr.Geometry]:
+def valid_polygons(polygon: ogr.Geometry) -> list[ogr.Geometry]:
     """Valid polygons with the same inside by the even-odd rule, which also decides the cells."""
     polygon.CloseRings()
     with_area = ogr.Geometry(ogr.wkbPolygon)
@@ -162,10 +162,10 @@ def _united(polygons: list[ogr.Geometry], report: Callable[[], None]) -> list[og
         halves = [[polygons[index] for index in half] for half in np.array_split(along_longer_side, 2)]
         first, second = (gathered(_united(half, report)) for half in halves)
         report()
-        with translating_errors("dissolve the zones"):
+        with translating_errors("unite the polygons"):
             return parts_of(first.Union(second))
     report()
-    with translating_errors("dissolve the zones"):
+    with translating_errors("unite the polygons"):
         return parts_of(gathered(polygons).UnionCascaded()) if len(polygons) > 1 else polygons
 
 
@@ -260,3 +260,34 @@ def _rings_in(geometry: ogr.Geometry) -> list[np.ndarray]:
     """Those of its polygons. GEOS also returns the lines and points that parts without an area collapse into."""
     polygons = [part for part in parts_of(geometry) if part.GetDimension() == 2]
     return [points_of(ogr.ForceToLineString(ring)) for polygon in polygons for ring in polygon]
+
+
+def turned(wkb: bytes, turns: list[bool]) -> bytes:
+    """With some parts reversed, keeping their curves, Z and M. `turns` has an entry for each part with a vertex."""
+    with translating_errors("turn a line"):
+        geometry = _turned(ogr.CreateGeometryFromWkb(wkb), iter(turns))
+        return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
+
+
+def _turned(geometry: ogr.Geometry, turns: Iterator[bool]) -> ogr.Geometry:
+    if geometry.IsEmpty():
+        return geometry
+    if not ogr.GT_IsSubClassOf(geometry.GetGeometryType(), ogr.wkbGeometryCollection):
+        return _backwards(geometry) if next(turns) else geometry
+    collection = ogr.Geometry(geometry.GetGeometryType())
+    for member in geometry:
+        collection.AddGeometry(_turned(member, turns))
+    return collection
+
+
+def _backwards(curve: ogr.Geometry) -> ogr.Geometry:
+    backwards = ogr.Geometry(curve.GetGeometryType())
+    if curve.GetGeometryCount():  # It is made of lines and arcs.
+        for piece in reversed(list(curve)):
+            backwards.AddGeometry(_backwards(piece))
+    else:
+        for index in reversed(range(curve.GetPointCount())):
+            backwards.AddPointZM(*curve.GetPointZM(index))
+    backwards.Set3D(curve.Is3D())
+    backwards.SetMeasured(curve.IsMeasured())
+    return backwards

@@ -24,6 +24,7 @@ from . import crs
 from .crs import Ellipsoid, Projection, period
 from .grid import Grid, Window, between_knots
 
+SQUARE_METRES = {"m2": 1.0, "ha": 1e4, "km2": 1e6}  # In each unit of area.
 _PLANE_TOLERANCE = 0.01  # By how much the plane may be off before MEASURE 'auto' turns to the ground.
 _SAMPLES_PER_SIDE = 33
 # Of a central difference. Far above the rounding of a projection, and far below the distance at which scale changes.

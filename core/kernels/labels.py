@@ -341,3 +341,8 @@ def touching(first: np.ndarray, second: np.ndarray, reach: int) -> tuple[np.ndar
     in_first = np.arange(len(first)).repeat(counts)
     in_second = lows.repeat(counts) + counting_up(counts)
     return in_first, in_second
+
+
+def label_connected(runs: np.ndarray, reach: int) -> np.ndarray:
+    """As `label`, for runs that are all of one class."""
+    return label(runs, np.zeros(len(runs), np.uint8), reach)

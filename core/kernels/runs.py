@@ -401,7 +401,7 @@ def portions(costs: np.ndarray, most: float) -> Iterator[slice]:
 
 def portions_of_runs(runs: np.ndarray, most_cells: int) -> Iterator[np.ndarray]:
     """The runs in order, as views of at most so many cells."""
-    if 0 < _cell_count(runs) <= most_cells:
+    if 0 < cell_count(runs) <= most_cells:
         yield runs
         return
     for portion in portions(runs[:, END] - runs[:, START], most_cells):
@@ -409,7 +409,7 @@ def portions_of_runs(runs: np.ndarray, most_cells: int) -> Iterator[np.ndarray]:
 
 
 @kernel
-def _cell_count(runs: np.ndarray) -> int:
+def cell_count(runs: np.ndarray) -> int:
     """How many cells the runs have. A cell counts once for each run."""
     count = 0
     for i in range(len(runs)):

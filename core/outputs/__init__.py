@@ -1,1 +1,1 @@
-"""Writing rasters, so that an output is either whole or not there."""
+"""Writing rasters and charts, and staging any output, so that it is either whole or not there."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import TerraburnError
+from ..errors import TerraburnError, some_of
 from ..parsing import Interval, Number
 from .nodata import (
     FILL_INTERVALS,
@@ -183,7 +183,7 @@ def places_described(name: str, bands: Sequence[Band], description: str) -> list
     ]
     if not places or not wanted:
         known = list(dict.fromkeys(text for band in bands if (text := band.description or band.date)))
-        listed = ", ".join(known[:_MOST_NAMED]) + " and more" * (len(known) > _MOST_NAMED)
+        listed = some_of(known, _MOST_NAMED)
         cure = f"Choose from: {listed}." if known else "Its bands have no descriptions, so give a number."
         raise TerraburnError(f"'{name}' has no band '{description}'. {cure}")
     return places

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..geo import crs
-from ..geo.crs import Operation, Transformation, period, wrapped
+from ..geo.crs import Operation, Transformation, columns_per_turn, period, wrapped
 from ..geo.grid import Grid, Window
 from .align import SAMPLES_PER_SIDE, TOLERANCE, Placement, x_range
 
@@ -107,7 +107,7 @@ def extended(grid: Grid, all_bounds: Sequence[np.ndarray]) -> Grid:
     left, top = map(math.floor, corners.min(axis=0) + TOLERANCE)
     right, bottom = map(math.ceil, corners.max(axis=0) - TOLERANCE)
     height, width = bottom - top, right - left
-    if (turn := period(grid.crs)) and grid.rows_are_level:
-        width = min(width, max(round(turn / abs(grid.transform[1])), grid.width))
+    if (turn := columns_per_turn(grid)) < math.inf:
+        width = min(width, max(round(turn), grid.width))
         left = max(left, grid.width - width)
     return replace(grid, height=height, width=width, transform=grid.transform_of(Window(top, left, height, width)))

@@ -17,8 +17,8 @@ from ..paths_and_urls import Address
 from .band import Band, Cells
 from .categories import read_categories
 from .cf.multidimensional import shows_a_variable
-from .cf.netcdf_raster import open_file
 from .file_changes import refuse_changed_dem
+from .files import open_file
 from .gdal_band import GdalBand, read_stored
 from .gdal_file import grid_of, refuse_unsuitable
 from .source import Block, Category, LayerDescription, RasterFile, RasterSource, diagnostics_of_bands, numbers_to_open

@@ -7,19 +7,16 @@ import math
 import os
 import posixpath
 import sys
-import threading
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Collection, Hashable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from weakref import WeakSet
 
 import numpy as np
 from osgeo import gdal
 
 from ..errors import TerraburnError
-from ..gdal_utils import close
 from ..geo.crs import as_text
 from ..geo.grid import Grid, Window
 from ..parallel import in_parallel
@@ -33,6 +30,7 @@ from .cf.multidimensional import locate, shows_a_variable
 from .cf.zarr_store import as_store, refuse_signed_store
 from .file_changes import FileSnapshot, refuse_changed_dem
 from .gdal_band import GdalBand, block_of, read_stored, read_uncached
+from .handles import HandlePool
 from .huge_blocks import Decode, HugeBlock, HugeBlocks, Unpacker, split_by_blocks
 from .nodata import either
 from .source import (
@@ -51,11 +49,6 @@ _PICTURE_SERVICES = ("WMS", "WMTS")
 _FIRST_SOUND_GTI = 3_110_400  # Earlier GDALs leave out sources of a tile index from some windows, without an error.
 _MOST_GAPLESS_CELLS = 2**28  # To tell if a larger window of a mosaic has data all over, GDAL may take long.
 _CELLS_AT_ONCE = 2**20  # That one thread reads of bands which have blocks of their own.
-
-_MOST_KEPT_OPEN = 256  # In the whole process.
-_OPEN_FILES = "/dev/fd"
-_ANY_THREAD = 0  # No thread has this identifier.
-_kept: WeakSet[gdal.Dataset] = WeakSet()
 
 
 class GdalRaster:
@@ -302,60 +295,3 @@ def grid_of(dataset: gdal.Dataset, address: Address, assigned_crs: str = "") -> 
     if not abs(grid.determinant) > 0:  # NaN fails too.
         raise TerraburnError(f"'{address}' has cells of size 0. Correct its georeferencing.")
     return grid
-
-
-class HandlePool:
-    """The open datasets of a raster. However many rasters there are, only so many stay open between reads.
-
-    Picklable, without its datasets.
-    """
-
-    def __init__(self, address: Address, kind: int = gdal.OF_RASTER, keeps_open: bool = True) -> None:
-        """`kind` is as in `Address.open`. Without `keeps_open`, each read opens the file anew."""
-        self._address, self._kind, self._keeps_open = address, kind, keeps_open
-        # A VRT's handles share open files with others from the same thread, so they must stay there.
-        # VRT_SHARED_SOURCE=0 is no cure: GDAL then lends any idle source of that name, even a replaced one.
-        self.may_change_threads = False
-        self._idle: dict[int, list[gdal.Dataset]] = {}  # By who may use them.
-
-    def __getstate__(self) -> dict[str, object]:
-        return {**self.__dict__, "_idle": {}}
-
-    def for_file(self, address: Address) -> HandlePool:
-        other = HandlePool(address, self._kind, self._keeps_open)
-        other.may_change_threads = self.may_change_threads
-        return other
-
-    @contextmanager
-    def one(self) -> Iterator[gdal.Dataset]:
-        """A dataset that no other thread is using."""
-        idle = self._idle.setdefault(_ANY_THREAD if self.may_change_threads else threading.get_ident(), [])
-        with self._address.reading():
-            try:
-                dataset = idle.pop()
-            except IndexError:
-                dataset = self._address.open(self._kind)
-            try:
-                yield dataset
-            except BaseException:
-                with suppress(RuntimeError):
-                    close(dataset)
-                raise
-            # None makes way for another: a run goes round its rasters, so the oldest is the next to be needed.
-            if dataset in _kept or (self._keeps_open and _has_room()):
-                _kept.add(dataset)
-                idle.append(dataset)
-            else:
-                close(dataset)
-
-    def close(self) -> None:
-        self._idle.clear()
-
-
-def _has_room() -> bool:
-    """Half of the files that the process may open are left to the host, the outputs and the reads under way."""
-    if len(_kept) >= _MOST_KEPT_OPEN:
-        return False
-    if not os.path.isdir(_OPEN_FILES):  # Windows has no such limit.
-        return True
-    return not 0 < os.sysconf("SC_OPEN_MAX") < 2 * len(os.listdir(_OPEN_FILES))

@@ -15,8 +15,8 @@ from osgeo import gdal
 from ..errors import TerraburnError
 from ..feedback import Advance
 from ..remote import is_remote
-from .cf.netcdf_raster import open_file
 from .cf.xarray_raster import XarrayRaster
+from .files import open_file
 from .gdal_dataset import GdalDataset, open_dataset
 from .gdal_file import GdalRaster, address_of
 from .mosaic import Mosaic

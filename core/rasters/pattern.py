@@ -27,8 +27,8 @@ from ..parsing import file_name
 from ..paths_and_urls import Address, file_in, with_file
 from ..remote import is_remote
 from .align import Placement
-from .cf.netcdf_raster import FileRaster, open_file
 from .file_changes import FileSnapshot
+from .files import FileRaster, open_file
 from .gdal_file import GdalRaster, address_of
 from .source import Diagnostics
 from .tiff_tags import tags_of

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..feedback import Feedback, stop_if_over
 from ..geo import crs
-from ..geo.crs import Transformation, period, wrapped
+from ..geo.crs import Transformation, columns_per_turn, period, wrapped
 from ..geo.grid import Grid, Window
 from ..kernels.resampling import SNAP, interpolate, share_out
 from ..kernels.runs import places_by
@@ -65,7 +65,6 @@ class _RealValues(RasterView):
 
     def __init__(self, original: RasterSource) -> None:
         super().__init__(original)
-        self.chunks = getattr(original, "chunks", None)
         self.has_met_lacks = False  # Fill values or incomplete sums.
         self.bands: Sequence[Band] = [_as_real(band) for band in original.bands]
 
@@ -182,11 +181,8 @@ def _chunk_shape(block: Block) -> tuple[int, int]:
 
 def _end_of_first_turn(grid: Grid) -> float:
     """The column from which a grid that goes more than once round the earth repeats itself."""
-    turn = period(grid.crs)
-    if not turn or not grid.rows_are_level:
-        return math.inf
-    columns = turn / abs(grid.transform[1])
-    return float(round(columns)) if abs(columns - round(columns)) < SNAP else columns
+    columns = columns_per_turn(grid)
+    return float(round(columns)) if columns < math.inf and abs(columns - round(columns)) < SNAP else columns
 
 
 class _Patches(NamedTuple):

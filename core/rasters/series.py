@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import TerraburnError
+from ..errors import TerraburnError, some_of
 from ..geo.crs import Operation
 from ..geo.grid import Window
 from ..parallel import in_parallel
@@ -23,7 +23,7 @@ from .band import Band, Cells
 from .dates import dates_in_names, written
 from .mosaic import Mosaic
 from .pattern import Match, Matches, two_on_the_same_area, two_overlap
-from .source import Category, Diagnostics, RasterFile, RasterSource, layer_of, some_of
+from .source import Category, Diagnostics, RasterFile, RasterSource, layer_of
 
 _MOST_OVERLAP_OF_DATES = 0.25  # Of scenes in a mosaic. With more, a later date would hide much of an earlier one.
 _LEAST_OF_LARGEST = 0.9  # A date with fewer cells is reported.

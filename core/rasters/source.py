@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..errors import TerraburnError
+from ..errors import TerraburnError, some_of
 from ..feedback import Feedback
 from ..geo.crs import Operation
 from ..geo.grid import NO_TRANSFORM, Grid, Window
@@ -20,7 +20,6 @@ from .band import Band, Cells
 from .huge_blocks import HugeBlocks
 
 _MOST_WARNINGS = 10  # Of one raster. GDAL may say the same of each file of a mosaic.
-_MOST_NAMES = 3
 _NOT_GEOREFERENCED = (
     "it is not georeferenced: nothing says where its cells lie. Put its world file beside it, georeference it, or "
     "warp it if it is a satellite's swath. If it is a VRT of netCDF or HDF5, give that file itself"
@@ -241,11 +240,6 @@ def log_diagnostics(sources: Iterable[RasterSource], feedback: Feedback) -> None
                 names_by_line[show, text].append(f"'{source.name}'")
     for (show, text), names in names_by_line.items():
         show(f"{some_of(list(dict.fromkeys(names)))}: {text}")
-
-
-def some_of(names: Sequence[str]) -> str:
-    further = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return ", ".join(names[:_MOST_NAMES]) + further
 
 
 def why_unplaced(raster: RasterSource) -> str:

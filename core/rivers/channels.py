@@ -17,7 +17,7 @@ from ..dem.paint import PaintedTile, TilePainter
 from ..engine.tiling import Tile, Tiling
 from ..errors import TerraburnError
 from ..features.dxf import with_areas
-from ..features.placing import Placer, near_owners, reowned, shapes_of, within
+from ..features.placing import Placer, near_owners, shapes_of, within
 from ..features.source import Features
 from ..feedback import Feedback
 from ..geo.grid import Grid, Window
@@ -25,7 +25,7 @@ from ..geo.measures import Lengths, most_cells_per_metre
 from ..kernels.geometry import lines, polygons
 from ..kernels.geometry.metric import MOST_DOUBT, SampledMetric, jacobian_at
 from ..kernels.geometry.nearest import NearestPoints, boxes_of, nearest
-from ..kernels.geometry.shapes import OPEN, OWNER, PART, Point, Shapes, Z
+from ..kernels.geometry.shapes import OPEN, OWNER, PART, Point, Shapes, Z, reowned
 from ..kernels.paint import AND_THE_RIM, rim_metres
 from ..kernels.rivers.channels import (
     BANK_WIDTH,
@@ -42,6 +42,7 @@ from ..kernels.runs import (
     ID,
     START,
     blank_out,
+    cell_count,
     first_cells_among,
     portions,
     portions_of_runs,
@@ -160,7 +161,7 @@ class RiverPainter:
 
 def _nearest_levels(runs: np.ndarray, nearest_river_cells: Callable[[np.ndarray], NearestPoints]) -> np.ndarray:
     """For the cells of `single_cells(runs)`, the metres to the nearest river cell and its level, as two rows."""
-    found = np.empty((2, (runs[:, END] - runs[:, START]).sum()))
+    found = np.empty((2, cell_count(runs)))
     done = 0
     for some in portions_of_runs(runs, MOST_CELLS):
         metres, levels, _ = nearest_river_cells(some)

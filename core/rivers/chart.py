@@ -9,6 +9,7 @@ from os.path import basename
 
 import numpy as np
 
+from ..dem.z_unit import unit_name
 from ..geo import crs
 from ..geo.grid import Grid
 from ..kernels.rivers.levels import nodes_down_from
@@ -63,7 +64,7 @@ def chart_facts(plan: RiverPlan, lines: Lines, rivers: LevelledRivers, summary: 
     }
     return ChartFacts(
         title=f"{basename(plan.rivers.name)} burned into {basename(plan.dem.name)}",
-        height_unit=plan.dem.bands[0].unit if plan.z_unit == "auto" else plan.z_unit,
+        height_unit=unit_name(plan.z_unit, plan.dem),
         crs_name=crs.describe(grid.crs) if grid.crs else "",
         to_outlet_m=rivers.graph.main_ways.metres[rivers.graph.flow.pools[longest]],
         before=rivers.before[longest],

@@ -23,7 +23,8 @@ import numpy as np
 
 from ..engine.runner import Runner, run_here, run_one_here
 from ..feedback import Feedback
-from ..kernels.rivers.drainage import Trends, cheapest_outflows, in_sequence, sums_downstream, trends
+from ..kernels.flow.trees import in_sequence
+from ..kernels.rivers.drainage import Trends, cheapest_outflows, sums_downstream, trends
 from ..kernels.rivers.levels import flow_of
 from ..kernels.rivers.network import FROM, TO, ReachNodes, values_at_ends
 from ..kernels.statistics import keys

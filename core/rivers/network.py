@@ -34,7 +34,7 @@ from ..kernels.rivers.network import (
     rows_and_columns,
     visits,
 )
-from ..kernels.runs import END, ID, ROW, START, counting_up
+from ..kernels.runs import END, ID, ROW, START, ranges
 from ..kernels.statistics.summaries import occurring
 from ..kernels.union_find import bridges, components, join_pairs
 
@@ -93,7 +93,7 @@ class RiverCells:
         row_starts = (runs[:, ROW].astype(np.int64) + window.top) * self.extent.width + window.left
         firsts = self.keys.searchsorted(row_starts + runs[:, START])
         counts = self.keys.searchsorted(row_starts + runs[:, END]) - firsts
-        return firsts.repeat(counts) + counting_up(counts), runs[:, ID].repeat(counts)
+        return ranges(firsts, counts), runs[:, ID].repeat(counts)
 
     def subset(self, cells: np.ndarray) -> RiverCells:
         """Cells can be looked up in it only if these are in order."""

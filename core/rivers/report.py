@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from osgeo import ogr
 
 from ..dem.cut_and_fill import Extreme
 from ..dem.edit import BurnSummary
 from ..dem.z_unit import likely_metres_per_height
 from ..features.source import Features
 from ..feedback import Feedback, stop_if_over
-from ..gdal_utils import translating_errors
+from ..geo.geometry import turned
 from ..geo.grid import Grid
 from ..geo.measures import known_scale
 from ..kernels.geometry.shapes import OWNER
@@ -119,37 +118,6 @@ def _turned_downstream(features: Features, lines: Lines, is_turned: np.ndarray) 
         own_turns = turns[first_parts[feature] : first_parts[feature + 1]].tolist()
         geometries[feature] = turned(geometries[feature] or b"", own_turns)
     return geometries
-
-
-def turned(wkb: bytes, turns: list[bool]) -> bytes:
-    """With some parts reversed, keeping their curves, Z and M. `turns` has an entry for each part with a vertex."""
-    with translating_errors("turn a line"):
-        geometry = _turned(ogr.CreateGeometryFromWkb(wkb), iter(turns))
-        return bytes(geometry.ExportToIsoWkb(ogr.wkbNDR))
-
-
-def _turned(geometry: ogr.Geometry, turns: Iterator[bool]) -> ogr.Geometry:
-    if geometry.IsEmpty():
-        return geometry
-    if not ogr.GT_IsSubClassOf(geometry.GetGeometryType(), ogr.wkbGeometryCollection):
-        return _backwards(geometry) if next(turns) else geometry
-    collection = ogr.Geometry(geometry.GetGeometryType())
-    for member in geometry:
-        collection.AddGeometry(_turned(member, turns))
-    return collection
-
-
-def _backwards(curve: ogr.Geometry) -> ogr.Geometry:
-    backwards = ogr.Geometry(curve.GetGeometryType())
-    if curve.GetGeometryCount():  # It is made of lines and arcs.
-        for piece in reversed(list(curve)):
-            backwards.AddGeometry(_backwards(piece))
-    else:
-        for index in reversed(range(curve.GetPointCount())):
-            backwards.AddPointZM(*curve.GetPointZM(index))
-    backwards.Set3D(curve.Is3D())
-    backwards.SetMeasured(curve.IsMeasured())
-    return backwards
 
 
 def skipped_features(lines: Lines, rivers: LevelledRivers, name: str, feedback: Feedback) -> int:

@@ -40,19 +40,19 @@ from .report import (
 
 
 def run(plan: RiverPlan, scheduler: object, feedback: Feedback) -> RiverSummary:
-    return edit_dem(lambda plan, edit: _Run(plan, edit, feedback).burn(), plan, scheduler, feedback)
+    return edit_dem(lambda plan, edit: _Run(plan, edit).burn(), plan, scheduler, feedback)
 
 
 class _Run:
     """Making one reads the features, and so refuses bad ones before any cell is read."""
 
-    def __init__(self, plan: RiverPlan, edit: DemEdit, feedback: Feedback) -> None:
+    def __init__(self, plan: RiverPlan, edit: DemEdit) -> None:
+        feedback = edit.feedback
         self._plan, self._edit, self._feedback = plan, edit, feedback
         feedback.phase("Reading the rivers", 0.1)
         self._copied_fields = plan.rivers.attributes if plan.regions else []
         fields = list(dict.fromkeys([*self._copied_fields, *fields_of(plan.values.values())]))
-        self._features = plan.rivers.read(fields, feedback)
-        edit.runner.checkpoint.depend_on(self._features)
+        self._features = edit.read(plan.rivers, fields)
         self._depths = self._without_nulls("depth")
         self._radii = self._without_nulls("width") / 2
         self._bank_widths = self._without_nulls("bank_width")
@@ -69,8 +69,7 @@ class _Run:
         self._water = None
         if plan.water:
             feedback.phase("Reading the water", 0.03)
-            polygons = plan.water.read([], feedback)
-            edit.runner.checkpoint.depend_on(polygons)
+            polygons = edit.read(plan.water, [])
             self._water = Water(polygons, plan.water.name, plan.dem.grid, feedback)
 
     def burn(self) -> RiverSummary:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..dem.plan import DemPlan, input_files_of, open_dem, plan_dem
-from ..dem.z_unit import metres_per_height_for
+from ..dem.z_unit import metres_per_height_for, unit_name
 from ..engine.job import planning, refuse_unplaced
 from ..errors import TerraburnError
 from ..features.opening import open_features
@@ -51,7 +51,7 @@ def plan_storage(options: Options, host: Feedback | None = None) -> StoragePlan:
             zones=zones,
             rule=rule,
             metres_per_height=metres_per_height_for("A volume", options.z_unit, dem),
-            height_unit=dem.bands[0].unit if options.z_unit == "auto" else options.z_unit,
+            height_unit=unit_name(options.z_unit, dem),
             output=output,
             chart=chart,
         )

@@ -11,19 +11,19 @@ from ..dem.run import DemRun, start_run
 from ..engine.seams import spans_tiles
 from ..engine.tiling import LazyTiles, Tile, Tiling
 from ..errors import TerraburnError
-from ..features.placing import locally_owned, window_around, within
+from ..features.placing import window_around, within
 from ..feedback import Feedback
 from ..geo.geometry import corners
 from ..geo.grid import Window
 from ..geo.measures import CellAreas
 from ..kernels.geometry import polygons
-from ..kernels.geometry.shapes import MARGIN, OPEN, PART, Shapes, of_lengths
-from ..kernels.runs import END, ID, START, cut_to, move, portions_of_runs, ranges, relabelled, union
+from ..kernels.geometry.shapes import MARGIN, OPEN, PART, Shapes, locally_owned, of_lengths
+from ..kernels.runs import END, ID, START, cell_count, cut_to, move, portions_of_runs, ranges, relabelled, union
 from ..kernels.statistics import summaries
 from ..kernels.statistics.storage import AREA, VOLUME, accumulate, lowest_at_edges, packed, slices_of
 from ..outputs.chart import write_page
 from ..rasters.nodata import FillCounts, added_counts, fill_counts_under, warn_of_fill_values
-from ..rasters.source import RasterSource
+from ..rasters.source import RasterSource, read_values
 from ..spill import storable
 from ..tables.columns import Contents, python_values, side_by_side
 from ..tables.table import Table
@@ -150,9 +150,8 @@ class _Tasks:
             return tile.index, self._slices_in(zones, levels)
         shapes = zones.shapes.of_owners(zones.is_shared)
         window = self._window_of(tile.index, shapes)
-        (cells,) = self.dem.read(window, [0])
         runs = polygons.centres(shapes, window)
-        return tile.index, self._slices_of(window, runs, self.dem.bands[0].values(cells), levels)
+        return tile.index, self._slices_of(window, runs, read_values(self.dem, window), levels)
 
     def _window_of(self, index: int, shapes: Shapes) -> Window:
         needed, tile = window_around(shapes).grown(1), self.tiling.window(index)
@@ -182,7 +181,7 @@ def _cell_counts(runs: np.ndarray, count: int) -> np.ndarray:
 
 
 def _cells_of(window: Window, runs: np.ndarray, heights: np.ndarray) -> _Cells:
-    return _Cells(window, runs, packed(runs, heights, int((runs[:, END] - runs[:, START]).sum())))
+    return _Cells(window, runs, packed(runs, heights, cell_count(runs)))
 
 
 class _Curves:

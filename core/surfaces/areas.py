@@ -10,7 +10,7 @@ import numpy as np
 from ..dem.run import DemRun
 from ..dem.sampling import heights_at, heights_of
 from ..engine.tiling import LazySequence
-from ..errors import TerraburnError
+from ..errors import TerraburnError, some_of
 from ..features.dxf import with_areas
 from ..features.placing import Placer, Widths, near_owners, shapes_of
 from ..features.source import Features, FeatureSource
@@ -20,7 +20,6 @@ from ..kernels.geometry.lines import FROM_VERTEX, SEGMENT_OWNER, TO_VERTEX, segm
 from ..kernels.geometry.segments import cut, lengths_of
 from ..kernels.geometry.shapes import OPEN, OWNER, PART, Shapes, Z, of_lengths
 from ..kernels.runs import ID, ROW, START, counting_up, grown, holds, places_by, single_cells, union, without
-from ..rasters.source import some_of
 
 REACH_METRES = 10_000  # What lies further from the DEM may be left out.
 
@@ -40,8 +39,7 @@ class Layer(NamedTuple):
 
 def read_layer(source: FeatureSource, fields: list[str], run: DemRun, share: float) -> Layer:
     run.feedback.phase(f"Reading '{source.title}'", share)
-    features = source.read(fields, run.feedback)
-    run.runner.checkpoint.depend_on(features)
+    features = run.read(source, fields)
     return Layer(source.name, features)
 
 

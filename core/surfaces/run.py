@@ -78,7 +78,7 @@ def _burn(plan: SurfacePlan, edit: DemEdit) -> BurnSummary:
         differences = Counter(counted_in_steps(triangles.edge_gaps[:, 0]))
         metres_inside = float(np.median(triangles.edge_gaps[:, 1])) if differences else 0.0
     _tell_of_edge(differences, metres_inside, plan, feedback)
-    _tell_of_unchanged(has_surface, areas, triangles, bases, plan, edit)
+    _tell_of_unchanged(has_surface, areas, triangles, bases, edit)
     return edit.summary(areas.count if areas else None, int((~has_surface).sum()) if areas else None, None)
 
 
@@ -156,7 +156,6 @@ def _tell_of_unchanged(
     areas: Areas | None,
     triangles: Triangles | None,
     bases: np.ndarray,
-    plan: SurfacePlan,
     edit: DemEdit,
 ) -> None:
     warn = edit.feedback.warn

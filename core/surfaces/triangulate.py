@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..burning.lines import joined_lines
+from ..burning.topology import joined_lines
 from ..dem.run import DemRun
 from ..errors import TerraburnError
 from ..features.placing import shapes_of

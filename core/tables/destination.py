@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from osgeo import gdal
 
-from ..errors import TerraburnError
+from ..errors import TerraburnError, some_of
 from ..gdal_utils import without_exceptions, writing
 from ..outputs.format import writable_driver
 from ..outputs.staging import Destination, is_same_file
@@ -203,7 +203,7 @@ def _held(path: Path, driver: str) -> _Held:
 
 def _refuse_losing(destination: Destination, names: list[str]) -> None:
     if names:
-        listed = ", ".join(names[:_MOST_NAMES]) + (" and more" if len(names) > _MOST_NAMES else "")
+        listed = some_of(names, _MOST_NAMES)
         raise TerraburnError(
             f"{destination.parameter} would replace all of '{destination.path}', which also holds {listed}. "
             "Choose another file, or delete this one first."

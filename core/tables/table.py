@@ -70,7 +70,7 @@ class Table:
         return _as_data_frame(self._in_numpy)
 
     def to_geopandas(self) -> GeoDataFrame:
-        """As `to_pandas`, with the geometries of a burn's report or of KEEP_GEOMETRY. Curves become short lines."""
+        """As `to_pandas`, with the table's geometries. Curves become short lines."""
         return _as_geo_data_frame(self._in_numpy)
 
     def to_xarray(self) -> Dataset:

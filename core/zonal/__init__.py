@@ -4,6 +4,6 @@ A *group* is a combination of a zone and labels that occurs, and so a row of the
 cells take part.
 
 `plan.py` checks the parameters, with a file for each subject: `inputs`, `names`, `bands`, `formulas`, `dates`, `grid`,
-`zones`, `groupers`, `group_layer` and `weights`. `run.py` then has each tile rasterized (`rasterize`) and summarised
-(`tiles`), the groups rolled up (`subtotals`), and those made into a `table` in the layout that the user asked for.
+`zones`, `groupers`, `group_layer`, `weights` and `layout`. `run.py` then has each tile rasterized (`rasterize`) and
+summarised (`tiles`), the groups rolled up (`subtotals`), and those made into a `table`.
 """

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..errors import TerraburnError
+from ..errors import TerraburnError, some_of
 from ..feedback import Feedback
 from ..parameters import Options
 from ..rasters.dates import ALL_TIME, Span, gaps_in, partial_periods, spans_of, written
 from ..rasters.periods import UNITS, by_period
-from ..rasters.source import ChosenBands, RasterSource, some_of
+from ..rasters.source import ChosenBands, RasterSource
 
 
 def dated_values(

@@ -16,7 +16,7 @@ from ..errors import TerraburnError
 from ..features.source import Extent, FeatureSource
 from ..feedback import Feedback, QuietFeedback
 from ..geo import crs
-from ..geo.crs import period
+from ..geo.crs import columns_per_turn
 from ..geo.grid import Grid
 from ..parameters import Options
 from ..rasters.align import AlignedRaster, Placement, ReferenceGrid
@@ -84,10 +84,7 @@ def _over_resampled(
 
 def _once_round(grid: Grid) -> Grid:
     """Without the columns that repeat its first ones, as when both 0 and 360 degrees are stored."""
-    turn = period(grid.crs)
-    if not turn or not grid.rows_are_level:
-        return grid
-    return replace(grid, width=min(grid.width, max(round(turn / abs(grid.transform[1])), 1)))
+    return replace(grid, width=max(round(min(grid.width, columns_per_turn(grid))), 1))
 
 
 def aligned_values(

@@ -9,14 +9,14 @@ import numpy as np
 
 from ..engine.checkpoint import Checkpoint
 from ..engine.tiling import Tiling
-from ..errors import TerraburnError
+from ..errors import TerraburnError, some_of
 from ..features.dxf import with_areas
 from ..features.opening import open_features
-from ..features.placing import Placer, reowned, shapes_of
+from ..features.placing import Placer, shapes_of
 from ..features.source import FeatureSource, find_field
 from ..feedback import Feedback, QuietFeedback
 from ..geo.grid import Grid, Window
-from ..kernels.geometry.shapes import OPEN, PART, Shapes
+from ..kernels.geometry.shapes import OPEN, PART, Shapes, reowned
 from ..kernels.runs import ID, lower_to_ids
 from ..parameters import Options
 from ..parsing import intervals, is_empty, names
@@ -149,6 +149,6 @@ def _wanted_codes(title: str, only: str, labels: np.ndarray) -> list[int]:
     if unknown := [name for name in names(only) if name not in codes]:
         raise TerraburnError(
             f"GROUP_VALUES of '{title}' has '{unknown[0]}', which no polygon of GROUP_LAYER has. Choose from: "
-            f"{', '.join(list(codes)[:_MOST_NAMED])}{' and more' * (len(codes) > _MOST_NAMED)}."
+            f"{some_of(list(codes), _MOST_NAMED)}."
         )
     return [codes[name] for name in names(only)]

@@ -28,8 +28,9 @@ from .grid import aligned_values, choose_grid, refuse_other_transformations
 from .group_layer import GroupLayer, plan_group_layer
 from .groupers import Grouper, plan_groupers
 from .inputs import open_inputs
+from .layout import Layout, plan_layout
 from .names import titles_of
-from .table import Layout, check_output, plan_layout
+from .table import check_output
 from .weights import Weighting, plan_weighting
 from .zones import ZonesPlan, plan_zones
 

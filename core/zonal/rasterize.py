@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..features.placing import Widths, locally_owned, reowned, within
+from ..features.placing import Widths, within
 from ..geo.grid import Window
 from ..geo.measures import Lengths
 from ..kernels.geometry import coverage, lines, polygons
@@ -27,12 +27,14 @@ from ..kernels.geometry.shapes import (
     PART,
     Shapes,
     combined,
+    locally_owned,
     portions_of_paths,
     portions_of_shapes,
+    reowned,
     sides_in,
     vertex_counts,
 )
-from ..kernels.runs import END, ID, START, move, no_runs, relabelled, union, whole_rows
+from ..kernels.runs import ID, cell_count, move, no_runs, relabelled, union, whole_rows
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import UNWEIGHTED
 
@@ -196,7 +198,7 @@ class _MixedZones:
         is_one_zone = self.zones[0] == self.zones[-1]
         if is_one_zone and _extents(wide, window).sum() > MOST_EXTENT:  # Most of its outlines are then hidden.
             whole = self._wholly_covered(window)
-            if (whole[:, END] - whole[:, START]).sum() == window.height * window.width:
+            if cell_count(whole) == window.height * window.width:
                 return Coverage(whole, np.ones(len(whole)))
             if max(window.shape) > _SMALLEST_SIDE:
                 return self._shares_by_halves(window)

@@ -34,10 +34,11 @@ from ..tables.columns import Contents
 from ..tables.table import Table
 from ..tables.write import write_table
 from .group_layer import read_group_layer
+from .layout import Layout
 from .plan import ZonalPlan
 from .rasterize import ZONE_TYPE, AllNodata, PlacedZones, WholeGrid
 from .subtotals import Subtotals
-from .table import Layout, ZonalResult, as_table
+from .table import ZonalResult, as_table
 from .tiles import SIZE, Summarised, TileTasks
 from .weights import WeighBy
 from .zones import Zones, read_zones

@@ -17,7 +17,7 @@ from ..errors import TerraburnError
 from ..feedback import Feedback, QuietFeedback
 from ..geo import crs
 from ..geo.grid import Window
-from ..geo.measures import CellAreas
+from ..geo.measures import SQUARE_METRES, CellAreas
 from ..kernels.runs import ID, ROW
 from ..kernels.statistics.summaries import extremes
 from ..parameters import Options
@@ -26,8 +26,6 @@ from ..rasters.nodata import FILL_THRESHOLD, spelled
 from ..rasters.resample import ResampledRaster
 from ..statistics import AREA, STATISTICS, WEIGHT, Percentile, Statistic, order_needs, summaries_for
 from .inputs import Inputs, resampling_method
-
-SQUARE_METRES = {"m2": 1.0, "ha": 1e4, "km2": 1e6}
 
 
 class WeighBy(Enum):

@@ -12,12 +12,12 @@ from ..engine.tiling import Tiling
 from ..errors import TerraburnError
 from ..features.dxf import with_areas
 from ..features.opening import open_features
-from ..features.placing import Placer, Widths, reowned, shapes_of
+from ..features.placing import Placer, Widths, shapes_of
 from ..features.source import Features, FeatureSource, find_field
-from ..features.values import PerFeature
+from ..features.values import PerFeature, fields_of
 from ..feedback import Feedback, QuietFeedback
 from ..geo import crs
-from ..geo.crs import period
+from ..geo.crs import columns_per_turn
 from ..geo.geometry import dissolved
 from ..geo.grid import Grid, Window
 from ..geo.measures import Measures
@@ -31,6 +31,7 @@ from ..kernels.geometry.shapes import (
     Shapes,
     X,
     Y,
+    reowned,
 )
 from ..kernels.statistics import keys
 from ..kernels.statistics.summaries import occurring
@@ -139,8 +140,7 @@ def read_zones(
     source = plan.source
     feedback.phase("Reading the zones", 0.1)
     titles = plan.fields or source.attributes
-    width_fields = [] if plan.width.field is None or plan.width.field in titles else [plan.width.field]
-    features = source.read([*titles, *width_fields], feedback)
+    features = source.read(list(dict.fromkeys([*titles, *fields_of([plan.width])])), feedback)
     checkpoint.depend_on(features)
     given_widths = plan.width.of(features)
     features = with_areas(features, given_widths, source.name, feedback)
@@ -215,8 +215,7 @@ def _reach_beyond(unplaced: Shapes, placed: Shapes, boxes: np.ndarray, widths: W
         lows, highs = lows - reach, highs + reach
     sides = np.array([grid.width, grid.height])
     is_outside = (lows < -_SLACK) | (highs > sides + _SLACK) | (highs < 0) | (lows > sides)
-    turn = period(grid.crs)
-    goes_round = turn and grid.rows_are_level and (grid.width + _SLACK) * abs(grid.transform[1]) >= turn
+    goes_round = grid.width + _SLACK >= columns_per_turn(grid)
     is_path_beyond = is_outside[:, Y] if goes_round else is_outside[:, X] | is_outside[:, Y]
     # Placing drops the paths that are far away.
     has_dropped_paths = np.bincount(owners, minlength=count) < np.bincount(unplaced.paths[:, OWNER], minlength=count)

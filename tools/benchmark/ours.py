@@ -33,6 +33,21 @@ def footprints(layer: str = "footprints", **options: Any) -> Timed:
     return lambda: core.burn_features("dem.tif", f"{layer}.gpkg", "out/dem.tif", **options).region_count
 
 
+def lakes() -> Timed:
+    return lambda: core.flatten_lakes("dem.tif", "footprints.gpkg", "out/dem.tif", threads=THREADS).region_count
+
+
+def culverts() -> Timed:
+    return lambda: core.open_culverts("dem.tif", "rivers.gpkg", "out/dem.tif", threads=THREADS).region_count
+
+
+def levees() -> Timed:
+    """Each is level, a metre above the highest ground under it."""
+    levels = core.zonal_statistics("dem.tif", zones="rivers.gpkg", statistics="max")["dem_max"] + 1
+    options: dict[str, Any] = {"level": levels, "threads": THREADS}
+    return lambda: core.raise_levees("dem.tif", "rivers.gpkg", "out/dem.tif", **options).region_count
+
+
 def river(method: str, width: float) -> Timed:
     options: dict[str, Any] = {"method": method, "width": width, "threads": THREADS}
     if method == "relative":

@@ -102,6 +102,12 @@ def _river_rows() -> list[Row]:
     ]
 
 
+def _short_tool_rows() -> list[Row]:
+    """The footprints stand for lakes, and the rivers for culverts and levees."""
+    on_lines = [Row(f"short tools, {name}", f"ours.{name}", recipe="rivers") for name in ("culverts", "levees")]
+    return [Row("short tools, lakes", "ours.lakes"), *on_lines]
+
+
 def _depression_rows() -> list[Row]:
     """The flats of `plain` may take twice as long as the same ground in centimetres."""
     row = partial(Row, recipe="depressions")
@@ -397,7 +403,7 @@ def _with_checkpoints(rows: list[Row]) -> list[Row]:
 
 ROWS = [*_burn_rows(), *_river_rows(), *_zonal_rows(), *_weight_rows(), *_array_rows(), *_geography_rows()]
 ROWS += [*_depression_rows(), *_flow_rows(), *_surface_rows(), *_band_rows(), *_report_rows(), *_series_rows()]
-ROWS += [*_dask_rows(), *_country_rows(), *_remote_rows()]
+ROWS += [*_short_tool_rows(), *_dask_rows(), *_country_rows(), *_remote_rows()]
 ROWS += [*_growth_rows(growth.USUAL_SIZE), *_growth_rows(GROWTH_TENFOLD), *_strip_rows(USUAL), *_strip_rows(TENFOLD)]
 ROWS = _with_checkpoints(ROWS)
 

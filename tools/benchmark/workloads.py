@@ -1,6 +1,6 @@
 """The benchmark's workloads.
 
-Everything is synthetic and seeded, SIZE x SIZE cells (default 8192, a multiple of 1024),
+Everything is synthetic and seeded, SIZE x SIZE cells (a multiple of 1024),
 tiled 512 and ZSTD-compressed, and written a strip at a time, so any SIZE fits in memory.
 
 Burn (1 m cells, UTM):

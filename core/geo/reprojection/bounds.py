@@ -10,7 +10,7 @@ import numpy as np
 
 from ...feedback import stop_if_over
 from ...kernels.geometry.densify import TOLERANCE
-from ...kernels.geometry.shapes import OPEN, Shapes
+from ...kernels.geometry.shapes import as_lines
 from .. import crs
 from ..crs import POINTS_PER_CALL, ROUND_TRIP_METRES, Ellipsoid, Operation, Projection, Transformation, period, wrapped
 from ..geometry import Bounds, convex_hull, corners, segmentized
@@ -87,7 +87,7 @@ class MapBounds:
             return moved_to_valid(cells, anchor, self.is_on_earth, TOLERANCE / 100)
 
         border = segmentized(self._corners, size / SAMPLES_PER_SIDE)
-        path = Shapes(border, np.array([[0, len(border), 0, OPEN, 0]]))
+        path = as_lines(border[None])
         densifier = Densifier(
             onto_earth, self.cell_bounds, finest=TOLERANCE, least_jump=np.inf, minds_centres=False, may_be_noisy=True
         )

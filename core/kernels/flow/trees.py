@@ -74,3 +74,32 @@ def strahler_orders(order: np.ndarray, downstream: np.ndarray) -> np.ndarray:
             orders[below] = own + wide(own == highest[below])
             highest[below] = own
     return orders
+
+
+@kernel
+def in_sequence(successors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From each item's int64 successor, or a negative number: the items sequence by sequence, and where each begins.
+
+    No two items have the same successor. A ring begins at its lowest item. The last place is the number of items.
+    """
+    count = len(successors)
+    follows = np.zeros(count, np.bool_)
+    for successor in successors:
+        if successor >= 0:
+            follows[successor] = True
+    order = np.empty(count, np.int64)
+    firsts = np.zeros(count + 1, np.int64)
+    is_placed = np.zeros(count, np.bool_)
+    place = sequence_count = 0
+    for is_ring in (False, True):
+        for first in range(count):
+            if follows[first] == is_ring and not is_placed[first]:
+                item = first
+                while item >= 0 and not is_placed[item]:
+                    is_placed[item] = True
+                    order[place] = item
+                    place += 1
+                    item = successors[item]
+                sequence_count += 1
+                firsts[sequence_count] = place
+    return order, firsts[: sequence_count + 1]

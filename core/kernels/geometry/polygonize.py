@@ -11,7 +11,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..jit import kernel
-from ..labels import label
+from ..labels import label_connected
 from ..runs import END, ID, ROW, START
 from .shapes import Shapes, X, Y, of_lengths
 
@@ -22,7 +22,7 @@ def polygons_of(runs: np.ndarray) -> Shapes:
     Cells that meet only at a corner are separate polygons. The first ring of each is its outline.
     """
     parts = _stacked(runs)
-    label(parts, np.zeros(len(parts), np.uint8), 0)
+    label_connected(parts, 0)
     order = np.argsort(parts[:, ID], kind="stable")
     runs, parts = runs.take(order, axis=0), parts.take(order, axis=0)
     points, lengths, first_runs = _trace_rings(runs, _following_edges(_stacked(parts)))

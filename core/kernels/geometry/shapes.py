@@ -238,3 +238,17 @@ def copy_vertex(source: np.ndarray, source_index: int, target: np.ndarray, targe
     target[target_row, X] = source[source_row, X]
     target[target_row, Y] = source[source_row, Y]
     target[target_row, last_axis] = source[source_row, last_axis]
+
+
+def locally_owned(shapes: Shapes) -> tuple[Shapes, np.ndarray]:
+    """The shapes with owners numbered from 0, and the owner that each number stands for."""
+    paths = shapes.paths.copy()
+    owners, paths[:, OWNER] = np.unique(paths[:, OWNER], return_inverse=True)
+    return Shapes(shapes.points, paths), owners
+
+
+def reowned(shapes: Shapes, new_owners: np.ndarray) -> Shapes:
+    """The shapes with `new_owners[owner]` as their owners, and sorted by those."""
+    paths = shapes.paths.copy()
+    paths[:, OWNER] = new_owners[paths[:, OWNER]]
+    return Shapes(shapes.points, paths).select(np.argsort(paths[:, OWNER], kind="stable"))

@@ -31,7 +31,7 @@ import numpy as np
 from ...spill import storable
 from ..arithmetic import ordinal_of, ordinals, unsigned, wide
 from ..jit import inlined, kernel
-from ..runs import END, ID, ROW, START
+from ..runs import END, ID, ROW, START, cell_count
 from .keys import sorted_keys, sorted_with_order
 from .summaries import cell_weight
 
@@ -122,7 +122,7 @@ def tally(
     """
     first_range = np.searchsorted(ranges.group, groups, side="left")
     end_range = np.searchsorted(ranges.group, groups, side="right")
-    cells = int((runs[:, END] - runs[:, START]).sum())
+    cells = cell_count(runs)
     keys = np.empty(cells, np.int64)
     weighing = None if run_units is None else _Weighing(run_units, np.empty(cells, np.int64))
     count, exact = _write_keys(

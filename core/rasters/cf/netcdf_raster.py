@@ -7,32 +7,26 @@ missing value. So they only find the variable, and it is read as it is stored.
 from __future__ import annotations
 
 import math
-import re
 import threading
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, product
-from typing import Union
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from osgeo import gdal
 
-from ...errors import TerraburnError
 from ...gdal_utils import reading
 from ...geo.grid import NO_TRANSFORM, Grid, Window
 from ...parallel import in_parallel
-from ...paths_and_urls import Address
-from ...remote import is_remote
-from ...waiting import waited_for
 from .. import gdal_band, huge_blocks
 from ..align import Placement
 from ..band import Band, Cells
-from ..gdal_file import GdalRaster, HandlePool, address_of
+from ..gdal_file import GdalRaster
+from ..handles import HandlePool
 from ..huge_blocks import HugeBlock, Unpacker
-from ..remote_raster import RemoteRaster, is_on_a_server
 from ..source import (
     Block,
     Category,
@@ -248,42 +242,3 @@ class CfRaster:
         if NO_TRANSFORM in (grid.transform, self.grid.transform):
             return False  # Nothing then tells if it turns the rows over.
         return Placement(replace(grid, crs=""), replace(self.grid, crs="")).window_offset() == (0, 0)
-
-
-FileRaster = Union[GdalRaster, CfRaster, RemoteRaster]
-
-
-def open_file(
-    given: object, band: int | None, nodata: float | None, fills_are_missing: bool, keeps_open: bool = True
-) -> FileRaster:
-    """Any raster that GDAL opens by its name."""
-    opened = partial(_opened, given, band, nodata, fills_are_missing, keeps_open)
-    raster = waited_for(opened) if is_remote(address_of(given).path) else opened()
-    return RemoteRaster(raster) if is_on_a_server(raster) else raster
-
-
-def _opened(
-    given: object, band: int | None, nodata: float | None, fills_are_missing: bool, keeps_open: bool
-) -> GdalRaster | CfRaster:
-    raster = GdalRaster(given, band, nodata, fills_are_missing, keeps_open)
-    if raster.variable is None:
-        raster.diagnostics += _diagnostics_of_part(raster.first_part) if raster.first_part else Diagnostics()
-        return raster
-    layer = given if isinstance(given, LayerDescription) else LayerDescription("")
-    return CfRaster(raster, raster.variable, layer, band, nodata, fills_are_missing, keeps_open)
-
-
-def _diagnostics_of_part(part: Address) -> Diagnostics:
-    """A VRT shows a variable as the classic driver does. It is not refused, since it may itself put that right."""
-    if not re.search(r"^(netcdf|zarr|hdf5):|\.(nc4?|zarr|h5|hdf5)$", part.path, re.IGNORECASE):
-        return Diagnostics()
-    with suppress(TerraburnError):
-        variable = open_file(part, 1, None, fills_are_missing=False)
-        has_more_missing = any(low == high for low, high in variable.bands[0].invalid)
-        if variable.file and (has_more_missing or not variable.file.is_shown_as_read):
-            warning = (
-                f"This VRT has the values of '{part}' as GDAL shows them, which may be transposed, shifted or with "
-                "missing values as numbers. Give that file itself instead, so that it is read by the CF conventions."
-            )
-            return Diagnostics(warnings=(warning,))
-    return Diagnostics()

@@ -14,7 +14,7 @@ from urllib.parse import quote
 
 from osgeo import gdal
 
-from ...errors import TerraburnError
+from ...errors import TerraburnError, some_of
 from ...gdal_utils import VirtualFile, without_exceptions
 from ...paths_and_urls import Address
 from ...remote import URL, forget, is_remote
@@ -98,7 +98,7 @@ def _only_map(address: Address, description: str) -> str:
     maps = sorted(name for name, member in members.items() if len(member.get("shape", ())) >= 2)
     if len(maps) > 1:
         raise TerraburnError(
-            f"'{address}' has several arrays: {', '.join(maps[:_MOST_NAMED])}. Add one to the URL, after a slash."
+            f"'{address}' has several arrays: {some_of(maps, _MOST_NAMED)}. Add one to the URL, after a slash."
         )
     return f"/{maps[0]}" if maps else ""
 

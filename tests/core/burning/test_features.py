@@ -19,7 +19,7 @@ from terraburn.core.burning import rasterize
 from terraburn.core.burning.rasterize import Rasterizer
 from terraburn.core.features import source as batches
 from terraburn.core.features.opening import open_features
-from terraburn.core.features.source import NO_LIMIT, BatchLimit, Features
+from terraburn.core.features.source import NO_LIMIT, BatchLimit
 from terraburn.core.feedback import Feedback
 
 from helpers import UTM, box, each_value_once, raster, read, seeds, snapshot, sweep, vector
@@ -258,21 +258,6 @@ def test_a_sequence_of_another_length_is_named_before_the_regions_that_it_would_
     raster("dem.tif", [5, 4, 3, 9], "i2", -1)
     path = vector("features.gpkg", SQUARES, name=["a"] * 3)
     assert "OFFSET has 4 numbers for 3" in outcome(path, offset=[9, 1, 1, 1], region_fields="name")["error"]
-
-
-def test_a_source_without_batches_is_read_whole():
-    class Squares:
-        name, title, files, attributes, computed = "squares", "squares", (), (), ()
-
-        def read(self, _fields, _feedback):
-            return Features([square.wkb for square in SQUARES], {}, UTM)
-
-        def extent(self):
-            return None
-
-    raster("dem.tif", [5, 4, 3, 9], "i2", -1)
-    assert outcome(Squares(), offset=[1, 2, 3])["burned_cells"] == 3
-    assert read("out.tif").tolist() == [[4, 2, 0, 9]]
 
 
 def test_no_setting_of_gdal_holds_between_batches():

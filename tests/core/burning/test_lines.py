@@ -5,7 +5,8 @@ import pytest
 import shapely
 
 from terraburn.core.burning import z_values
-from terraburn.core.burning.lines import NearestSearch, _continuing, _likely_pairs
+from terraburn.core.burning.lines import NearestSearch
+from terraburn.core.burning.topology import _continuing, _likely_pairs
 
 from helpers import burned_under, each_value_once, seeds
 
@@ -84,9 +85,9 @@ def test_a_crowd_of_ends_is_continued_as_if_every_pair_were_compared(seed, monke
     angles = random.uniform(0, 7) + random.uniform(0, random.choice([0.4, 0.6, 2, 7]), 150).round(1 + seed % 2 * 9)
     headings = np.column_stack([np.cos(angles), np.sin(angles)]) * (random.random((150, 1)) > seed % 3 // 2 * 0.05)
     radii = random.integers(0, random.choice([1, 4, 100]), 150).astype(float)
-    monkeypatch.setattr("terraburn.core.burning.lines.FEW_ENDS", 150)
+    monkeypatch.setattr("terraburn.core.burning.topology.FEW_ENDS", 150)
     expected = _continuing(places, headings, radii)
-    monkeypatch.setattr("terraburn.core.burning.lines.FEW_ENDS", 1)
+    monkeypatch.setattr("terraburn.core.burning.topology.FEW_ENDS", 1)
     assert _continuing(places, headings, radii).tolist() == expected.tolist()
 
 

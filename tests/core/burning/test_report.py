@@ -3,6 +3,7 @@ import pytest
 from osgeo import gdal, ogr
 
 from terraburn.core import burn, burn_features
+from terraburn.core.burning.plan import REGIONS_COLUMNS
 from terraburn.core.dem.plan import sample_report_on_grid
 from terraburn.core.geo.grid import Grid
 
@@ -59,5 +60,5 @@ def test_the_sample_has_the_columns_of_the_report():
     features = vector("f.gpkg", [box(0, 0, 1, 1)], level=[1])
     of_mask = burn(dem, dem, "out.tif", regions=True).regions
     of_features = burn_features(dem, features, "out.tif", regions=True).regions
-    assert set(sample_report_on_grid(["mask_value"], grid).columns) == set(of_mask.columns)
-    assert set(sample_report_on_grid(["fid", "level"], grid).columns) == set(of_features.columns)
+    assert set(sample_report_on_grid(["mask_value"], grid, REGIONS_COLUMNS).columns) == set(of_mask.columns)
+    assert set(sample_report_on_grid(["fid", "level"], grid, REGIONS_COLUMNS).columns) == set(of_features.columns)

@@ -5,8 +5,8 @@ import pytest
 import shapely
 from osgeo import gdal, ogr
 
+from terraburn.core.geo.geometry import turned
 from terraburn.core.rivers.plan import PROFILE_COLUMNS, REGIONS_COLUMNS
-from terraburn.core.rivers.report import turned
 
 from helpers import read, rows
 from networks import VOID, along_row, burned, line

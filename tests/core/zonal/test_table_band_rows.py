@@ -10,7 +10,7 @@ from osgeo import gdal, ogr
 
 from terraburn.core import TerraburnError, zonal_statistics
 from terraburn.core.engine import groups, merging
-from terraburn.core.zonal import table as zonal_table
+from terraburn.core.zonal import layout
 from terraburn.core.zonal.tiles import TileTasks
 
 from helpers import UTM, any_tiling, box, raster, rows, vector
@@ -117,7 +117,7 @@ def test_refusals(as_rows, monkeypatch):
         as_rows([three, named("b.tif", [""])])
     with pytest.raises(TerraburnError, match="Give VALUES"):
         as_rows(None, groupers="b.tif")
-    monkeypatch.setattr(zonal_table, "MAX_ROWS", 5)
+    monkeypatch.setattr(layout, "MAX_ROWS", 5)
     with pytest.raises(TerraburnError, match="2 groups with 3 bands each would be more than 5 rows"):
         as_rows(three)
 
@@ -138,17 +138,17 @@ def by_band():
 
 def test_too_many_zones_for_their_bands_are_refused_before_any_tile(tiles, by_band, monkeypatch):
     zones = vector("z.gpkg", [box(0, 0, 9, 9), box(99, 99, 100, 100)])
-    monkeypatch.setattr(zonal_table, "MAX_ROWS", 5)
+    monkeypatch.setattr(layout, "MAX_ROWS", 5)
     with pytest.raises(TerraburnError, match="2 groups with 3 bands each would be more than 5 rows"):
         zonal_statistics(zones=zones, **by_band)
     assert not tiles
-    monkeypatch.setattr(zonal_table, "MAX_ROWS", 6)
+    monkeypatch.setattr(layout, "MAX_ROWS", 6)
     assert len(zonal_statistics(zones=zones, **by_band)) == 6
 
 
 @pytest.mark.parametrize("band_layout", ["rows", "columns"])
 def test_a_run_ends_with_the_tile_that_passes_the_limit(tiles, by_band, band_layout, monkeypatch):
-    monkeypatch.setattr(*((zonal_table, "MAX_ROWS", 480) if band_layout == "rows" else (groups, "MAX_GROUPS", 160)))
+    monkeypatch.setattr(*((layout, "MAX_ROWS", 480) if band_layout == "rows" else (groups, "MAX_GROUPS", 160)))
     with pytest.raises(TerraburnError, match=r"more than (160 groups|480 rows)"):
         zonal_statistics(groupers=raster("g.tif", EACH_CELL, "i4"), **by_band | {"band_layout": band_layout})
     assert 11 <= len(tiles) <= 13  # Two more are under way.
@@ -160,9 +160,9 @@ def test_a_table_at_the_limit_is_not_refused_however_often_its_groups_recur(by_b
     grouper = raster("g.tif", EACH_CELL % 100, "i4")
     monkeypatch.setattr(groups, "MOST_ROWS_AT_ONCE", 50)
     monkeypatch.setattr(groups, "MAX_GROUPS", 100)
-    monkeypatch.setattr(zonal_table, "MAX_ROWS", 300)
+    monkeypatch.setattr(layout, "MAX_ROWS", 300)
     assert zonal_statistics(groupers=grouper, **by_band)["cells"].tolist() == [16] * 300
-    monkeypatch.setattr(zonal_table, "MAX_ROWS", 299)
+    monkeypatch.setattr(layout, "MAX_ROWS", 299)
     with pytest.raises(TerraburnError, match="100 groups with 3 bands"):
         zonal_statistics(groupers=grouper, **by_band)
 
@@ -179,9 +179,9 @@ def test_with_many_bands_the_groups_are_counted_before_any_value_is_read(tiles, 
     if as_array:
         coordinates = {"y": -0.5 - np.arange(40), "x": 0.5 + np.arange(40)}
         grouper = xr.DataArray(EACH_CELL % 50, coordinates, name="g", attrs={"crs": UTM, "_FillValue": 0}).chunk(20)
-    monkeypatch.setattr(zonal_table, "MAX_ROWS", 5799)
+    monkeypatch.setattr(layout, "MAX_ROWS", 5799)
     with pytest.raises(TerraburnError, match="58 groups with 100 bands"):
         zonal_statistics(values, grouper, **options)
     assert not tiles
-    monkeypatch.setattr(zonal_table, "MAX_ROWS", 5800)
+    monkeypatch.setattr(layout, "MAX_ROWS", 5800)
     assert len(zonal_statistics(values, grouper, **options)) == 5800

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from terraburn.core.kernels.rivers.drainage import cheapest_outflows, in_sequence, sums_downstream, trends
+from terraburn.core.kernels.flow.trees import in_sequence
+from terraburn.core.kernels.rivers.drainage import cheapest_outflows, sums_downstream, trends
 from terraburn.core.kernels.rivers.network import (
     ReachNodes,
 )
