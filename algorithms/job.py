@@ -36,7 +36,7 @@ _STACKED = ("", "any", "polygon", "line", "point")
 _TASKS = {
     "conditioning": "Condition a DEM",
     "catchments": "Find catchments",
-    "riverbed": "Model a bed and its storage",
+    "riverbed": "Model a river bed or a lake",
     "reports": "Report by zones",
 }
 

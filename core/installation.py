@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from .errors import TerraburnError
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
 PACKAGE = __name__.rsplit(".", 2)[0]
 OLDEST = {"QGIS": "3.40", "Python": "3.9", "GDAL": "3.8", "numpy": "1.22", "numba": "0.59"}
 GDAL_HINT = (

@@ -11,7 +11,7 @@ import pytest
 import shapely
 from osgeo import ogr
 from PIL import Image
-from qgis.core import QgsProcessingModelAlgorithm, QgsProperty
+from qgis.core import QgsProcessingModelAlgorithm
 from scipy import ndimage
 
 from terraburn.core import (
@@ -23,6 +23,8 @@ from terraburn.core import (
     remove_depressions,
     zonal_statistics,
 )
+from terraburn.core.command_line import run_command
+from terraburn.tools import reference
 from terraburn.tools.benchmark import drainage, hydrology
 from terraburn.tools.examples import examples_in, run_examples
 from terraburn.tools.pictures import catchments, river, zonal_map
@@ -33,11 +35,13 @@ from helpers import ROOT, read, rows, snapshot, sweep
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CONDITIONING = ROOT / "docs" / "conditioning.md"
 CATCHMENTS = ROOT / "docs" / "catchments.md"
+RIVERBED = ROOT / "docs" / "riverbed.md"
+REPORTS = ROOT / "docs" / "reports.md"
 MIGRATING = ROOT / "docs" / "migrating.md"
 EXAMPLES = {
     f"{page.stem}-{number}": code
     for page in PAGES
-    if page not in (CONDITIONING, CATCHMENTS)  # Their examples build on each other.
+    if page not in (CONDITIONING, CATCHMENTS, RIVERBED)  # Their examples build on each other.
     for number, code in enumerate(examples_in(page), 1)
 }
 
@@ -62,27 +66,38 @@ def test_an_example_gives_a_result(name, processing, capsys, request):
     code, before = EXAMPLES[name], snapshot()
     if "tcp://" in code:
         code = re.sub(r"tcp://[\w:-]+", request.getfixturevalue("cluster").address, code)
-    names = {"processing": processing, "QgsProperty": QgsProperty}
+    names = {"processing": processing, "zonal_statistics": zonal_statistics}
     exec(code, names)
     made = snapshot().keys() - before.keys()
     assert made or capsys.readouterr().out or len(names["table"])
     for path in made:
-        if path == "change.tif":
-            assert 0 < (read(path) < 0).mean() < 0.2
-        elif path.endswith((".tif", ".vrt")):
+        if path.endswith((".tif", ".vrt")):
             assert 0 < (read(path) != read("valley/dem.tif" if "valley/" in code else "dem.tif")).mean() < 0.2
-        elif path in ("culverts.gpkg", "ponds.gpkg"):
+        elif path == "ponds.gpkg":
             assert len(rows(path)) >= len(rows("valley/culverts.gpkg"))
-        elif path == "pools.gpkg":
-            assert 292 in [row["level"] for row in rows(path)]
-        elif path == "curve.csv":
-            (pool,) = (row for row in rows("pools.gpkg") if row["level"] == 292)
-            assert (rows(path)[-1]["level"], rows(path)[-1]["volume_m3"]) == (292, pytest.approx(pool["volume_m3"]))
-        elif path in ("reaches.gpkg", "land.gpkg", "gauged.gpkg"):
-            assert 0.05 < max(row["area_km2"] for row in rows(path)) < 6
         elif path.endswith((".gpkg", ".csv")):
             cells = [sum(float(row[name]) for name in row if name.startswith("cells")) for row in rows(path)]
             assert min(cells) > 0
+
+
+def test_the_beds_and_the_dam():
+    names = run_examples(RIVERBED)
+    (volume,) = names["pool"].volume_m3
+    assert (rows("curve.csv")[-1]["level"], rows("curve.csv")[-1]["volume_m3"]) == (292, pytest.approx(volume))
+    assert names["lake"]["depth"].max() > 2
+    assert names["pond"].cut_m3 > 0
+    assert 0 < (read("river_bed.vrt") != read("valley/dem.tif")).mean() < 0.2
+
+
+def test_the_commands_follow_each_other(capfd):
+    commands = re.findall(r"^terraburn (.+)", (ROOT / "docs" / "commandline.md").read_text(), re.MULTILINE)
+    assert [run_command(command.split()) for command in commands] == [0] * 4
+    assert "landcover,cells,area_m2,burned_mean,burned_max" in capfd.readouterr().out
+
+
+def test_the_tables_of_parameters_are_as_declared():
+    """`python -m terraburn.tools.reference` writes them."""
+    assert [page.name for page, text in reference.pages().items() if page.read_text() != text] == []
 
 
 def test_links_lead_somewhere():
@@ -128,9 +143,9 @@ def test_fractions_agree_with_exactextract(prefix):
         assert ours[f"dem_{our_name}"] == pytest.approx(theirs[their_name].to_numpy(), rel=1e-6)
 
 
-def run_recipe(processing, output):
-    (code,) = (code for code in examples_in(ROOT / "docs" / "recipes.md") if f'"{output}"' in code)
-    exec(code, {"processing": processing})
+def run_recipe(output):
+    (code,) = (code for code in examples_in(REPORTS) if f'"{output}"' in code)
+    exec(code, {"zonal_statistics": zonal_statistics})
     return pd.DataFrame(rows(output))
 
 
@@ -145,8 +160,8 @@ def cells_in(polygons):
     return [shapely.contains_xy(polygon, x, y) for polygon in polygons]
 
 
-def test_the_recipe_of_forest_loss(processing):
-    table = run_recipe(processing, "loss.gpkg")
+def test_the_recipe_of_forest_loss():
+    table = run_recipe("loss.gpkg")
     admin = pd.DataFrame(rows("admin.gpkg"))
     cells = admin.iloc[np.argmax(is_in("admin.gpkg"), axis=0).ravel()].assign(
         year=read("year.tif").ravel(),
@@ -163,8 +178,8 @@ def test_the_recipe_of_forest_loss(processing):
         pd.testing.assert_frame_equal(found, expected, check_dtype=False)
 
 
-def test_the_recipe_of_monthly_rainfall(processing):
-    table = run_recipe(processing, "monthly.csv")
+def test_the_recipe_of_monthly_rainfall():
+    table = run_recipe("monthly.csv")
     assert table.dates.tolist() == [31, 30] * 2
     for month, rows_of_month in zip(("05", "06"), (table[::2], table[1::2])):
         total = sum(read(path).astype(float) for path in Path("daily").glob(f"rain_2024.{month}.*"))
@@ -172,16 +187,16 @@ def test_the_recipe_of_monthly_rainfall(processing):
         assert rows_of_month.rain_mean.tolist() == pytest.approx(expected, rel=1e-4)
 
 
-def test_the_recipe_of_ndvi(processing):
-    table, (red, near, classes) = run_recipe(processing, "ndvi.gpkg"), read("s2.tif").astype(float)
+def test_the_recipe_of_ndvi():
+    table, (red, near, classes) = run_recipe("ndvi.gpkg"), read("s2.tif").astype(float)
     clear = [inside & (classes != 9) for inside in is_in("fields.gpkg")]
     assert table.ndvi_mean.tolist() == pytest.approx([((near - red) / (near + red))[cells].mean() for cells in clear])
     assert table.ndvi_coverage.tolist() == pytest.approx([cells.sum() / (55 * 45) for cells in clear])
     assert 0 < table.ndvi_coverage.min() < 0.9
 
 
-def test_the_recipe_of_land_cover_change(processing):
-    table = run_recipe(processing, "change.csv")
+def test_the_recipe_of_land_cover_change():
+    table = run_recipe("change.csv")
     expected = pd.crosstab(read("landcover_2000.tif").ravel(), read("landcover.tif").ravel()) * 0.0025
     np.testing.assert_allclose(table.filter(like="area_ha_"), expected)
     assert table.before.tolist() == [1, 2, 3, 4]

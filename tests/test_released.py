@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from qgis.core import QgsProcessingModelAlgorithm, QgsRasterLayer
 
-from terraburn.core import burn, burn_features, burn_rivers, zonal_statistics
+from terraburn.core import burn, burn_features, burn_rivers, flatten_lakes, open_culverts, raise_levees, remove_depressions, route_flow, storage_curves, zonal_statistics
 
 import public_interface
 from helpers import ROOT, box, raster, read, rows, vector
@@ -24,7 +24,11 @@ NOW_AUTOMATIC = {
     },
     **{function: {"data_type": "same"} for function in ("burn", "burn_features", "burn_rivers")},
 }
-pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
 
 
 @pytest.fixture(autouse=True)
@@ -49,8 +53,9 @@ def breaks(released, current, path=""):
 def test_names_defaults_and_choices_are_unchanged(release, processing):
     released, current = record(release), public_interface.describe()
     del released["columns"]
+    now_automatic = NOW_AUTOMATIC if release.name in ("0.1.0", "0.2.0") else {}
     for function, released_defaults in released["functions"].items():
-        keywords, earlier = released_defaults["defaults"], NOW_AUTOMATIC[function]
+        keywords, earlier = released_defaults["defaults"], now_automatic.get(function, {})
         parameters = released["algorithms"][f"terraburn:{function.replace('_', '')}"]["parameters"]
         for name in earlier.keys() & keywords.keys():
             assert (keywords[name], parameters[name.upper()]["default"]) == (repr(earlier[name]), earlier[name])
@@ -83,10 +88,20 @@ def test_a_change_would_be_noticed(release):
 def columns_of_tables(statistics):
     dem, mask = raster("dem.tif", [5, 4], "f4", -1), raster("mask.tif", [1, 1], "u1")
     polygons = vector("p.gpkg", [box(0, 0, 2, 1)], name=["a"])
-    rivers = burn_rivers(
-        dem, vector("r.gpkg", ["LINESTRING (0.5 -0.5, 1.5 -0.5)"]), "out.tif", regions=True, profile=True
-    )
+    lines = vector("r.gpkg", ["LINESTRING (0.5 -0.5, 1.5 -0.5)"])
+    rivers = burn_rivers(dem, lines, "out.tif", regions=True, profile=True)
+    drained = remove_depressions(dem, "out.tif", breaches=True, depressions=True)
+    flow = route_flow(dem, streams=True, catchments=True)
     tables = {
+        "flatten_lakes": flatten_lakes(dem, polygons, "out.tif", regions=True).regions,
+        "open_culverts": open_culverts(dem, lines, "out.tif", regions=True).regions,
+        "raise_levees": raise_levees(dem, lines, "out.tif", level=9, regions=True).regions,
+        "breaches": drained.breaches,
+        "depressions": drained.depressions,
+        "streams": flow.streams,
+        "catchments": flow.catchments,
+        "gauges": route_flow(dem, outlets=vector("g.gpkg", ["POINT (1.5 -0.5)"]), catchments=True).catchments,
+        "storage_curves": storage_curves(dem, polygons),
         "burn": burn(dem, mask, "out.tif", regions=True).regions,
         "burn_features": burn_features(dem, polygons, "out.tif", regions=True).regions,
         "burn_rivers": rivers.regions,
@@ -124,6 +139,20 @@ def test_an_overlay_is_replaced_with_all_its_tiles(release):
     burn("moved/dem.tif", raster("mask.tif", [1], "u1"), "moved/overlay.vrt", method="constant", burn_values=7)
     assert len(list(Path("moved/overlay.vrt.tiles").iterdir())) == 1
     assert np.argwhere(read("moved/overlay.vrt") != read("moved/dem.tif")).tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize("release", [one for one in RELEASES if (one / "conditioning.model3").exists()])
+def test_a_saved_model_that_conditions_runs(release, processing):
+    """It flattens the lake, and cuts the road that dams it."""
+    model = QgsProcessingModelAlgorithm()
+    assert model.fromFile(str(release / "conditioning.model3"))
+    inputs = {
+        "DEM": raster("dem.tif", [12, 3, 12, 12, 12, 12, 19, 19, 9, 9, 9], "f4", -1),
+        "LAKES": vector("lakes.gpkg", [box(0, 0, 3, 1)]),
+        "CULVERTS": vector("culverts.gpkg", ["LINESTRING (5.5 -0.5, 8.5 -0.5)"]),
+    }
+    processing.run(model, inputs | {"conditioned_dem": "out.tif"})
+    assert read("out.tif").tolist() == [[12, 12, 12, 12, 12, 12, 11, 10, 9, 9, 9]]
 
 
 def test_a_saved_model_runs(release, processing):

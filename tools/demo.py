@@ -1,38 +1,30 @@
-"""Flatten the lakes of a generated DEM through qgis_process, and draw it before and after. `demo.py FOLDER`."""
+"""Go from a generated DEM to its catchments through qgis_process, and draw the way. `demo.py FOLDER`."""
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
 from pathlib import Path
 
-from matplotlib import colormaps
-from matplotlib.colors import LightSource
-from matplotlib.figure import Figure
-from osgeo import gdal
+from .pictures.overview import BASINS, CHANGE, DRAINED, FLATTENED, LAKES, RAW, STREAMS, THRESHOLD, draw_results
+from .samples import write_samples
 
-from .samples import CELL, write_samples
+STEPS = {
+    "flattenlakes": [f"INPUT={RAW}", f"FEATURES={LAKES}", f"OUTPUT={FLATTENED}"],
+    "removedepressions": [f"INPUT={FLATTENED}", f"OUTPUT={DRAINED}", f"CHANGE={CHANGE}"],
+    "routeflow": [f"INPUT={DRAINED}", f"THRESHOLD={THRESHOLD}", f"STREAMS={STREAMS}", f"BASINS={BASINS}"],
+}
 
 
 def main(folder: Path) -> None:
     write_samples(folder)
-    dem, burned, picture = folder / "dem.tif", folder / "burned.tif", folder / "before-after.png"
+    os.chdir(folder)
     subprocess.run(["qgis_process", "plugins", "enable", "terraburn"], capture_output=True)  # Fails if it already is.
-    parameters = [f"INPUT={dem}", f"MASK={folder / 'water.tif'}", f"OUTPUT={burned}"]
-    subprocess.run(["qgis_process", "run", "terraburn:burn", "--", *parameters], check=True)
-    draw({"Before": dem, "After: each lake at its lowest cell": burned}, picture)
-    print(f"The result is {burned}, and the picture is {picture}.")
-
-
-def draw(dems: dict[str, Path], picture: Path) -> None:
-    figure, light = Figure((10, 3.65), layout="constrained"), LightSource(315, 40)
-    for axes, (title, path) in zip(figure.subplots(1, len(dems)), dems.items()):
-        with gdal.ExceptionMgr(), gdal.Open(str(path)) as dataset:
-            cells = dataset.ReadAsArray()
-        axes.imshow(light.shade(cells, colormaps["gist_earth"], None, "soft", 265, 345, 6, CELL, CELL))
-        axes.set_title(title)
-        axes.set_axis_off()
-    figure.savefig(picture, dpi=90)
+    for name, parameters in STEPS.items():
+        subprocess.run(["qgis_process", "run", f"terraburn:{name}", "--", *parameters], check=True)
+    draw_results(folder / "overview.png")
+    print(f"The results are in {folder}, and the picture is overview.png there.")
 
 
 if __name__ == "__main__":

@@ -219,7 +219,7 @@ def raise_levees(
     scheduler: object = job.SCHEDULER,
     checkpoint: OutputPath | None = job.CHECKPOINT,
     regions: OutputPath | bool | None = dem.regions_report(
-        "any", "The levees, with their highest fill and its volume."
+        "any", "The levees, with their highest fill and its volume.", "max_fill"
     ),
     change: OutputPath | None = dem.CHANGE,
     progress: Progress | Feedback | None = None,

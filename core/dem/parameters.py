@@ -88,6 +88,6 @@ CHANGE = RasterOutput(
 )
 
 
-def regions_report(geometry: str, contents: str) -> ReportOutput:
-    advice = "Sort it by max_cut to find what went wrong. A GeoPackage keeps its other layers."
+def regions_report(geometry: str, contents: str, telling: str = "max_cut") -> ReportOutput:
+    advice = f"Sort it by {telling} to find what went wrong. A GeoPackage keeps its other layers."
     return ReportOutput("Report of regions", f"{contents} {advice}", geometry=geometry)

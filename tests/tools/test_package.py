@@ -77,3 +77,5 @@ def test_pip_installs_an_engine_that_runs_both_jobs(source, packages, mode):
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target", site, requirement)
     module, *sums = run(sys.executable, "-c", BOTH_JOBS, PYTHONPATH=site, **mode).split()
     assert (module.startswith(site), sums) == (True, ["9.0", "8.0", "3.0"])
+    table = run(f"{site}/bin/terraburn", "zonal-statistics", "--groupers", "mask.tif", PYTHONPATH=site, **mode)
+    assert table.splitlines() == ["mask,cells,area_m2", "0,1,1.0", "1,2,2.0", "2,1,1.0"]

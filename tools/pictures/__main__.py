@@ -1,4 +1,4 @@
-"""Draw the pictures of the README and of the manual's pages on conditioning and catchments."""
+"""Draw the pictures of the README and of the manual, but for those of dialogs and models."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from pathlib import Path
 
 from ..examples import DOCS
 from ..samples import write_samples
-from . import catchments, conditioning, river, zonal_map
+from . import catchments, conditioning, overview, river, zonal_map
 
 SUBJECTS = {
+    "overview": overview.draw,
     "river": river.draw,
     "zonal-map": zonal_map.draw,
     "conditioning": conditioning.draw,

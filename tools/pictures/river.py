@@ -1,4 +1,4 @@
-"""The README's picture of a river burn: the terrain before and after, and the long profile of one stream."""
+"""The manual's picture of a river burn: the terrain before and after, and the long profile of one stream."""
 
 from __future__ import annotations
 

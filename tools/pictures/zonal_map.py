@@ -1,4 +1,4 @@
-"""The README's picture of zonal statistics: land cover and districts, and the map of forest shares made from them."""
+"""The manual's picture of zonal statistics: land cover and districts, and the map of forest shares made from them."""
 
 from __future__ import annotations
 
