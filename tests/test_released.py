@@ -8,7 +8,18 @@ import numpy as np
 import pytest
 from qgis.core import QgsProcessingModelAlgorithm, QgsRasterLayer
 
-from terraburn.core import burn, burn_features, burn_rivers, flatten_lakes, open_culverts, raise_levees, remove_depressions, route_flow, storage_curves, zonal_statistics
+from terraburn.core import (
+    burn,
+    burn_features,
+    burn_rivers,
+    flatten_lakes,
+    open_culverts,
+    raise_levees,
+    remove_depressions,
+    route_flow,
+    storage_curves,
+    zonal_statistics,
+)
 
 import public_interface
 from helpers import ROOT, box, raster, read, rows, vector

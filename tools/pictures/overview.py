@@ -33,7 +33,7 @@ def draw(folder: Path) -> None:
 
 def draw_results(picture: Path) -> None:
     """From the files that `draw` makes in the current folder."""
-    figure = Figure((12, 3.3), layout="constrained")
+    figure = Figure((12, 3.05), layout="constrained")
     raw, drained, routed = figure.subplots(1, 3)
     ponds = cells_of(remove_depressions(RAW, "filled.tif", method="fill", fill_voids=True).output) - cells_of(RAW)
     _draw_terrain(raw, RAW, "Raw terrain: water ponds behind the roads")
@@ -52,7 +52,7 @@ def draw_results(picture: Path) -> None:
 
 def _draw_terrain(axes: Any, path: str, title: str) -> None:
     axes.imshow(hillshade(cells_of(path)), "gray", vmin=0, vmax=1, extent=EXTENT)
-    axes.set_title(title)
+    axes.set_title(title, y=1)
     axes.set_axis_off()
 
 
