@@ -39,5 +39,6 @@ def chosen_operation(
 
 def with_heights(layer: QgsMapLayer | None, crs: QgsCoordinateReferenceSystem) -> QgsCoordinateReferenceSystem:
     """A vertical CRS that was set under Layer Properties, Elevation, is not part of the layer's own."""
-    has_vertical = layer is not None and layer.verticalCrs().isValid() and layer.crs3D().isValid()
-    return layer.crs3D() if layer is not None and has_vertical else crs
+    if layer is not None and layer.verticalCrs().isValid() and layer.crs3D().isValid():
+        return layer.crs3D()
+    return crs

@@ -164,7 +164,7 @@ class FeatureSurvey:
             )
         if layer.fits_banks:
             given["bank_width"] = needed_bank_widths(self._plan, self._sampler(features), own, given)
-            self.bank_halo = halo_for(self._plan, np.nanmax(given["bank_width"], initial=0))
+            self.bank_halo = halo_for(self._plan, np.nanmax(given["bank_width"], initial=0), feedback)
         groups = FeatureGroups(features, layer.region_fields, feedback)
         return _FeatureBatch(features, own, groups, self._dimensions.of_batch(features, given, own, groups))
 

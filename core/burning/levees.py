@@ -16,6 +16,7 @@ from ..dem.placeholders import HIGHEST, placeholders_for
 from ..dem.sampling import LineSampler
 from ..dem.z_unit import heights_per_z, likely_metres_per_height, metres_per_height_for
 from ..errors import TerraburnError
+from ..feedback import Feedback
 from ..geo.grid import Window
 from ..kernels.geometry.shapes import FIRST, OPEN, OWNER, STOP, Shapes, X, Y, Z, as_lines, of_lengths, vertex_counts
 from ..kernels.paint import before_the_toe
@@ -58,9 +59,11 @@ def needed_bank_widths(plan: BurnPlan, sampler: LineSampler, own: Shapes, given:
 
     heights = metres_above_ground(~np.isnan(slopes), radii)
     needed, widest = heights * slopes, (heights + DEEPEST_TOE_METRES) * slopes
-    _check_heights(plan, sampler, heights, needed)
-    widest = np.minimum(widest, WIDEST_BANK / plan.measures.rough_lengths().most_cells_per_metre())
-    searched = np.maximum(2 * needed, 2 * plan.measures.rough_lengths().most_metres_to_corner())
+    lengths = plan.measures.lengths(sampler.feedback)
+    cells_per_metre = lengths.most_cells_per_metre()
+    _check_heights(sampler, heights, np.nan_to_num(needed) * cells_per_metre)
+    widest = np.minimum(widest, WIDEST_BANK / cells_per_metre)
+    searched = np.maximum(2 * needed, 2 * lengths.most_metres_to_corner())
     is_open = slopes > 0
     while is_open.any():
         found = np.minimum(metres_above_ground(is_open, radii + searched) * slopes, widest)
@@ -70,13 +73,14 @@ def needed_bank_widths(plan: BurnPlan, sampler: LineSampler, own: Shapes, given:
     return needed
 
 
-def _check_heights(plan: BurnPlan, sampler: LineSampler, metres: np.ndarray, bank_widths: np.ndarray) -> None:
+def _check_heights(sampler: LineSampler, metres: np.ndarray, cells: np.ndarray) -> None:
+    """For each feature, how high its crest is above the ground, and how wide its bank then is."""
+
     def told(feature: np.intp) -> str:
         crest = f"The crest of feature number {feature + 1} of '{sampler.name}'"
         return f"{crest} is {metres[feature]:,.0f} m above the ground"
 
     cure = "Check that its level is in the unit and the datum of the DEM."
-    cells = np.nan_to_num(bank_widths) * plan.measures.rough_lengths().most_cells_per_metre()
     if (cells > WIDEST_BANK).any():
         raise TerraburnError(
             f"{told(cells.argmax())}, so its bank would span {cells.max():,.0f} cells, and the limit is "
@@ -118,11 +122,11 @@ def _highest_z(plan: BurnPlan, sampler: LineSampler, stretches: np.ndarray) -> n
     return np.fmax.reduce(np.where(is_suspect, np.nan, z * per_z), axis=1)
 
 
-def halo_for(plan: BurnPlan, widest_bank: float) -> int:
+def halo_for(plan: BurnPlan, widest_bank: float, feedback: Feedback) -> int:
     """The cells around a tile that its `Toes` must see. There are none if the banks follow the ground."""
     if plan.rule.method.is_relative or not widest_bank:
         return 0
-    return math.ceil(widest_bank * plan.measures.rough_lengths().most_cells_per_metre()) + 1
+    return math.ceil(widest_bank * plan.measures.lengths(feedback).most_cells_per_metre()) + 1
 
 
 @dataclass

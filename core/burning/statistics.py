@@ -122,9 +122,9 @@ class _SharedSampler(Generic[Payload]):
             return _Sampled(no_runs(), np.empty((0, 0), np.float32), np.empty(0, np.int32))
         window = regions.needed_of(whole)
         regions.count_from(window, whole)
-        # Both have shared numbers as ids. They may overlap, which does no harm to a shore, since growing unites them.
         runs = relabelled(regions.runs, regions.shared)
         if self.sample.is_shoreline:
+            # Both have shared numbers as ids. They may overlap, which does no harm, since growing unites them.
             runs = np.concatenate([runs, regions.beyond])
         # Few of the shared regions lie in one tile, so they are numbered anew from 0, for short arrays of summaries.
         shared_of_run = runs[:, ID].copy()

@@ -334,7 +334,7 @@ def _as_contents(table: _Rows, result: ZonalResult, band_rows: BandRows | None) 
     if zones and geometries:
         theme = Theme(_headline(columns, result.has_areas))
         if zones.count < len(table) and table.labels:
-            theme = _largest_labels(table, keys[after_fields + len(level_keys)].title, columns, result.has_areas)
+            theme = _theme_of_labels(table, keys[after_fields + len(level_keys)].title, columns, result.has_areas)
         elif zones.count < len(table):
             theme = theme._replace(caption=f"{theme.title} of the last band")
     aliases = {title: column.alias for title, column in columns.items() if column.alias}
@@ -376,7 +376,7 @@ def _headline(columns: dict[str, _Column], has_areas: bool) -> str:
     return min(suitable, key=lambda title: (not columns[title].is_mean, quantities.index(columns[title].quantity)))
 
 
-def _largest_labels(table: _Rows, title: str, columns: dict[str, _Column], has_areas: bool) -> Theme:
+def _theme_of_labels(table: _Rows, title: str, columns: dict[str, _Column], has_areas: bool) -> Theme:
     """By the first grouper, whose column has this title. Each zone shows its largest row."""
     quantity = _Quantity.AREA if has_areas else _Quantity.CELLS
     size_title = next(title for title, column in columns.items() if column.quantity is quantity)

@@ -194,6 +194,15 @@ def test_a_channel_beyond_the_toe_is_not_filled(turns, tile_size):
     np.testing.assert_allclose(result[5:], np.where(dem[5:] == 90, 90, np.maximum(dem[5:], slope)))
 
 
+def test_a_small_tile_sees_the_toe_where_the_map_has_more_cells_to_a_metre():
+    """Web Mercator has two to a metre at 60 degrees north."""
+    north, dem = 8_400_000, [100] * 25 + [90] * 75
+    levees = vector("levees.gpkg", [f"LINESTRING (0.5 {north + 5}, 0.5 {north - 5})"], "EPSG:3857")
+    path = raster("dem.tif", dem, "f8", transform=(0, 1, 0, north, 0, -1), crs="EPSG:3857")
+    raise_levees(path, levees, "out.tif", level=103, tile_size=4)
+    assert read("out.tif")[0, [0, *range(25, 100)]].tolist() == [103] + [90] * 75
+
+
 def test_a_bank_does_not_bury_a_hillside():
     dem = 500 - 0.5 * np.arange(400)
     result, summary = done(raise_levees, dem, ["LINESTRING (10.5 5, 10.5 -5)"], level=497, width=0)
